@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.16)
+project(gyre VERSION 0.1.0 LANGUAGES C)
+
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(top_level ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+else()
+  set(top_level OFF)
+endif()
+
+option(GYRE_TESTS "Build the tests" ${top_level})
+option(GYRE_PROGRAMS "Build the examples and benchmarks" ${top_level})
+option(GYRE_WERROR "Treat warnings as errors" OFF)
+set(GYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_definitions(_POSIX_C_SOURCE=200809L)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wformat=2 -Wno-missing-field-initializers
+                    -fno-math-errno -ffp-contract=off)
+if(GYRE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GYRE_SANITIZE)
+  add_compile_definitions(GYRE_SANITIZE)
+  add_compile_options(-fsanitize=${GYRE_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${GYRE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# gyre_core keeps the internal symbols in reach of the tests; gyre exports the public ones only.
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
+add_library(gyre_core OBJECT ${sources})
+target_include_directories(gyre_core PUBLIC include src)
+target_link_libraries(gyre_core PUBLIC Threads::Threads m)
+
+add_library(gyre SHARED)
+target_link_libraries(gyre PRIVATE gyre_core)
+target_include_directories(gyre PUBLIC include)
+set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(GYRE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,46 @@
+/* A context holds what its programs share: threads, allocator, variables and the random stream. */
+#ifndef GYRE_CONTEXT_H
+#define GYRE_CONTEXT_H
+
+#include "gyre/base.h"
+
+typedef struct gy_context gy_context;
+
+/* The source of all the library's memory. `allocate` returns NULL to refuse. Both functions may
+   be called from any thread that uses the context. */
+typedef struct gy_allocator {
+    void *(*allocate)(void *user, size_t size, size_t alignment);
+    void (*release)(void *user, void *memory);
+    void *user;
+} gy_allocator;
+
+typedef struct gy_context_options {
+    size_t size;
+    int64_t threads; /* default: the cores that affinity and cgroup limits allow */
+    uint64_t seed;   /* of random draws, initial weights and shuffles */
+    const gy_allocator *allocator; /* copied; default: the C library's */
+    const char *device;            /* "cpu" */
+    /* "avx512", "avx2", "neon" or "portable". Default: the environment variable GYRE_ISA if it is
+       set, else the best that the CPU has. One that the CPU lacks is an error. */
+    const char *instruction_set;
+    bool keep_denormals; /* by default a run flushes them to zero, which is much faster */
+} gy_context_options;
+
+/* On failure, `*out` is NULL if memory ran out, and otherwise a context that is good only for
+   reading its message and for being freed. */
+GY_API gy_status gy_context_new(const gy_context_options *options, gy_context **out);
+
+/* Objects made from a context keep it alive, so they may be freed before or after it. */
+GY_API void gy_context_free(gy_context *context);
+
+/* Why the latest failing call on the context, or on an object made from it, failed. The text
+   belongs to the context and lasts until the next failure. Traces and runs, which may fail on
+   several threads at once, also keep their own: `gy_trace_message` and `gy_run_message`. */
+GY_API const char *gy_context_message(const gy_context *context);
+
+GY_API int64_t gy_context_threads(const gy_context *context);
+
+/* The name of the kernels in use. The text is static. */
+GY_API const char *gy_context_instruction_set(const gy_context *context);
+
+#endif

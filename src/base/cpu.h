@@ -1,0 +1,29 @@
+/* What the machine offers: instruction sets, cores and the floating-point mode. */
+#ifndef GYRE_BASE_CPU_H
+#define GYRE_BASE_CPU_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In rising order of preference. */
+typedef enum cpu_isa { ISA_PORTABLE, ISA_NEON, ISA_AVX2, ISA_AVX512, ISA_COUNT } cpu_isa;
+
+/* "portable", "neon", "avx2" or "avx512". */
+const char *cpu_isa_name(cpu_isa isa);
+
+/* Whether this CPU and its operating system can run the set. */
+bool cpu_supports(cpu_isa isa);
+
+/* The cores that affinity and cgroup quotas leave to this process; at least 1. */
+int cpu_count(void);
+
+/* The calling thread's floating-point control word. */
+typedef uint64_t cpu_float_mode;
+
+cpu_float_mode cpu_get_float_mode(void);
+void cpu_set_float_mode(cpu_float_mode mode);
+
+/* `mode`, changed to treat denormal inputs and results as zero. */
+cpu_float_mode cpu_flushing_denormals(cpu_float_mode mode);
+
+#endif

@@ -1,0 +1,36 @@
+/* A status with its message. The first failure sticks, so callers may go on and check once. */
+#ifndef GYRE_BASE_ERROR_H
+#define GYRE_BASE_ERROR_H
+
+#include <stdarg.h>
+
+#include "gyre/base.h"
+
+#if defined(__GNUC__)
+#define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
+#else
+#define PRINTF_LIKE(string, first)
+#endif
+
+typedef struct error {
+    gy_status status;
+    char message[1024];
+} error;
+
+/* Records a failure unless there is one already. Returns false, for `return error_set(...)`. */
+bool error_set(error *e, gy_status status, const char *format, ...) PRINTF_LIKE(3, 4);
+bool error_setv(error *e, gy_status status, const char *format, va_list args) PRINTF_LIKE(3, 0);
+
+/* Add to either end of the message; what does not fit is cut off. */
+void error_append(error *e, const char *format, ...) PRINTF_LIKE(2, 3);
+void error_prepend(error *e, const char *subject);
+
+static inline void error_clear(error *e) {
+    e->status = GY_OK;
+    e->message[0] = '\0';
+}
+
+/* Copies the caller's options over the zeroed `out`, whose type may be newer and so larger. */
+bool options_read(void *out, size_t out_size, const void *options, error *e);
+
+#endif

@@ -1,0 +1,106 @@
+#include "base/memory.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *default_allocate(void *user, size_t size, size_t alignment) {
+    (void)user;
+    void *memory;
+    return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+}
+
+static void default_release(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+const gy_allocator default_allocator = {default_allocate, default_release, NULL};
+
+void *memory_new(const gy_allocator *allocator, size_t size, error *e) {
+    /* No address space is larger, and what asks for more has usually overflowed. */
+    if ((uint64_t)size > UINT64_C(1) << 47 || size > SIZE_MAX / 2) {
+        error_set(e, GY_OUT_OF_MEMORY, "out of memory: the size asked for cannot be addressed");
+        return NULL;
+    }
+    void *memory = allocator->allocate(allocator->user, size ? size : 1, MEMORY_ALIGNMENT);
+    if (!memory) error_set(e, GY_OUT_OF_MEMORY, "out of memory: %zu bytes were refused", size);
+    return memory;
+}
+
+void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e) {
+    void *memory = memory_new(allocator, size, e);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+void memory_free(const gy_allocator *allocator, void *memory) {
+    if (memory) allocator->release(allocator->user, memory);
+}
+
+struct chunk {
+    struct chunk *next;
+    size_t size;
+    alignas(max_align_t) char bytes[];
+};
+
+static size_t next_chunk_size(const arena *a) {
+#ifdef GYRE_SANITIZE
+    /* A chunk for each object lets the sanitizer see overruns, and tests refuse each one. */
+    (void)a;
+    return 0;
+#else
+    const size_t first = 768, largest = (size_t)256 * 1024;
+    if (!a->chunks) return first;
+    return a->chunks->size < largest / 2 ? 2 * a->chunks->size : largest;
+#endif
+}
+
+void *arena_new(arena *a, size_t count, size_t size) {
+    const size_t unit = alignof(max_align_t);
+    size_t bytes = size && count > SIZE_MAX / 2 / size ? SIZE_MAX / 2 : count * size;
+    bytes = (bytes + unit - 1) / unit * unit;
+    if (bytes > a->left || !a->chunks) {
+        size_t room = next_chunk_size(a);
+        if (room < bytes) room = bytes;
+        struct chunk *chunk = memory_new(a->allocator, sizeof *chunk + room, a->error);
+        if (!chunk) return NULL;
+        *chunk = (struct chunk){a->chunks, room};
+        a->chunks = chunk;
+        a->left = room;
+    }
+    char *memory = a->chunks->bytes + (a->chunks->size - a->left);
+    a->left -= bytes;
+    return memset(memory, 0, bytes);
+}
+
+void *arena_copy(arena *a, const void *source, size_t size) {
+    void *copy = arena_new(a, 1, size);
+    return copy && size ? memcpy(copy, source, size) : copy;
+}
+
+char *arena_string(arena *a, const char *source) {
+    return arena_copy(a, source, strlen(source) + 1);
+}
+
+void arena_free(arena *a) {
+    for (struct chunk *chunk = a->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        memory_free(a->allocator, chunk);
+    }
+    a->chunks = NULL;
+    a->left = 0;
+}
+
+bool vec_grow(arena *a, void *at, int count, int *capacity, size_t size) {
+    if (count < *capacity) return true;
+    if (count > INT_MAX / 2) return error_set(a->error, GY_OUT_OF_MEMORY, "an array is too long");
+    int larger = count < 4 ? 4 : 2 * count;
+    void *old, *fresh = arena_new(a, (size_t)larger, size);
+    if (!fresh) return false;
+    memcpy(&old, at, sizeof old);
+    if (count) memcpy(fresh, old, (size_t)count * size);
+    memcpy(at, &fresh, sizeof fresh);
+    *capacity = larger;
+    return true;
+}
