@@ -1,0 +1,33 @@
+/* Exact gradients, in reverse mode, through every op, loop and branch, and to any order. */
+#ifndef GYRE_GRAD_H
+#define GYRE_GRAD_H
+
+#include "gyre/trace.h"
+
+typedef struct gy_grad_options {
+    size_t size;
+    /* A nest like y, with the weight of each of its elements. Without it y must be one scalar. */
+    gy_value cotangent;
+    bool unconnected_zeros; /* give zeros, not None, for a float that y does not depend on */
+} gy_grad_options;
+
+/* The gradient of y, as a nest like `wrt`, whose leaves are tensors or come from `gy_ref`. It is
+   None for an integer or a bool, and slices for a tensor that was only gathered from.
+
+   A variable stands for its value on entry to the current body or branch, or after its latest
+   `gy_update` there. Inside a body or a branch, gradients stop at its argument; a capture that
+   was computed from `wrt` outside is an error; and in a loop, what is unconnected gets zeros. */
+GY_API gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options);
+
+/* The same nest, which no gradient passes through. */
+GY_API gy_value gy_stop_gradient(gy_value nest);
+
+/* The nest of tensors y, whose gradient goes only to the nest x, by a rule of your own.
+
+   `gy_grad` calls `backward` with (x, y, dy), and expects a nest like x, in which None is zero.
+   The rule may use any op, loop or gradient, but assigns no variable and draws nothing; it can
+   capture only what is still valid where `gy_grad` is called. `release` is as in `gy_host_call`. */
+GY_API gy_value gy_custom_gradient(gy_value x, gy_value y, gy_fn backward, void *user,
+                                   gy_release_fn release);
+
+#endif

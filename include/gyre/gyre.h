@@ -1,0 +1,17 @@
+/* Gyre compiles a whole training loop into one program. This header brings in all of it. */
+#ifndef GYRE_H
+#define GYRE_H
+
+#include "gyre/array.h"
+#include "gyre/base.h"
+#include "gyre/context.h"
+#include "gyre/control.h"
+#include "gyre/grad.h"
+#include "gyre/nest.h"
+#include "gyre/ops.h"
+#include "gyre/program.h"
+#include "gyre/slices.h"
+#include "gyre/trace.h"
+#include "gyre/variable.h"
+
+#endif

@@ -1,0 +1,186 @@
+/* Operations on tensors. Each finds its trace through its operands, and fails it on bad input.
+
+   Operands broadcast as in NumPy, but only a size that is 1 while tracing stretches; run-time
+   sizes that meet must be equal. Integer arithmetic wraps. An index out of range is an error. */
+#ifndef GYRE_OPS_H
+#define GYRE_OPS_H
+
+#include "gyre/trace.h"
+
+/* ---- Making tensors */
+
+GY_API gy_value gy_zeros(gy_trace *t, gy_dtype dtype, gy_shape shape);
+GY_API gy_value gy_zeros_like(gy_value x);
+
+/* start, start + 1, ... : `count` integers of that type, or floats. */
+GY_API gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count);
+
+/* Adds a last axis of `depth`, with 1 at each index. */
+GY_API gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype);
+
+/* Each draw advances the context's random stream, and depends on nothing but the seed and its
+   place in that stream. Uniform draws lie in [0, 1). */
+GY_API gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape);
+GY_API gy_value gy_random_normal(gy_trace *t, gy_dtype dtype, gy_shape shape);
+
+/* One i64 index for each row along the last axis, with probabilities softmax(logits). */
+GY_API gy_value gy_random_categorical(gy_value logits);
+
+/* ---- Arithmetic, on floats and integers */
+
+GY_API gy_value gy_add(gy_value a, gy_value b);
+GY_API gy_value gy_sub(gy_value a, gy_value b);
+GY_API gy_value gy_mul(gy_value a, gy_value b);
+
+/* For floats and literals only; integers have `gy_floor_div`. */
+GY_API gy_value gy_div(gy_value a, gy_value b);
+
+/* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. */
+GY_API gy_value gy_floor_div(gy_value a, gy_value b);
+GY_API gy_value gy_mod(gy_value a, gy_value b);
+
+/* NaN wins. A tie splits the gradient equally. */
+GY_API gy_value gy_maximum(gy_value a, gy_value b);
+GY_API gy_value gy_minimum(gy_value a, gy_value b);
+
+/* Passes the gradient to x on the closed range. */
+GY_API gy_value gy_clip(gy_value x, gy_value low, gy_value high);
+
+GY_API gy_value gy_neg(gy_value x);
+GY_API gy_value gy_square(gy_value x);
+GY_API gy_value gy_sign(gy_value x);
+
+/* Both have gradient 0 at 0. */
+GY_API gy_value gy_abs(gy_value x);
+GY_API gy_value gy_relu(gy_value x);
+
+/* ---- Functions of floats */
+
+GY_API gy_value gy_floor(gy_value x);
+GY_API gy_value gy_ceil(gy_value x);
+GY_API gy_value gy_round(gy_value x); /* halves go to the even neighbour */
+GY_API gy_value gy_sqrt(gy_value x);
+GY_API gy_value gy_rsqrt(gy_value x);
+GY_API gy_value gy_pow(gy_value x, gy_value exponent);
+GY_API gy_value gy_exp(gy_value x);
+GY_API gy_value gy_expm1(gy_value x);
+GY_API gy_value gy_log(gy_value x);
+GY_API gy_value gy_log1p(gy_value x);
+GY_API gy_value gy_sin(gy_value x);
+GY_API gy_value gy_cos(gy_value x);
+GY_API gy_value gy_tan(gy_value x);
+GY_API gy_value gy_atan2(gy_value y, gy_value x);
+GY_API gy_value gy_tanh(gy_value x);
+GY_API gy_value gy_sigmoid(gy_value x);
+GY_API gy_value gy_softplus(gy_value x);
+GY_API gy_value gy_erf(gy_value x);
+
+/* ---- Comparisons, logic and selection */
+
+GY_API gy_value gy_equal(gy_value a, gy_value b);
+GY_API gy_value gy_not_equal(gy_value a, gy_value b);
+GY_API gy_value gy_less(gy_value a, gy_value b);
+GY_API gy_value gy_less_equal(gy_value a, gy_value b);
+GY_API gy_value gy_greater(gy_value a, gy_value b);
+GY_API gy_value gy_greater_equal(gy_value a, gy_value b);
+GY_API gy_value gy_is_finite(gy_value x);
+
+GY_API gy_value gy_and(gy_value a, gy_value b);
+GY_API gy_value gy_or(gy_value a, gy_value b);
+GY_API gy_value gy_not(gy_value x);
+
+/* Passes exactly zero to the side not chosen, but zero times an infinite derivative there is
+   still NaN. `gy_cond_rows` has no such trap. */
+GY_API gy_value gy_where(gy_value condition, gy_value if_true, gy_value if_false);
+
+/* A float becomes an integer by dropping its fraction, and saturates; NaN becomes 0. */
+GY_API gy_value gy_cast(gy_value x, gy_dtype dtype);
+
+/* ---- Reductions */
+
+/* NULL stands for all axes. */
+typedef struct gy_axes {
+    bool keep; /* leave them in the result, with size 1 */
+    int64_t count;
+    int64_t axes[GY_MAX_RANK];
+} gy_axes;
+
+GY_API gy_value gy_reduce_sum(gy_value x, const gy_axes *axes);
+GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
+
+/* Of no elements, these give the type's lowest and highest values. On bools they are "any" and
+   "all". Ties share the gradient equally. */
+GY_API gy_value gy_reduce_max(gy_value x, const gy_axes *axes);
+GY_API gy_value gy_reduce_min(gy_value x, const gy_axes *axes);
+
+GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
+GY_API gy_value gy_softmax(gy_value x, int64_t axis);
+GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
+GY_API gy_value gy_cumsum(gy_value x, int64_t axis);
+
+/* The i64 position of the first maximum, where NaN is the largest value. Drops the axis, which
+   must not be empty. */
+GY_API gy_value gy_argmax(gy_value x, int64_t axis);
+
+/* The i64 positions that sort the axis. Equal values keep their order, and NaN is the largest. */
+GY_API gy_value gy_argsort(gy_value x, int64_t axis, bool descending);
+
+/* ---- Products */
+
+/* As in NumPy: leading axes broadcast, and a vector acts as a row on the left and as a column on
+   the right. A transposed operand costs no copy. */
+GY_API gy_value gy_matmul(gy_value a, gy_value b);
+
+/* ---- Shapes */
+
+/* One size may be GY_ANY. */
+GY_API gy_value gy_reshape(gy_value x, gy_shape shape);
+GY_API gy_value gy_broadcast(gy_value x, gy_shape shape);
+
+/* x, checked against a shape whose sizes it takes on. GY_ANY matches any size. */
+GY_API gy_value gy_ensure_shape(gy_value x, gy_shape shape);
+
+GY_API gy_value gy_expand_dims(gy_value x, int64_t axis);
+GY_API gy_value gy_squeeze(gy_value x, int64_t axis);
+
+/* Axis i of the result is axis order->axes[i] of x. NULL swaps the last two. */
+GY_API gy_value gy_transpose(gy_value x, const gy_axes *order);
+GY_API gy_value gy_reverse(gy_value x, int64_t axis);
+
+/* `count` entries from `start` on; GY_ANY takes the rest. */
+GY_API gy_value gy_slice(gy_value x, int64_t axis, int64_t start, int64_t count);
+
+/* x, with `update` in place of its entries from `start` on. */
+GY_API gy_value gy_update_slice(gy_value x, int64_t axis, int64_t start, gy_value update);
+
+/* These join the tensors of a tuple: along an axis that they have, or along a new one. */
+GY_API gy_value gy_concat(gy_value tuple, int64_t axis);
+GY_API gy_value gy_stack(gy_value tuple, int64_t axis);
+
+/* A tuple of `parts` equal slices. */
+GY_API gy_value gy_split(gy_value x, int64_t axis, int64_t parts);
+
+/* Adds entries of the scalar `fill`, or of zero if that is None, at both ends of an axis. */
+GY_API gy_value gy_pad(gy_value x, int64_t axis, int64_t before, int64_t after, gy_value fill);
+
+/* x, `times` times over along an axis. */
+GY_API gy_value gy_tile(gy_value x, int64_t axis, int64_t times);
+
+/* ---- Indexing, by tensors of any integer type */
+
+/* Replaces the axis with those of `indices`. Along axis 0, the gradient is slices. */
+GY_API gy_value gy_gather(gy_value x, int64_t axis, gy_value indices);
+
+/* NumPy's take_along_axis: `indices` has the sizes of x on every other axis. */
+GY_API gy_value gy_gather_along(gy_value x, int64_t axis, gy_value indices);
+
+/* x, with `updates` added where `gy_gather` would read. Repeated indices add up. */
+GY_API gy_value gy_scatter_add(gy_value x, int64_t axis, gy_value indices, gy_value updates);
+
+/* GY_AXES(0, -1), and likewise to keep them. */
+#ifndef __cplusplus
+#define GY_AXES(...) (&(gy_axes){false, GY_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})
+#define GY_KEEP_AXES(...) (&(gy_axes){true, GY_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})
+#endif
+
+#endif

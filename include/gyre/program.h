@@ -1,0 +1,60 @@
+/* Compiling a trace, and running the result.
+
+   A program never changes. A run holds the scratch memory for calling it, so each stream or
+   thread has a run of its own. A call is a transaction: if it fails or is cancelled, no variable
+   has changed. */
+#ifndef GYRE_PROGRAM_H
+#define GYRE_PROGRAM_H
+
+#include "gyre/trace.h"
+
+typedef struct gy_program gy_program;
+typedef struct gy_run gy_run;
+
+typedef struct gy_compile_options {
+    size_t size;
+    /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
+       "all". Default: the environment variable GYRE_SKIP_PASSES. */
+    const char *skip_passes;
+} gy_compile_options;
+
+/* Compiles what is needed for `outputs`, a nest of tensors and slices, and for the trace's
+   assignments, checks and host calls. Reports the trace's error, if it has one. The trace is
+   left as it was, and may be freed. */
+GY_API gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *options,
+                            gy_program **out);
+GY_API void gy_program_free(gy_program *program);
+
+typedef enum gy_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_format;
+
+/* Writes the optimised IR as snprintf would, and returns the length of the whole text. */
+GY_API int64_t gy_program_print(const gy_program *program, gy_format format, char *buffer,
+                                int64_t capacity);
+
+GY_API gy_status gy_run_new(gy_program *program, gy_run **out);
+GY_API void gy_run_free(gy_run *run);
+
+/* Sets aside all the memory that any call can need, from the bounds of inputs and sizes and the
+   limits of loops; it is an error if one that matters is missing. After that, a call in a
+   one-thread context never allocates, locks or makes a system call. Without it, memory grows to
+   the most that any call has needed. */
+GY_API gy_status gy_run_reserve(gy_run *run);
+
+/* Each call reads the tensor's memory, until the input is bound again. */
+GY_API gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor);
+
+GY_API gy_status gy_run_call(gy_run *run);
+
+/* The results of the latest call, if it succeeded. They belong to the run, and last until its
+   next call. None has no field; slices have two, with "values" and "indices" ending their paths. */
+GY_API const gy_field *gy_run_outputs(const gy_run *run, int64_t *count);
+GY_API gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out);
+
+/* Makes the call in progress, or else the next one, return GY_CANCELLED at its next loop trip or
+   commit. Safe from any thread and from a signal handler. */
+GY_API void gy_run_cancel(gy_run *run);
+
+/* Why the run's latest failing call failed. The text lasts until the run is next used. */
+GY_API const char *gy_run_message(const gy_run *run);
+
+#endif

@@ -1,0 +1,82 @@
+/* Variables: named tensors that last between runs. A context owns them until it is gone.
+
+   A step sees its own assignments at once, and stores them all together when it ends. Runs may
+   read the same variables at once, but nothing else may use one while a run or a call writes it. */
+#ifndef GYRE_VARIABLE_H
+#define GYRE_VARIABLE_H
+
+#include "gyre/trace.h"
+
+typedef struct gy_var gy_var;
+
+/* Random values depend only on the context's seed and the variable's name. The last axis counts
+   as the outputs, the one before it as the inputs, and any others multiply both. */
+typedef enum gy_initializer {
+    GY_INIT_CONSTANT = 0,       /* `scale` everywhere, so zeros by default */
+    GY_INIT_UNIFORM = 1,        /* within `scale` of 0 */
+    GY_INIT_NORMAL = 2,         /* with deviation `scale` */
+    GY_INIT_GLOROT_UNIFORM = 3, /* variance 2 / (inputs + outputs) */
+    GY_INIT_HE_NORMAL = 4,      /* variance 2 / inputs */
+    GY_INIT_ORTHOGONAL = 5,     /* orthonormal rows or columns, whichever are fewer */
+} gy_initializer;
+
+typedef struct gy_var_options {
+    size_t size;
+    gy_initializer initializer;
+    double scale;     /* multiplies random values, and then 0 means 1 */
+    const void *data; /* the initial elements, copied; overrides the initializer */
+    bool frozen;
+} gy_var_options;
+
+/* The name is a path such as "encoder/bw/kernel", and must be new to the context. */
+GY_API gy_status gy_var_new(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
+                            const gy_var_options *options, gy_var **out);
+
+/* NULL if there is none. */
+GY_API gy_var *gy_var_find(gy_context *context, const char *name);
+
+/* Lists the variables in order of name; NULL past the end. Among them is "random/counter", the
+   position in the random stream. */
+GY_API gy_var *gy_var_at(gy_context *context, int64_t position);
+
+GY_API const char *gy_var_name(const gy_var *var);
+
+/* The variable's own memory, to be read only. It stays at one address. */
+GY_API gy_tensor gy_var_get(const gy_var *var);
+
+/* Copies a tensor of the variable's type and shape. */
+GY_API gy_status gy_var_set(gy_var *var, gy_tensor value);
+
+/* A frozen variable is not among `gy_trainable`. Like bounds, this affects only later tracing. */
+GY_API void gy_var_freeze(gy_var *var, bool frozen);
+GY_API bool gy_var_is_frozen(const gy_var *var);
+
+/* Has `gy_update` clamp a float variable. Either end may be infinite. */
+GY_API gy_status gy_var_bound(gy_var *var, double low, double high);
+
+/* The variable called `name` under the trace's scopes, made on first use. Returns NULL after
+   failing the trace, as it does if the variable exists with another type or shape. */
+GY_API gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
+                            const gy_var_options *options);
+
+/* The variable's value at this point of the step. */
+GY_API gy_value gy_read(gy_trace *t, gy_var *var);
+
+/* Gradients pass through an assignment. Returns the new value. */
+GY_API gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value);
+
+/* Adds a tensor or slices as an optimizer does: the sum is clamped to the variable's bounds, and
+   gradients start afresh from it. With slices, the cost is that of their rows. */
+GY_API void gy_update(gy_trace *t, gy_var *var, gy_value change);
+
+/* The variable itself as a value, to take gradients with respect to. */
+GY_API gy_value gy_ref(gy_trace *t, gy_var *var);
+
+/* The reverse of `gy_ref`; NULL after failing the trace. */
+GY_API gy_var *gy_var_of(gy_value ref);
+
+/* A dict from name to `gy_ref` of each float variable that the trace has used so far, frozen ones
+   aside. */
+GY_API gy_value gy_trainable(gy_trace *t);
+
+#endif

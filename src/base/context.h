@@ -1,0 +1,44 @@
+/* The context's insides. Every object made from a context holds a reference to it. */
+#ifndef GYRE_BASE_CONTEXT_H
+#define GYRE_BASE_CONTEXT_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "gyre/variable.h"
+
+enum { MAX_TRACES = 255 };
+
+struct gy_context {
+    atomic_int references;
+    gy_allocator allocator;
+    bool usable; /* false if its options were refused */
+    uint64_t seed;
+    cpu_isa isa;
+    bool keep_denormals;
+    pool *pool;
+
+    /* Handles find their trace here, and so can tell when it is gone. */
+    _Atomic(gy_trace *) traces[MAX_TRACES];
+    atomic_uint generation;
+
+    atomic_flag reporting; /* held while `last` is written */
+    error last;
+
+    pthread_mutex_t lock; /* guards the list of variables */
+    gy_var **variables;   /* in order of name */
+    int64_t variable_count, variable_capacity;
+    gy_var *random_counter;
+};
+
+gy_context *context_retain(gy_context *context);
+
+/* Makes a failure in `e` the context's latest, and returns its status either way. */
+gy_status context_report(gy_context *context, const error *e);
+gy_status context_fail(gy_context *context, gy_status status, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+#endif

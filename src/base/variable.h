@@ -1,0 +1,27 @@
+/* A variable's insides. */
+#ifndef GYRE_BASE_VARIABLE_H
+#define GYRE_BASE_VARIABLE_H
+
+#include "base/error.h"
+#include "gyre/variable.h"
+
+struct gy_var {
+    gy_context *context;
+    gy_tensor tensor;
+    size_t bytes;
+    uint64_t version; /* rises with each write, so that what is derived from it can be kept */
+    bool frozen;
+    double low, high;
+    char name[];
+};
+
+/* `gy_var_new`, but one that exists with that type and shape is accepted if `reuse` is set. */
+gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
+                         const gy_var_options *options, bool reuse, error *e);
+
+void variables_free(gy_context *context);
+
+/* Fills a new variable as its options say. */
+bool variable_initialize(gy_var *var, const gy_var_options *options, error *e);
+
+#endif

@@ -1,0 +1,40 @@
+/* What the trainer and the datasets need of a trace, beyond the public API. */
+#ifndef GYRE_TRACE_STEPS_H
+#define GYRE_TRACE_STEPS_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "gyre/control.h"
+
+/* Runs at run time, and fills in the shape and data of each of the tensors that it was declared
+   with. The data must stay as it is until the same source runs again, or the call ends. */
+typedef bool (*source_fn)(void *user, gy_tensor *tensors, error *e);
+
+typedef struct source_tensor {
+    gy_dtype dtype;
+    gy_shape shape;  /* GY_ANY for a size that may differ between calls */
+    gy_shape bounds; /* as in gy_input_options */
+} source_tensor;
+
+/* An ordered effect that brings tensors in from the host. Returns them as a tuple.
+
+   A source cannot be undone. One that must follow the step's transaction only looks ahead, and
+   moves on in a `gy_host_call`, which runs if and only if the step commits. */
+gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
+                      void *user);
+
+/* The step loop: `gy_while`, but each trip is a transaction that loads its variables, commits them
+   and makes its host calls before the condition, which may be NULL, is asked again. It must stand
+   outside all loops and branches, before any assignment. Messages count steps from `first`, an
+   integer scalar. */
+gy_value trace_steps(gy_trace *t, gy_fn condition, gy_fn step, gy_value state, gy_value limit,
+                     gy_value first, void *user);
+
+/* Has an eager trace fail with GY_CANCELLED, at a loop trip or a commit, once `*flag` is set. */
+void trace_watch_cancel(gy_trace *t, const atomic_bool *flag);
+
+/* Calls `release` when the trace and its programs are gone, or at once if that cannot be noted. */
+void trace_keep(gy_trace *t, void *user, gy_release_fn release);
+
+#endif
