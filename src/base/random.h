@@ -1,0 +1,23 @@
+/* Counter-based random numbers (Philox 4x32-10): each is a function of its coordinates alone. */
+#ifndef GYRE_BASE_RANDOM_H
+#define GYRE_BASE_RANDOM_H
+
+#include "gyre/base.h"
+
+/* Names one sequence. Sequences that differ in any field are independent. */
+typedef struct random_key {
+    uint64_t seed, draw;
+    uint16_t replica;
+    uint8_t stream;
+} random_key;
+
+/* The streams. A normal draw takes two uniform ones, from STREAM_DRAW and STREAM_ANGLE. */
+enum { STREAM_DRAW, STREAM_ANGLE, STREAM_INITIALIZER, STREAM_SHUFFLE };
+
+/* Word `index` of the sequence. */
+uint64_t random_bits(random_key key, int64_t index);
+
+/* The sequence's first `count` floats in [0, 1), as GY_F32 or GY_F64. */
+void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t count);
+
+#endif
