@@ -1,0 +1,135 @@
+/* Layers. Each is a function that makes or finds its weights with `gy_parameter` under `name`, so
+   there is nothing to free, and calls with one name share their weights.
+
+   Features lie along the last axis, whose size must be known while tracing. Weights have the type
+   of x. Like ops, layers fail the trace on bad input. */
+#ifndef GYRE_LAYERS_H
+#define GYRE_LAYERS_H
+
+#include "gyre/ops.h"
+#include "gyre/variable.h"
+
+/* ---- Dense layers and embeddings */
+
+typedef struct gy_dense_options {
+    size_t size;
+    const gy_var_options *kernel; /* default: Glorot uniform */
+    const gy_var_options *bias;   /* default: zeros */
+    bool no_bias;
+} gy_dense_options;
+
+/* [..., D] to [..., units], by "kernel" [D, units] and "bias" [units]. */
+GY_API gy_value gy_dense(gy_value x, const char *name, int64_t units,
+                         const gy_dense_options *options);
+
+typedef struct gy_embedding_options {
+    size_t size;
+    gy_dtype dtype;
+    const gy_var_options *table; /* default: uniform within 0.05 of 0 */
+} gy_embedding_options;
+
+/* Integers [...] to [..., units], from "table" [rows, units], whose gradient is slices. */
+GY_API gy_value gy_embedding(gy_value indices, const char *name, int64_t rows, int64_t units,
+                             const gy_embedding_options *options);
+
+/* ---- Normalisation and dropout */
+
+typedef struct gy_layer_norm_options {
+    size_t size;
+    double epsilon; /* added to the variance; default 1e-5 */
+    bool no_bias;
+} gy_layer_norm_options;
+
+/* Gives the last axis mean 0 and variance 1, then applies "scale" and "bias". */
+GY_API gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options);
+
+typedef struct gy_batch_norm_options {
+    size_t size;
+    double epsilon;     /* added to the variance; default 1e-5 */
+    double update_rate; /* the share of each batch in the moving statistics; default 0.1 */
+    gy_value mask;      /* bools for the leading axes; the rest is left out, and comes back as 0 */
+} gy_batch_norm_options;
+
+/* Normalises each feature over all other axes, then applies "scale" and "bias". A training trace
+   uses the batch's statistics and moves the frozen "mean" and "variance" towards them; any other
+   trace uses those two. */
+GY_API gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options *options);
+
+typedef struct gy_dropout_options {
+    size_t size;
+    const gy_axes *shared; /* axes along which one draw serves all, such as time; default: none */
+} gy_dropout_options;
+
+/* In a training trace, zeroes each element with probability `rate`, in [0, 1), and divides the
+   others by 1 - rate. In any other trace, returns x. */
+GY_API gy_value gy_dropout(gy_value x, double rate, const gy_dropout_options *options);
+
+/* ---- Convolution and pooling, of [B, T, C] or [B, H, W, C] */
+
+typedef enum gy_padding {
+    GY_PAD_VALID = 0,  /* none: only whole windows */
+    GY_PAD_SAME = 1,   /* ceil(size / stride) outputs; an odd entry of padding goes at the end */
+    GY_PAD_CAUSAL = 2, /* as many, all padding in front: output t ends at input t * stride */
+} gy_padding;
+
+typedef struct gy_conv_options {
+    size_t size;
+    gy_padding padding;
+    int64_t stride[2], dilation[2]; /* for each axis of the window; default 1 */
+    const gy_var_options *kernel;   /* these three as for `gy_dense` */
+    const gy_var_options *bias;
+    bool no_bias;
+} gy_conv_options;
+
+/* Slides a kernel of your own, [width, C, filters] or [height, width, C, filters], over x, without
+   flipping it. Uses only the padding, stride and dilation of the options. */
+GY_API gy_value gy_convolve(gy_value x, gy_value kernel, const gy_conv_options *options);
+
+/* `gy_convolve` by "kernel", plus "bias" [filters]. */
+GY_API gy_value gy_conv1d(gy_value x, const char *name, int64_t filters, int64_t width,
+                          const gy_conv_options *options);
+GY_API gy_value gy_conv2d(gy_value x, const char *name, int64_t filters, int64_t height,
+                          int64_t width, const gy_conv_options *options);
+
+typedef struct gy_pool_options {
+    size_t size;
+    gy_padding padding;
+    int64_t stride[2]; /* default: the window */
+} gy_pool_options;
+
+/* `window` has one size or two. Padding is never the maximum, and does not count in a mean. */
+GY_API gy_value gy_max_pool(gy_value x, gy_shape window, const gy_pool_options *options);
+GY_API gy_value gy_mean_pool(gy_value x, gy_shape window, const gy_pool_options *options);
+
+/* ---- Padded sequences. `lengths` is [B], of any integer type. */
+
+/* Bools [B, steps]: true where t < lengths[b]. */
+GY_API gy_value gy_sequence_mask(gy_value lengths, int64_t steps);
+
+/* [B, T, ...] to [B, ...], over each row's own steps. An empty row gives zeros. */
+GY_API gy_value gy_sequence_max(gy_value x, gy_value lengths);
+GY_API gy_value gy_sequence_mean(gy_value x, gy_value lengths);
+
+/* ---- Attention and selection */
+
+typedef struct gy_attention_options {
+    size_t size;
+    int64_t heads;     /* splits the features into this many equal parts; default 1 */
+    double scale;      /* of the scores; default 1 / sqrt(a head's features) */
+    gy_value mask;     /* bools that broadcast to [..., Q, K]: true where a query may see a key */
+    gy_value lengths;  /* [B], for keys [B, ..., K, D]: hides each row's padding */
+    bool causal;       /* query i sees the keys up to i + K - Q, so the last sees them all */
+    double dropout;    /* of the weights, as in `gy_dropout` */
+    bool with_weights; /* return (output, weights [..., heads, Q, K]) */
+} gy_attention_options;
+
+/* softmax(scale * queries keys^T) values, from [..., Q, D], [..., K, D] and [..., K, E] to
+   [..., Q, E]. A query that sees no key gives zeros. A key that no query sees may hold NaN. */
+GY_API gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
+                             const gy_attention_options *options);
+
+/* (values, i64 positions) of the k largest along the last axis: the largest first, and of equal
+   ones the earliest. */
+GY_API gy_value gy_top_k(gy_value x, int64_t k);
+
+#endif

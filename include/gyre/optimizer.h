@@ -1,0 +1,91 @@
+/* Optimizers, learning-rate schedules and gradient clipping, all computed inside the program.
+
+   An optimizer only holds settings. Its state is in frozen variables, where checkpoints find it:
+   "NAME/step", the i64 count of its updates, and slots such as "NAME/hidden/kernel/m". So, like
+   layers, optimizers of one name share their state. */
+#ifndef GYRE_OPTIMIZER_H
+#define GYRE_OPTIMIZER_H
+
+#include "gyre/trace.h"
+
+typedef struct gy_optimizer gy_optimizer;
+
+/* Given slices, plain SGD, Adagrad and lazy Adam touch only their rows. The others treat them as
+   the dense tensor. Repeated rows always count as their sum. */
+typedef enum gy_method {
+    GY_SGD = 0,
+    GY_ADAM = 1, /* AdamW, given a `weight_decay` */
+    GY_LAZY_ADAM = 2,
+    GY_RMSPROP = 3,
+    GY_ADAGRAD = 4,
+} gy_method;
+
+/* A factor on the rate, at p = (steps since the warm-up) / decay_steps, with f = decay_to. */
+typedef enum gy_decay {
+    GY_DECAY_NONE = 0,
+    GY_DECAY_COSINE = 1,      /* half a wave from 1 to f, where it stays */
+    GY_DECAY_LINEAR = 2,      /* a line from 1 to f, where it stays */
+    GY_DECAY_EXPONENTIAL = 3, /* f^p */
+    GY_DECAY_STAIRCASE = 4,   /* f^floor(p) */
+} gy_decay;
+
+typedef struct gy_optimizer_options {
+    size_t size;
+
+    double momentum; /* for SGD and RMSProp */
+    bool nesterov;
+    const double *beta1; /* Adam's decay of the mean; default 0.9 */
+    const double *beta2; /* the decay of the mean square; default 0.999, but 0.9 for RMSProp */
+    double epsilon;      /* added to the root of the squares; default 1e-8 */
+    double initial_accumulator; /* for Adagrad */
+
+    /* Each update also takes rate * weight_decay of the weights that it touches. */
+    double weight_decay;
+    bool decay_matrices_only; /* spare biases, scales and anything else of rank below 2 */
+
+    /* Applied in this order, as by `gy_clip_values` and `gy_clip_global_norm`; default: none. */
+    double clip_value, clip_norm;
+
+    int64_t warmup_steps; /* update k, from 0, has (k + 1) / warmup_steps of the rate */
+    gy_decay decay;
+    int64_t decay_steps;
+    double decay_to;
+    /* A further factor of your own, from the count of updates so far as an f64 scalar. `release`
+       runs when the optimizer is freed, or cannot be made. */
+    gy_fn schedule;
+    void *user;
+    gy_release_fn release;
+} gy_optimizer_options;
+
+/* Copies the name and the options. A setting that is out of range, or that the method has no use
+   for, is an error. */
+GY_API gy_status gy_optimizer_new(gy_context *context, const char *name, gy_method method,
+                                  double rate, const gy_optimizer_options *options,
+                                  gy_optimizer **out);
+
+/* Programs that were traced with it, and its variables, do not need it any more. */
+GY_API void gy_optimizer_free(gy_optimizer *optimizer);
+
+/* One update of every trainable variable that the scalar `loss` depends on; an error if there is
+   none. It is `gy_apply_gradients` of gy_grad(loss, gy_trainable(t), NULL). */
+GY_API void gy_minimize(const gy_optimizer *optimizer, gy_value loss);
+
+/* Clips, updates and counts one step. `gradients` is a dict from the names of variables to tensors
+   or slices. None leaves a variable and its slots as they are. */
+GY_API void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients);
+
+/* The rate of the next update, as an f64 scalar. */
+GY_API gy_value gy_learning_rate(gy_trace *t, const gy_optimizer *optimizer);
+
+/* These three take a nest of float tensors, slices and Nones. Slices stay sparse. */
+
+/* The root of the sum of all squares: an f32 scalar, or f64 if any leaf is. */
+GY_API gy_value gy_global_norm(gy_value nest);
+
+/* Scales all leaves alike, so that their global norm is at most the positive scalar `limit`. */
+GY_API gy_value gy_clip_global_norm(gy_value nest, gy_value limit);
+
+/* Clamps each element to within the positive scalar `limit` of 0. */
+GY_API gy_value gy_clip_values(gy_value nest, gy_value limit);
+
+#endif
