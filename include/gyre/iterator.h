@@ -1,0 +1,40 @@
+/* Iterators read a dataset, from the host or from inside a trace. One thread uses one at a time. */
+#ifndef GYRE_ITERATOR_H
+#define GYRE_ITERATOR_H
+
+#include "gyre/dataset.h"
+
+typedef struct gy_iterator gy_iterator;
+
+/* Reports the dataset's failure, if it has one; `*out` is then NULL. */
+GY_API gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out);
+
+/* Traces and programs that draw from an iterator keep it alive. */
+GY_API void gy_iterator_free(gy_iterator *iterator);
+
+/* As `gy_dataset_spec`. The leaves last as long as the iterator. */
+GY_API const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count);
+
+/* Gives the next element, as fields in the order of the spec, or GY_END_OF_DATA. They are
+   read-only, and last until the iterator is next used. A failure leaves it where it was. */
+GY_API gy_status gy_iterator_next(gy_iterator *iterator, const gy_field **fields, int64_t *count);
+
+/* The next element as a nest, drawn at run time; with none left, the step fails with
+   GY_END_OF_DATA. Draws belong to the step's transaction: if it fails, they are put back. */
+GY_API gy_value gy_iterator_draw(gy_trace *t, gy_iterator *iterator);
+
+/* A bool: whether a draw at this point would find an element. */
+GY_API gy_value gy_iterator_has_next(gy_trace *t, gy_iterator *iterator);
+
+/* Goes back to the first element. Shuffles and random maps depend on `pass`, which starts as 0. */
+GY_API gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass);
+
+/* Where the iterator stands after the last whole step: a short i64 vector, whose length never
+   changes. It is read-only, and lasts until the iterator is next used. */
+GY_API gy_tensor gy_iterator_position(gy_iterator *iterator);
+
+/* Goes to a position, which may come from another process. It is an error if that is damaged, or
+   from a dataset of other sizes, seeds or transforms; only counts of passes may differ. */
+GY_API gy_status gy_iterator_seek(gy_iterator *iterator, gy_tensor position);
+
+#endif

@@ -1,0 +1,25 @@
+/* What the trainer needs of an iterator, beyond the public API. */
+#ifndef GYRE_DATA_ITERATOR_H
+#define GYRE_DATA_ITERATOR_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "gyre/iterator.h"
+
+/* Another reference, for `gy_iterator_free`. */
+gy_iterator *iterator_retain(gy_iterator *it);
+
+gy_context *iterator_context(const gy_iterator *it);
+
+/* Has slow reads, such as a wait for a prefetch, fail with GY_CANCELLED once `*flag` is set. NULL
+   ends the watch. */
+void iterator_watch_cancel(gy_iterator *it, const atomic_bool *flag);
+
+/* Whether a draw would find an element. Reads it ahead, and does not move. */
+bool iterator_peek(gy_iterator *it, bool *found, error *e);
+
+/* Ends a step: moves past the elements that it drew, or puts them back. Harmless between steps. */
+void iterator_settle(gy_iterator *it, bool committed);
+
+#endif
