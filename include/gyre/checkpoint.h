@@ -1,0 +1,77 @@
+/* Checkpoints: a copy of a context's variables and an iterator's position, in the safetensors
+   format. One lives in memory, and can be written to a file or read from any such file. */
+#ifndef GYRE_CHECKPOINT_H
+#define GYRE_CHECKPOINT_H
+
+#include "gyre/iterator.h"
+
+typedef struct gy_checkpoint gy_checkpoint;
+
+/* An entry of the file's metadata, in UTF-8. Keys that begin with "gyre." are the library's. */
+typedef struct gy_note {
+    const char *key, *text;
+} gy_note;
+
+/* What becomes of a tensor that has no variable of its name. */
+typedef enum gy_extra {
+    GY_EXTRA_REFUSE = 0,
+    GY_EXTRA_IGNORE = 1,
+    GY_EXTRA_CREATE = 2, /* as a variable that is not frozen, for `gy_parameter` to find */
+} gy_extra;
+
+typedef struct gy_checkpoint_options {
+    size_t size;
+    gy_iterator *iterator; /* whose position is saved or restored too */
+
+    /* These leave names out, among the variables and in the checkpoint alike. A scope such as
+       "adam" covers that name, and all that begin with "adam/". */
+    bool weights_only; /* not the global step, nor the random counter */
+    const char *only_scope, *except_scope;
+
+    /* For `gy_checkpoint_new` only. */
+    const gy_note *notes;
+    int64_t note_count;
+
+    /* For `gy_checkpoint_restore` only. */
+    gy_extra extra;
+    bool allow_missing; /* a variable without a tensor stays as it is */
+} gy_checkpoint_options;
+
+/* Copies the variables, and adds a format version and a checksum. */
+GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
+                                   gy_checkpoint **out);
+
+/* Both take any safetensors file, and verify the checksum of one that Gyre wrote. F16 and BF16
+   widen to f32. The bytes are copied; a large file is mapped, and must not shrink meanwhile. */
+GY_API gy_status gy_checkpoint_read(gy_context *context, const char *path, gy_checkpoint **out);
+GY_API gy_status gy_checkpoint_parse(gy_context *context, const void *bytes, int64_t size,
+                                     gy_checkpoint **out);
+
+GY_API void gy_checkpoint_free(gy_checkpoint *checkpoint);
+
+/* Sets the variables of the checkpoint's context, and the iterator. If any name, type or shape does
+   not match, the error lists them, and nothing is changed. */
+GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
+                                       const gy_checkpoint_options *options);
+
+/* Writes a temporary file, syncs it and renames it: `path` never holds part of a checkpoint, and a
+   failure leaves it as it was. */
+GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path);
+
+/* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes
+   all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL. */
+GY_API gy_status gy_checkpoint_export(const gy_checkpoint *checkpoint, const char *base,
+                                      int64_t keep, int64_t *id);
+
+/* What these three return is read-only, and lasts as long as the checkpoint. */
+
+/* The contents of the file. */
+GY_API const void *gy_checkpoint_bytes(const gy_checkpoint *checkpoint, int64_t *size);
+
+/* In order of name, without those whose type or rank Gyre lacks. */
+GY_API const gy_field *gy_checkpoint_tensors(const gy_checkpoint *checkpoint, int64_t *count);
+
+/* NULL if there is no such key. */
+GY_API const char *gy_checkpoint_note(const gy_checkpoint *checkpoint, const char *key);
+
+#endif

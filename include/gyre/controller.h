@@ -1,0 +1,133 @@
+/* The controller: the outer loop that trains, evaluates, saves checkpoints and writes summaries.
+   Stopped or killed at any moment, the same program resumes and ends with the same bits. */
+#ifndef GYRE_CONTROLLER_H
+#define GYRE_CONTROLLER_H
+
+#include "gyre/train.h"
+
+typedef struct gy_controller gy_controller;
+
+typedef enum gy_unit { GY_STEPS = 0, GY_SECONDS = 1 } gy_unit;
+
+/* The length of a loop. For a duration, the steps are estimated from the latest loops. */
+typedef struct gy_iterations {
+    int64_t value;
+    gy_unit unit;
+} gy_iterations;
+
+/* Reads a count such as "100", or a duration such as "30s", "5m" or "1h". */
+GY_API gy_status gy_iterations_parse(gy_context *context, const char *text, gy_iterations *out);
+
+typedef enum gy_log_level { GY_LOG_INFO = 0, GY_LOG_WARNING = 1 } gy_log_level;
+
+typedef struct gy_controller_options {
+    size_t size;
+    gy_iterations iterations_per_loop; /* required with a trainer */
+
+    /* With a trainer, the folder is made if it is missing, and locked against a second one. */
+    const char *checkpoint_dir;
+    int64_t checkpoint_interval;   /* in steps; default: only the forced checkpoints */
+    int64_t max_to_keep;           /* default: all */
+    gy_status (*init)(void *user); /* runs if there is no checkpoint to restore */
+
+    /* Gets the numbers in the output of each loop and evaluation, and what `gy_summary` records. */
+    const char *summary_dir;
+    const char *eval_summary_dir; /* default: the same, with "eval/" before each tag */
+    int64_t summary_interval;     /* a multiple of the steps per loop; default: never */
+
+    /* Keeps the variables of the evaluation whose output has the best number at this path: in
+       "best.safetensors" among the checkpoints, or else in memory. */
+    const char *best_metric;
+    bool lower_is_better;
+    int64_t patience; /* stop after this many evaluations in a row that are no better */
+
+    bool progress; /* on standard error: a bar if that is a terminal, and otherwise plain lines */
+    void (*log)(void *user, gy_log_level level, const char *line);
+    void *user;
+    gy_release_fn release; /* gets `user` when the controller is gone, or cannot be made */
+} gy_controller_options;
+
+/* Takes a trainer, an evaluator or both, and keeps them alive. Restores the newest checkpoint; one
+   that is damaged gets a warning, and the one before it is used. It is an error if all are. */
+GY_API gy_status gy_controller_new(gy_context *context, gy_trainer *trainer,
+                                   gy_evaluator *evaluator, const gy_controller_options *options,
+                                   gy_controller **out);
+GY_API void gy_controller_free(gy_controller *controller);
+
+typedef struct gy_train_options {
+    size_t size;
+    gy_switch checkpoint_at_completion; /* default: on */
+} gy_train_options;
+
+/* Trains until the global step is `step`. If the data ends first, saves a checkpoint and returns
+   GY_END_OF_DATA. */
+GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
+                                     const gy_train_options *options);
+
+/* As `gy_evaluator_evaluate`, with actions, log and summaries. The evaluator has the output. */
+GY_API gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps);
+
+/* Trains until `step`, or until the patience runs out. Evaluates for `eval_steps` after every
+   `eval_interval` steps and at the end, or with 0 only there. Then saves a checkpoint. */
+GY_API gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t step,
+                                                  int64_t eval_steps, int64_t eval_interval);
+
+typedef struct gy_continuous_options {
+    size_t size;
+    const double *timeout;          /* seconds to wait for a new checkpoint; default: forever */
+    bool (*timeout_fn)(void *user); /* asked after each timeout: false means wait again */
+    void *user;
+} gy_continuous_options;
+
+/* For a controller without a trainer: evaluates the newest checkpoint, and then each newer one that
+   it finds, looking once a second. Ends at a timeout, or when the patience runs out. */
+GY_API gy_status gy_controller_evaluate_continuously(gy_controller *controller, int64_t steps,
+                                                     const gy_continuous_options *options);
+
+/* Forces a checkpoint, unless this step has one. */
+GY_API gy_status gy_controller_save(gy_controller *controller);
+
+/* Sets the variables to those of the best evaluation, but for the step and the random counter. */
+GY_API gy_status gy_controller_restore_best(gy_controller *controller);
+
+/* Makes the call in progress, or else the next one, save a checkpoint of the last whole step and
+   return GY_CANCELLED. Safe from any thread and from a signal handler. */
+GY_API void gy_controller_cancel(gy_controller *controller);
+
+/* ---- Actions */
+
+typedef enum gy_phase { GY_AFTER_TRAINING = 0, GY_AFTER_EVALUATION = 1 } gy_phase;
+
+typedef gy_status (*gy_condition_fn)(void *user, const gy_field *output, int64_t count,
+                                     bool *holds);
+
+/* After each loop or evaluation, hands its output to the actions in order, if `condition` holds or
+   is NULL. Any status but GY_OK ends the controller's call, and GY_CANCELLED does so as a cancel
+   does. `release` gets `user` when the controller is gone, or at once on failure. */
+GY_API gy_status gy_controller_add_actions(gy_controller *controller, gy_phase phase,
+                                           gy_condition_fn condition, const gy_host_fn *actions,
+                                           int64_t count, void *user, gy_release_fn release);
+
+/* The best value so far of one number in an output, for conditions of your own. */
+typedef struct gy_best gy_best;
+
+typedef struct gy_best_options {
+    size_t size;
+    bool lower_is_better;
+    const char *file; /* JSON that keeps the value between runs; it is replaced atomically */
+} gy_best_options;
+
+GY_API gy_status gy_best_new(gy_context *context, const char *metric,
+                             const gy_best_options *options, gy_best **out);
+GY_API void gy_best_free(gy_best *best);
+
+/* NaN until there is one. */
+GY_API double gy_best_value(const gy_best *best);
+
+/* Whether the output is strictly better; NaN and infinities never are. It is an error if the metric
+   is not in it. Only `gy_best_commit` records a better value. */
+GY_API gy_status gy_best_test(const gy_best *best, const gy_field *output, int64_t count,
+                              bool *better);
+GY_API gy_status gy_best_commit(gy_best *best, const gy_field *output, int64_t count, bool *better);
+
+#endif

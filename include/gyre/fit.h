@@ -1,0 +1,77 @@
+/* Fit, evaluate and predict: the common case, over a trainer, an evaluator and a controller. */
+#ifndef GYRE_FIT_H
+#define GYRE_FIT_H
+
+#include "gyre/controller.h"
+#include "gyre/data.h"
+#include "gyre/losses.h"
+#include "gyre/metrics.h"
+#include "gyre/optimizer.h"
+
+typedef struct gy_model gy_model;
+
+typedef struct gy_model_options {
+    size_t size;
+    /* From (outputs, batch) to the mask of the losses and metrics: one tensor for all outputs, or a
+       nest with their paths. */
+    gy_fn mask;
+    gy_fn regularizer; /* from (outputs, batch) to a scalar that is added to the loss */
+    bool eager;
+    bool check_numerics;   /* as in `gy_trace_options` */
+    gy_release_fn release; /* gets `user` when the model is freed, or cannot be made */
+} gy_model_options;
+
+/* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
+   callbacks get `user`. */
+GY_API gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
+                              const gy_model_options *options, gy_model **out);
+GY_API void gy_model_free(gy_model *model);
+
+/* Such as `gy_cross_entropy` and `gy_metric_accuracy`. */
+typedef gy_value (*gy_loss_fn)(gy_value output, gy_value target, const gy_loss_options *options);
+typedef gy_value (*gy_metric_fn)(const char *name, gy_value output, gy_value target,
+                                 const gy_metric_options *options);
+
+/* Adds `weight` times the loss of the output at this path, which is "" for a lone tensor. Its
+   target and sample weights have the same path; for outputs in a dict, they may instead stand in
+   the order of the losses. A target that is None gives no loss. */
+GY_API gy_status gy_model_add_loss(gy_model *model, const char *output, gy_loss_fn loss,
+                                   double weight);
+
+/* If `weighted`, the metric takes the sample weights into account. */
+GY_API gy_status gy_model_add_metric(gy_model *model, const char *output, const char *name,
+                                     gy_metric_fn metric, bool weighted);
+
+typedef struct gy_fit_options {
+    size_t size;
+    const gy_data *validation; /* evaluated, whole, after each epoch */
+    /* Checkpoints, summaries, progress and early stopping. Here a loop takes a second by default,
+       each epoch ends with a checkpoint, and the best variables are restored at the end. */
+    const gy_controller_options *controller;
+    gy_host_fn after_epoch; /* gets the output; its status counts as that of an action */
+    void *user;
+} gy_fit_options;
+
+/* Trains for `batching->epochs` epochs; those in a restored checkpoint count. A ready iterator
+   gives (x, y) or (x, y, w), and without `steps_per_epoch` each epoch is one pass over it. If the
+   data ends too soon, so does the training, with a warning.
+
+   The output is that of the last epoch: "epoch", from 1; "loss", the mean over batches weighted by
+   their rows; with several losses, "PATH/loss" for each; the metrics; and the same again under
+   "validation/". */
+GY_API gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
+                        const gy_data_options *batching, const gy_fit_options *options);
+
+/* Both make one pass in order, from the start. The output of the first is the losses and metrics.
+   That of the second is the model's, for all rows; where batches differ in another size, it is
+   padded with zeros. */
+GY_API gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching);
+GY_API gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options *batching);
+
+/* Of the latest of those three calls. The fields last until the next. */
+GY_API const gy_field *gy_model_output(const gy_model *model, int64_t *count);
+
+/* As `gy_controller_cancel`, for those three calls. */
+GY_API void gy_model_cancel(gy_model *model);
+
+#endif
