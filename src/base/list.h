@@ -19,7 +19,9 @@ list_pool *list_pool_new(const gy_allocator *allocator, error *e);
 /* Frees every list of the pool too, released or not. */
 void list_pool_free(list_pool *p);
 
-/* Afterwards the pool allocates nothing while the costs of its live writes add up to `bytes`. */
+/* `bytes` adds up the costs of a set of writes. Afterwards the pool allocates nothing, however
+   often they are made again, while the live ones are among that set. A sum counts as a write for
+   each pair of tensors that meet, and as one if none do. */
 bool list_pool_reserve(list_pool *p, int64_t bytes, error *e);
 
 /* The most that one write of at most `element_bytes` adds to the above. It saturates. */

@@ -14,7 +14,7 @@ typedef struct random_key {
 /* The streams. A normal draw takes two uniform ones, from STREAM_DRAW and STREAM_ANGLE. */
 enum { STREAM_DRAW, STREAM_ANGLE, STREAM_INITIALIZER, STREAM_SHUFFLE };
 
-/* Word `index` of the sequence. */
+/* Word `index` of the sequence, which repeats after 2^41 words. */
 uint64_t random_bits(random_key key, int64_t index);
 
 /* The sequence's first `count` floats in [0, 1), as GY_F32 or GY_F64. */

@@ -1,0 +1,126 @@
+/* Making a context, sharing it, and keeping its latest failure. */
+#include "base/context.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/variable.h"
+
+enum { MAX_THREADS = 1024 };
+
+static bool choose_isa(const char *name, cpu_isa *out, error *e) {
+    const char *source = name ? "instruction_set" : "GYRE_ISA";
+    if (!name) name = getenv("GYRE_ISA");
+    bool best = !name || !name[0];
+    for (int isa = ISA_COUNT - 1; isa >= 0; isa--) {
+        *out = (cpu_isa)isa;
+        if (!best && strcmp(name, cpu_isa_name(*out)) != 0) continue;
+        if (cpu_supports(*out)) return true;
+        if (!best)
+            return error_set(e, GY_INVALID, "%s is \"%s\", which this CPU lacks", source, name);
+    }
+    return error_set(e, GY_INVALID, "%s is \"%s\", not avx512, avx2, neon or portable", source,
+                     name);
+}
+
+static bool configure(gy_context *context, const gy_context_options *options, error *e) {
+    if (options->device && strcmp(options->device, "cpu") != 0)
+        return error_set(e, GY_INVALID, "device is \"%s\", but the only one is \"cpu\"",
+                         options->device);
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return error_set(e, GY_INVALID, "threads is %" PRId64 ", not between 0 and %d",
+                         options->threads, MAX_THREADS);
+    if (!choose_isa(options->instruction_set, &context->isa, e)) return false;
+    context->seed = options->seed;
+    context->keep_denormals = options->keep_denormals;
+
+    int threads = options->threads ? (int)options->threads : cpu_count();
+    context->pool = pool_new(&context->allocator, threads, e);
+    if (!context->pool) return false;
+
+    context->usable = true;
+    context->random_counter =
+        variable_declare(context, "random/counter", GY_I64, GY_SCALAR, NULL, false, e);
+    return context->random_counter != NULL;
+}
+
+static gy_context *allocate_context(const gy_allocator *allocator, error *e) {
+    gy_context *context = memory_zeroed(allocator, sizeof *context, e);
+    if (!context) return NULL;
+    if (pthread_mutex_init(&context->lock, NULL) != 0) {
+        memory_free(allocator, context);
+        return NULL;
+    }
+    context->allocator = *allocator;
+    atomic_init(&context->references, 1);
+    atomic_flag_clear(&context->reporting);
+    return context;
+}
+
+gy_status gy_context_new(const gy_context_options *options, gy_context **out) {
+    if (!out) return GY_INVALID;
+    error e = {0};
+    gy_context_options chosen;
+    options_read(&chosen, sizeof chosen, options, &e);
+
+    const gy_allocator *allocator = chosen.allocator ? chosen.allocator : &default_allocator;
+    if (!allocator->allocate || !allocator->release) {
+        error_set(&e, GY_INVALID, "the allocator needs both allocate and release");
+        allocator = &default_allocator;
+    }
+    *out = allocate_context(allocator, &e);
+    if (!*out) return GY_OUT_OF_MEMORY;
+
+    if (e.status == GY_OK && configure(*out, &chosen, &e)) return GY_OK;
+    if (e.status == GY_OUT_OF_MEMORY) {
+        gy_context_free(*out);
+        *out = NULL;
+    }
+    error_prepend(&e, "context");
+    return context_report(*out, &e);
+}
+
+gy_context *context_retain(gy_context *context) {
+    atomic_fetch_add_explicit(&context->references, 1, memory_order_relaxed);
+    return context;
+}
+
+void gy_context_free(gy_context *context) {
+    if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
+    variables_free(context);
+    pool_free(context->pool);
+    pthread_mutex_destroy(&context->lock);
+    gy_allocator allocator = context->allocator;
+    memory_free(&allocator, context);
+}
+
+gy_status context_report(gy_context *context, const error *e) {
+    /* Of two failures at once either may count as the latest, so neither thread has to wait. */
+    if (context && e->status != GY_OK && !atomic_flag_test_and_set(&context->reporting)) {
+        context->last = *e;
+        atomic_flag_clear(&context->reporting);
+    }
+    return e->status;
+}
+
+gy_status context_fail(gy_context *context, gy_status status, const char *format, ...) {
+    error e = {0};
+    va_list args;
+    va_start(args, format);
+    error_setv(&e, status, format, args);
+    va_end(args);
+    return context_report(context, &e);
+}
+
+const char *gy_context_message(const gy_context *context) {
+    return context ? context->last.message : "out of memory: there is no context";
+}
+
+int64_t gy_context_threads(const gy_context *context) {
+    return context ? pool_threads(context->pool) : 0;
+}
+
+const char *gy_context_instruction_set(const gy_context *context) {
+    return context && context->usable ? cpu_isa_name(context->isa) : "";
+}
