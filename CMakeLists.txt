@@ -37,19 +37,42 @@ if(GYRE_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET sleef zlib libcjson)
+
+# What code needs in order to use the library's insides.
+add_library(gyre_internal INTERFACE)
+target_include_directories(gyre_internal INTERFACE include src)
+target_link_libraries(gyre_internal INTERFACE PkgConfig::LIBRARIES Threads::Threads m)
+
+include(cmake/kernels.cmake)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
+add_library(gyre_objects OBJECT ${sources})
+target_link_libraries(gyre_objects PRIVATE gyre_internal)
 
 # gyre_core keeps the internal symbols in reach of the tests; gyre exports the public ones only.
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c)
-add_library(gyre_core OBJECT ${sources})
-target_include_directories(gyre_core PUBLIC include src)
-target_link_libraries(gyre_core PUBLIC Threads::Threads m)
+add_library(gyre_core STATIC $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
+target_link_libraries(gyre_core PUBLIC gyre_internal)
 
-add_library(gyre SHARED)
-target_link_libraries(gyre PRIVATE gyre_core)
+add_library(gyre SHARED $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
+target_link_libraries(gyre PRIVATE gyre_internal)
 target_include_directories(gyre PUBLIC include)
 set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(GYRE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(GYRE_PROGRAMS)
+  file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+  foreach(source ${examples})
+    get_filename_component(name ${source} NAME_WE)
+    string(REPLACE _ - name ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE gyre m)
+  endforeach()
+  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+    add_subdirectory(bench)
+  endif()
 endif()

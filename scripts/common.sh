@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages and building. Sourcing it moves to the project's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+# Debian's names.
+build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev)
+test_packages=(libcmocka-dev)
+
+say() { printf '%s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+has_apt() { has apt-get && has dpkg-query; }
+
+# Whether a package's contents are here, however they came.
+is_present() {
+    case $1 in
+    gcc) has "${CC:-cc}" && return ;;
+    ninja-build) { has ninja || has make; } && return ;;
+    cmake | pkg-config | clang-format | clang-tidy | cppcheck | shellcheck) has "$1" && return ;;
+    libc6-dev) "${CC:-cc}" -E -include stdio.h - </dev/null &>/dev/null && return ;;
+    libsleef-dev) pkg-config --exists sleef 2>/dev/null && return ;;
+    zlib1g-dev) pkg-config --exists zlib 2>/dev/null && return ;;
+    libcjson-dev) pkg-config --exists libcjson 2>/dev/null && return ;;
+    libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
+    dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;
+    esac
+    has_apt && [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+# need PACKAGE...: installs those that are missing, or names them and exits.
+need() {
+    local package missing=() as_root=()
+    for package; do is_present "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+
+    if ! has_apt; then
+        say "Please install your system's equivalents of these Debian packages, and run this again:"
+        say "    ${missing[*]}"
+        exit 1
+    fi
+    if (($(id -u) != 0)); then
+        if ! has sudo; then
+            say "Some packages are missing, and there is no sudo. As root, run:"
+            say "    apt-get update && apt-get install ${missing[*]}"
+            exit 1
+        fi
+        as_root=(sudo)
+    fi
+    say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+        apt-get -qq -o DPkg::Lock::Timeout=300)
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update || say "The package lists could not all be updated; trying with what is here."
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure FOLDER [CMAKE OPTION...]
+configure() {
+    local folder=$1
+    shift
+    if [[ ! -f $folder/CMakeCache.txt ]] && has ninja; then set -- -G Ninja "$@"; fi
+    cmake -S . -B "$folder" --log-level=WARNING "$@" >/dev/null
+}
+
+# build FOLDER [TARGET...]
+build() {
+    local folder=$1
+    shift
+    cmake --build "$folder" --parallel "$jobs" ${1:+--target} "$@"
+}
+
+# run_tests FOLDER [CTEST OPTION...]
+run_tests() {
+    (cd "$1" && ctest --output-on-failure --no-tests=error --parallel "$jobs" "${@:2}")
+}

@@ -1,0 +1,9 @@
+/* The CPU quota that Linux control groups, version 1 or 2, set on this process. */
+#ifndef GYRE_BASE_CGROUP_H
+#define GYRE_BASE_CGROUP_H
+
+/* The tightest quota of the process's groups and their ancestors, in cores, rounded up; INT_MAX if
+   none can be read. `root` goes before every path, and is "" for the real file system. */
+int cgroup_cpu_limit(const char *root);
+
+#endif

@@ -1,0 +1,89 @@
+/* Asks the processor and the operating system what they offer. Nothing is cached. */
+#define _GNU_SOURCE /* sched_getaffinity */
+
+#include "base/cpu.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "base/cgroup.h"
+
+const char *cpu_isa_name(cpu_isa isa) {
+    switch (isa) {
+    case ISA_NEON: return "neon";
+    case ISA_AVX2: return "avx2";
+    case ISA_AVX512: return "avx512";
+    default: return "portable";
+    }
+}
+
+bool cpu_supports(cpu_isa isa) {
+#if defined(__x86_64__)
+    /* The builtin also checks that the operating system saves the wide registers. */
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (isa == ISA_AVX2) return avx2;
+    if (isa == ISA_AVX512) return avx2 && __builtin_cpu_supports("avx512f");
+#elif defined(__aarch64__)
+    if (isa == ISA_NEON) return true;
+#endif
+    return isa == ISA_PORTABLE;
+}
+
+static int allowed_cores(void) {
+#if defined(__linux__)
+    cpu_set_t sets[8]; /* the kernel refuses a mask smaller than its own, of up to 8192 cores */
+    if (sched_getaffinity(0, sizeof sets, sets) == 0) return CPU_COUNT_S(sizeof sets, sets);
+#endif
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (int)online : 1;
+}
+
+int cpu_count(void) {
+    int cores = allowed_cores(), quota = cgroup_cpu_limit("");
+    return quota < cores ? quota : cores;
+}
+
+#if defined(__x86_64__)
+
+#include <xmmintrin.h>
+
+enum { DENORMALS_ARE_ZERO = 1 << 6, FLUSH_TO_ZERO = 1 << 15 };
+enum { FLUSHING = DENORMALS_ARE_ZERO | FLUSH_TO_ZERO };
+
+/* MXCSR also records which exceptions have occurred, and that is no part of a mode. */
+enum { EXCEPTION_FLAGS = 0x3f };
+
+cpu_float_mode cpu_get_float_mode(void) { return _mm_getcsr() & ~(unsigned)EXCEPTION_FLAGS; }
+
+void cpu_set_float_mode(cpu_float_mode mode) {
+    unsigned old = _mm_getcsr(), wanted = (unsigned)mode | (old & EXCEPTION_FLAGS);
+    if (wanted != old) _mm_setcsr(wanted); /* a write stalls the pipeline */
+}
+
+#elif defined(__aarch64__)
+
+enum { FLUSHING = 1 << 24 };
+
+cpu_float_mode cpu_get_float_mode(void) {
+    cpu_float_mode mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+
+void cpu_set_float_mode(cpu_float_mode mode) {
+    if (mode != cpu_get_float_mode()) __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+}
+
+#else
+
+#include <fenv.h>
+
+/* Standard C controls the rounding direction only. */
+enum { FLUSHING = 0 };
+
+cpu_float_mode cpu_get_float_mode(void) { return (cpu_float_mode)fegetround(); }
+void cpu_set_float_mode(cpu_float_mode mode) { fesetround((int)mode); }
+
+#endif
+
+cpu_float_mode cpu_flushing_denormals(cpu_float_mode mode) { return mode | FLUSHING; }

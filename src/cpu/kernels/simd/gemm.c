@@ -1,0 +1,186 @@
+/* Cuts a matrix product into parts for threads, and a part into blocks for the caches. A block of
+   b stays in L2 while strips of a, which stay in L1, sweep across it. An operand is packed only if
+   it will be read often enough to repay the copy, or if the tiles cannot read it as it is. */
+#include "cpu/kernels/simd/gemm.h"
+
+enum {
+    B_BLOCK = 256 * 1024 / sizeof(real), /* elements: half of a small L2 */
+    A_BLOCK_ROWS = 16 * STRIP,
+    IN_L1 = 16 * 1024 / sizeof(real), /* elements that stay there, wherever they lie */
+    LEAST_PART = 32768,               /* vector multiply-adds: 5 us, well above a handover */
+};
+
+_Static_assert((B_BLOCK + A_BLOCK_ROWS * MAX_DEPTH) * sizeof(real) <= GEMM_SCRATCH_BYTES,
+               "the scratch holds a block of each operand");
+
+/* Part of c. `column` is a multiple of PANEL. */
+typedef struct area {
+    int64_t row, column, m, n;
+} area;
+
+/* The block for that area and the slab that begins at `start`, with its operands where they lie.
+   After the first slab, the addend is what c holds. */
+INLINE block block_at(const gemm *g, area r, int64_t start, int64_t depth) {
+    block w = {.m = r.m, .n = r.n, .k = depth, .a = matrix_from(g->a, r.row, start)};
+    w.c = (real *)g->c + r.row * g->c_row_stride + r.column;
+    w.c_row_stride = g->c_row_stride;
+    if (start > 0) {
+        w.addend = w.c;
+        w.addend_row_stride = w.c_row_stride;
+    } else if (g->addend.data) {
+        w.addend = (const real *)g->addend.data + r.row * g->addend.row_stride + r.column;
+        w.addend_row_stride = g->addend.row_stride;
+    }
+    if (g->b_is_packed)
+        w.b = (const real *)g->b.data + packed_offset(g->n, start, depth, r.column);
+    else
+        w.b = matrix_from(g->b, start, r.column).data;
+    w.b_row_stride = g->b_is_packed ? PANEL : g->b.row_stride;
+    w.b_panel_stride = g->b_is_packed ? PANEL * depth : PANEL;
+    return w;
+}
+
+INLINE bool is_dot(const gemm *g) { return g->n == 1 && g->a.column_stride == 1 && g->k >= LANES; }
+
+static void dot_area(const gemm *g, area r, real *scratch) {
+    enum { DEPTH = MAX_DEPTH * LANES };
+    int64_t step = g->b_is_packed ? PANEL : g->b.row_stride;
+    for (int64_t start = 0; start < g->k; start += DEPTH) {
+        /* With one panel to a slab, a packed b is a plain matrix. */
+        block w = block_at(g, r, start, size_min(DEPTH, g->k - start));
+        if (step != 1) {
+            for (int64_t p = 0; p < w.k; p++) scratch[p] = w.b[p * step];
+            w.b = scratch;
+        }
+        IN_SET(dot_rows)(&w);
+    }
+}
+
+INLINE bool should_pack_b(const gemm *g, int64_t m, int64_t depth) {
+    if (g->b_is_packed) return false;
+    if (g->b.column_stride != 1 && g->n > 1) return true;
+    return m > STRIP && depth * size_max(g->b.row_stride, -g->b.row_stride) > 2 * IN_L1;
+}
+
+/* A row-major strip is a few runs of memory already. A column-major one takes a cache line for
+   each column, and strides of a power of two crowd those into a few sets. */
+INLINE bool should_pack_a(const gemm *g, int64_t m, int64_t depth) {
+    return g->a.row_stride == 1 && m > STRIP && depth * g->a.column_stride > 2 * IN_L1;
+}
+
+static void multiply_slab(const gemm *g, area r, int64_t start, int64_t depth, real *scratch) {
+    bool pack_a = should_pack_a(g, r.m, depth), pack_b = should_pack_b(g, r.m, depth);
+    int64_t panels = pieces_of(r.n, PANEL), most = B_BLOCK / (PANEL * depth);
+    int64_t width = panels <= most ? r.n : pieces_of(panels, pieces_of(panels, most)) * PANEL;
+    int64_t height = pack_a ? A_BLOCK_ROWS : r.m;
+
+    for (int64_t j = 0; j < r.n; j += width) {
+        area piece = {.column = r.column + j, .n = size_min(width, r.n - j)};
+        if (pack_b)
+            IN_SET(pack_slab)(scratch, matrix_from(g->b, start, piece.column), depth, piece.n);
+        for (int64_t i = 0; i < r.m; i += height) {
+            piece.row = r.row + i;
+            piece.m = size_min(height, r.m - i);
+            block w = block_at(g, piece, start, depth);
+            if (pack_b) {
+                w.b = scratch;
+                w.b_row_stride = PANEL;
+                w.b_panel_stride = PANEL * depth;
+            }
+            if (pack_a) {
+                IN_SET(pack_strips)(scratch + B_BLOCK, w.a, w.m, depth);
+                w.a.data = scratch + B_BLOCK;
+                w.a_is_packed = true;
+            }
+            IN_SET(multiply_block)(&w);
+        }
+    }
+}
+
+static void multiply_area(const gemm *g, area r, real *scratch) {
+    if (is_dot(g)) {
+        dot_area(g, r, scratch);
+        return;
+    }
+    int64_t depth = slab_depth(g->k);
+    for (int64_t start = 0; start < g->k; start += depth)
+        multiply_slab(g, r, start, size_min(depth, g->k - start), scratch);
+}
+
+/* c, cut into a grid of parts of at most `height` by `width`. */
+typedef struct grid {
+    const gemm *g;
+    char *scratch;
+    int64_t height, width;
+} grid;
+
+static void multiply_part(void *job, int part, int worker) {
+    const grid *parts = job;
+    const gemm *g = parts->g;
+    int64_t across = pieces_of(g->n, parts->width);
+    area r = {.row = part / across * parts->height, .column = part % across * parts->width};
+    r.m = size_min(parts->height, g->m - r.row);
+    r.n = size_min(parts->width, g->n - r.column);
+    multiply_area(g, r, (real *)(parts->scratch + (size_t)worker * GEMM_SCRATCH_BYTES));
+}
+
+/* Picks the grid whose largest part is quickest. For each step of k, a part has its sums to do,
+   and a number to fetch for each of its rows and columns, which takes about as long as a vector's
+   multiply-add. */
+static void multiply_in_parts(const gemm *g, void *scratch, pool *threads, int64_t parts) {
+    grid best = {g, scratch, g->m, g->n};
+    int64_t least = INT64_MAX;
+    for (int64_t down = 1; down <= parts; down++) {
+        int64_t height = pieces_of(g->m, down);
+        int64_t width = size_min(g->n, pieces_of(pieces_of(g->n, PANEL), parts / down) * PANEL);
+        int64_t cost = height * pieces_of(width, LANES) + height + width;
+        if (cost < least) {
+            least = cost;
+            best.height = height;
+            best.width = width;
+        }
+    }
+    parts = pieces_of(g->m, best.height) * pieces_of(g->n, best.width);
+    pool_run(threads, (int)parts, multiply_part, &best);
+}
+
+static void multiply(const gemm *g, void *scratch, pool *threads) {
+    area all = {.m = g->m, .n = g->n};
+    /* With few rows, the time goes into loading b. */
+    int64_t steps = is_dot(g) ? pieces_of(g->k, LANES) : g->k;
+    int64_t work = size_mul(size_max(g->m, 2) * pieces_of(g->n, LANES), steps);
+    if (work >= 2 * LEAST_PART && pool_threads(threads) > 1) {
+        multiply_in_parts(g, scratch, threads, size_min(pool_threads(threads), work / LEAST_PART));
+    } else if (g->k <= MAX_DEPTH && g->k * g->n <= B_BLOCK && !is_dot(g) &&
+               !should_pack_a(g, g->m, g->k) && !should_pack_b(g, g->m, g->k)) {
+        block w = block_at(g, all, 0, g->k);
+        IN_SET(multiply_block)(&w);
+    } else {
+        multiply_area(g, all, scratch);
+    }
+}
+
+/* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
+   computed as a row. */
+INLINE bool is_better_transposed(const gemm *g) {
+    return g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->c_row_stride == 1 && !is_dot(g) &&
+           (!g->addend.data || g->addend.row_stride == 1);
+}
+
+void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
+    if (g->m == 0 || g->n == 0) return;
+    if (g->k == 0) {
+        static const real zero = 0;
+        matrix from = {g->addend.data, g->addend.row_stride, 1};
+        if (from.data != g->c)
+            copy_matrix(g->m, g->n, sizeof(real), g->c, g->c_row_stride, 1,
+                        from.data ? from : (matrix){&zero, 0, 0});
+    } else if (is_better_transposed(g)) {
+        gemm row = {.m = 1, .n = g->m, .k = g->k, .addend = {g->addend.data, 0, 1}, .c = g->c};
+        row.a = (matrix){g->b.data, 0, g->b_is_packed ? PANEL : g->b.row_stride};
+        row.b = (matrix){g->a.data, g->a.column_stride, 1};
+        multiply(&row, scratch, threads);
+    } else {
+        multiply(g, scratch, threads);
+    }
+}

@@ -1,0 +1,127 @@
+/* Elementwise kernels. An array that is no multiple of a vector ends with one that overlaps the
+   one before. That last vector is computed first, since `out` may be an operand. Only an array
+   shorter than a vector needs partial loads and stores. */
+#include "cpu/kernels/simd/exponential.h"
+#include "cpu/kernels/simd/set.h"
+
+/* `f` ignores what its op lacks, and the loads of those operands are optimised away. */
+INLINE void map_reals(int64_t n, real *out, const real *a, const real *b, vec (*f)(vec, vec)) {
+    if (n >= LANES) {
+        int64_t last = n - LANES;
+        vec tail = f(vec_load(a + last), vec_load(b + last));
+        for (int64_t i = 0; i < last; i += LANES)
+            vec_store(out + i, f(vec_load(a + i), vec_load(b + i)));
+        vec_store(out + last, tail);
+    } else if (n > 0) {
+        vec_part part = vec_first(n);
+        vec_store_part(out, f(vec_load_part(a, part), vec_load_part(b, part)), part);
+    }
+}
+
+INLINE void compare(int64_t n, uint8_t *out, const real *a, const real *b,
+                    vec_mask (*f)(vec, vec)) {
+    if (n >= LANES) {
+        int64_t last = n - LANES;
+        for (int64_t i = 0; i < last; i += LANES)
+            vec_store_mask(out + i, f(vec_load(a + i), vec_load(b + i)));
+        vec_store_mask(out + last, f(vec_load(a + last), vec_load(b + last)));
+    } else if (n > 0) {
+        uint8_t truths[LANES];
+        vec_part part = vec_first(n);
+        vec_store_mask(truths, f(vec_load_part(a, part), vec_load_part(b, part)));
+        for (int64_t i = 0; i < n; i++) out[i] = truths[i];
+    }
+}
+
+INLINE vec choose(const uint8_t *which, const real *yes, const real *no, int64_t i) {
+    vec_mask mask = vec_less(vec_zero(), vec_load_bytes(which + i));
+    return vec_select(mask, vec_load(yes + i), vec_load(no + i));
+}
+
+INLINE void select_reals(int64_t n, real *out, const uint8_t *which, const real *yes,
+                         const real *no) {
+    if (n >= LANES) {
+        int64_t last = n - LANES;
+        vec tail = choose(which, yes, no, last);
+        for (int64_t i = 0; i < last; i += LANES) vec_store(out + i, choose(which, yes, no, i));
+        vec_store(out + last, tail);
+    } else {
+        for (int64_t i = 0; i < n; i++) out[i] = (which[i] ? yes : no)[i];
+    }
+}
+
+INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
+    if (n >= LANES) {
+        int64_t last = n - LANES;
+        for (int64_t i = 0; i < last; i += LANES) vec_store(out + i, vec_load_bytes(bytes + i));
+        vec_store(out + last, vec_load_bytes(bytes + last));
+    } else {
+        for (int64_t i = 0; i < n; i++) out[i] = bytes[i];
+    }
+}
+
+/* SLEEF's log1p overflows for the largest numbers, where it is log(x / 16) + log 16. */
+INLINE vec vec_log1p(vec x) {
+    vec_mask large = vec_less(vec_splat(0x1p100F), x);
+    vec y = VEC_MATH(log1p)(vec_select(large, x * vec_splat(0.0625F), x));
+    return vec_select(large, y + vec_splat((real)2.772588722239781), y);
+}
+
+#define KERNEL(name, call)                                                                         \
+    static void map_##name(int64_t n, void *out, const void *a, const void *b, const void *c) {    \
+        (void)b, (void)c;                                                                          \
+        call;                                                                                      \
+    }
+
+/* A kernel from a formula in the vectors x and y. */
+#define FORMULA(name, second, formula)                                                             \
+    INLINE vec name##_formula(vec x, vec y) { return (void)y, (formula); }                         \
+    KERNEL(name, map_reals(n, out, a, second, name##_formula))
+#define UNARY(name, formula) FORMULA(name, a, formula)
+#define BINARY(name, formula) FORMULA(name, b, formula)
+
+/* clang-format off */
+#define EACH_MAP(UNARY, BINARY, KERNEL)                                                            \
+    BINARY(add, x + y)                                                                             \
+    BINARY(sub, x - y)                                                                             \
+    BINARY(mul, x * y)                                                                             \
+    BINARY(div, x / y)                                                                             \
+    BINARY(maximum, vec_maximum(x, y))                                                             \
+    BINARY(minimum, vec_minimum(x, y))                                                             \
+    BINARY(pow, VEC_MATH(pow)(x, y))                                                               \
+    BINARY(atan2, VEC_MATH(atan2)(x, y))                                                           \
+    UNARY(neg, -x)                                                                                 \
+    UNARY(abs, vec_abs(x))                                                                         \
+    UNARY(sqrt, vec_sqrt(x))                                                                       \
+    UNARY(floor, vec_floor(x))                                                                     \
+    UNARY(exp, vec_exp(x))                                                                         \
+    UNARY(expm1, VEC_MATH(expm1)(x))                                                               \
+    UNARY(log, VEC_MATH(log)(x))                                                                   \
+    UNARY(log1p, vec_log1p(x))                                                                     \
+    UNARY(sin, VEC_MATH(sin)(x))                                                                   \
+    UNARY(cos, VEC_MATH(cos)(x))                                                                   \
+    UNARY(tanh, vec_tanh(x))                                                                       \
+    UNARY(sigmoid, vec_sigmoid(x))                                                                 \
+    UNARY(erf, VEC_MATH(erf)(x))                                                                   \
+    KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
+    KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
+    KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \
+    KERNEL(where, select_reals(n, out, a, b, c))                                                   \
+    KERNEL(from_bool, widen(n, out, a))                                                            \
+    KERNEL(from_u8, widen(n, out, a))
+/* clang-format on */
+
+EACH_MAP(UNARY, BINARY, KERNEL)
+
+#define ROW(name, definition) {#name, map_##name},
+
+static const struct {
+    const char *op;
+    map_kernel kernel;
+} maps[] = {EACH_MAP(ROW, ROW, ROW)};
+
+map_kernel IN_SET(find_map)(const char *op) {
+    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
+        if (maps[i].op[0] == op[0] && strcmp(maps[i].op, op) == 0) return maps[i].kernel;
+    return NULL;
+}

@@ -1,0 +1,9 @@
+/* The table through which a set is used. */
+#include "cpu/kernels/simd/set.h"
+
+const kernel_set IN_SET(kernels) = {
+    .find_map = IN_SET(find_map),
+    .find_reduce = IN_SET(find_reduce),
+    .pack = IN_SET(pack),
+    .multiply = IN_SET(multiply),
+};

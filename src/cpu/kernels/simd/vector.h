@@ -1,0 +1,69 @@
+/* The vector layer. A file that includes it is compiled once for each kernel set, with KERNEL_SET
+   (the set's name), VECTOR_HEADER (its instruction set) and REAL_BITS (32 or 64) defined.
+
+   A `vec` holds LANES of `real`, and takes + - * / like a number. A `vec_mask` holds a truth value
+   for each lane. A `vec_part` picks the first few lanes. Each instruction set defines:
+
+   vec_splat(x)                   x in every lane
+   vec_load(p), vec_store(p, v)   p needs only the alignment of a real
+   vec_first(n)                   the part of n lanes, for 0 < n <= LANES
+   vec_load_part(p, part)         0 in the other lanes, whose memory is not touched
+   vec_store_part(p, v, part)
+   vec_load_bytes(p)              LANES unsigned bytes, converted
+   vec_store_mask(p, mask)        LANES bytes, each 0 or 1
+   vec_fma(a, b, c)               a * b + c, rounded once in all but the portable set
+   vec_abs, vec_sqrt, vec_floor
+   vec_with_sign(a, b)            a, whose sign bit is clear, with the sign of b
+   vec_min(a, b), vec_max(a, b)   NaN if b is; a must not be NaN
+   vec_less, vec_less_equal, vec_equal, vec_is_nan
+   vec_select(mask, yes, no)
+   vec_swap(v, distance)          lane i takes lane i ^ distance, a power of two below LANES
+   vec_transpose(v)               of LANES vectors, in place
+   vec_to_exponent(v)             f32, unless VEC_IS_SCALAR: each lane's bits, shifted left by 23
+   VEC_MATH(name)                 the function of that name in <math.h>, for vectors; of SLEEF's
+                                  variants, only "finz" keeps a lane independent of the others
+   VEC_REGISTERS                  how many vectors the processor holds */
+#ifndef GYRE_CPU_KERNELS_VECTOR_H
+#define GYRE_CPU_KERNELS_VECTOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "cpu/kernels/inline.h"
+
+#if REAL_BITS == 32
+typedef float real;
+#define BY_TYPE(f32, f64) f32
+#else
+typedef double real;
+#define BY_TYPE(f32, f64) f64
+#endif
+
+#include VECTOR_HEADER
+
+/* Gives an external name the set's prefix, as in avx2_f32_pack. */
+#define IN_SET(name) PASTE(KERNEL_SET, _##name)
+#define PASTE(a, b) PASTE_EXPANDED(a, b)
+#define PASTE_EXPANDED(a, b) a##b
+
+INLINE vec vec_zero(void) { return vec_splat(0); }
+
+/* NaN if either operand is. */
+INLINE vec vec_minimum(vec a, vec b) { return vec_select(vec_is_nan(a), a, vec_min(a, b)); }
+INLINE vec vec_maximum(vec a, vec b) { return vec_select(vec_is_nan(a), a, vec_max(a, b)); }
+
+INLINE vec vec_add(vec a, vec b) { return a + b; }
+
+/* Combines all lanes, in a fixed order. */
+INLINE real vec_fold(vec v, vec (*combine)(vec, vec)) {
+    if (LANES > 8) v = combine(v, vec_swap(v, 8));
+    if (LANES > 4) v = combine(v, vec_swap(v, 4));
+    if (LANES > 2) v = combine(v, vec_swap(v, 2));
+    if (LANES > 1) v = combine(v, vec_swap(v, 1));
+    real first;
+    memcpy(&first, &v, sizeof first);
+    return first;
+}
+
+#endif
