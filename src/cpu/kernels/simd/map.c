@@ -60,11 +60,11 @@ INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
     }
 }
 
-/* SLEEF's log1p overflows for the largest numbers, where it is log(x / 16) + log 16. */
+/* SLEEF's log1p overflows for the largest numbers, where it is log(x / 256) + log 256. */
 INLINE vec vec_log1p(vec x) {
     vec_mask large = vec_less(vec_splat(0x1p100F), x);
-    vec y = VEC_MATH(log1p)(vec_select(large, x * vec_splat(0.0625F), x));
-    return vec_select(large, y + vec_splat((real)2.772588722239781), y);
+    vec y = VEC_MATH(log1p)(vec_select(large, x * vec_splat(0x1p-8F), x));
+    return vec_select(large, y + vec_splat((real)5.545177444479562), y);
 }
 
 #define KERNEL(name, call)                                                                         \
