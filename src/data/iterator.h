@@ -1,4 +1,4 @@
-/* What the trainer needs of an iterator, beyond the public API. */
+/* What the trainer and a trace need of an iterator, beyond the public API. */
 #ifndef GYRE_DATA_ITERATOR_H
 #define GYRE_DATA_ITERATOR_H
 
@@ -18,6 +18,16 @@ void iterator_watch_cancel(gy_iterator *it, const atomic_bool *flag);
 
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);
+
+struct cell;
+struct element;
+struct stage;
+
+const struct stage *iterator_stage(const gy_iterator *it);
+
+/* Draws an element for the current step, or returns NULL. The step's first lasts until the step
+   ends; a later one is moved to `spare`, which starts zeroed and is for `element_free`. */
+const struct cell *iterator_draw(gy_iterator *it, struct element *spare, error *e);
 
 /* Ends a step: moves past the elements that it drew, or puts them back. Harmless between steps. */
 void iterator_settle(gy_iterator *it, bool committed);

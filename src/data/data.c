@@ -1,0 +1,139 @@
+/* From inputs, targets and weights to an iterator: rows, shuffled, then batched, then repeated. */
+#include "gyre/data.h"
+
+#include <inttypes.h>
+
+#include "base/context.h"
+#include "data/dataset.h"
+#include "data/iterator.h"
+#include "data/tensor.h"
+#include "data/weights.h"
+
+/* What the rows depend on: the user's arrays, and the weights computed from them. */
+typedef struct holdings {
+    arena arena;
+    void *user;
+    gy_release_fn release;
+} holdings;
+
+enum { X, Y, W, PARTS };
+
+typedef VEC(gy_field) field_list;
+
+static void release_holdings(void *user) {
+    holdings held = *(holdings *)user; /* it lies in its own arena */
+    if (held.release) held.release(held.user);
+    arena_free(&held.arena);
+}
+
+static bool check_options(const gy_data_options *o, error *e) {
+    return check_at_least("batch_size", o->batch_size, 0, e) &&
+           check_at_least("steps_per_epoch", o->steps_per_epoch, 0, e) &&
+           check_at_least("epochs", o->epochs, 0, e) &&
+           check_list("inputs", o->inputs, o->input_count, e) &&
+           check_list("outputs", o->outputs, o->output_count, e);
+}
+
+/* Sets `*rows` if it is GY_ANY, and otherwise holds the nest to it. */
+static bool count_rows(arena *a, const host_nest *nest, int64_t *rows) {
+    for (int i = 0; i < nest->count; i++) {
+        const gy_tensor *x = &nest->leaves[i].tensor;
+        if (tensor_is_none(x)) continue;
+        const char *label = nest_label(a, nest, nest->leaves[i].path);
+        if (x->shape.rank == 0 || x->shape.dims[0] == 0)
+            return error_set(a->error, GY_INVALID, "\"%s\" has no rows", label);
+        if (*rows == GY_ANY) *rows = x->shape.dims[0];
+        if (x->shape.dims[0] != *rows)
+            return error_set(a->error, GY_INVALID,
+                             "\"%s\" has %" PRId64 " rows, but the first array of x has %" PRId64,
+                             label, x->shape.dims[0], *rows);
+    }
+    return *rows != GY_ANY || error_set(a->error, GY_INVALID, "%s has no array", nest->name);
+}
+
+static bool gather_arrays(arena *a, const gy_data *data, const gy_data_options *o, field_list *out,
+                          int64_t *rows) {
+    host_nest parts[PARTS];
+    if (!nest_read(a, "x", data->x, data->x_count, &parts[X]) ||
+        !nest_read(a, "y", data->y, data->y_count, &parts[Y]) ||
+        !nest_conform(a, &parts[X], o->inputs, (int)o->input_count, false) ||
+        !nest_conform(a, &parts[Y], o->outputs, (int)o->output_count, true) ||
+        !count_rows(a, &parts[X], rows) || !count_rows(a, &parts[Y], rows) ||
+        !weights_resolve(a, data, &parts[Y], &parts[W]))
+        return false;
+
+    for (int part = 0; part < PARTS; part++)
+        for (int i = 0; i < parts[part].count; i++) {
+            gy_field field = parts[part].leaves[i];
+            field.path = path_join(a, (char[]){(char)('0' + part), '\0'}, field.path);
+            if (!field.path || !VEC_PUSH(a, *out, field)) return false;
+        }
+    return a->error->status == GY_OK;
+}
+
+static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
+
+/* Takes charge of `held`, and completes the options. */
+static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_data_options *o,
+                                holdings *held, gy_iterator **out) {
+    error *e = held->arena.error;
+    field_list arrays = {0};
+    int64_t rows = GY_ANY;
+    holdings *kept = NULL;
+    if (o->batch_size == 0 && o->steps_per_epoch == 0)
+        error_set(e, GY_INVALID, "give batch_size or steps_per_epoch");
+    else if (gather_arrays(&held->arena, data, o, &arrays, &rows))
+        kept = ARENA_NEW(&held->arena, holdings, 1);
+    if (!kept) return e->status;
+    *kept = *held;
+    *held = (holdings){0};
+    if (o->batch_size == 0) o->batch_size = divide_up(rows, o->steps_per_epoch);
+    if (o->steps_per_epoch == 0) o->steps_per_epoch = divide_up(rows, o->batch_size);
+
+    gy_dataset *d;
+    gy_status status =
+        gy_dataset_from_arrays(context, arrays.at, arrays.count, kept, release_holdings, &d);
+    if (status != GY_OK) return status;
+    if (o->shuffle) gy_dataset_shuffle(d, NULL);
+    gy_dataset_batch(d, o->batch_size, NULL);
+    gy_dataset_repeat(d, o->epochs ? o->epochs : 1);
+    status = gy_iterator_new(d, out);
+    gy_dataset_free(d);
+    return status;
+}
+
+static gy_status pass_through(const gy_context *context, const gy_data *data, gy_iterator **out,
+                              error *e) {
+    if (data->x_count || data->y_count || data->sample_weight_count || data->class_weight_count)
+        error_set(
+            e, GY_INVALID,
+            "an iterator gives its own inputs, targets and weights, so none may come with it");
+    else if (iterator_context(data->iterator) != context)
+        error_set(e, GY_INVALID, "the iterator is from another context");
+    else if (weights_check_modes(data, (int)data->weight_mode_count, e))
+        *out = iterator_retain(data->iterator);
+    return e->status;
+}
+
+gy_status gy_data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
+                           gy_iterator **out, int64_t *steps_per_epoch) {
+    if (out) *out = NULL;
+    error e = {GY_OK};
+    gy_data given;
+    gy_data_options o = {0};
+    bool usable = context && context->usable;
+    bool sound = options_read(&given, sizeof given, data, &e) && usable &&
+                 options_read(&o, sizeof o, options, &e) && check_options(&o, &e);
+    if (!out) error_set(&e, GY_INVALID, "`out` is NULL");
+
+    holdings held = {{usable ? &context->allocator : NULL, &e}, given.user, given.release};
+    gy_status status = GY_INVALID;
+    if (sound && out)
+        status = given.iterator ? pass_through(context, &given, out, &e)
+                                : iterate_arrays(context, &given, &o, &held, out);
+    release_holdings(&held);
+    if (steps_per_epoch) *steps_per_epoch = status == GY_OK ? o.steps_per_epoch : 0;
+    if (!usable || e.status == GY_OK) return status;
+    error_prepend(&e, "data_iterator");
+    return context_report(context, &e);
+}

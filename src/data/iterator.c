@@ -1,0 +1,225 @@
+/* Iterators. The position is that after the last whole step: a step reads ahead of it, and only
+   its commit moves it. */
+#include "data/iterator.h"
+
+#include <string.h>
+
+#include "base/context.h"
+#include "data/cursor.h"
+#include "data/dataset.h"
+#include "data/tensor.h"
+
+/* A saved position. The checksum covers all that follows it. */
+enum { CHECKSUM, IDENTITY, PASS, POSITION };
+
+/* An element that has been read ahead, with the position after it. */
+typedef struct lookahead {
+    element element;
+    enum { UNREAD, FOUND, ENDED } state;
+} lookahead;
+
+struct gy_iterator {
+    atomic_int references;
+    stage *stage;
+    cursor *cursor;
+    const atomic_bool *cancel;
+    int64_t *saved;
+    gy_field *fields;
+
+    int64_t drawn; /* in this step */
+    /* The element at the saved position, which is kept if the step fails; and that after the step's
+       draws. With each further draw, the first one's position moves on. */
+    lookahead first, later;
+};
+
+static const gy_allocator *allocator_of(const gy_iterator *it) {
+    return &it->stage->context->allocator;
+}
+
+static int saved_size(const gy_iterator *it) { return POSITION + it->stage->position_size; }
+
+static bool iterator_open(gy_iterator *it, error *e) {
+    const stage *s = it->stage;
+    const reader r = {allocator_of(it), e};
+    it->saved = memory_zeroed(r.allocator, (size_t)saved_size(it) * sizeof(int64_t), e);
+    if (!it->saved) return false;
+    it->saved[IDENTITY] = (int64_t)(s->identity >> 1);
+    it->fields = memory_new(r.allocator, (size_t)s->layout.leaves.count * sizeof(gy_field), e);
+    if (!it->fields) return false;
+    it->cursor = cursor_new(s, 0, &r);
+    return it->cursor && element_new(s, &it->first.element, &r) &&
+           element_new(s, &it->later.element, &r);
+}
+
+gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
+    if (out) *out = NULL;
+    if (!dataset) return GY_INVALID;
+    gy_context *context = dataset->context;
+    if (dataset->error.status != GY_OK) return context_report(context, &dataset->error);
+    if (!out) return context_fail(context, GY_INVALID, "iterator_new: `out` is NULL");
+    error e = {GY_OK};
+    gy_iterator *it = memory_zeroed(&context->allocator, sizeof *it, &e);
+    if (!it) return context_report(context, &e);
+    atomic_init(&it->references, 1);
+    it->stage = stage_retain(dataset->stage);
+    if (iterator_open(it, &e))
+        *out = it;
+    else
+        gy_iterator_free(it);
+    return context_report(context, &e);
+}
+
+gy_iterator *iterator_retain(gy_iterator *it) {
+    atomic_fetch_add(&it->references, 1);
+    return it;
+}
+
+void gy_iterator_free(gy_iterator *iterator) {
+    if (!iterator || atomic_fetch_sub(&iterator->references, 1) > 1) return;
+    stage *s = iterator->stage;
+    const gy_allocator *allocator = allocator_of(iterator);
+    cursor_free(iterator->cursor);
+    element_free(s, &iterator->first.element);
+    element_free(s, &iterator->later.element);
+    memory_free(allocator, iterator->fields);
+    memory_free(allocator, iterator->saved);
+    memory_free(allocator, iterator);
+    stage_release(s);
+}
+
+gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }
+const stage *iterator_stage(const gy_iterator *it) { return it->stage; }
+void iterator_watch_cancel(gy_iterator *it, const atomic_bool *flag) { it->cancel = flag; }
+
+const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count) {
+    if (count) *count = iterator ? iterator->stage->layout.leaves.count : 0;
+    return iterator ? iterator->stage->spec : NULL;
+}
+
+/* What the next draw would find; NULL on failure. */
+static lookahead *look_ahead(gy_iterator *it, error *e) {
+    lookahead *ahead = it->drawn ? &it->later : &it->first;
+    if (ahead->state != UNREAD) return ahead;
+    element *read = &ahead->element;
+    position_copy(it->stage, read->position,
+                  it->drawn ? it->first.element.position : it->saved + POSITION);
+    const reader r = {allocator_of(it), e, it->cancel};
+    gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
+    if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
+    ahead->state = status == GY_OK ? FOUND : ENDED;
+    return ahead;
+}
+
+bool iterator_peek(gy_iterator *it, bool *found, error *e) {
+    const lookahead *ahead = look_ahead(it, e);
+    *found = ahead && ahead->state == FOUND;
+    return ahead != NULL;
+}
+
+const cell *iterator_draw(gy_iterator *it, element *spare, error *e) {
+    lookahead *ahead = look_ahead(it, e);
+    if (!ahead) return NULL;
+    if (ahead->state == ENDED) {
+        error_set(e, GY_END_OF_DATA, "the iterator has no element left");
+        return NULL;
+    }
+    if (ahead == &it->first) {
+        it->drawn++;
+        return ahead->element.cells;
+    }
+    if (!spare->cells && !element_new(it->stage, spare, &(reader){allocator_of(it), e}))
+        return NULL;
+    element_swap(spare, &ahead->element);
+    position_copy(it->stage, it->first.element.position, spare->position);
+    ahead->state = UNREAD;
+    it->drawn++;
+    return spare->cells;
+}
+
+void iterator_settle(gy_iterator *it, bool committed) {
+    if (it->drawn == 0) return;
+    if (committed) {
+        position_copy(it->stage, it->saved + POSITION, it->first.element.position);
+        it->first.state = it->later.state;
+        if (it->later.state != UNREAD) element_swap(&it->first.element, &it->later.element);
+    } else if (it->drawn > 1) {
+        it->first.state = UNREAD;
+    }
+    it->later.state = UNREAD;
+    it->drawn = 0;
+}
+
+static gy_status check_between_steps(const gy_iterator *it, const char *call) {
+    if (!it) return GY_INVALID;
+    if (it->drawn == 0) return GY_OK;
+    return context_fail(iterator_context(it), GY_INVALID,
+                        "%s: a step has drawn from the iterator, and has not ended", call);
+}
+
+gy_status gy_iterator_next(gy_iterator *iterator, const gy_field **fields, int64_t *count) {
+    if (fields) *fields = NULL;
+    if (count) *count = 0;
+    gy_status status = check_between_steps(iterator, "iterator_next");
+    if (status != GY_OK) return status;
+    error e;
+    error_clear(&e);
+    const cell *cells = iterator_draw(iterator, NULL, &e);
+    if (!cells) return context_report(iterator_context(iterator), &e);
+    iterator_settle(iterator, true);
+
+    const stage *s = iterator->stage;
+    for (int i = 0; i < s->layout.leaves.count; i++) {
+        iterator->fields[i].path = s->spec[i].path;
+        iterator->fields[i].tensor = cells[i].tensor;
+    }
+    if (fields) *fields = iterator->fields;
+    if (count) *count = s->layout.leaves.count;
+    return GY_OK;
+}
+
+gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass) {
+    gy_status status = check_between_steps(iterator, "iterator_rewind");
+    if (status != GY_OK) return status;
+    if (pass < 0)
+        return context_fail(iterator_context(iterator), GY_INVALID,
+                            "iterator_rewind: the pass is negative");
+    memset(iterator->saved + POSITION, 0, (size_t)iterator->stage->position_size * sizeof(int64_t));
+    iterator->saved[PASS] = pass;
+    iterator->first.state = UNREAD;
+    return GY_OK;
+}
+
+gy_tensor gy_iterator_position(gy_iterator *iterator) {
+    if (!iterator) return (gy_tensor){GY_I64, {1, {0}}, NULL};
+    iterator->saved[CHECKSUM] =
+        integers_hash(iterator->saved + IDENTITY, saved_size(iterator) - IDENTITY);
+    return (gy_tensor){GY_I64, {1, {saved_size(iterator)}}, iterator->saved};
+}
+
+static bool check_position(const gy_iterator *it, const gy_tensor *position, error *e) {
+    if (!tensor_check(position, "position", e)) return false;
+    const int64_t *words = position->data, count = position->shape.dims[0];
+    bool sound = position->dtype == GY_I64 && position->shape.rank == 1 && count > POSITION &&
+                 count <= INT32_MAX &&
+                 words[CHECKSUM] == integers_hash(words + IDENTITY, (int)count - IDENTITY);
+    /* No count gets near the limit by reading, so none overflows afterwards. */
+    for (int64_t i = PASS; sound && i < count; i++)
+        sound = words[i] >= 0 && (i == PASS || words[i] < INT64_MAX / 2);
+    if (!sound) return error_set(e, GY_INVALID, "the position is damaged, or is not one");
+    return (count == saved_size(it) && words[IDENTITY] == it->saved[IDENTITY]) ||
+           error_set(e, GY_INVALID,
+                     "the position is of another dataset: its sizes, seed or transforms differ");
+}
+
+gy_status gy_iterator_seek(gy_iterator *iterator, gy_tensor position) {
+    gy_status status = check_between_steps(iterator, "iterator_seek");
+    if (status != GY_OK) return status;
+    error e = {GY_OK};
+    if (!check_position(iterator, &position, &e)) {
+        error_prepend(&e, "iterator_seek");
+        return context_report(iterator_context(iterator), &e);
+    }
+    memmove(iterator->saved, position.data, (size_t)saved_size(iterator) * sizeof(int64_t));
+    iterator->first.state = UNREAD;
+    return GY_OK;
+}

@@ -1,0 +1,112 @@
+/* Shuffles. Over an indexed input a whole shuffle permutes indices, and touches no data. Otherwise
+   elements are read a block at a time, and given out in the block's permuted order. */
+#include "base/context.h"
+#include "base/random.h"
+#include "data/cursor.h"
+#include "data/dataset.h"
+
+typedef struct shuffle_stage {
+    stage base;
+    int64_t buffer;
+    uint64_t seed;
+    bool same_order;
+} shuffle_stage;
+
+typedef struct shuffle_cursor {
+    cursor base;
+    int64_t *order, count, capacity;
+    int64_t pass; /* of `order`, if the stage is indexed */
+} shuffle_cursor;
+
+/* Fisher and Yates, inside out. Taking a remainder of 64 bits is biased by count / 2^64 at most. */
+static bool permute(shuffle_cursor *c, int64_t pass, int64_t first_word, int64_t count,
+                    const reader *r) {
+    const shuffle_stage *s = (const shuffle_stage *)c->base.stage;
+    c->count = 0;
+    if (count > c->capacity) {
+        int64_t *larger =
+            memory_new(r->allocator, (size_t)size_mul(count, sizeof *larger), r->error);
+        if (!larger) return false;
+        memory_free(r->allocator, c->order);
+        c->order = larger;
+        c->capacity = count;
+    }
+    random_key key = {s->seed, s->same_order ? 0 : (uint64_t)pass, .stream = STREAM_SHUFFLE};
+    for (int64_t i = 0; i < count; i++) {
+        if (!reader_may_go_on(r)) return false;
+        uint64_t j = random_bits(key, size_add(first_word, i)) % (uint64_t)(i + 1);
+        c->order[i] = i;
+        c->order[i] = c->order[j];
+        c->order[j] = i;
+    }
+    c->count = count;
+    c->pass = pass;
+    return true;
+}
+
+static bool shuffle_at(cursor *base, int64_t pass, int64_t index, cell *out, const reader *r) {
+    shuffle_cursor *c = (shuffle_cursor *)base;
+    if ((c->count == 0 || c->pass != pass) && !permute(c, pass, 0, base->stage->length, r))
+        return false;
+    return cursor_at(base->inputs[0], pass, c->order[index], out, r);
+}
+
+/* The input's position is that of the block's first element. */
+enum { BLOCK, GIVEN, OWN_POSITION };
+
+static gy_status read_block(cursor *base, int64_t pass, const int64_t *position, const reader *r) {
+    int64_t buffer = ((const shuffle_stage *)base->stage)->buffer, count = 0;
+    position_copy(base->stage->inputs[0], base->frontier, position + OWN_POSITION);
+    gy_status status = cursor_fill(base, pass, base->frontier, &count, buffer, r);
+    if (status != GY_OK && status != GY_END_OF_DATA) return status;
+    return reader_status(
+        r, permute((shuffle_cursor *)base, pass, size_mul(position[BLOCK], buffer), count, r));
+}
+
+static gy_status shuffle_next(cursor *base, int64_t pass, int64_t *position, cell *out,
+                              const reader *r) {
+    const shuffle_cursor *c = (shuffle_cursor *)base;
+    if (position[GIVEN] >= ((const shuffle_stage *)base->stage)->buffer) {
+        position[BLOCK]++;
+        position[GIVEN] = 0;
+        position_copy(base->stage->inputs[0], position + OWN_POSITION, base->frontier);
+        gy_status status = read_block(base, pass, position, r);
+        if (status != GY_OK) return status;
+    }
+    if (position[GIVEN] >= c->count) return GY_END_OF_DATA;
+    cells_swap(base->stage, out, base->held.at[c->order[position[GIVEN]++]].cells);
+    return GY_OK;
+}
+
+static void shuffle_close(cursor *c) {
+    memory_free(&c->stage->context->allocator, ((shuffle_cursor *)c)->order);
+}
+
+static const stage_kind shuffle_kind = {
+    "dataset_shuffle", sizeof(shuffle_stage), sizeof(shuffle_cursor), shuffle_at, shuffle_next,
+    read_block,        .close = shuffle_close};
+
+static void configure(shuffle_stage *s, const gy_shuffle_options *options, error *e) {
+    stage *base = &s->base;
+    if (base->endless && options->buffer == 0)
+        error_set(e, GY_INVALID,
+                  "the dataset never ends: shuffle before repeating, or give a buffer");
+    s->buffer = options->buffer ? options->buffer : INT64_MAX;
+    s->seed = base->context->seed + options->seed * UINT64_C(0x9E3779B97F4A7C15);
+    s->same_order = options->same_order;
+    stage_identify(base, s->buffer);
+    stage_identify(base, (int64_t)s->seed);
+    stage_identify(base, s->same_order);
+    base->run = 0;
+    base->shuffled = true;
+    if (!base->indexed || options->buffer > 0) stage_make_stream(base, OWN_POSITION);
+}
+
+gy_status gy_dataset_shuffle(gy_dataset *dataset, const gy_shuffle_options *options) {
+    shuffle_stage *s = transform_start(dataset, &shuffle_kind);
+    gy_shuffle_options given;
+    if (s && options_read(&given, sizeof given, options, &dataset->error) &&
+        check_at_least("buffer", given.buffer, 0, &dataset->error))
+        configure(s, &given, &dataset->error);
+    return transform_finish(dataset);
+}

@@ -1,0 +1,103 @@
+/* A dataset is a tree of stages, which never change once built. An iterator reads it through a
+   tree of cursors.
+
+   A position is a fixed number of integers, all zero at the start of a pass. Reading is a function
+   from a pass and a position to an element and the next position, and all that a cursor holds is a
+   cache of that function. So saving, restoring and undoing a read each copy a few integers. */
+#ifndef GYRE_DATA_STAGE_H
+#define GYRE_DATA_STAGE_H
+
+#include <stdatomic.h>
+
+#include "data/layout.h"
+
+typedef struct stage stage;
+typedef struct cursor cursor;
+
+/* One leaf of an element. It starts with its layout's type and shape, and a read sets the data and
+   the open sizes. The data lies in the cell's own memory, or else lasts as long as the stage, so
+   elements change hands by swapping cells. */
+typedef struct cell {
+    gy_tensor tensor;
+    void *memory;
+    int64_t capacity;
+} cell;
+
+/* The thread on whose behalf a read is made. */
+typedef struct reader {
+    const gy_allocator *allocator;
+    error *error;
+    const atomic_bool *stop; /* may be NULL */
+} reader;
+
+/* A stage and a cursor of each kind begin with the common struct, and start zeroed. A status is
+   GY_OK, GY_END_OF_DATA, or that of the reader's error. */
+typedef struct stage_kind {
+    const char *name;
+    size_t stage_size, cursor_size; /* the latter may be 0 for the common struct alone */
+
+    /* For a stage that is indexed: the element at an index below its length. */
+    bool (*at)(cursor *c, int64_t pass, int64_t index, cell *out, const reader *r);
+
+    /* For one that is not: reads the element at `position`, and moves that on. After the end, the
+       position is one that ends again; after a failure, it is of no use. */
+    gy_status (*next)(cursor *c, int64_t pass, int64_t *position, cell *out, const reader *r);
+
+    /* The rest may be NULL. This one refills the cursor's cache before `next`, whenever the
+       position is not the one at which the previous `next` left off. */
+    gy_status (*resume)(cursor *c, int64_t pass, const int64_t *position, const reader *r);
+
+    bool (*open)(cursor *c, const reader *r);
+    void (*close)(cursor *c);  /* also after `open` failed */
+    void (*destroy)(stage *s); /* also of a stage that is half built */
+} stage_kind;
+
+struct stage {
+    const stage_kind *kind;
+    atomic_int references;
+    gy_context *context;
+    arena arena; /* used only while the stage is built */
+    stage **inputs;
+    int input_count;
+    int size, functions; /* how many stages the tree has, and how many of them map or filter */
+
+    layout layout;
+    const gy_spec *spec; /* the layout as users see it */
+    int64_t length;      /* as `gy_dataset_length` */
+    bool endless;        /* it repeats for ever, unless a pass turns out to be empty */
+    bool indexed;        /* any element can be read at once, and the position is its index */
+    bool shuffled;       /* it keeps a permutation, so jumping between passes is slow */
+    /* If not 0: elements whose indices have one quotient by this lie end to end in lasting memory,
+       and reading one sets nothing but the cells' data. */
+    int64_t run;
+    int position_size;
+    uint64_t identity; /* a hash of all that gives a position its meaning */
+
+    void *user;
+    gy_release_fn release;
+};
+
+/* The cells of an element, and room for a position that its holder associates with it. */
+typedef struct element {
+    cell *cells;
+    int64_t *position;
+} element;
+
+/* Elements of one stage, made as they are first needed. Empty when zeroed. */
+typedef struct shelf {
+    element *at;
+    int64_t count, capacity;
+} shelf;
+
+struct cursor {
+    const stage *stage;
+    cursor **inputs;
+    int64_t branch;    /* tells apart the cursors under the parts of a zip */
+    shelf held;        /* elements of the first input, for the kind's own use */
+    int64_t *frontier; /* likewise a position of the first input, if the kind can resume */
+
+    bool warm; /* the cache is good for `pass` and `expected` */
+    int64_t pass, *expected;
+};
+
+#endif
