@@ -12,6 +12,7 @@ endif()
 
 option(GYRE_TESTS "Build the tests" ${top_level})
 option(GYRE_PROGRAMS "Build the examples and benchmarks" ${top_level})
+option(GYRE_FUZZ "Build the libFuzzer harnesses, with clang" OFF)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
 set(GYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -34,6 +35,10 @@ if(GYRE_SANITIZE)
   add_compile_definitions(GYRE_SANITIZE)
   add_compile_options(-fsanitize=${GYRE_SANITIZE} -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=${GYRE_SANITIZE})
+endif()
+if(GYRE_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

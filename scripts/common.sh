@@ -10,6 +10,9 @@ jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev)
 test_packages=(libcmocka-dev)
 
+# PyPI's names, for tests/interop.
+python_test_packages=(numpy pytest safetensors tensorboard)
+
 say() { printf '%s\n' "$*" >&2; }
 has() { command -v "$1" >/dev/null; }
 has_apt() { has apt-get && has dpkg-query; }
@@ -25,6 +28,7 @@ is_present() {
     zlib1g-dev) pkg-config --exists zlib 2>/dev/null && return ;;
     libcjson-dev) pkg-config --exists libcjson 2>/dev/null && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
+    python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;
     esac
     has_apt && [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
@@ -55,6 +59,17 @@ need() {
     # One unreachable source fails the update, though the others may have all that is needed.
     "${apt[@]}" update || say "The package lists could not all be updated; trying with what is here."
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_python FOLDER PACKAGE...: makes the folder a venv that has those packages from PyPI.
+need_python() {
+    local venv=$1
+    shift
+    [[ $(cat "$venv/installed" 2>/dev/null) != "$*" ]] || return 0
+    need python3-venv
+    say "Installing into $venv: $*"
+    python3 -m venv "$venv" && "$venv/bin/pip" install -q --disable-pip-version-check "$@" &&
+        echo "$*" >"$venv/installed"
 }
 
 # configure FOLDER [CMAKE OPTION...]

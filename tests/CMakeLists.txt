@@ -19,3 +19,8 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+add_subdirectory(interop)
+if(GYRE_FUZZ)
+  add_subdirectory(fuzz)
+endif()
