@@ -13,6 +13,7 @@ endif()
 option(GYRE_TESTS "Build the tests" ${top_level})
 option(GYRE_PROGRAMS "Build the examples and benchmarks" ${top_level})
 option(GYRE_FUZZ "Build the libFuzzer harnesses, with clang" OFF)
+option(GYRE_EMULATE_AVX512 "Test the AVX-512 kernels through SIMDe if the CPU lacks it" OFF)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
 set(GYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

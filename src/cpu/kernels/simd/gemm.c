@@ -3,15 +3,18 @@
    it will be read often enough to repay the copy, or if the tiles cannot read it as it is. */
 #include "cpu/kernels/simd/gemm.h"
 
+/* The scratch, in elements. A block of b takes a quarter of L2, which is at least 1 MB where
+   vectors are widest; with half, Zen 3 loses a fifth of its speed to conflicts. */
 enum {
-    B_BLOCK = 256 * 1024 / sizeof(real), /* elements: half of a small L2 */
-    A_BLOCK_ROWS = 16 * STRIP,
-    IN_L1 = 16 * 1024 / sizeof(real), /* elements that stay there, wherever they lie */
-    LEAST_PART = 32768,               /* vector multiply-adds: 5 us, well above a handover */
+    B_BLOCK = (sizeof(vec) == 64 ? 256 : 128) * 1024 / sizeof(real),
+    C_BLOCK = 64 * 1024 / sizeof(real),
+    A_BLOCK = GEMM_SCRATCH_BYTES / sizeof(real) - B_BLOCK - C_BLOCK,
 };
 
-_Static_assert((B_BLOCK + A_BLOCK_ROWS * MAX_DEPTH) * sizeof(real) <= GEMM_SCRATCH_BYTES,
-               "the scratch holds a block of each operand");
+enum {
+    L1 = 32 * 1024 / sizeof(real), /* elements */
+    LEAST_PART = 32768,            /* vector multiply-adds: 5 us, well above a handover */
+};
 
 /* Part of c. `column` is a multiple of PANEL. */
 typedef struct area {
@@ -59,52 +62,91 @@ static void dot_area(const gemm *g, area r, real *scratch) {
 INLINE bool should_pack_b(const gemm *g, int64_t m, int64_t depth) {
     if (g->b_is_packed) return false;
     if (g->b.column_stride != 1 && g->n > 1) return true;
-    return m > STRIP && depth * size_max(g->b.row_stride, -g->b.row_stride) > 2 * IN_L1;
+    return m > STRIP && depth * size_max(g->b.row_stride, -g->b.row_stride) > L1;
 }
 
 /* A row-major strip is a few runs of memory already. A column-major one takes a cache line for
    each column, and strides of a power of two crowd those into a few sets. */
 INLINE bool should_pack_a(const gemm *g, int64_t m, int64_t depth) {
-    return g->a.row_stride == 1 && m > STRIP && depth * g->a.column_stride > 2 * IN_L1;
+    return g->a.row_stride == 1 && m > STRIP && depth * g->a.column_stride > L1;
+}
+
+/* The size of the fewest even pieces of n that are multiples of `unit` and at most `most`. */
+INLINE int64_t even_piece(int64_t n, int64_t most, int64_t unit) {
+    if (n <= most / unit * unit) return n;
+    int64_t units = pieces_of(n, unit);
+    return pieces_of(units, pieces_of(units, most / unit)) * unit;
 }
 
 static void multiply_slab(const gemm *g, area r, int64_t start, int64_t depth, real *scratch) {
     bool pack_a = should_pack_a(g, r.m, depth), pack_b = should_pack_b(g, r.m, depth);
-    int64_t panels = pieces_of(r.n, PANEL), most = B_BLOCK / (PANEL * depth);
-    int64_t width = panels <= most ? r.n : pieces_of(panels, pieces_of(panels, most)) * PANEL;
-    int64_t height = pack_a ? A_BLOCK_ROWS : r.m;
+    real *packed_b = scratch, *packed_a = scratch + B_BLOCK;
+    int64_t height = pack_a ? even_piece(r.m, A_BLOCK / depth, STRIP) : r.m;
+    int64_t width = even_piece(r.n, B_BLOCK / depth, PANEL);
 
-    for (int64_t j = 0; j < r.n; j += width) {
-        area piece = {.column = r.column + j, .n = size_min(width, r.n - j)};
-        if (pack_b)
-            IN_SET(pack_slab)(scratch, matrix_from(g->b, start, piece.column), depth, piece.n);
-        for (int64_t i = 0; i < r.m; i += height) {
-            piece.row = r.row + i;
-            piece.m = size_min(height, r.m - i);
+    for (int64_t i = 0; i < r.m; i += height) {
+        area piece = {.row = r.row + i, .m = size_min(height, r.m - i)};
+        if (pack_a)
+            IN_SET(pack_strips)(packed_a, matrix_from(g->a, piece.row, start), piece.m, depth);
+        for (int64_t j = 0; j < r.n; j += width) {
+            piece.column = r.column + j;
+            piece.n = size_min(width, r.n - j);
             block w = block_at(g, piece, start, depth);
+            w.prefetch = r.m * (r.n + g->k) > 2 * B_BLOCK && piece.n > 2 * PANEL;
+            if (pack_a) {
+                w.a.data = packed_a;
+                w.a_is_packed = true;
+            }
             if (pack_b) {
-                w.b = scratch;
+                IN_SET(pack_slab)(packed_b, matrix_from(g->b, start, piece.column), depth, w.n);
+                w.b = packed_b;
                 w.b_row_stride = PANEL;
                 w.b_panel_stride = PANEL * depth;
-            }
-            if (pack_a) {
-                IN_SET(pack_strips)(scratch + B_BLOCK, w.a, w.m, depth);
-                w.a.data = scratch + B_BLOCK;
-                w.a_is_packed = true;
             }
             IN_SET(multiply_block)(&w);
         }
     }
 }
 
-static void multiply_area(const gemm *g, area r, real *scratch) {
-    if (is_dot(g)) {
-        dot_area(g, r, scratch);
-        return;
-    }
+static void multiply_slabs(const gemm *g, area r, real *scratch) {
     int64_t depth = slab_depth(g->k);
     for (int64_t start = 0; start < g->k; start += depth)
         multiply_slab(g, r, start, size_min(depth, g->k - start), scratch);
+}
+
+/* The gradient of a narrow layer's weights has a column-major a, and too few columns to fill the
+   vectors or to repay packing a. Its transpose is wide, and has a row-major b. */
+INLINE bool is_narrow_and_deep(const gemm *g, int64_t m) {
+    return g->a.row_stride == 1 && !g->b_is_packed && g->k >= 64 && g->n <= 128 && m >= 2 * g->n &&
+           m >= PANEL;
+}
+
+static void multiply_transposed(const gemm *g, area r, real *scratch) {
+    real *turned = scratch + B_BLOCK + A_BLOCK;
+    int64_t height = even_piece(r.m, C_BLOCK / r.n, PANEL);
+    for (int64_t i = 0; i < r.m; i += height) {
+        area piece = {r.row + i, r.column, size_min(height, r.m - i), r.n};
+        block w = block_at(g, piece, 0, g->k);
+        gemm t = {.m = w.n, .n = w.m, .k = w.k, .c = turned, .c_row_stride = w.m};
+        t.a = (matrix){w.b, g->b.column_stride, g->b.row_stride};
+        t.b = (matrix){w.a.data, w.a.column_stride, 1};
+        if (w.addend) {
+            copy_matrix(w.m, w.n, sizeof(real), turned, 1, w.m,
+                        (matrix){w.addend, w.addend_row_stride, 1});
+            t.addend = (matrix){turned, w.m, 1};
+        }
+        multiply_slabs(&t, (area){.m = t.m, .n = t.n}, scratch);
+        copy_matrix(w.m, w.n, sizeof(real), w.c, w.c_row_stride, 1, (matrix){turned, 1, w.m});
+    }
+}
+
+static void multiply_area(const gemm *g, area r, real *scratch) {
+    if (is_dot(g))
+        dot_area(g, r, scratch);
+    else if (is_narrow_and_deep(g, r.m))
+        multiply_transposed(g, r, scratch);
+    else
+        multiply_slabs(g, r, scratch);
 }
 
 /* c, cut into a grid of parts of at most `height` by `width`. */
@@ -152,7 +194,8 @@ static void multiply(const gemm *g, void *scratch, pool *threads) {
     if (work >= 2 * LEAST_PART && pool_threads(threads) > 1) {
         multiply_in_parts(g, scratch, threads, size_min(pool_threads(threads), work / LEAST_PART));
     } else if (g->k <= MAX_DEPTH && g->k * g->n <= B_BLOCK && !is_dot(g) &&
-               !should_pack_a(g, g->m, g->k) && !should_pack_b(g, g->m, g->k)) {
+               !is_narrow_and_deep(g, g->m) && !should_pack_a(g, g->m, g->k) &&
+               !should_pack_b(g, g->m, g->k)) {
         block w = block_at(g, all, 0, g->k);
         IN_SET(multiply_block)(&w);
     } else {
@@ -162,7 +205,7 @@ static void multiply(const gemm *g, void *scratch, pool *threads) {
 
 /* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
    computed as a row. */
-INLINE bool is_better_transposed(const gemm *g) {
+INLINE bool is_a_row_transposed(const gemm *g) {
     return g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->c_row_stride == 1 && !is_dot(g) &&
            (!g->addend.data || g->addend.row_stride == 1);
 }
@@ -175,7 +218,7 @@ void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
         if (from.data != g->c)
             copy_matrix(g->m, g->n, sizeof(real), g->c, g->c_row_stride, 1,
                         from.data ? from : (matrix){&zero, 0, 0});
-    } else if (is_better_transposed(g)) {
+    } else if (is_a_row_transposed(g)) {
         gemm row = {.m = 1, .n = g->m, .k = g->k, .addend = {g->addend.data, 0, 1}, .c = g->c};
         row.a = (matrix){g->b.data, 0, g->b_is_packed ? PANEL : g->b.row_stride};
         row.b = (matrix){g->a.data, g->a.column_stride, 1};

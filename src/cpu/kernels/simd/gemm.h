@@ -59,6 +59,7 @@ typedef struct block {
     int64_t addend_row_stride;
     real *c;
     int64_t c_row_stride;
+    bool prefetch; /* a and c are too large to be near at hand */
 } block;
 
 void IN_SET(multiply_block)(const block *work);

@@ -20,6 +20,12 @@ typedef struct tile {
     vec_part part;
 } tile;
 
+INLINE void prefetch_rows(const real *x, int64_t stride, int64_t rows, int64_t columns) {
+    enum { LINE = MEMORY_ALIGNMENT / sizeof(real) };
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < columns; j += LINE) __builtin_prefetch(x + i * stride + j);
+}
+
 INLINE vec load_in(tile t, int v, const real *p) {
     return t.ragged && v == t.vectors - 1 ? vec_load_part(p, t.part) : vec_load(p);
 }
@@ -53,22 +59,23 @@ INLINE void multiply_tile(const block *w, const strip *s, tile t) {
     UNROLLED for (int i = 0; i < t.rows; i++) {
         UNROLLED for (int v = 0; v < t.vectors; v++) sums[i][v] = vec_zero();
     }
-    const real *a = s->a, *b = w->b + (int64_t)((uint64_t)t.column / PANEL) * w->b_panel_stride;
-    for (int64_t left = w->k;;) {
+    if (w->prefetch) prefetch_rows(s->c + t.column, w->c_row_stride, t.rows, t.vectors * LANES);
+
+    const int64_t k = w->k, a_step = s->a_column_stride, b_step = w->b_row_stride;
+    const int64_t across = w->b_panel_stride, down = s->a_row_stride;
+    const real *panel = w->b + t.column / PANEL * across;
+    for (int64_t p = 0; p < k; p++) {
+        const real *a = s->a + p * a_step, *b = panel + p * b_step;
         vec row[MAX_VECTORS];
         UNROLLED for (int v = 0; v < t.vectors; v++) {
-            row[v] = load_in(t, v,
-                             b + v / PANEL_VECTORS * w->b_panel_stride + v % PANEL_VECTORS * LANES);
+            row[v] = load_in(t, v, b + v / PANEL_VECTORS * across + v % PANEL_VECTORS * LANES);
         }
         UNROLLED for (int i = 0; i < t.rows; i++) {
-            vec factor = vec_splat(a[i * s->a_row_stride]);
+            vec factor = vec_splat(a[i * down]);
             UNROLLED for (int v = 0; v < t.vectors; v++) {
                 sums[i][v] = vec_fma(factor, row[v], sums[i][v]);
             }
         }
-        if (--left == 0) break;
-        a += s->a_column_stride;
-        b += w->b_row_stride;
     }
     finish_tile(w, s, t, sums);
 }
@@ -122,6 +129,9 @@ void IN_SET(multiply_block)(const block *work) {
                    .a_column_stride = packed ? rows : a->column_stride,
                    .addend = work->addend ? work->addend + i * work->addend_row_stride : NULL,
                    .c = work->c + i * work->c_row_stride};
+        /* The rows of a slab are too short for the hardware to see them coming. */
+        if (work->prefetch && s.a_column_stride == 1 && i + rows + STRIP <= work->m)
+            prefetch_rows(s.a + rows * s.a_row_stride, s.a_row_stride, STRIP, work->k);
         strip_kernels[rows - 1](work, &s);
     }
 }
