@@ -5,19 +5,13 @@
 #include <ftw.h>
 #include <limits.h>
 #include <sched.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-
-#include <cmocka.h>
 
 #include "base/cgroup.h"
 #include "cpu/kernels/kernels.h"
+#include "support/testing.h"
 
 static int make_root(void **state) {
     *state = strdup("cgroup-root-XXXXXX");
@@ -93,7 +87,7 @@ static void what_cannot_be_read_is_no_limit(void **state) {
     snprintf(mounts, sizeof mounts, "1 2\n%9000s\n" V2_MOUNT, "overlay");
     put(root, "proc/self/mountinfo", mounts);
     const char *quotas[] = {"", "2", "200000 0", "a b", "99999999999999999999999 1"};
-    for (size_t i = 0; i < sizeof quotas / sizeof *quotas; i++) {
+    for (int i = 0; i < LENGTH(quotas); i++) {
         put(root, "sys/fs/cgroup/cpu.max", quotas[i]);
         assert_int_equal(cgroup_cpu_limit(root), INT_MAX);
     }
@@ -101,8 +95,7 @@ static void what_cannot_be_read_is_no_limit(void **state) {
     assert_int_equal(cgroup_cpu_limit(root), 2);
 }
 
-static void the_count_follows_affinity(void **state) {
-    (void)state;
+TEST(the_count_follows_affinity) {
 #if defined(__linux__)
     cpu_set_t all, one;
     assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
@@ -118,8 +111,7 @@ static void the_count_follows_affinity(void **state) {
 #endif
 }
 
-static void supported_sets_have_float_kernels(void **state) {
-    (void)state;
+TEST(supported_sets_have_float_kernels) {
     assert_true(cpu_supports(ISA_PORTABLE));
     assert_false(cpu_supports(ISA_NEON) && cpu_supports(ISA_AVX2));
     const char *names[ISA_COUNT] = {"portable", "neon", "avx2", "avx512"};
@@ -132,8 +124,7 @@ static void supported_sets_have_float_kernels(void **state) {
     }
 }
 
-static void denormals_are_flushed_on_request(void **state) {
-    (void)state;
+TEST(denormals_are_flushed_on_request) {
     cpu_float_mode usual = cpu_get_float_mode(), flushing = cpu_flushing_denormals(usual);
     if (!cpu_supports(ISA_AVX2) && flushing == usual) skip();
     volatile float least = FLT_MIN, kept = least / 2;

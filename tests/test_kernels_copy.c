@@ -1,5 +1,4 @@
 /* copy_matrix between every two layouts. */
-#include <string.h>
 
 #include "support/strided.h"
 
@@ -31,15 +30,14 @@ static void check_layouts(int64_t size, int64_t rows, int64_t columns) {
 
 static void check_size(int64_t size) {
     const int64_t lengths[] = {0, 1, 2, 3, 4, 5, 9, 16, 17, 35};
-    enum { LENGTHS = sizeof lengths / sizeof *lengths };
+    enum { LENGTHS = LENGTH(lengths) };
     for (int i = 0; i < LENGTHS; i++)
         for (int j = 0; j < LENGTHS; j++) check_layouts(size, lengths[i], lengths[j]);
     check_layouts(size, 18, 131);
     copy_matrix(0, 3, size, NULL, 3, 1, (matrix){NULL, 3, 1});
 }
 
-static void copies_every_size_of_element(void **state) {
-    (void)state;
+TEST(copies_every_size_of_element) {
     check_size(1);
     check_size(4);
     check_size(8);

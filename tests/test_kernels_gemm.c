@@ -1,7 +1,5 @@
 /* Matrix products against three plain loops. */
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "support/strided.h"
 
@@ -139,7 +137,7 @@ static void every_tile_shape(void **state) {
 static void every_pair_of_layouts(void **state) {
     const int64_t sizes[][3] = {{1, 1, 1},   {1, 1, 37}, {9, 1, 3},  {19, 1, 35},
                                 {1, 37, 19}, {7, 21, 0}, {8, 37, 17}};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+    for (int i = 0; i < LENGTH(sizes); i++)
         for (layout a = 0; a < LAYOUTS; a++)
             for (layout b = 0; b < LAYOUTS; b++)
                 check_with(*state, sizes[i][0], sizes[i][1], sizes[i][2], a, b);
@@ -150,7 +148,7 @@ static const int64_t large[][3] = {{7, 10, 1030}, {13, 530, 257}, {203, 35, 260}
                                    {1, 700, 300}, {6, 1, 4500},   {391, 70, 256},
                                    {700, 33, 70}, {530, 1, 520},  {99, 130, 65}};
 
-enum { LARGE = sizeof large / sizeof *large };
+enum { LARGE = LENGTH(large) };
 
 static void large_products(void **state) {
     for (int i = 0; i < LARGE; i++)
@@ -204,5 +202,5 @@ int main(void) {
                                         tear_down),
         cmocka_unit_test_setup_teardown(zero_times_infinity_is_nan, set_up, tear_down),
     };
-    return run_on_each_set(tests, sizeof tests / sizeof *tests);
+    return run_on_each_set(tests, LENGTH(tests));
 }

@@ -1,8 +1,6 @@
 /* Elementwise kernels against the C library, and the inlined exponentials against SLEEF. */
 #include <float.h>
-#include <math.h>
 #include <sleef.h>
-#include <string.h>
 
 #include "support/kernel_sets.h"
 
@@ -58,7 +56,7 @@ static const op ops[] = {
     {"from_u8", "ru--", same},
 };
 
-enum { OPS = sizeof ops / sizeof *ops, SPECIALS = 32, LONGEST = SPECIALS * SPECIALS };
+enum { OPS = LENGTH(ops), SPECIALS = 32, LONGEST = SPECIALS * SPECIALS };
 
 static double special(const tested_set *set, int64_t i) {
     bool wide = set->size == 8;
@@ -77,7 +75,7 @@ static double unit_in_last_place(const tested_set *set, double x) {
 
 static double rounded(const tested_set *set, double x) { return set->size == 4 ? (float)x : x; }
 
-static bool is_close(const tested_set *set, double got, double exact, double ulps) {
+static bool is_within(const tested_set *set, double got, double exact, double ulps) {
     double nearest = rounded(set, exact);
     if (isnan(nearest)) return isnan(got);
     if (got == nearest) return true;
@@ -91,7 +89,7 @@ static void check_element(const tested_set *set, const op *o, const double x[3],
     if (o->binary == pow && fabs(exact) > DBL_MAX * (1 - 2e-6) && got == exact * 2) return;
     bool either_zero = o->binary == maximum || o->binary == minimum;
     bool sign_is_right = isnan(exact) || either_zero || !signbit(got) == !signbit(exact);
-    if (!is_close(set, got, exact, o->ulps) || !sign_is_right)
+    if (!is_within(set, got, exact, o->ulps) || !sign_is_right)
         fail_msg("%s: %s(%a, %a) is %a, not %a", set->name, o->name, x[0], x[1], got, exact);
 }
 
@@ -132,7 +130,7 @@ static void check_windows(const tested_set *set, const op *o, fenced arrays[4], 
             int64_t first = 19 * n + alias;
             run(set, o, arrays, n, inputs + first, alias, (n + alias) % 3 > 0, results);
             for (int64_t j = 0; j < n; j++)
-                if (!is_close(set, results[j], whole[first + j], 0))
+                if (!is_within(set, results[j], whole[first + j], 0))
                     fail_msg("%s: %s differs at %d of %d", set->name, o->name, (int)j, (int)n);
         }
 }
@@ -172,7 +170,7 @@ static void sweep(const tested_set *set, const char *name, double (*twin)(double
         for (int i = 0; i < BATCH; i++, bits += STEP) memcpy(&x[i], &(uint32_t){(uint32_t)bits}, 4);
         set->kernels->find_map(name)(BATCH, y, x, NULL, NULL);
         for (int i = 0; i < BATCH; i++)
-            if (!is_close(set, y[i], twin(x[i]), ulps))
+            if (!is_within(set, y[i], twin(x[i]), ulps))
                 fail_msg("%s: %s(%a) is %a, not %a", set->name, name, x[i], y[i], twin(x[i]));
     }
 }
@@ -189,7 +187,7 @@ static void exponentials_keep_their_bounds(void **state) {
 static void exponentials_survive_flushing(void **state) {
     const tested_set *set = *state;
     const double x[] = {-87.3, -80, -2e-38, 2e-38, 80, 88.72};
-    enum { COUNT = sizeof x / sizeof *x };
+    enum { COUNT = LENGTH(x) };
     for (const op *o = ops; o < ops + OPS; o++) {
         if (o->unary != exp && o->unary != tanh && o->unary != sigmoid) continue;
         fenced array = fenced_new(sizeof x);
@@ -213,5 +211,5 @@ int main(void) {
         cmocka_unit_test(exponentials_keep_their_bounds),
         cmocka_unit_test(exponentials_survive_flushing),
     };
-    return run_on_each_set(tests, sizeof tests / sizeof *tests);
+    return run_on_each_set(tests, LENGTH(tests));
 }

@@ -1,5 +1,4 @@
 /* Reductions against plain loops. */
-#include <math.h>
 
 #include "support/kernel_sets.h"
 
@@ -55,8 +54,7 @@ static void all_extents_match_the_twin(void **state) {
             check(*state, k, (extent){3, n, 1}, -1, 0);
         for (int64_t inner = 2; inner <= 83; inner += inner < 18 ? 1 : 13)
             check(*state, k, (extent){2, 1 + inner % 5, inner}, -1, 0);
-        for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-            check(*state, k, others[i], -1, 0);
+        for (int i = 0; i < LENGTH(others); i++) check(*state, k, others[i], -1, 0);
     }
 }
 
@@ -99,5 +97,5 @@ int main(void) {
         cmocka_unit_test(long_sums_stay_accurate),
         cmocka_unit_test(other_ops_have_no_kernel),
     };
-    return run_on_each_set(tests, sizeof tests / sizeof *tests);
+    return run_on_each_set(tests, LENGTH(tests));
 }

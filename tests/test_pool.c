@@ -2,18 +2,13 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <time.h>
-
-#include <cmocka.h>
 
 #include "base/cpu.h"
 #include "base/pool.h"
+#include "support/testing.h"
 
 enum { MOST_THREADS = 9, MOST_PARTS = 40 };
 
@@ -52,8 +47,7 @@ static bool runs_each_part_once(pool *p, int parts) {
     return !t.clash;
 }
 
-static void every_part_runs_once(void **state) {
-    (void)state;
+TEST(every_part_runs_once) {
     assert_true(runs_each_part_once(NULL, 5));
     for (int threads = 1; threads <= MOST_THREADS; threads += threads < 3 ? 1 : 6) {
         pool *p = new_pool(threads);
@@ -89,8 +83,7 @@ static void meet(void *job, int part, int worker) {
 }
 
 /* The naps are long enough for the workers, and then the caller, to fall asleep. */
-static void sleepers_wake_to_their_own_parts(void **state) {
-    (void)state;
+TEST(sleepers_wake_to_their_own_parts) {
     pool *p = new_pool(4);
     for (int round = 0; round < 10; round++) {
         meeting m = {.parts = 4, .dawdle = round % 2};
@@ -104,8 +97,7 @@ static void sleepers_wake_to_their_own_parts(void **state) {
     pool_free(p);
 }
 
-static void workers_take_the_callers_float_mode(void **state) {
-    (void)state;
+TEST(workers_take_the_callers_float_mode) {
     pool *p = new_pool(3);
     cpu_float_mode usual = cpu_get_float_mode();
     fesetround(FE_UPWARD);
@@ -127,8 +119,7 @@ static void hold_up(void *job, int part, int worker) {
     while (part == 1 && *others > 0) sched_yield();
 }
 
-static void a_held_up_share_is_taken_over(void **state) {
-    (void)state;
+TEST(a_held_up_share_is_taken_over) {
     pool *p = new_pool(2);
     for (int round = 0; round < 20; round++) {
         atomic_int others = 7;
@@ -149,8 +140,7 @@ static void run_inner_job(void *job, int part, int worker) {
     s->good_jobs += runs_each_part_once(s->pool, 2 + part % 2);
 }
 
-static void a_task_may_run_a_job(void **state) {
-    (void)state;
+TEST(a_task_may_run_a_job) {
     sharing s = {new_pool(3)};
     for (int round = 0; round < 100; round++) pool_run(s.pool, 6, run_inner_job, &s);
     assert_int_equal(s.good_jobs, 600);
@@ -162,8 +152,7 @@ static void *run_jobs(void *shared) {
     return NULL;
 }
 
-static void callers_may_share_a_pool(void **state) {
-    (void)state;
+TEST(callers_may_share_a_pool) {
     sharing s = {new_pool(3)};
     pthread_t callers[3];
     for (int i = 0; i < 3; i++)
@@ -178,8 +167,7 @@ static void *refuse(void *user, size_t size, size_t alignment) {
     return NULL;
 }
 
-static void failures_are_statuses(void **state) {
-    (void)state;
+TEST(failures_are_statuses) {
     error e = {0};
     assert_null(pool_new(&default_allocator, 0, &e));
     assert_int_equal(e.status, GY_INVALID);

@@ -2,14 +2,8 @@
 #ifndef GYRE_TESTS_KERNEL_SETS_H
 #define GYRE_TESTS_KERNEL_SETS_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "cpu/kernels/kernels.h"
+#include "support/testing.h"
 
 typedef struct tested_set {
     const kernel_set *kernels;

@@ -2,8 +2,6 @@
 #ifndef GYRE_TESTS_STRIDED_H
 #define GYRE_TESTS_STRIDED_H
 
-#include <string.h>
-
 #include "support/kernel_sets.h"
 
 /* Those from REPEATED_ROW on cannot be written to. */
