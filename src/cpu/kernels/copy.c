@@ -100,7 +100,7 @@ INLINE void transpose_square(copy c, size_t size) {
 /* The destination's rows and the source's columns are contiguous. Within a band of columns, the
    source's cache lines stay put until all of each is used. Squares at the edges overlap. */
 INLINE void transpose(copy c, size_t size) {
-    enum { BAND = 32 };
+    enum { BAND = 16 };
     const int64_t side = (int64_t)(PIECE / size);
     for (int64_t band = 0; band < c.columns; band += BAND)
         for (int64_t i = 0; i < c.rows; i += side)

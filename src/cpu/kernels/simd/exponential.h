@@ -1,5 +1,5 @@
 /* exp, tanh and sigmoid. Recurrent cells spend much of their time here, so the f32 vector ones are
-   inlined; they are within 1, 2.5 and 2.5 ULP. The others come from SLEEF or the C library. */
+   inlined; they are within 1.1, 2.6 and 2.6 ULP. The others come from SLEEF or the C library. */
 #ifndef GYRE_CPU_KERNELS_EXPONENTIAL_H
 #define GYRE_CPU_KERNELS_EXPONENTIAL_H
 
@@ -35,8 +35,8 @@ INLINE exponential split_exponential(vec x, vec shift) {
 
 /* Computed nearer to 1 and scaled back, so that one multiplication overflows or underflows. */
 INLINE vec vec_exp(vec x) {
-    x = vec_min(vec_splat(GREATEST_POWER), vec_max(vec_splat(LEAST_POWER), x));
     vec_mask small = vec_less(x, vec_zero());
+    x = vec_min(vec_splat(GREATEST_POWER), vec_max(vec_splat(LEAST_POWER), x));
     exponential e = split_exponential(x, vec_select(small, vec_splat(32), vec_splat(-32)));
     vec back = vec_select(small, vec_splat(0x1p-32F), vec_splat(0x1p32F));
     return vec_fma(e.scale, e.fraction, e.scale) * back;

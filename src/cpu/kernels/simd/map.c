@@ -4,13 +4,23 @@
 #include "cpu/kernels/simd/exponential.h"
 #include "cpu/kernels/simd/set.h"
 
+/* Vectors to a trip: a cheap op is otherwise held up by its loop. */
+enum { GROUP = 4 };
+
 /* `f` ignores what its op lacks, and the loads of those operands are optimised away. */
 INLINE void map_reals(int64_t n, real *out, const real *a, const real *b, vec (*f)(vec, vec)) {
     if (n >= LANES) {
         int64_t last = n - LANES;
         vec tail = f(vec_load(a + last), vec_load(b + last));
-        for (int64_t i = 0; i < last; i += LANES)
-            vec_store(out + i, f(vec_load(a + i), vec_load(b + i)));
+        int64_t i = 0;
+        for (; i + (GROUP - 1) * LANES < last; i += GROUP * LANES) {
+            vec y[GROUP];
+            UNROLLED for (int v = 0; v < GROUP; v++) {
+                y[v] = f(vec_load(a + i + v * LANES), vec_load(b + i + v * LANES));
+            }
+            UNROLLED for (int v = 0; v < GROUP; v++) vec_store(out + i + v * LANES, y[v]);
+        }
+        for (; i < last; i += LANES) vec_store(out + i, f(vec_load(a + i), vec_load(b + i)));
         vec_store(out + last, tail);
     } else if (n > 0) {
         vec_part part = vec_first(n);

@@ -29,10 +29,10 @@ INLINE void fold_rows(monoid m, int64_t rows, int64_t n, real *out, const real *
         int64_t j = 0;
         if (last >= CHAINS * LANES) {
             vec chain[CHAINS];
-            UNROLLED for (int c = 0; c < CHAINS; c++, j += LANES) chain[c] = vec_load(x + j);
-            while (j + CHAINS * LANES <= last) {
-                UNROLLED for (int c = 0; c < CHAINS; c++, j += LANES) {
-                    chain[c] = m.combine(chain[c], vec_load(x + j));
+            UNROLLED for (int c = 0; c < CHAINS; c++) chain[c] = vec_load(x + c * LANES);
+            for (j = CHAINS * LANES; j + CHAINS * LANES <= last; j += CHAINS * LANES) {
+                UNROLLED for (int c = 0; c < CHAINS; c++) {
+                    chain[c] = m.combine(chain[c], vec_load(x + j + c * LANES));
                 }
             }
             vec low = m.combine(chain[0], chain[1]), high = m.combine(chain[2], chain[3]);

@@ -39,7 +39,7 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) {
 INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
 INLINE vec vec_abs(vec a) { return AVX(abs)(a); }
 INLINE vec vec_sqrt(vec a) { return AVX(sqrt)(a); }
-INLINE vec vec_floor(vec a) { return AVX(floor)(a); }
+INLINE vec vec_floor(vec a) { return AVX(roundscale)(a, _MM_FROUND_FLOOR); }
 INLINE vec vec_min(vec a, vec b) { return AVX(min)(a, b); }
 INLINE vec vec_max(vec a, vec b) { return AVX(max)(a, b); }
 
