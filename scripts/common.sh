@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the scripts share: installing packages and building. Sourcing it moves to the project's root.
 
 set -euo pipefail

@@ -12,7 +12,7 @@ endif()
 
 if(GYRE_EMULATE_AVX512 AND GYRE_X86_64)
   gyre_add_kernels(emulated_objects emulated ${CMAKE_CURRENT_SOURCE_DIR}/emulated/avx512.h
-                   -mavx2 -mfma -Wno-psabi)
+                   -O1 -mavx2 -mfma -Wno-psabi)
   target_sources(gyre_support PRIVATE ${emulated_objects})
   target_compile_definitions(gyre_support PRIVATE GYRE_EMULATE_AVX512)
 endif()

@@ -57,6 +57,8 @@ static inline __m128i words_to_bytes(emulated v) {
 #undef _mm512_cvtepi32_pd
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtepi32_epi8
+#undef _mm512_permutex2var_pd
+#define _mm512_permutex2var_pd simde_mm512_permutex2var_pd
 #define _mm512_maskz_loadu_ps load_lanes
 #define _mm512_maskz_loadu_pd load_lanes
 #define _mm512_mask_storeu_ps store_lanes

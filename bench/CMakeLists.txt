@@ -1,0 +1,5 @@
+pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
+if(OPENBLAS_FOUND)
+  add_executable(gyre-bench-gemm gemm.c)
+  target_link_libraries(gyre-bench-gemm PRIVATE gyre_core PkgConfig::OPENBLAS)
+endif()
