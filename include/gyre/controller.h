@@ -15,7 +15,8 @@ typedef struct gy_iterations {
     gy_unit unit;
 } gy_iterations;
 
-/* Reads a count such as "100", or a duration such as "30s", "5m" or "1h". */
+/* Reads a count such as "100", or a duration such as "30s", "5m" or "1h". The context only takes
+   the message, and may be NULL. */
 GY_API gy_status gy_iterations_parse(gy_context *context, const char *text, gy_iterations *out);
 
 typedef enum gy_log_level { GY_LOG_INFO = 0, GY_LOG_WARNING = 1 } gy_log_level;

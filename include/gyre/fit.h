@@ -40,7 +40,7 @@ GY_API gy_status gy_model_add_loss(gy_model *model, const char *output, gy_loss_
 
 /* If `weighted`, the metric takes the sample weights into account. */
 GY_API gy_status gy_model_add_metric(gy_model *model, const char *output, const char *name,
-                                     gy_metric_fn metric, bool weighted);
+                                     gy_metric_fn measure, bool weighted);
 
 typedef struct gy_fit_options {
     size_t size;

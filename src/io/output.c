@@ -1,0 +1,99 @@
+#include "io/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/file.h"
+
+bool path_format(path_buffer *path, error *e, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(path->text, sizeof path->text, format, args);
+    va_end(args);
+    return (size_t)length < sizeof path->text ||
+           error_set(e, GY_INVALID, "%.64s...: a path can have at most %zu bytes", path->text,
+                     sizeof path->text - 1);
+}
+
+const char *path_split(const char *path, path_buffer *folder, error *e) {
+    if (!path_format(folder, e, "%s", path)) return NULL;
+    char *slash = strrchr(folder->text, '/');
+    if (!slash) return path_format(folder, e, ".") ? path : NULL;
+    slash[slash == folder->text] = '\0';
+    return path + (slash - folder->text) + 1;
+}
+
+static bool make_folder(const char *path, error *e) {
+    struct stat about;
+    if (stat(path, &about) == 0)
+        return S_ISDIR(about.st_mode) || error_set(e, GY_IO_ERROR, "%s: is not a folder", path);
+    return mkdir(path, 0777) == 0 || errno == EEXIST || file_fail(e, path, "make this folder");
+}
+
+bool output_folder(const char *path, error *e) {
+    path_buffer above;
+    if (!*path) return error_set(e, GY_INVALID, "the path of a folder cannot be empty");
+    if (!path_format(&above, e, "%s", path)) return false;
+    for (char *slash = above.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (!make_folder(above.text, e)) return false;
+    }
+    return make_folder(path, e);
+}
+
+int output_create(const char *prefix, const char *suffix, path_buffer *path, error *e) {
+    for (int n = 0; path_format(path, e, "%s.%ld-%04d%s", prefix, (long)getpid(), n, suffix); n++) {
+        int descriptor = open(path->text, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666);
+        if (descriptor >= 0) return descriptor;
+        if (errno == EEXIST || errno == EINTR) continue;
+        file_fail(e, prefix, "create");
+        break;
+    }
+    return -1;
+}
+
+bool output_append(int descriptor, const char *path, const void *bytes, size_t size, error *e) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR) return file_fail(e, path, "write");
+        if (written > 0) done += (size_t)written;
+    }
+    return true;
+}
+
+/* Some file systems cannot sync, and say so with EINVAL. */
+static bool sync_descriptor(int descriptor, const char *path, error *e) {
+    while (fsync(descriptor) != 0 && errno != EINVAL)
+        if (errno != EINTR) return file_fail(e, path, "sync");
+    return true;
+}
+
+/* A rename lasts through a power cut only once its folder is synced. */
+static bool sync_folder_of(const char *path, error *e) {
+    path_buffer folder;
+    if (!path_split(path, &folder, e)) return false;
+    int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return errno == EACCES || file_fail(e, folder.text, "sync");
+    bool synced = sync_descriptor(descriptor, folder.text, e);
+    (void)close(descriptor);
+    return synced;
+}
+
+bool output_replace(const char *path, const void *bytes, size_t size, error *e) {
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+        return error_set(e, GY_IO_ERROR, "%s: exists, and is not a regular file", path);
+    path_buffer temporary;
+    int descriptor = output_create(path, TEMPORARY_SUFFIX, &temporary, e);
+    if (descriptor < 0) return false;
+    bool written =
+        output_append(descriptor, path, bytes, size, e) && sync_descriptor(descriptor, path, e);
+    if (close(descriptor) != 0 && errno != EINTR) written = file_fail(e, path, "write");
+    if (written && rename(temporary.text, path) != 0) written = file_fail(e, path, "replace");
+    if (!written) (void)unlink(temporary.text);
+    return written && sync_folder_of(path, e);
+}

@@ -1,0 +1,307 @@
+#include "io/safetensors.h"
+
+#include <cJSON.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/file.h"
+#include "io/output.h"
+#include "io/utf8.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Tensors are written as they lie in memory, and the format is little-endian."
+#endif
+
+enum { LENGTH_SIZE = 8 };
+#define NOTES_KEY "__metadata__"
+
+/* A type that is not here, such as F8_E4M3, is passed over. The first ones follow gy_dtype. */
+static const struct type {
+    const char *name;
+    char kind;
+    int width;
+} types[] = {
+    [GY_F32] = {"F32", 'f', 4},
+    [GY_F64] = {"F64", 'f', 8},
+    [GY_I32] = {"I32", 'i', 4},
+    [GY_I64] = {"I64", 'i', 8},
+    [GY_U8] = {"U8", 'u', 1},
+    [GY_BOOL] = {"BOOL", 'b', 1},
+    {"F16", 'f', 2},
+    {"BF16", 'u', 2}, /* the upper half of an f32 */
+    {"I8", 'i', 1},
+    {"I16", 'i', 2},
+    {"U16", 'u', 2},
+    {"U32", 'u', 4},
+};
+
+static const struct type *find_type(const char *name) {
+    for (size_t i = 0; i < sizeof types / sizeof types[0]; i++)
+        if (strcmp(types[i].name, name) == 0) return &types[i];
+    return NULL;
+}
+
+/* ---- Order. Entries and notes both begin with their name. */
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Returns a name that occurs twice, if one does. */
+static const char *sort_by_name(void *items, int count, size_t size) {
+    if (count) qsort(items, (size_t)count, size, compare_names);
+    for (int i = 1; i < count; i++) {
+        const void *item = (const char *)items + (size_t)i * size;
+        if (compare_names((const char *)item - size, item) == 0) return *(const char *const *)item;
+    }
+    return NULL;
+}
+
+static const void *find_by_name(const void *items, int count, size_t size, const char *name) {
+    return count ? bsearch((const void *)&name, items, (size_t)count, size, compare_names) : NULL;
+}
+
+bool safetensors_sort(safetensors *file, gy_status if_repeated, error *e) {
+    const char *name =
+        sort_by_name(file->entries.at, file->entries.count, sizeof(safetensors_entry));
+    if (name) return error_set(e, if_repeated, "two tensors are called \"%s\"", name);
+    name = sort_by_name(file->notes.at, file->notes.count, sizeof(gy_note));
+    return !name || error_set(e, if_repeated, "the metadata has the key \"%s\" twice", name);
+}
+
+const safetensors_entry *safetensors_find(const safetensors *file, const char *name) {
+    return find_by_name(file->entries.at, file->entries.count, sizeof(safetensors_entry), name);
+}
+
+const char *safetensors_note(const safetensors *file, const char *key) {
+    const gy_note *note = find_by_name(file->notes.at, file->notes.count, sizeof *note, key);
+    return note ? note->text : NULL;
+}
+
+/* ---- Reading */
+
+/* cJSON holds numbers as doubles, which are exact below 2^53. */
+static bool read_size(const cJSON *item, int64_t *out) {
+    if (!cJSON_IsNumber(item)) return false;
+    double x = item->valuedouble;
+    if (!(x >= 0 && x < 0x1p53 && x == floor(x))) return false;
+    *out = (int64_t)x;
+    return true;
+}
+
+/* A rank above GY_MAX_RANK is counted, but its sizes are not kept. */
+static bool read_sizes(const cJSON *array, gy_shape *out) {
+    *out = (gy_shape){0};
+    if (!cJSON_IsArray(array)) return false;
+    for (const cJSON *item = array->child; item; item = item->next, out->rank++)
+        if (!read_size(item, &out->dims[size_min(out->rank, GY_MAX_RANK - 1)])) return false;
+    return true;
+}
+
+static bool read_entry(const cJSON *item, arena *a, safetensors *out) {
+    const char *name = item->string;
+    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "dtype"));
+    gy_shape shape, offsets;
+    if (!type) return error_set(a->error, GY_BAD_FILE, "\"%s\" has no dtype", name);
+    if (!read_sizes(cJSON_GetObjectItemCaseSensitive(item, "shape"), &shape))
+        return error_set(a->error, GY_BAD_FILE, "the shape of \"%s\" is not a list of sizes", name);
+    if (!read_sizes(cJSON_GetObjectItemCaseSensitive(item, "data_offsets"), &offsets) ||
+        offsets.rank != 2 || offsets.dims[0] > offsets.dims[1])
+        return error_set(a->error, GY_BAD_FILE, "the data_offsets of \"%s\" are not a range", name);
+
+    safetensors_entry entry = {{arena_string(a, name)}, arena_string(a, type)};
+    entry.readable = find_type(type) && shape.rank <= GY_MAX_RANK;
+    if (entry.readable) entry.field.tensor.shape = shape;
+    entry.begin = offsets.dims[0];
+    entry.end = offsets.dims[1];
+    return entry.field.path && entry.type && VEC_PUSH(a, out->entries, entry);
+}
+
+static bool read_notes(const cJSON *notes, arena *a, safetensors *out) {
+    if (!cJSON_IsObject(notes) && !cJSON_IsNull(notes))
+        return error_set(a->error, GY_BAD_FILE, "its metadata is not an object");
+    for (const cJSON *item = notes->child; item; item = item->next) {
+        if (!cJSON_IsString(item))
+            return error_set(a->error, GY_BAD_FILE, "the metadata \"%s\" is not text",
+                             item->string);
+        gy_note note = {arena_string(a, item->string), arena_string(a, item->valuestring)};
+        if (!note.key || !note.text || !VEC_PUSH(a, out->notes, note)) return false;
+    }
+    return true;
+}
+
+/* Either spelling of NUL would cut a name short, and so make it another. */
+static bool has_nul(const char *text, size_t size) {
+    for (size_t i = 0; i + 6 <= size; i += text[i] == '\\' ? 2 : 1)
+        if (memcmp(text + i, "\\u0000", 6) == 0) return true;
+    return memchr(text, '\0', size) != NULL;
+}
+
+static bool read_header(const char *text, size_t size, arena *a, safetensors *out) {
+    if (!utf8_is_valid(text, size) || has_nul(text, size))
+        return error_set(a->error, GY_BAD_FILE, "its header is not UTF-8 text");
+    const char *end = text;
+    cJSON *root = cJSON_ParseWithLengthOpts(text, size, &end, false);
+    while (root && end < text + size && strchr(" \t\r\n", *end)) end++;
+    bool read = (root && end == text + size) ||
+                error_set(a->error, GY_BAD_FILE, "its header is not valid JSON, at byte %td",
+                          end - text + LENGTH_SIZE);
+    for (const cJSON *item = root ? root->child : NULL; read && item; item = item->next)
+        read = strcmp(item->string, NOTES_KEY) == 0 ? read_notes(item, a, out)
+                                                    : read_entry(item, a, out);
+    cJSON_Delete(root);
+    return read;
+}
+
+static int compare_ranges(const void *a, const void *b) {
+    const safetensors_entry *x = a, *y = b;
+    if (x->begin != y->begin) return x->begin < y->begin ? -1 : 1;
+    return (x->end > y->end) - (x->end < y->end);
+}
+
+/* The tensors must cover the data exactly, so that no byte is hidden or read twice. */
+static bool check_ranges(safetensors *file, int64_t size, error *e) {
+    if (file->entries.count)
+        qsort(file->entries.at, (size_t)file->entries.count, sizeof(safetensors_entry),
+              compare_ranges);
+    int64_t covered = 0;
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        if (entry->begin != covered)
+            return error_set(e, GY_BAD_FILE, "the bytes of \"%s\" %s", entry->field.path,
+                             entry->begin < covered ? "overlap another tensor's" : "follow a gap");
+        covered = entry->end;
+    }
+    return covered == size || error_set(e, GY_BAD_FILE,
+                                        "%s: its header describes %" PRId64
+                                        " bytes of tensors, and %" PRId64 " follow",
+                                        covered > size ? "truncated" : "too long", covered, size);
+}
+
+static bool read_tensor(safetensors_entry *entry, const uint8_t *data, array_store *store) {
+    const struct type *type = find_type(entry->type);
+    gy_tensor *tensor = &entry->field.tensor;
+    int64_t count = gy_shape_count(tensor->shape), size = entry->end - entry->begin;
+    stream s = {store->arena->allocator, store->arena->error, PACKING_NONE, data + entry->begin,
+                size};
+    if (count < 0 || size_mul(count, type->width) != size)
+        return error_set(s.error, GY_BAD_FILE,
+                         "the type and shape of \"%s\" do not match its %" PRId64 " bytes",
+                         entry->field.path, size);
+    stored_array array = {type->kind, type->width, .shape = tensor->shape};
+    if (!stored_read(&array, &s, store, tensor)) {
+        error_prepend(s.error, entry->field.path);
+        return false;
+    }
+    if (strcmp(type->name, "BF16") == 0) {
+        for (int64_t i = 0; i < count; i++) ((uint32_t *)tensor->data)[i] <<= 16;
+        tensor->dtype = GY_F32;
+    }
+    return true;
+}
+
+bool safetensors_parse(const uint8_t *bytes, int64_t size, arena *a, safetensors *out) {
+    /* No byte is read twice, and none grows more than fourfold, so the file bounds the memory. */
+    *out = (safetensors){.store = {a, INT64_MAX}};
+    if (size <= LENGTH_SIZE)
+        return error_set(a->error, GY_BAD_FILE, "truncated: it has only %" PRId64 " bytes", size);
+    if (bytes[LENGTH_SIZE] != '{')
+        return error_set(a->error, GY_BAD_FILE, "is not a safetensors file");
+    uint64_t length = read_little_endian(bytes, LENGTH_SIZE);
+    if (length > SAFETENSORS_LARGEST_HEADER)
+        return error_set(a->error, GY_BAD_FILE,
+                         "its header claims %" PRIu64 " bytes, and the limit is %d", length,
+                         SAFETENSORS_LARGEST_HEADER);
+    int64_t start = LENGTH_SIZE + (int64_t)length;
+    if (start > size) return error_set(a->error, GY_BAD_FILE, "truncated: it ends in its header");
+
+    if (!read_header((const char *)bytes + LENGTH_SIZE, (size_t)length, a, out) ||
+        !check_ranges(out, size - start, a->error) || !safetensors_sort(out, GY_BAD_FILE, a->error))
+        return false;
+    FOR_EACH (safetensors_entry, entry, out->entries)
+        if (entry->readable && !read_tensor(entry, bytes + start, &out->store)) return false;
+    return true;
+}
+
+void safetensors_free(safetensors *file) { store_free(&file->store); }
+
+/* ---- Writing */
+
+bool safetensors_add(safetensors *file, arena *a, const char *name, gy_tensor tensor) {
+    if (strcmp(name, NOTES_KEY) == 0)
+        return error_set(a->error, GY_INVALID, "safetensors reserves the name \"%s\"", name);
+    safetensors_entry entry = {{name, tensor}, types[tensor.dtype].name, true};
+    return VEC_PUSH(a, file->entries, entry);
+}
+
+/* Wider elements go first, so that every tensor is aligned, and can be used where it lies. */
+static int64_t place_tensors(safetensors *file) {
+    int64_t end = 0;
+    for (int64_t width = sizeof(double); width > 0; width /= 2)
+        FOR_EACH (safetensors_entry, entry, file->entries) {
+            const gy_tensor *tensor = &entry->field.tensor;
+            if (gy_dtype_size(tensor->dtype) != width) continue;
+            entry->begin = end;
+            entry->end = end += gy_shape_count(tensor->shape) * width;
+        }
+    return end;
+}
+
+static bool write_sizes(cJSON *object, const char *key, gy_shape sizes) {
+    cJSON *array = cJSON_AddArrayToObject(object, key);
+    bool written = array != NULL;
+    for (int64_t i = 0; written && i < sizes.rank; i++)
+        written = cJSON_AddItemToArray(array, cJSON_CreateNumber((double)sizes.dims[i]));
+    return written;
+}
+
+/* NULL if memory ran out. */
+static char *write_header(const safetensors *file) {
+    cJSON *root = cJSON_CreateObject(), *notes = cJSON_AddObjectToObject(root, NOTES_KEY);
+    bool written = notes != NULL;
+    FOR_EACH (const gy_note, note, file->notes)
+        written = written && cJSON_AddStringToObject(notes, note->key, note->text);
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        cJSON *item = written ? cJSON_AddObjectToObject(root, entry->field.path) : NULL;
+        written = item && cJSON_AddStringToObject(item, "dtype", entry->type) &&
+                  write_sizes(item, "shape", entry->field.tensor.shape) &&
+                  write_sizes(item, "data_offsets", GY_SHAPE(entry->begin, entry->end));
+    }
+    char *text = written ? cJSON_PrintUnformatted(root) : NULL;
+    cJSON_Delete(root);
+    return text;
+}
+
+static uint8_t *assemble(const safetensors *file, const char *header, int64_t data_size,
+                         const gy_allocator *allocator, int64_t *size, error *e) {
+    size_t length = strlen(header);
+    int64_t start = size_aligned(LENGTH_SIZE + (int64_t)length);
+    if (!utf8_is_valid(header, length))
+        error_set(e, GY_INVALID, "the names of variables, and notes, must be UTF-8 to be saved");
+    if (start - LENGTH_SIZE > SAFETENSORS_LARGEST_HEADER)
+        error_set(e, GY_INVALID, "the names and notes need a header of more than %d bytes",
+                  SAFETENSORS_LARGEST_HEADER);
+    *size = start + data_size;
+    uint8_t *bytes = e->status == GY_OK ? memory_new(allocator, (size_t)*size, e) : NULL;
+    if (!bytes) return NULL;
+
+    memset(bytes, ' ', (size_t)start);
+    write_little_endian(bytes, LENGTH_SIZE, (uint64_t)(start - LENGTH_SIZE));
+    memcpy(bytes + LENGTH_SIZE, header, length);
+    FOR_EACH (const safetensors_entry, entry, file->entries)
+        if (entry->end > entry->begin)
+            memcpy(bytes + start + entry->begin, entry->field.tensor.data,
+                   (size_t)(entry->end - entry->begin));
+    return bytes;
+}
+
+uint8_t *safetensors_encode(safetensors *file, const gy_allocator *allocator, int64_t *size,
+                            error *e) {
+    int64_t data_size = place_tensors(file);
+    char *header = write_header(file);
+    if (!header) error_set(e, GY_OUT_OF_MEMORY, "out of memory for the JSON header");
+    uint8_t *bytes = header ? assemble(file, header, data_size, allocator, size, e) : NULL;
+    cJSON_free(header);
+    return bytes;
+}
