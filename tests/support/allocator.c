@@ -22,7 +22,8 @@ static void *allocate(void *user, size_t size, size_t alignment) {
     memory[-1] = (note){start, (int64_t)size};
 
     a->live_blocks++;
-    int64_t live = a->live_bytes += (int64_t)size, peak = a->peak_bytes;
+    int64_t live = atomic_fetch_add(&a->live_bytes, (int64_t)size) + (int64_t)size;
+    int64_t peak = atomic_load(&a->peak_bytes);
     while (live > peak && !atomic_compare_exchange_weak(&a->peak_bytes, &peak, live)) continue;
     return memory;
 }
