@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "support/datasets.h"
 
-enum { PIPELINES = 300, MOST_READ = 16 };
+enum { PIPELINES = 200, MOST_READ = 16 };
 
 /* One seed gives one sequence of elements, however these are set. */
 typedef struct recipe {

@@ -18,26 +18,33 @@ typedef struct shuffle_cursor {
     int64_t pass; /* of `order`, if the stage is indexed */
 } shuffle_cursor;
 
-/* Fisher and Yates, inside out. Taking a remainder of 64 bits is biased by count / 2^64 at most. */
-static bool permute(shuffle_cursor *c, int64_t pass, int64_t first_word, int64_t count,
+static bool reserve_order(shuffle_cursor *c, int64_t count, const reader *r) {
+    if (count <= c->capacity) return true;
+    memory_free(r->allocator, c->order);
+    c->order = memory_new(r->allocator, (size_t)size_mul(count, sizeof(int64_t)), r->error);
+    c->capacity = c->order ? count : 0;
+    return c->order != NULL;
+}
+
+/* Fisher and Yates, inside out. Scaling a 53-bit fraction is biased by count / 2^53 at most. */
+static bool permute(shuffle_cursor *c, int64_t pass, int64_t block, int64_t count,
                     const reader *r) {
+    enum { PIECE = 512 };
     const shuffle_stage *s = (const shuffle_stage *)c->base.stage;
     c->count = 0;
-    if (count > c->capacity) {
-        int64_t *larger =
-            memory_new(r->allocator, (size_t)size_mul(count, sizeof *larger), r->error);
-        if (!larger) return false;
-        memory_free(r->allocator, c->order);
-        c->order = larger;
-        c->capacity = count;
-    }
-    random_key key = {s->seed, s->same_order ? 0 : (uint64_t)pass, .stream = STREAM_SHUFFLE};
-    for (int64_t i = 0; i < count; i++) {
+    if (!reserve_order(c, count, r)) return false;
+    for (int64_t start = 0; start < count; start += PIECE) {
         if (!reader_may_go_on(r)) return false;
-        uint64_t j = random_bits(key, size_add(first_word, i)) % (uint64_t)(i + 1);
-        c->order[i] = i;
-        c->order[i] = c->order[j];
-        c->order[j] = i;
+        int64_t draw = integers_hash((int64_t[]){s->same_order ? 0 : pass, block, start}, 3);
+        int64_t end = size_min(start + PIECE, count);
+        double fractions[PIECE];
+        random_uniform((random_key){s->seed, (uint64_t)draw, .stream = STREAM_SHUFFLE}, GY_F64,
+                       fractions, end - start);
+        for (int64_t i = start; i < end; i++) {
+            int64_t j = size_min((int64_t)(fractions[i - start] * (double)(i + 1)), i);
+            c->order[i] = j == i ? i : c->order[j];
+            c->order[j] = i;
+        }
     }
     c->count = count;
     c->pass = pass;
@@ -59,8 +66,7 @@ static gy_status read_block(cursor *base, int64_t pass, const int64_t *position,
     position_copy(base->stage->inputs[0], base->frontier, position + OWN_POSITION);
     gy_status status = cursor_fill(base, pass, base->frontier, &count, buffer, r);
     if (status != GY_OK && status != GY_END_OF_DATA) return status;
-    return reader_status(
-        r, permute((shuffle_cursor *)base, pass, size_mul(position[BLOCK], buffer), count, r));
+    return reader_status(r, permute((shuffle_cursor *)base, pass, position[BLOCK], count, r));
 }
 
 static gy_status shuffle_next(cursor *base, int64_t pass, int64_t *position, cell *out,
