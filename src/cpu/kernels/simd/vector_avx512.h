@@ -37,15 +37,16 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
-INLINE vec vec_abs(vec a) { return AVX(abs)(a); }
 INLINE vec vec_sqrt(vec a) { return AVX(sqrt)(a); }
 INLINE vec vec_floor(vec a) { return AVX(roundscale)(a, _MM_FROUND_FLOOR); }
 INLINE vec vec_min(vec a, vec b) { return AVX(min)(a, b); }
 INLINE vec vec_max(vec a, vec b) { return AVX(max)(a, b); }
 
+INLINE __m512i sign_bits(void) { return to_bits(vec_splat(-0.0F)); }
+INLINE vec vec_abs(vec a) { return from_bits(_mm512_andnot_si512(sign_bits(), to_bits(a))); }
+
 INLINE vec vec_with_sign(vec a, vec b) {
-    __m512i sign = _mm512_and_si512(to_bits(vec_splat(-0.0F)), to_bits(b));
-    return from_bits(_mm512_or_si512(to_bits(a), sign));
+    return from_bits(_mm512_or_si512(to_bits(a), _mm512_and_si512(sign_bits(), to_bits(b))));
 }
 
 INLINE vec_mask vec_less(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_LT_OQ); }
