@@ -14,6 +14,10 @@ function(gyre_add_kernels into isa header)
                                                     VECTOR_HEADER="${header}")
     # In every build type: the templates need inlining, and -O3 only adds code to their loops.
     target_compile_options(gyre_${name} PRIVATE -O2 -falign-loops=32 ${ARGN})
+    if(GYRE_SANITIZE)
+      # Tracking each variable of the unrolled tiles would make them ten times slower to compile.
+      target_compile_options(gyre_${name} PRIVATE -g1 -fno-sanitize-address-use-after-scope)
+    endif()
     list(APPEND ${into} $<TARGET_OBJECTS:gyre_${name}>)
   endforeach()
   set(${into} ${${into}} PARENT_SCOPE)
