@@ -144,9 +144,8 @@ static void every_pair_of_layouts(void **state) {
 }
 
 /* Each crosses a border: of slabs, of blocks of a or b, or of threads' parts. */
-static const int64_t large[][3] = {{7, 10, 1030}, {13, 530, 257}, {203, 35, 260},
-                                   {1, 700, 300}, {6, 1, 4500},   {391, 70, 256},
-                                   {700, 33, 70}, {530, 1, 520},  {99, 130, 65}};
+static const int64_t large[][3] = {{7, 10, 1030}, {13, 530, 257}, {203, 35, 260}, {1, 700, 300},
+                                   {6, 1, 4500},  {700, 33, 70},  {530, 1, 520},  {99, 130, 65}};
 
 enum { LARGE = LENGTH(large) };
 
@@ -154,7 +153,10 @@ static void large_products(void **state) {
     for (int i = 0; i < LARGE; i++)
         for (int form = 0; form < 4; form++)
             check_with(*state, large[i][0], large[i][1], large[i][2],
-                       form & 1 ? COLUMN_MAJOR : ROW_MAJOR, form & 2 ? COLUMN_MAJOR : ROW_MAJOR);
+                       form & 1 ? PADDED_COLUMNS : ROW_MAJOR, form & 2 ? COLUMN_MAJOR : ROW_MAJOR);
+    /* On one thread, a is too tall to be packed at once, and then so is c to be transposed. */
+    check(*state, (problem){330, 129, 256, COLUMN_MAJOR, ROW_MAJOR, .addend = BIAS});
+    check(*state, (problem){700, 33, 70, COLUMN_MAJOR, ROW_MAJOR, .addend = C_ITSELF});
 }
 
 /* With fractions, another order of summing would round differently. */

@@ -28,7 +28,7 @@ static inline strided strided_place(fenced *memory, layout l, int64_t size, int6
                                     int64_t columns, bool at_end) {
     const int64_t strides[LAYOUTS][2] = {
         [ROW_MAJOR] = {columns, 1},       [COLUMN_MAJOR] = {1, rows},
-        [PADDED_ROWS] = {columns + 3, 1}, [PADDED_COLUMNS] = {1, rows + 5},
+        [PADDED_ROWS] = {columns + 3, 1}, [PADDED_COLUMNS] = {1, rows + 37},
         [REVERSED_ROWS] = {-columns, 1},  [SCATTERED] = {2 * columns, -2},
         [REPEATED_ROW] = {0, 1},          [REPEATED_COLUMN] = {1, 0},
         [REPEATED_ELEMENT] = {0, 0}};

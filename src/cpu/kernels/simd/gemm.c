@@ -6,9 +6,10 @@
 /* The scratch, in elements. A block of b takes a quarter of L2, which is at least 1 MB where
    vectors are widest; with half, Zen 3 loses a fifth of its speed to conflicts. */
 enum {
+    SCRATCH = GEMM_SCRATCH_BYTES / sizeof(real),
     B_BLOCK = (sizeof(vec) == 64 ? 256 : 128) * 1024 / sizeof(real),
     C_BLOCK = 64 * 1024 / sizeof(real),
-    A_BLOCK = GEMM_SCRATCH_BYTES / sizeof(real) - B_BLOCK - C_BLOCK,
+    A_BLOCK = SCRATCH - B_BLOCK - C_BLOCK,
 };
 
 enum {
@@ -152,7 +153,7 @@ static void multiply_area(const gemm *g, area r, real *scratch) {
 /* c, cut into a grid of parts of at most `height` by `width`. */
 typedef struct grid {
     const gemm *g;
-    char *scratch;
+    real *scratch;
     int64_t height, width;
 } grid;
 
@@ -163,7 +164,7 @@ static void multiply_part(void *job, int part, int worker) {
     area r = {.row = part / across * parts->height, .column = part % across * parts->width};
     r.m = size_min(parts->height, g->m - r.row);
     r.n = size_min(parts->width, g->n - r.column);
-    multiply_area(g, r, (real *)(parts->scratch + (size_t)worker * GEMM_SCRATCH_BYTES));
+    multiply_area(g, r, parts->scratch + (int64_t)worker * SCRATCH);
 }
 
 /* Picks the grid whose largest part is quickest. For each step of k, a part has its sums to do,
@@ -186,6 +187,7 @@ static void multiply_in_parts(const gemm *g, void *scratch, pool *threads, int64
     pool_run(threads, (int)parts, multiply_part, &best);
 }
 
+/* A product that is one block as it lies goes straight to the tiles. */
 static void multiply(const gemm *g, void *scratch, pool *threads) {
     area all = {.m = g->m, .n = g->n};
     /* With few rows, the time goes into loading b. */
