@@ -1,7 +1,8 @@
 /* Loops and branches. They nest to any depth, carry any nest, and all have gradients.
 
    A compiled trace traces every body and branch, even one that will not run, and checks their
-   results against each other. An eager trace calls only what runs. */
+   results against each other. An eager trace calls only what runs, except that a scan or map of
+   no trips calls its body once on zeros, without effects, to learn the types of its outputs. */
 #ifndef GYRE_CONTROL_H
 #define GYRE_CONTROL_H
 

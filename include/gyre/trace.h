@@ -85,6 +85,10 @@ GY_API gy_value gy_input(gy_trace *t, const char *name, gy_dtype dtype, gy_shape
 /* Describes a tensor of an eager trace. The data is read-only, and lasts as long as the handle. */
 GY_API gy_status gy_fetch(gy_value x, gy_tensor *out);
 
+/* Ends a handle early, so that an eager trace can free what only it kept alive. This is for
+   languages that collect garbage. It ignores a handle that has ended already. */
+GY_API void gy_discard(gy_value x);
+
 GY_API gy_kind gy_kind_of(gy_value x);
 
 /* NULL for None, and for a handle whose trace is gone. */
@@ -115,8 +119,8 @@ GY_API void gy_check(gy_value condition, const char *message);
 typedef gy_status (*gy_host_fn)(void *user, const gy_field *fields, int64_t count);
 
 /* Hands a nest of tensors to `fn` after the step's commit, each time that execution passes here.
-   A step that fails makes none of its calls. `release` runs when the trace and its programs are
-   gone, even if this call fails. */
+   A step makes all of its calls or, if it fails, none. `release` runs once `fn` can no longer be
+   called, even if this call fails. */
 GY_API void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user,
                          gy_release_fn release);
 

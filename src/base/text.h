@@ -1,0 +1,20 @@
+/* Text that is written as snprintf writes it: what does not fit is only counted. */
+#ifndef GYRE_BASE_TEXT_H
+#define GYRE_BASE_TEXT_H
+
+#include "base/error.h"
+
+typedef struct text {
+    char *buffer;
+    int64_t capacity, length;
+} text;
+
+/* A NULL buffer has no capacity. */
+text text_into(char *buffer, int64_t capacity);
+
+void text_add(text *t, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* The user's own text, made safe to stand between double quotes and on a terminal. */
+void text_add_escaped(text *t, const char *s);
+
+#endif

@@ -1,0 +1,87 @@
+/* The two control nodes. Values pass in and out of their regions through ports.
+
+   A loop makes trips while it is below its limit and its condition holds. The condition is asked
+   before the loop (`enter`) and at the end of each trip (`again`). A case runs one region.
+
+   A carried or merged tensor whose size differs between trips or branches has an i64 port for that
+   size, which comes before its own. Gradients add ports to nodes that are closed already.
+
+   Once the graph has failed, these functions accept NULL and do nothing. */
+#ifndef GYRE_IR_CONTROL_H
+#define GYRE_IR_CONTROL_H
+
+#include "ir/op.h"
+
+typedef enum port_kind {
+    PORT_CARRY, /* param = init; then param = yield after each trip; result = param */
+    PORT_SCAN,  /* param = init[index], where init has at least an entry a trip */
+    PORT_STACK, /* result[index] = yield */
+    PORT_MERGE, /* result = the yield of the branch that ran */
+} port_kind;
+
+struct ir_port {
+    port_kind kind;
+    ir_value *init, *param, *result; /* NULL where the kind has none */
+    ir_value **yields;               /* one for each region */
+};
+
+struct ir_control {
+    ir_node *node;
+    ir_region *regions;
+    int region_count;
+    VEC(ir_port *) ports;
+
+    /* Of a case. True runs region 0; an i64 that names no region runs the last. */
+    ir_value *selector;
+
+    /* Of a loop. It has a limit, a condition or both; with a condition it does not reverse. */
+    ir_value *limit, *enter, *again;
+    ir_value *index, *count; /* the trip's position, and the number of trips made */
+    bool reverse;
+    ir_value *first_step;    /* makes it the step loop, and numbers its trips in messages */
+    int64_t gradient_memory; /* 0 for no limit */
+    bool lean;               /* passes must not trade memory for speed here */
+};
+
+static inline bool control_is_loop(const ir_control *c) { return !c->selector; }
+
+/* Appends the node, and goes on building after it. */
+void control_close(ir_graph *g, ir_control *c);
+
+/* Goes on building in the body. `limit` is a size, and either it or `enter` may be NULL. */
+ir_control *loop_open(ir_graph *g, ir_value *limit, ir_value *enter, bool reverse);
+
+bool loop_always_runs(const ir_control *c);
+
+/* A new carry's parameter. Its size may change on the axes whose bits are set in `varying`. */
+ir_value *loop_carry(ir_graph *g, ir_control *c, ir_value *init, unsigned varying);
+
+/* The same, where the ports of the sizes in `type` exist already. */
+ir_value *loop_carry_as(ir_graph *g, ir_control *c, ir_value *init, const ir_type *type);
+
+/* Turns the result of a one-operand node of the body into a carry that starts from the operand. */
+void loop_adopt(ir_graph *g, ir_control *c, ir_value *x);
+
+/* The bits that `loop_carry` was given. */
+unsigned loop_varying(const ir_value *param);
+
+/* Sets a carry's value for the next trip, and returns its value after the loop. */
+ir_value *loop_yield(ir_graph *g, ir_value *param, ir_value *next);
+
+ir_value *loop_scan(ir_graph *g, ir_control *c, ir_value *xs);
+
+/* Whether each trip gives x one shape, and there is room for another axis. */
+bool loop_can_stack(const ir_control *c, const ir_value *x);
+ir_value *loop_stack(ir_graph *g, ir_control *c, ir_value *x);
+
+/* Leaves the place of building where it is: see `case_enter`. */
+ir_control *case_open(ir_graph *g, ir_value *selector, int count);
+void case_enter(ir_graph *g, ir_control *c, int branch);
+
+/* The region that a selector with this data runs. */
+int case_choice(gy_dtype dtype, const void *selector, int count);
+
+/* Takes one value for each branch, all of one type and rank. */
+ir_value *case_merge(ir_graph *g, ir_control *c, ir_value *const *yields);
+
+#endif

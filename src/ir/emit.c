@@ -1,0 +1,126 @@
+/* The way in for nearly every node. On it a node may be simplified, folded to a constant, found to
+   exist already, or placed further out than where it was asked for. */
+#include <string.h>
+
+#include "ir/control.h"
+#include "ir/eager.h"
+
+/* Larger constants are not worth their memory and the slow kernels' time. */
+enum { FOLD_BYTES = 256 };
+
+static bool is_pure(const ir_node *node) {
+    return node->result_count == 1 && !(node->op->flags & (OP_EFFECT | OP_ALIAS));
+}
+
+/* What sizes, indices and predicates are made of. No gradient can tell two of these apart. */
+static bool is_counting(const ir_node *node) {
+    const ir_type *type = &node->results->type;
+    return type_is_scalar(type) && !dtype_is_float(type->dtype);
+}
+
+static ir_value *fold(ir_graph *g, const ir_node *node) {
+    const ir_type *type = &node->results->type;
+    if (type->depth || !type_is_static(type) || type_bytes(type) > FOLD_BYTES) return NULL;
+    /* A broadcast constant says more to the passes than its elements would. */
+    if (node->op->flags & OP_VIEW && type->rank && !node->operands[0]->type.rank) return NULL;
+    if (!node->op->eval && !op_is_elementwise(node->op)) return NULL;
+    for (int i = 0; i < node->operand_count; i++)
+        if (!node->operands[i]->data || node->operands[i]->type.depth) return NULL;
+
+    /* One that fails is left to do so when it runs, which it may never do. */
+    error e;
+    error_clear(&e);
+    void *out = memory_new(g->arena.allocator, FOLD_BYTES, &g->error);
+    ir_value *y = out && ir_evaluate(g, node, out, &e) ? ir_constant(g, type, out) : NULL;
+    memory_free(g->arena.allocator, out);
+    return y;
+}
+
+static uint64_t hash_node(const ir_node *node) {
+    const ir_type *type = &node->results->type;
+    uint64_t hash = hash_bytes(0, &node->op, sizeof(const op_def *));
+    hash = hash_bytes(hash, &node->attrs, sizeof node->attrs);
+    hash = hash_bytes(hash, node->operands, (size_t)node->operand_count * sizeof(ir_value *));
+    hash = hash_bytes(hash, &type->dtype, sizeof type->dtype);
+    return hash_bytes(hash, type->dims, (size_t)type->rank * sizeof(ir_dim));
+}
+
+static bool same_node(const ir_node *a, const ir_node *b) {
+    if (a->op != b->op || a->operand_count != b->operand_count) return false;
+    for (int i = 0; i < a->operand_count; i++)
+        if (a->operands[i] != b->operands[i]) return false;
+    return memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0 &&
+           type_same(&a->results->type, &b->results->type);
+}
+
+/* Whether all that stands in `outer` comes before what is now appended to `region`. */
+static bool sees_all_of(const ir_region *region, const ir_region *outer) {
+    while (region && region != outer && !region->closed) region = region->outer;
+    return region == outer;
+}
+
+static bool needs(const ir_node *node, const ir_region *region) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (node->operands[i]->region == region) return true;
+    return ir_type_is_local(&node->results->type, region);
+}
+
+/* Work leaves a branch only if it is next to nothing, and what can fail leaves only a loop that is
+   sure to run. */
+static bool may_leave(const ir_graph *g, const ir_node *node, const ir_region *region) {
+    if (!region->outer || region->closed || needs(node, region)) return false;
+    const ir_control *c = region->owner->control;
+    if (op_can_fail(node)) return g->hoist && loop_always_runs(c) && !c->first_step;
+    if (is_counting(node) && op_is_elementwise(node->op)) return true;
+    return g->hoist && (control_is_loop(c) || node->op->flags & OP_VIEW);
+}
+
+static void check_finite(ir_graph *g, ir_value *y) {
+    const op_def *op = y->node->op;
+    bool computes = op->vjp && !(op->flags & (OP_VIEW | OP_ALIAS)) && !y->type.depth;
+    if (!computes || !dtype_is_float(y->type.dtype)) return;
+    IR_EMIT(g, &op_check_finite, ATTRS(.payload = op->name), NULL, y);
+}
+
+static ir_value *append(ir_graph *g, const ir_node *draft, ir_region *region) {
+    ir_region *current = g->region;
+    g->region = region;
+    ir_node *node = ir_node_new(g, draft->op, &draft->attrs, draft->operands, draft->operand_count,
+                                draft->result_count);
+    g->region = current;
+    if (!node) return &g->poison;
+    if (node->result_count) node->results->type = draft->results->type;
+    ir_node_finish(g, node);
+    if (ir_failed(g)) return &g->poison;
+    if (g->check_numerics && node->result_count) check_finite(g, node->results);
+    return node->result_count ? node->results : NULL;
+}
+
+ir_value *ir_emit(ir_graph *g, const op_def *op, const ir_attrs *attrs, const ir_type *type,
+                  ir_value *const *operands, int count) {
+    if (ir_failed(g)) return &g->poison;
+    ir_value result = {.type = type ? *type : type_scalar(GY_F32)};
+    ir_node draft = {.op = op,
+                     .attrs = attrs ? *attrs : (ir_attrs){0},
+                     .operands = (ir_value **)operands,
+                     .operand_count = count,
+                     .results = &result,
+                     .result_count = type != NULL};
+    if (g->eager || !is_pure(&draft)) return append(g, &draft, g->region);
+
+    bool counting = is_counting(&draft);
+    ir_value *y = g->fold || counting ? fold(g, &draft) : NULL;
+    if (!y && g->simplify) y = g->simplify(g, &draft);
+    if (y) return y;
+
+    bool share = g->share || counting;
+    uint64_t key = share ? hash_node(&draft) : 0;
+    const ir_node *old = share ? map_get(&g->shared, key) : NULL;
+    if (old && same_node(old, &draft) && sees_all_of(g->region, old->region)) return old->results;
+
+    ir_region *region = g->region;
+    while (may_leave(g, &draft, region)) region = region->outer;
+    y = append(g, &draft, region);
+    if (share && !ir_failed(g)) map_put(&g->shared, &g->arena, key, y->node);
+    return y;
+}

@@ -1,0 +1,78 @@
+#include "ir/op.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+const op_def op_constant = {.name = "constant"};
+const op_def op_loop = {.name = "loop"};
+const op_def op_case = {.name = "case"};
+
+/* The payload names the op that computed the operand. */
+static bool check_finite(const op_call *c) {
+    for (int64_t i = 0, n = tensor_count(c->in); i < n; i++) {
+        double x = element_get(c->in->dtype, c->in->data, i);
+        if (!isfinite(x))
+            return error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64,
+                             (const char *)c->node->attrs.payload, isnan(x) ? "NaN" : "infinity",
+                             i);
+    }
+    return true;
+}
+
+const op_def op_check_finite = {
+    .name = "check_numerics", .flags = OP_EFFECT, .check = check_finite};
+
+ir_value *vjp_in(vjp *v, int operand) { return v->primal(v->frame, v->node->operands[operand]); }
+
+ir_value *vjp_out(vjp *v) { return v->primal(v->frame, v->node->results); }
+
+ir_type vjp_type(vjp *v, int operand) {
+    ir_type type = v->node->operands[operand]->type;
+    for (int i = 0; i < type.rank; i++)
+        if (type.dims[i].of) type.dims[i] = ir_dim_of(v->primal(v->frame, type.dims[i].of));
+    return type;
+}
+
+bool op_can_fail(const ir_node *node) {
+    return node->op->check && !(node->op->is_safe && node->op->is_safe(node));
+}
+
+bool op_run(const op_call *c) {
+    const op_def *op = c->node->op;
+    if (op->check && !op->check(c)) return false;
+    if (op_is_elementwise(op)) {
+        const void *in[3] = {0};
+        for (int i = 0; i < c->node->operand_count; i++) in[i] = c->in[i].data;
+        op_map_of(c->node)(tensor_count(&c->out), c->out.data, in[0], in[1], in[2]);
+        return true;
+    }
+    if (op->flags & OP_IN_PLACE) memcpy(c->out.data, c->in->data, (size_t)tensor_bytes(c->in));
+    return !op->eval || op->eval(c);
+}
+
+int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to) {
+    int64_t product = 1;
+    for (int64_t i = from; i < to; i++) product = size_mul(product, shape->dims[i]);
+    return product;
+}
+
+double element_get(gy_dtype dtype, const void *data, int64_t i) {
+    switch (dtype) {
+    case GY_F32: return ((const float *)data)[i];
+    case GY_F64: return ((const double *)data)[i];
+    case GY_I32: return ((const int32_t *)data)[i];
+    case GY_I64: return (double)((const int64_t *)data)[i];
+    default: return ((const uint8_t *)data)[i];
+    }
+}
+
+void element_set(gy_dtype dtype, void *data, int64_t i, double x) {
+    switch (dtype) {
+    case GY_F32: ((float *)data)[i] = (float)x; break;
+    case GY_F64: ((double *)data)[i] = x; break;
+    case GY_I32: ((int32_t *)data)[i] = (int32_t)x; break;
+    case GY_I64: ((int64_t *)data)[i] = (int64_t)x; break;
+    default: ((uint8_t *)data)[i] = (uint8_t)x;
+    }
+}

@@ -1,0 +1,111 @@
+/* What the IR knows of an op. The rows themselves are in src/ops, beside their builders. */
+#ifndef GYRE_IR_OP_H
+#define GYRE_IR_OP_H
+
+#include "ir/ir.h"
+
+/* One evaluation. Tensors are dense, and the result's shape and memory are settled beforehand.
+   The data of a list is a `list *`; a list result is a new reference. */
+typedef struct op_call {
+    const ir_node *node;
+    const gy_tensor *in;
+    gy_tensor out;
+    list_pool *lists;
+    error *error;
+} op_call;
+
+/* What part of an operand's cotangent a rule has returned. The rest of it is zero. */
+typedef struct op_piece {
+    enum { PIECE_WHOLE, PIECE_ROWS, PIECE_SLICE } kind;
+    int axis;     /* of a slice */
+    ir_value *at; /* the vector of row numbers, or the slice's start */
+    ir_value *value;
+} op_piece;
+
+/* One use of a gradient rule. The rule may be building in another region than its node's, so it
+   reaches the node's values and sizes only through the functions below. */
+typedef struct vjp {
+    ir_graph *g;
+    const ir_node *node;
+    ir_value *dy;
+    op_piece piece; /* for the rule to set, but for `value` */
+    ir_value *(*primal)(void *frame, ir_value *x);
+    void *frame;
+} vjp;
+
+ir_value *vjp_in(vjp *v, int operand);
+ir_value *vjp_out(vjp *v);
+ir_type vjp_type(vjp *v, int operand);
+
+enum {
+    OP_ALIAS = 1,     /* result i is operand i; only gradients tell them apart */
+    OP_VIEW = 2,      /* rearranges operand 0, which a plan does without copying */
+    OP_IN_PLACE = 4,  /* `eval` finds a copy of operand 0 in its result, and changes it */
+    OP_EFFECT = 8,    /* is never dropped, shared or moved */
+    OP_PREDICATE = 16 /* an elementwise op that gives bools */
+};
+
+/* out[i] = f(a[i], b[i], c[i]), where `out` may be an operand. */
+typedef void (*op_map)(int64_t n, void *out, const void *a, const void *b, const void *c);
+
+struct op_def {
+    const char *name;
+    unsigned flags;
+
+    /* An elementwise op has these, by the type of its last operand, instead of `eval`. All its
+       operands have the result's shape. */
+    op_map map[DTYPE_COUNT];
+
+    /* Refuses operands that `eval` must not see. For a view, only scalars have data. */
+    bool (*check)(const op_call *c);
+
+    /* Whether the node's types prove that `check` passes. */
+    bool (*is_safe)(const ir_node *node);
+
+    /* The reference kernel. Only ops on lists fail here, for they allocate. */
+    bool (*eval)(const op_call *c);
+
+    /* The cotangent of a float operand; NULL stands for zero. */
+    ir_value *(*vjp)(vjp *v, int operand);
+
+    /* The names in a payload, one by one, for the printer; NULL past the last. */
+    const char *(*label)(const void *payload, int i);
+
+    /* Frees the payload of an eager node. */
+    void (*dispose)(const void *payload);
+};
+
+/* The ops that the IR itself makes. */
+extern const op_def op_constant, op_loop, op_case, op_check_finite;
+
+static inline bool op_is_elementwise(const op_def *op) {
+    return op->map[GY_F32] || op->map[GY_I64];
+}
+
+static inline op_map op_map_of(const ir_node *node) {
+    return node->op->map[node->operands[node->operand_count - 1]->type.dtype];
+}
+
+bool op_can_fail(const ir_node *node);
+
+/* Checks and evaluates any op that has a kernel. */
+bool op_run(const op_call *c);
+
+/* The product of the sizes from axis `from` up to `to`. */
+int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to);
+
+static inline int64_t tensor_count(const gy_tensor *x) {
+    return shape_product(&x->shape, 0, x->shape.rank);
+}
+
+static inline int64_t tensor_bytes(const gy_tensor *x) {
+    return size_mul(tensor_count(x), gy_dtype_size(x->dtype));
+}
+
+static inline int64_t tensor_int(const gy_tensor *x) { return *(const int64_t *)x->data; }
+
+/* Element i of any tensor; and the reverse, for a number that the type can hold. */
+double element_get(gy_dtype dtype, const void *data, int64_t i);
+void element_set(gy_dtype dtype, void *data, int64_t i, double x);
+
+#endif

@@ -1,0 +1,11 @@
+/* A graph as text and as Graphviz. */
+#ifndef GYRE_IR_PRINT_H
+#define GYRE_IR_PRINT_H
+
+#include "base/text.h"
+#include "ir/ir.h"
+
+void ir_print_text(const ir_graph *g, text *out);
+void ir_print_graphviz(const ir_graph *g, text *out);
+
+#endif

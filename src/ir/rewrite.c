@@ -1,0 +1,145 @@
+#include "ir/rewrite.h"
+
+void rewrite_as(rewriter *r, const ir_value *x, ir_value *copy) {
+    map_put(&r->copies, r->scratch, (uint64_t)x->id, copy);
+}
+
+ir_value *rewritten(rewriter *r, ir_value *x) {
+    if (!x) return NULL;
+    ir_value *copy = map_get(&r->copies, (uint64_t)x->id);
+    if (copy) return copy;
+    if (r->capture) return r->capture(r, x);
+    if (!x->data) return ir_fail(r->g, "internal error: a value is used before its definition");
+    copy = ir_constant(r->g, &x->type, x->data);
+    rewrite_as(r, x, copy);
+    return copy;
+}
+
+ir_type rewritten_type(rewriter *r, const ir_type *type) {
+    ir_type copy = *type;
+    for (int i = 0; i < type->rank; i++)
+        if (type->dims[i].of) copy.dims[i] = ir_dim_of(rewritten(r, type->dims[i].of));
+    return copy;
+}
+
+static bool keeps(rewriter *r, const ir_port *port) { return !r->keeps || r->keeps(r, port); }
+
+static bool never_changes(const ir_port *port) {
+    return port->kind == PORT_CARRY && !loop_varying(port->param) &&
+           (port->yields[0] == port->param || port->yields[0] == port->init);
+}
+
+ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
+    ir_value *limit = rewritten(r, loop->limit), *first_step = rewritten(r, loop->first_step);
+    if (limit) limit = ir_dim_value(r->g, ir_dim_of(limit));
+    ir_control *copy = loop_open(r->g, limit, rewritten(r, loop->enter), loop->reverse);
+    if (!copy) return NULL;
+    copy->first_step = first_step;
+    copy->gradient_memory = loop->gradient_memory;
+    copy->lean = loop->lean;
+    rewrite_as(r, loop->index, copy->index);
+    if (loop->enter) rewrite_as(r, loop->count, copy->count);
+    return copy;
+}
+
+void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) {
+    for (int i = 0; i < loop->ports.count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (!port->param || !keeps(r, port)) continue;
+        ir_value *param = rewritten(r, port->init);
+        if (port->kind == PORT_SCAN) {
+            param = loop_scan(r->g, copy, param);
+        } else if (!never_changes(port)) {
+            ir_type type = rewritten_type(r, &port->param->type);
+            param = loop_carry_as(r->g, copy, param, &type);
+        }
+        rewrite_as(r, port->param, param);
+    }
+}
+
+void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
+    for (int i = 0; i < loop->ports.count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (!port->result || !keeps(r, port)) continue;
+        ir_value *y = rewritten(r, port->yields[0]);
+        if (port->kind == PORT_STACK) y = loop_stack(r->g, copy, y);
+        if (port->kind == PORT_CARRY && !never_changes(port))
+            y = loop_yield(r->g, rewritten(r, port->param), y);
+        rewrite_as(r, port->result, y);
+    }
+    if (copy && copy->enter) copy->again = rewritten(r, loop->again);
+    control_close(r->g, copy);
+}
+
+static void rewrite_loop(rewriter *r, const ir_control *loop) {
+    ir_control *copy = rewrite_loop_open(r, loop);
+    rewrite_loop_inputs(r, loop, copy);
+    rewrite_region(r, loop->regions);
+    rewrite_loop_close(r, loop, copy);
+}
+
+static void inline_branch(rewriter *r, const ir_control *c, int branch) {
+    rewrite_region(r, &c->regions[branch]);
+    FOR_EACH (ir_port *, port, c->ports)
+        if (keeps(r, *port)) rewrite_as(r, (*port)->result, rewritten(r, (*port)->yields[branch]));
+}
+
+static void rewrite_case(rewriter *r, const ir_control *c) {
+    ir_value *selector = rewritten(r, c->selector);
+    if (r->g->fold && selector->data) {
+        inline_branch(r, c, case_choice(selector->type.dtype, selector->data, c->region_count));
+        return;
+    }
+    ir_control *copy = case_open(r->g, selector, c->region_count);
+    for (int b = 0; b < c->region_count; b++) {
+        case_enter(r->g, copy, b);
+        rewrite_region(r, &c->regions[b]);
+    }
+    ir_value **yields = ARENA_NEW(r->scratch, ir_value *, c->region_count);
+    for (int i = 0; yields && i < c->ports.count; i++) {
+        const ir_port *port = c->ports.at[i];
+        if (!keeps(r, port)) continue;
+        for (int b = 0; b < c->region_count; b++) yields[b] = rewritten(r, port->yields[b]);
+        rewrite_as(r, port->result, case_merge(r->g, copy, yields));
+    }
+    control_close(r->g, copy);
+}
+
+static void rewrite_op(rewriter *r, const ir_node *node) {
+    ir_value **operands = ARENA_NEW(r->scratch, ir_value *, node->operand_count);
+    if (!operands) return;
+    for (int i = 0; i < node->operand_count; i++) operands[i] = rewritten(r, node->operands[i]);
+    if (node->result_count == 1) {
+        ir_type type = rewritten_type(r, &node->results->type);
+        rewrite_as(r, node->results,
+                   ir_emit(r->g, node->op, &node->attrs, &type, operands, node->operand_count));
+        return;
+    }
+    ir_node *copy = ir_node_new(r->g, node->op, &node->attrs, operands, node->operand_count,
+                                node->result_count);
+    for (int i = 0; copy && i < node->result_count; i++) {
+        copy->results[i].type = rewritten_type(r, &node->results[i].type);
+        rewrite_as(r, &node->results[i], &copy->results[i]);
+    }
+    if (copy) ir_node_finish(r->g, copy);
+}
+
+void rewrite_node(rewriter *r, const ir_node *node) {
+    if (ir_failed(r->g)) return;
+    const char *scope = r->g->scope;
+    r->g->scope = node->scope;
+    if (node->op == &op_loop) rewrite_loop(r, node->control);
+    if (node->op == &op_case) rewrite_case(r, node->control);
+    if (!node->control) rewrite_op(r, node);
+    r->g->scope = scope;
+}
+
+void rewrite_region(rewriter *r, const ir_region *region) {
+    const char *scope = r->g->scope;
+    for (int i = 0, count = region->nodes.count; i < count && !ir_failed(r->g); i++) {
+        const ir_node *node = region->nodes.at[i];
+        r->g->scope = node->scope;
+        if (!r->replace || !r->replace(r, node)) rewrite_node(r, node);
+    }
+    r->g->scope = scope;
+}

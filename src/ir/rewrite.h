@@ -1,0 +1,38 @@
+/* Copying nodes, within a graph or into another. Every pass is a copy that differs somewhere. */
+#ifndef GYRE_IR_REWRITE_H
+#define GYRE_IR_REWRITE_H
+
+#include "ir/control.h"
+
+typedef struct rewriter rewriter;
+
+struct rewriter {
+    ir_graph *g; /* where the copies go */
+    arena *scratch;
+    map copies; /* by the original's id */
+
+    /* Each of these may be NULL. */
+    bool (*replace)(rewriter *r, const ir_node *node); /* true if it has dealt with the node */
+    bool (*keeps)(rewriter *r, const ir_port *port);
+    ir_value *(*capture)(rewriter *r, ir_value *x); /* stands in for what has no copy */
+    void *user;
+};
+
+/* The copy of a value, or NULL for NULL. Constants are copied on demand. */
+ir_value *rewritten(rewriter *r, ir_value *x);
+ir_type rewritten_type(rewriter *r, const ir_type *type);
+void rewrite_as(rewriter *r, const ir_value *x, ir_value *copy);
+
+/* Copies a region's nodes to where the graph is building. */
+void rewrite_region(rewriter *r, const ir_region *region);
+
+/* Copies one node without asking `replace` about it. */
+void rewrite_node(rewriter *r, const ir_node *node);
+
+/* The steps of copying a loop: open one like it, give it the carries and scans, copy the body, and
+   then give it the yields and close it. */
+ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop);
+void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy);
+void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy);
+
+#endif

@@ -1,0 +1,221 @@
+/* Ops that join tensors, or read and write them by position. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/kernel.h"
+
+static void add_or_copy(gy_dtype dtype, bool add, int64_t n, char *to, const char *from) {
+    if (add) op_add.map[dtype](n, to, to, from, NULL);
+    if (!add) memcpy(to, from, (size_t)(n * gy_dtype_size(dtype)));
+}
+
+/* Writes `part` into the result, from `start` on along the node's axis. */
+static void write_part(const op_call *c, const gy_tensor *part, int64_t start, bool add) {
+    const gy_shape *shape = &c->out.shape;
+    int axis = c->node->attrs.axis;
+    int64_t inner = shape_product(shape, axis + 1, shape->rank), size = gy_dtype_size(part->dtype);
+    int64_t run = part->shape.dims[axis] * inner;
+    for (int64_t o = 0, outer = run ? shape_product(shape, 0, axis) : 0; o < outer; o++)
+        add_or_copy(part->dtype, add, run,
+                    (char *)c->out.data + (o * shape->dims[axis] + start) * inner * size,
+                    (const char *)part->data + o * run * size);
+}
+
+/* Whether x could be joined to `type` along the axis; fails the graph if not. */
+static bool joins(ir_graph *g, const ir_type *type, const ir_value *x, int axis) {
+    ir_type other = type_with(x->type, axis, type->dims[axis]);
+    if (x->type.dtype == type->dtype && !types_conflict(type, &other)) return true;
+    ir_fail(g, "%s and %s must agree on all but axis %d", type_name(type).text,
+            type_name(&x->type).text, axis);
+    return false;
+}
+
+static ir_value *refine_but(ir_graph *g, ir_value *x, const ir_type *type, int axis) {
+    return ir_refine(g, x, type_with(*type, axis, x->type.dims[axis]));
+}
+
+/* ---- concat */
+
+static bool concat_eval(const op_call *c) {
+    int64_t start = 0;
+    for (int i = 0; i < c->node->operand_count; i++) {
+        write_part(c, &c->in[i], start, false);
+        start += c->in[i].shape.dims[c->node->attrs.axis];
+    }
+    return true;
+}
+
+static ir_value *concat_vjp(vjp *v, int operand) {
+    int axis = v->node->attrs.axis;
+    ir_dim start = dim_fixed(0);
+    for (int i = 0; i < operand; i++) {
+        ir_dim size = v->node->operands[i]->type.dims[axis];
+        start = dim_add(v->g, start, size.of ? vjp_type(v, i).dims[axis] : size);
+    }
+    return ir_slice(v->g, v->dy, axis, ir_dim_value(v->g, start), vjp_type(v, operand).dims[axis]);
+}
+
+const op_def op_concat = {"concat", .eval = concat_eval, .vjp = concat_vjp};
+
+/* Finding one part's place takes as long as there are parts, so a long join is made of short ones.
+ */
+enum { MAX_PARTS = 128 };
+
+ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis) {
+    if (count == 1) return parts[0];
+    ir_value *fitted[MAX_PARTS];
+    if (count > MAX_PARTS) {
+        int each = (count - 1) / MAX_PARTS + 1, groups = 0;
+        for (int p = 0; p < count; p += each)
+            fitted[groups++] = ir_concat(g, parts + p, (int)size_min(each, count - p), axis);
+        return ir_concat(g, fitted, groups, axis);
+    }
+    ir_type type = parts[0]->type;
+    ir_dim total = dim_fixed(0);
+    for (int p = 0; p < count; p++) {
+        if (!joins(g, &type, parts[p], axis)) return &g->poison;
+        for (int i = 0; i < type.rank; i++)
+            if (i != axis) type.dims[i] = dim_preferred(type.dims[i], parts[p]->type.dims[i]);
+        total = dim_add(g, total, parts[p]->type.dims[axis]);
+    }
+    type.dims[axis] = total;
+    for (int p = 0; p < count; p++) fitted[p] = refine_but(g, parts[p], &type, axis);
+    return ir_emit(g, &op_concat, ATTRS(.axis = axis), &type, fitted, count);
+}
+
+/* ---- update_slice(x, start, update), which adds instead of replacing if its flag is set */
+
+static bool update_check(const op_call *c) { return check_range(c, &c->in[2].shape); }
+
+static bool update_is_safe(const ir_node *node) {
+    return range_is_safe(node, &node->operands[2]->type);
+}
+
+static bool update_eval(const op_call *c) {
+    write_part(c, &c->in[2], tensor_int(&c->in[1]), c->node->attrs.flag);
+    return true;
+}
+
+static ir_value *update_vjp(vjp *v, int operand) {
+    const ir_attrs *a = &v->node->attrs;
+    if (operand == 0 && a->flag) return v->dy;
+    ir_type part = vjp_type(v, 2);
+    if (operand == 2) return ir_slice(v->g, v->dy, a->axis, vjp_in(v, 1), part.dims[a->axis]);
+    return ir_update_slice(v->g, v->dy, a->axis, vjp_in(v, 1), ir_zeros(v->g, part), false);
+}
+
+const op_def op_update_slice = {"update_slice",      OP_IN_PLACE,       .check = update_check,
+                                .eval = update_eval, .vjp = update_vjp, .is_safe = update_is_safe};
+
+ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
+                          bool add) {
+    if (!joins(g, &x->type, update, axis)) return &g->poison;
+    return IR_EMIT(g, &op_update_slice, ATTRS(.axis = axis, .flag = add), &x->type, x, start,
+                   refine_but(g, update, &x->type, axis));
+}
+
+/* ---- gather(x, indices) and scatter_add(x, indices, updates); attrs.span is the batch rank */
+
+static bool indices_check(const op_call *c) {
+    const int64_t *indices = c->in[1].data, size = c->in->shape.dims[c->node->attrs.axis];
+    for (int64_t i = 0, n = tensor_count(&c->in[1]); i < n; i++)
+        if (indices[i] < 0 || indices[i] >= size)
+            return error_set(c->error, GY_OUT_OF_RANGE,
+                             "index %" PRId64 " is out of range for size %" PRId64, indices[i],
+                             size);
+    return true;
+}
+
+/* Moves rows between `table`, which is like operand 0, and `picked`, which is like a gather. */
+static void move_rows(const op_call *c, char *table, char *picked, bool scatter) {
+    const gy_shape *shape = &c->in->shape;
+    int axis = c->node->attrs.axis, batch = c->node->attrs.span;
+    int64_t batches = shape_product(shape, 0, batch), outer = shape_product(shape, batch, axis);
+    int64_t count = shape_product(&c->in[1].shape, batch, c->in[1].shape.rank);
+    int64_t inner = shape_product(shape, axis + 1, shape->rank);
+    int64_t row = inner * gy_dtype_size(c->in->dtype);
+    const int64_t *indices = c->in[1].data;
+    for (int64_t b = 0; row && count && b < batches; b++, indices += count)
+        for (int64_t o = 0; o < outer; o++, table += shape->dims[axis] * row)
+            for (int64_t k = 0; k < count; k++, picked += row) {
+                char *entry = table + indices[k] * row;
+                if (scatter) op_add.map[c->in->dtype](inner, entry, entry, picked, NULL);
+                if (!scatter) memcpy(picked, entry, (size_t)row);
+            }
+}
+
+static bool gather_eval(const op_call *c) {
+    move_rows(c, c->in->data, c->out.data, false);
+    return true;
+}
+
+static ir_value *gather_vjp(vjp *v, int operand) {
+    ir_graph *g = v->g;
+    const ir_attrs *a = &v->node->attrs;
+    ir_type type = vjp_type(v, operand);
+    ir_value *indices = vjp_in(v, 1);
+    if (a->axis > 0) return ir_scatter_add(g, ir_zeros(g, type), a->axis, a->span, indices, v->dy);
+    ir_dim count = dim_product(g, &indices->type, 0, indices->type.rank);
+    v->piece =
+        (op_piece){PIECE_ROWS, 0, ir_reshape(g, indices, (ir_type){.rank = 1, .dims = {count}})};
+    return ir_reshape(g, v->dy, type_with(type, 0, count));
+}
+
+const op_def op_gather = {"gather", .check = indices_check, .eval = gather_eval, .vjp = gather_vjp};
+
+/* Fits the indices' batch axes to x, and gives the type of the gather. */
+static ir_type gathered_type(ir_graph *g, const ir_value *x, int axis, int batch,
+                             ir_value **indices) {
+    ir_type fitted = (*indices)->type, type = type_remove(x->type, axis);
+    if (type.rank + fitted.rank - batch > GY_MAX_RANK)
+        ir_fail(g, "the result would have more than %d axes", GY_MAX_RANK);
+    for (int i = 0; i < batch; i++) fitted.dims[i] = x->type.dims[i];
+    for (int i = batch; i < fitted.rank; i++)
+        type = type_insert(type, axis + i - batch, fitted.dims[i]);
+    *indices = ir_refine(g, *indices, fitted);
+    return type;
+}
+
+ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices) {
+    if (ir_failed(g)) return &g->poison;
+    ir_type type = gathered_type(g, x, axis, batch, &indices);
+    return IR_EMIT(g, &op_gather, ATTRS(.axis = axis, .span = (int16_t)batch), &type, x, indices);
+}
+
+static bool scatter_eval(const op_call *c) {
+    move_rows(c, c->out.data, c->in[2].data, true);
+    return true;
+}
+
+static ir_value *scatter_vjp(vjp *v, int operand) {
+    if (operand == 0) return v->dy;
+    return ir_gather(v->g, v->dy, v->node->attrs.axis, v->node->attrs.span, vjp_in(v, 1));
+}
+
+const op_def op_scatter_add = {"scatter_add", OP_IN_PLACE, .check = indices_check,
+                               .eval = scatter_eval, .vjp = scatter_vjp};
+
+ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
+                         ir_value *updates) {
+    if (ir_failed(g)) return &g->poison;
+    if (x->type.dtype != updates->type.dtype || x->type.dtype == GY_BOOL)
+        return ir_fail(g, "%s cannot be added to %s", type_name(&updates->type).text,
+                       type_name(&x->type).text);
+    updates = ir_broadcast(g, updates, gathered_type(g, x, axis, batch, &indices));
+    return IR_EMIT(g, &op_scatter_add, ATTRS(.axis = axis, .span = (int16_t)batch), &x->type, x,
+                   indices, updates);
+}
+
+/* ---- iota */
+
+static bool iota_eval(const op_call *c) {
+    for (int64_t i = 0; i < c->out.shape.dims[0]; i++) ((int64_t *)c->out.data)[i] = i;
+    return true;
+}
+
+const op_def op_iota = {"iota", .eval = iota_eval};
+
+ir_value *ir_iota(ir_graph *g, ir_dim count) {
+    return ir_emit(g, &op_iota, NULL, &(ir_type){.dtype = GY_I64, .rank = 1, .dims = {count}}, NULL,
+                   0);
+}

@@ -1,0 +1,245 @@
+/* The primitives, and the builders that hold their type rules. A builder refuses wrong operands
+   through `ir_fail`, and where only the run can tell, emits a node that checks. */
+#ifndef GYRE_OPS_OPS_H
+#define GYRE_OPS_OPS_H
+
+#include "ir/control.h"
+
+/* ---- Elementwise (elementwise.c, cast.c) */
+
+extern const op_def op_add, op_sub, op_mul, op_div, op_floor_div, op_mod, op_maximum, op_minimum,
+    op_neg, op_abs, op_floor, op_round, op_sqrt, op_pow, op_exp, op_expm1, op_log, op_log1p, op_sin,
+    op_cos, op_atan2, op_tanh, op_sigmoid, op_erf, op_equal, op_less, op_less_equal, op_where;
+extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
+
+/* These broadcast their operands. On bools, minimum is "and" and maximum is "or". */
+ir_value *ir_unary(ir_graph *g, const op_def *op, ir_value *x);
+ir_value *ir_binary(ir_graph *g, const op_def *op, ir_value *a, ir_value *b);
+ir_value *ir_where(ir_graph *g, ir_value *condition, ir_value *a, ir_value *b);
+ir_value *ir_cast(ir_graph *g, ir_value *x, gy_dtype dtype);
+
+/* A scalar of x's type. */
+static inline ir_value *ir_like(ir_graph *g, const ir_value *x, double number) {
+    return ir_number(g, x->type.dtype, number);
+}
+
+#define BINARY_BUILDER(name, op)                                                                   \
+    static inline ir_value *ir_##name(ir_graph *g, ir_value *a, ir_value *b) {                     \
+        return ir_binary(g, &(op), a, b);                                                          \
+    }
+BINARY_BUILDER(add, op_add)
+BINARY_BUILDER(sub, op_sub)
+BINARY_BUILDER(mul, op_mul)
+BINARY_BUILDER(div, op_div)
+BINARY_BUILDER(floor_div, op_floor_div)
+BINARY_BUILDER(mod, op_mod)
+BINARY_BUILDER(maximum, op_maximum)
+BINARY_BUILDER(minimum, op_minimum)
+BINARY_BUILDER(equal, op_equal)
+BINARY_BUILDER(less, op_less)
+BINARY_BUILDER(less_equal, op_less_equal)
+#undef BINARY_BUILDER
+
+static inline ir_value *ir_neg(ir_graph *g, ir_value *x) { return ir_unary(g, &op_neg, x); }
+static inline ir_value *ir_not(ir_graph *g, ir_value *x) {
+    return ir_equal(g, x, ir_like(g, x, 0));
+}
+ir_value *ir_sign(ir_graph *g, ir_value *x);
+ir_value *ir_is_finite(ir_graph *g, ir_value *x);
+
+/* ---- Sizes (size.c) */
+
+/* The first two saturate. The last refuses what is negative or above attrs.n. */
+extern const op_def op_size_add, op_size_mul, op_as_size;
+
+ir_dim dim_add(ir_graph *g, ir_dim a, ir_dim b);
+ir_dim dim_mul(ir_graph *g, ir_dim a, ir_dim b);
+ir_dim dim_product(ir_graph *g, const ir_type *type, int from, int to);
+
+/* An i64 scalar as a size of at most `bound`. */
+ir_dim dim_from(ir_graph *g, ir_value *n, int64_t bound);
+
+/* The one to keep of two sizes that must be equal: a constant, else the outer or older. */
+ir_dim dim_preferred(ir_dim a, ir_dim b);
+
+/* Whether the types are known to have as many elements. */
+bool same_count(const ir_type *a, const ir_type *b);
+
+/* The size that gives `part` as many elements as `whole`. */
+ir_dim dim_quotient(ir_graph *g, const ir_type *whole, const ir_type *part);
+
+/* ---- Views (view.c) */
+
+extern const op_def op_reshape, op_refine, op_broadcast, op_transpose, op_reverse, op_slice;
+
+/* These three take only the shape from `type`. Refining checks that x has that shape. */
+ir_value *ir_reshape(ir_graph *g, ir_value *x, ir_type type);
+ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type);
+ir_value *ir_broadcast(ir_graph *g, ir_value *x, ir_type type);
+
+/* Makes `shape` what it and `other` broadcast to; false if they do not. */
+bool broadcast_shapes(ir_type *shape, const ir_type *other);
+
+ir_value *ir_expand(ir_graph *g, ir_value *x, int axis);
+ir_value *ir_squeeze(ir_graph *g, ir_value *x, int axis);
+ir_value *ir_transpose(ir_graph *g, ir_value *x, const uint8_t *order);
+ir_value *ir_move_axis(ir_graph *g, ir_value *x, int from, int to);
+ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis);
+ir_value *ir_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_dim count);
+ir_value *ir_entry_at(ir_graph *g, ir_value *x, ir_value *index); /* x[index] */
+
+/* The `check` and `is_safe` of slicing `part` from operand 0, with operand 1 as the start. */
+bool check_range(const op_call *c, const gy_shape *part);
+bool range_is_safe(const ir_node *node, const ir_type *part);
+
+/* Of a tensor or a list. */
+ir_value *ir_zeros(ir_graph *g, ir_type type);
+
+/* The tensor that x is a broadcast of, or x. */
+ir_value *ir_unbroadcast(ir_value *x);
+
+/* Whether every element is known to be that number. */
+bool ir_is_filled(ir_value *x, double number);
+
+/* ---- Joining and indexing (index.c) */
+
+extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add, op_iota;
+
+ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis);
+ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
+                          bool add);
+
+/* The first `batch` axes of the i64 indices are those of x, and `batch` is at most `axis`. */
+ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices);
+ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
+                         ir_value *updates);
+
+/* The i64 vector 0, 1, ... */
+ir_value *ir_iota(ir_graph *g, ir_dim count);
+
+/* ---- Along axes (reduce.c, order.c) */
+
+/* Each folds attrs.span axes from attrs.axis on, and keeps them with size 1. */
+extern const op_def op_sum, op_reduce_max, op_reduce_min;
+extern const op_def op_cumsum, op_argmax, op_argsort;
+
+/* Reduces the axes whose bits are set in `axes`, and keeps them. */
+ir_value *ir_reduce(ir_graph *g, const op_def *op, ir_value *x, unsigned axes);
+ir_value *ir_reduce_all(ir_graph *g, const op_def *op, ir_value *x);
+ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis);
+ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis); /* keeps the axis */
+ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending);
+
+/* The operand as [outer][n][inner] around the node's axes. */
+typedef struct lanes {
+    int64_t outer, n, inner;
+} lanes;
+
+lanes lanes_of(const op_call *c);
+
+/* ---- Products (matmul.c) */
+
+/* Both operands have the same leading axes. Only passes add a third operand, which is added to the
+   product, and only they make `op_pack`, whose result is good for nothing but a right operand. */
+extern const op_def op_matmul, op_pack;
+
+/* Of tensors with two axes or more, whose leading axes broadcast. */
+ir_value *ir_matmul(ir_graph *g, ir_value *a, ir_value *b);
+ir_value *ir_swap_last(ir_graph *g, ir_value *x);
+
+/* ---- Lists (list.c) */
+
+extern const op_def op_list_set, op_list_clear, op_list_get, op_list_size, op_list_sum;
+
+/* With `uniform`, x must have the shape of the elements that are there. */
+ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform);
+ir_value *ir_list_clear(ir_graph *g, ir_value *l, ir_value *index);
+
+/* Zeros for an unwritten slot; an error for an element of another shape. */
+ir_value *ir_list_get(ir_graph *g, ir_value *l, ir_value *index, ir_type type);
+
+/* A size of that element, or if it is unwritten of the first that is, or else 0. */
+ir_dim ir_list_size(ir_graph *g, ir_value *l, ir_value *index, int axis);
+ir_value *ir_list_has_tensor(ir_graph *g, ir_value *l);
+
+/* Elements 0 to count - 1 joined along their first axis; `type` gives their other sizes. */
+ir_value *ir_list_concat(ir_graph *g, ir_value *l, ir_dim count, ir_type type);
+
+/* a + b, for tensors or lists. */
+ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b);
+
+/* ---- The world outside the graph (state.c) */
+
+/* An entry marks where a value comes into a body or a branch. */
+extern const op_def op_identity, op_entry, op_stop_gradient, op_custom_gradient;
+extern const op_def op_random, op_check, op_input, op_source, op_load, op_commit, op_host_call,
+    op_output;
+
+ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
+
+/* Floats in [0, 1) that depend on the seed, the stream and the i64 scalar `draw`. */
+ir_value *ir_random(ir_graph *g, ir_type type, uint64_t seed, int stream, ir_value *draw);
+
+/* Fails the run unless all of `condition` is true. The message must outlive the graph. */
+void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message);
+
+/* Fails it unless 0 <= index < size. */
+void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *subject);
+
+/* The variable that x is a load of, perhaps reshaped or transposed; or NULL. */
+struct gy_var *variable_behind(const ir_value *x);
+
+/* The payloads. That of `op_load` is its variable. */
+
+/* The operands of `op_custom_gradient` are the results' values and then `input_count` inputs. */
+typedef struct custom_rule {
+    /* Fills in `dx`, with NULL for zero. */
+    void (*backward)(const struct custom_rule *rule, ir_value **x, ir_value **y, ir_value **dy,
+                     ir_value **dx);
+    void (*dispose)(const struct custom_rule *rule);
+    int input_count;
+} custom_rule;
+
+/* `op_input` and `op_source` give an i64 for each GY_ANY in these shapes, and then the tensors. */
+typedef struct host_source {
+    const char *name; /* of an input */
+    bool (*fn)(void *user, gy_tensor *tensors, error *e);
+    void *user;
+    int count;
+    struct host_tensor {
+        gy_shape shape, bounds;
+    } tensors[];
+} host_source;
+
+static inline int64_t source_bound(const struct host_tensor *t, int axis) {
+    return axis < t->bounds.rank && t->bounds.dims[axis] > 0 ? t->bounds.dims[axis] : INT64_MAX;
+}
+
+/* Stores each operand in its variable, and then makes the step's host calls. */
+typedef struct commit_targets {
+    int count;
+    struct gy_var *vars[];
+} commit_targets;
+
+/* Also that of `op_output`, which names the results of a program and has no function. */
+typedef struct host_callback {
+    gy_status (*fn)(void *user, const gy_field *fields, int64_t count);
+    void *user;
+    int count;
+    const char *paths[];
+} host_callback;
+
+/* ---- Counted loops that build the same in eager graphs (repeat.c) */
+
+/* Replaces `state` with its next value, of the same type. */
+typedef ir_value *(*repeat_fn)(ir_graph *g, ir_value *index, ir_value *state, void *user);
+
+ir_value *ir_repeat(ir_graph *g, ir_dim count, ir_value *state, repeat_fn body, void *user);
+
+/* Stacks what `body` gives for each index, which is of that type. Its `state` is NULL. */
+ir_value *ir_tabulate(ir_graph *g, ir_dim count, ir_type type, repeat_fn body, void *user);
+
+/* In an eager graph: joins what `body` gives along its first axis, or is empty like `type`. */
+ir_value *ir_join_eagerly(ir_graph *g, int64_t count, ir_type type, repeat_fn body, void *user);
+
+#endif

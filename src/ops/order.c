@@ -1,0 +1,98 @@
+/* Positions by order of value, in which NaN is the largest. */
+#include "ops/kernel.h"
+
+/* One lane of a tensor. */
+typedef struct keys {
+    gy_dtype dtype;
+    const void *data;
+    int64_t first, stride;
+    bool descending;
+} keys;
+
+static keys keys_of(const op_call *c, lanes l, int64_t lane) {
+    return (keys){c->in->dtype, c->in->data, lane / l.inner * l.n * l.inner + lane % l.inner,
+                  l.inner, c->node->attrs.flag};
+}
+
+/* The sign of key a minus key b. */
+static int compare(const keys *k, int64_t a, int64_t b) {
+    a = k->first + a * k->stride;
+    b = k->first + b * k->stride;
+    if (k->dtype == GY_I64) {
+        const int64_t *data = k->data;
+        return (data[a] > data[b]) - (data[a] < data[b]);
+    }
+    double x = element_get(k->dtype, k->data, a), y = element_get(k->dtype, k->data, b);
+    return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
+}
+
+static bool argmax_check(const op_call *c) {
+    return lanes_of(c).n > 0 || error_set(c->error, GY_INVALID, "the axis is empty");
+}
+
+static bool argmax_is_safe(const ir_node *node) {
+    return node->operands[0]->type.dims[node->attrs.axis].n > 0;
+}
+
+static bool argmax_eval(const op_call *c) {
+    lanes l = lanes_of(c);
+    for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {
+        keys k = keys_of(c, l, lane);
+        int64_t best = 0;
+        for (int64_t i = 1; i < l.n; i++)
+            if (compare(&k, i, best) > 0) best = i;
+        ((int64_t *)c->out.data)[lane] = best;
+    }
+    return true;
+}
+
+const op_def op_argmax = {"argmax", .check = argmax_check, .is_safe = argmax_is_safe,
+                          .eval = argmax_eval};
+
+ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
+    ir_type type = type_with(x->type, axis, dim_fixed(1));
+    type.dtype = GY_I64;
+    return IR_EMIT(g, &op_argmax, ATTRS(.axis = axis, .span = 1), &type, x);
+}
+
+/* Breaking ties by position makes the sort stable. */
+static bool precedes(const keys *k, int64_t a, int64_t b) {
+    int order = compare(k, a, b);
+    return order ? (order < 0) != k->descending : a < b;
+}
+
+static void sift_down(const keys *k, int64_t *heap, int64_t root, int64_t count) {
+    int64_t step = k->stride, sinking = heap[root * step];
+    for (int64_t child; (child = 2 * root + 1) < count; root = child) {
+        if (child + 1 < count && precedes(k, heap[child * step], heap[(child + 1) * step])) child++;
+        if (!precedes(k, sinking, heap[child * step])) break;
+        heap[root * step] = heap[child * step];
+    }
+    heap[root * step] = sinking;
+}
+
+/* Heapsort, because a kernel has no memory but its result and qsort may allocate. */
+static bool argsort_eval(const op_call *c) {
+    lanes l = lanes_of(c);
+    for (int64_t lane = 0; l.n && lane < l.outer * l.inner; lane++) {
+        keys k = keys_of(c, l, lane);
+        int64_t *heap = (int64_t *)c->out.data + k.first;
+        for (int64_t i = 0; i < l.n; i++) heap[i * k.stride] = i;
+        for (int64_t i = l.n / 2 - 1; i >= 0; i--) sift_down(&k, heap, i, l.n);
+        for (int64_t end = l.n - 1; end > 0; end--) {
+            int64_t last = heap[0];
+            heap[0] = heap[end * k.stride];
+            heap[end * k.stride] = last;
+            sift_down(&k, heap, 0, end);
+        }
+    }
+    return true;
+}
+
+const op_def op_argsort = {"argsort", .eval = argsort_eval};
+
+ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
+    ir_type type = x->type;
+    type.dtype = GY_I64;
+    return IR_EMIT(g, &op_argsort, ATTRS(.axis = axis, .span = 1, .flag = descending), &type, x);
+}

@@ -1,0 +1,101 @@
+/* Ops that mark the way for gradients, and ops that touch the world outside the graph. Those of
+   the latter that have no kernel are carried out by the tracer or by the VM. */
+#include <inttypes.h>
+
+#include "base/random.h"
+#include "base/variable.h"
+#include "ops/ops.h"
+
+static ir_value *entry_vjp(vjp *v, int operand) {
+    (void)operand;
+    return v->dy;
+}
+
+static void dispose_rule(const void *payload) {
+    const custom_rule *rule = payload;
+    rule->dispose(rule);
+}
+
+const op_def op_identity = {"identity", OP_ALIAS, .vjp = entry_vjp};
+const op_def op_entry = {"entry", OP_ALIAS, .vjp = entry_vjp};
+const op_def op_stop_gradient = {"stop_gradient", OP_ALIAS};
+const op_def op_custom_gradient = {"custom_gradient", OP_ALIAS, .dispose = dispose_rule};
+
+ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
+    return IR_EMIT(g, op, NULL, &x->type, x);
+}
+
+static bool random_eval(const op_call *c) {
+    random_key key = {.seed = (uint64_t)c->node->attrs.n,
+                      .draw = (uint64_t)tensor_int(c->in),
+                      .stream = (uint8_t)c->node->attrs.flag};
+    random_uniform(key, c->out.dtype, c->out.data, tensor_count(&c->out));
+    return true;
+}
+
+const op_def op_random = {"random", .eval = random_eval};
+
+ir_value *ir_random(ir_graph *g, ir_type type, uint64_t seed, int stream, ir_value *draw) {
+    if (!dtype_is_float(type.dtype))
+        return ir_fail(g, "it does not give %s", gy_dtype_name(type.dtype));
+    return IR_EMIT(g, &op_random, ATTRS(.n = (int64_t)seed, .flag = (int16_t)stream), &type, draw);
+}
+
+/* check(condition), or check(condition, index, size), which adds those two to the message. */
+static bool check_check(const op_call *c) {
+    if (*(const bool *)c->in->data) return true;
+    error_set(c->error, (gy_status)c->node->attrs.n, "%s", (const char *)c->node->attrs.payload);
+    if (c->node->operand_count > 1)
+        error_append(c->error, ": index %" PRId64 " is out of range for size %" PRId64,
+                     tensor_int(&c->in[1]), tensor_int(&c->in[2]));
+    return false;
+}
+
+static bool check_is_safe(const ir_node *node) { return ir_is_filled(node->operands[0], 1); }
+
+static const char *check_label(const void *payload, int i) { return i ? NULL : payload; }
+
+const op_def op_check = {"check", OP_EFFECT, .check = check_check, .is_safe = check_is_safe,
+                         .label = check_label};
+
+void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message) {
+    condition = ir_reduce_all(g, &op_reduce_min, condition);
+    if (ir_is_filled(condition, 1)) return;
+    IR_EMIT(g, &op_check, ATTRS(.n = status, .payload = message), NULL, condition);
+}
+
+void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *subject) {
+    ir_value *fits = ir_minimum(g, ir_less_equal(g, ir_int(g, 0), index), ir_less(g, index, size));
+    if (ir_is_filled(fits, 1)) return;
+    IR_EMIT(g, &op_check, ATTRS(.n = GY_OUT_OF_RANGE, .payload = subject), NULL, fits, index, size);
+}
+
+static const char *input_label(const void *payload, int i) {
+    return i ? NULL : ((const host_source *)payload)->name;
+}
+
+static const char *load_label(const void *payload, int i) {
+    return i ? NULL : ((const gy_var *)payload)->name;
+}
+
+static const char *commit_label(const void *payload, int i) {
+    const commit_targets *targets = payload;
+    return i < targets->count ? targets->vars[i]->name : NULL;
+}
+
+static const char *field_label(const void *payload, int i) {
+    const host_callback *callback = payload;
+    return i < callback->count ? callback->paths[i] : NULL;
+}
+
+const op_def op_input = {"input", OP_EFFECT, .label = input_label};
+const op_def op_source = {"source", OP_EFFECT};
+const op_def op_load = {"load", OP_EFFECT, .label = load_label};
+const op_def op_commit = {"commit", OP_EFFECT, .label = commit_label};
+const op_def op_host_call = {"host_call", OP_EFFECT, .label = field_label};
+const op_def op_output = {"output", OP_EFFECT, .label = field_label};
+
+struct gy_var *variable_behind(const ir_value *x) {
+    while (ir_is(x, &op_transpose) || ir_is(x, &op_reshape)) x = ir_operand(x, 0);
+    return ir_is(x, &op_load) ? (struct gy_var *)x->node->attrs.payload : NULL;
+}

@@ -1,0 +1,294 @@
+/* Views: ops that only choose and rearrange the elements of their first operand. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "ops/ops.h"
+
+static ir_value *emit_view(ir_graph *g, const op_def *op, const ir_attrs *attrs, ir_value *x,
+                           ir_type type) {
+    type.dtype = x->type.dtype;
+    return IR_EMIT(g, op, attrs, &type, x);
+}
+
+static type_text shape_text(const ir_type *type) { return shape_name(type_shape(type)); }
+
+/* Where a view finds its elements in the dense operand, counted in elements. */
+typedef struct layout {
+    int64_t offset, strides[GY_MAX_RANK];
+} layout;
+
+static layout dense_layout(const gy_shape *shape) {
+    layout l = {0};
+    for (int i = 0; i < shape->rank; i++) l.strides[i] = shape_product(shape, i + 1, shape->rank);
+    return l;
+}
+
+static bool copy_out(const op_call *c, layout l) {
+    const gy_shape *shape = &c->out.shape;
+    int64_t size = gy_dtype_size(c->out.dtype), at[GY_MAX_RANK] = {0}, from = l.offset;
+    for (int64_t i = 0, n = tensor_count(&c->out); i < n; i++) {
+        memcpy((char *)c->out.data + i * size, (const char *)c->in->data + from * size,
+               (size_t)size);
+        for (int64_t axis = shape->rank - 1; axis >= 0; axis--) {
+            from += l.strides[axis];
+            if (++at[axis] < shape->dims[axis]) break;
+            from -= l.strides[axis] * at[axis];
+            at[axis] = 0;
+        }
+    }
+    return true;
+}
+
+/* ---- reshape and refine */
+
+static bool copy_eval(const op_call *c) {
+    memcpy(c->out.data, c->in->data, (size_t)tensor_bytes(&c->out));
+    return true;
+}
+
+static bool reshape_check(const op_call *c) {
+    return tensor_count(c->in) == tensor_count(&c->out) ||
+           error_set(c->error, GY_INVALID, "%s cannot be reshaped to %s",
+                     shape_name(c->in->shape).text, shape_name(c->out.shape).text);
+}
+
+static bool reshape_is_safe(const ir_node *node) {
+    return same_count(&node->operands[0]->type, &node->results->type);
+}
+
+static ir_value *reshape_vjp(vjp *v, int operand) {
+    return ir_reshape(v->g, v->dy, vjp_type(v, operand));
+}
+
+const op_def op_reshape = {"reshape",
+                           OP_VIEW,
+                           .check = reshape_check,
+                           .eval = copy_eval,
+                           .vjp = reshape_vjp,
+                           .is_safe = reshape_is_safe};
+
+ir_value *ir_reshape(ir_graph *g, ir_value *x, ir_type type) {
+    if (type_same_shape(&x->type, &type)) return x;
+    if (type_is_static(&x->type) && type_is_static(&type) && !same_count(&x->type, &type))
+        return ir_fail(g, "%s cannot be reshaped to %s", shape_text(&x->type).text,
+                       shape_text(&type).text);
+    return emit_view(g, &op_reshape, NULL, x, type);
+}
+
+ir_value *ir_expand(ir_graph *g, ir_value *x, int axis) {
+    if (x->type.rank == GY_MAX_RANK) return ir_fail(g, "a tensor has at most %d axes", GY_MAX_RANK);
+    return ir_reshape(g, x, type_insert(x->type, axis, dim_fixed(1)));
+}
+
+ir_value *ir_squeeze(ir_graph *g, ir_value *x, int axis) {
+    x = ir_refine(g, x, type_with(x->type, axis, dim_fixed(1)));
+    return ir_reshape(g, x, type_remove(x->type, axis));
+}
+
+static bool refine_check(const op_call *c) {
+    for (int i = 0; i < c->out.shape.rank; i++)
+        if (c->in->shape.dims[i] != c->out.shape.dims[i])
+            return error_set(c->error, GY_INVALID, "sizes differ: got shape %s where %s is needed",
+                             shape_name(c->in->shape).text, shape_name(c->out.shape).text);
+    return true;
+}
+
+static bool refine_is_safe(const ir_node *node) {
+    return type_same_shape(&node->operands[0]->type, &node->results->type);
+}
+
+static ir_value *refine_vjp(vjp *v, int operand) {
+    return ir_refine(v->g, v->dy, vjp_type(v, operand));
+}
+
+const op_def op_refine = {"ensure_shape",    OP_VIEW,           .check = refine_check,
+                          .eval = copy_eval, .vjp = refine_vjp, .is_safe = refine_is_safe};
+
+ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
+    if (type_same_shape(&x->type, &type)) return x;
+    if (types_conflict(&x->type, &type))
+        return ir_fail(g, "got shape %s where %s is needed", shape_text(&x->type).text,
+                       shape_text(&type).text);
+    return emit_view(g, &op_refine, NULL, x, type);
+}
+
+/* ---- broadcast: adds leading axes, and stretches those of size 1 */
+
+static bool broadcast_eval(const op_call *c) {
+    layout in = dense_layout(&c->in->shape), l = {0};
+    int64_t added = c->out.shape.rank - c->in->shape.rank;
+    for (int i = 0; i < c->in->shape.rank; i++)
+        l.strides[added + i] = c->in->shape.dims[i] == 1 ? 0 : in.strides[i];
+    return copy_out(c, l);
+}
+
+static ir_value *broadcast_vjp(vjp *v, int operand) {
+    const ir_type *in = &v->node->operands[operand]->type, *out = &v->node->results->type;
+    unsigned axes = 0;
+    for (int i = 0, added = out->rank - in->rank; i < out->rank; i++)
+        if (i < added || dim_is(in->dims[i - added], 1)) axes |= 1U << i;
+    return ir_reshape(v->g, ir_reduce(v->g, &op_sum, v->dy, axes), vjp_type(v, operand));
+}
+
+const op_def op_broadcast = {"broadcast", OP_VIEW, .eval = broadcast_eval, .vjp = broadcast_vjp};
+
+bool broadcast_shapes(ir_type *shape, const ir_type *other) {
+    ir_type result = *shape;
+    while (result.rank < other->rank) result = type_insert(result, 0, dim_fixed(1));
+    for (int i = 0; i < other->rank; i++) {
+        ir_dim *own = &result.dims[result.rank - other->rank + i], dim = other->dims[i];
+        if (dim_is(dim, 1)) continue;
+        if (!dim_is(*own, 1) && dims_conflict(*own, dim)) return false;
+        *own = dim_is(*own, 1) ? dim : dim_preferred(*own, dim);
+    }
+    *shape = result;
+    return true;
+}
+
+ir_value *ir_broadcast(ir_graph *g, ir_value *x, ir_type type) {
+    int added = type.rank - x->type.rank;
+    ir_type kept = x->type;
+    for (int i = 0; added >= 0 && i < kept.rank; i++)
+        if (!dim_is(kept.dims[i], 1)) kept.dims[i] = type.dims[added + i];
+    if (added < 0 || types_conflict(&x->type, &kept))
+        return ir_fail(g, "%s cannot be broadcast to %s", shape_text(&x->type).text,
+                       shape_text(&type).text);
+    x = ir_refine(g, x, kept);
+    return type_same_shape(&kept, &type) ? x : emit_view(g, &op_broadcast, NULL, x, type);
+}
+
+ir_value *ir_zeros(ir_graph *g, ir_type type) {
+    return type.depth ? ir_empty_list(g, &type)
+                      : ir_broadcast(g, ir_number(g, type.dtype, 0), type);
+}
+
+ir_value *ir_unbroadcast(ir_value *x) {
+    while (ir_is(x, &op_broadcast) && x->node->operand_count) x = ir_operand(x, 0);
+    return x;
+}
+
+bool ir_is_filled(ir_value *x, double number) {
+    x = ir_unbroadcast(x);
+    return x->data && !x->type.depth && type_count(&x->type) == 1 &&
+           element_get(x->type.dtype, x->data, 0) == number;
+}
+
+/* ---- transpose: axis i of the result is axis order[i] of the operand */
+
+static bool transpose_eval(const op_call *c) {
+    layout in = dense_layout(&c->in->shape), l = {0};
+    for (int i = 0; i < c->out.shape.rank; i++) l.strides[i] = in.strides[c->node->attrs.order[i]];
+    return copy_out(c, l);
+}
+
+static ir_value *transpose_vjp(vjp *v, int operand) {
+    uint8_t inverse[GY_MAX_RANK] = {0};
+    for (int i = 0; i < v->node->operands[operand]->type.rank; i++)
+        inverse[v->node->attrs.order[i]] = (uint8_t)i;
+    return ir_transpose(v->g, v->dy, inverse);
+}
+
+const op_def op_transpose = {"transpose", OP_VIEW, .eval = transpose_eval, .vjp = transpose_vjp};
+
+ir_value *ir_transpose(ir_graph *g, ir_value *x, const uint8_t *order) {
+    ir_attrs attrs = {0};
+    ir_type type = x->type;
+    bool moves = false;
+    for (int i = 0; i < type.rank; i++) {
+        attrs.order[i] = order[i];
+        type.dims[i] = x->type.dims[order[i]];
+        moves = moves || order[i] != i;
+    }
+    return moves ? emit_view(g, &op_transpose, &attrs, x, type) : x;
+}
+
+ir_value *ir_move_axis(ir_graph *g, ir_value *x, int from, int to) {
+    uint8_t order[GY_MAX_RANK] = {0};
+    for (int i = 0, next = 0; i < x->type.rank; i++) {
+        if (next == from) next++;
+        order[i] = (uint8_t)(i == to ? from : next++);
+    }
+    return ir_failed(g) ? &g->poison : ir_transpose(g, x, order);
+}
+
+/* ---- reverse */
+
+static bool reverse_eval(const op_call *c) {
+    int axis = c->node->attrs.axis;
+    layout l = dense_layout(&c->in->shape);
+    l.offset = (c->in->shape.dims[axis] - 1) * l.strides[axis];
+    l.strides[axis] = -l.strides[axis];
+    return copy_out(c, l);
+}
+
+static ir_value *reverse_vjp(vjp *v, int operand) {
+    (void)operand;
+    return ir_reverse(v->g, v->dy, v->node->attrs.axis);
+}
+
+const op_def op_reverse = {"reverse", OP_VIEW, .eval = reverse_eval, .vjp = reverse_vjp};
+
+ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis) {
+    return emit_view(g, &op_reverse, ATTRS(.axis = axis), x, x->type);
+}
+
+/* ---- slice */
+
+static bool range_fits(int64_t start, int64_t count, int64_t size, error *e) {
+    return (start >= 0 && start <= size && count <= size - start) ||
+           error_set(e, GY_OUT_OF_RANGE,
+                     "%" PRId64 " entries from %" PRId64 " on are out of range for size %" PRId64,
+                     count, start, size);
+}
+
+bool check_range(const op_call *c, const gy_shape *part) {
+    int axis = c->node->attrs.axis;
+    return range_fits(tensor_int(&c->in[1]), part->dims[axis], c->in->shape.dims[axis], c->error);
+}
+
+bool range_is_safe(const ir_node *node, const ir_type *part) {
+    ir_dim count = part->dims[node->attrs.axis];
+    ir_dim size = node->operands[0]->type.dims[node->attrs.axis];
+    const int64_t *start = node->operands[1]->data;
+    if (!start || *start < 0) return false;
+    if (*start == 0 && dim_same(count, size)) return true;
+    return !count.of && !size.of && count.n <= size.n - *start;
+}
+
+static bool slice_check(const op_call *c) { return check_range(c, &c->out.shape); }
+static bool slice_is_safe(const ir_node *node) { return range_is_safe(node, &node->results->type); }
+
+static bool slice_eval(const op_call *c) {
+    layout l = dense_layout(&c->in->shape);
+    l.offset = tensor_int(&c->in[1]) * l.strides[c->node->attrs.axis];
+    return copy_out(c, l);
+}
+
+static ir_value *slice_vjp(vjp *v, int operand) {
+    (void)operand;
+    v->piece = (op_piece){PIECE_SLICE, v->node->attrs.axis, vjp_in(v, 1)};
+    return v->dy;
+}
+
+const op_def op_slice = {"slice",
+                         OP_VIEW,
+                         .check = slice_check,
+                         .eval = slice_eval,
+                         .vjp = slice_vjp,
+                         .is_safe = slice_is_safe};
+
+ir_value *ir_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_dim count) {
+    if (ir_failed(g)) return &g->poison;
+    ir_dim size = x->type.dims[axis];
+    if (ir_is_filled(start, 0) && dim_same(count, size)) return x;
+    error e = {0};
+    if (!g->eager && start->data && !count.of && !size.of &&
+        !range_fits(*(int64_t *)start->data, count.n, size.n, &e))
+        return ir_fail_with(g, e.status, "%s", e.message);
+    ir_type type = type_with(x->type, axis, count);
+    return IR_EMIT(g, &op_slice, ATTRS(.axis = axis), &type, x, start);
+}
+
+ir_value *ir_entry_at(ir_graph *g, ir_value *x, ir_value *index) {
+    return ir_squeeze(g, ir_slice(g, x, 0, index, dim_fixed(1)), 0);
+}
