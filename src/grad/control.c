@@ -1,0 +1,183 @@
+/* The gradient of a loop is a loop over the same trips, last first. That of a case is a case on the
+   same selector: masking would not do, as the untaken side may hold an infinite derivative. */
+#include "grad/reverse.h"
+
+/* ---- Loops */
+
+ir_value **carry_cotangents(frame *f, const ir_control *loop, int port_count, ir_control *back) {
+    ir_value **carries = ARENA_NEW(f->scratch, ir_value *, port_count);
+    f->g->region = back->node->region;
+    for (int i = 0; carries && i < port_count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (port->kind != PORT_CARRY || !is_active(f->activity, port->param)) continue;
+        carries[i] =
+            loop_carry(f->g, back, dense_cotangent(f, port->result), loop_varying(port->param));
+    }
+    f->g->region = back->regions;
+    return carries;
+}
+
+/* Every trip's rows, one after another; duplicates are kept. */
+static ir_value *collect_rows(ir_graph *g, ir_control *back, ir_value *rows, bool in_stack) {
+    if (in_stack) return loop_stack(g, back, rows);
+    ir_value *saved = loop_carry(g, back, ir_zeros(g, type_list_of(&rows->type)), 0);
+    return loop_yield(g, saved, ir_list_set(g, saved, back->index, rows, false));
+}
+
+static ir_value *join_rows(ir_graph *g, const ir_control *back, ir_value *all, ir_type row_type) {
+    if (all->type.depth) return ir_list_concat(g, all, ir_dim_of(back->count), row_type);
+    return ir_reshape(g, all, type_with(row_type, 0, dim_product(g, &all->type, 0, 2)));
+}
+
+void close_backward_loop(frame *body, const ir_control *loop, ir_control *back) {
+    ir_graph *g = body->g;
+    frame *f = body->outer;
+    typedef struct capture {
+        ir_value *x, *sum;
+        op_piece rows;
+    } capture;
+    VEC(capture) captures = {0};
+    FOR_EACH (cotangent *, entry, body->credited) {
+        const cotangent *c = *entry;
+        if (ir_is_local(c->of, loop->regions)) continue;
+        capture k = {.x = c->of, .rows = cotangent_rows(body, c)};
+        if (k.rows.value) {
+            bool in_stack = loop_can_stack(back, k.rows.value) && loop_can_stack(back, k.rows.at);
+            k.rows.value = collect_rows(g, back, k.rows.value, in_stack);
+            k.rows.at = collect_rows(g, back, k.rows.at, in_stack);
+        }
+        if (!cotangent_is_rows(c)) {
+            g->region = f->backward;
+            ir_value *sum = loop_carry(g, back, ir_zeros(g, primal_type(f, &k.x->type)), 0);
+            g->region = body->backward;
+            k.sum =
+                loop_yield(g, sum, ir_refine(g, cotangent_add_to(body, sum, c, true), sum->type));
+        }
+        VEC_PUSH(f->scratch, captures, k);
+    }
+    control_close(g, back);
+    FOR_EACH (capture, k, captures) {
+        credit(f, k->x, k->sum);
+        if (!k->rows.value) continue;
+        k->rows.value = join_rows(g, back, k->rows.value, primal_type(f, &k->x->type));
+        k->rows.at = join_rows(g, back, k->rows.at, (ir_type){.dtype = GY_I64, .rank = 1});
+        credit_piece(f, k->x, k->rows);
+    }
+}
+
+/* The cotangent of what a loop scanned, whose entries past the last trip were not read. */
+static void credit_scanned(frame *f, ir_value *xs, ir_value *stack) {
+    if (dim_same(primal_type(f, &xs->type).dims[0], stack->type.dims[0]))
+        credit(f, xs, stack);
+    else
+        credit_piece(f, xs, (op_piece){PIECE_SLICE, 0, ir_int(f->g, 0), stack});
+}
+
+void reverse_loop(frame *f, ir_control *loop) {
+    ir_graph *g = f->g;
+    int port_count = loop->ports.count;
+    ir_control *back = loop_open(g, primal(f, loop->count), NULL, !loop->reverse);
+    ir_value **ends = back ? carry_cotangents(f, loop, port_count, back) : NULL;
+    if (!ends) return;
+    back->lean = loop->lean;
+
+    frame body = frame_inside(f, loop->regions);
+    for (int i = 0; i < port_count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        ir_value *dy = ends[i];
+        if (port->kind == PORT_STACK && cotangent_of(f, port->result)) {
+            g->region = f->backward;
+            dy = loop_scan(g, back, dense_cotangent(f, port->result));
+            g->region = body.backward;
+        }
+        if (dy)
+            credit(&body, port->yields[0],
+                   ir_refine(g, dy, primal_type(&body, &port->yields[0]->type)));
+    }
+    reverse_region(&body);
+
+    for (int i = 0; i < port_count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (ends[i]) ends[i] = loop_yield(g, ends[i], dense_cotangent(&body, port->param));
+        if (port->kind == PORT_SCAN && cotangent_of(&body, port->param))
+            ends[i] = loop_stack(g, back, dense_cotangent(&body, port->param));
+    }
+    close_backward_loop(&body, loop, back);
+    for (int i = 0; i < port_count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (ends[i] && port->kind == PORT_SCAN) credit_scanned(f, port->init, ends[i]);
+        if (ends[i] && port->kind == PORT_CARRY)
+            credit(f, port->init, ir_refine(g, ends[i], primal_type(f, &port->init->type)));
+    }
+}
+
+/* ---- Cases */
+
+/* One branch's cotangent for x as rows: none, its own, or all of a dense one. */
+static op_piece as_rows(frame *f, ir_value *x) {
+    const cotangent *c = cotangent_of(f, x);
+    if (c && cotangent_is_rows(c)) return cotangent_rows(f, c);
+    ir_type type = primal_type(f, &x->type);
+    ir_value *values = c ? dense_cotangent(f, x) : ir_zeros(f->g, type_with(type, 0, dim_fixed(0)));
+    return (op_piece){PIECE_ROWS, 0, ir_iota(f->g, values->type.dims[0]), values};
+}
+
+static op_piece merge_cotangents(frame *branches, ir_control *back, ir_value *x) {
+    ir_graph *g = branches->g;
+    int count = back->region_count;
+    bool sparse = false;
+    for (int b = 0; b < count; b++) {
+        const cotangent *c = cotangent_of(&branches[b], x);
+        sparse = sparse || (c && cotangent_is_rows(c));
+    }
+    ir_value **values = ARENA_NEW(branches->scratch, ir_value *, 2 * count);
+    if (!values) return (op_piece){0};
+    for (int b = 0; b < count; b++) {
+        case_enter(g, back, b);
+        op_piece piece = sparse ? as_rows(&branches[b], x) : (op_piece){0};
+        values[b] = sparse ? piece.value : dense_cotangent(&branches[b], x);
+        values[count + b] = piece.at;
+    }
+    if (!sparse) return (op_piece){.value = case_merge(g, back, values)};
+    return (op_piece){PIECE_ROWS, 0, case_merge(g, back, values + count),
+                      case_merge(g, back, values)};
+}
+
+void reverse_case(frame *f, ir_control *c) {
+    ir_graph *g = f->g;
+    int port_count = c->ports.count;
+    frame *branches = ARENA_NEW(f->scratch, frame, c->region_count);
+    ir_control *back = branches ? case_open(g, primal(f, c->selector), c->region_count) : NULL;
+    if (!back) return;
+    for (int b = 0; b < c->region_count; b++) {
+        case_enter(g, back, b);
+        frame *branch = &branches[b];
+        *branch = frame_inside(f, &c->regions[b]);
+        for (int i = 0; i < port_count; i++) {
+            const ir_port *port = c->ports.at[i];
+            const cotangent *dy = cotangent_of(f, port->result);
+            ir_value *y = port->yields[b];
+            if (dy && type_same(&y->type, &port->result->type))
+                credit_all(branch, y, dy);
+            else if (dy && is_active(f->activity, y))
+                credit(
+                    branch, y,
+                    ir_refine(g, dense_cotangent(f, port->result), primal_type(branch, &y->type)));
+        }
+        reverse_region(branch);
+    }
+
+    map merged = {0};
+    value_vec captures = {0};
+    VEC(op_piece) sums = {0};
+    for (int b = 0; b < c->region_count; b++)
+        for (int i = 0; i < branches[b].credited.count; i++) {
+            ir_value *x = branches[b].credited.at[i]->of;
+            if (ir_is_local(x, &c->regions[b]) || map_get(&merged, (uint64_t)x->id)) continue;
+            op_piece sum = merge_cotangents(branches, back, x);
+            map_put(&merged, f->scratch, (uint64_t)x->id, x);
+            if (VEC_PUSH(f->scratch, sums, sum)) VEC_PUSH(f->scratch, captures, x);
+        }
+    control_close(g, back);
+    for (int i = 0; i < captures.count; i++) credit_piece(f, captures.at[i], sums.at[i]);
+}

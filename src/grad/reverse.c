@@ -1,0 +1,85 @@
+/* The backward sweep over plain nodes. */
+#include "grad/reverse.h"
+
+static ir_value *primal_for_rule(void *f, ir_value *x) { return primal(f, x); }
+
+static void reverse_op(frame *f, const ir_node *node) {
+    const cotangent *c = cotangent_of(f, node->results);
+    if (node->op->flags & OP_ALIAS) { /* as it is, so that rows stay rows */
+        credit_all(f, node->operands[0], c);
+        return;
+    }
+    ir_value *dy = dense_cotangent(f, node->results);
+    for (int i = 0; i < node->operand_count && !ir_failed(f->g); i++) {
+        if (!is_active(f->activity, node->operands[i])) continue;
+        vjp v = {.g = f->g, .node = node, .dy = dy, .primal = primal_for_rule, .frame = f};
+        ir_value *dx = node->op->vjp(&v, i);
+        v.piece.value = dx;
+        credit_piece(f, node->operands[i], v.piece);
+    }
+}
+
+static void reverse_custom(frame *f, const ir_node *node) {
+    const custom_rule *rule = node->attrs.payload;
+    int inputs = rule->input_count, outputs = node->result_count;
+    ir_value **x = ARENA_NEW(f->scratch, ir_value *, 2 * (inputs + outputs));
+    if (!x) return;
+    ir_value **dx = x + inputs, **y = dx + inputs, **dy = y + outputs;
+    for (int i = 0; i < inputs; i++) x[i] = primal(f, node->operands[outputs + i]);
+    for (int i = 0; i < outputs; i++) {
+        y[i] = primal(f, &node->results[i]);
+        dy[i] = dense_cotangent(f, &node->results[i]);
+    }
+    if (!ir_failed(f->g)) rule->backward(rule, x, y, dy, dx);
+    for (int i = 0; i < inputs; i++) credit(f, node->operands[outputs + i], dx[i]);
+}
+
+static bool has_cotangent(const frame *f, const ir_node *node) {
+    for (int i = 0; i < node->result_count; i++)
+        if (cotangent_of(f, &node->results[i])) return true;
+    if (node->control)
+        FOR_EACH (ir_port *, port, node->control->ports)
+            if (cotangent_of(f, (*port)->result)) return true;
+    return false;
+}
+
+static void reverse_node(frame *f, const ir_node *node) {
+    if (ir_failed(f->g) || !has_cotangent(f, node)) return;
+    const char *scope = f->g->scope;
+    f->g->scope = node->scope;
+    if (node->op == &op_case) reverse_case(f, node->control);
+    if (node->op == &op_loop && !node->control->gradient_memory) reverse_loop(f, node->control);
+    if (node->op == &op_loop && node->control->gradient_memory)
+        reverse_loop_within_budget(f, node->control);
+    if (node->op == &op_custom_gradient) reverse_custom(f, node);
+    if (node->op->vjp) reverse_op(f, node);
+    f->g->scope = scope;
+}
+
+/* By position, because saving a value may append to the region. */
+void reverse_region(frame *f) {
+    for (int i = f->forward->nodes.count - 1; i >= 0; i--) reverse_node(f, f->forward->nodes.at[i]);
+}
+
+bool reverse_request(frame *top, ir_graph *g, const grad_request *request, arena *scratch) {
+    activity *a = ARENA_NEW(scratch, activity, 1);
+    *top = (frame){.g = g, .scratch = scratch, .activity = a, .backward = g->region};
+    if (!a || ir_failed(g) || !activity_find(a, g, request, scratch)) return false;
+    for (int i = 0; i < request->outputs.count; i++)
+        credit(top, request->outputs.at[i], request->seeds.at[i]);
+    FOR_EACH (const ir_node *, node, a->nodes) reverse_node(top, *node);
+    return !ir_failed(g);
+}
+
+gradient *ir_gradients(ir_graph *g, const grad_request *request, arena *scratch) {
+    frame top;
+    gradient *found = ARENA_NEW(scratch, gradient, request->wrt.count);
+    if (!found || !reverse_request(&top, g, request, scratch)) return NULL;
+    for (int i = 0; i < request->wrt.count; i++) {
+        const cotangent *c = cotangent_of(&top, request->wrt.at[i]);
+        op_piece rows = c && cotangent_is_rows(c) ? cotangent_rows(&top, c) : (op_piece){0};
+        found[i] = (gradient){rows.value, rows.at};
+        if (c && !rows.value) found[i].values = dense_cotangent(&top, c->of);
+    }
+    return ir_failed(g) ? NULL : found;
+}

@@ -1,0 +1,84 @@
+/* What the parts of reverse mode share. */
+#ifndef GYRE_GRAD_REVERSE_H
+#define GYRE_GRAD_REVERSE_H
+
+#include "grad/grad.h"
+
+/* ---- activity.c: the values that lie on a path from `wrt` to an output */
+
+typedef struct activity {
+    map marks;
+    VEC(const ir_node *) nodes; /* those of the region being built, last first */
+} activity;
+
+bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena *scratch);
+bool is_active(const activity *a, const ir_value *x);
+
+/* ---- frame.c: one forward region, and the region in which its gradient is being built */
+
+/* The sum of `dense`, which may be NULL, and of the pieces. */
+typedef struct cotangent {
+    ir_value *of;
+    ir_value *dense;
+    VEC(op_piece) pieces;
+} cotangent;
+
+typedef struct frame {
+    struct frame *outer;
+    ir_graph *g;
+    arena *scratch;
+    const activity *activity;
+
+    ir_region *forward; /* NULL if the gradient is built beside the values, and sees them */
+    ir_region *backward;
+    map primals, recomputable;
+    int recursion;
+
+    map cotangents;
+    VEC(cotangent *) credited; /* in order of first credit */
+} frame;
+
+/* A frame whose backward region is the one being built. */
+frame frame_inside(frame *outer, ir_region *forward);
+
+/* A forward value, or its type, as the backward region can see it: itself, computed again, or
+   saved by the forward loop or case. */
+ir_value *primal(frame *f, ir_value *x);
+ir_type primal_type(frame *f, const ir_type *type);
+
+/* ---- cotangent.c */
+
+/* NULL if nothing was credited. */
+cotangent *cotangent_of(const frame *f, const ir_value *x);
+
+/* These do nothing if x is not active. */
+void credit(frame *f, ir_value *x, ir_value *dense);
+void credit_piece(frame *f, ir_value *x, op_piece piece);
+void credit_all(frame *f, ir_value *x, const cotangent *c);
+
+/* The cotangent of x as one value; zeros if it has none. */
+ir_value *dense_cotangent(frame *f, ir_value *x);
+
+/* `base` plus the cotangent, in place where that can be; without its rows if `skip_rows`. */
+ir_value *cotangent_add_to(frame *f, ir_value *base, const cotangent *c, bool skip_rows);
+
+/* The pieces that are rows, joined; its `value` is NULL if there are none. */
+op_piece cotangent_rows(frame *f, const cotangent *c);
+bool cotangent_is_rows(const cotangent *c);
+
+/* ---- reverse.c, control.c and checkpoint.c: from results' cotangents to operands' */
+
+/* Runs a whole request in a new top frame. With `stamps` empty, gradients stop at `wrt`. */
+bool reverse_request(frame *top, ir_graph *g, const grad_request *request, arena *scratch);
+void reverse_region(frame *f);
+void reverse_loop(frame *f, ir_control *loop);
+void reverse_case(frame *f, ir_control *c);
+void reverse_loop_within_budget(frame *f, ir_control *loop);
+
+/* For the two kinds of backward loop. The first gives `back` a carry for the cotangent of each
+   active carry among the loop's first `port_count` ports; the array has NULL for the others. The
+   second sums the cotangents of what the body captured over the trips, and closes `back`. */
+ir_value **carry_cotangents(frame *f, const ir_control *loop, int port_count, ir_control *back);
+void close_backward_loop(frame *body, const ir_control *loop, ir_control *back);
+
+#endif
