@@ -20,7 +20,7 @@ typedef struct source_tensor {
 /* An ordered effect that brings tensors in from the host. Returns them as a tuple.
 
    A source cannot be undone. One that must follow the step's transaction only looks ahead, and
-   moves on in a `gy_host_call`, which runs if and only if the step commits. */
+   moves on when `trace_settle` tells it of the commit. */
 gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
                       void *user);
 
@@ -33,6 +33,28 @@ gy_value trace_steps(gy_trace *t, gy_fn condition, gy_fn step, gy_value state, g
 
 /* Has an eager trace fail with GY_CANCELLED, at a loop trip or a commit, once `*flag` is set. */
 void trace_watch_cancel(gy_trace *t, const atomic_bool *flag);
+
+/* Has `fn` run whenever a step of the trace or of its programs ends: after the commit and before
+   the host calls, or after a failure or a cancel, or when an eager trace is freed. A pair of `fn`
+   and `user` is noted once: this is true if that was just now. */
+typedef void (*settle_fn)(void *user, bool committed);
+bool trace_settle(gy_trace *t, settle_fn fn, void *user);
+
+/* False for NULL. */
+bool trace_is_eager(const gy_trace *t);
+
+/* Where the trainer hangs its own state; NULL at first. */
+void **trace_attachment(gy_trace *t);
+
+/* Zeroed memory that lasts like a handle made now. NULL if the trace has failed, or fails now. */
+void *trace_scratch(gy_trace *t, int64_t count, size_t size);
+
+/* Fails the trace with that status and message. Returns poison. */
+gy_value trace_raise(gy_trace *t, const error *e);
+
+/* Whether x is a literal; and an f64 or i64 tensor as one. */
+bool trace_is_literal(gy_value x);
+gy_value trace_literal(gy_value x);
 
 /* Calls `release` when the trace and its programs are gone, or at once if that cannot be noted. */
 void trace_keep(gy_trace *t, void *user, gy_release_fn release);

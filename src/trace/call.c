@@ -1,0 +1,143 @@
+/* The checks and conversions that public functions share, and the rules for literals. */
+#include <inttypes.h>
+
+#include "trace/tracer.h"
+
+bool call_on(call *c, const char *name, gy_trace *t) {
+    *c = (call){.t = t, .g = t ? t->g : NULL};
+    if (!trace_failed(t)) t->g->subject = name;
+    if (trace_failed(t)) c->failure = handle_new(t, NULL);
+    return !trace_failed(t);
+}
+
+static bool still_fine(call *c) {
+    if (trace_failed(c->t)) c->failure = handle_new(c->t, NULL);
+    return !trace_failed(c->t);
+}
+
+bool call_objects(call *c, const char *name, const gy_value *xs, int count) {
+    gy_value failure;
+    gy_trace *t = handle_trace(xs, count, &failure);
+    if (!call_on(c, name, t)) {
+        if (!t) c->failure = failure;
+        return false;
+    }
+    for (int i = 0; i < count; i++) c->objects[i] = handle_object(t, xs[i]);
+    return still_fine(c);
+}
+
+bool call_tensors(call *c, const char *name, const gy_value *xs, int count) {
+    if (!call_objects(c, name, xs, count)) return false;
+    for (int i = 0; i < count; i++) c->in[i] = as_tensor(c->t, c->objects[i]);
+    c->weak = c->objects[0]->weak;
+    return still_fine(c);
+}
+
+gy_value call_result(const call *c, ir_value *y) {
+    return handle_new(c->t, object_tensor(c->t, y, c->weak));
+}
+
+bool call_options(const call *c, void *out, size_t size, const void *options) {
+    error e;
+    error_clear(&e);
+    if (!options_read(out, size, options, &e)) ir_fail_with(c->g, e.status, "%s", e.message);
+    return !ir_failed(c->g);
+}
+
+/* ---- Literals */
+
+static void refuse_overflow(gy_trace *t, const ir_value *x, gy_dtype dtype) {
+    if (!x->data || x->type.rank || x->type.dtype != GY_I64 || t->g->rehearsing) return;
+    int64_t n = *(const int64_t *)x->data;
+    if ((dtype == GY_I32 && (n < INT32_MIN || n > INT32_MAX)) ||
+        (dtype == GY_U8 && (n < 0 || n > UINT8_MAX)))
+        ir_fail(t->g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
+}
+
+object *adapt(gy_trace *t, object *o, const object *other) {
+    if (!o->weak || !other->parts[0] || other->kind == GY_KIND_ARRAY) return o;
+    gy_dtype own = o->parts[TENSOR]->type.dtype, dtype = other->parts[0]->type.dtype;
+    bool fits = dtype_is_float(dtype) || (own == GY_I64 && dtype != GY_BOOL);
+    if (!fits || (other->weak && own == dtype)) return o;
+    refuse_overflow(t, o->parts[TENSOR], dtype);
+    return object_tensor(t, ir_cast(t->g, o->parts[TENSOR], dtype), other->weak);
+}
+
+void adapt_all(gy_trace *t, object **leaves, int count) {
+    const object *model = count ? leaves[0] : NULL;
+    for (int i = 1; i < count && model->weak; i++)
+        if (!leaves[i]->weak || dtype_is_float(leaves[i]->parts[TENSOR]->type.dtype))
+            model = leaves[i];
+    for (int i = 0; i < count; i++) leaves[i] = adapt(t, leaves[i], model);
+}
+
+void call_meet(call *c, int first, int count) {
+    object **leaves = c->objects + first;
+    adapt_all(c->t, leaves, count);
+    c->weak = true;
+    for (int i = 0; i < count; i++) {
+        if (leaves[i]->kind == GY_KIND_TENSOR) c->in[first + i] = leaves[i]->parts[TENSOR];
+        c->weak = c->weak && leaves[i]->weak;
+    }
+}
+
+void call_float(call *c, int operand) {
+    ir_value **x = &c->in[operand];
+    if (c->objects[operand]->weak) *x = ir_cast(c->g, *x, GY_F64);
+    if (!dtype_is_float((*x)->type.dtype))
+        ir_fail(c->g, "it takes floats, not %s; convert with cast", type_name(&(*x)->type).text);
+}
+
+/* ---- Arguments */
+
+bool is_kind(gy_trace *t, const object *o, gy_kind kind) {
+    static const char *const names[] = {
+        [GY_KIND_TENSOR] = "a tensor", [GY_KIND_TUPLE] = "a tuple",
+        [GY_KIND_DICT] = "a dict",     [GY_KIND_ARRAY] = "an array",
+        [GY_KIND_SLICES] = "slices",   [GY_KIND_VARIABLE] = "a variable's reference"};
+    if (o->kind != kind) ir_fail(t->g, "it needs %s, not %s", names[kind], object_name(o).text);
+    return !trace_failed(t);
+}
+
+ir_value *as_tensor(gy_trace *t, const object *o) {
+    ir_graph *g = t->g;
+    if (o->kind != GY_KIND_SLICES)
+        return is_kind(t, o, GY_KIND_TENSOR) ? o->parts[TENSOR] : &g->poison;
+    ir_value *values = o->parts[SLICES_VALUES], *rows = o->parts[SLICES_ROWS];
+    if (!rows) return ir_fail(g, "slices without their number of rows have no dense form");
+    ir_value *zeros = ir_zeros(g, type_with(values->type, 0, ir_dim_of(rows)));
+    return ir_scatter_add(g, zeros, 0, 0, ir_cast(g, o->parts[SLICES_INDICES], GY_I64), values);
+}
+
+ir_value *as_indices(gy_trace *t, const object *o, const char *what) {
+    if (o->kind != GY_KIND_TENSOR || !dtype_is_integer(o->parts[TENSOR]->type.dtype))
+        return ir_fail(t->g, "%s must be of an integer type, not %s", what, object_name(o).text);
+    return ir_cast(t->g, o->parts[TENSOR], GY_I64);
+}
+
+ir_value *as_integer(gy_trace *t, const object *o, const char *what) {
+    ir_value *x = as_indices(t, o, what);
+    return x->type.rank ? ir_fail(t->g, "%s must be a scalar, not %s", what, object_name(o).text)
+                        : x;
+}
+
+ir_value *as_predicate(gy_trace *t, const object *o, const char *what) {
+    ir_type one = {.rank = o->kind == GY_KIND_TENSOR ? o->parts[TENSOR]->type.rank : 0};
+    for (int i = 0; i < one.rank; i++) one.dims[i] = dim_fixed(1);
+    if (o->kind != GY_KIND_TENSOR || o->parts[TENSOR]->type.dtype != GY_BOOL ||
+        types_conflict(&one, &o->parts[TENSOR]->type))
+        return ir_fail(t->g, "%s must be one bool scalar, not %s", what, object_name(o).text);
+    return ir_reshape(t->g, o->parts[TENSOR], type_scalar(GY_BOOL));
+}
+
+int as_axis(gy_trace *t, int64_t axis, int rank) {
+    if (axis >= -rank && axis < rank) return (int)(axis < 0 ? axis + rank : axis);
+    ir_fail(t->g, "axis %" PRId64 " is out of range for rank %d", axis, rank);
+    return 0;
+}
+
+gy_dtype as_dtype(gy_trace *t, gy_dtype dtype) {
+    if (gy_dtype_size(dtype)) return dtype;
+    ir_fail(t->g, "%d is not a type", (int)dtype);
+    return GY_F32;
+}

@@ -1,0 +1,219 @@
+/* The public functions on gradients. */
+#include "grad/grad.h"
+#include "trace/tracer.h"
+
+gy_value gy_stop_gradient(gy_value nest) {
+    call c;
+    if (gy_kind_of(nest) == GY_KIND_NONE) return nest;
+    if (!call_objects(&c, "stop_gradient", &nest, 1)) return c.failure;
+    return handle_new(c.t, tree_alias(c.t, c.objects[0], &op_stop_gradient));
+}
+
+/* The cotangent `given` for x, as a tensor of x's type; a scalar stands for all elements. */
+static ir_value *fit_cotangent(const match *m, int leaf, object *like, object *given) {
+    gy_trace *t = m->t;
+    const ir_type *type = &like->parts[TENSOR]->type;
+    object typed = {.kind = GY_KIND_TENSOR, .parts = {like->parts[TENSOR]}};
+    ir_value *dy = as_tensor(t, adapt(t, given, &typed));
+    if (!dy->type.rank) dy = ir_broadcast(t->g, dy, *type);
+    if (dy->type.dtype != type->dtype || types_conflict(type, &dy->type))
+        match_fail(m, leaf, like, given, "");
+    return ir_refine(t->g, dy, *type);
+}
+
+static bool has_floats(const object *o) {
+    return o->parts[0] && dtype_is_float(o->parts[0]->type.dtype);
+}
+
+/* ---- grad */
+
+static void add_outputs(gy_trace *t, grad_request *request, object *y, object *cotangent) {
+    if (cotangent->kind == GY_KIND_NONE) {
+        if (y->kind != GY_KIND_TENSOR || y->parts[TENSOR]->type.rank)
+            ir_fail(t->g, "without a cotangent, y must be one scalar, not %s", object_name(y).text);
+        cotangent = object_tensor(t, ir_int(t->g, 1), true);
+    }
+    match m = {t, y, "y", "the cotangent"};
+    if (!match_structure(&m, y, cotangent, true)) return;
+    object_vec outputs = tree_leaves(t, y), weights = tree_leaves(t, cotangent);
+    for (int i = 0; i < weights.count && !trace_failed(t); i++) {
+        if (weights.at[i]->kind == GY_KIND_NONE || !has_floats(outputs.at[i])) continue;
+        object *dense = object_tensor(t, as_tensor(t, outputs.at[i]), false);
+        if (trace_failed(t)) return;
+        ir_value *seed = fit_cotangent(&m, i, dense, weights.at[i]);
+        VEC_PUSH(trace_temporary(t), request->seeds, seed);
+        VEC_PUSH(trace_temporary(t), request->outputs, dense->parts[TENSOR]);
+    }
+}
+
+/* The value that a leaf of `wrt` stands for, or NULL if it can have no gradient. */
+static ir_value *target_of(gy_trace *t, grad_request *request, const object *leaf) {
+    if (leaf->kind != GY_KIND_VARIABLE) return has_floats(leaf) ? leaf->parts[0] : NULL;
+    const binding *own = dtype_is_float(leaf->var->tensor.dtype) ? binding_of(t, leaf->var) : NULL;
+    for (const scope *s = t->scope->outer; own && s; s = s->outer) {
+        const binding *outer = map_get(&s->binding_by_var, (uintptr_t)leaf->var);
+        if (outer && outer->base) VEC_PUSH(trace_temporary(t), request->outer_wrt, outer->base);
+    }
+    return own ? own->base : NULL;
+}
+
+static object *gradient_object(gy_trace *t, const object *leaf, ir_value *x, gradient found,
+                               bool zeros) {
+    ir_graph *g = t->g;
+    if (!found.values && !zeros) return &t->none;
+    if (!found.values) found.values = ir_zeros(g, x->type);
+    object result = {.kind = GY_KIND_TENSOR, .weak = leaf->weak, .parts = {found.values}};
+    if (found.indices)
+        result = (object){.kind = GY_KIND_SLICES,
+                          .parts = {found.values, found.indices, ir_dim_value(g, x->type.dims[0])}};
+    if (leaf->kind == GY_KIND_ARRAY || leaf->kind == GY_KIND_SLICES) {
+        ir_value *dense = found.indices ? as_tensor(t, &result) : found.values;
+        result = *leaf;
+        result.parts[0] = dense;
+    }
+    return object_leaf(t, result);
+}
+
+gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
+    call c;
+    gy_grad_options o;
+    if (!call_objects(&c, "grad", VALUES(y, wrt))) return c.failure;
+    gy_trace *t = c.t;
+    if (!call_options(&c, &o, sizeof o, options)) return handle_new(t, NULL);
+    grad_request request = {0};
+    object *nest = handle_hold(t, wrt);
+    add_outputs(t, &request, handle_hold(t, y), handle_hold(t, o.cotangent));
+    for (const scope *s = t->scope; s; s = s->outer)
+        VEC_PUSH(trace_temporary(t), request.stamps, s->stamp);
+
+    object_vec leaves = tree_leaves(t, nest);
+    ir_value **targets = ARENA_NEW(trace_temporary(t), ir_value *, leaves.count);
+    for (int i = 0; targets && i < leaves.count; i++) {
+        targets[i] = target_of(t, &request, leaves.at[i]);
+        if (targets[i]) VEC_PUSH(trace_temporary(t), request.wrt, targets[i]);
+    }
+    arena scratch = {.allocator = &t->context->allocator, .error = &c.g->error};
+    const gradient *found = trace_failed(t) ? NULL : ir_gradients(c.g, &request, &scratch);
+    bool zeros = o.unconnected_zeros || t->scope->in_loop;
+    for (int i = 0, next = 0; found && i < leaves.count; i++)
+        leaves.at[i] = targets[i]
+                           ? gradient_object(t, leaves.at[i], targets[i], found[next++], zeros)
+                           : &t->none;
+    arena_free(&scratch);
+    return handle_new(t, tree_fill(t, nest, leaves.at));
+}
+
+/* ---- custom_gradient */
+
+/* An eager node owns its rule. Other rules last as long as the trace; programs need none. */
+struct rule {
+    custom_rule base;
+    struct rule *next;
+    gy_trace *t;
+    object *x, *y; /* for their structure */
+    gy_fn backward;
+    void *user;
+    gy_release_fn release;
+};
+
+static void rule_dispose(const custom_rule *base) {
+    struct rule *rule = (struct rule *)base;
+    if (rule->release) rule->release(rule->user);
+    object_release(rule->t, rule->x);
+    object_release(rule->t, rule->y);
+    memory_free(&rule->t->context->allocator, rule);
+}
+
+void rules_free(gy_trace *t) {
+    for (struct rule *rule; (rule = t->rules) != NULL; rule_dispose(&rule->base))
+        t->rules = rule->next;
+}
+
+/* `like`, with the next of `values` for each of its tensors. */
+static object *refilled(gy_trace *t, object *like, ir_value *const *values) {
+    object_vec leaves = tree_leaves(t, like);
+    FOR_EACH (object *, leaf, leaves)
+        if ((*leaf)->kind != GY_KIND_NONE) *leaf = object_tensor(t, *values++, (*leaf)->weak);
+    return tree_fill(t, like, leaves.at);
+}
+
+static void rule_backward(const custom_rule *base, ir_value **x, ir_value **y, ir_value **dy,
+                          ir_value **dx) {
+    const struct rule *rule = (const struct rule *)base;
+    gy_trace *t = rule->t;
+    const char *subject = t->g->subject;
+    t->g->subject = "custom_gradient";
+    scope s;
+    scope_begin(t, &s);
+    s.is_rule = true;
+    object *inputs = refilled(t, rule->x, x);
+    object *argument = OBJECT_TUPLE(t, inputs, refilled(t, rule->y, y), refilled(t, rule->y, dy));
+    object *result = object_retain(scope_call(t, rule->backward, argument, rule->user));
+    object_retain(inputs);
+    scope_end(t);
+
+    match m = {t, inputs, "x", "the rule's result"};
+    result = object_adopt(t, result);
+    if (result->kind != GY_KIND_NONE && match_structure(&m, inputs, result, true)) {
+        object_vec wanted = tree_leaves(t, inputs), given = tree_leaves(t, result);
+        for (int i = 0, at = 0; i < given.count && !trace_failed(t); i++) {
+            if (has_floats(wanted.at[i]) && given.at[i]->kind != GY_KIND_NONE)
+                dx[at] = fit_cotangent(&m, i, wanted.at[i], given.at[i]);
+            at += wanted.at[i]->kind != GY_KIND_NONE;
+        }
+    }
+    object_release(t, inputs);
+    t->g->subject = subject;
+}
+
+static void add_tensors(gy_trace *t, value_vec *operands, object *nest) {
+    object_vec leaves = tree_leaves(t, nest);
+    FOR_EACH (object *, leaf, leaves) {
+        ir_value *x = (*leaf)->kind == GY_KIND_NONE ? NULL : as_tensor(t, *leaf);
+        if (x) VEC_PUSH(trace_temporary(t), *operands, x);
+    }
+}
+
+static object *emit_rule(gy_trace *t, struct rule *rule) {
+    value_vec operands = {0};
+    add_tensors(t, &operands, rule->y);
+    int outputs = operands.count;
+    add_tensors(t, &operands, rule->x);
+    rule->base = (custom_rule){rule_backward, rule_dispose, operands.count - outputs};
+    ir_node *node = ir_node_new(t->g, &op_custom_gradient, ATTRS(.payload = rule), operands.at,
+                                operands.count, outputs);
+    if (!node || !t->g->eager) {
+        rule->next = t->rules;
+        t->rules = rule;
+    }
+    if (!node) return &t->poison;
+    for (int i = 0; i < outputs; i++) {
+        node->results[i].type = operands.at[i]->type;
+        operands.at[i] = &node->results[i];
+    }
+    ir_node_finish(t->g, node);
+    return refilled(t, rule->y, operands.at);
+}
+
+gy_value gy_custom_gradient(gy_value x, gy_value y, gy_fn backward, void *user,
+                            gy_release_fn release) {
+    call c;
+    struct rule *rule = NULL;
+    if (call_objects(&c, "custom_gradient", VALUES(x, y))) {
+        if (backward)
+            rule = memory_new(&c.t->context->allocator, sizeof *rule, &c.g->error);
+        else
+            ir_fail(c.g, "the rule is NULL");
+    }
+    if (!rule) {
+        if (release) release(user);
+        return c.t ? handle_new(c.t, NULL) : c.failure;
+    }
+    *rule = (struct rule){.t = c.t,
+                          .x = object_retain(c.objects[0]),
+                          .y = object_retain(c.objects[1]),
+                          .backward = backward,
+                          .user = user,
+                          .release = release};
+    return handle_new(c.t, emit_rule(c.t, rule));
+}

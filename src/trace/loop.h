@@ -1,0 +1,40 @@
+/* Every public loop is one `loop_spec`, which is either traced into a node or run trip by trip. */
+#ifndef GYRE_TRACE_LOOP_H
+#define GYRE_TRACE_LOOP_H
+
+#include "trace/tracer.h"
+
+typedef struct loop_spec {
+    gy_trace *t;
+    gy_fn condition, body;
+    void *user;
+    bool takes_state, takes_x, gives_y; /* a body that takes or gives two things has a pair */
+
+    object *state, *xs;
+    unsigned *varying; /* for each leaf of the state, the axes of part 0 that may change size */
+    ir_value *limit;   /* a size, or NULL */
+    bool reverse;
+    ir_value *first_step; /* of the step loop */
+    int64_t gradient_memory;
+} loop_spec;
+
+typedef struct trip_result {
+    object_vec state; /* leaves */
+    object *y;
+} trip_result;
+
+/* These three are in loop.c, and work in the current scope. */
+
+ir_value *loop_ask(const loop_spec *l, object *state, ir_value *trip);
+
+/* Calls the body, and checks that what it gives nests like the state. */
+trip_result loop_trip(const loop_spec *l, object *state, object *x);
+
+/* Checks a leaf's kind, type and fixed sizes against its next value, and converts literals. */
+bool loop_settle(const loop_spec *l, int leaf, object **now, object **next);
+
+/* Both give (state, ys). */
+object *loop_record(loop_spec *l);
+object *loop_perform(loop_spec *l);
+
+#endif

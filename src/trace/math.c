@@ -1,0 +1,204 @@
+/* The public elementwise ops. Those without a row of their own are composed here. */
+#include "trace/tracer.h"
+
+typedef ir_value *(*unary_fn)(ir_graph *g, ir_value *x);
+
+static bool begin_unary(call *c, const char *name, gy_value x, bool floats) {
+    if (!call_tensors(c, name, &x, 1)) return false;
+    if (floats) call_float(c, 0);
+    return true;
+}
+
+static gy_value unary(const op_def *op, gy_value x) {
+    call c;
+    if (!begin_unary(&c, op->name, x, !op->map[GY_I64])) return c.failure;
+    return call_result(&c, ir_unary(c.g, op, c.in[0]));
+}
+
+static gy_value composed(const char *name, unary_fn fn, gy_value x, bool floats) {
+    call c;
+    return begin_unary(&c, name, x, floats) ? call_result(&c, fn(c.g, c.in[0])) : c.failure;
+}
+
+static bool begin_binary(call *c, const char *name, gy_value a, gy_value b) {
+    if (!call_tensors(c, name, VALUES(a, b))) return false;
+    call_meet(c, 0, 2);
+    return true;
+}
+
+static gy_value binary(const char *name, const op_def *op, gy_value a, gy_value b) {
+    call c;
+    if (!begin_binary(&c, name, a, b)) return c.failure;
+    for (int i = 0; i < 2 && !op->map[GY_I64]; i++) call_float(&c, i);
+    return call_result(&c, ir_binary(c.g, op, c.in[0], c.in[1]));
+}
+
+/* ---- Arithmetic, in which slices stay slices where they can */
+
+static bool is_slices(gy_value x) { return gy_kind_of(x) == GY_KIND_SLICES; }
+
+static bool is_scalar(gy_value x) {
+    return gy_kind_of(x) == GY_KIND_TENSOR && !handle_peek(x)->parts[TENSOR]->type.rank;
+}
+
+static gy_value with_values(gy_value slices, gy_value values) {
+    return gy_slices(values, gy_slices_indices(slices), gy_slices_rows(slices));
+}
+
+gy_value gy_neg(gy_value x) {
+    return is_slices(x) ? with_values(x, gy_neg(gy_slices_values(x))) : unary(&op_neg, x);
+}
+
+gy_value gy_add(gy_value a, gy_value b) {
+    return is_slices(a) && is_slices(b) ? slices_add(a, b) : binary("add", &op_add, a, b);
+}
+
+gy_value gy_sub(gy_value a, gy_value b) {
+    return is_slices(a) && is_slices(b) ? slices_add(a, gy_neg(b)) : binary("sub", &op_sub, a, b);
+}
+
+gy_value gy_mul(gy_value a, gy_value b) {
+    if (is_slices(a) && is_scalar(b)) return with_values(a, gy_mul(gy_slices_values(a), b));
+    if (is_scalar(a) && is_slices(b)) return gy_mul(b, a);
+    return binary("mul", &op_mul, a, b);
+}
+
+gy_value gy_div(gy_value a, gy_value b) {
+    if (is_slices(a) && is_scalar(b)) return with_values(a, gy_div(gy_slices_values(a), b));
+    return binary("div", &op_div, a, b);
+}
+
+static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
+    call c;
+    if (!begin_binary(&c, op->name, a, b)) return c.failure;
+    ir_value *y = ir_binary(c.g, op, c.in[0], c.in[1]), *divisor = c.in[1];
+    if (dtype_is_integer(divisor->type.dtype))
+        ir_check(c.g, ir_cast(c.g, divisor, GY_BOOL), GY_INVALID,
+                 op == &op_mod ? "mod: integer division by zero"
+                               : "floor_div: integer division by zero");
+    return call_result(&c, y);
+}
+
+gy_value gy_floor_div(gy_value a, gy_value b) { return divide_whole(&op_floor_div, a, b); }
+gy_value gy_mod(gy_value a, gy_value b) { return divide_whole(&op_mod, a, b); }
+gy_value gy_maximum(gy_value a, gy_value b) { return binary("maximum", &op_maximum, a, b); }
+gy_value gy_minimum(gy_value a, gy_value b) { return binary("minimum", &op_minimum, a, b); }
+
+gy_value gy_clip(gy_value x, gy_value low, gy_value high) {
+    call c;
+    if (!call_tensors(&c, "clip", VALUES(x, low, high))) return c.failure;
+    call_meet(&c, 0, 3);
+    ir_value *raised = ir_where(c.g, ir_less(c.g, c.in[0], c.in[1]), c.in[1], c.in[0]);
+    return call_result(&c, ir_where(c.g, ir_less(c.g, c.in[2], raised), c.in[2], raised));
+}
+
+static ir_value *square(ir_graph *g, ir_value *x) { return ir_mul(g, x, x); }
+
+static ir_value *relu(ir_graph *g, ir_value *x) {
+    ir_value *zero = ir_like(g, x, 0);
+    if (x->type.dtype == GY_BOOL) return ir_fail(g, "it does not take bool");
+    return ir_where(g, ir_less_equal(g, x, zero), zero, x);
+}
+
+gy_value gy_square(gy_value x) { return composed("square", square, x, false); }
+gy_value gy_sign(gy_value x) { return composed("sign", ir_sign, x, false); }
+gy_value gy_abs(gy_value x) { return unary(&op_abs, x); }
+gy_value gy_relu(gy_value x) { return composed("relu", relu, x, false); }
+
+/* ---- Functions of floats */
+
+static ir_value *ceiling(ir_graph *g, ir_value *x) {
+    return ir_neg(g, ir_unary(g, &op_floor, ir_neg(g, x)));
+}
+
+static ir_value *rsqrt(ir_graph *g, ir_value *x) {
+    return ir_div(g, ir_like(g, x, 1), ir_unary(g, &op_sqrt, x));
+}
+
+static ir_value *tangent(ir_graph *g, ir_value *x) {
+    ir_value *sine = ir_unary(g, &op_sin, x);
+    return ir_div(g, sine, ir_unary(g, &op_cos, x));
+}
+
+/* With selects rather than maximum and abs, so that every derivative is right at 0. */
+static ir_value *softplus(ir_graph *g, ir_value *x) {
+    ir_value *positive = ir_less(g, ir_like(g, x, 0), x);
+    ir_value *small = ir_unary(g, &op_exp, ir_where(g, positive, ir_neg(g, x), x));
+    ir_value *ramp = ir_where(g, positive, x, ir_like(g, x, 0));
+    return ir_add(g, ramp, ir_unary(g, &op_log1p, small));
+}
+
+gy_value gy_floor(gy_value x) { return unary(&op_floor, x); }
+gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
+gy_value gy_round(gy_value x) { return unary(&op_round, x); }
+gy_value gy_sqrt(gy_value x) { return unary(&op_sqrt, x); }
+gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }
+gy_value gy_pow(gy_value x, gy_value exponent) { return binary("pow", &op_pow, x, exponent); }
+gy_value gy_exp(gy_value x) { return unary(&op_exp, x); }
+gy_value gy_expm1(gy_value x) { return unary(&op_expm1, x); }
+gy_value gy_log(gy_value x) { return unary(&op_log, x); }
+gy_value gy_log1p(gy_value x) { return unary(&op_log1p, x); }
+gy_value gy_sin(gy_value x) { return unary(&op_sin, x); }
+gy_value gy_cos(gy_value x) { return unary(&op_cos, x); }
+gy_value gy_tan(gy_value x) { return composed("tan", tangent, x, true); }
+gy_value gy_atan2(gy_value y, gy_value x) { return binary("atan2", &op_atan2, y, x); }
+gy_value gy_tanh(gy_value x) { return unary(&op_tanh, x); }
+gy_value gy_sigmoid(gy_value x) { return unary(&op_sigmoid, x); }
+gy_value gy_softplus(gy_value x) { return composed("softplus", softplus, x, true); }
+gy_value gy_erf(gy_value x) { return unary(&op_erf, x); }
+
+/* ---- Comparisons, logic and selection */
+
+gy_value gy_equal(gy_value a, gy_value b) { return binary("equal", &op_equal, a, b); }
+gy_value gy_not_equal(gy_value a, gy_value b) {
+    return gy_not(binary("not_equal", &op_equal, a, b));
+}
+gy_value gy_less(gy_value a, gy_value b) { return binary("less", &op_less, a, b); }
+gy_value gy_less_equal(gy_value a, gy_value b) {
+    return binary("less_equal", &op_less_equal, a, b);
+}
+gy_value gy_greater(gy_value a, gy_value b) { return binary("greater", &op_less, b, a); }
+gy_value gy_greater_equal(gy_value a, gy_value b) {
+    return binary("greater_equal", &op_less_equal, b, a);
+}
+
+gy_value gy_is_finite(gy_value x) { return composed("is_finite", ir_is_finite, x, false); }
+
+static bool begin_logic(call *c, const char *name, const gy_value *xs, int count) {
+    if (!call_tensors(c, name, xs, count)) return false;
+    for (int i = 0; i < count; i++)
+        if (c->in[i]->type.dtype != GY_BOOL)
+            ir_fail(c->g, "it takes bool, not %s", type_name(&c->in[i]->type).text);
+    return true;
+}
+
+gy_value gy_and(gy_value a, gy_value b) {
+    call c;
+    return begin_logic(&c, "and", VALUES(a, b)) ? call_result(&c, ir_minimum(c.g, c.in[0], c.in[1]))
+                                                : c.failure;
+}
+
+gy_value gy_or(gy_value a, gy_value b) {
+    call c;
+    return begin_logic(&c, "or", VALUES(a, b)) ? call_result(&c, ir_maximum(c.g, c.in[0], c.in[1]))
+                                               : c.failure;
+}
+
+gy_value gy_not(gy_value x) {
+    call c;
+    return begin_logic(&c, "not", &x, 1) ? call_result(&c, ir_not(c.g, c.in[0])) : c.failure;
+}
+
+gy_value gy_where(gy_value condition, gy_value if_true, gy_value if_false) {
+    call c;
+    if (!call_tensors(&c, "where", VALUES(condition, if_true, if_false))) return c.failure;
+    call_meet(&c, 1, 2);
+    return call_result(&c, ir_where(c.g, c.in[0], c.in[1], c.in[2]));
+}
+
+gy_value gy_cast(gy_value x, gy_dtype dtype) {
+    call c;
+    if (!call_tensors(&c, "cast", &x, 1)) return c.failure;
+    c.weak = false;
+    return call_result(&c, ir_cast(c.g, c.in[0], as_dtype(c.t, dtype)));
+}

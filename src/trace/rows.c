@@ -1,0 +1,89 @@
+/* The row-wise cond. Each side runs on all rows, but with a copy of one of its own in place of each
+   that is not, so that it meets no input which it did not ask for; a select then picks the rows. */
+#include "trace/tracer.h"
+
+/* The vector `chosen`, made to broadcast against the rows of x. */
+static ir_value *by_row(gy_trace *t, ir_value *chosen, const ir_value *x) {
+    ir_type type = chosen->type;
+    while (type.rank < x->type.rank) type = type_insert(type, 1, dim_fixed(1));
+    return ir_reshape(t->g, chosen, type);
+}
+
+static ir_value *with_rows(gy_trace *t, const object *leaf, const ir_value *chosen,
+                           const char *what) {
+    ir_value *x = as_tensor(t, leaf);
+    ir_dim rows = chosen->type.dims[0];
+    if (!x->type.rank || dims_conflict(x->type.dims[0], rows))
+        return ir_fail(t->g, "%s has %s, but needs a row for each entry of the predicate %s", what,
+                       type_name(&x->type).text, type_name(&chosen->type).text);
+    return ir_refine(t->g, x, type_with(x->type, 0, rows));
+}
+
+static object *substitute(gy_trace *t, object *rows, ir_value *chosen) {
+    ir_graph *g = t->g;
+    ir_value *places = ir_iota(g, chosen->type.dims[0]);
+    ir_value *sample = ir_reduce_all(g, &op_reduce_max, ir_where(g, chosen, places, ir_int(g, 0)));
+    ir_value *sources = ir_broadcast(g, sample, places->type);
+    object_vec leaves = tree_leaves(t, rows);
+    FOR_EACH (object *, leaf, leaves) {
+        if ((*leaf)->kind == GY_KIND_NONE) continue;
+        ir_value *x = with_rows(t, *leaf, chosen, "the argument");
+        ir_value *copies = ir_gather(g, ir_alias(g, &op_stop_gradient, x), 0, 0, sources);
+        *leaf = object_tensor(t, ir_where(g, by_row(t, chosen, x), x, copies), (*leaf)->weak);
+    }
+    return tree_fill(t, rows, leaves.at);
+}
+
+/* NULL if an eager trace finds that the side has no rows. */
+static object *run_side(gy_trace *t, gy_fn fn, object *rows, void *user, ir_value *chosen,
+                        ir_value *needed) {
+    if (t->g->eager && !trace_failed(t) && !*(const bool *)needed->data) return NULL;
+    return trace_branches(t, needed, (gy_fn[]){fn, NULL}, 2, substitute(t, rows, chosen), user);
+}
+
+/* A scalar result counts for every row. */
+static object *select_rows(gy_trace *t, ir_value *chosen, object *if_true, object *if_false) {
+    match m = {t, if_true, "the true branch", "the false branch"};
+    if (!match_structure(&m, if_true, if_false, true)) return &t->poison;
+    object_vec left = tree_leaves(t, if_true), right = tree_leaves(t, if_false);
+    for (int i = 0; i < right.count && !trace_failed(t); i++) {
+        object *sides[] = {left.at[i], right.at[i]};
+        if (sides[0]->kind == GY_KIND_NONE && sides[1]->kind == GY_KIND_NONE) continue;
+        if (sides[0]->kind != GY_KIND_TENSOR || sides[1]->kind != GY_KIND_TENSOR) {
+            match_fail(&m, i, sides[0], sides[1], "both must be tensors");
+            break;
+        }
+        adapt_all(t, sides, 2);
+        ir_value *x[2];
+        for (int s = 0; s < 2; s++) {
+            x[s] = as_tensor(t, sides[s]);
+            if (x[s]->type.rank) x[s] = with_rows(t, sides[s], chosen, "a result");
+        }
+        bool shaped = x[0]->type.rank && x[1]->type.rank;
+        if (x[0]->type.dtype != x[1]->type.dtype ||
+            (shaped && types_conflict(&x[0]->type, &x[1]->type)))
+            match_fail(&m, i, left.at[i], right.at[i], "");
+        ir_value *y = ir_where(t->g, by_row(t, chosen, x[x[1]->type.rank > 0]), x[0], x[1]);
+        left.at[i] = object_tensor(t, y, sides[0]->weak);
+    }
+    return tree_fill(t, if_true, left.at);
+}
+
+gy_value gy_cond_rows(gy_trace *t, gy_value predicate, gy_fn if_true, gy_fn if_false, gy_value rows,
+                      void *user) {
+    call c;
+    if (!call_on(&c, "cond_rows", t)) return c.failure;
+    ir_graph *g = c.g;
+    object *argument = handle_hold(t, rows);
+    ir_value *yes = as_tensor(t, handle_hold(t, predicate));
+    if (yes->type.dtype != GY_BOOL || yes->type.rank != 1)
+        ir_fail(g, "the predicate must be a vector of bools, not %s", type_name(&yes->type).text);
+    if (!if_true || !if_false) ir_fail(g, "a branch is NULL");
+
+    /* With no rows at all the true side runs, so that there is a result. */
+    ir_value *no = ir_not(g, yes), *any_no = ir_reduce_all(g, &op_reduce_max, no);
+    ir_value *any_yes = ir_maximum(g, ir_reduce_all(g, &op_reduce_max, yes), ir_not(g, any_no));
+    object *a = run_side(t, if_true, argument, user, yes, any_yes);
+    object *b = run_side(t, if_false, argument, user, no, any_no);
+    return handle_new(t, trace_failed(t) ? NULL : select_rows(t, yes, a ? a : b, b ? b : a));
+}

@@ -1,0 +1,19 @@
+/* What the compiler needs of a trace. */
+#ifndef GYRE_TRACE_SEAL_H
+#define GYRE_TRACE_SEAL_H
+
+#include "ir/ir.h"
+#include "trace/keeper.h"
+
+typedef struct sealed_trace {
+    const ir_graph *graph; /* it ends with the outputs and a commit */
+    keeper *keeper;
+    settler_vec settlers; /* they last as long as the keeper */
+} sealed_trace;
+
+/* Ends the graph for as long as it takes to compile it. After success, `trace_unseal` must come
+   before any other use of the trace. */
+bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e);
+void trace_unseal(gy_trace *t);
+
+#endif

@@ -1,0 +1,165 @@
+/* A trace's life, its errors, the user's scopes, and values that come from nothing. */
+#include <stdio.h>
+#include <string.h>
+
+#include "trace/tracer.h"
+
+static bool trace_init(gy_trace *t, const gy_trace_options *options, error *e) {
+    t->training = options->training;
+    t->none = (object){.references = 1, .kind = GY_KIND_NONE, .leaf_count = 1};
+    t->poison = (object){.references = 1, .kind = GY_KIND_POISON, .leaf_count = 1};
+    t->g = ir_graph_new(&t->context->allocator, options->eager, e);
+    if (!t->g) return false;
+    t->g->check_numerics = options->check_numerics;
+    scope_begin(t, &t->top);
+    t->keeper = keeper_new(t->context, &t->g->error);
+    if (!t->keeper) *e = t->g->error;
+    return t->keeper && handles_attach(t, e);
+}
+
+gy_status gy_trace_new(gy_context *context, const gy_trace_options *options, gy_trace **out) {
+    if (out) *out = NULL;
+    if (!context || !context->usable) return GY_INVALID;
+    if (!out)
+        return context_fail(context, GY_INVALID, "trace_new: there is no place for the trace");
+    error e = {0};
+    gy_trace_options o;
+    gy_trace *t = options_read(&o, sizeof o, options, &e)
+                      ? memory_zeroed(&context->allocator, sizeof *t, &e)
+                      : NULL;
+    if (!t) return context_report(context, &e);
+    t->context = context_retain(context);
+    t->slot = MAX_TRACES;
+    if (trace_init(t, &o, &e))
+        *out = t;
+    else
+        gy_trace_free(t);
+    return context_report(context, &e);
+}
+
+void gy_trace_free(gy_trace *t) {
+    if (!t) return;
+    if (t->g) {
+        step_abandon(t);
+        scope_end(t);
+        rules_free(t);
+    }
+    ir_graph_free(t->g);
+    handles_detach(t);
+    keeper_release(t->keeper);
+    gy_context *context = t->context;
+    memory_free(&context->allocator, t);
+    gy_context_free(context);
+}
+
+gy_status gy_trace_status(const gy_trace *t) {
+    return t ? context_report(t->context, &t->g->error) : GY_INVALID;
+}
+
+const char *gy_trace_message(const gy_trace *t) {
+    return t ? t->g->error.message : "the trace is NULL";
+}
+gy_context *gy_trace_context(const gy_trace *t) { return t ? t->context : NULL; }
+bool gy_trace_is_training(const gy_trace *t) { return t && t->training; }
+
+gy_value trace_raise(gy_trace *t, const error *e) {
+    call c;
+    if (call_on(&c, NULL, t))
+        ir_fail_with(c.g, e->status ? e->status : GY_INVALID, "%s", e->message);
+    return handle_new(t, NULL);
+}
+
+gy_value gy_fail(gy_trace *t, const char *message) {
+    error e = {0};
+    error_set(&e, GY_INVALID, "%s", message ? message : "failed");
+    return trace_raise(t, &e);
+}
+
+bool trace_is_eager(const gy_trace *t) { return t && t->g->eager; }
+void **trace_attachment(gy_trace *t) { return &t->attachment; }
+
+void trace_watch_cancel(gy_trace *t, const atomic_bool *flag) {
+    if (t) t->cancel = flag;
+}
+
+void trace_keep(gy_trace *t, void *user, gy_release_fn release) {
+    if (t) keeper_hold(t->keeper, user, release);
+    if (!t && release) release(user);
+}
+
+void *trace_scratch(gy_trace *t, int64_t count, size_t size) {
+    return trace_failed(t) ? NULL : arena_new(&t->scope->lasting, (size_t)count, size);
+}
+
+/* ---- The user's scopes */
+
+void gy_scope_enter(gy_trace *t, const char *name) {
+    call c;
+    if (!call_on(&c, "scope_enter", t)) return;
+    if (!name || !*name) {
+        ir_fail(c.g, "a scope needs a name");
+        return;
+    }
+    const char *outer = c.g->scope;
+    size_t size = strlen(outer) + strlen(name) + 2;
+    char *path = ARENA_NEW(trace_temporary(t), char, size);
+    if (!path || !VEC_PUSH(&c.g->arena, t->names, outer)) return;
+    (void)snprintf(path, size, "%s%s%s", outer, *outer ? "/" : "", name);
+    c.g->scope = keeper_string(t->keeper, path, strlen(path));
+}
+
+void gy_scope_leave(gy_trace *t) {
+    call c;
+    if (!call_on(&c, "scope_leave", t)) return;
+    if (t->names.count > t->scope->first_name)
+        c.g->scope = t->names.at[--t->names.count];
+    else
+        ir_fail(c.g, "no scope was entered here");
+}
+
+/* ---- Literals and constants */
+
+static gy_value literal(gy_trace *t, gy_dtype dtype, const void *data) {
+    call c;
+    if (!call_on(&c, "literal", t)) return c.failure;
+    c.weak = true;
+    return call_result(&c, ir_constant(c.g, &(ir_type){.dtype = dtype}, data));
+}
+
+gy_value gy_scalar(gy_trace *t, double value) { return literal(t, GY_F64, &value); }
+gy_value gy_int(gy_trace *t, int64_t value) { return literal(t, GY_I64, &value); }
+gy_value gy_bool(gy_trace *t, bool value) { return literal(t, GY_BOOL, &value); }
+
+bool trace_is_literal(gy_value x) { return handle_peek(x) && handle_peek(x)->weak; }
+
+gy_value trace_literal(gy_value x) {
+    call c;
+    if (!call_tensors(&c, "literal", &x, 1)) return c.failure;
+    c.weak = true;
+    return call_result(&c, c.in[0]);
+}
+
+gy_value gy_constant(gy_trace *t, gy_tensor tensor) {
+    call c;
+    if (!call_on(&c, "constant", t)) return c.failure;
+    ir_type type = as_type(t, tensor.dtype, tensor.shape, NULL);
+    if (!type_is_static(&type)) ir_fail(c.g, "a constant cannot have a run-time size");
+    if (!tensor.data && type_count(&type)) ir_fail(c.g, "the data is NULL");
+    return call_result(&c, ir_constant(c.g, &type, tensor.data));
+}
+
+gy_status gy_fetch(gy_value x, gy_tensor *out) {
+    call c;
+    if (out) *out = (gy_tensor){0};
+    if (!call_objects(&c, "fetch", &x, 1)) return gy_trace_status(c.t);
+    const object *o = c.objects[0];
+    if (!out)
+        return context_fail(c.t->context, GY_INVALID, "fetch: there is no place for the tensor");
+    if (!c.g->eager)
+        return context_fail(c.t->context, GY_INVALID, "fetch: only an eager trace has data");
+    if (o->kind != GY_KIND_TENSOR)
+        return context_fail(c.t->context, GY_INVALID, "fetch: it needs a tensor, not %s",
+                            object_name(o).text);
+    *out = ir_tensor(o->parts[TENSOR]);
+    return GY_OK;
+}

@@ -1,0 +1,208 @@
+/* Variables made pure. A scope binds each variable that it touches to a value: a load in a step,
+   and elsewhere an entry of the outer scope's value. Assigning only changes the binding; loops and
+   branches carry the assigned ones out, and the step commits them. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "trace/tracer.h"
+
+static void hold(gy_trace *t, ir_value **slot, ir_value *x) {
+    ir_retain(t->g, x);
+    ir_release(t->g, *slot);
+    *slot = x;
+}
+
+static void binding_reset(gy_trace *t, binding *b, ir_value *x) {
+    hold(t, &b->entry, x);
+    hold(t, &b->base, x);
+    hold(t, &b->current, x);
+    b->assigned = b->updated = false;
+    b->version = b->var->version;
+}
+
+void bindings_clear(gy_trace *t, scope *s) {
+    FOR_EACH (binding *, b, s->bindings) binding_reset(t, *b, NULL);
+}
+
+static ir_value *load(ir_graph *g, gy_var *var) {
+    ir_type type = type_from_shape(var->tensor.dtype, var->tensor.shape);
+    if (g->eager) return ir_constant(g, &type, var->tensor.data);
+    return ir_emit(g, &op_load, ATTRS(.payload = var), &type, NULL, 0);
+}
+
+static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
+    ir_graph *g = t->g;
+    binding *b = map_get(&s->binding_by_var, (uintptr_t)var);
+    if (!b) {
+        b = ARENA_NEW(&s->lasting, binding, 1);
+        if (!b) return NULL;
+        b->var = var;
+        if (!VEC_PUSH(&s->lasting, s->bindings, b) ||
+            !map_put(&s->binding_by_var, &s->lasting, (uintptr_t)var, b))
+            return NULL;
+    }
+    bool loads = !s->outer || s->is_step;
+    bool set_by_host = loads && g->eager && !b->assigned && b->version != var->version;
+    if (b->current && !set_by_host) return b;
+
+    const binding *outer = loads ? NULL : binding_in(t, s->outer, var);
+    if (!loads && !outer) return NULL;
+    ir_region *region = g->region;
+    g->region = s->region;
+    g->stamp = s->stamp;
+    binding_reset(t, b, loads ? load(g, var) : ir_alias(g, &op_entry, outer->current));
+    g->region = region;
+    g->stamp = t->scope->stamp;
+    return ir_failed(g) ? NULL : b;
+}
+
+static bool use(gy_trace *t, gy_var *var) {
+    if (!var)
+        ir_fail(t->g, "the variable is NULL");
+    else if (var->context != t->context)
+        ir_fail(t->g, "\"%s\" belongs to another context", var->name);
+    else if (!map_get(&t->used, (uintptr_t)var) &&
+             map_put(&t->used, &t->g->arena, (uintptr_t)var, var))
+        VEC_PUSH(&t->g->arena, t->used_variables, var);
+    return !trace_failed(t);
+}
+
+binding *binding_of(gy_trace *t, gy_var *var) {
+    return use(t, var) ? binding_in(t, t->scope, var) : NULL;
+}
+
+static void assign_in(gy_trace *t, scope *s, gy_var *var, ir_value *x, bool updated) {
+    if (s->is_rule) ir_fail(t->g, "a custom gradient can assign no variable, and draw nothing");
+    binding *b = trace_failed(t) ? NULL : binding_in(t, s, var);
+    if (!b) return;
+    hold(t, &b->current, x);
+    if (updated) hold(t, &b->base, x);
+    b->assigned = true;
+    b->updated = b->updated || updated;
+}
+
+void binding_assign(gy_trace *t, gy_var *var, ir_value *x, bool updated) {
+    assign_in(t, t->scope, var, x, updated);
+}
+
+binding_vec bindings_assigned(gy_trace *t) {
+    arena *a = &t->scope->outer->temporary;
+    binding_vec assigned = {0};
+    FOR_EACH (binding *, b, t->scope->bindings) {
+        binding *copy = (*b)->assigned ? arena_copy(a, *b, sizeof **b) : NULL;
+        if (copy) VEC_PUSH(a, assigned, copy);
+    }
+    return assigned;
+}
+
+void bindings_pass_out(gy_trace *t) {
+    FOR_EACH (binding *, b, t->scope->bindings)
+        if ((*b)->assigned) assign_in(t, t->scope->outer, (*b)->var, (*b)->current, (*b)->updated);
+}
+
+/* ---- The public functions */
+
+gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
+                     const gy_var_options *options) {
+    call c;
+    if (!call_on(&c, "parameter", t)) return NULL;
+    ir_type type = as_type(t, dtype, shape, NULL);
+    if (!name || !*name)
+        ir_fail(c.g, "a variable needs a name");
+    else if (!type_is_static(&type))
+        ir_fail(c.g, "\"%s\" would be %s, but a variable cannot have a run-time size", name,
+                type_name(&type).text);
+    if (!name || ir_failed(c.g)) return NULL;
+    size_t size = strlen(c.g->scope) + strlen(name) + 2;
+    char *path = ARENA_NEW(trace_temporary(t), char, size);
+    if (!path) return NULL;
+    (void)snprintf(path, size, "%s%s%s", c.g->scope, *c.g->scope ? "/" : "", name);
+    error e;
+    error_clear(&e);
+    gy_var *var = variable_declare(t->context, path, dtype, shape, options, true, &e);
+    if (!var) ir_fail_with(c.g, e.status, "%s", e.message);
+    return var;
+}
+
+gy_value gy_read(gy_trace *t, gy_var *var) {
+    call c;
+    if (!call_on(&c, "read", t)) return c.failure;
+    const binding *b = binding_of(t, var);
+    return call_result(&c, b ? b->current : &c.g->poison);
+}
+
+/* A tensor that can be stored in the variable; a literal fills it. */
+static ir_value *fitted(gy_trace *t, const binding *b, object *o) {
+    const ir_type *type = &b->current->type;
+    ir_value *x =
+        as_tensor(t, adapt(t, o, &(object){.kind = GY_KIND_TENSOR, .parts = {b->current}}));
+    if (o->weak && !x->type.rank) x = ir_broadcast(t->g, x, *type);
+    if (x->type.dtype != type->dtype || types_conflict(type, &x->type))
+        return ir_fail(t->g, "\"%s\" is %s, but got %s", b->var->name, type_name(type).text,
+                       object_name(o).text);
+    return ir_refine(t->g, x, *type);
+}
+
+gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value) {
+    call c;
+    if (!call_on(&c, "assign", t)) return c.failure;
+    const binding *b = binding_of(t, var);
+    ir_value *x = b ? fitted(t, b, handle_object(t, value)) : &c.g->poison;
+    binding_assign(t, var, x, false);
+    return call_result(&c, x);
+}
+
+static ir_value *add_change(gy_trace *t, const binding *b, object *change) {
+    ir_graph *g = t->g;
+    if (change->kind != GY_KIND_SLICES) return ir_add(g, b->current, fitted(t, b, change));
+    ir_value *values = change->parts[SLICES_VALUES], *rows = change->parts[SLICES_ROWS];
+    ir_type type = b->current->type,
+            dense = type_with(values->type, 0, rows ? ir_dim_of(rows) : type.dims[0]);
+    if (dense.dtype != type.dtype || types_conflict(&type, &dense))
+        return ir_fail(g, "\"%s\" is %s, but got slices of %s", b->var->name, type_name(&type).text,
+                       type_name(&dense).text);
+    return ir_scatter_add(g, b->current, 0, 0, ir_cast(g, change->parts[SLICES_INDICES], GY_I64),
+                          values);
+}
+
+void gy_update(gy_trace *t, gy_var *var, gy_value change) {
+    call c;
+    const binding *b = call_on(&c, "update", t) ? binding_of(t, var) : NULL;
+    if (!b) return;
+    ir_value *x = add_change(t, b, handle_object(t, change));
+    if (dtype_is_float(x->type.dtype) && var->low > -INFINITY)
+        x = ir_maximum(c.g, x, ir_like(c.g, x, var->low));
+    if (dtype_is_float(x->type.dtype) && var->high < INFINITY)
+        x = ir_minimum(c.g, x, ir_like(c.g, x, var->high));
+    binding_assign(t, var, ir_alias(c.g, &op_stop_gradient, x), true);
+}
+
+static object *reference_to(gy_trace *t, gy_var *var) {
+    return object_leaf(t, (object){.kind = GY_KIND_VARIABLE, .var = var});
+}
+
+gy_value gy_ref(gy_trace *t, gy_var *var) {
+    call c;
+    if (!call_on(&c, "ref", t)) return c.failure;
+    return handle_new(t, use(t, var) ? reference_to(t, var) : NULL);
+}
+
+gy_var *gy_var_of(gy_value ref) {
+    call c;
+    bool is_ref =
+        call_objects(&c, "var_of", &ref, 1) && is_kind(c.t, c.objects[0], GY_KIND_VARIABLE);
+    return is_ref ? c.objects[0]->var : NULL;
+}
+
+gy_value gy_trainable(gy_trace *t) {
+    call c;
+    if (!call_on(&c, "trainable", t)) return c.failure;
+    VEC(gy_entry) entries = {0};
+    FOR_EACH (gy_var *, var, t->used_variables) {
+        if ((*var)->frozen || !dtype_is_float((*var)->tensor.dtype)) continue;
+        gy_entry entry = {(*var)->name, handle_new(t, reference_to(t, *var))};
+        VEC_PUSH(trace_temporary(t), entries, entry);
+    }
+    return gy_dict(t, entries.at, entries.count);
+}
