@@ -1,0 +1,69 @@
+/* Compiling a trace into a program. */
+#include <stdlib.h>
+
+#include "cpu/vm.h"
+#include "ir/print.h"
+#include "passes/passes.h"
+#include "trace/seal.h"
+
+static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compile_options *options,
+                    error *e) {
+    gy_compile_options o;
+    unsigned skipped;
+    sealed_trace sealed;
+    if (!options_read(&o, sizeof o, options, e) ||
+        !passes_parse(o.skip_passes ? o.skip_passes : getenv("GYRE_SKIP_PASSES"), &skipped, e) ||
+        !trace_seal(t, outputs, &sealed, e))
+        return false;
+    p->keeper = keeper_retain(sealed.keeper);
+    p->settlers = sealed.settlers;
+    unsigned passes = PASS_ALL & ~skipped;
+    p->graph = passes_run(sealed.graph, passes, e);
+    trace_unseal(t);
+
+    p->plan.arena = (arena){.allocator = &p->context->allocator, .error = e};
+    plan_options planning = {.isa = p->context->isa,
+                             .fuse = passes & PASS_FUSE,
+                             .reuse = passes & PASS_REUSE,
+                             .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
+    bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
+    p->plan.arena.error = NULL;
+    return planned;
+}
+
+gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *options,
+                     gy_program **out) {
+    if (out) *out = NULL;
+    if (gy_trace_status(t) != GY_OK) return gy_trace_status(t);
+    gy_context *context = gy_trace_context(t);
+    if (!out)
+        return context_fail(context, GY_INVALID, "compile: there is no place for the program");
+    error e = {0};
+    gy_program *p = memory_zeroed(&context->allocator, sizeof *p, &e);
+    if (!p) return context_report(context, &e);
+    atomic_init(&p->references, 1);
+    p->context = context_retain(context);
+    if (compile(p, t, outputs, options, &e))
+        *out = p;
+    else
+        gy_program_free(p);
+    return context_report(context, &e);
+}
+
+void gy_program_free(gy_program *program) {
+    if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
+    gy_context *context = program->context;
+    arena_free(&program->plan.arena);
+    ir_graph_free(program->graph);
+    keeper_release(program->keeper);
+    memory_free(&context->allocator, program);
+    gy_context_free(context);
+}
+
+int64_t gy_program_print(const gy_program *program, gy_format format, char *buffer,
+                         int64_t capacity) {
+    text out = text_into(buffer, capacity);
+    if (program && format == GY_FORMAT_TEXT) ir_print_text(program->graph, &out);
+    if (program && format == GY_FORMAT_GRAPHVIZ) ir_print_graphviz(program->graph, &out);
+    return out.length;
+}

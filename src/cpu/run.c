@@ -1,0 +1,175 @@
+/* Runs: their memory, their inputs and their results. */
+#include <string.h>
+
+#include "cpu/vm.h"
+
+static void *allocate(gy_run *run, int64_t count, size_t size) {
+    return memory_zeroed(&run->context->allocator, (size_t)size_mul(count, (int64_t)size),
+                         &run->error);
+}
+
+static bool run_init(gy_run *run) {
+    const plan *p = &run->program->plan;
+    const gy_allocator *allocator = &run->context->allocator;
+    int64_t threads = pool_threads(run->context->pool);
+    run->regs = allocate(run, (p->forks ? threads : 1) * register_file_size(p), sizeof(reg));
+    run->buffers = allocate(run, p->buffer_bounds.count, sizeof(growable));
+    run->inputs = allocate(run, p->inputs.count, sizeof(gy_tensor));
+    run->bound = allocate(run, p->inputs.count, sizeof(bool));
+    run->tensors = allocate(run, p->most_tensors, sizeof(gy_tensor));
+    run->outputs = allocate(run, p->outputs->count, sizeof(gy_field));
+    run->arena = memory_new(allocator, (size_t)p->arena_bytes, &run->error);
+    run->tiles = memory_new(allocator, (size_t)(threads * p->most_slots) * TILE_BYTES, &run->error);
+    run->gemm_scratch = memory_new(
+        allocator, p->multiplies ? (size_t)threads * GEMM_SCRATCH_BYTES : 0, &run->error);
+    run->lists = list_pool_new(allocator, &run->error);
+    if (run->error.status != GY_OK) return false;
+
+    memcpy(run->regs, p->registers.at, (size_t)p->registers.count * sizeof(reg));
+    run->regs[REG_SELF].p = (char *)run->regs;
+    FOR_EACH (relocation, r, p->relocations) run->regs[r->reg].p = run->arena + r->offset;
+    for (int i = 0; i < p->outputs->count; i++) run->outputs[i].path = p->outputs->paths[i];
+    return true;
+}
+
+gy_status gy_run_new(gy_program *program, gy_run **out) {
+    if (out) *out = NULL;
+    if (!program) return GY_INVALID;
+    gy_context *context = program->context;
+    if (!out) return context_fail(context, GY_INVALID, "run_new: there is no place for the run");
+    error e = {0};
+    gy_run *run = memory_zeroed(&context->allocator, sizeof *run, &e);
+    if (!run) return context_report(context, &e);
+    atomic_fetch_add(&program->references, 1);
+    run->program = program;
+    run->context = context;
+    atomic_init(&run->own_cancel, false);
+    run->cancel = &run->own_cancel;
+    gy_status status = run_init(run) ? GY_OK : context_report(context, &run->error);
+    if (status == GY_OK)
+        *out = run;
+    else
+        gy_run_free(run);
+    return status;
+}
+
+void gy_run_free(gy_run *run) {
+    if (!run) return;
+    gy_program *program = run->program;
+    const gy_allocator *allocator = &run->context->allocator;
+    for (int i = 0; run->buffers && i < program->plan.buffer_bounds.count; i++)
+        memory_free(allocator, run->buffers[i].data);
+    if (run->lists) list_pool_free(run->lists);
+    void *owned[] = {run->regs,         run->buffers,    run->inputs, run->bound,
+                     run->tensors,      run->outputs,    run->arena,  run->tiles,
+                     run->gemm_scratch, run->queue.data, run};
+    for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
+    gy_program_free(program);
+}
+
+static gy_status report(gy_run *run) {
+    return run->error.status ? context_report(run->context, &run->error) : GY_OK;
+}
+
+static bool reserve(gy_run *run, growable *b, int64_t bytes) {
+    return (b->data && b->capacity >= bytes) ||
+           buffer_grow(b, &run->context->allocator, bytes, 0, &run->error);
+}
+
+gy_status gy_run_reserve(gy_run *run) {
+    if (!run) return GY_INVALID;
+    const plan *p = &run->program->plan;
+    error_clear(&run->error);
+    run->output_count = 0;
+    if (p->unbounded) {
+        error_set(&run->error, GY_INVALID,
+                  "reserve: there is no bound on the memory for %s: give bounds to inputs and to "
+                  "dim_from, and a limit to each loop",
+                  p->unbounded->op->name);
+        error_name_scope(&run->error, p->unbounded->scope);
+        return report(run);
+    }
+    bool ok = reserve(run, &run->queue, p->queue_bound) &&
+              list_pool_reserve(run->lists, p->list_bound, &run->error);
+    for (int i = 0; ok && i < p->buffer_bounds.count; i++)
+        ok = reserve(run, &run->buffers[i], p->buffer_bounds.at[i]);
+    return report(run);
+}
+
+static bool fits(gy_run *run, const call_work *input, const gy_tensor *x) {
+    const host_source *source = input->node->attrs.payload;
+    const struct host_tensor *spec = source->tensors;
+    bool same = x->dtype == input->in->dtype && x->shape.rank == spec->shape.rank, bounded = true;
+    for (int i = 0; same && i < x->shape.rank; i++) {
+        bool open = spec->shape.dims[i] == GY_ANY;
+        same = open ? x->shape.dims[i] >= 0 : x->shape.dims[i] == spec->shape.dims[i];
+        bounded = bounded && (!open || x->shape.dims[i] <= source_bound(spec, i));
+    }
+    if (!same)
+        return error_set(&run->error, GY_INVALID, "bind: input \"%s\" is %s%s, but got %s%s",
+                         source->name, gy_dtype_name(input->in->dtype),
+                         shape_name(spec->shape).text, gy_dtype_name(x->dtype),
+                         shape_name(x->shape).text);
+    if (!bounded)
+        return error_set(&run->error, GY_OUT_OF_RANGE,
+                         "bind: input \"%s\" has the bounds %s, but got %s", source->name,
+                         shape_name(spec->bounds).text, shape_name(x->shape).text);
+    if (tensor_bytes(x) == INT64_MAX ||
+        (tensor_bytes(x) && (!x->data || (uintptr_t)x->data % (size_t)gy_dtype_size(x->dtype))))
+        return error_set(&run->error, GY_INVALID,
+                         "bind: the data of input \"%s\" is NULL, misaligned or impossibly large",
+                         source->name);
+    return true;
+}
+
+gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
+    if (!run) return GY_INVALID;
+    const plan *p = &run->program->plan;
+    error_clear(&run->error);
+    for (int i = 0; name && i < p->inputs.count; i++) {
+        const host_source *source = p->inputs.at[i]->node->attrs.payload;
+        if (strcmp(source->name, name) != 0) continue;
+        run->bound[i] = fits(run, p->inputs.at[i], &tensor);
+        run->inputs[i] = tensor;
+        return report(run);
+    }
+    error_set(&run->error, GY_INVALID, "bind: there is no input \"%s\"", name ? name : "");
+    return report(run);
+}
+
+gy_status gy_run_call(gy_run *run) {
+    if (!run) return GY_INVALID;
+    error_clear(&run->error);
+    run->output_count = 0;
+    if (vm_run(run)) run->output_count = run->program->plan.outputs->count;
+    return report(run);
+}
+
+const gy_field *gy_run_outputs(const gy_run *run, int64_t *count) {
+    if (count) *count = run ? run->output_count : 0;
+    return run ? run->outputs : NULL;
+}
+
+gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out) {
+    if (out) *out = (gy_tensor){0};
+    if (!run) return GY_INVALID;
+    for (int64_t i = 0; out && i < run->output_count; i++) {
+        if (strcmp(run->outputs[i].path, path ? path : "") != 0) continue;
+        *out = run->outputs[i].tensor;
+        return GY_OK;
+    }
+    error_clear(&run->error);
+    error_set(&run->error, GY_INVALID, "output: the latest call gave no result \"%s\"",
+              path ? path : "");
+    return report(run);
+}
+
+void gy_run_cancel(gy_run *run) {
+    if (run) atomic_store(run->cancel, true);
+}
+
+void run_watch_cancel(gy_run *run, atomic_bool *flag) { run->cancel = flag; }
+
+const char *gy_run_message(const gy_run *run) {
+    return run ? run->error.message : "the run is NULL";
+}

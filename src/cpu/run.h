@@ -1,0 +1,13 @@
+/* What the trainer needs of a run, beyond the public API. */
+#ifndef GYRE_CPU_RUN_H
+#define GYRE_CPU_RUN_H
+
+#include <stdatomic.h>
+
+#include "gyre/program.h"
+
+/* Has the run use this flag for cancelling, in place of its own. It clears the flag on obeying it.
+ */
+void run_watch_cancel(gy_run *run, atomic_bool *flag);
+
+#endif

@@ -1,0 +1,231 @@
+/* The virtual machine. What each instruction does is stated beside its opcode, in plan.h. */
+#include "cpu/vm.h"
+
+#include <string.h>
+
+#include "base/variable.h"
+
+bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept,
+                 error *e) {
+    /* Headroom keeps a size that creeps upwards from allocating each time. */
+    int64_t capacity = size_max(bytes, size_add(b->capacity, b->capacity / (kept ? 1 : 4)));
+    if (!kept) {
+        memory_free(allocator, b->data);
+        *b = (growable){0};
+    }
+    char *data = memory_new(allocator, (size_t)(bytes < 0 ? INT64_MAX : capacity), e);
+    if (!data) return false;
+    if (kept) memcpy(data, b->data, (size_t)kept);
+    memory_free(allocator, b->data);
+    *b = (growable){data, capacity};
+    return true;
+}
+
+static bool allocate(const machine *m, const instruction *i) {
+    gy_run *run = m->run;
+    growable *b = &run->buffers[i->n];
+    int64_t bytes = m->regs[i->a].i;
+    if (((uint64_t)bytes > (uint64_t)b->capacity || !b->data) &&
+        !buffer_grow(b, &run->context->allocator, bytes, i->op == I_GROW ? b->capacity : 0,
+                     &run->error))
+        return false;
+    m->regs[i->o].p = b->data;
+    return true;
+}
+
+static void set_list(const machine *m, int r, list *l) {
+    list_release(m->run->lists, m->regs[r].list);
+    m->regs[r].list = l;
+}
+
+static bool call_op(const machine *m, const instruction *i) {
+    const call_work *w = i->work;
+    op_call call = {w->node, call_tensors_of(m, w), call_tensor_of(m->regs, &w->out), m->run->lists,
+                    &m->run->error};
+    if (i->op == I_CHECK) return w->node->op->check(&call);
+    if (!i->o) return w->node->op->eval(&call);
+    list *result = NULL;
+    call.out.data = &result;
+    bool ok = w->node->op->eval(&call);
+    set_list(m, i->o, result);
+    return ok;
+}
+
+static bool is_cancelled(const gy_run *run) {
+    return atomic_load_explicit(run->cancel, memory_order_relaxed);
+}
+
+static int64_t wrapped(uint64_t n) { return (int64_t)n; }
+
+static const instruction *execute(const machine *m, const instruction *i, const instruction *end);
+
+/* ---- Forked loops, in which nothing but a cancel can stop a thread */
+
+typedef struct fork_job {
+    const machine *parent;
+    const instruction *first, *end;
+    int parts;
+    int64_t rows;
+    atomic_bool stopped;
+} fork_job;
+
+static reg *file_of(const gy_run *run, int part) {
+    return run->regs + (size_t)part * (size_t)register_file_size(&run->program->plan);
+}
+
+static void run_part(void *job, int part, int worker) {
+    fork_job *f = job;
+    gy_run *run = f->parent->run;
+    machine m = {run,    file_of(run, part),        NULL,
+                 worker, f->rows * part / f->parts, f->rows * (part + 1) / f->parts,
+                 f->rows};
+    if (execute(&m, f->first, f->end)) atomic_store(&f->stopped, true);
+}
+
+static bool run_fork(const machine *m, const instruction *first, const instruction *end,
+                     int64_t rows) {
+    fork_job f = {m, first, end, (int)size_min(pool_threads(m->pool), rows), rows, false};
+    for (int part = 1; part < f.parts; part++) {
+        reg *file = memcpy(file_of(m->run, part), m->regs,
+                           (size_t)m->run->program->plan.registers.count * sizeof(reg));
+        file[REG_SELF].p = (char *)file;
+    }
+    pool_run(m->pool, f.parts, run_part, &f);
+    return !atomic_load(&f.stopped);
+}
+
+/* Runs up to `end` or to I_END. Returns the instruction that failed or was cancelled, or NULL. */
+static const instruction *execute(const machine *m, const instruction *i, const instruction *end) {
+    gy_run *run = m->run;
+    const instruction *code = run->program->plan.code.at;
+    reg *r = m->regs;
+    for (const instruction *next;; i = next) {
+        next = i + 1;
+        switch (i->op) {
+        case I_MOVE: r[i->o] = r[i->a]; break;
+        case I_ADD_F32: r[i->o].f32 = r[i->a].f32 + r[i->b].f32; break;
+        case I_SUB_F32: r[i->o].f32 = r[i->a].f32 - r[i->b].f32; break;
+        case I_MUL_F32: r[i->o].f32 = r[i->a].f32 * r[i->b].f32; break;
+        case I_DIV_F32: r[i->o].f32 = r[i->a].f32 / r[i->b].f32; break;
+        case I_ADD_F64: r[i->o].f64 = r[i->a].f64 + r[i->b].f64; break;
+        case I_SUB_F64: r[i->o].f64 = r[i->a].f64 - r[i->b].f64; break;
+        case I_MUL_F64: r[i->o].f64 = r[i->a].f64 * r[i->b].f64; break;
+        case I_DIV_F64: r[i->o].f64 = r[i->a].f64 / r[i->b].f64; break;
+        case I_ADD: r[i->o].i = wrapped((uint64_t)r[i->a].i + (uint64_t)r[i->b].i); break;
+        case I_SUB: r[i->o].i = wrapped((uint64_t)r[i->a].i - (uint64_t)r[i->b].i); break;
+        case I_MUL: r[i->o].i = wrapped((uint64_t)r[i->a].i * (uint64_t)r[i->b].i); break;
+        case I_SIZE_MUL: r[i->o].i = size_mul(r[i->a].i, r[i->b].i); break;
+        case I_SCALAR: i->kernel(1, &r[i->o], &r[i->a], &r[i->b], &r[i->c]); break;
+        case I_OFFSET: r[i->o].p = r[i->a].p + r[i->b].i * r[i->c].i; break;
+        case I_LOAD_1: memcpy(&r[i->o], r[i->a].p + i->n + r[i->b].i * r[i->c].i, 1); break;
+        case I_LOAD_4: memcpy(&r[i->o], r[i->a].p + i->n + r[i->b].i * r[i->c].i, 4); break;
+        case I_LOAD_8: memcpy(&r[i->o], r[i->a].p + i->n + r[i->b].i * r[i->c].i, 8); break;
+        case I_STORE_1: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 1); break;
+        case I_STORE_4: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 4); break;
+        case I_STORE_8: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 8); break;
+        case I_MOVE_LIST: set_list(m, i->o, list_retain(r[i->a].list)); break;
+
+        case I_JUMP: next = code + i->n; break;
+        case I_UNLESS:
+            if (!r[i->a].b) next = code + i->n;
+            break;
+        case I_UNLESS_IS:
+            if (r[i->a].i != r[i->b].i) next = code + i->n;
+            break;
+        case I_ENTER:
+            if (!r[i->a].b || r[i->b].i <= 0) next = code + i->n;
+            break;
+        case I_NEXT:
+        case I_PREVIOUS:
+            if (i->op == I_NEXT ? ++r[i->o].i < r[i->b].i && r[i->a].b : --r[i->o].i >= 0) {
+                if (is_cancelled(run)) return i;
+                next = code + i->n;
+            } else if (next == end) {
+                return NULL;
+            }
+            break;
+        case I_IF_CHANGED: {
+            int64_t version = (int64_t)((const gy_var *)(const void *)r[i->a].p)->version;
+            if (r[i->o].i == version) next = code + i->n;
+            r[i->o].i = version;
+            break;
+        }
+        case I_FORK:
+            if (pool_threads(m->pool) < 2 || r[i->a].i < 2) break;
+            next = code + i->n;
+            if (!run_fork(m, i + 1, next, r[i->a].i)) return i;
+            break;
+
+        case I_ALLOCATE:
+        case I_GROW:
+            if (!allocate(m, i)) return i;
+            break;
+
+        case I_MAP:
+        case I_COPY: run_map(m, i->work); break;
+        case I_GEMM: run_gemm(m, i->work); break;
+        case I_PACK: run_pack(m, i->work); break;
+        case I_REDUCE: run_reduce(m, i->work); break;
+        case I_CHECK:
+        case I_EVAL:
+            if (!call_op(m, i)) return i;
+            break;
+
+        case I_SOURCE:
+            if (!run_source(m, i->work, i->o)) return i;
+            break;
+        case I_HOST_CALL:
+            if (!queue_host_call(m, i->work)) return i;
+            break;
+        case I_OUTPUT: note_outputs(m, i->work); break;
+        case I_DECIDE:
+            if (is_cancelled(run)) return i;
+            break;
+        case I_COMMITTED:
+            if (!finish_step(run, i->work)) return i;
+            break;
+        case I_END: return NULL;
+        }
+    }
+}
+
+/* ---- Failing */
+
+static void name_trips(gy_run *run, const ir_region *region) {
+    if (!region->owner) return;
+    name_trips(run, region->outer);
+    const loop_site *site = map_get(&run->program->plan.loops, (uintptr_t)region->owner);
+    if (!site) return;
+    bool is_step = site->first_step >= 0;
+    uint64_t first = is_step ? (uint64_t)run->regs[site->first_step].i : 0;
+    error_name_trip(&run->error, is_step, wrapped(first + (uint64_t)run->regs[site->index].i));
+}
+
+/* Only a cancel stops an instruction without setting an error. */
+static void explain(gy_run *run, const instruction *failed) {
+    const plan *p = &run->program->plan;
+    const ir_node *node = p->origins.at[failed - p->code.at];
+    if (run->error.status == GY_OK) {
+        atomic_store(run->cancel, false);
+        error_set(&run->error, GY_CANCELLED, "cancelled");
+    } else if (!(node->op->flags & OP_EFFECT)) { /* an effect has a message of its own */
+        error_prepend(&run->error, node->op->name);
+    }
+    error_name_scope(&run->error, node->scope);
+    name_trips(run, node->region);
+}
+
+bool vm_run(gy_run *run) {
+    const plan *p = &run->program->plan;
+    machine m = {run, run->regs, run->context->pool, 0, 0, 1, 1};
+    run->host_mode = cpu_get_float_mode();
+    if (!run->context->keep_denormals) cpu_set_float_mode(cpu_flushing_denormals(run->host_mode));
+    const instruction *failed = execute(&m, p->code.at, NULL);
+    cpu_set_float_mode(run->host_mode);
+    FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);
+    if (!failed) return true;
+    explain(run, failed);
+    run->queued = 0;
+    settle_all(&run->program->settlers, false);
+    return false;
+}

@@ -1,0 +1,96 @@
+/* The insides of programs and runs, and the parts of the virtual machine. */
+#ifndef GYRE_CPU_VM_H
+#define GYRE_CPU_VM_H
+
+#include "cpu/run.h"
+#include "plan/plan.h"
+#include "trace/keeper.h"
+
+struct gy_program {
+    atomic_int references;
+    gy_context *context;
+    keeper *keeper;
+    settler_vec settlers;
+    ir_graph *graph;
+    plan plan;
+};
+
+/* Memory that grows to the most that was asked of it. */
+typedef struct growable {
+    char *data;
+    int64_t capacity;
+} growable;
+
+/* Keeps the first `kept` bytes. */
+bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept, error *e);
+
+/* One thread's view of a run. */
+typedef struct machine {
+    gy_run *run;
+    reg *regs;
+    pool *pool;                       /* NULL in a forked loop, as all threads are busy */
+    int worker;                       /* picks the scratch memory */
+    int64_t first_row, end_row, rows; /* its share of each tensor; all of it is 0 to 1 of 1 */
+} machine;
+
+struct gy_run {
+    gy_program *program;
+    gy_context *context;
+    error error;
+    atomic_bool own_cancel, *cancel;
+    cpu_float_mode host_mode;
+
+    reg *regs; /* a file for each thread if the plan forks */
+    char *arena, *gemm_scratch, *tiles;
+    growable *buffers;
+    list_pool *lists;
+
+    gy_tensor *inputs, *tensors; /* the latter is scratch for a call_work */
+    bool *bound;
+    gy_field *outputs;
+    int64_t output_count;
+    growable queue; /* of host calls */
+    int64_t queued;
+};
+
+static inline char *address_of(const reg *regs, const access *at) {
+    return regs[at->base].p + at->offset;
+}
+
+/* In registers, and in whole cache lines so that threads share none. */
+static inline int64_t register_file_size(const plan *p) {
+    return size_aligned(p->registers.count * (int64_t)sizeof(reg)) / (int64_t)sizeof(reg);
+}
+
+/* ---- vm.c */
+
+/* Runs a whole call. False after setting the run's error. */
+bool vm_run(gy_run *run);
+
+/* ---- map.c and product.c */
+
+/* Odd multiples of a cache line apart, so that tiles do not compete for the same cache sets. */
+enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
+
+void run_map(const machine *m, const map_work *w);
+void run_reduce(const machine *m, const reduce_work *w);
+void run_gemm(const machine *m, const gemm_work *w);
+void run_pack(const machine *m, const gemm_work *w);
+
+/* Where the machine's share of `total` things begins, or ends. */
+static inline int64_t share_at(const machine *m, int64_t total, int64_t row) {
+    return m->rows == 1 ? total * row : total / m->rows * row;
+}
+
+/* ---- host.c */
+
+/* Describes the tensors of `w` in the run's scratch. */
+const gy_tensor *call_tensors_of(const machine *m, const call_work *w);
+gy_tensor call_tensor_of(const reg *regs, const call_tensor *t);
+
+bool run_source(const machine *m, const call_work *w, int input);
+bool queue_host_call(const machine *m, const call_work *w);
+void note_outputs(const machine *m, const call_work *w);
+bool finish_step(gy_run *run, const commit_targets *targets);
+
+#endif

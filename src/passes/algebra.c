@@ -1,0 +1,102 @@
+/* Local identities. Each keeps the node's type, and its value up to rounding and the sign of zero;
+   none hides a NaN, or a check that could fail. */
+#include "passes/passes.h"
+
+static ir_value *emit_like(ir_graph *g, const ir_node *node, const ir_type *type,
+                           ir_value **operands) {
+    return ir_emit(g, node->op, &node->attrs, type, operands, node->operand_count);
+}
+
+/* f(broadcast(a), broadcast(b)) = broadcast(f(a, b)) */
+static ir_value *compute_small(ir_graph *g, const ir_node *node) {
+    ir_type small = type_scalar(node->results->type.dtype);
+    ir_value *operands[3];
+    for (int i = 0; i < node->operand_count; i++) {
+        operands[i] = ir_unbroadcast(node->operands[i]);
+        if (operands[i] == node->operands[i]) return NULL;
+        broadcast_shapes(&small, &operands[i]->type);
+    }
+    if (type_same_shape(&small, &node->results->type)) return NULL;
+    for (int i = 0; i < node->operand_count; i++) operands[i] = ir_broadcast(g, operands[i], small);
+    return ir_broadcast(g, emit_like(g, node, &small, operands), node->results->type);
+}
+
+/* a + (zeros with a part added) = a with that part added */
+static ir_value *add_in_place(ir_graph *g, ir_value *a, const ir_value *b) {
+    bool adds = ir_is(b, &op_scatter_add) || (ir_is(b, &op_update_slice) && b->node->attrs.flag);
+    if (!adds || !ir_is_filled(ir_operand(b, 0), 0) || b->region != g->region) return NULL;
+    return emit_like(g, b->node, &b->type, (ir_value *[]){a, ir_operand(b, 1), ir_operand(b, 2)});
+}
+
+static ir_value *simplify_add(ir_graph *g, ir_value *a, ir_value *b) {
+    if (ir_is_filled(b, 0)) return a;
+    return ir_is(b, &op_neg) ? ir_sub(g, a, ir_operand(b, 0)) : add_in_place(g, a, b);
+}
+
+static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
+    const op_def *op = node->op;
+    ir_value *const *x = node->operands;
+    gy_dtype dtype = node->results->type.dtype;
+    ir_value *y = NULL;
+    if (op == &op_add) y = simplify_add(g, x[0], x[1]);
+    if (op == &op_add && !y) y = simplify_add(g, x[1], x[0]);
+    if (y) return y;
+    if (op == &op_sub && ir_is_filled(x[1], 0)) return x[0];
+    if (op == &op_sub && ir_is(x[1], &op_neg)) return ir_add(g, x[0], ir_operand(x[1], 0));
+    if ((op == &op_mul || op == &op_div) && ir_is_filled(x[1], 1)) return x[0];
+    if (op == &op_mul && ir_is_filled(x[0], 1)) return x[1];
+    if (op == &op_neg && ir_is(x[0], &op_neg)) return ir_operand(x[0], 0);
+    if (op == &op_where && (x[1] == x[2] || ir_is_filled(x[0], 1))) return x[1];
+    if (op == &op_where && ir_is_filled(x[0], 0)) return x[2];
+
+    /* A choice between two literals need not be made in 64 bits. */
+    if (op == &op_casts[dtype] && ir_is(x[0], &op_where) &&
+        ir_unbroadcast(ir_operand(x[0], 1))->data && ir_unbroadcast(ir_operand(x[0], 2))->data) {
+        ir_value *if_true = ir_cast(g, ir_operand(x[0], 1), dtype);
+        return ir_where(g, ir_operand(x[0], 0), if_true, ir_cast(g, ir_operand(x[0], 2), dtype));
+    }
+    return compute_small(g, node);
+}
+
+static ir_value *part_of_concat(const ir_node *slice) {
+    const ir_node *concat = slice->operands[0]->node;
+    if (concat->op != &op_concat || concat->attrs.axis != slice->attrs.axis) return NULL;
+    int64_t start = *(const int64_t *)slice->operands[1]->data;
+    for (int i = 0; i < concat->operand_count && start >= 0; i++) {
+        ir_value *part = concat->operands[i];
+        if (start == 0 && type_same(&part->type, &slice->results->type)) return part;
+        if (part->type.dims[concat->attrs.axis].of) return NULL;
+        start -= part->type.dims[concat->attrs.axis].n;
+    }
+    return NULL;
+}
+
+static ir_value *simplify_view(ir_graph *g, const ir_node *node) {
+    const op_def *op = node->op;
+    ir_value *x = node->operands[0];
+    const ir_type *type = &node->results->type;
+    if (op != &op_transpose && op != &op_reverse && type_same(&x->type, type)) return x;
+    if (op == &op_broadcast) return ir_is(x, op) ? ir_broadcast(g, ir_operand(x, 0), *type) : NULL;
+    if (ir_unbroadcast(x) != x && !ir_unbroadcast(x)->type.rank)
+        return ir_broadcast(g, ir_unbroadcast(x), *type);
+    if (op == &op_reshape && ir_is(x, op) && !op_can_fail(x->node))
+        return ir_reshape(g, ir_operand(x, 0), *type);
+    if (op == &op_reverse && ir_is(x, op) && x->node->attrs.axis == node->attrs.axis)
+        return ir_operand(x, 0);
+    if (op == &op_transpose && ir_is(x, op)) {
+        uint8_t order[GY_MAX_RANK] = {0};
+        for (int i = 0; i < type->rank; i++) order[i] = x->node->attrs.order[node->attrs.order[i]];
+        return ir_transpose(g, ir_operand(x, 0), order);
+    }
+    return op == &op_slice ? part_of_concat(node) : NULL;
+}
+
+ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
+    if (op_can_fail(node)) return NULL;
+    if (op_is_elementwise(node->op)) return simplify_elementwise(g, node);
+    if (node->op->flags & OP_VIEW) return simplify_view(g, node);
+    if (node->op == &op_update_slice && type_same(&node->operands[2]->type, &node->results->type))
+        return node->attrs.flag ? ir_add(g, node->operands[0], node->operands[2])
+                                : node->operands[2];
+    return NULL;
+}

@@ -1,0 +1,53 @@
+/* A matrix that many products share as their right operand is laid out for the kernel once: outside
+   the loops that use it or, if it is a variable that the program only reads, once for many calls.
+ */
+#include "passes/passes.h"
+
+static void note_commits(const ir_region *region, map *written, arena *scratch) {
+    FOR_EACH_NODE (node, region) {
+        if (node->op == &op_loop && node->control->first_step)
+            note_commits(node->control->regions, written, scratch);
+        const commit_targets *targets = node->op == &op_commit ? node->attrs.payload : NULL;
+        for (int i = 0; targets && i < targets->count; i++)
+            map_put(written, scratch, (uintptr_t)targets->vars[i], targets->vars[i]);
+    }
+}
+
+static bool is_steady(const map *written, const ir_value *b) {
+    const void *var = variable_behind(b);
+    return var && !map_get(written, (uintptr_t)var);
+}
+
+/* The region around the outermost loop that b does not depend on; NULL if there is no such loop. */
+static ir_region *outside_loops(ir_region *region, const ir_value *b) {
+    ir_region *found = NULL;
+    for (; region->outer && region != b->region; region = region->outer)
+        if (region->owner->op == &op_loop) found = region->outer;
+    return found;
+}
+
+static bool replace(rewriter *r, const ir_node *node) {
+    if (node->op != &op_matmul || node->results->type.rank != 2 ||
+        !dtype_is_float(node->results->type.dtype))
+        return false;
+    ir_graph *g = r->g;
+    ir_value *operands[3];
+    for (int i = 0; i < node->operand_count; i++) operands[i] = rewritten(r, node->operands[i]);
+    ir_region *here = g->region, *there = outside_loops(here, operands[1]);
+    if (!there && !is_steady(r->user, operands[1])) return false;
+    g->region = there ? there : here;
+    operands[1] = IR_EMIT(g, &op_pack, NULL, &operands[1]->type, operands[1]);
+    g->region = here;
+    ir_type type = rewritten_type(r, &node->results->type);
+    rewrite_as(r, node->results,
+               ir_emit(g, &op_matmul, NULL, &type, operands, node->operand_count));
+    return true;
+}
+
+void pass_pack(rewriter *r, const ir_graph *old) {
+    map written = {0};
+    note_commits(&old->top, &written, r->scratch);
+    r->user = &written;
+    r->replace = replace;
+    rewrite_region(r, &old->top);
+}

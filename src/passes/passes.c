@@ -1,0 +1,68 @@
+#include "passes/passes.h"
+
+#include <string.h>
+
+#include "ir/verify.h"
+
+/* In the order of their bits. */
+static const char *const names[] = {"fold",     "share", "hoist", "algebra", "lift", "sink",
+                                    "epilogue", "pack",  "fuse",  "reuse",   "split"};
+
+bool passes_parse(const char *spelled, unsigned *passes, error *e) {
+    const size_t count = sizeof names / sizeof names[0];
+    *passes = 0;
+    for (const char *at = spelled; at && *(at += strspn(at, ", "));) {
+        size_t length = strcspn(at, ", "), i = 0;
+        while (i < count && (strncmp(at, names[i], length) != 0 || names[i][length])) i++;
+        if (i == count && (length != 3 || strncmp(at, "all", 3) != 0)) {
+            error_set(e, GY_INVALID, "compile: there is no pass \"%.*s\"; choose from all",
+                      (int)size_min((int64_t)length, 100), at);
+            for (i = 0; i < count; i++) error_append(e, ", %s", names[i]);
+            return false;
+        }
+        *passes |= i < count ? 1U << i : PASS_ALL;
+        at += length;
+    }
+    return true;
+}
+
+static ir_graph *apply(void (*pass)(rewriter *, const ir_graph *), const ir_graph *old,
+                       unsigned passes, error *e) {
+    ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
+    if (!g) return NULL;
+    g->fold = passes & PASS_FOLD;
+    g->share = passes & PASS_SHARE;
+    g->hoist = passes & PASS_HOIST;
+    g->simplify = passes & PASS_ALGEBRA ? simplify_algebra : NULL;
+    arena scratch = {.allocator = old->arena.allocator, .error = &g->error};
+    pass(&(rewriter){.g = g, .scratch = &scratch}, old);
+#ifdef GYRE_SANITIZE
+    if (!ir_failed(g)) ir_verify(g, &scratch, &g->error);
+#endif
+    arena_free(&scratch);
+    if (!ir_failed(g)) return g;
+    *e = g->error;
+    ir_graph_free(g);
+    return NULL;
+}
+
+ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
+    /* Pruning follows whatever may leave nodes unused, for the next pass counts their uses. */
+    static const struct {
+        void (*pass)(rewriter *, const ir_graph *);
+        unsigned needs;
+    } order[] = {
+        {pass_prune, 0}, {pass_epilogue, PASS_EPILOGUE}, {pass_pack, PASS_PACK}, {pass_prune, 0}};
+    ir_graph *g = apply(pass_prune, traced, passes, e);
+    for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
+        if (order[i].needs & ~passes) continue;
+        ir_graph *next = apply(order[i].pass, g, passes, e);
+        ir_graph_free(g);
+        g = next;
+    }
+    arena scratch = {.allocator = traced->arena.allocator, .error = e};
+    bool sound = g && ir_verify(g, &scratch, e);
+    arena_free(&scratch);
+    if (!sound) ir_graph_free(g);
+    return sound ? g : NULL;
+}

@@ -1,0 +1,43 @@
+/* The optimisations. Each pass copies a graph into a new one, differently; folding, sharing,
+   hoisting and algebra then apply to every node that it makes. */
+#ifndef GYRE_PASSES_PASSES_H
+#define GYRE_PASSES_PASSES_H
+
+#include "ir/rewrite.h"
+#include "ir/uses.h"
+#include "ops/ops.h"
+
+/* What can be left out, as bits. The last three belong to the plan. */
+enum {
+    PASS_FOLD = 1 << 0,
+    PASS_SHARE = 1 << 1,
+    PASS_HOIST = 1 << 2,
+    PASS_ALGEBRA = 1 << 3,
+    PASS_LIFT = 1 << 4,
+    PASS_SINK = 1 << 5,
+    PASS_EPILOGUE = 1 << 6,
+    PASS_PACK = 1 << 7,
+    PASS_FUSE = 1 << 8,
+    PASS_REUSE = 1 << 9,
+    PASS_SPLIT = 1 << 10,
+    PASS_ALL = (1 << 11) - 1,
+};
+
+/* From a list such as "fuse,hoist", or "all", or NULL. */
+bool passes_parse(const char *spelled, unsigned *passes, error *e);
+
+/* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
+ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
+
+/* ---- For the passes themselves. Each fills in the rewriter's hooks and copies `old`. */
+
+void pass_prune(rewriter *r, const ir_graph *old);
+void pass_lift(rewriter *r, const ir_graph *old);
+void pass_sink(rewriter *r, const ir_graph *old);
+void pass_epilogue(rewriter *r, const ir_graph *old);
+void pass_pack(rewriter *r, const ir_graph *old);
+
+/* A graph's `simplify`. */
+ir_value *simplify_algebra(ir_graph *g, const ir_node *node);
+
+#endif

@@ -1,0 +1,137 @@
+/* How large a size can get, by interval arithmetic over the IR: what `gy_run_reserve` relies on. */
+#include "plan/planner.h"
+
+typedef struct interval interval;
+
+enum { MAX_DEPTH = 64 };
+
+static const interval anything = {INT64_MIN, INT64_MAX, true};
+
+static interval between(int64_t low, int64_t high) { return (interval){low, high, true}; }
+static interval either(interval a, interval b) {
+    return between(size_min(a.low, b.low), size_max(a.high, b.high));
+}
+
+static interval sum(interval a, interval b) {
+    interval s = anything;
+    bool fits = !__builtin_add_overflow(a.low, b.low, &s.low) &&
+                !__builtin_add_overflow(a.high, b.high, &s.high);
+    return fits ? s : anything;
+}
+
+static interval interval_of(planner *p, const ir_value *x, int depth);
+
+static int64_t most_trips(planner *p, const ir_control *loop, int depth) {
+    return loop->limit ? size_max(interval_of(p, loop->limit, depth).high, 0) : INT64_MAX;
+}
+
+static interval of_source(const ir_value *x) {
+    const host_source *source = x->node->attrs.payload;
+    const ir_value *size = x->node->results;
+    for (int i = 0; i < source->count; i++) {
+        const struct host_tensor *t = &source->tensors[i];
+        for (int axis = 0; axis < t->shape.rank; axis++)
+            if (t->shape.dims[axis] == GY_ANY && size++ == x)
+                return between(0, source_bound(t, axis));
+    }
+    return anything;
+}
+
+/* A carry that only grows by a bounded step, or to a bounded level, is bounded too. */
+static interval of_carry(planner *p, const ir_port *port, int depth) {
+    const ir_value *next = port->yields[0];
+    interval first = interval_of(p, port->init, depth);
+    bool adds = ir_is(next, &op_add) || ir_is(next, &op_size_add);
+    for (int i = 0; i < 2 && (adds || ir_is(next, &op_maximum)); i++) {
+        if (ir_operand(next, i) != port->param) continue;
+        interval step = interval_of(p, ir_operand(next, 1 - i), depth);
+        if (!adds) return between(first.low, size_max(first.high, step.high));
+        if (step.low < 0 || first.low < 0) return anything;
+        int64_t growth = size_mul(step.high, most_trips(p, port->param->node->control, depth));
+        return between(first.low, size_add(first.high, growth));
+    }
+    return either(first, interval_of(p, next, depth));
+}
+
+static interval of_control(planner *p, const ir_value *x, int depth) {
+    const ir_control *c = x->node->control;
+    if (!x->port) return between(0, most_trips(p, c, depth));
+    if (x->port->kind == PORT_CARRY) return of_carry(p, x->port, depth);
+    if (x->port->kind == PORT_SCAN) return interval_of(p, x->port->init, depth);
+    interval all = interval_of(p, x->port->yields[0], depth);
+    for (int b = 1; b < c->region_count; b++)
+        all = either(all, interval_of(p, x->port->yields[b], depth));
+    return all;
+}
+
+static interval of_op(planner *p, const ir_node *node, int depth) {
+    const op_def *op = node->op;
+    if (!node->operand_count) return anything;
+    int first = op == &op_where, second = node->operand_count > 1 ? first + 1 : first;
+    interval a = interval_of(p, node->operands[first], depth),
+             b = interval_of(p, node->operands[second], depth);
+    bool positive = a.low >= 0 && b.low >= 0;
+    if (op->flags & OP_VIEW || op == &op_casts[GY_I64] || op == &op_gather) return a;
+    if (op == &op_as_size) return between(0, size_min(size_max(a.high, 0), node->attrs.n));
+    if (op == &op_where) return either(a, b);
+    if (op == &op_add) return sum(a, b);
+    if (op == &op_sub && b.low > INT64_MIN) return sum(a, between(-b.high, -b.low));
+    if (op == &op_size_add) return between(0, size_add(size_max(a.high, 0), size_max(b.high, 0)));
+    if (op == &op_size_mul) return between(0, size_mul(size_max(a.high, 0), size_max(b.high, 0)));
+    if (op == &op_mul && positive && size_mul(a.high, b.high) < INT64_MAX)
+        return between(0, a.high * b.high);
+    if (op == &op_minimum) return between(size_min(a.low, b.low), size_min(a.high, b.high));
+    if (op == &op_maximum) return between(size_max(a.low, b.low), size_max(a.high, b.high));
+    if (op == &op_floor_div && positive)
+        return between(0, a.high == INT64_MAX ? a.high : a.high / size_max(b.low, 1));
+    if (op == &op_mod && b.low >= 0) return between(0, b.high);
+    if (op == &op_reduce_max ||
+        op == &op_reduce_min) /* of nothing, each gives the type's far end */
+        return op == &op_reduce_max ? between(INT64_MIN, a.high) : between(a.low, INT64_MAX);
+    return anything;
+}
+
+static interval interval_of(planner *p, const ir_value *x, int depth) {
+    if (x->type.depth || dtype_is_float(x->type.dtype) || depth == MAX_DEPTH) return anything;
+    if (x->type.dtype == GY_BOOL || x->type.dtype == GY_U8)
+        return between(0, x->type.dtype == GY_U8 ? UINT8_MAX : 1);
+    if (x->data && !x->type.rank) {
+        int64_t n = x->type.dtype == GY_I64 ? *(const int64_t *)x->data : *(const int32_t *)x->data;
+        return between(n, n);
+    }
+    interval *known = &fact_of(p, x)->interval;
+    if (known->known) return *known;
+    *known = anything; /* for a carry that depends on itself */
+    if (x->node->control)
+        *known = of_control(p, x, depth + 1);
+    else if (ir_is(x, &op_input) || ir_is(x, &op_source))
+        *known = of_source(x);
+    else
+        *known = of_op(p, x->node, depth + 1);
+    return *known;
+}
+
+int64_t bound_of(planner *p, const ir_value *size) {
+    return size_max(interval_of(p, size, 0).high, 0);
+}
+
+int64_t bound_of_bytes(planner *p, const ir_type *type) {
+    int64_t bytes = gy_dtype_size(type->dtype);
+    for (int i = 0; i < type->rank; i++)
+        bytes = size_mul(bytes, type->dims[i].of ? bound_of(p, type->dims[i].of) : type->dims[i].n);
+    return bytes;
+}
+
+int64_t bound_of_runs(planner *p) {
+    int64_t runs = 1;
+    FOR_EACH (const task *, loop, p->loops) {
+        const ir_control *c = (*loop)->node->control;
+        if (!c->first_step) runs = size_mul(runs, most_trips(p, c, 0));
+    }
+    return runs;
+}
+
+int64_t bound_needed(planner *p, int64_t bound) {
+    if (bound == INT64_MAX && !p->plan->unbounded) p->plan->unbounded = p->task->node;
+    return bound;
+}

@@ -1,0 +1,116 @@
+/* Gives storage its memory, in one sweep over time: a place in the arena if its size is fixed, and
+   else one of the run's growing buffers. Storage that is no longer needed gives its memory back. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/planner.h"
+
+typedef struct gap {
+    int64_t offset, bytes;
+} gap;
+
+typedef struct tenant {
+    storage *storage;
+    int64_t at; /* an offset, or a buffer's number */
+} tenant;
+
+typedef struct memory {
+    planner *p;
+    VEC(gap) gaps; /* in order, and never adjacent */
+    VEC(int) idle_buffers;
+} memory;
+
+static void remove_gap(memory *m, int i) {
+    memmove(&m->gaps.at[i], &m->gaps.at[i + 1], (size_t)(--m->gaps.count - i) * sizeof(gap));
+}
+
+/* The smallest gap that fits; else the end of the arena. */
+static int64_t take(memory *m, int64_t bytes) {
+    int best = -1;
+    for (int i = 0; i < m->gaps.count; i++)
+        if (m->gaps.at[i].bytes >= bytes &&
+            (best < 0 || m->gaps.at[i].bytes < m->gaps.at[best].bytes))
+            best = i;
+    int64_t *end = &m->p->plan->arena_bytes, offset = *end;
+    if (best >= 0) {
+        offset = m->gaps.at[best].offset;
+        m->gaps.at[best] = (gap){offset + bytes, m->gaps.at[best].bytes - bytes};
+        if (!m->gaps.at[best].bytes) remove_gap(m, best);
+        return offset;
+    }
+    const gap *last = m->gaps.count ? &m->gaps.at[m->gaps.count - 1] : NULL;
+    if (last && last->offset + last->bytes == *end) offset = m->gaps.at[--m->gaps.count].offset;
+    *end = size_add(offset, bytes);
+    return offset;
+}
+
+static void give_back(memory *m, gap freed) {
+    if (m->p->plan->arena_bytes == INT64_MAX || !VEC_PUSH(m->p->scratch, m->gaps, freed)) return;
+    gap *gaps = m->gaps.at;
+    int at = m->gaps.count - 1;
+    for (; at > 0 && gaps[at - 1].offset > freed.offset; at--) gaps[at] = gaps[at - 1];
+    gaps[at] = freed;
+    for (int i = at; i >= at - 1 && i >= 0; i--)
+        if (i + 1 < m->gaps.count && gaps[i].offset + gaps[i].bytes == gaps[i + 1].offset) {
+            gaps[i].bytes += gaps[i + 1].bytes;
+            remove_gap(m, i + 1);
+        }
+}
+
+static int64_t room_for(const storage *s) { return size_aligned(size_max(s->bytes, 1)); }
+
+static void move_in(memory *m, tenant *t) {
+    plan *out = m->p->plan;
+    const storage *s = t->storage;
+    if (s->kind == STORAGE_ARENA) {
+        t->at = take(m, room_for(s));
+        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->at});
+        return;
+    }
+    t->at = m->idle_buffers.count ? m->idle_buffers.at[--m->idle_buffers.count]
+                                  : out->buffer_bounds.count;
+    if (t->at == out->buffer_bounds.count && !VEC_PUSH(&out->arena, out->buffer_bounds, 0)) return;
+    out->buffer_bounds.at[t->at] = size_max(out->buffer_bounds.at[t->at], s->bytes);
+    FOR_EACH (int, at, s->allocators) out->code.at[*at].n = t->at;
+}
+
+static void move_out(memory *m, const tenant *t) {
+    if (t->storage->kind == STORAGE_ARENA)
+        give_back(m, (gap){t->at, room_for(t->storage)});
+    else
+        VEC_PUSH(m->p->scratch, m->idle_buffers, (int)t->at);
+}
+
+static int compare(int a, int b, const storage *x, const storage *y) {
+    return a != b ? (a > b) - (a < b) : x->base - y->base;
+}
+
+static int by_start(const void *a, const void *b) {
+    const storage *x = ((const tenant *)a)->storage, *y = ((const tenant *)b)->storage;
+    return compare(x->start, y->start, x, y);
+}
+
+static int by_end(const void *a, const void *b) {
+    const storage *x = (*(const tenant *const *)a)->storage,
+                  *y = (*(const tenant *const *)b)->storage;
+    return compare(x->end, y->end, x, y);
+}
+
+void assign_memory(planner *p) {
+    int count = p->storages.count;
+    tenant *tenants = ARENA_NEW(p->scratch, tenant, count);
+    const tenant **leaving = ARENA_NEW(p->scratch, const tenant *, count);
+    if (!tenants || !leaving) return;
+    for (int i = 0; i < count; i++) {
+        tenants[i].storage = p->storages.at[i];
+        leaving[i] = &tenants[i];
+    }
+    qsort(tenants, (size_t)count, sizeof *tenants, by_start);
+    qsort(leaving, (size_t)count, sizeof(const tenant *), by_end);
+    memory m = {.p = p};
+    for (int i = 0, gone = 0; i < count && !planner_failed(p); i++) {
+        while (p->options.reuse && leaving[gone]->storage->end < tenants[i].storage->start)
+            move_out(&m, leaving[gone++]);
+        move_in(&m, &tenants[i]);
+    }
+}

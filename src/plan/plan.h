@@ -1,0 +1,195 @@
+/* A plan: straight-line code with jumps, over a file of registers. Scalars, sizes, strides and
+   addresses all live in registers, and constants are registers that are set beforehand. Kernels and
+   the place of every tensor are settled here, so that running a plan takes no decisions. */
+#ifndef GYRE_PLAN_PLAN_H
+#define GYRE_PLAN_PLAN_H
+
+#include "cpu/kernels/kernels.h"
+#include "ops/ops.h"
+
+typedef union reg {
+    int64_t i;
+    double f64;
+    float f32;
+    bool b;
+    char *p;
+    list *list;
+} reg;
+
+/* Holds the address of the register file, so that a scalar can be read as a tensor. */
+enum { REG_SELF = 0 };
+
+/* Below, o, a, b and c are the registers that an instruction names. */
+typedef enum opcode {
+    I_MOVE, /* o = a */
+    I_ADD_F32,
+    I_SUB_F32,
+    I_MUL_F32,
+    I_DIV_F32, /* o = a . b */
+    I_ADD_F64,
+    I_SUB_F64,
+    I_MUL_F64,
+    I_DIV_F64,
+    I_ADD,
+    I_SUB,
+    I_MUL,      /* the same for i64, wrapping */
+    I_SIZE_MUL, /* o = a * b, saturating */
+    I_SCALAR,   /* o = kernel(a, b, c) */
+    I_OFFSET,   /* o = a + b * c, an address */
+    I_LOAD_1,
+    I_LOAD_4,
+    I_LOAD_8, /* o = that many bytes at a + n + b * c */
+    I_STORE_1,
+    I_STORE_4,
+    I_STORE_8,   /* and the reverse */
+    I_MOVE_LIST, /* o = a, where each holds a reference */
+
+    I_JUMP,       /* go to n */
+    I_UNLESS,     /* go to n unless a */
+    I_UNLESS_IS,  /* go to n unless a == b */
+    I_ENTER,      /* go to n unless a and b > 0 */
+    I_NEXT,       /* o += 1; go to n if a and o < b, unless cancelled */
+    I_PREVIOUS,   /* o -= 1; go to n if o >= 0, unless cancelled */
+    I_IF_CHANGED, /* o = the version of the variable at a; go to n if it was that already */
+    I_FORK,       /* run up to n on several threads, each with a share of the a rows */
+
+    I_ALLOCATE, /* o = the address of buffer n, which gets room for a bytes */
+    I_GROW,     /* the same, keeping what the buffer holds */
+
+    I_MAP,    /* a map_work with steps */
+    I_COPY,   /* a map_work without: its first stream goes to its second */
+    I_GEMM,   /* a gemm_work */
+    I_PACK,   /* a gemm_work: b goes to c in the layout of the kernels */
+    I_REDUCE, /* a reduce_work */
+    I_CHECK,  /* a call_work: the op's `check` */
+    I_EVAL,   /* a call_work: its reference kernel */
+
+    I_SOURCE,    /* a call_work: fills in the addresses and open sizes of its tensors */
+    I_HOST_CALL, /* a call_work: queues a copy of its tensors */
+    I_OUTPUT,    /* a call_work: notes where the results are */
+    I_DECIDE,    /* the step's last chance to be cancelled */
+    I_COMMITTED, /* the commit_targets have been written; makes the queued host calls */
+    I_END,
+} opcode;
+
+typedef struct instruction {
+    opcode op;
+    int o, a, b, c;
+    union {
+        int64_t n;
+        const void *work;
+        op_map kernel;
+    };
+} instruction;
+
+/* Elements from the address in `base` plus `offset` bytes on. Strides count elements. */
+typedef struct access {
+    int base;
+    int64_t offset;
+    int strides[GY_MAX_RANK];
+} access;
+
+/* ---- Fused elementwise work, done a tile at a time. A slot holds one value's tile. */
+
+enum { MAP_TILE = 512, MAP_MAX_STEPS = 64, MAP_MAX_STREAMS = 48 };
+enum { MAP_MAX_SLOTS = MAP_MAX_STEPS + MAP_MAX_STREAMS };
+
+/* A tensor in memory. Stream i uses slot i, and the temporaries come after the streams. */
+typedef struct map_stream {
+    access at;
+    int element_size;
+    bool buffered; /* an output that must not be written until the tile is done */
+} map_stream;
+
+typedef struct map_step {
+    op_map kernel;
+    uint8_t out, in[3];
+} map_step;
+
+/* Over at least two axes, after merging those that every stream allows. */
+typedef struct map_work {
+    int rank, dims[GY_MAX_RANK];
+    int input_count, stream_count, slot_count, step_count;
+    int cost; /* of an element, where an addition is 1 */
+    map_stream *streams;
+    map_step *steps;
+} map_work;
+
+/* c = addend + a b over `rank` axes, the last two of which are the matrices'. */
+typedef struct gemm_work {
+    const kernel_set *kernels;
+    int rank, dims[GY_MAX_RANK], k, element_size;
+    bool packed, has_addend;
+    access a, b, addend, c;
+} gemm_work;
+
+typedef struct reduce_work {
+    reduce_kernel kernel;
+    int outer, n, inner, element_size;
+    access in, out;
+} reduce_work;
+
+/* A dense tensor, or a list's register. */
+typedef struct call_tensor {
+    gy_dtype dtype;
+    int rank, dims[GY_MAX_RANK];
+    int base;
+    int64_t offset;
+} call_tensor;
+
+typedef struct call_work {
+    const ir_node *node;
+    call_tensor out;
+    int count;
+    call_tensor in[];
+} call_work;
+
+/* ---- The plan */
+
+/* A register that starts out as an address in the arena. */
+typedef struct relocation {
+    int reg;
+    int64_t offset;
+} relocation;
+
+/* The registers that number a loop's trips, for messages. */
+typedef struct loop_site {
+    int index, first_step; /* the latter is -1 but for the step loop */
+} loop_site;
+
+typedef struct plan {
+    arena arena;
+    VEC(instruction) code;
+    VEC(const ir_node *) origins; /* of each instruction; may be NULL */
+    map loops;                    /* from a loop's node to its loop_site */
+
+    VEC(reg) registers;
+    VEC(relocation) relocations;
+    VEC(int) list_registers;
+    int64_t arena_bytes;
+    int most_slots, most_tensors; /* of any map_work, and of any call_work */
+    bool multiplies, forks;
+
+    VEC(const call_work *) inputs; /* the I_SOURCE work of each */
+    const host_callback *outputs;
+
+    /* The most that a call can need; INT64_MAX where there is no bound, as `unbounded` says. */
+    VEC(int64_t) buffer_bounds;
+    int64_t list_bound, queue_bound;
+    const ir_node *unbounded;
+} plan;
+
+typedef struct plan_options {
+    cpu_isa isa;
+    bool fuse, reuse, split;
+} plan_options;
+
+/* The plan points into the graph. Fill in `out->arena` and zero the rest; free it in any case. */
+bool plan_build(plan *out, const ir_graph *g, plan_options options);
+
+/* What a queued host call takes besides its data, which is aligned like any allocation. */
+static inline int64_t queued_call_bytes(int tensor_count) {
+    return size_aligned((int64_t)(2 * sizeof(int64_t) + (size_t)tensor_count * sizeof(gy_field)));
+}
+
+#endif

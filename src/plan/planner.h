@@ -1,0 +1,234 @@
+/* What the stages of planning share. Nodes are first ordered and fused into tasks; then the last
+   use of each value is found; then tasks become instructions; then storage gets its addresses. */
+#ifndef GYRE_PLAN_PLANNER_H
+#define GYRE_PLAN_PLANNER_H
+
+#include "plan/plan.h"
+
+typedef struct block block;
+
+typedef struct task {
+    enum {
+        TASK_NODE,
+        TASK_GROUP,   /* elementwise nodes of one shape */
+        TASK_PREPARE, /* all that can fail of a node which is itself late */
+        TASK_DECIDE,  /* what follows is late, up to the commit */
+    } kind;
+    const ir_node *node; /* of a group, its last */
+    VEC(const ir_node *) members;
+    int stream_count; /* at most */
+    block *blocks;    /* of a loop or a case */
+    bool late;        /* cannot fail, and so may overwrite variables */
+    bool scheduled;
+    int position, end; /* times in the whole program, read from top to bottom */
+} task;
+
+struct block {
+    const ir_region *region;
+    VEC(task *) tasks;
+    int begin, end;
+};
+
+/* Memory that holds tensors, one after another or side by side. */
+typedef struct storage {
+    enum {
+        STORAGE_ARENA,    /* its size is fixed */
+        STORAGE_BUFFER,   /* its size is found at run time */
+        STORAGE_VARIABLE, /* only late tasks write it */
+        STORAGE_FOREIGN,  /* is never written: a constant, an input or a register */
+    } kind;
+    int base;
+    int64_t bytes;       /* of a buffer, the bound */
+    int busy_until;      /* the last use of anything that it holds now */
+    int start, end;      /* when it needs its memory */
+    VEC(int) allocators; /* the instructions that name a buffer */
+} storage;
+
+typedef struct place {
+    storage *storage;
+    access at;
+} place;
+
+/* Where a value would best be computed, to save a copy. */
+typedef struct wish {
+    enum { WISH_NONE, WISH_CARRY, WISH_PORT, WISH_PART, WISH_RESHAPE, WISH_VARIABLE } kind;
+    const ir_value *as; /* a carry's parameter, a stack or a merge, a concat, or a reshape */
+    int part;
+    struct gy_var *var;
+} wish;
+
+typedef struct fact {
+    task *task;
+    int late_users;
+    int laziness; /* of a view that waits for a group, its distance from the group */
+    bool late;
+
+    const ir_value *root; /* what it is a view of, or itself */
+    int defined, last_use;
+    bool escapes; /* is used outside its own task */
+    wish wish;
+    bool granted;
+
+    int reg; /* of a scalar or a list; 0 until it has one */
+    place place;
+    place part; /* of a stack, the current row; of a late node's operand, its dense copy */
+    struct interval {
+        int64_t low, high;
+        bool known;
+    } interval;
+} fact;
+
+typedef struct planner {
+    plan *plan;
+    plan_options options;
+    arena *scratch;
+    fact *facts; /* these two by id */
+    const int *uses;
+    VEC(const task *) commits;
+
+    /* Where lowering stands. */
+    const task *task;
+    const ir_region *region;
+    int now;
+    VEC(const task *) loops;
+    const task *forked; /* the loop whose rows are shared among threads */
+
+    VEC(bool) is_constant;
+    map constants, arithmetic, variables;
+    VEC(storage *) storages;
+    storage foreign;
+    int64_t list_sums, largest_element;
+} planner;
+
+static inline bool planner_failed(const planner *p) { return p->scratch->error->status != GY_OK; }
+static inline fact *fact_of(const planner *p, const ir_value *x) { return &p->facts[x->id]; }
+static inline bool in_register(const ir_value *x) { return !x->type.rank; }
+
+static inline bool is_fusable(const ir_node *node) {
+    return op_is_elementwise(node->op) && !in_register(node->results);
+}
+
+/* ---- schedule.c and liveness.c */
+
+bool schedule(planner *p, block *top, const ir_region *region);
+void find_lifetimes(planner *p, block *top);
+
+/* ---- registers.c */
+
+/* Returns the instruction's number. */
+int emit(planner *p, instruction i);
+
+/* Has a jump go to the next instruction to be emitted. */
+void land(planner *p, int jump);
+
+int reg_new(planner *p);
+int reg_constant(planner *p, reg value);
+int reg_int(planner *p, int64_t n);
+bool reg_is(const planner *p, int r, int64_t n);
+
+/* The value's register, which it gets now if it has none. */
+int reg_of(planner *p, const ir_value *x);
+int reg_of_dim(planner *p, ir_dim dim);
+
+/* I_ADD, I_MUL or I_SIZE_MUL, folded and shared. */
+int reg_apply(planner *p, opcode op, int a, int b);
+int reg_product(planner *p, const ir_type *type, int from, int to);
+int reg_bytes(planner *p, const ir_type *type);
+
+/* Whether r is known to hold a * b. Emits nothing. */
+bool reg_is_product(planner *p, int r, int a, int b);
+
+/* Moves a scalar or a list. */
+void emit_move(planner *p, const ir_type *type, int to, int from);
+
+/* ---- place.c */
+
+/* Of any value that has been computed, even one in a register. */
+place place_of(planner *p, const ir_value *x);
+
+/* The place, for an instruction that is about to use it. */
+access touch(planner *p, place at);
+
+/* Says that x is there from now on. */
+void settle(planner *p, const ir_value *x, place at);
+
+place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_type *type);
+place place_new(planner *p, const ir_type *type);
+place place_of_variable(planner *p, struct gy_var *var);
+storage *storage_new(planner *p, bool fixed_size, int64_t bytes);
+void storage_allocate(planner *p, storage *s, opcode op, int bytes, int64_t bound);
+
+bool place_is_dense(planner *p, place at, const ir_type *type);
+bool place_same(place a, place b, const ir_type *type);
+
+/* The place `start` entries further along an axis, and that of entry `index` of the first. */
+place place_advance(planner *p, place at, const ir_type *type, int axis, int start);
+place place_entry(planner *p, place at, const ir_type *type, int index);
+
+/* x's place, or that of a copy if it is not dense. */
+place dense_place_of(planner *p, const ir_value *x);
+
+void lower_view(planner *p, const ir_node *node);
+
+/* ---- destination.c */
+
+/* What an instruction can write, and what it reads meanwhile. */
+typedef struct writer {
+    enum { WRITES_DENSE, WRITES_ROWS, WRITES_ANY } layout;
+    ir_value *const *reads;
+    int read_count;
+    int in_place_from, in_place_to; /* the reads that the result may replace element by element */
+} writer;
+
+/* Chooses and settles the place of a result: as wished if that can be. */
+place destination(planner *p, const ir_value *x, const writer *w);
+
+/* The same for a result that starts out as a copy of `w->reads[w->in_place_from]`, whose memory it
+   takes over if that can be. */
+place destination_over(planner *p, const ir_value *x, const writer *w);
+
+/* Whether what is in that place is no longer needed after now, and may be overwritten. */
+bool may_take(const planner *p, place at);
+
+/* Where part `part` of a concat goes. */
+place concat_part(planner *p, const ir_node *concat, int part);
+
+/* ---- lower*.c */
+
+void lower_block(planner *p, const block *b);
+void lower_group(planner *p, const task *group);
+void lower_loop(planner *p, const task *t);
+void lower_case(planner *p, const task *t);
+bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */
+
+void emit_copy(planner *p, const ir_type *type, place to, place from);
+
+/* Between a register and the element `index * stride` elements on from a place. */
+void emit_transfer(planner *p, opcode first, const ir_type *type, int r, place at, int index,
+                   int stride);
+
+call_work *call_new(planner *p, const ir_node *node, int count);
+call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
+
+/* ---- rows.c */
+
+/* Whether each row of the loop's tensors depends on the same row alone, and the work is enough to
+   share among threads. If so, `rows` is their number. */
+bool rows_are_independent(planner *p, const task *loop, ir_dim *rows);
+
+/* ---- bounds.c: upper bounds, INT64_MAX where there is none */
+
+int64_t bound_of(planner *p, const ir_value *size);
+int64_t bound_of_bytes(planner *p, const ir_type *type);
+
+/* How often the current task can run in one step. */
+int64_t bound_of_runs(planner *p);
+
+/* Returns the bound, after noting the current node if there is none. */
+int64_t bound_needed(planner *p, int64_t bound);
+
+/* ---- buffers.c */
+
+void assign_memory(planner *p);
+
+#endif
