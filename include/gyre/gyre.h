@@ -15,6 +15,7 @@
 #include "gyre/grad.h"
 #include "gyre/iterator.h"
 #include "gyre/layers.h"
+#include "gyre/linalg.h"
 #include "gyre/losses.h"
 #include "gyre/metrics.h"
 #include "gyre/nest.h"

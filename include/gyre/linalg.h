@@ -1,0 +1,30 @@
+/* Linear algebra on small dense matrices [..., N, N] of f32 or f64, with gradients to any order.
+
+   A matrix that cannot be factored gives NaN and no error, so that a line search can go on. The
+   other matrices of its batch are not affected. */
+#ifndef GYRE_LINALG_H
+#define GYRE_LINALG_H
+
+#include "gyre/trace.h"
+
+/* The x for which a x = b, by elimination with partial pivoting. b is [..., N, K], whose leading
+   axes broadcast with those of a, or a vector [N]. */
+GY_API gy_value gy_solve(gy_value a, gy_value b);
+
+/* The same, reading only the lower or the upper triangle of a, with the diagonal. */
+GY_API gy_value gy_triangular_solve(gy_value a, gy_value b, bool upper);
+
+/* The lower triangular L for which L L^T = (a + a^T) / 2, which must be positive definite. */
+GY_API gy_value gy_cholesky(gy_value a);
+
+/* log det a, which is NaN unless the determinant is positive, and log |det a|. Both are [...]. */
+GY_API gy_value gy_log_determinant(gy_value a);
+GY_API gy_value gy_log_abs_determinant(gy_value a);
+
+/* [..., N, N] to [..., N], for any type. */
+GY_API gy_value gy_diagonal(gy_value a);
+
+/* [n, n], of any type. */
+GY_API gy_value gy_identity(gy_trace *t, gy_dtype dtype, int64_t n);
+
+#endif

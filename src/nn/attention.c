@@ -1,0 +1,115 @@
+/* Scaled dot-product attention, and top-k. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "gyre/layers.h"
+#include "gyre/nest.h"
+#include "nn/checks.h"
+#include "nn/parts.h"
+
+static const char op[] = "attention";
+
+static gy_value both(gy_value a, gy_value b) { return nn_is_none(a) ? b : gy_and(a, b); }
+
+/* Bools that broadcast to [..., Q, K], or None if every query sees every key. */
+static gy_value visibility(gy_value queries, gy_value keys, const gy_attention_options *o) {
+    gy_trace *t = gy_trace_of(queries);
+    int64_t query_count = gy_dim(queries, -2), key_count = gy_dim(keys, -2);
+    gy_value visible = o->mask;
+    if (!nn_is_none(visible) && nn_check_tensor(t, op, "the mask", visible, NN_BOOLS, 1)) {
+        gy_shape shape = gy_shape_of(visible);
+        if (shape.rank > gy_shape_of(queries).rank && shape.rank > gy_shape_of(keys).rank)
+            return nn_fail(t, op, "the mask %s has more axes than the queries and the keys",
+                           nn_describe(shape).text);
+        if (shape.rank == 1) visible = gy_expand_dims(visible, 0);
+    }
+    if (!nn_is_none(o->lengths) && nn_check_tensor(t, op, "keys with lengths", keys, NN_ANY, 3)) {
+        gy_value lengths =
+            nn_align(nn_expect_lengths(t, op, o->lengths, gy_dim(keys, 0)), gy_shape_of(keys));
+        visible = both(visible, gy_less(gy_range(t, GY_I64, 0, key_count), lengths));
+    }
+    if (o->causal) {
+        gy_value lead = gy_sub(gy_dim_value(t, key_count), gy_dim_value(t, query_count));
+        gy_value last = gy_expand_dims(gy_add(gy_range(t, GY_I64, 0, query_count), lead), 1);
+        visible = both(visible, gy_less_equal(gy_range(t, GY_I64, 0, key_count), last));
+    }
+    return visible;
+}
+
+/* Zeroes the rows of x that meet nothing along `axis` of `visible`. A weight of zero would not
+   stop a NaN in them. */
+static gy_value drop_unseen(gy_value x, gy_value visible, int64_t axis) {
+    gy_value seen = gy_expand_dims(gy_reduce_max(visible, GY_AXES(axis)), -1);
+    return gy_where(seen, x, gy_scalar(gy_trace_of(x), 0));
+}
+
+/* [..., N, heads * D] to [..., heads, N, D]. */
+static gy_value split_heads(gy_value x, int64_t heads) {
+    if (heads == 1) return gy_expand_dims(x, -3);
+    gy_shape shape = gy_shape_of(x);
+    int64_t features = gy_dim(x, -1), last = shape.rank - 1;
+    if (last < 1 || shape.rank == GY_MAX_RANK || features % heads != 0)
+        return nn_fail(gy_trace_of(x), op, "%s does not split into %" PRId64 " heads",
+                       nn_describe(shape).text, heads);
+    shape.dims[last] = heads;
+    shape.dims[shape.rank++] = features / heads;
+    return nn_swap_axes(gy_reshape(x, shape), last - 1, last);
+}
+
+static gy_value join_heads(gy_value x, int64_t heads) {
+    gy_shape shape = gy_shape_of(x);
+    if (heads == 1 || shape.rank < 3) return gy_squeeze(x, -3);
+    int64_t last = --shape.rank - 1;
+    shape.dims[last - 1] = shape.dims[last];
+    shape.dims[last] = heads * shape.dims[last + 1];
+    return gy_reshape(nn_swap_axes(x, last - 1, last), shape);
+}
+
+gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
+                      const gy_attention_options *options) {
+    gy_trace *t = gy_trace_of(nn_is_none(queries) ? keys : queries);
+    gy_attention_options o;
+    if (!nn_options(t, op, &o, sizeof o, options)) return nn_poison(t);
+    int64_t heads = o.heads ? o.heads : 1;
+    if (!nn_check_features(t, op, queries, 2) || !nn_check_features(t, op, keys, 2) ||
+        !nn_check_features(t, op, values, 2) || !nn_check_positive(t, op, "heads", heads) ||
+        !nn_check_positive(t, op, "features", gy_dim(keys, -1)) ||
+        !nn_check_share(t, op, "the dropout rate", o.dropout))
+        return nn_poison(t);
+    if (!nn_shapes_agree(GY_SHAPE(gy_dim(queries, -1), gy_dim(values, -2)),
+                         GY_SHAPE(gy_dim(keys, -1), gy_dim(keys, -2))))
+        return nn_fail(t, op, "queries %s, keys %s and values %s must be [Q,D], [K,D] and [K,E]",
+                       nn_describe(gy_shape_of(queries)).text, nn_describe(gy_shape_of(keys)).text,
+                       nn_describe(gy_shape_of(values)).text);
+
+    double scale = o.scale != 0 ? o.scale : sqrt((double)heads / (double)gy_dim(keys, -1));
+    gy_value visible = visibility(queries, keys, &o);
+    if (!nn_is_none(o.mask) || !nn_is_none(o.lengths)) {
+        queries = drop_unseen(queries, visible, -1);
+        keys = drop_unseen(keys, visible, -2);
+        values = drop_unseen(values, visible, -2);
+    }
+    gy_value scaled = split_heads(nn_times(queries, scale), heads);
+    gy_value scores = gy_matmul(scaled, gy_transpose(split_heads(keys, heads), NULL));
+    gy_value weights;
+    if (nn_is_none(visible)) {
+        weights = gy_softmax(scores, -1);
+    } else {
+        visible = gy_expand_dims(visible, -3);
+        weights = gy_softmax(gy_where(visible, scores, nn_lowest(t, gy_dtype_of(scores))), -1);
+        weights = gy_where(visible, weights, gy_scalar(t, 0));
+    }
+    weights = gy_dropout(weights, o.dropout, NULL);
+    gy_value output = join_heads(gy_matmul(weights, split_heads(values, heads)), heads);
+    return o.with_weights ? GY_TUPLE(t, output, weights) : output;
+}
+
+gy_value gy_top_k(gy_value x, int64_t k) {
+    gy_trace *t = gy_trace_of(x);
+    if (!nn_check_tensor(t, "top_k", "the input", x, NN_ANY, 1)) return nn_poison(t);
+    if (k == GY_ANY || (gy_dim(x, -1) >= 0 && k > gy_dim(x, -1)))
+        return nn_fail(t, "top_k", "cannot take %" PRId64 " from the last axis of %s", k,
+                       nn_describe(gy_shape_of(x)).text);
+    gy_value positions = gy_slice(gy_argsort(x, -1, true), -1, 0, k);
+    return GY_TUPLE(t, gy_gather_along(x, -1, positions), positions);
+}

@@ -1,0 +1,34 @@
+/* What drivers and wrappers need of any cell. */
+#ifndef GYRE_NN_CELL_H
+#define GYRE_NN_CELL_H
+
+#include "gyre/rnn.h"
+
+typedef struct cell_result {
+    gy_value output, state;
+} cell_result;
+
+/* False if the trace has failed, as it does if the cell has no step. */
+bool cell_check(gy_trace *t, const char *op, gy_cell cell);
+
+/* What a cell's maker returns after failing the trace. It is safe to step. */
+gy_cell cell_failed(void);
+
+cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state);
+
+/* None if the cell has none. */
+gy_value cell_zero_state(gy_trace *t, gy_cell cell, gy_value input);
+
+/* The `zero_state` of a wrapper whose user data begins with the cell that it wraps. */
+gy_value cell_inner_zero_state(gy_trace *t, gy_value input, void *user);
+
+/* `now` in the rows where the vector `active` is true, and `before` in the others. Scalars and
+   arrays have no rows, and are those of `now`. */
+gy_value cell_select_state(gy_trace *t, const char *op, gy_value active, gy_value now,
+                           gy_value before);
+
+/* The nest with zeros in the rows where `active` is false. */
+gy_value cell_zero_rows(gy_trace *t, const char *op, const char *what, gy_value active,
+                        gy_value nest);
+
+#endif

@@ -1,0 +1,162 @@
+/* Making optimizers, and their learning rates. */
+#include "nn/optimizer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/context.h"
+#include "base/variable.h"
+#include "gyre/ops.h"
+#include "nn/checks.h"
+#include "nn/parts.h"
+
+static bool check_ranges(double rate, const gy_optimizer_options *o, error *e) {
+    const struct {
+        const char *name;
+        double value, end;
+    } settings[] = {
+        {"the rate", rate, INFINITY},
+        {"momentum", o->momentum, 1},
+        {"beta1", o->beta1 ? *o->beta1 : 0, 1},
+        {"beta2", o->beta2 ? *o->beta2 : 0, 1},
+        {"epsilon", o->epsilon, INFINITY},
+        {"initial_accumulator", o->initial_accumulator, INFINITY},
+        {"weight_decay", o->weight_decay, INFINITY},
+        {"clip_value", o->clip_value, INFINITY},
+        {"clip_norm", o->clip_norm, INFINITY},
+        {"warmup_steps", (double)o->warmup_steps, INFINITY},
+        {"decay_steps", (double)o->decay_steps, INFINITY},
+        {"decay_to", o->decay_to, INFINITY},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        if (!(settings[i].value >= 0 && settings[i].value < settings[i].end))
+            return error_set(e, GY_INVALID, "%s must lie in [0, %g), not %g", settings[i].name,
+                             settings[i].end, settings[i].value);
+    return true;
+}
+
+/* A setting that would be ignored is more likely a mistake than a wish. */
+static bool check_uses(gy_method method, const gy_optimizer_options *o, error *e) {
+    bool adam = method == GY_ADAM || method == GY_LAZY_ADAM, decays = o->decay != GY_DECAY_NONE;
+    bool by_powers = o->decay == GY_DECAY_EXPONENTIAL || o->decay == GY_DECAY_STAIRCASE;
+    const struct {
+        bool broken;
+        const char *rule;
+    } rules[] = {
+        {(unsigned)method > GY_ADAGRAD, "the method is unknown"},
+        {(unsigned)o->decay > GY_DECAY_STAIRCASE, "the kind of decay is unknown"},
+        {o->momentum > 0 && method != GY_SGD && method != GY_RMSPROP,
+         "only SGD and RMSProp have a momentum"},
+        {o->nesterov && o->momentum == 0, "nesterov needs a momentum"},
+        {o->beta1 && !adam, "only Adam has a beta1"},
+        {o->beta2 && !adam && method != GY_RMSPROP, "only Adam and RMSProp have a beta2"},
+        {o->epsilon > 0 && method == GY_SGD, "SGD has no epsilon"},
+        {o->initial_accumulator > 0 && method != GY_ADAGRAD,
+         "only Adagrad has an initial_accumulator"},
+        {decays && o->decay_steps == 0, "a decay needs decay_steps"},
+        {!decays && (o->decay_steps > 0 || o->decay_to > 0),
+         "decay_steps and decay_to need a kind of decay"},
+        {by_powers && o->decay_to == 0, "an exponential decay needs a positive decay_to"},
+    };
+    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
+        if (rules[i].broken) return error_set(e, GY_INVALID, "%s", rules[i].rule);
+    return true;
+}
+
+static gy_optimizer *make(gy_context *context, const char *name, gy_method method, double rate,
+                          const gy_optimizer_options *o, error *e) {
+    if (!name || !*name) {
+        error_set(e, GY_INVALID, "a name is needed for the variables");
+        return NULL;
+    }
+    if (!check_ranges(rate, o, e) || !check_uses(method, o, e)) return NULL;
+
+    size_t length = strlen(name), room = length + sizeof "/step";
+    gy_optimizer *optimizer = memory_zeroed(&context->allocator, sizeof *optimizer + room, e);
+    if (!optimizer) return NULL;
+    (void)snprintf(optimizer->name, room, "%s/step", name);
+    optimizer->step = variable_declare(context, optimizer->name, GY_I64, GY_SCALAR,
+                                       GY_OPTIONS(gy_var_options, .frozen = true), true, e);
+    if (!optimizer->step) {
+        memory_free(&context->allocator, optimizer);
+        return NULL;
+    }
+    optimizer->name[length] = '\0';
+    optimizer->context = context_retain(context);
+    optimizer->method = method;
+    optimizer->rate = rate;
+    optimizer->beta1 = o->beta1 ? *o->beta1 : 0.9;
+    optimizer->beta2 = o->beta2 ? *o->beta2 : method == GY_RMSPROP ? 0.9 : 0.999;
+    optimizer->epsilon = o->epsilon > 0 ? o->epsilon : 1e-8;
+    optimizer->options = *o;
+    optimizer->options.beta1 = optimizer->options.beta2 = NULL;
+    return optimizer;
+}
+
+gy_status gy_optimizer_new(gy_context *context, const char *name, gy_method method, double rate,
+                           const gy_optimizer_options *options, gy_optimizer **out) {
+    error e = {0};
+    gy_optimizer_options o;
+    if (out) *out = NULL;
+    if (options_read(&o, sizeof o, options, &e)) {
+        if (!context || !context->usable || !out)
+            error_set(&e, GY_INVALID, "a working context and a place for the result are needed");
+        else if ((*out = make(context, name, method, rate, &o, &e)) != NULL)
+            return GY_OK;
+    }
+    if (o.release) o.release(o.user);
+    error_prepend(&e, "optimizer_new");
+    return context ? context_report(context, &e) : e.status;
+}
+
+void gy_optimizer_free(gy_optimizer *optimizer) {
+    if (!optimizer) return;
+    gy_context *context = optimizer->context;
+    if (optimizer->options.release) optimizer->options.release(optimizer->options.user);
+    memory_free(&context->allocator, optimizer);
+    gy_context_free(context);
+}
+
+bool optimizer_check(gy_trace *t, const char *op, const gy_optimizer *optimizer) {
+    if (!optimizer)
+        nn_fail(t, op, "the optimizer is NULL");
+    else if (optimizer->context != gy_trace_context(t))
+        nn_fail(t, op, "the optimizer belongs to another context");
+    return optimizer && gy_trace_status(t) == GY_OK;
+}
+
+static gy_value decay_factor(gy_trace *t, const gy_optimizer_options *o, gy_value step) {
+    const double pi = 3.14159265358979323846;
+    gy_value since = gy_relu(gy_sub(step, gy_scalar(t, (double)o->warmup_steps)));
+    gy_value progress = gy_div(since, gy_scalar(t, (double)o->decay_steps));
+    gy_value end = gy_scalar(t, o->decay_to), one = gy_scalar(t, 1);
+    if (o->decay == GY_DECAY_EXPONENTIAL) return gy_pow(end, progress);
+    if (o->decay == GY_DECAY_STAIRCASE) return gy_pow(end, gy_floor(progress));
+
+    progress = gy_minimum(progress, one);
+    gy_value left = o->decay == GY_DECAY_LINEAR
+                        ? gy_sub(one, progress)
+                        : nn_times(gy_add(one, gy_cos(nn_times(progress, pi))), 0.5);
+    return gy_add(end, nn_times(left, 1 - o->decay_to));
+}
+
+gy_value gy_learning_rate(gy_trace *t, const gy_optimizer *optimizer) {
+    const char *op = "learning_rate";
+    if (!optimizer_check(t, op, optimizer)) return nn_poison(t);
+    const gy_optimizer_options *o = &optimizer->options;
+    gy_value step = gy_cast(gy_read(t, optimizer->step), GY_F64), one = gy_scalar(t, 1);
+    gy_value rate = gy_cast(gy_scalar(t, optimizer->rate), GY_F64);
+    if (o->warmup_steps > 0) {
+        gy_value share = gy_div(gy_add(step, one), gy_scalar(t, (double)o->warmup_steps));
+        rate = gy_mul(rate, gy_minimum(share, one));
+    }
+    if (o->decay != GY_DECAY_NONE) rate = gy_mul(rate, decay_factor(t, o, step));
+    if (o->schedule && gy_trace_status(t) == GY_OK) {
+        const char *what = "the schedule's result";
+        gy_value factor = o->schedule(t, step, o->user);
+        if (!nn_check_tensor(t, op, what, factor, NN_ANY, 0)) return nn_poison(t);
+        rate = gy_mul(rate, gy_cast(nn_expect_shape(op, what, factor, GY_SCALAR), GY_F64));
+    }
+    return rate;
+}

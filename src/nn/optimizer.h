@@ -1,0 +1,20 @@
+/* An optimizer's insides: settings that have been checked, and never change. */
+#ifndef GYRE_NN_OPTIMIZER_H
+#define GYRE_NN_OPTIMIZER_H
+
+#include "gyre/optimizer.h"
+#include "gyre/variable.h"
+
+struct gy_optimizer {
+    gy_context *context;
+    gy_method method;
+    double rate, beta1, beta2, epsilon; /* with their defaults filled in */
+    gy_optimizer_options options;       /* without its pointers to the betas */
+    gy_var *step;
+    char name[];
+};
+
+/* False if the trace has failed, as it does if the optimizer is NULL or of another context. */
+bool optimizer_check(gy_trace *t, const char *op, const gy_optimizer *optimizer);
+
+#endif

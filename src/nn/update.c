@@ -1,0 +1,184 @@
+/* The optimizers' update rules. Each is written once, over the rows that an update touches: all of
+   a variable, or only those that its sparse gradient names. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/variable.h"
+#include "gyre/grad.h"
+#include "gyre/nest.h"
+#include "gyre/ops.h"
+#include "gyre/slices.h"
+#include "nn/checks.h"
+#include "nn/optimizer.h"
+#include "nn/parts.h"
+#include "trace/steps.h"
+
+static const char op[] = "apply_gradients";
+
+typedef struct update {
+    gy_trace *t;
+    const gy_optimizer *optimizer;
+    /* f64 scalars, since 1 - beta^step has few good digits in f32. */
+    gy_value rate, mean_correction, root_correction;
+    gy_var *var;
+    gy_value rows; /* None for all */
+} update;
+
+static gy_value read_rows(const update *u, gy_var *var) {
+    gy_value all = gy_read(u->t, var);
+    return nn_is_none(u->rows) ? all : gy_gather(all, 0, u->rows);
+}
+
+static void add_to_rows(const update *u, gy_var *var, gy_value change) {
+    if (!nn_is_none(u->rows))
+        change = gy_slices(change, u->rows, gy_int(u->t, u->var->tensor.shape.dims[0]));
+    gy_update(u->t, var, change);
+}
+
+static gy_value scaled(gy_value x, gy_value factor) {
+    return gy_mul(x, gy_cast(factor, gy_dtype_of(x)));
+}
+
+/* A slot's name does not depend on the scopes that are open, so this is no `gy_parameter`. */
+static gy_var *find_slot(const update *u, const char *name, double initial) {
+    const gy_optimizer *optimizer = u->optimizer;
+    size_t size = strlen(optimizer->name) + strlen(u->var->name) + strlen(name) + sizeof "//";
+    char *path = trace_scratch(u->t, 1, size);
+    if (!path) return NULL;
+    (void)snprintf(path, size, "%s/%s/%s", optimizer->name, u->var->name, name);
+    error e = {0};
+    gy_var *slot =
+        variable_declare(optimizer->context, path, u->var->tensor.dtype, u->var->tensor.shape,
+                         GY_OPTIONS(gy_var_options, .scale = initial, .frozen = true), true, &e);
+    if (!slot) trace_raise(u->t, &e);
+    return slot;
+}
+
+/* Adds to a slot whose rows were `old`, and returns them as they are now. */
+static gy_value advance(const update *u, gy_var *slot, gy_value old, gy_value change) {
+    add_to_rows(u, slot, change);
+    return nn_is_none(u->rows) ? gy_read(u->t, slot) : gy_add(old, change);
+}
+
+/* slot = beta slot + (1 - beta) x */
+static gy_value moving_mean(const update *u, const char *name, double beta, gy_value x) {
+    gy_var *slot = find_slot(u, name, 0);
+    gy_value old = read_rows(u, slot);
+    return advance(u, slot, old, nn_times(gy_sub(x, old), 1 - beta));
+}
+
+static gy_value with_momentum(const update *u, gy_value g) {
+    const gy_optimizer_options *o = &u->optimizer->options;
+    if (o->momentum == 0) return g;
+    gy_var *slot = find_slot(u, "velocity", 0);
+    gy_value old = read_rows(u, slot);
+    gy_value velocity = advance(u, slot, old, gy_sub(g, nn_times(old, 1 - o->momentum)));
+    return o->nesterov ? gy_add(g, nn_times(velocity, o->momentum)) : velocity;
+}
+
+static gy_value over_root(const update *u, gy_value g, gy_value root) {
+    return gy_div(g, gy_add(root, gy_scalar(u->t, u->optimizer->epsilon)));
+}
+
+/* What the rate multiplies. */
+static gy_value direction(const update *u, gy_value g) {
+    const gy_optimizer *optimizer = u->optimizer;
+    switch (optimizer->method) {
+    case GY_ADAM:
+    case GY_LAZY_ADAM: {
+        gy_value m = moving_mean(u, "m", optimizer->beta1, g);
+        gy_value v = moving_mean(u, "v", optimizer->beta2, gy_square(g));
+        return over_root(u, scaled(m, u->mean_correction), scaled(gy_sqrt(v), u->root_correction));
+    }
+    case GY_RMSPROP: {
+        gy_value v = moving_mean(u, "v", optimizer->beta2, gy_square(g));
+        return with_momentum(u, over_root(u, g, gy_sqrt(v)));
+    }
+    case GY_ADAGRAD: {
+        gy_var *slot = find_slot(u, "accumulator", optimizer->options.initial_accumulator);
+        return over_root(u, g, gy_sqrt(advance(u, slot, read_rows(u, slot), gy_square(g))));
+    }
+    default: return with_momentum(u, g);
+    }
+}
+
+static gy_value expect_gradient(gy_trace *t, const gy_var *var, gy_value g) {
+    if (!nn_check_tensor(t, op, "each gradient", g, NN_FLOATS, 0)) return nn_poison(t);
+    bool sparse = gy_kind_of(g) == GY_KIND_SLICES;
+    gy_shape shape = gy_shape_of(sparse ? gy_slices_values(g) : g);
+    if (sparse) shape.dims[0] = GY_ANY;
+    if (gy_dtype_of(g) != var->tensor.dtype || !nn_shapes_agree(shape, var->tensor.shape))
+        return nn_fail(t, op, "the gradient of \"%s\" is %s %s, but the variable is %s %s",
+                       var->name, gy_dtype_name(gy_dtype_of(g)), nn_describe(shape).text,
+                       gy_dtype_name(var->tensor.dtype), nn_describe(var->tensor.shape).text);
+    if (!sparse) return gy_ensure_shape(g, var->tensor.shape);
+    return gy_slices(gy_slices_values(g), gy_slices_indices(g),
+                     gy_int(t, var->tensor.shape.dims[0]));
+}
+
+static void update_variable(update *u, gy_value g) {
+    const gy_optimizer_options *o = &u->optimizer->options;
+    gy_method method = u->optimizer->method;
+    bool decays =
+        o->weight_decay > 0 && (!o->decay_matrices_only || u->var->tensor.shape.rank >= 2);
+    bool plain = method == GY_SGD && o->momentum == 0;
+
+    u->rows = GY_NONE;
+    if (gy_kind_of(g) == GY_KIND_SLICES &&
+        (plain || method == GY_ADAGRAD || method == GY_LAZY_ADAM)) {
+        if (!plain || decays) g = gy_slices_merge(g); /* a bare sum needs no merging */
+        u->rows = gy_slices_indices(g);
+        g = gy_slices_values(g);
+    }
+    gy_value d = direction(u, gy_to_dense(g));
+    if (decays) d = gy_add(d, nn_times(read_rows(u, u->var), o->weight_decay));
+    add_to_rows(u, u->var, scaled(d, gy_neg(u->rate)));
+}
+
+static gy_value unbiased_share(gy_trace *t, double beta, gy_value step) {
+    return gy_sub(gy_scalar(t, 1), gy_pow(gy_scalar(t, beta), gy_cast(step, GY_F64)));
+}
+
+void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
+    gy_trace *t = gy_trace_of(gradients);
+    if (gy_kind_of(gradients) != GY_KIND_DICT)
+        nn_fail(t, op, "the gradients must be a dict, with the names of variables as its keys");
+    if (!optimizer_check(t, op, optimizer)) return;
+    const gy_optimizer_options *o = &optimizer->options;
+
+    gy_scope_enter(t, optimizer->name);
+    if (o->clip_value > 0) gradients = gy_clip_values(gradients, gy_scalar(t, o->clip_value));
+    if (o->clip_norm > 0) gradients = gy_clip_global_norm(gradients, gy_scalar(t, o->clip_norm));
+    gy_scope_leave(t);
+
+    /* The user's schedule runs in the user's scope, where it finds the user's parameters. */
+    update u = {.t = t, .optimizer = optimizer, .rate = gy_learning_rate(t, optimizer)};
+    gy_scope_enter(t, optimizer->name);
+    gy_value step =
+        gy_assign(t, optimizer->step, gy_add(gy_read(t, optimizer->step), gy_int(t, 1)));
+    if (optimizer->method == GY_ADAM || optimizer->method == GY_LAZY_ADAM) {
+        u.mean_correction = gy_div(gy_scalar(t, 1), unbiased_share(t, optimizer->beta1, step));
+        u.root_correction = gy_rsqrt(unbiased_share(t, optimizer->beta2, step));
+    }
+    for (int64_t i = 0; i < gy_length(gradients); i++) {
+        const char *name = gy_key(gradients, i);
+        gy_value g = gy_at(gradients, i);
+        u.var = gy_var_find(optimizer->context, name);
+        if (!u.var)
+            nn_fail(t, op, "there is no variable \"%s\"", name);
+        else if (!nn_is_none(g))
+            update_variable(&u, expect_gradient(t, u.var, g));
+    }
+    gy_scope_leave(t);
+}
+
+void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
+    gy_trace *t = gy_trace_of(loss);
+    if (!optimizer_check(t, "minimize", optimizer)) return;
+    gy_value gradients = gy_grad(loss, gy_trainable(t), NULL);
+    bool connected = false;
+    for (int64_t i = 0; i < gy_length(gradients); i++)
+        connected |= !nn_is_none(gy_at(gradients, i));
+    if (!connected) nn_fail(t, "minimize", "the loss depends on no trainable variable");
+    gy_apply_gradients(optimizer, gradients);
+}

@@ -1,0 +1,333 @@
+/* Solves, factorisations and determinants. The primitives are f64 only, and the builders widen f32
+   for them: the matrices are small, and elimination loses digits. Each gradient rule is made of
+   these same primitives, which gives every order. */
+#include "ops/linalg.h"
+
+#include <math.h>
+#include <string.h>
+
+/* ---- Kernels, for one matrix. Those that return false could not factor it. */
+
+/* A matrix that may be transposed, or part of a wider one. */
+typedef struct matrix {
+    const double *data;
+    int64_t n, row_stride, column_stride;
+} matrix;
+
+static double entry(matrix a, int64_t i, int64_t j) {
+    return a.data[i * a.row_stride + j * a.column_stride];
+}
+
+static bool is_pivot(double x) { return x != 0 && isfinite(x); }
+
+static void swap_rows(double *x, int64_t stride, int64_t count, int64_t i, int64_t j) {
+    for (int64_t c = 0; c < count; c++) {
+        double held = x[i * stride + c];
+        x[i * stride + c] = x[j * stride + c];
+        x[j * stride + c] = held;
+    }
+}
+
+/* Solves for x [n][k] in place. With `unit`, the diagonal counts as ones. */
+static bool substitute(matrix a, bool upper, bool unit, double *x, int64_t k) {
+    for (int64_t done = 0; done < a.n; done++) {
+        int64_t i = upper ? a.n - 1 - done : done, first = upper ? i + 1 : 0;
+        for (int64_t j = first; j < first + done; j++) {
+            double factor = entry(a, i, j);
+            for (int64_t c = 0; c < k; c++) x[i * k + c] -= factor * x[j * k + c];
+        }
+        if (unit) continue;
+        double pivot = entry(a, i, i);
+        if (!is_pivot(pivot)) return false;
+        for (int64_t c = 0; c < k; c++) x[i * k + c] /= pivot;
+    }
+    return true;
+}
+
+static bool factor_cholesky(const double *a, int64_t n, double *l) {
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = 0; j <= i; j++) {
+            double rest = a[i * n + j];
+            for (int64_t p = 0; p < j; p++) rest -= l[i * n + p] * l[j * n + p];
+            l[i * n + j] = j < i ? rest / l[j * n + j] : sqrt(rest);
+        }
+        if (!is_pivot(l[i * n + i])) return false;
+        for (int64_t j = i + 1; j < n; j++) l[i * n + j] = 0;
+    }
+    return true;
+}
+
+/* P a = L U, as [n][n + 1]: L below the diagonal, U on and above it, and last in row i the row that
+   step i swapped it with. A failure shows as a diagonal entry that is no pivot, rather than as NaN
+   throughout, so that the swaps are always safe to follow. */
+static void factor_lu(const double *a, int64_t n, double *lu) {
+    int64_t width = n + 1;
+    for (int64_t i = 0; i < n; i++) memcpy(lu + i * width, a + i * n, (size_t)n * sizeof *a);
+    for (int64_t i = 0; i < n; i++) {
+        int64_t best = i;
+        for (int64_t r = i + 1; r < n; r++)
+            if (fabs(lu[r * width + i]) > fabs(lu[best * width + i])) best = r;
+        swap_rows(lu, width, n, i, best);
+        lu[i * width + n] = (double)best;
+        if (!is_pivot(lu[i * width + i])) continue;
+        for (int64_t r = i + 1; r < n; r++) {
+            double factor = lu[r * width + i] /= lu[i * width + i];
+            for (int64_t c = i + 1; c < n; c++) lu[r * width + c] -= factor * lu[i * width + c];
+        }
+    }
+}
+
+static int64_t swapped_with(const double *lu, int64_t n, int64_t i) {
+    return (int64_t)lu[i * (n + 1) + n];
+}
+
+static bool solve_lu(const double *lu, int64_t n, bool transposed, double *x, int64_t k) {
+    matrix a = {lu, n, transposed ? 1 : n + 1, transposed ? n + 1 : 1};
+    for (int64_t i = 0; !transposed && i < n; i++) swap_rows(x, k, k, i, swapped_with(lu, n, i));
+    if (!substitute(a, false, !transposed, x, k) || !substitute(a, true, transposed, x, k))
+        return false;
+    for (int64_t i = n - 1; transposed && i >= 0; i--)
+        swap_rows(x, k, k, i, swapped_with(lu, n, i));
+    return true;
+}
+
+static double log_determinant(const double *lu, int64_t n, bool absolute) {
+    double sum = 0;
+    bool negative = false;
+    for (int64_t i = 0; i < n; i++) {
+        double pivot = lu[i * (n + 1) + i];
+        if (!is_pivot(pivot)) return NAN;
+        sum += log(fabs(pivot));
+        negative ^= (pivot < 0) != (swapped_with(lu, n, i) != i);
+    }
+    return negative && !absolute ? NAN : sum;
+}
+
+/* ---- Batches of them */
+
+/* Matrix i of an operand or of the result. */
+static double *matrix_at(const gy_tensor *x, int64_t i) {
+    return (double *)x->data + i * shape_product(&x->shape, x->shape.rank - 2, x->shape.rank);
+}
+
+static int64_t rows_of(const gy_tensor *x) { return x->shape.dims[x->shape.rank - 2]; }
+static int64_t columns_of(const gy_tensor *x) { return x->shape.dims[x->shape.rank - 1]; }
+
+static int64_t batch_size(const op_call *c) {
+    return tensor_count(&c->out) ? shape_product(&c->out.shape, 0, c->out.shape.rank - 2) : 0;
+}
+
+static void give_nan(const op_call *c, int64_t i) {
+    for (double *x = matrix_at(&c->out, i); x < matrix_at(&c->out, i + 1); x++) *x = NAN;
+}
+
+/* ---- Primitives. Their operands have the same leading axes. */
+
+static const op_def op_triangular_solve, op_solve;
+
+/* [n, n]: compare(column, row). */
+static ir_value *triangle(ir_graph *g, const op_def *compare, ir_dim n) {
+    ir_value *positions = ir_iota(g, n);
+    return ir_binary(g, compare, positions, ir_expand(g, positions, 1));
+}
+
+static ir_dim order_of(const ir_value *a) {
+    return a->type.rank < 2 ? dim_fixed(0) : a->type.dims[a->type.rank - 2];
+}
+
+/* Of (b, a); attrs.flag is set for the upper triangle. */
+static bool triangular_solve_eval(const op_call *c) {
+    int64_t n = rows_of(&c->out);
+    for (int64_t i = 0; i < batch_size(c); i++)
+        if (!substitute((matrix){matrix_at(&c->in[1], i), n, n, 1}, c->node->attrs.flag, false,
+                        matrix_at(&c->out, i), columns_of(&c->out)))
+            give_nan(c, i);
+    return true;
+}
+
+static ir_value *triangular(ir_graph *g, ir_value *a, ir_value *b, bool upper) {
+    return IR_EMIT(g, &op_triangular_solve, ATTRS(.flag = upper), &b->type, b, a);
+}
+
+/* db = a^-T dx, and da = -db x^T within the triangle. */
+static ir_value *triangular_solve_vjp(vjp *v, int operand) {
+    ir_graph *g = v->g;
+    bool upper = v->node->attrs.flag;
+    ir_value *db = triangular(g, ir_swap_last(g, vjp_in(v, 1)), v->dy, !upper);
+    if (operand == 0) return db;
+    ir_value *da = ir_neg(g, ir_matmul(g, db, ir_swap_last(g, vjp_out(v))));
+    ir_value *zero = ir_like(g, da, 0);
+    return upper ? ir_where(g, triangle(g, &op_less, order_of(da)), zero, da)
+                 : ir_where(g, triangle(g, &op_less_equal, order_of(da)), da, zero);
+}
+
+static const op_def op_triangular_solve = {
+    "triangular_solve", OP_IN_PLACE, .eval = triangular_solve_eval, .vjp = triangular_solve_vjp};
+
+/* Of a symmetric matrix. */
+static bool cholesky_eval(const op_call *c) {
+    for (int64_t i = 0; i < batch_size(c); i++)
+        if (!factor_cholesky(matrix_at(c->in, i), rows_of(c->in), matrix_at(&c->out, i)))
+            give_nan(c, i);
+    return true;
+}
+
+/* With P the lower triangle of L^T dL, its diagonal halved: da = L^-T P^T L^-1. That is right up to
+   an antisymmetric part, which the symmetrising in the builder removes. */
+static ir_value *cholesky_vjp(vjp *v, int operand) {
+    (void)operand;
+    ir_graph *g = v->g;
+    ir_value *upper = ir_swap_last(g, vjp_out(v)), *p = ir_matmul(g, upper, v->dy);
+    ir_dim n = order_of(p);
+    p = ir_where(g, triangle(g, &op_equal, n), ir_mul(g, p, ir_like(g, p, 0.5)), p);
+    p = ir_where(g, triangle(g, &op_less_equal, n), p, ir_like(g, p, 0));
+    return triangular(g, upper, ir_swap_last(g, triangular(g, upper, p, true)), true);
+}
+
+static const op_def op_cholesky = {"cholesky", .eval = cholesky_eval, .vjp = cholesky_vjp};
+
+static bool lu_eval(const op_call *c) {
+    for (int64_t i = 0; i < batch_size(c); i++)
+        factor_lu(matrix_at(c->in, i), rows_of(c->in), matrix_at(&c->out, i));
+    return true;
+}
+
+/* It has no gradient. The ops that read it also take a, only to pass their gradient to, and so one
+   factorisation serves them all, at every order. */
+static const op_def op_lu = {"lu", .eval = lu_eval};
+
+static ir_value *factored(ir_graph *g, ir_value *a) {
+    if (ir_failed(g)) return &g->poison;
+    ir_type type = type_with(a->type, a->type.rank - 1, dim_add(g, order_of(a), dim_fixed(1)));
+    return IR_EMIT(g, &op_lu, NULL, &type, ir_alias(g, &op_stop_gradient, a));
+}
+
+/* Of (b, a, lu); attrs.flag is set to solve with the transpose of a. */
+static bool solve_eval(const op_call *c) {
+    for (int64_t i = 0; i < batch_size(c); i++)
+        if (!solve_lu(matrix_at(&c->in[2], i), rows_of(&c->out), c->node->attrs.flag,
+                      matrix_at(&c->out, i), columns_of(&c->out)))
+            give_nan(c, i);
+    return true;
+}
+
+static ir_value *solve(ir_graph *g, ir_value *a, ir_value *lu, ir_value *b, bool transposed) {
+    return IR_EMIT(g, &op_solve, ATTRS(.flag = transposed), &b->type, b, a, lu);
+}
+
+static ir_value *solve_vjp(vjp *v, int operand) {
+    if (operand == 2) return NULL;
+    ir_graph *g = v->g;
+    bool transposed = v->node->attrs.flag;
+    ir_value *db = solve(g, vjp_in(v, 1), vjp_in(v, 2), v->dy, !transposed);
+    if (operand == 0) return db;
+    ir_value *x = vjp_out(v);
+    return ir_neg(g, ir_matmul(g, transposed ? x : db, ir_swap_last(g, transposed ? db : x)));
+}
+
+static const op_def op_solve = {"solve", OP_IN_PLACE, .eval = solve_eval, .vjp = solve_vjp};
+
+/* Of (a, lu), as [..., 1, 1]; attrs.flag is set for the absolute value. */
+static bool log_determinant_eval(const op_call *c) {
+    for (int64_t i = 0; i < batch_size(c); i++)
+        *matrix_at(&c->out, i) =
+            log_determinant(matrix_at(&c->in[1], i), rows_of(c->in), c->node->attrs.flag);
+    return true;
+}
+
+/* da = dy a^-T */
+static ir_value *log_determinant_vjp(vjp *v, int operand) {
+    if (operand == 1) return NULL;
+    ir_graph *g = v->g;
+    ir_value *a = vjp_in(v, 0);
+    ir_value *scaled = ir_where(g, triangle(g, &op_equal, order_of(a)), v->dy, ir_like(g, a, 0));
+    return solve(g, a, vjp_in(v, 1), scaled, true);
+}
+
+static const op_def op_log_determinant = {"log_determinant", .eval = log_determinant_eval,
+                                          .vjp = log_determinant_vjp};
+
+/* ---- Builders */
+
+static ir_type with_sizes(ir_type type, ir_dim rows, ir_dim columns) {
+    return type_with(type_with(type, type.rank - 2, rows), type.rank - 1, columns);
+}
+
+ir_value *ir_square_matrix(ir_graph *g, ir_value *a) {
+    if (ir_failed(g)) return &g->poison;
+    int last = a->type.rank - 1;
+    if (last < 1 || dims_conflict(order_of(a), a->type.dims[last]))
+        return ir_fail(g, "%s is not a square matrix", type_name(&a->type).text);
+    ir_dim n = dim_preferred(order_of(a), a->type.dims[last]);
+    return ir_refine(g, a, with_sizes(a->type, n, n));
+}
+
+static ir_value *wide_matrix(ir_graph *g, ir_value *a) {
+    if (!dtype_is_float(a->type.dtype))
+        return ir_fail(g, "%s does not hold floats", type_name(&a->type).text);
+    return ir_cast(g, ir_square_matrix(g, a), GY_F64);
+}
+
+/* The operands of a solve, widened, with one order, and with b broadcast to the result's shape. */
+typedef struct equations {
+    ir_value *a, *b;
+} equations;
+
+static equations pose(ir_graph *g, ir_value *a, ir_value *b) {
+    equations failed = {&g->poison, &g->poison};
+    ir_value *wide = wide_matrix(g, a);
+    if (ir_failed(g)) return failed;
+    ir_type batch = a->type, other = b->type;
+    batch.rank -= 2;
+    other.rank -= 2;
+    const char *fault = NULL;
+    if (other.rank < 0 || dims_conflict(order_of(wide), order_of(b)))
+        fault = "they need as many rows";
+    else if (!broadcast_shapes(&batch, &other))
+        fault = "leading sizes differ";
+    else if (a->type.dtype != b->type.dtype)
+        fault = "they need one type";
+    if (fault) {
+        ir_fail(g, "%s and %s: %s", type_name(&a->type).text, type_name(&b->type).text, fault);
+        return failed;
+    }
+    ir_dim n = dim_preferred(order_of(wide), order_of(b)), k = b->type.dims[other.rank + 1];
+    b = ir_cast(g, ir_refine(g, b, with_sizes(b->type, n, k)), GY_F64);
+    batch.rank += 2;
+    return (equations){ir_refine(g, wide, with_sizes(wide->type, n, n)),
+                       ir_broadcast(g, b, with_sizes(batch, n, k))};
+}
+
+/* The matrices of a, with the leading axes of b. */
+static ir_value *spread(ir_graph *g, ir_value *a, const ir_value *b) {
+    if (ir_failed(g)) return &g->poison;
+    return ir_broadcast(g, a, with_sizes(b->type, order_of(a), a->type.dims[a->type.rank - 1]));
+}
+
+ir_value *ir_solve(ir_graph *g, ir_value *a, ir_value *b) {
+    equations s = pose(g, a, b);
+    ir_value *lu = spread(g, factored(g, s.a), s.b);
+    return ir_cast(g, solve(g, spread(g, s.a, s.b), lu, s.b, false), a->type.dtype);
+}
+
+ir_value *ir_triangular_solve(ir_graph *g, ir_value *a, ir_value *b, bool upper) {
+    equations s = pose(g, a, b);
+    return ir_cast(g, triangular(g, spread(g, s.a, s.b), s.b, upper), a->type.dtype);
+}
+
+ir_value *ir_cholesky(ir_graph *g, ir_value *a) {
+    ir_value *wide = wide_matrix(g, a);
+    if (ir_failed(g)) return &g->poison;
+    ir_value *half = ir_mul(g, wide, ir_like(g, wide, 0.5));
+    ir_value *symmetric = ir_add(g, half, ir_swap_last(g, half));
+    return ir_cast(g, IR_EMIT(g, &op_cholesky, NULL, &symmetric->type, symmetric), a->type.dtype);
+}
+
+ir_value *ir_log_determinant(ir_graph *g, ir_value *a, bool absolute) {
+    ir_value *wide = wide_matrix(g, a), *lu = factored(g, wide);
+    if (ir_failed(g)) return &g->poison;
+    ir_type type = with_sizes(wide->type, dim_fixed(1), dim_fixed(1));
+    ir_value *y = IR_EMIT(g, &op_log_determinant, ATTRS(.flag = absolute), &type, wide, lu);
+    type.rank -= 2;
+    return ir_cast(g, ir_reshape(g, y, type), a->type.dtype);
+}
