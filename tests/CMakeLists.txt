@@ -27,6 +27,13 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
+# These examples check their own results.
+if(GYRE_PROGRAMS)
+  foreach(name kalman ode seq2seq)
+    add_test(NAME example_${name} COMMAND ${name})
+  endforeach()
+endif()
+
 add_subdirectory(interop)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)

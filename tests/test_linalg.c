@@ -78,6 +78,8 @@ TEST(gradients_of_any_order_with_broadcasting) {
     }
     assert_derivatives(TRIAL(solve, TENSORS(awkward(GY_F64), REALS(1, 2, 3))), 3);
     assert_derivatives(TRIAL(cholesky, TENSORS(batch)), 3);
+    assert_reservable(TRIAL(cholesky, TENSORS(batch)));
+    assert_reservable(TRIAL(solve, TENSORS(batch, b)));
     assert_derivatives(TRIAL(log_det, TENSORS(batch)), 3);
     assert_derivatives(TRIAL(log_abs_det, TENSORS(MATRIX(2, 2, 1, 2, 3, 1))), 3);
 }

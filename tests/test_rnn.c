@@ -57,6 +57,7 @@ TEST(nan_in_the_padding_reaches_nothing) {
                      TENSORS(REAL(68), REAL(78), REAL(32), MATRIX(2, 4, 3, 1, 0, 0, 15, 7, 3, 1),
                              REALS(6, 30)));
         assert_derivatives(TRIAL(linear, two, &d), 2);
+        assert_reservable(TRIAL(linear, two, &d));
     }
 }
 
@@ -169,6 +170,7 @@ TEST(the_backward_cell_starts_at_each_rows_end) {
                                      MATRIX(3, 3, 7, 2, 0, 46, 14, 3, 0, 0, 0), REALS(4, 40, 7),
                                      REALS(7, 46, -7)));
         assert_derivatives(ragged, 1);
+        assert_reservable(ragged);
         assert_gives(
             TRIAL(bidirectional, TENSORS(MATRIX(1, 3, 4, 5, 6), REALS(1)), &d),
             TENSORS(MATRIX(1, 3, 6, 17, 40), MATRIX(1, 3, 46, 14, 3), REALS(40), REALS(46)));

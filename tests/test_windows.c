@@ -78,6 +78,7 @@ static void check(setting s, int order) {
     }
     assert_gives(TRIAL(apply, in, &s), TENSORS(y));
     assert_derivatives(TRIAL(apply, in, &s), order);
+    assert_reservable(TRIAL(apply, in, &s));
 }
 
 TEST(sequences_of_every_size_stride_and_padding) {

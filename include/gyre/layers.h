@@ -67,7 +67,7 @@ GY_API gy_value gy_dropout(gy_value x, double rate, const gy_dropout_options *op
 /* ---- Convolution and pooling, of [B, T, C] or [B, H, W, C] */
 
 typedef enum gy_padding {
-    GY_PAD_VALID = 0,  /* none: only whole windows */
+    GY_PAD_VALID = 0,  /* none: only whole windows, of which there may be none */
     GY_PAD_SAME = 1,   /* ceil(size / stride) outputs; an odd entry of padding goes at the end */
     GY_PAD_CAUSAL = 2, /* as many, all padding in front: output t ends at input t * stride */
 } gy_padding;

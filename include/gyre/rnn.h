@@ -28,8 +28,9 @@ typedef struct gy_cell_options {
     bool reset_before;                      /* for a GRU: reset h, not its product */
 } gy_cell_options;
 
-/* The library's cells belong to the trace, and last like a handle. Names and options are copied,
-   but not the initial `data` that they point to. Bad arguments fail the trace.
+/* The library's cells belong to the trace. One must not be used once a handle made beside it
+   would have ended. Names and options are copied, but not the initial `data` that they point to.
+   Bad arguments fail the trace.
 
    These four take [B, D], or [B] as one feature, and output h, which is [B, units]. With G gates
    they have "kernel" [D, G units], "recurrent_kernel" [units, G units] and "bias" [G units], under

@@ -59,8 +59,8 @@ static cell_result scan_cell(gy_trace *t, driver *d, gy_value inputs, gy_value s
     gy_scan_options scan = {.size = sizeof scan, .gradient_memory = d->options.gradient_memory};
     bool ragged = !nn_is_none(d->options.lengths);
     if (ragged)
-        scan.length = gy_clip(gy_reduce_max(d->options.lengths, NULL), gy_int(t, 0),
-                              gy_dim_value(t, d->steps));
+        scan.length = gy_minimum(gy_maximum(gy_reduce_max(d->options.lengths, NULL), gy_int(t, 0)),
+                                 gy_dim_value(t, d->steps));
     gy_value result = gy_scan(t, ragged ? masked_step : plain_step, state, inputs, d, &scan);
     gy_value outputs = gy_at(result, 1);
     return (cell_result){ragged ? nn_map(t, outputs, span_all_steps, d) : outputs,

@@ -44,10 +44,10 @@ static gy_value pad_axis(gy_value x, const window *w, int64_t i, gy_value fill, 
     gy_trace *t = gy_trace_of(x);
     int64_t size = gy_dim(x, i + 1), reach = (w->taps.dims[i] - 1) * w->dilation[i];
     gy_value n = gy_dim_value(t, size), stride = gy_int(t, w->stride[i]);
-    gy_value zero = gy_int(t, 0), one = gy_int(t, 1);
+    gy_value zero = gy_int(t, 0);
 
     gy_value last_start = gy_sub(n, gy_int(t, w->padding == GY_PAD_VALID ? reach + 1 : 1));
-    gy_value count = gy_maximum(gy_add(gy_floor_div(last_start, stride), one), zero);
+    gy_value count = gy_floor_div(gy_maximum(gy_add(last_start, stride), zero), stride);
     bool keeps_size = w->stride[i] == 1 && (w->padding != GY_PAD_VALID || reach == 0);
     *windows = keeps_size ? size : gy_dim_from(count, GY_ANY);
 

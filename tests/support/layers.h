@@ -27,6 +27,13 @@ static inline gy_tensor variable_named(outcome o, const char *name) {
     fail_at(__FILE__, __LINE__, "there is no variable \"%s\"", name);
 }
 
+/* The bounds of the inputs suffice to reserve a run, of the function and its gradient. */
+static inline void assert_reservable(trial c) {
+    runner *r = runner_new(gradient_of(c), RESERVED);
+    if (!r->reserved) fail_trial(&c, RESERVED, "not reserved", gy_context_message(r->context));
+    runner_free(r);
+}
+
 static inline double *reals(gy_tensor x) { return x.data; }
 
 /* f64 zeros, for calls that must be refused. */
