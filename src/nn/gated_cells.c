@@ -61,9 +61,9 @@ static gy_value lstm_advance(const gated *cell, gy_value xw, gy_value u, gy_valu
 }
 
 static gy_value norm_lstm_advance(const gated *cell, gy_value xw, gy_value u, gy_value state) {
-    const gy_layer_norm_options *no_bias = GY_OPTIONS(gy_layer_norm_options, .no_bias = true);
-    gy_value hu = gy_layer_norm(gy_matmul(gy_at(state, 0), u), "recurrent_norm", no_bias);
-    return lstm_gates(cell, gy_layer_norm(xw, "input_norm", no_bias), hu, gy_at(state, 1), true);
+    const gy_layer_norm_options *bare = GY_OPTIONS(gy_layer_norm_options, .no_bias = true);
+    gy_value hu = gy_layer_norm(gy_matmul(gy_at(state, 0), u), "recurrent_norm", bare);
+    return lstm_gates(cell, gy_layer_norm(xw, "input_norm", bare), hu, gy_at(state, 1), true);
 }
 
 static gy_value gru_advance(const gated *cell, gy_value xw, gy_value u, gy_value h) {
