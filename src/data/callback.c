@@ -40,9 +40,9 @@ static bool check_fits(const gy_tensor *x, const gy_spec *leaf, error *e) {
         fits = leaf->shape.dims[axis] >= 0 ? size == bound : bound == GY_ANY || size <= bound;
     }
     return fits || error_set(e, GY_INVALID, "\"%s\" is %s%s, but was declared as %s%s, at most %s",
-                             leaf->path, gy_dtype_name(x->dtype), shape_describe(&x->shape).text,
-                             gy_dtype_name(leaf->dtype), shape_describe(&leaf->shape).text,
-                             shape_describe(&leaf->bounds).text);
+                             leaf->path, gy_dtype_name(x->dtype), shape_name(x->shape).text,
+                             gy_dtype_name(leaf->dtype), shape_name(leaf->shape).text,
+                             shape_name(leaf->bounds).text);
 }
 
 static gy_status ask(callback_cursor *c, int64_t pass, int64_t index, cell *out, const reader *r) {

@@ -115,7 +115,7 @@ static int64_t capacity_for(int64_t bytes, const gy_spec *leaf) {
 }
 
 bool cell_allocate(cell *c, const gy_spec *leaf, const reader *r) {
-    int64_t bytes = bytes_from_axis(c->tensor.dtype, &c->tensor.shape, 0);
+    int64_t bytes = tensor_bytes(&c->tensor);
     if (bytes > c->capacity || !c->memory) {
         memory_free(r->allocator, c->memory);
         c->capacity = capacity_for(bytes, leaf);
@@ -128,7 +128,7 @@ bool cell_allocate(cell *c, const gy_spec *leaf, const reader *r) {
 bool cell_assign(cell *c, const gy_spec *leaf, const gy_tensor *x, const reader *r) {
     c->tensor.shape = x->shape;
     if (!cell_allocate(c, leaf, r)) return false;
-    int64_t bytes = bytes_from_axis(x->dtype, &x->shape, 0);
+    int64_t bytes = tensor_bytes(x);
     if (bytes > 0) memcpy(c->tensor.data, x->data, (size_t)bytes);
     return true;
 }

@@ -22,7 +22,7 @@ struct gy_iterator {
     atomic_int references;
     stage *stage;
     cursor *cursor;
-    const atomic_bool *cancel;
+    atomic_bool *cancel;
     int64_t *saved;
     gy_field *fields;
 
@@ -89,7 +89,7 @@ void gy_iterator_free(gy_iterator *iterator) {
 
 gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }
 const stage *iterator_stage(const gy_iterator *it) { return it->stage; }
-void iterator_watch_cancel(gy_iterator *it, const atomic_bool *flag) { it->cancel = flag; }
+void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) { it->cancel = flag; }
 
 const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count) {
     if (count) *count = iterator ? iterator->stage->layout.leaves.count : 0;

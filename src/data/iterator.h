@@ -12,9 +12,9 @@ gy_iterator *iterator_retain(gy_iterator *it);
 
 gy_context *iterator_context(const gy_iterator *it);
 
-/* Has slow reads, such as a wait for a prefetch, fail with GY_CANCELLED once `*flag` is set. NULL
-   ends the watch. */
-void iterator_watch_cancel(gy_iterator *it, const atomic_bool *flag);
+/* Has slow reads, such as a wait for a prefetch, fail with GY_CANCELLED once `*flag` is set, which
+   they may then clear. NULL ends the watch. */
+void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
 
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);

@@ -87,8 +87,8 @@ static bool conform_leaf(gy_tensor *x, const gy_spec *expected, const char *labe
             expected->shape.dims[axis] == GY_ANY || expected->shape.dims[axis] == shape.dims[axis];
     if (!fits)
         return error_set(e, GY_INVALID, "\"%s\" is %s%s, but %s%s is expected", label,
-                         gy_dtype_name(x->dtype), shape_describe(&x->shape).text,
-                         gy_dtype_name(expected->dtype), shape_describe(&expected->shape).text);
+                         gy_dtype_name(x->dtype), shape_name(x->shape).text,
+                         gy_dtype_name(expected->dtype), shape_name(expected->shape).text);
     x->shape = shape;
     return true;
 }

@@ -84,7 +84,7 @@ static bool copy_offsets(rows_stage *s, const gy_tensor *offsets, error *e) {
         count == 0)
         return error_set(e, GY_INVALID,
                          "the offsets are %s%s, not a vector of one or more integers",
-                         gy_dtype_name(offsets->dtype), shape_describe(&offsets->shape).text);
+                         gy_dtype_name(offsets->dtype), shape_name(offsets->shape).text);
     s->offsets = ARENA_NEW(&s->base.arena, int64_t, count);
     if (!s->offsets) return false;
     for (int64_t i = 0, least = 0; i < count; least = s->offsets[i++]) {

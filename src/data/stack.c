@@ -1,6 +1,7 @@
 #include "data/stack.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "data/cursor.h"
@@ -30,25 +31,11 @@ bool stack_declare(stack_stage *s, int64_t size, bool exact, error *e) {
     return true;
 }
 
-static bool is_integer_within(double value, double least, double beyond) {
-    return value >= least && value < beyond && value == (double)(int64_t)value;
-}
-
-/* False if the type cannot hold the value. */
-static bool encode(double value, gy_dtype dtype, uint8_t *out) {
-    switch (dtype) {
-    case GY_F32: return memcpy(out, &(float){(float)value}, sizeof(float));
-    case GY_F64: return memcpy(out, &value, sizeof value);
-    case GY_I32:
-        return is_integer_within(value, -0x1p31, 0x1p31) &&
-               memcpy(out, &(int32_t){(int32_t)value}, sizeof(int32_t));
-    case GY_I64:
-        return is_integer_within(value, -0x1p63, 0x1p63) &&
-               memcpy(out, &(int64_t){(int64_t)value}, sizeof(int64_t));
-    default:
-        return is_integer_within(value, 0, dtype == GY_BOOL ? 2 : 256) &&
-               memset(out, (int)value, 1);
-    }
+static bool can_hold(gy_dtype dtype, double value) {
+    if (dtype == GY_F32 || dtype == GY_F64) return true;
+    double beyond = dtype == GY_I64 ? 0x1p63 : dtype == GY_I32 ? 0x1p31 : dtype == GY_U8 ? 256 : 2;
+    return value >= (gy_dtype_size(dtype) == 1 ? 0 : -beyond) && value < beyond &&
+           value == floor(value);
 }
 
 static bool apply_rule(stack_stage *s, const gy_pad_rule *rule, error *e) {
@@ -59,9 +46,10 @@ static bool apply_rule(stack_stage *s, const gy_pad_rule *rule, error *e) {
     padding *p = &s->paddings[number];
     if (leaf->shape.rank < 2)
         return error_set(e, GY_INVALID, "\"%s\" is a scalar, and has no length", leaf->path);
-    if (!encode(rule->fill, leaf->dtype, p->fill))
+    if (!can_hold(leaf->dtype, rule->fill))
         return error_set(e, GY_INVALID, "\"%s\" is %s, and cannot be filled with %g", leaf->path,
                          gy_dtype_name(leaf->dtype), rule->fill);
+    element_set(leaf->dtype, &p->fill, 0, rule->fill);
     p->length = rule->length;
     if (rule->length > 0) leaf->shape.dims[1] = leaf->bounds.dims[1] = rule->length;
     if (!rule->lengths) return true;
@@ -96,7 +84,7 @@ static bool measure(const element *rows, int64_t count, int leaf, gy_shape *larg
 }
 
 /* Fills by doubling, so that most of the work is in a few large copies. */
-static void fill(char *to, int64_t bytes, const uint8_t *value, int64_t size) {
+static void fill(char *to, int64_t bytes, const void *value, int64_t size) {
     if (bytes > 0) memcpy(to, value, (size_t)size);
     for (int64_t done = size; done < bytes; done *= 2)
         memcpy(to + done, to, (size_t)size_min(done, bytes - done));
@@ -124,7 +112,7 @@ static bool stack_leaf(const stack_stage *s, const element *rows, int64_t count,
     if (!alike && !p)
         return error_set(r->error, GY_INVALID,
                          "\"%s\" differs in shape between elements, up to %s: use a padded batch",
-                         spec->path, shape_describe(&shape).text);
+                         spec->path, shape_name(shape).text);
     if (p && p->length > 0) {
         if (shape.dims[0] > p->length)
             return error_set(r->error, GY_OUT_OF_RANGE,
@@ -138,7 +126,7 @@ static bool stack_leaf(const stack_stage *s, const element *rows, int64_t count,
     if (!cell_allocate(out, spec, r)) return false;
     char *to = out->tensor.data;
     int64_t bytes = bytes_from_axis(spec->dtype, &shape, 0);
-    if (!alike) fill(to, count * bytes, p->fill, gy_dtype_size(spec->dtype));
+    if (!alike) fill(to, count * bytes, &p->fill, gy_dtype_size(spec->dtype));
     for (int64_t i = 0; i < count; i++, to += bytes) {
         const gy_tensor *row = &rows[i].cells[leaf].tensor;
         if (alike)

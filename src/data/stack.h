@@ -6,9 +6,9 @@
 
 /* How one leaf is padded. */
 typedef struct padding {
-    uint8_t fill[8]; /* one element */
-    int64_t length;  /* of the first axis, or 0 for the longest */
-    int lengths;     /* the number of the leaf that gets the true lengths, or 0 */
+    int64_t fill;   /* holds one element of any type */
+    int64_t length; /* of the first axis, or 0 for the longest */
+    int lengths;    /* the number of the leaf that gets the true lengths, or 0 */
 } padding;
 
 /* A stage whose leaves are those of its input, stacked, and then any lengths. */

@@ -27,7 +27,7 @@ typedef struct cell {
 typedef struct reader {
     const gy_allocator *allocator;
     error *error;
-    const atomic_bool *stop; /* may be NULL */
+    atomic_bool *stop; /* may be NULL; a read that obeys it may clear it */
 } reader;
 
 /* A stage and a cursor of each kind begin with the common struct, and start zeroed. A status is

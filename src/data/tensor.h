@@ -1,8 +1,8 @@
-/* Host tensors that a user hands in: checking them, reading them and describing them. */
+/* Host tensors that a user hands in: checking, measuring and reading them. */
 #ifndef GYRE_DATA_TENSOR_H
 #define GYRE_DATA_TENSOR_H
 
-#include "base/error.h"
+#include "ir/op.h"
 
 static inline bool tensor_is_none(const gy_tensor *x) { return !x->data && x->shape.rank == 0; }
 
@@ -13,15 +13,12 @@ bool type_check(gy_dtype dtype, int64_t rank, const char *name, error *e);
 bool tensor_check(const gy_tensor *x, const char *name, error *e);
 
 /* The size of one entry along `axis - 1`; with axis 0, of the whole. It saturates. */
-int64_t bytes_from_axis(gy_dtype dtype, const gy_shape *shape, int64_t axis);
+static inline int64_t bytes_from_axis(gy_dtype dtype, const gy_shape *shape, int64_t axis) {
+    return size_mul(shape_product(shape, axis, shape->rank), gy_dtype_size(dtype));
+}
 
-double tensor_element(const gy_tensor *x, int64_t index);
-
-/* "[3,?,4]", with ? for any negative size. */
-typedef struct shape_text {
-    char text[GY_MAX_RANK * 21 + 3];
-} shape_text;
-
-shape_text shape_describe(const gy_shape *shape);
+static inline double tensor_element(const gy_tensor *x, int64_t index) {
+    return element_get(x->dtype, x->data, index);
+}
 
 #endif

@@ -63,23 +63,23 @@ static bool check_output(const output *o, const gy_shape *shape, error *e) {
     const gy_shape *target = &o->target->shape;
     if (target->rank < o->axes)
         return error_set(e, GY_INVALID, "\"%s\" is %s, and has no time axis for temporal weights",
-                         o->label, shape_describe(target).text);
+                         o->label, shape_name(*target).text);
     if (o->samples &&
         (o->samples->shape.rank != o->axes ||
          memcmp(o->samples->shape.dims, shape->dims, (size_t)o->axes * sizeof(int64_t)) != 0))
         return error_set(e, GY_INVALID,
                          "the sample weights of \"%s\" are %s, but %s temporal mode must be %s",
-                         o->label, shape_describe(&o->samples->shape).text,
-                         o->axes == 2 ? "in" : "outside", shape_describe(shape).text);
+                         o->label, shape_name(o->samples->shape).text,
+                         o->axes == 2 ? "in" : "outside", shape_name(*shape).text);
     if (o->classes && o->classes->shape.rank != 1)
         return error_set(e, GY_INVALID, "the class weights of \"%s\" are %s, not a vector",
-                         o->label, shape_describe(&o->classes->shape).text);
+                         o->label, shape_name(o->classes->shape).text);
     if (o->classes &&
         (target->rank > o->axes + 1 || (target->rank > o->axes && target->dims[o->axes] == 0)))
         return error_set(
             e, GY_INVALID,
             "\"%s\" is %s, but class weights need one class or one row of scores for each %s",
-            o->label, shape_describe(target).text,
+            o->label, shape_name(*target).text,
             o->axes == 2 ? "time step" : "sample, or else temporal mode");
     return true;
 }
