@@ -1,0 +1,23 @@
+/* Where metrics add up. The owner of a trace collects them by making a table its attachment. */
+#ifndef GYRE_NN_METRICS_H
+#define GYRE_NN_METRICS_H
+
+#include "base/memory.h"
+
+typedef struct metric {
+    const char *name;
+    bool exponential; /* report e to the power of the mean */
+    double total, weight;
+    double value; /* as of the latest `metric_settle` */
+} metric;
+
+/* Must outlive the programs that add to it. */
+typedef struct metric_table {
+    arena arena;
+    VEC(metric *) metrics;
+} metric_table;
+
+void metric_settle(metric *m);
+void metrics_reset(metric_table *table);
+
+#endif

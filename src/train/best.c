@@ -1,0 +1,122 @@
+#include "train/best.h"
+
+#include <cJSON.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/context.h"
+#include "data/tensor.h"
+#include "gyre/controller.h"
+#include "io/file.h"
+#include "io/output.h"
+
+bool best_compare(const best_value *best, const gy_field *output, int64_t count, double *value,
+                  bool *better, error *e) {
+    for (int64_t i = 0; output && i < count; i++) {
+        if (strcmp(output[i].path, best->metric) != 0 ||
+            gy_shape_count(output[i].tensor.shape) != 1)
+            continue;
+        *value = tensor_element(&output[i].tensor, 0);
+        *better = isfinite(*value) &&
+                  (isnan(best->value) ||
+                   (best->lower_is_better ? *value < best->value : *value > best->value));
+        return true;
+    }
+    error_set(e, GY_INVALID, "the output has no number called \"%s\"; it has:", best->metric);
+    for (int64_t i = 0; output && i < count; i++) error_append(e, " \"%s\"", output[i].path);
+    return false;
+}
+
+/* cJSON would settle for 15 digits that come close, and then a tie could count as better. */
+number_text number_print(double value) {
+    number_text local, json;
+    (void)snprintf(local.text, sizeof local.text, "%.17g", value);
+    int whole = (int)strspn(local.text, "+-0123456789e");
+    const char *fraction = local.text + whole + strcspn(local.text + whole, "0123456789");
+    (void)snprintf(json.text, sizeof json.text, "%.*s%s%s", whole, local.text, *fraction ? "." : "",
+                   fraction);
+    return json;
+}
+
+double number_parse(const char *text, size_t size) {
+    const char *end = text;
+    cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);
+    while (json && end < text + size && *end && strchr(" \t\r\n", *end)) end++;
+    double value = cJSON_IsNumber(json) && end == text + size ? json->valuedouble : NAN;
+    cJSON_Delete(json);
+    return isfinite(value) ? value : NAN;
+}
+
+struct gy_best {
+    gy_context *context;
+    arena arena;
+    best_value best;
+    const char *file;
+};
+
+static bool load(gy_best *b, error *e) {
+    path_buffer folder;
+    if (access(b->file, F_OK) != 0 && errno == ENOENT)
+        return path_split(b->file, &folder, e) && output_folder(folder.text, e);
+    file_view view;
+    if (!file_open(&b->context->allocator, b->file, &view, e)) return false;
+    if (view.size <= 256) b->best.value = number_parse((const char *)view.bytes, (size_t)view.size);
+    file_close(&b->context->allocator, &view);
+    return !isnan(b->best.value) ||
+           error_set(e, GY_BAD_FILE, "%s: does not hold one finite number in JSON", b->file);
+}
+
+gy_status gy_best_new(gy_context *context, const char *metric, const gy_best_options *options,
+                      gy_best **out) {
+    if (out) *out = NULL;
+    if (!context || !metric || !out)
+        return context_fail(context, GY_INVALID, "best: an argument is NULL");
+    error e = {0};
+    gy_best_options o;
+    gy_best *b = options_read(&o, sizeof o, options, &e)
+                     ? memory_new(&context->allocator, sizeof *b, &e)
+                     : NULL;
+    if (!b) return context_report(context, &e);
+    *b = (gy_best){context_retain(context), {&context->allocator, &e}};
+    b->best = (best_value){arena_string(&b->arena, metric), o.lower_is_better, NAN};
+    b->file = o.file ? arena_string(&b->arena, o.file) : NULL;
+    b->arena.error = NULL;
+    if (e.status == GY_OK && (!b->file || load(b, &e)))
+        *out = b;
+    else
+        gy_best_free(b);
+    return context_report(context, &e);
+}
+
+void gy_best_free(gy_best *best) {
+    if (!best) return;
+    gy_context *context = best->context;
+    arena_free(&best->arena);
+    memory_free(&context->allocator, best);
+    gy_context_free(context);
+}
+
+double gy_best_value(const gy_best *best) { return best ? best->best.value : NAN; }
+
+gy_status gy_best_test(const gy_best *best, const gy_field *output, int64_t count, bool *better) {
+    if (!best || !better) return GY_INVALID;
+    error e = {0};
+    double value;
+    *better = false;
+    best_compare(&best->best, output, count, &value, better, &e);
+    return context_report(best->context, &e);
+}
+
+gy_status gy_best_commit(gy_best *best, const gy_field *output, int64_t count, bool *better) {
+    gy_status status = gy_best_test(best, output, count, better);
+    if (status != GY_OK || !*better) return status;
+    error e = {0};
+    double value = gy_field_number(output, count, best->best.metric);
+    number_text json = number_print(value);
+    *better = !best->file || output_replace(best->file, json.text, strlen(json.text), &e);
+    if (*better) best->best.value = value;
+    return context_report(best->context, &e);
+}

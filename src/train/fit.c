@@ -1,0 +1,132 @@
+/* Fit and evaluate: a model's step under a controller, whose rounds are the epochs. */
+#include <string.h>
+
+#include "base/context.h"
+#include "train/controller.h"
+#include "train/model.h"
+
+typedef struct fit {
+    gy_model *model;
+    gy_fit_options options;
+    model_job training, validation;
+} fit;
+
+/* A model's steppers give nothing but metrics, which are f64 scalars. */
+static bool copy_metrics(gy_model *m, const char *prefix, const stepper *r) {
+    for (int64_t i = 0; r && i < r->output_count; i++) {
+        double *value = model_add_output(m, prefix, r->output[i].path, GY_F64, GY_SCALAR);
+        if (!value) return false;
+        *value = *(const double *)r->output[i].tensor.data;
+    }
+    return true;
+}
+
+static bool gather_epoch(const fit *f, int64_t epoch) {
+    model_clear_output(f->model);
+    int64_t *number = model_add_output(f->model, "", "epoch", GY_I64, GY_SCALAR);
+    if (number) *number = epoch;
+    return number && copy_metrics(f->model, "", f->training.stepper) &&
+           copy_metrics(f->model, "validation/", f->validation.stepper);
+}
+
+static bool after_epoch(void *user, int64_t epoch, error *e) {
+    const fit *f = user;
+    const gy_model *m = f->model;
+    if (!gather_epoch(f, epoch)) return error_set(e, m->error.status, "%s", m->error.message);
+    gy_host_fn callback = f->options.after_epoch;
+    return !callback ||
+           callback_succeeded(m->context, callback(f->options.user, m->output.at, m->output.count),
+                              "after_epoch", e);
+}
+
+static gy_status run_epochs(fit *f, gy_controller *c, int64_t epochs) {
+    controller_share_cancel(c, &f->model->cancel);
+    int64_t step = step_of(c->saver.global_step);
+    /* Otherwise one call after another would shuffle alike. */
+    bool is_fresh = !f->training.is_ready || f->training.steps == 0;
+    gy_status status =
+        is_fresh && !c->saver.has_saved ? gy_iterator_rewind(f->training.iterator, step) : GY_OK;
+    if (status != GY_OK) return status;
+    if (!gather_epoch(f, c->saver.standing.rounds)) return f->model->error.status;
+
+    status = controller_run(
+        c, &(schedule){INT64_MAX, epochs ? epochs : 1, f->training.steps, -1, after_epoch, f});
+    bool has_trained = step_of(c->saver.global_step) != step || c->saver.standing.rounds > 0;
+    if (status == GY_END_OF_DATA && has_trained) {
+        report_line(&c->reporter, GY_LOG_WARNING, "training ends early: %s",
+                    gy_context_message(c->context));
+        status = GY_OK;
+    }
+    return status == GY_OK && c->saver.best_variables ? gy_controller_restore_best(c) : status;
+}
+
+static void fit_model(fit *f, const gy_data_options *batching, gy_controller_options *control) {
+    gy_model *m = f->model;
+    gy_data_options o;
+    if (!f->training.optimizer) error_set(&m->error, GY_INVALID, "fit: the optimizer is NULL");
+    if (m->error.status != GY_OK || !job_start(&f->training, model_step) ||
+        (f->options.validation && !job_start(&f->validation, model_step)) ||
+        !options_read(&o, sizeof o, batching, &m->error)) {
+        if (control->release) control->release(control->user);
+        return;
+    }
+    control->size = sizeof *control;
+    if (control->iterations_per_loop.value == 0)
+        control->iterations_per_loop = (gy_iterations){1, GY_SECONDS};
+    gy_controller *c;
+    gy_status status = gy_controller_new(m->context, (gy_trainer *)f->training.stepper,
+                                         (gy_evaluator *)f->validation.stepper, control, &c);
+    call_succeeded(m->context, status == GY_OK ? run_epochs(f, c, o.epochs) : status, &m->error);
+    gy_controller_free(c);
+}
+
+/* Steps that were given for the training data say nothing of the validation data. */
+static model_job open_validation(gy_model *m, const gy_data *data,
+                                 const gy_data_options *batching) {
+    enum { FALLBACK_BATCH_SIZE = 32 };
+    gy_data_options o;
+    error ignored = {0};
+    options_read(&o, sizeof o, batching, &ignored);
+    o.size = sizeof o;
+    o.steps_per_epoch = 0;
+    if (o.batch_size == 0) o.batch_size = FALLBACK_BATCH_SIZE;
+    return job_open_pass(m, data, &o);
+}
+
+gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
+                 const gy_data_options *batching, const gy_fit_options *options) {
+    fit f = {model};
+    gy_controller_options control;
+    error e = {0};
+    options_read(&f.options, sizeof f.options, options, &e);
+    options_read(&control, sizeof control, f.options.controller, &e);
+    if (f.options.validation) f.validation = open_validation(model, f.options.validation, batching);
+    if (model && !call_succeeded(model->context, f.validation.status, &e))
+        error_prepend(&e, "validation");
+    f.training = job_open(model, data, batching);
+    f.training.optimizer = optimizer;
+
+    bool entered = model_enter(model);
+    if (entered) {
+        model->error = e;
+        model_clear_output(model);
+        fit_model(&f, batching, &control);
+    } else if (control.release) {
+        control.release(control.user);
+    }
+    job_close(&f.training);
+    job_close(&f.validation);
+    return entered ? model_leave(model) : GY_INVALID;
+}
+
+gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+    model_job job = job_open_pass(model, data, batching);
+    bool entered = model_enter(model);
+    if (entered) {
+        bool evaluated = job_start(&job, model_step) && job_run(&job);
+        model_clear_output(model);
+        if (evaluated) copy_metrics(model, "", job.stepper);
+    }
+    job_close(&job);
+    return entered ? model_leave(model) : GY_INVALID;
+}

@@ -1,0 +1,178 @@
+/* A model's life, and the plumbing that fit, evaluate and predict share. */
+#include "train/model.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/context.h"
+#include "gyre/nest.h"
+
+gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
+                       const gy_model_options *options, gy_model **out) {
+    error e = {0};
+    gy_model_options o;
+    options_read(&o, sizeof o, options, &e);
+    if (!context || !forward || !out) error_set(&e, GY_INVALID, "model: an argument is NULL");
+    gy_model *m = e.status == GY_OK ? memory_zeroed(&context->allocator, sizeof *m, &e) : NULL;
+    if (out) *out = m;
+    if (!m) {
+        if (o.release) o.release(user);
+        return context_report(context, &e);
+    }
+    m->context = context_retain(context);
+    m->forward = forward;
+    m->user = user;
+    m->options = o;
+    atomic_init(&m->cancel, false);
+    m->arena = m->output_arena = (arena){&context->allocator, &m->error};
+    return GY_OK;
+}
+
+void gy_model_free(gy_model *model) {
+    if (!model) return;
+    gy_context *context = model->context;
+    if (model->options.release) model->options.release(model->user);
+    arena_free(&model->arena);
+    arena_free(&model->output_arena);
+    memory_free(&context->allocator, model);
+    gy_context_free(context);
+}
+
+bool model_enter(gy_model *model) {
+    if (!model) return false;
+    if (model->busy) {
+        context_fail(model->context, GY_INVALID, "the model cannot be used while it is running");
+        return false;
+    }
+    error_clear(&model->error);
+    model->busy = true;
+    return true;
+}
+
+gy_status model_leave(gy_model *model) {
+    model->busy = false;
+    return call_end(model->context, &model->cancel, &model->error);
+}
+
+static const char *join(arena *a, const char *first, const char *second) {
+    size_t size = strlen(first) + strlen(second) + 1;
+    char *text = arena_new(a, size, 1);
+    if (text) (void)snprintf(text, size, "%s%s", first, second);
+    return text;
+}
+
+gy_status gy_model_add_loss(gy_model *model, const char *output, gy_loss_fn loss, double weight) {
+    if (!model_enter(model)) return GY_INVALID;
+    if (!output || !loss || !isfinite(weight)) {
+        error_set(&model->error, GY_INVALID,
+                  "a loss needs an output, a function and a finite weight");
+        return model_leave(model);
+    }
+    FOR_EACH (const term, other, model->losses)
+        if (strcmp(other->output, output) == 0)
+            error_set(&model->error, GY_INVALID, "the output \"%s\" has a loss already", output);
+    term t = {arena_string(&model->arena, output), join(&model->arena, output, "/loss"), loss,
+              weight};
+    if (model->error.status == GY_OK) VEC_PUSH(&model->arena, model->losses, t);
+    return model_leave(model);
+}
+
+gy_status gy_model_add_metric(gy_model *model, const char *output, const char *name,
+                              gy_metric_fn measure, bool weighted) {
+    if (!model_enter(model)) return GY_INVALID;
+    if (!output || !name || !measure) {
+        error_set(&model->error, GY_INVALID, "a metric needs an output, a name and a function");
+        return model_leave(model);
+    }
+    const char *slash = strrchr(name, '/');
+    bool taken = strcmp(slash ? slash + 1 : name, "loss") == 0 || strcmp(name, "epoch") == 0;
+    FOR_EACH (const term, other, model->metrics) taken = taken || strcmp(other->name, name) == 0;
+    if (taken) error_set(&model->error, GY_INVALID, "the name \"%s\" is taken in the output", name);
+    term t = {arena_string(&model->arena, output), arena_string(&model->arena, name),
+              .metric = measure, .weighted = weighted};
+    if (model->error.status == GY_OK) VEC_PUSH(&model->arena, model->metrics, t);
+    return model_leave(model);
+}
+
+const gy_field *gy_model_output(const gy_model *model, int64_t *count) {
+    if (count) *count = model ? model->output.count : 0;
+    return model ? model->output.at : NULL;
+}
+
+void gy_model_cancel(gy_model *model) {
+    if (model) atomic_store(&model->cancel, true);
+}
+
+void model_clear_output(gy_model *model) {
+    arena_free(&model->output_arena);
+    memset(&model->output, 0, sizeof model->output);
+}
+
+void *model_add_output(gy_model *model, const char *prefix, const char *path, gy_dtype dtype,
+                       gy_shape shape) {
+    arena *a = &model->output_arena;
+    gy_field field = {join(a, prefix, path), {dtype, shape}};
+    field.tensor.data = arena_new(a, (size_t)gy_shape_count(shape), (size_t)gy_dtype_size(dtype));
+    bool added = field.path && field.tensor.data && VEC_PUSH(a, model->output, field);
+    return added ? field.tensor.data : NULL;
+}
+
+gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch) {
+    return model->forward(t, gy_kind_of(batch) == GY_KIND_TUPLE ? gy_at(batch, 0) : batch,
+                          model->user);
+}
+
+/* ---- Jobs */
+
+static gy_data data_of(const gy_data *given) {
+    gy_data data;
+    error ignored = {0};
+    options_read(&data, sizeof data, given, &ignored);
+    return data;
+}
+
+model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+    model_job job = {model};
+    job.status =
+        gy_data_iterator(model ? model->context : NULL, data, batching, &job.iterator, &job.steps);
+    job.is_ready = job.status == GY_OK && job.iterator == data_of(data).iterator;
+    return job;
+}
+
+model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+    gy_data_options once;
+    error e = {0};
+    if (!options_read(&once, sizeof once, batching, &e)) return job_open(model, data, batching);
+    once.size = sizeof once;
+    once.epochs = 1;
+    once.shuffle = false;
+    return job_open(model, data, &once);
+}
+
+bool job_start(model_job *job, gy_fn step) {
+    gy_model *m = job->model;
+    stepper_settings settings = {
+        .trains = job->optimizer != NULL,
+        .use_function = m->options.eager ? GY_OFF : GY_ON,
+        .use_while_loop = m->options.eager ? GY_OFF : GY_ON,
+        .check_numerics = m->options.check_numerics,
+        .rewinds = !job->optimizer,
+        .step = step,
+        .user = job,
+    };
+    if (call_succeeded(m->context, job->status, &m->error))
+        job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
+    return job->stepper != NULL;
+}
+
+bool job_run(model_job *job) {
+    gy_model *m = job->model;
+    return stepper_loop(job->stepper, job->steps ? job->steps : -1, &(stepper_call){&m->cancel},
+                        &m->error);
+}
+
+void job_close(model_job *job) {
+    stepper_free(job->stepper);
+    gy_iterator_free(job->iterator);
+}

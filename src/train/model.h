@@ -1,0 +1,70 @@
+/* A model's insides: its forward function, its losses and metrics, and its latest output. */
+#ifndef GYRE_TRAIN_MODEL_H
+#define GYRE_TRAIN_MODEL_H
+
+#include "gyre/fit.h"
+#include "train/stepper.h"
+
+/* A loss or a metric of one output. */
+typedef struct term {
+    const char *output, *name;
+    gy_loss_fn loss;
+    double weight;
+    gy_metric_fn metric;
+    bool weighted;
+} term;
+
+struct gy_model {
+    gy_context *context;
+    gy_fn forward;
+    void *user;
+    gy_model_options options;
+    atomic_bool cancel;
+    bool busy;
+    error error; /* of the call in progress, and of both arenas */
+    arena arena, output_arena;
+    VEC(term) losses, metrics;
+    VEC(gy_field) output;
+};
+
+/* What a step needs to know: the `user` of a model's steppers. */
+typedef struct model_job {
+    gy_model *model;
+    const gy_optimizer *optimizer; /* NULL unless it trains */
+    bool is_ready;                 /* the user made the iterator */
+    gy_iterator *iterator;
+    int64_t steps; /* in an epoch; 0 if unknown */
+    gy_status status;
+    stepper *stepper;
+} model_job;
+
+/* Makes the job's iterator, and so takes charge of the data's `release`, even without a model. */
+model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *batching);
+
+/* The same for one pass in order. */
+model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching);
+
+/* Makes the stepper, whose `step` gets the job or a struct that begins with it. */
+bool job_start(model_job *job, gy_fn step);
+
+/* Runs an evaluator's job once. */
+bool job_run(model_job *job);
+void job_close(model_job *job);
+
+/* The model's outputs for a batch. */
+gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch);
+
+/* The step of `gy_fit` and `gy_evaluate`, in objective.c. */
+gy_value model_step(gy_trace *t, gy_value batch, void *job);
+
+/* Around each of the three calls. The second reports the model's error. */
+bool model_enter(gy_model *model);
+gy_status model_leave(gy_model *model);
+
+void model_clear_output(gy_model *model);
+
+/* Appends a field of zeros to the output, and returns its data. */
+void *model_add_output(gy_model *model, const char *prefix, const char *path, gy_dtype dtype,
+                       gy_shape shape);
+
+#endif

@@ -1,0 +1,269 @@
+#include "train/saver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/context.h"
+#include "io/file.h"
+#include "train/series.h"
+#include "train/status.h"
+#include "train/step_count.h"
+
+#define SERIES "ckpt"
+#define BEST "best"
+#define BEST_FILE BEST ".safetensors"
+
+#define ROUND_START_KEY "gyre.round_start"
+#define ROUNDS_KEY "gyre.rounds"
+#define STALE_KEY "gyre.stale"
+#define JUDGED_AT_KEY "gyre.judged_at"
+#define METRIC_KEY "gyre.best_metric"
+#define VALUE_KEY "gyre.best_value"
+
+static bool in_folder(const saver *s, const char *name, path_buffer *path, error *e) {
+    return path_format(path, e, "%s/%s", s->folder, name);
+}
+
+static bool exists(const char *path) {
+    struct stat about;
+    return lstat(path, &about) == 0;
+}
+
+/* The system drops such a lock when its process dies, so a kill leaves none behind. */
+static bool lock_folder(saver *s, error *e) {
+    path_buffer path;
+    if (!in_folder(s, "lock", &path, e)) return false;
+    s->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    s->locked = s->lock >= 0;
+    if (!s->locked) return file_fail(e, path.text, "open");
+    if (flock(s->lock, LOCK_EX | LOCK_NB) == 0) return true;
+    if (errno == EWOULDBLOCK)
+        return error_set(e, GY_IO_ERROR, "%s: another trainer is using this folder", s->folder);
+    report_line(s->reporter, GY_LOG_WARNING,
+                "%s: the file system has no locks, so a second trainer here would go unnoticed",
+                s->folder);
+    return true;
+}
+
+bool saver_open(saver *s, error *e) {
+    if (!s->folder || !s->trains) return true;
+    path_buffer path;
+    return output_folder(s->folder, e) && lock_folder(s, e) && in_folder(s, SERIES, &path, e) &&
+           series_sweep(path.text, e) &&
+           (!s->best.metric || (in_folder(s, BEST, &path, e) && series_sweep(path.text, e)));
+}
+
+void saver_close(saver *s) {
+    if (s->locked) (void)close(s->lock);
+    gy_checkpoint_free(s->best_variables);
+}
+
+/* ---- Restoring */
+
+static int64_t noted(const gy_checkpoint *c, const char *key, int64_t otherwise) {
+    const char *text = gy_checkpoint_note(c, key);
+    int64_t value = text ? strtoll(text, NULL, 10) : -1;
+    return value >= 0 && value < INT64_MAX ? value : otherwise;
+}
+
+static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, error *e) {
+    /* An evaluator has no use for an optimizer's state. */
+    gy_extra extra = s->trains ? GY_EXTRA_REFUSE : GY_EXTRA_IGNORE;
+    gy_status status = gy_checkpoint_restore(
+        c, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .extra = extra));
+    if (!call_succeeded(s->context, status, e)) return false;
+    s->has_saved = true;
+    s->saved_step = step_of(s->global_step);
+    if (s->trains)
+        s->standing = (standing){noted(c, ROUND_START_KEY, s->saved_step), noted(c, ROUNDS_KEY, 0),
+                                 noted(c, STALE_KEY, 0), noted(c, JUDGED_AT_KEY, 0)};
+    return true;
+}
+
+/* Otherwise they would count among those to keep, and push out whole ones. */
+static bool set_aside(const char *base, const id_list *ids, int first, error *e) {
+    for (int i = first; i < ids->count; i++) {
+        path_buffer path, aside;
+        if (!series_path(base, ids->at[i], &path, e) ||
+            !path_format(&aside, e, "%s.damaged", path.text))
+            return false;
+        if (rename(path.text, aside.text) != 0) return file_fail(e, path.text, "rename");
+    }
+    return true;
+}
+
+typedef enum finding { FOUND_NONE, FOUND_DAMAGED, FOUND_WHOLE, FOUND_GONE } finding;
+
+/* Tries the checkpoints above `*seen`, from the newest down. */
+static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, arena *a) {
+    error *e = a->error;
+    path_buffer base, path;
+    id_list ids;
+    if (!in_folder(s, SERIES, &base, e) || !series_list(base.text, a, &ids)) return FOUND_NONE;
+    finding found = FOUND_NONE;
+    for (int i = ids.count - 1; i >= 0 && ids.at[i] > *seen && found != FOUND_WHOLE; i--) {
+        if (!series_path(base.text, ids.at[i], &path, e)) break;
+        gy_checkpoint *c;
+        gy_status status = gy_checkpoint_read(s->context, path.text, &c);
+        if (status == GY_IO_ERROR && !exists(path.text)) return FOUND_GONE;
+        if (status == GY_BAD_FILE) {
+            report_line(s->reporter, GY_LOG_WARNING, "%s; passing over it",
+                        gy_context_message(s->context));
+            found = FOUND_DAMAGED;
+            continue;
+        }
+        bool restored = call_succeeded(s->context, status, e) && restore(s, c, iterator, e);
+        gy_checkpoint_free(c);
+        if (!restored || (s->trains && !set_aside(base.text, &ids, i + 1, e))) break;
+        report_line(s->reporter, GY_LOG_INFO, "restored %s", path.text);
+        found = FOUND_WHOLE;
+    }
+    if (ids.count) *seen = size_max(*seen, ids.at[ids.count - 1]);
+    return found;
+}
+
+/* A trainer in another process may remove a file that was just listed, once it has a newer one. */
+static finding restore_newest(saver *s, gy_iterator *iterator, int64_t *seen, error *e) {
+    finding found = FOUND_GONE;
+    while (found == FOUND_GONE) {
+        arena scratch = {&s->context->allocator, e};
+        found = try_listed(s, iterator, seen, &scratch);
+        arena_free(&scratch);
+    }
+    return found;
+}
+
+bool saver_restore_newer(saver *s, int64_t *seen, bool *restored, error *e) {
+    *restored = restore_newest(s, NULL, seen, e) == FOUND_WHOLE;
+    return e->status == GY_OK;
+}
+
+static bool recall_best(saver *s, error *e) {
+    path_buffer path;
+    if (!in_folder(s, BEST_FILE, &path, e)) return false;
+    if (!exists(path.text)) return true;
+    gy_checkpoint *c;
+    gy_status status = gy_checkpoint_read(s->context, path.text, &c);
+    if (status == GY_BAD_FILE) {
+        report_line(s->reporter, GY_LOG_WARNING, "%s; the next evaluation will count as the best",
+                    gy_context_message(s->context));
+        return true;
+    }
+    if (!call_succeeded(s->context, status, e)) return false;
+    s->best_variables = c;
+
+    int64_t count;
+    const gy_field *tensors = gy_checkpoint_tensors(c, &count);
+    double step = gy_field_number(tensors, count, GLOBAL_STEP);
+    const char *metric = gy_checkpoint_note(c, METRIC_KEY),
+               *value = gy_checkpoint_note(c, VALUE_KEY);
+    if (!metric || !value || strcmp(metric, s->best.metric) != 0 || !(fabs(step) < 0x1p62))
+        return error_set(e, GY_INVALID,
+                         "%s: was chosen by \"%s\", not by \"%s\"; move it away to choose anew",
+                         path.text, metric ? metric : "", s->best.metric);
+    s->best.value = number_parse(value, strlen(value));
+    s->best_step = (int64_t)step;
+    return true;
+}
+
+bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e) {
+    *restored = false;
+    if (!s->folder) return true;
+    int64_t seen = -1;
+    finding found = restore_newest(s, iterator, &seen, e);
+    if (found == FOUND_DAMAGED)
+        error_set(e, GY_BAD_FILE, "every checkpoint is damaged, down to %s",
+                  gy_context_message(s->context));
+    *restored = found == FOUND_WHOLE;
+    /* A trainer that starts afresh owes nothing to the evaluations of an earlier run. */
+    return e->status == GY_OK &&
+           (!s->best.metric || (s->trains && !*restored) || recall_best(s, e));
+}
+
+/* ---- Saving */
+
+/* Gives the checkpoint if it could be made, and written to `path` unless that is NULL. */
+static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *options,
+                              const char *path, error *e) {
+    gy_checkpoint *c;
+    gy_status status = gy_checkpoint_new(s->context, options, &c);
+    if (status == GY_OK && path) status = gy_checkpoint_write(c, path);
+    if (call_succeeded(s->context, status, e)) return c;
+    gy_checkpoint_free(c);
+    return NULL;
+}
+
+static number_text integer_print(int64_t value) {
+    number_text n;
+    (void)snprintf(n.text, sizeof n.text, "%" PRId64, value);
+    return n;
+}
+
+bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
+    int64_t step = step_of(s->global_step);
+    bool due = s->interval && (!s->has_saved || step >= size_add(s->saved_step, s->interval));
+    if (!s->folder || !s->trains || !(due || forced) || (s->has_saved && step == s->saved_step))
+        return true;
+    if (step < 0) return error_set(e, GY_INVALID, "a negative step cannot number a checkpoint");
+
+    path_buffer base, path;
+    if (!in_folder(s, SERIES, &base, e) || !series_path(base.text, step, &path, e)) return false;
+    number_text start = integer_print(s->standing.round_start);
+    number_text rounds = integer_print(s->standing.rounds),
+                stale = integer_print(s->standing.stale);
+    number_text judged_at = integer_print(s->standing.judged_at);
+    const gy_note notes[] = {{ROUND_START_KEY, start.text},
+                             {ROUNDS_KEY, rounds.text},
+                             {STALE_KEY, stale.text},
+                             {JUDGED_AT_KEY, judged_at.text}};
+    gy_checkpoint *c = capture(
+        s, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .notes = notes, .note_count = 4),
+        path.text, e);
+    if (!c) return false;
+    gy_checkpoint_free(c);
+    s->has_saved = true;
+    s->saved_step = step;
+    return !s->max_to_keep ||
+           series_prune(base.text, step, s->max_to_keep, &s->context->allocator, e);
+}
+
+bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
+    if (!s->best.metric) return true;
+    double value;
+    bool better;
+    if (!best_compare(&s->best, output, count, &value, &better, e)) return false;
+    int64_t step = step_of(s->global_step);
+    bool is_new = step != s->standing.judged_at;
+    s->standing.judged_at = step;
+    if (!better) {
+        /* After a kill the best may lie ahead of the checkpoint. On the way back to it nothing is
+           better, but the first run did not lose its patience there either. */
+        bool replays = s->best_variables && step <= s->best_step;
+        s->standing.stale = replays ? 0 : s->standing.stale + is_new;
+        return true;
+    }
+
+    path_buffer path;
+    if (s->folder && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e)))
+        return false;
+    number_text json = number_print(value);
+    const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, json.text}};
+    gy_checkpoint *c =
+        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2),
+                s->folder ? path.text : NULL, e);
+    if (!c) return false;
+    gy_checkpoint_free(s->best_variables);
+    s->best_variables = c;
+    s->best.value = value;
+    s->best_step = step;
+    s->standing.stale = 0;
+    return true;
+}

@@ -1,0 +1,54 @@
+/* What a controller keeps so that a run can resume: its checkpoints, and the best variables. */
+#ifndef GYRE_TRAIN_SAVER_H
+#define GYRE_TRAIN_SAVER_H
+
+#include "gyre/checkpoint.h"
+#include "io/output.h"
+#include "train/best.h"
+#include "train/report.h"
+
+/* Where the outer loop stands. A round is the training up to an evaluation, and that evaluation.
+   Checkpoints hold this, so that a resumed run evaluates and stops where an unbroken one does. */
+typedef struct standing {
+    int64_t round_start; /* the step at which the round in progress began */
+    int64_t rounds;      /* finished ones */
+    int64_t stale;       /* evaluations since the best one */
+    int64_t judged_at;   /* the step of the latest, which counts once even if it is repeated */
+} standing;
+
+/* Fill in the first group of fields, and then call `saver_open`. */
+typedef struct saver {
+    gy_context *context;
+    gy_var *global_step;
+    reporter *reporter;
+    bool trains;        /* and so writes the checkpoints */
+    const char *folder; /* NULL: there are none */
+    int64_t interval, max_to_keep;
+    best_value best; /* without a metric, none is kept */
+
+    bool locked;
+    int lock;
+    bool has_saved; /* or restored */
+    int64_t saved_step;
+    standing standing;
+    gy_checkpoint *best_variables;
+    int64_t best_step;
+} saver;
+
+/* For a trainer, makes the folder, locks it and clears up after a kill. */
+bool saver_open(saver *s, error *e);
+void saver_close(saver *s);
+
+/* Restores the newest checkpoint that is whole, and recalls the best variables. */
+bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e);
+
+/* For a watcher of the folder. `*seen` is the highest number that it has met, or -1. */
+bool saver_restore_newer(saver *s, int64_t *seen, bool *restored, error *e);
+
+/* Saves if a checkpoint is due, or forced, unless this step has one or there is no folder. */
+bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e);
+
+/* Keeps the variables if this evaluation is the best, and counts it as stale if not. */
+bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e);
+
+#endif

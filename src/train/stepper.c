@@ -1,0 +1,179 @@
+/* A stepper's life, and what surrounds the steps of a loop: hooks, the loop function, the output.
+ */
+#include "train/stepper.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/context.h"
+#include "data/iterator.h"
+
+bool check_eval_steps(int64_t steps, error *e) {
+    return steps > 0 || steps == -1 ||
+           error_set(e, GY_INVALID, "evaluate: the steps must be positive or -1, not %" PRId64,
+                     steps);
+}
+
+static bool is_switch(gy_switch s) { return s == GY_DEFAULT || s == GY_ON || s == GY_OFF; }
+
+static bool choose_mode(const stepper_settings *s, stepper_mode *mode, error *e) {
+    if (!is_switch(s->use_function) || !is_switch(s->use_while_loop))
+        return error_set(e, GY_INVALID, "a switch must be GY_DEFAULT, GY_ON or GY_OFF");
+    if (s->use_function == GY_OFF && s->use_while_loop == GY_ON)
+        return error_set(e, GY_INVALID, "use_while_loop needs use_function");
+    bool loops = s->use_while_loop == GY_DEFAULT ? s->trains : s->use_while_loop == GY_ON;
+    *mode = s->use_function == GY_OFF ? MODE_EAGER : loops ? MODE_COMPILED_LOOP : MODE_HOST_LOOP;
+    return !s->use_summary_optimization || *mode == MODE_COMPILED_LOOP ||
+           error_set(e, GY_INVALID, "use_summary_optimization needs use_while_loop");
+}
+
+stepper *stepper_new(gy_context *context, gy_iterator *iterator, const stepper_settings *settings,
+                     error *e) {
+    if (!settings->step && !settings->build_loop)
+        error_set(e, GY_INVALID, "there must be a step function, or a loop of your own");
+    stepper_mode mode = MODE_EAGER;
+    bool valid = context && e->status == GY_OK && choose_mode(settings, &mode, e);
+    gy_var *global_step = valid ? global_step_declare(context, e) : NULL;
+    stepper *r = global_step ? memory_zeroed(&context->allocator, sizeof *r, e) : NULL;
+    if (!r) {
+        if (settings->release) settings->release(settings->user);
+        return NULL;
+    }
+    r->metrics.arena = (arena){&context->allocator, &r->error};
+    r->context = context_retain(context);
+    atomic_init(&r->references, 1);
+    atomic_init(&r->cancel, false);
+    r->settings = *settings;
+    r->mode = mode;
+    r->global_step = global_step;
+    if (stepper_set_iterator(r, iterator, e)) return r;
+    stepper_free(r);
+    return NULL;
+}
+
+stepper *stepper_retain(stepper *r) {
+    if (r) atomic_fetch_add(&r->references, 1);
+    return r;
+}
+
+void stepper_free(stepper *r) {
+    if (!r || atomic_fetch_sub(&r->references, 1) > 1) return;
+    gy_context *context = r->context;
+    stepper_drop_variants(r);
+    if (r->loop.release) r->loop.release(r->loop.user);
+    if (r->settings.release) r->settings.release(r->settings.user);
+    gy_iterator_free(r->iterator);
+    record_free(&r->record, &context->allocator);
+    arena_free(&r->metrics.arena);
+    memory_free(&context->allocator, r->output);
+    memory_free(&context->allocator, r);
+    gy_context_free(context);
+}
+
+static const char *name_of(const stepper *r) {
+    return r->settings.trains ? "trainer" : "evaluator";
+}
+
+static bool is_idle(const stepper *r, error *e) {
+    return !r->call ||
+           error_set(e, GY_INVALID, "the %s cannot be used from inside its own loop", name_of(r));
+}
+
+bool stepper_set_iterator(stepper *r, gy_iterator *iterator, error *e) {
+    if (!is_idle(r, e)) return false;
+    if (iterator && iterator_context(iterator) != r->context)
+        return error_set(e, GY_INVALID, "the iterator belongs to another context");
+    if (iterator == r->iterator) return true;
+    stepper_drop_variants(r);
+    gy_iterator_free(r->iterator);
+    r->iterator = iterator ? iterator_retain(iterator) : NULL;
+    return true;
+}
+
+static bool build_loop(stepper *r) {
+    if (r->loop.run) return true;
+    gy_loop loop = {stepper_steps, r};
+    gy_status status =
+        r->settings.build_loop ? r->settings.build_loop(r->settings.user, &loop) : GY_OK;
+    if (!callback_succeeded(r->context, status, "build_loop", &r->error)) return false;
+    if (!loop.run) {
+        if (loop.release) loop.release(loop.user);
+        return error_set(&r->error, GY_INVALID, "build_loop left the loop without a function");
+    }
+    r->loop = loop;
+    return true;
+}
+
+static bool enter(stepper *r, const stepper_call *call, error *e) {
+    if (!is_idle(r, e)) return false;
+    error_clear(&r->error);
+    r->call = call;
+    r->done = 0;
+    if (r->iterator) iterator_watch_cancel(r->iterator, call->cancel);
+    return true;
+}
+
+static bool leave(stepper *r, error *e) {
+    if (r->iterator) iterator_watch_cancel(r->iterator, NULL);
+    r->call = NULL;
+    return r->error.status == GY_OK || error_set(e, r->error.status, "%s", r->error.message);
+}
+
+bool stepper_prepare(stepper *r, const stepper_call *call, error *e) {
+    if (!enter(r, call, e)) return false;
+    if (build_loop(r) && r->settings.step) stepper_trace_ahead(r);
+    return leave(r, e);
+}
+
+static bool is_metric(const stepper *r, const char *name) {
+    FOR_EACH (metric *const, m, r->metrics.metrics)
+        if (strcmp((*m)->name, name) == 0) return true;
+    return false;
+}
+
+static void gather_output(stepper *r) {
+    int64_t most = r->record.count + r->metrics.metrics.count;
+    if (most > r->output_capacity) {
+        memory_free(&r->context->allocator, r->output);
+        r->output = memory_new(&r->context->allocator, (size_t)most * sizeof(gy_field), &r->error);
+        r->output_capacity = r->output ? most : 0;
+        if (!r->output) return;
+    }
+    for (int64_t i = 0; i < r->record.count; i++)
+        if (!is_metric(r, r->record.fields[i].path))
+            r->output[r->output_count++] = r->record.fields[i];
+    FOR_EACH (metric *, m, r->metrics.metrics) {
+        metric_settle(*m);
+        r->output[r->output_count++] = (gy_field){(*m)->name, {GY_F64, .data = &(*m)->value}};
+    }
+}
+
+static bool begin_loop(stepper *r) {
+    const stepper_settings *s = &r->settings;
+    record_clear(&r->record);
+    if (!r->call->keep_metrics) metrics_reset(&r->metrics);
+    if (!call_goes_on(r->call->cancel, &r->error)) return false;
+    if (!build_loop(r) || !stepper_hook(r, s->begin, !s->trains)) return false;
+    return !s->rewinds || !r->iterator ||
+           call_succeeded(r->context, gy_iterator_rewind(r->iterator, 0), &r->error);
+}
+
+/* The end of the data still ends a loop in good order, but a trainer then reports it. */
+static void run_loop(stepper *r, int64_t steps) {
+    gy_status status = r->loop.run(r->loop.user, steps);
+    if (status == GY_OK || status == GY_END_OF_DATA || status != r->error.status)
+        error_clear(&r->error);
+    if (status != GY_END_OF_DATA &&
+        !callback_succeeded(r->context, status, "the loop function", &r->error))
+        return;
+    if (stepper_hook(r, r->settings.end, true) && status == GY_END_OF_DATA && r->settings.trains)
+        error_set(&r->error, status, "the data ended after step %" PRId64, step_of(r->global_step));
+}
+
+bool stepper_loop(stepper *r, int64_t steps, const stepper_call *call, error *e) {
+    if (!enter(r, call, e)) return false;
+    r->output_count = 0;
+    if (begin_loop(r)) run_loop(r, steps);
+    gather_output(r);
+    return leave(r, e);
+}

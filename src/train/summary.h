@@ -1,0 +1,12 @@
+/* Tensors as summaries. */
+#ifndef GYRE_TRAIN_SUMMARY_H
+#define GYRE_TRAIN_SUMMARY_H
+
+#include "gyre/summary.h"
+#include "io/events.h"
+
+/* Fails if the tag is not fit to be one, or the tensor does not suit the kind. */
+bool summary_write(event_file *file, gy_summary_kind kind, event_label label, const gy_tensor *x,
+                   error *e);
+
+#endif
