@@ -1,3 +1,29 @@
+add_library(gyre_bench_support STATIC support.c)
+target_include_directories(gyre_bench_support PUBLIC .)
+target_link_libraries(gyre_bench_support PUBLIC gyre m)
+
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
+add_executable(gyre-bench ${workloads})
+target_link_libraries(gyre-bench PRIVATE gyre_bench_support PkgConfig::ZLIB)
+
+foreach(name compile embedding memory)
+  add_executable(gyre-bench-${name} ${name}.c)
+  target_link_libraries(gyre-bench-${name} PRIVATE gyre_bench_support)
+endforeach()
+
+find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
+if(GYRE_TESTS AND Python3_FOUND)
+  foreach(name tiny mlp lstm cell online tagger ode filter)
+    add_test(NAME workload_${name}
+             COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_workload.py ${name}
+                     ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:gyre-bench>)
+    set_tests_properties(workload_${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  endforeach()
+elseif(GYRE_TESTS)
+  message(STATUS "Leaving out the workloads' tests, which need Python 3")
+endif()
+
 pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
 if(OPENBLAS_FOUND)
   add_executable(gyre-bench-gemm gemm.c)

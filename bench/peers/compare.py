@@ -1,0 +1,112 @@
+#!/usr/bin/env python3
+"""Runs Gyre and its peers in turn, each on one core and on all, and compares their best times.
+
+Prints a line of JSON for each workload, and fails if Gyre's losses differ from the fastest peer's.
+JAX_PYTHON, TORCH_PYTHON and TF_PYTHON name interpreters that have PyPI's jax, a CPU build of torch
+and tensorflow-cpu; the default for each is the one that runs this script.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+
+HERE = Path(__file__).resolve().parent
+WORKLOADS = ["tiny", "mlp", "lstm", "cell", "online", "tagger", "ode", "filter"]
+LOSSES = ["loss_1", "loss_3", "loss_20"]
+FORMS = {  # peer and flags: the workloads that it can run
+    "jax": WORKLOADS,
+    "jax --tuned": WORKLOADS,
+    "torch": WORKLOADS[:-1],
+    "torch --compile": ["tiny", "mlp", "cell", "ode"],
+    "tf": WORKLOADS[:-1],
+    "tf --xla": [name for name in WORKLOADS if name != "tagger"],
+}
+USUAL_WINNERS = {"lstm": "torch", "tagger": "torch", "mlp": "jax", "cell": "jax"}
+
+
+def peer_command(form: str) -> list[str]:
+    peer, *flags = form.split()
+    python = os.environ.get(f"{peer.upper()}_PYTHON", sys.executable)
+    return [python, str(HERE / f"peer_{peer}.py"), *flags]
+
+
+def fastest(commands: Iterable[list[str]], workload: str, data: Path) -> Row:
+    cores = sorted(os.sched_getaffinity(0))
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "GYRE_DATA": str(data)}
+    for forced in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # each peer picks its own kernels
+        env.pop(forced, None)
+    rows = []
+    for command in commands:
+        for allowed in dict.fromkeys([str(cores[0]), ",".join(map(str, cores))]):
+            pinned = ["taskset", "-c", allowed, *command, workload]
+            done = subprocess.run(pinned, check=False, env=env, capture_output=True, text=True)
+            if done.returncode:
+                sys.exit(f"{done.stderr[-2000:]}\n{shlex.join(pinned)} failed")
+            rows.append(json.loads(done.stdout.splitlines()[-1]))
+    return min(rows, key=lambda row: row["us_per_step"])
+
+
+def losses_agree(ours: Row, theirs: Row) -> bool:
+    return all(
+        ours[k] is not None and abs(ours[k] - theirs[k]) <= 2e-4 * abs(theirs[k]) + 2e-6
+        for k in LOSSES
+    )
+
+
+def choose_forms(workload: str, quick: bool, peer: str | None) -> list[str]:
+    if quick:
+        return [USUAL_WINNERS.get(workload, "jax --tuned")]
+    return [f for f, able in FORMS.items() if workload in able and peer in (None, f.split()[0])]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "data", type=Path, help="the folder with tinyshakespeare.txt, ewt-dev.conllu.gz, ETTh1.csv"
+    )
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help=", ".join(WORKLOADS))
+    parser.add_argument(
+        "--gyre",
+        default=shlex.quote(str(HERE.parents[1] / "build" / "gyre-bench")),
+        help="the command that times one workload (default: %(default)s)",
+    )
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--quick", action="store_true", help="run only the peer that usually wins")
+    only.add_argument("--peer", choices=["jax", "torch", "tf"], help="run only this peer")
+    args = parser.parse_intermixed_args()
+    if not args.data.is_dir():
+        parser.error(f"{args.data} is not a folder")
+    for name in args.workloads:
+        if name not in WORKLOADS:
+            parser.error(f"unknown workload {name!r}: choose from {', '.join(WORKLOADS)}")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    agree = True
+    for name in args.workloads:
+        forms = choose_forms(name, args.quick, args.peer)
+        if not forms:
+            print(f"Skipping {name}, which {args.peer} does not run", file=sys.stderr)
+            continue
+        ours = fastest([shlex.split(args.gyre)], name, args.data)
+        row = fastest(map(peer_command, forms), name, args.data)
+        same = losses_agree(ours, row)
+        agree &= same
+        speedup = round(row["us_per_step"] / ours["us_per_step"], 2)
+        row |= {"gyre_us_per_step": ours["us_per_step"], "gyre_cores": ours["cores"]}
+        print(json.dumps(row | {"speedup": speedup, "losses_agree": same}), flush=True)
+    return 0 if agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
