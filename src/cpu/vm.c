@@ -84,7 +84,8 @@ static void run_part(void *job, int part, int worker) {
 
 static bool run_fork(const machine *m, const instruction *first, const instruction *end,
                      int64_t rows) {
-    fork_job f = {m, first, end, (int)size_min(pool_threads(m->pool), rows), rows, false};
+    fork_job f = {m,    first, end, (int)size_min(pool_threads(m->pool), rows / ROWS_PER_THREAD),
+                  rows, false};
     for (int part = 1; part < f.parts; part++) {
         reg *file = memcpy(file_of(m->run, part), m->regs,
                            (size_t)m->run->program->plan.registers.count * sizeof(reg));
@@ -151,7 +152,7 @@ static const instruction *execute(const machine *m, const instruction *i, const 
             break;
         }
         case I_FORK:
-            if (pool_threads(m->pool) < 2 || r[i->a].i < 2) break;
+            if (r[i->a].i < 2 * ROWS_PER_THREAD) break;
             next = code + i->n;
             if (!run_fork(m, i + 1, next, r[i->a].i)) return i;
             break;

@@ -28,6 +28,17 @@ void control_close(ir_graph *g, ir_control *c) {
     ir_node_finish(g, c->node);
 }
 
+void control_move_before(const ir_control *c, ir_node *node) {
+    if (node->region != c->node->region) return;
+    ir_node **nodes = node->region->nodes.at;
+    for (int i = node->region->nodes.count - 1; nodes[i] != c->node; i--) {
+        if (nodes[i] != node) continue;
+        nodes[i] = nodes[i - 1];
+        nodes[i - 1] = node;
+        if (nodes[i] == c->node) return;
+    }
+}
+
 static ir_port *port_new(ir_graph *g, ir_control *c, port_kind kind) {
     ir_port *port = ir_failed(g) ? NULL : ARENA_NEW(&g->arena, ir_port, 1);
     if (!port) return NULL;
@@ -148,6 +159,8 @@ static ir_value *output(ir_graph *g, ir_control *c, port_kind kind, ir_value *co
 ir_value *loop_stack(ir_graph *g, ir_control *c, ir_value *x) {
     if (ir_failed(g)) return &g->poison;
     ir_type type = type_insert(x->type, 0, ir_dim_of(c->count));
+    bool scanned = x->port && x->port->kind == PORT_SCAN && x->node == c->node;
+    if (scanned && type_same(&type, &x->port->init->type)) return x->port->init;
     return output(g, c, PORT_STACK, &x, &type);
 }
 

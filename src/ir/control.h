@@ -48,6 +48,9 @@ static inline bool control_is_loop(const ir_control *c) { return !c->selector; }
 /* Appends the node, and goes on building after it. */
 void control_close(ir_graph *g, ir_control *c);
 
+/* If a node has been appended behind c, moves it in front, where its operands must be already. */
+void control_move_before(const ir_control *c, ir_node *node);
+
 /* Goes on building in the body. `limit` is a size, and either it or `enter` may be NULL. */
 ir_control *loop_open(ir_graph *g, ir_value *limit, ir_value *enter, bool reverse);
 

@@ -116,14 +116,19 @@ ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, i
 
 /* ---- gather(x, indices) and scatter_add(x, indices, updates); attrs.span is the batch rank */
 
+/* The first attrs.n axes of the indices count the trips of loops that the node was lifted from. */
 static bool indices_check(const op_call *c) {
+    const gy_shape *shape = &c->in[1].shape;
     const int64_t *indices = c->in[1].data, size = c->in->shape.dims[c->node->attrs.axis];
-    for (int64_t i = 0, n = tensor_count(&c->in[1]); i < n; i++)
-        if (indices[i] < 0 || indices[i] >= size)
-            return error_set(c->error, GY_OUT_OF_RANGE,
-                             "index %" PRId64 " is out of range for size %" PRId64, indices[i],
-                             size);
-    return true;
+    int64_t i = 0, count = tensor_count(&c->in[1]);
+    while (i < count && indices[i] >= 0 && indices[i] < size) i++;
+    if (i == count) return true;
+    error_set(c->error, GY_OUT_OF_RANGE, "index %" PRId64 " is out of range for size %" PRId64,
+              indices[i], size);
+    for (int axis = 0; axis < c->node->attrs.n; axis++)
+        error_name_trip(c->error, false,
+                        i / shape_product(shape, axis + 1, shape->rank) % shape->dims[axis]);
+    return false;
 }
 
 /* Moves rows between `table`, which is like operand 0, and `picked`, which is like a gather. */

@@ -51,8 +51,9 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     static const struct {
         void (*pass)(rewriter *, const ir_graph *);
         unsigned needs;
-    } order[] = {
-        {pass_prune, 0}, {pass_epilogue, PASS_EPILOGUE}, {pass_pack, PASS_PACK}, {pass_prune, 0}};
+    } order[] = {{pass_prune, 0},        {pass_lift, PASS_LIFT},  {pass_prune, PASS_LIFT},
+                 {pass_sink, PASS_SINK}, {pass_prune, PASS_SINK}, {pass_epilogue, PASS_EPILOGUE},
+                 {pass_pack, PASS_PACK}, {pass_prune, 0}};
     ir_graph *g = apply(pass_prune, traced, passes, e);
     for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
         if (order[i].needs & ~passes) continue;

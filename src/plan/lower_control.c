@@ -183,6 +183,22 @@ static void note_site(planner *p, const ir_control *c, int index) {
     if (kept) map_put(&p->plan->loops, &p->plan->arena, (uintptr_t)c->node, kept);
 }
 
+/* Threads cannot allocate, and what the body needs is known only once it has been lowered. So the
+   code that allocates comes last, and runs first: `detour` jumps to it. */
+static void finish_fork(planner *p, int detour, int fork) {
+    p->forked = NULL;
+    p->plan->forks = true;
+    land(p, fork);
+    int exit = emit(p, (instruction){I_JUMP});
+    land(p, detour);
+    FOR_EACH (struct request, r, p->requests)
+        storage_allocate(p, r->storage, I_ALLOCATE, reg_bytes(p, &r->type),
+                         bound_of_bytes(p, &r->type));
+    p->requests.count = 0;
+    emit(p, (instruction){I_JUMP, .n = detour + 1});
+    land(p, exit);
+}
+
 void lower_loop(planner *p, const task *t) {
     const ir_control *c = t->node->control;
     const ir_type size = type_scalar(GY_I64);
@@ -193,9 +209,14 @@ void lower_loop(planner *p, const task *t) {
     note_site(p, c, index);
     emit_move(p, &size, index,
               c->reverse ? reg_apply(p, I_ADD, limit, reg_int(p, -1)) : reg_int(p, 0));
+    ir_dim rows = dim_fixed(0);
+    bool forks = p->options.split && rows_are_independent(p, c, &rows);
+    int detour = forks ? emit(p, (instruction){I_JUMP}) : 0;
     int skip =
         emit(p, (instruction){I_ENTER, 0, c->enter ? reg_of(p, c->enter) : reg_true(p), limit});
 
+    int fork = forks ? emit(p, (instruction){I_FORK, 0, reg_of_dim(p, rows)}) : 0;
+    if (forks) p->forked = t;
     int top = p->plan->code.count;
     if (!VEC_PUSH(p->scratch, p->loops, t)) return;
     p->region = c->regions;
@@ -210,6 +231,7 @@ void lower_loop(planner *p, const task *t) {
     p->loops.count--;
     p->region = t->node->region;
     p->now = t->end;
+    if (forks) finish_fork(p, detour, fork);
     FOR_EACH_PORT(port, c, PORT_CARRY) finish_carry(p, port);
 }
 

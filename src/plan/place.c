@@ -41,7 +41,10 @@ place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_typ
 place place_new(planner *p, const ir_type *type) {
     bool fixed = type_is_static(type);
     storage *s = storage_new(p, fixed, fixed ? type_bytes(type) : 0);
-    if (!fixed) storage_allocate(p, s, I_ALLOCATE, reg_bytes(p, type), bound_of_bytes(p, type));
+    if (!fixed && p->forked)
+        VEC_PUSH(p->scratch, p->requests, (struct request){s, *type});
+    else if (!fixed)
+        storage_allocate(p, s, I_ALLOCATE, reg_bytes(p, type), bound_of_bytes(p, type));
     return place_dense(p, s, s->base, 0, type);
 }
 

@@ -19,6 +19,10 @@ typedef union reg {
 /* Holds the address of the register file, so that a scalar can be read as a tensor. */
 enum { REG_SELF = 0 };
 
+/* With fewer, a product is better shared by columns, so that each core holds part of the weights.
+ */
+enum { ROWS_PER_THREAD = 4 };
+
 /* Below, o, a, b and c are the registers that an instruction names. */
 typedef enum opcode {
     I_MOVE, /* o = a */

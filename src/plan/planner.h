@@ -68,6 +68,7 @@ typedef struct fact {
     bool escapes; /* is used outside its own task */
     wish wish;
     bool granted;
+    bool split; /* by rows among threads, if its loop is forked */
 
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
@@ -92,6 +93,10 @@ typedef struct planner {
     int now;
     VEC(const task *) loops;
     const task *forked; /* the loop whose rows are shared among threads */
+    VEC(struct request {
+        storage *storage;
+        ir_type type;
+    }) requests; /* for memory in front of it */
 
     VEC(bool) is_constant;
     map constants, arithmetic, variables;
@@ -214,7 +219,7 @@ call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
 
 /* Whether each row of the loop's tensors depends on the same row alone, and the work is enough to
    share among threads. If so, `rows` is their number. */
-bool rows_are_independent(planner *p, const task *loop, ir_dim *rows);
+bool rows_are_independent(planner *p, const ir_control *loop, ir_dim *rows);
 
 /* ---- bounds.c: upper bounds, INT64_MAX where there is none */
 

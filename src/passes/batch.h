@@ -1,0 +1,30 @@
+/* Doing one node's work for all of a loop's trips at once, outside the loop: what lifting and
+   sinking share. Loops and nodes are those of the old graph, and values those of the new. */
+#ifndef GYRE_PASSES_BATCH_H
+#define GYRE_PASSES_BATCH_H
+
+#include "passes/passes.h"
+
+/* Whether the node has a form with one more, leading, axis for the trips. */
+bool can_batch(const ir_control *loop, const ir_node *node);
+
+/* Gives a value of the body for all trips. */
+typedef ir_value *(*batch_fn)(rewriter *r, ir_value *x);
+
+ir_value *batch_node(rewriter *r, const ir_control *loop, const ir_node *node, ir_dim trips,
+                     batch_fn all_trips_of);
+
+/* The loop's index or one of its scanned parameters, for all trips; NULL for any other value. */
+ir_value *batch_input(rewriter *r, const ir_control *loop, const ir_value *x, ir_dim trips);
+bool is_loop_input(const ir_control *loop, const ir_value *x);
+
+/* So small that an instruction for it costs more than its arithmetic. */
+bool is_tiny(const ir_value *x);
+
+/* For comparing sizes only: one that is found at run time counts as 1. */
+int64_t rough_bytes(const ir_type *type);
+
+/* Whether work may move out of the loop if that takes so many more rough bytes a trip. */
+bool can_afford(const ir_control *loop, int64_t bytes);
+
+#endif

@@ -1,0 +1,77 @@
+/* Lifts work that needs no carry out of a counted loop, into one large op in front of it: products,
+   lookups, and arithmetic on scalars, which then runs in vectors. Larger elementwise work stays, as
+   its operands are in the cache while the loop has them. */
+#include "passes/batch.h"
+
+typedef struct lifter {
+    const ir_control *loop; /* the one whose lifted work is being built */
+    ir_dim trips;
+    bool *possible, *wanted; /* by value id */
+    ir_value **all_trips;
+} lifter;
+
+static bool can_lift(const lifter *l, const ir_control *loop, const ir_node *node) {
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_value *x = node->operands[i];
+        if (x->region == loop->regions && !is_loop_input(loop, x) && !l->possible[x->id])
+            return false;
+    }
+    return can_batch(loop, node);
+}
+
+static bool gains(const ir_node *node) {
+    return node->op == &op_matmul || node->op == &op_gather ||
+           (op_is_elementwise(node->op) && is_tiny(node->results));
+}
+
+/* Returns the rough bytes a trip of what it has chosen. */
+static int64_t choose(lifter *l, const ir_control *loop) {
+    const ir_region *body = loop->regions;
+    FOR_EACH_NODE (node, body)
+        if (can_lift(l, loop, node)) l->possible[node->results->id] = true;
+    int64_t bytes = 0;
+    for (int at = body->nodes.count - 1; at >= 0; at--) {
+        const ir_node *node = body->nodes.at[at];
+        if (node->result_count != 1 || !l->possible[node->results->id]) continue;
+        if (!l->wanted[node->results->id] && !gains(node)) continue;
+        l->wanted[node->results->id] = true;
+        for (int i = 0; i < node->operand_count; i++)
+            if (node->operands[i]->region == body) l->wanted[node->operands[i]->id] = true;
+        if (!(node->op->flags & OP_VIEW))
+            bytes = size_add(bytes, rough_bytes(&node->results->type));
+    }
+    return bytes;
+}
+
+static ir_value *all_trips_of(rewriter *r, ir_value *x) {
+    const lifter *l = r->user;
+    return l->all_trips[x->id] ? l->all_trips[x->id] : batch_input(r, l->loop, x, l->trips);
+}
+
+static void lift(rewriter *r, const ir_control *loop) {
+    lifter *l = r->user;
+    if (loop->enter || !can_afford(loop, choose(l, loop))) return;
+    l->loop = loop;
+    l->trips = ir_dim_of(rewritten(r, loop->limit));
+    FOR_EACH_NODE (node, loop->regions)
+        if (node->result_count == 1 && l->wanted[node->results->id])
+            l->all_trips[node->results->id] = batch_node(r, loop, node, l->trips, all_trips_of);
+}
+
+/* What was lifted is scanned instead; pruning drops the scans that nothing reads. */
+static bool replace(rewriter *r, const ir_node *node) {
+    const lifter *l = r->user;
+    if (node->op == &op_loop) lift(r, node->control);
+    ir_value *lifted = node->result_count == 1 ? l->all_trips[node->results->id] : NULL;
+    if (lifted) rewrite_as(r, node->results, loop_scan(r->g, r->g->region->owner->control, lifted));
+    return lifted;
+}
+
+void pass_lift(rewriter *r, const ir_graph *old) {
+    lifter l = {.possible = ARENA_NEW(r->scratch, bool, old->value_count),
+                .wanted = ARENA_NEW(r->scratch, bool, old->value_count),
+                .all_trips = ARENA_NEW(r->scratch, ir_value *, old->value_count)};
+    r->user = &l;
+    r->replace = replace;
+    rewrite_region(r, &old->top);
+}

@@ -1,0 +1,81 @@
+/* Finds loops whose rows are independent: every tensor that the body computes has the rows as its
+   first axis, and row i of each depends only on row i of the others. Each thread can then run the
+   whole loop on a share of the rows, in the same memory and with no barrier between trips. */
+#include "plan/planner.h"
+
+/* In additions; below it, waking a thread costs more than it saves. */
+enum { WORTHWHILE = 1 << 18 };
+
+typedef struct row_check {
+    planner *p;
+    const ir_control *loop;
+    ir_dim rows;
+    int64_t work;
+} row_check;
+
+static bool has_rows(const row_check *c, const ir_value *x) {
+    return x->type.rank && dim_same(x->type.dims[0], c->rows) &&
+           !ir_type_is_local(&x->type, c->loop->regions);
+}
+
+/* Other values are the same for every thread, and may be read in any way. */
+static bool is_split(const row_check *c, const ir_value *x) {
+    return x->region == c->loop->regions && fact_of(c->p, x)->split;
+}
+
+/* A size that is found at run time is guessed. */
+static int64_t guess(ir_dim dim) { return dim.of ? 16 : dim.n; }
+
+static bool view_keeps_rows(const row_check *c, const ir_node *node) {
+    const ir_value *x = node->operands[0];
+    if (!has_rows(c, x) || !has_rows(c, node->results)) return false;
+    if (node->op == &op_transpose) return node->attrs.order[0] == 0;
+    if (node->op == &op_broadcast) return x->type.rank == node->results->type.rank;
+    return node->op == &op_reshape || node->op == &op_refine || node->attrs.axis > 0;
+}
+
+static bool op_keeps_rows(const row_check *c, const ir_node *node) {
+    const op_def *op = node->op;
+    const kernel_set *fast = kernels_for(c->p->options.isa, node->results->type.dtype);
+    if (op == &op_matmul)
+        return fast && (node->results->type.rank > 2 || !is_split(c, node->operands[1]));
+    bool along_axis = op == &op_concat || (fast && fast->find_reduce(op->name));
+    return op_is_elementwise(op) || (along_axis && node->attrs.axis > 0);
+}
+
+static bool node_keeps_rows(row_check *c, const ir_node *node) {
+    if (node->result_count != 1 || node->op->flags & OP_EFFECT || op_can_fail(node)) return false;
+    const ir_value *y = node->results;
+    if (in_register(y) && op_is_elementwise(node->op)) return true;
+    if (node->op->flags & OP_VIEW) {
+        const ir_value *x = node->operands[0];
+        bool may_copy = !in_register(x) && !in_register(y) &&
+                        (node->op == &op_reshape || node->op == &op_refine);
+        fact_of(c->p, y)->split = is_split(c, x) || may_copy;
+        return !is_split(c, y) || view_keeps_rows(c, node);
+    }
+    int64_t work =
+        node->op == &op_matmul ? guess(node->operands[1]->type.dims[y->type.rank - 2]) / 2 : 1;
+    for (int i = 0; i < y->type.rank; i++) work = size_mul(work, guess(y->type.dims[i]));
+    c->work = size_add(c->work, work);
+    fact_of(c->p, y)->split = true;
+    return has_rows(c, y) && op_keeps_rows(c, node);
+}
+
+bool rows_are_independent(planner *p, const ir_control *loop, ir_dim *rows) {
+    row_check c = {p, loop, dim_fixed(0), 0};
+    if (loop->enter || loop->first_step) return false;
+    FOR_EACH (ir_port *, entry, loop->ports) {
+        const ir_port *port = *entry;
+        const ir_value *y = port->yields[0];
+        if (!y || (port->param && type_is_scalar(&y->type))) continue;
+        if (dim_is(c.rows, 0)) c.rows = y->type.dims[0];
+        if (!has_rows(&c, y) || (port->param && !has_rows(&c, port->param))) return false;
+        if (port->param) fact_of(p, port->param)->split = true;
+    }
+    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return false;
+    FOR_EACH_NODE (node, loop->regions)
+        if (!node_keeps_rows(&c, node)) return false;
+    *rows = c.rows;
+    return size_mul(c.work, guess(ir_dim_of(loop->limit))) >= WORTHWHILE;
+}
