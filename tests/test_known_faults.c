@@ -3,7 +3,7 @@
 
 static gy_value with_gradient(gy_value y, gy_value wrt) {
     return GY_TUPLE(gy_trace_of(y), y,
-                    gy_grad(y, wrt, GY_OPTIONS(gy_grad_options, .unconnected_zeros = true)));
+                    gy_grad(y, wrt, GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_ON)));
 }
 
 FN(decay) {

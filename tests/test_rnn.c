@@ -40,7 +40,7 @@ FN(linear) {
 FN(sum_and_gradient) {
     gy_value sum = gy_reduce_sum(gy_at(linear(t, in, user), 0), NULL);
     return GY_TUPLE(t, sum,
-                    gy_grad(sum, in, GY_OPTIONS(gy_grad_options, .unconnected_zeros = true)));
+                    gy_grad(sum, in, GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_ON)));
 }
 
 TEST(nan_in_the_padding_reaches_nothing) {

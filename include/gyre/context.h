@@ -16,8 +16,8 @@ typedef struct gy_allocator {
 
 typedef struct gy_context_options {
     size_t size;
-    int64_t threads; /* default: the cores that affinity and cgroup limits allow */
-    uint64_t seed;   /* of random draws, initial weights and shuffles */
+    int64_t threads;               /* default: the cores that affinity and cgroup limits allow */
+    uint64_t seed;                 /* of random draws, initial weights and shuffles */
     const gy_allocator *allocator; /* copied; default: the C library's */
     const char *device;            /* "cpu" */
     /* "avx512", "avx2", "neon" or "portable". Default: the environment variable GYRE_ISA if it is

@@ -8,15 +8,18 @@ typedef struct gy_grad_options {
     size_t size;
     /* A nest like y, with the weight of each of its elements. Without it y must be one scalar. */
     gy_value cotangent;
-    bool unconnected_zeros; /* give zeros, not None, for a float that y does not depend on */
+    /* Zeros, not None, for a float that y does not depend on. By default, only inside a loop. An
+       eager trace sees only what ran, so there an untaken branch connects nothing. */
+    gy_switch unconnected_zeros;
 } gy_grad_options;
 
 /* The gradient of y, as a nest like `wrt`, whose leaves are tensors or come from `gy_ref`. It is
-   None for an integer or a bool, and slices for a tensor that was only gathered from.
+   None for an integer or a bool, and slices with i64 indices for a tensor that was only gathered
+   from.
 
    A variable stands for its value on entry to the current body or branch, or after its latest
-   `gy_update` there. Inside a body or a branch, gradients stop at its argument; a capture that
-   was computed from `wrt` outside is an error; and in a loop, what is unconnected gets zeros. */
+   `gy_update` there. Inside a body or a branch, gradients stop at its argument, and a capture that
+   was computed from `wrt` outside is an error. */
 GY_API gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options);
 
 /* The same nest, which no gradient passes through. */

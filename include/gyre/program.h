@@ -40,7 +40,8 @@ GY_API void gy_run_free(gy_run *run);
    the most that any call has needed. */
 GY_API gy_status gy_run_reserve(gy_run *run);
 
-/* Each call reads the tensor's memory, until the input is bound again. */
+/* Each call reads the tensor's memory, until the input is bound again. But one of the run's own
+   results is copied now, so that a state can be fed back. */
 GY_API gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor);
 
 GY_API gy_status gy_run_call(gy_run *run);

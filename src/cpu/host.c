@@ -43,9 +43,9 @@ static bool accept(const machine *m, const call_tensor *to, const struct host_te
 bool run_source(const machine *m, const call_work *w, int input) {
     gy_run *run = m->run;
     const host_source *source = w->node->attrs.payload;
-    if (source->name && !run->bound[input])
+    if (source->name && !run->inputs[input].bound)
         return error_set(&run->error, GY_INVALID, "input \"%s\" is not bound", source->name);
-    if (source->name) return accept(m, w->in, source->tensors, &run->inputs[input]);
+    if (source->name) return accept(m, w->in, source->tensors, &run->inputs[input].tensor);
     for (int i = 0; i < w->count; i++)
         run->tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
     if (!source->fn(source->user, run->tensors, &run->error))

@@ -28,6 +28,7 @@ static void multiply(const machine *m, const gemm_work *w, int64_t batch, int64_
               .c_row_stride = c.row_stride};
     if (w->has_addend) g.addend = matrix_of(r, w, &w->addend, batch, first_row);
     g.addend.column_stride = 1;
+    if (multiply_masked(m, w, &g)) return;
     w->kernels->multiply(&g, m->run->gemm_scratch + (size_t)m->worker * GEMM_SCRATCH_BYTES,
                          m->pool);
 }

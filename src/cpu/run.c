@@ -14,14 +14,13 @@ static bool run_init(gy_run *run) {
     int64_t threads = pool_threads(run->context->pool);
     run->regs = allocate(run, (p->forks ? threads : 1) * register_file_size(p), sizeof(reg));
     run->buffers = allocate(run, p->buffer_bounds.count, sizeof(growable));
-    run->inputs = allocate(run, p->inputs.count, sizeof(gy_tensor));
-    run->bound = allocate(run, p->inputs.count, sizeof(bool));
+    run->inputs = allocate(run, p->inputs.count, sizeof(struct input));
     run->tensors = allocate(run, p->most_tensors, sizeof(gy_tensor));
     run->outputs = allocate(run, p->outputs->count, sizeof(gy_field));
     run->arena = memory_new(allocator, (size_t)p->arena_bytes, &run->error);
     run->tiles = memory_new(allocator, (size_t)(threads * p->most_slots) * TILE_BYTES, &run->error);
     run->gemm_scratch = memory_new(
-        allocator, p->multiplies ? (size_t)threads * GEMM_SCRATCH_BYTES : 0, &run->error);
+        allocator, p->multiplies ? (size_t)threads * PRODUCT_SCRATCH_BYTES : 0, &run->error);
     run->lists = list_pool_new(allocator, &run->error);
     if (run->error.status != GY_OK) return false;
 
@@ -59,10 +58,11 @@ void gy_run_free(gy_run *run) {
     const gy_allocator *allocator = &run->context->allocator;
     for (int i = 0; run->buffers && i < program->plan.buffer_bounds.count; i++)
         memory_free(allocator, run->buffers[i].data);
+    for (int i = 0; run->inputs && i < program->plan.inputs.count; i++)
+        memory_free(allocator, run->inputs[i].copy.data);
     if (run->lists) list_pool_free(run->lists);
-    void *owned[] = {run->regs,         run->buffers,    run->inputs, run->bound,
-                     run->tensors,      run->outputs,    run->arena,  run->tiles,
-                     run->gemm_scratch, run->queue.data, run};
+    void *owned[] = {run->regs,  run->buffers, run->inputs,       run->tensors,    run->outputs,
+                     run->arena, run->tiles,   run->gemm_scratch, run->queue.data, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
     gy_program_free(program);
 }
@@ -76,6 +76,33 @@ static bool reserve(gy_run *run, growable *b, int64_t bytes) {
            buffer_grow(b, &run->context->allocator, bytes, 0, &run->error);
 }
 
+static int64_t most_bytes(const call_work *input) {
+    const struct host_tensor *spec = ((const host_source *)input->node->attrs.payload)->tensors;
+    int64_t bytes = gy_dtype_size(input->in->dtype);
+    for (int i = 0; i < spec->shape.rank; i++)
+        bytes = size_mul(bytes, spec->shape.dims[i] == GY_ANY ? source_bound(spec, i)
+                                                              : spec->shape.dims[i]);
+    return bytes;
+}
+
+/* A result that is fed back lies in the run's own memory, so it is no larger than that. */
+static bool reserve_copies(gy_run *run) {
+    const plan *p = &run->program->plan;
+    int64_t largest = size_max(p->arena_bytes, sizeof(reg));
+    FOR_EACH (int64_t, bound, p->buffer_bounds) largest = size_max(largest, *bound);
+    for (int i = 0; i < p->inputs.count; i++) {
+        struct input *in = &run->inputs[i];
+        int64_t bytes = size_min(most_bytes(p->inputs.at[i]), largest);
+        bool in_use = in->bound && in->tensor.data == in->copy.data;
+        if (in->copy.data && in->copy.capacity >= bytes) continue;
+        if (!buffer_grow(&in->copy, &run->context->allocator, bytes, in->copy.capacity,
+                         &run->error))
+            return false;
+        if (in_use) in->tensor.data = in->copy.data;
+    }
+    return true;
+}
+
 gy_status gy_run_reserve(gy_run *run) {
     if (!run) return GY_INVALID;
     const plan *p = &run->program->plan;
@@ -85,11 +112,11 @@ gy_status gy_run_reserve(gy_run *run) {
         error_set(&run->error, GY_INVALID,
                   "reserve: there is no bound on the memory for %s: give bounds to inputs and to "
                   "dim_from, and a limit to each loop",
-                  p->unbounded->op->name);
-        error_name_scope(&run->error, p->unbounded->scope);
+                  p->unbounded->origin.subject);
+        error_name_scope(&run->error, p->unbounded->origin.scope);
         return report(run);
     }
-    bool ok = reserve(run, &run->queue, p->queue_bound) &&
+    bool ok = reserve_copies(run) && reserve(run, &run->queue, p->queue_bound) &&
               list_pool_reserve(run->lists, p->list_bound, &run->error);
     for (int i = 0; ok && i < p->buffer_bounds.count; i++)
         ok = reserve(run, &run->buffers[i], p->buffer_bounds.at[i]);
@@ -122,6 +149,24 @@ static bool fits(gy_run *run, const call_work *input, const gy_tensor *x) {
     return true;
 }
 
+static bool is_own_result(const gy_run *run, const void *data) {
+    for (int64_t i = 0; i < run->output_count; i++) {
+        const gy_tensor *result = &run->outputs[i].tensor;
+        if ((uintptr_t)data - (uintptr_t)result->data < (uintptr_t)tensor_bytes(result))
+            return true;
+    }
+    return false;
+}
+
+/* The next call would overwrite a result of the last one while reading it. */
+static bool take(gy_run *run, struct input *in, gy_tensor x) {
+    in->tensor = x;
+    if (!is_own_result(run, x.data)) return true;
+    if (!reserve(run, &in->copy, tensor_bytes(&x))) return false;
+    in->tensor.data = memcpy(in->copy.data, x.data, (size_t)tensor_bytes(&x));
+    return true;
+}
+
 gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     if (!run) return GY_INVALID;
     const plan *p = &run->program->plan;
@@ -129,8 +174,8 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     for (int i = 0; name && i < p->inputs.count; i++) {
         const host_source *source = p->inputs.at[i]->node->attrs.payload;
         if (strcmp(source->name, name) != 0) continue;
-        run->bound[i] = fits(run, p->inputs.at[i], &tensor);
-        run->inputs[i] = tensor;
+        run->inputs[i].bound =
+            fits(run, p->inputs.at[i], &tensor) && take(run, &run->inputs[i], tensor);
         return report(run);
     }
     error_set(&run->error, GY_INVALID, "bind: there is no input \"%s\"", name ? name : "");

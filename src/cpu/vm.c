@@ -210,9 +210,9 @@ static void explain(gy_run *run, const instruction *failed) {
         atomic_store(run->cancel, false);
         error_set(&run->error, GY_CANCELLED, "cancelled");
     } else if (!(node->op->flags & OP_EFFECT)) { /* an effect has a message of its own */
-        error_prepend(&run->error, node->op->name);
+        error_prepend(&run->error, node->origin.subject);
     }
-    error_name_scope(&run->error, node->scope);
+    error_name_scope(&run->error, node->origin.scope);
     name_trips(run, node->region);
 }
 

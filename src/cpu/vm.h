@@ -45,8 +45,12 @@ struct gy_run {
     growable *buffers;
     list_pool *lists;
 
-    gy_tensor *inputs, *tensors; /* the latter is scratch for a call_work */
-    bool *bound;
+    struct input {
+        gy_tensor tensor;
+        bool bound;
+        growable copy; /* of one of the run's own results */
+    } * inputs;
+    gy_tensor *tensors; /* scratch for a call_work */
     gy_field *outputs;
     int64_t output_count;
     growable queue; /* of host calls */
@@ -67,13 +71,19 @@ static inline int64_t register_file_size(const plan *p) {
 /* Runs a whole call. False after setting the run's error. */
 bool vm_run(gy_run *run);
 
-/* ---- map.c and product.c */
+/* ---- map.c, product.c and masked.c */
 
 /* Odd multiples of a cache line apart, so that tiles do not compete for the same cache sets. */
 enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
 
 void run_map(const machine *m, const map_work *w);
 void run_reduce(const machine *m, const reduce_work *w);
+/* For each thread: what the kernels need, and then room to gather the rows that are not zero. */
+enum { GATHER_BYTES = 512 * 1024, PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
+
+/* Does the product and is true if many rows of an operand are zero, as masking leaves them. */
+bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g);
+
 void run_gemm(const machine *m, const gemm_work *w);
 void run_pack(const machine *m, const gemm_work *w);
 

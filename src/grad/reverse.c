@@ -45,15 +45,15 @@ static bool has_cotangent(const frame *f, const ir_node *node) {
 
 static void reverse_node(frame *f, const ir_node *node) {
     if (ir_failed(f->g) || !has_cotangent(f, node)) return;
-    const char *scope = f->g->scope;
-    f->g->scope = node->scope;
+    ir_origin origin = f->g->origin;
+    f->g->origin.scope = node->origin.scope;
     if (node->op == &op_case) reverse_case(f, node->control);
     if (node->op == &op_loop && !node->control->gradient_memory) reverse_loop(f, node->control);
     if (node->op == &op_loop && node->control->gradient_memory)
         reverse_loop_within_budget(f, node->control);
     if (node->op == &op_custom_gradient) reverse_custom(f, node);
     if (node->op->vjp) reverse_op(f, node);
-    f->g->scope = scope;
+    f->g->origin = origin;
 }
 
 /* By position, because saving a value may append to the region. */

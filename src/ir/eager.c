@@ -64,7 +64,8 @@ static void compute(ir_graph *g, ir_node *node, const void *constant) {
             memset(node->results->data, 0, (size_t)type_bytes(&node->results->type));
         return;
     }
-    if (node->op->flags & OP_EFFECT) g->subject = NULL; /* a check has a message of its own */
+    if (node->op->flags & OP_EFFECT)
+        g->origin.subject = NULL; /* a check has a message of its own */
     ir_fail_with(g, e.status, "%s", e.message);
 }
 

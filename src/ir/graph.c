@@ -7,12 +7,12 @@
 ir_graph *ir_graph_new(const gy_allocator *allocator, bool eager, error *e) {
     ir_graph *g = memory_zeroed(allocator, sizeof *g, e);
     if (!g) return NULL;
-    static const ir_node nowhere = {.op = &op_constant, .scope = ""};
+    static const ir_node nowhere = {.op = &op_constant};
     g->arena = (arena){.allocator = allocator, .error = &g->error};
     g->region = &g->top;
     g->poison.node = (ir_node *)&nowhere;
-    g->subject = "compile";
-    g->scope = "";
+    g->origin.subject = "compile";
+    g->origin.scope = "";
     g->eager = eager;
     if (!eager || (g->lists = list_pool_new(allocator, e)) != NULL) return g;
     ir_graph_free(g);
@@ -45,8 +45,8 @@ static PRINTF_LIKE(3, 0) void fail(ir_graph *g, gy_status status, const char *fo
                                    va_list args) {
     if (ir_failed(g)) return;
     error_setv(&g->error, status, format, args);
-    if (g->subject) error_prepend(&g->error, g->subject);
-    error_name_scope(&g->error, g->scope);
+    if (g->origin.subject) error_prepend(&g->error, g->origin.subject);
+    error_name_scope(&g->error, g->origin.scope);
     name_trips(&g->error, g->trip);
 }
 
@@ -92,7 +92,7 @@ ir_node *ir_node_new(ir_graph *g, const op_def *op, const ir_attrs *attrs,
     node->operands = (ir_value **)(node->results + result_count);
     node->operand_count = count;
     node->region = g->eager || op == &op_constant ? NULL : g->region;
-    node->scope = g->scope;
+    node->origin = g->origin;
     for (int i = 0; i < count; i++) node->operands[i] = operands[i];
     for (int i = 0; i < result_count; i++) value_init(g, &node->results[i], node, node->region);
     return node;

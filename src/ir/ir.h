@@ -38,6 +38,12 @@ typedef struct ir_attrs {
     int16_t span, flag;
 } ir_attrs;
 
+/* For messages. */
+typedef struct ir_origin {
+    const char *subject; /* the user's call, or NULL if a message speaks for itself */
+    const char *scope;   /* the user's, or "" */
+} ir_origin;
+
 /* The run-time sizes in a result's type are operands too, though not listed as such. */
 struct ir_node {
     const op_def *op;
@@ -46,8 +52,8 @@ struct ir_node {
     int operand_count, result_count;
     ir_control *control; /* of a loop or a case, which have ports instead of the above */
     ir_region *region;
-    const char *scope; /* the user's, or "" */
-    int64_t id;        /* rises along each region */
+    ir_origin origin;
+    int64_t id; /* rises along each region */
 
     int64_t references; /* eager only, like `next` */
     ir_node *next;
@@ -81,9 +87,8 @@ struct ir_graph {
     int64_t value_count, node_count;
     ir_value poison;
 
-    const char *subject; /* the call being traced, which messages begin with */
-    const char *scope;
-    int64_t stamp; /* lets a tracer tell in which callback a value was made */
+    ir_origin origin; /* of what is being built */
+    int64_t stamp;    /* lets a tracer tell in which callback a value was made */
     bool check_numerics;
 
     /* Integer scalars are always folded, shared and hoisted, so that equal sizes are mostly the

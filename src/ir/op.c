@@ -10,14 +10,14 @@ const op_def op_case = {.name = "case"};
 
 /* The payload names the op that computed the operand. */
 static bool check_finite(const op_call *c) {
-    for (int64_t i = 0, n = tensor_count(c->in); i < n; i++) {
-        double x = element_get(c->in->dtype, c->in->data, i);
-        if (!isfinite(x))
-            return error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64,
-                             (const char *)c->node->attrs.payload, isnan(x) ? "NaN" : "infinity",
-                             i);
-    }
-    return true;
+    int64_t i = 0, count = tensor_count(c->in);
+    while (i < count && isfinite(element_get(c->in->dtype, c->in->data, i))) i++;
+    if (i == count) return true;
+    const char *op = c->node->attrs.payload, *call = c->node->origin.subject;
+    error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64, op,
+              isnan(element_get(c->in->dtype, c->in->data, i)) ? "NaN" : "infinity", i);
+    if (call && strcmp(call, op) != 0) error_prepend(c->error, call);
+    return false;
 }
 
 const op_def op_check_finite = {

@@ -57,8 +57,8 @@ static void print_op(text *out, const ir_node *node, const char *quote) {
         text_add_escaped(out, label);
         text_add(out, "%s", quote);
     }
-    if (*node->scope) text_add(out, "  # ");
-    text_add_escaped(out, node->scope);
+    if (*node->origin.scope) text_add(out, "  # ");
+    text_add_escaped(out, node->origin.scope);
 }
 
 static void print_named(text *out, const char *name, const ir_value *x) {
@@ -76,8 +76,8 @@ static void print_header(text *out, const ir_control *c) {
     print_named(out, "again if", c->again);
     print_named(out, "count", c->enter ? c->count : NULL);
     print_named(out, "from step", c->first_step);
-    if (*c->node->scope) text_add(out, "  # ");
-    text_add_escaped(out, c->node->scope);
+    if (*c->node->origin.scope) text_add(out, "  # ");
+    text_add_escaped(out, c->node->origin.scope);
 }
 
 static const char *const port_names[] = {"carry", "scan", "stack", "merge"};

@@ -126,20 +126,20 @@ static void rewrite_op(rewriter *r, const ir_node *node) {
 
 void rewrite_node(rewriter *r, const ir_node *node) {
     if (ir_failed(r->g)) return;
-    const char *scope = r->g->scope;
-    r->g->scope = node->scope;
+    ir_origin origin = r->g->origin;
+    r->g->origin = node->origin;
     if (node->op == &op_loop) rewrite_loop(r, node->control);
     if (node->op == &op_case) rewrite_case(r, node->control);
     if (!node->control) rewrite_op(r, node);
-    r->g->scope = scope;
+    r->g->origin = origin;
 }
 
 void rewrite_region(rewriter *r, const ir_region *region) {
-    const char *scope = r->g->scope;
+    ir_origin origin = r->g->origin;
     for (int i = 0, count = region->nodes.count; i < count && !ir_failed(r->g); i++) {
         const ir_node *node = region->nodes.at[i];
-        r->g->scope = node->scope;
+        r->g->origin = node->origin;
         if (!r->replace || !r->replace(r, node)) rewrite_node(r, node);
     }
-    r->g->scope = scope;
+    r->g->origin = origin;
 }

@@ -175,7 +175,8 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
 void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
     gy_trace *t = gy_trace_of(loss);
     if (!optimizer_check(t, "minimize", optimizer)) return;
-    gy_value gradients = gy_grad(loss, gy_trainable(t), NULL);
+    gy_value gradients =
+        gy_grad(loss, gy_trainable(t), GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
     bool connected = false;
     for (int64_t i = 0; i < gy_length(gradients); i++)
         connected |= !nn_is_none(gy_at(gradients, i));

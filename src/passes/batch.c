@@ -34,7 +34,7 @@ ir_value *batch_node(rewriter *r, const ir_control *loop, const ir_node *node, i
         if (!varies(loop, x) && (op_is_elementwise(op) || op == &op_concat))
             in[i] = ir_broadcast(g, in[i], type_insert(in[i]->type, 0, trips));
     }
-    g->scope = node->scope;
+    g->origin = node->origin;
     if (op == &op_matmul) return ir_matmul(g, in[0], in[1]);
 
     ir_type type = type_insert(rewritten_type(r, &node->results->type), 0, trips);

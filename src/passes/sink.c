@@ -184,7 +184,7 @@ static ir_value *final_sum(rewriter *r, const ir_port *port) {
     ir_value *sum = rewritten(r, port->init);
     for (const ir_value *x = port->yields[0]; x != port->param;) {
         int way = way_to(r->user, x, port->param, 0);
-        r->g->scope = x->node->scope;
+        r->g->origin = x->node->origin;
         sum = ir_binary(r->g, x->node->op, sum, sum_over_trips(r, ir_operand(x, 1 - way), 0));
         x = ir_operand(x, way);
     }

@@ -5,7 +5,7 @@
 
 bool call_on(call *c, const char *name, gy_trace *t) {
     *c = (call){.t = t, .g = t ? t->g : NULL};
-    if (!trace_failed(t)) t->g->subject = name;
+    if (!trace_failed(t)) t->g->origin.subject = name;
     if (trace_failed(t)) c->failure = handle_new(t, NULL);
     return !trace_failed(t);
 }

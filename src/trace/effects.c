@@ -179,7 +179,7 @@ static void finish_calls(gy_trace *t, bool committed) {
         t->calls = p->next;
         gy_status status = committed ? p->fn(p->user, p->fields, p->count) : GY_OK;
         if (status != GY_OK) {
-            t->g->subject = NULL;
+            t->g->origin.subject = NULL;
             ir_fail_with(t->g, status, "a host call stopped the program with status %d",
                          (int)status);
         }

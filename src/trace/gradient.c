@@ -94,7 +94,7 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
     }
     arena scratch = {.allocator = &t->context->allocator, .error = &c.g->error};
     const gradient *found = trace_failed(t) ? NULL : ir_gradients(c.g, &request, &scratch);
-    bool zeros = o.unconnected_zeros || t->scope->in_loop;
+    bool zeros = o.unconnected_zeros ? o.unconnected_zeros == GY_ON : t->scope->in_loop;
     for (int i = 0, next = 0; found && i < leaves.count; i++)
         leaves.at[i] = targets[i]
                            ? gradient_object(t, leaves.at[i], targets[i], found[next++], zeros)
@@ -141,8 +141,8 @@ static void rule_backward(const custom_rule *base, ir_value **x, ir_value **y, i
                           ir_value **dx) {
     const struct rule *rule = (const struct rule *)base;
     gy_trace *t = rule->t;
-    const char *subject = t->g->subject;
-    t->g->subject = "custom_gradient";
+    const char *subject = t->g->origin.subject;
+    t->g->origin.subject = "custom_gradient";
     scope s;
     scope_begin(t, &s);
     s.is_rule = true;
@@ -163,7 +163,7 @@ static void rule_backward(const custom_rule *base, ir_value **x, ir_value **y, i
         }
     }
     object_release(t, inputs);
-    t->g->subject = subject;
+    t->g->origin.subject = subject;
 }
 
 static void add_tensors(gy_trace *t, value_vec *operands, object *nest) {

@@ -85,11 +85,11 @@ static void set_maximum(loop_spec *l, gy_value maximum) {
     l->limit = ir_maximum(l->t->g, most, ir_int(l->t->g, 0));
 }
 
-static void set_invariant(loop_spec *l, const object_vec *leaves, const gy_invariant *invariant) {
+static void set_invariant(loop_spec *l, object_vec *leaves, const gy_invariant *invariant) {
     gy_trace *t = l->t;
     const char *path = invariant->path ? invariant->path : "";
     for (int i = 0; i < leaves->count; i++) {
-        const ir_value *x = leaves->at[i]->parts[0];
+        ir_value *x = leaves->at[i]->parts[0];
         if (strcmp(tree_path(t, l->state, i), path) != 0 || !x || x->type.depth) continue;
         ir_type type = as_type(t, x->type.dtype, invariant->shape, &l->varying[i]);
         for (int axis = 0; axis < type.rank; axis++)
@@ -97,6 +97,9 @@ static void set_invariant(loop_spec *l, const object_vec *leaves, const gy_invar
         if (types_conflict(&type, &x->type))
             ir_fail(t->g, "the invariant %s does not cover %s, at path \"%s\"",
                     shape_name(invariant->shape).text, type_name(&x->type).text, path);
+        object covered = *leaves->at[i];
+        covered.parts[0] = ir_refine(t->g, x, type);
+        leaves->at[i] = object_leaf(t, covered);
         return;
     }
     ir_fail(t->g, "the state has no tensor at the invariant's path \"%s\"", path);
@@ -114,6 +117,7 @@ gy_value gy_while(gy_trace *t, gy_fn condition, gy_fn body, gy_value state, void
     object_vec leaves = tree_leaves(t, l.state);
     for (int64_t i = 0; i < o.invariant_count && !trace_failed(t); i++)
         set_invariant(&l, &leaves, &o.invariants[i]);
+    l.state = tree_fill(t, l.state, leaves.at);
     l.gradient_memory = o.gradient_memory;
     return loop_end(&l);
 }

@@ -55,7 +55,7 @@ object *scope_call(gy_trace *t, gy_fn fn, object *argument, void *user) {
     if (!fn || trace_failed(t)) return &t->poison;
 
     const scope before = *s;
-    const char *subject = g->subject, *name = g->scope;
+    const char *subject = g->origin.subject, *name = g->origin.scope;
     s->older_objects = t->fresh;
     s->older_nodes = g->fresh;
     s->temporary = (arena){.allocator = s->lasting.allocator, .error = s->lasting.error};
@@ -65,17 +65,17 @@ object *scope_call(gy_trace *t, gy_fn fn, object *argument, void *user) {
     s->older_objects = before.older_objects;
     s->older_nodes = before.older_nodes;
 
-    g->subject = subject;
+    g->origin.subject = subject;
     if (t->names.count != s->first_name)
         ir_fail(g, "a callback entered a scope and did not leave it");
     t->names.count = s->first_name;
-    g->scope = name;
+    g->origin.scope = name;
     return handle_hold(t, result);
 }
 
 bool trace_may_go_on(gy_trace *t) {
     if (t->g->eager && t->cancel && atomic_load(t->cancel)) {
-        t->g->subject = NULL;
+        t->g->origin.subject = NULL;
         ir_fail_with(t->g, GY_CANCELLED, "cancelled");
     }
     return !trace_failed(t);

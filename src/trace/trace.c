@@ -100,19 +100,19 @@ void gy_scope_enter(gy_trace *t, const char *name) {
         ir_fail(c.g, "a scope needs a name");
         return;
     }
-    const char *outer = c.g->scope;
+    const char *outer = c.g->origin.scope;
     size_t size = strlen(outer) + strlen(name) + 2;
     char *path = ARENA_NEW(trace_temporary(t), char, size);
     if (!path || !VEC_PUSH(&c.g->arena, t->names, outer)) return;
     (void)snprintf(path, size, "%s%s%s", outer, *outer ? "/" : "", name);
-    c.g->scope = keeper_string(t->keeper, path, strlen(path));
+    c.g->origin.scope = keeper_string(t->keeper, path, strlen(path));
 }
 
 void gy_scope_leave(gy_trace *t) {
     call c;
     if (!call_on(&c, "scope_leave", t)) return;
     if (t->names.count > t->scope->first_name)
-        c.g->scope = t->names.at[--t->names.count];
+        c.g->origin.scope = t->names.at[--t->names.count];
     else
         ir_fail(c.g, "no scope was entered here");
 }

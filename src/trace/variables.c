@@ -114,10 +114,10 @@ gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape sha
         ir_fail(c.g, "\"%s\" would be %s, but a variable cannot have a run-time size", name,
                 type_name(&type).text);
     if (!name || ir_failed(c.g)) return NULL;
-    size_t size = strlen(c.g->scope) + strlen(name) + 2;
+    size_t size = strlen(c.g->origin.scope) + strlen(name) + 2;
     char *path = ARENA_NEW(trace_temporary(t), char, size);
     if (!path) return NULL;
-    (void)snprintf(path, size, "%s%s%s", c.g->scope, *c.g->scope ? "/" : "", name);
+    (void)snprintf(path, size, "%s%s%s", c.g->origin.scope, *c.g->origin.scope ? "/" : "", name);
     error e;
     error_clear(&e);
     gy_var *var = variable_declare(t->context, path, dtype, shape, options, true, &e);

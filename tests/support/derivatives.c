@@ -23,7 +23,7 @@ static gy_value weighted_sum(gy_trace *t, gy_value in, void *user) {
 
 static gy_value gradient(gy_trace *t, gy_value in, void *user) {
     return gy_grad(weighted_sum(t, in, user), in,
-                   GY_OPTIONS(gy_grad_options, .unconnected_zeros = true));
+                   GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_ON));
 }
 
 static trial wrapped(trial c, gy_fn wrapper) {

@@ -37,7 +37,7 @@ gy_value training_step(gy_trace *t, gy_value in, void *user) {
     gy_value loss =
         gy_add(total(gy_at(scanned, 1)), total(gy_array_stack(gy_at(gy_at(scanned, 0), 1))));
     gy_value gradients = gy_grad(loss, GY_TUPLE(t, gy_ref(t, vars[0]), gy_ref(t, vars[1])),
-                                 GY_OPTIONS(gy_grad_options, .unconnected_zeros = true));
+                                 GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_ON));
     for (int i = 0; i < LENGTH(vars); i++)
         gy_update(t, vars[i], gy_mul(gy_at(gradients, i), gy_scalar(t, -0.001)));
     return loss;
