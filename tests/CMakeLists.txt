@@ -35,6 +35,7 @@ if(GYRE_PROGRAMS)
 endif()
 
 add_subdirectory(interop)
+add_subdirectory(random)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)
 endif()

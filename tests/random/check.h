@@ -1,0 +1,27 @@
+/* Checks a program: compiled against eager, and eager gradients against finite differences. */
+#ifndef GYRE_TESTS_RANDOM_CHECK_H
+#define GYRE_TESTS_RANDOM_CHECK_H
+
+#include "random/program.h"
+
+typedef enum fault {
+    NO_FAULT,
+    EAGER_FAILS,
+    COMPILED_FAILS,
+    RESULTS_DIFFER,
+    GRADIENT_DIFFERS,
+    MEMORY_MISUSED,
+    CRASH,
+} fault;
+
+typedef struct verdict {
+    fault fault;
+    bool unsteady; /* results differed, but eager ones do too if the inputs are rounded otherwise */
+    int probes, skipped_probes;
+    char message[1024];
+} verdict;
+
+/* Leaves much lasting memory behind. */
+verdict check_program(const program *p);
+
+#endif
