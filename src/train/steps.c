@@ -240,7 +240,7 @@ static bool run_steps(stepper *r, int64_t steps) {
         if (!(r->mode == MODE_EAGER ? step_eagerly(r) : call_program(r, goal - r->done)))
             return false;
     }
-    return true;
+    return call_goes_on(r->call->cancel, &r->error);
 }
 
 gy_status stepper_steps(void *user, int64_t steps) {
