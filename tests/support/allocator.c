@@ -40,24 +40,36 @@ void counting_allocator_init(counting_allocator *a) {
     *a = (counting_allocator){.allocator = {allocate, release, a}};
 }
 
-/* Whether the work got as far as that request. */
-static bool refuse_one(allocating_fn fn, void *user, int64_t request, bool rest) {
+/* Returns the number of requests made. Request 0 refuses none. */
+static int64_t refuse_one(allocating_fn fn, void *user, int64_t request, bool rest) {
     counting_allocator a;
     counting_allocator_init(&a);
     a.refuse = request;
     a.refuse_rest = rest;
     gy_status status = fn(&a.allocator, user);
-    bool refused = a.requests >= request;
-    if (status != (refused ? GY_OUT_OF_MEMORY : GY_OK) || a.live_blocks)
+    int64_t requests = atomic_load(&a.requests), leaks = atomic_load(&a.live_blocks);
+    if (status != (request && requests >= request ? GY_OUT_OF_MEMORY : GY_OK) || leaks)
         fail_at(__FILE__, __LINE__,
                 "refusing request %" PRId64 "%s of %" PRId64 ": status %d, %" PRId64 " leaks",
-                request, rest ? " and the rest" : "", (int64_t)a.requests, (int)status,
-                (int64_t)a.live_blocks);
-    return refused;
+                request, rest ? " and the rest" : "", requests, (int)status, leaks);
+    return requests;
+}
+
+/* A sanitized build makes a request for every object in an arena. Refusing each of those takes
+   many minutes, so there the refusals are spread out unless the environment asks for all. */
+static int64_t stride_for(int64_t requests) {
+#ifdef GYRE_SANITIZE
+    if (!getenv("GYRE_REFUSE_ALL")) return 1 + requests * requests / 500000;
+#endif
+    (void)requests;
+    return 1;
 }
 
 void refuse_each_allocation(allocating_fn fn, void *user) {
-    int64_t request = 1;
-    while (refuse_one(fn, user, request, false)) refuse_one(fn, user, request++, true);
-    assert_true(request > 1);
+    int64_t requests = refuse_one(fn, user, 0, false), stride = stride_for(requests);
+    assert_true(requests > 0);
+    for (int64_t request = 1; request <= requests; request += stride) {
+        refuse_one(fn, user, request, false);
+        refuse_one(fn, user, request, true);
+    }
 }

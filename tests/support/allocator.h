@@ -20,7 +20,8 @@ void counting_allocator_init(counting_allocator *a);
 typedef gy_status (*allocating_fn)(const gy_allocator *allocator, void *user);
 
 /* Runs `fn` again and again, refusing each of its requests in turn: alone, and along with all
-   later ones. Every such run must give GY_OUT_OF_MEMORY, the last one GY_OK, and none may leak. */
+   later ones. Every such run must give GY_OUT_OF_MEMORY, and none may leak. In a sanitized
+   build, long work has only a sample refused, unless GYRE_REFUSE_ALL is set. */
 void refuse_each_allocation(allocating_fn fn, void *user);
 
 #endif
