@@ -110,8 +110,8 @@ ir_value *ir_constant(ir_graph *g, const ir_type *type, const void *data) {
 
     /* While tracing, each float is a value of its own: it may be asked for its gradient. */
     bool shared = !g->eager && !type->rank && (g->share || !dtype_is_float(type->dtype));
-    uint64_t key =
-        shared ? hash_bytes(1 + type->dtype + 8 * (uint64_t)type->depth, data, bytes) : 0;
+    const int sort[] = {type->dtype, type->depth};
+    uint64_t key = shared ? hash_bytes(hash_bytes(0, sort, sizeof sort), data, bytes) : 0;
     const ir_node *old = shared ? map_get(&g->shared, key) : NULL;
     if (old && old->op == &op_constant && type_same(type, &old->results->type) &&
         memcmp(old->results->data, data, bytes) == 0)
