@@ -17,6 +17,7 @@ static const char usage[] =
     "  --host-loop       compile one step, and call it from the host\n"
     "  --eager           compile nothing\n"
     "  --untimed         stop after step 20, and print only the losses\n"
+    "  --profile         also print where the time went, on standard error\n"
     "  --gradient-norms  print only the norm of each weight's gradient at step 1\n"
     "\n"
     "GYRE_DATA names the folder with tinyshakespeare.txt (lstm, cell), ewt-dev.conllu.gz (tagger)\n"
@@ -41,7 +42,7 @@ static const mode modes[] = {
 typedef struct job {
     const workload *workload;
     const mode *mode;
-    bool untimed, gradient_norms;
+    bool untimed, gradient_norms, profile;
     gy_context *context;
     gy_optimizer *optimizer;
     gy_trainer *trainer;
@@ -60,6 +61,8 @@ static void parse_argument(job *j, const char *argument) {
     }
     if (strcmp(argument, "--untimed") == 0)
         j->untimed = true;
+    else if (strcmp(argument, "--profile") == 0)
+        j->profile = true;
     else if (strcmp(argument, "--gradient-norms") == 0)
         j->gradient_norms = true;
     else
@@ -142,13 +145,22 @@ static void report_training(const job *j) {
     puts("}");
 }
 
+static void report_profile(gy_context *context) {
+    int64_t size = gy_context_print_profile(context, NULL, 0) + 1;
+    char *text = allocate(size, 1);
+    gy_context_print_profile(context, text, size);
+    (void)fputs(text, stderr);
+    free(text);
+}
+
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "--help") == 0) return puts(usage) == EOF;
     job j = {.mode = &modes[0]};
     for (int i = 1; i < argc; i++) parse_argument(&j, argv[i]);
     if (!j.workload) die("%s", usage);
 
-    gy_context *context = j.context = open_context(NULL);
+    gy_context *context = j.context =
+        open_context(GY_OPTIONS(gy_context_options, .profile = j.profile));
     gy_iterator *batches = j.workload->load(context);
     require(context, gy_optimizer_new(context, "optimizer", j.workload->method, j.workload->rate,
                                       NULL, &j.optimizer));
@@ -162,6 +174,7 @@ int main(int argc, char **argv) {
     else
         report_training(&j);
 
+    report_profile(context);
     gy_trainer_free(j.trainer);
     gy_optimizer_free(j.optimizer);
     gy_iterator_free(batches);

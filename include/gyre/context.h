@@ -24,6 +24,7 @@ typedef struct gy_context_options {
        set, else the best that the CPU has. One that the CPU lacks is an error. */
     const char *instruction_set;
     bool keep_denormals; /* by default a run flushes them to zero, which is much faster */
+    bool profile;        /* time the compiled programs, which slows small steps down */
 } gy_context_options;
 
 /* On failure, `*out` is NULL if memory ran out, and otherwise a context that is good only for
@@ -39,6 +40,11 @@ GY_API void gy_context_free(gy_context *context);
 GY_API const char *gy_context_message(const gy_context *context);
 
 GY_API int64_t gy_context_threads(const gy_context *context);
+
+/* Writes, as snprintf would, where the context's programs have spent their time so far, and what
+   the compiler did with each loop. Returns the length of the whole text, which is 0 without the
+   option `profile`. The text is for people, and its form may change. */
+GY_API int64_t gy_context_print_profile(gy_context *context, char *buffer, int64_t capacity);
 
 /* The name of the kernels in use. The text is static. */
 GY_API const char *gy_context_instruction_set(const gy_context *context);

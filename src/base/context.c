@@ -37,7 +37,8 @@ static bool configure(gy_context *context, const gy_context_options *options, er
 
     int threads = options->threads ? (int)options->threads : cpu_count();
     context->pool = pool_new(&context->allocator, threads, e);
-    if (!context->pool) return false;
+    if (options->profile) context->profile = profile_new(&context->allocator, e);
+    if (e->status != GY_OK) return false;
 
     context->usable = true;
     context->random_counter =
@@ -90,6 +91,7 @@ void gy_context_free(gy_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
     variables_free(context);
     pool_free(context->pool);
+    profile_free(context->profile);
     pthread_mutex_destroy(&context->lock);
     gy_allocator allocator = context->allocator;
     memory_free(&allocator, context);

@@ -8,6 +8,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/profile.h"
 #include "gyre/variable.h"
 
 enum { MAX_TRACES = 255 };
@@ -20,6 +21,7 @@ struct gy_context {
     cpu_isa isa;
     bool keep_denormals;
     pool *pool;
+    profile *profile; /* NULL unless asked for */
 
     /* Handles find their trace here, and so can tell when it is gone. */
     _Atomic(gy_trace *) traces[MAX_TRACES];

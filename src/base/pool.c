@@ -11,8 +11,8 @@
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/cpu.h"
 
 /* Waking a sleeper takes up to 50 us, which is longer than many jobs and the gaps between them,
@@ -48,12 +48,6 @@ struct pool {
     alignas(MEMORY_ALIGNMENT) atomic_bool busy;
     worker workers[];
 };
-
-static int64_t now_ns(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (int64_t)t.tv_sec * 1000000000 + t.tv_nsec;
-}
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -95,7 +89,7 @@ static void wait_until(worker *self, condition holds, worker *subject) {
             if (holds(subject)) return;
             relax();
         }
-        int64_t now = now_ns();
+        int64_t now = clock_nanoseconds();
         if (!start) start = now;
         if (now - start > SLEEP_AFTER_NS) {
             sleep_until(self, holds, subject);

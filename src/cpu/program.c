@@ -27,6 +27,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
                              .reuse = passes & PASS_REUSE,
                              .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
     bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
+    if (planned && p->context->profile) planned = program_attach_profile(p, e);
     p->plan.arena.error = NULL;
     return planned;
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/variable.h"
 
 bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept,
@@ -48,6 +49,28 @@ static bool call_op(const machine *m, const instruction *i) {
     call.out.data = &result;
     bool ok = w->node->op->eval(&call);
     set_list(m, i->o, result);
+    return ok;
+}
+
+static inline bool run_work(const machine *m, const instruction *i) {
+    if (i->op == I_MAP || i->op == I_COPY)
+        run_map(m, i->work);
+    else if (i->op == I_GEMM)
+        run_gemm(m, i->work);
+    else if (i->op == I_REDUCE)
+        run_reduce(m, i->work);
+    else if (i->op == I_PACK)
+        run_pack(m, i->work);
+    else
+        return call_op(m, i);
+    return true;
+}
+
+static bool run_timed(const machine *m, const instruction *i) {
+    const gy_program *p = m->run->program;
+    int64_t operations = operations_of(m->regs, i), start = clock_nanoseconds();
+    bool ok = run_work(m, i);
+    profile_add(p->lines[i - p->plan.code.at], start, operations);
     return ok;
 }
 
@@ -100,6 +123,7 @@ static const instruction *execute(const machine *m, const instruction *i, const 
     gy_run *run = m->run;
     const instruction *code = run->program->plan.code.at;
     reg *r = m->regs;
+    bool timed = run->program->lines && m->first_row == 0; /* one thread speaks for a fork */
     for (const instruction *next;; i = next) {
         next = i + 1;
         switch (i->op) {
@@ -163,13 +187,13 @@ static const instruction *execute(const machine *m, const instruction *i, const 
             break;
 
         case I_MAP:
-        case I_COPY: run_map(m, i->work); break;
-        case I_GEMM: run_gemm(m, i->work); break;
-        case I_PACK: run_pack(m, i->work); break;
-        case I_REDUCE: run_reduce(m, i->work); break;
+        case I_COPY:
+        case I_GEMM:
+        case I_PACK:
+        case I_REDUCE:
         case I_CHECK:
         case I_EVAL:
-            if (!call_op(m, i)) return i;
+            if (!(timed ? run_timed(m, i) : run_work(m, i))) return i;
             break;
 
         case I_SOURCE:
@@ -221,7 +245,9 @@ bool vm_run(gy_run *run) {
     machine m = {run, run->regs, run->context->pool, 0, 0, 1, 1};
     run->host_mode = cpu_get_float_mode();
     if (!run->context->keep_denormals) cpu_set_float_mode(cpu_flushing_denormals(run->host_mode));
+    int64_t start = run->program->lines ? clock_nanoseconds() : 0;
     const instruction *failed = execute(&m, p->code.at, NULL);
+    if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
     cpu_set_float_mode(run->host_mode);
     FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);
     if (!failed) return true;

@@ -13,6 +13,7 @@ struct gy_program {
     settler_vec settlers;
     ir_graph *graph;
     plan plan;
+    profile_line **lines; /* by instruction; NULL if the context has no profile */
 };
 
 /* Memory that grows to the most that was asked of it. */
@@ -91,6 +92,11 @@ void run_pack(const machine *m, const gemm_work *w);
 static inline int64_t share_at(const machine *m, int64_t total, int64_t row) {
     return m->rows == 1 ? total * row : total / m->rows * row;
 }
+
+/* ---- profiling.c */
+
+bool program_attach_profile(gy_program *p, error *e);
+int64_t operations_of(const reg *r, const instruction *i);
 
 /* ---- host.c */
 

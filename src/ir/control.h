@@ -25,6 +25,12 @@ struct ir_port {
     ir_value **yields;               /* one for each region */
 };
 
+/* What a pass did to a loop, for the profile. */
+typedef struct verdict {
+    int count;           /* of the ops that it moved */
+    const char *why_not; /* if it moved none */
+} verdict;
+
 struct ir_control {
     ir_node *node;
     ir_region *regions;
@@ -41,6 +47,7 @@ struct ir_control {
     ir_value *first_step;    /* makes it the step loop, and numbers its trips in messages */
     int64_t gradient_memory; /* 0 for no limit */
     bool lean;               /* passes must not trade memory for speed here */
+    verdict lifted, sunk;
 };
 
 static inline bool control_is_loop(const ir_control *c) { return !c->selector; }

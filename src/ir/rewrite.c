@@ -29,7 +29,7 @@ static bool never_changes(const ir_port *port) {
            (port->yields[0] == port->param || port->yields[0] == port->init);
 }
 
-ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
+static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     ir_value *limit = rewritten(r, loop->limit), *first_step = rewritten(r, loop->first_step);
     if (limit) limit = ir_dim_value(r->g, ir_dim_of(limit));
     ir_control *copy = loop_open(r->g, limit, rewritten(r, loop->enter), loop->reverse);
@@ -37,12 +37,14 @@ ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     copy->first_step = first_step;
     copy->gradient_memory = loop->gradient_memory;
     copy->lean = loop->lean;
+    copy->lifted = loop->lifted;
+    copy->sunk = loop->sunk;
     rewrite_as(r, loop->index, copy->index);
     if (loop->enter) rewrite_as(r, loop->count, copy->count);
     return copy;
 }
 
-void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) {
+static void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) {
     for (int i = 0; i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->param || !keeps(r, port)) continue;
@@ -57,7 +59,7 @@ void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) 
     }
 }
 
-void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
+static void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
     for (int i = 0; i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->result || !keeps(r, port)) continue;
@@ -71,11 +73,12 @@ void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
     control_close(r->g, copy);
 }
 
-static void rewrite_loop(rewriter *r, const ir_control *loop) {
+ir_control *rewrite_loop(rewriter *r, const ir_control *loop) {
     ir_control *copy = rewrite_loop_open(r, loop);
     rewrite_loop_inputs(r, loop, copy);
     rewrite_region(r, loop->regions);
     rewrite_loop_close(r, loop, copy);
+    return ir_failed(r->g) ? NULL : copy;
 }
 
 static void inline_branch(rewriter *r, const ir_control *c, int branch) {

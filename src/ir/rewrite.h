@@ -29,10 +29,7 @@ void rewrite_region(rewriter *r, const ir_region *region);
 /* Copies one node without asking `replace` about it. */
 void rewrite_node(rewriter *r, const ir_node *node);
 
-/* The steps of copying a loop: open one like it, give it the carries and scans, copy the body, and
-   then give it the yields and close it. */
-ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop);
-void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy);
-void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy);
+/* The same for a loop. Returns the copy, or NULL on failure. */
+ir_control *rewrite_loop(rewriter *r, const ir_control *loop);
 
 #endif

@@ -71,9 +71,9 @@ int64_t rough_bytes(const ir_type *type) {
 
 /* What moves out takes memory for every trip. That is allowed if it is little, or in proportion to
    what the loop scans and stacks anyway; so a long loop that needs no memory still needs none. */
-bool can_afford(const ir_control *loop, int64_t bytes) {
+static bool can_afford(const ir_control *loop, int64_t bytes) {
     enum { LITTLE = 8 << 20, PROPORTION = 6 };
-    if (loop->lean || loop->first_step) return false;
+
     int64_t held = 0;
     bool fixed = loop->limit && loop->limit->data;
     FOR_EACH (ir_port *, entry, loop->ports) {
@@ -84,4 +84,12 @@ bool can_afford(const ir_control *loop, int64_t bytes) {
     }
     return bytes <= size_mul(held, PROPORTION) ||
            (fixed && size_mul(bytes, *(const int64_t *)loop->limit->data) <= LITTLE);
+}
+
+verdict judge(const ir_control *loop, int count, int64_t bytes) {
+    if (loop->first_step) return (verdict){0, "each step must stand alone"};
+    if (!count) return (verdict){0, "no op gains by it"};
+    if (loop->lean) return (verdict){0, "its gradient has a memory budget"};
+    return can_afford(loop, bytes) ? (verdict){count, NULL}
+                                   : (verdict){0, "that would take too much memory"};
 }

@@ -24,7 +24,8 @@ bool is_tiny(const ir_value *x);
 /* For comparing sizes only: one that is found at run time counts as 1. */
 int64_t rough_bytes(const ir_type *type);
 
-/* Whether work may move out of the loop if that takes so many more rough bytes a trip. */
-bool can_afford(const ir_control *loop, int64_t bytes);
+/* Whether so many ops move out of the loop, given that they take `bytes` more rough bytes a trip.
+ */
+verdict judge(const ir_control *loop, int count, int64_t bytes);
 
 #endif

@@ -24,12 +24,13 @@ static bool gains(const ir_node *node) {
            (op_is_elementwise(node->op) && is_tiny(node->results));
 }
 
-/* Returns the rough bytes a trip of what it has chosen. */
-static int64_t choose(lifter *l, const ir_control *loop) {
+static verdict choose(lifter *l, const ir_control *loop) {
+    if (loop->enter) return (verdict){0, "it may stop early"};
     const ir_region *body = loop->regions;
     FOR_EACH_NODE (node, body)
         if (can_lift(l, loop, node)) l->possible[node->results->id] = true;
     int64_t bytes = 0;
+    int count = 0;
     for (int at = body->nodes.count - 1; at >= 0; at--) {
         const ir_node *node = body->nodes.at[at];
         if (node->result_count != 1 || !l->possible[node->results->id]) continue;
@@ -37,10 +38,11 @@ static int64_t choose(lifter *l, const ir_control *loop) {
         l->wanted[node->results->id] = true;
         for (int i = 0; i < node->operand_count; i++)
             if (node->operands[i]->region == body) l->wanted[node->operands[i]->id] = true;
-        if (!(node->op->flags & OP_VIEW))
-            bytes = size_add(bytes, rough_bytes(&node->results->type));
+        if (node->op->flags & OP_VIEW) continue;
+        bytes = size_add(bytes, rough_bytes(&node->results->type));
+        count++;
     }
-    return bytes;
+    return judge(loop, count, bytes);
 }
 
 static ir_value *all_trips_of(rewriter *r, ir_value *x) {
@@ -50,12 +52,15 @@ static ir_value *all_trips_of(rewriter *r, ir_value *x) {
 
 static void lift(rewriter *r, const ir_control *loop) {
     lifter *l = r->user;
-    if (loop->enter || !can_afford(loop, choose(l, loop))) return;
+    verdict v = choose(l, loop);
     l->loop = loop;
-    l->trips = ir_dim_of(rewritten(r, loop->limit));
+    if (v.count) l->trips = ir_dim_of(rewritten(r, loop->limit));
     FOR_EACH_NODE (node, loop->regions)
-        if (node->result_count == 1 && l->wanted[node->results->id])
+        if (v.count && node->result_count == 1 && l->wanted[node->results->id])
             l->all_trips[node->results->id] = batch_node(r, loop, node, l->trips, all_trips_of);
+    r->g->origin = loop->node->origin;
+    ir_control *copy = rewrite_loop(r, loop);
+    if (copy) copy->lifted = v;
 }
 
 /* What was lifted is scanned instead; pruning drops the scans that nothing reads. */
@@ -64,7 +69,7 @@ static bool replace(rewriter *r, const ir_node *node) {
     if (node->op == &op_loop) lift(r, node->control);
     ir_value *lifted = node->result_count == 1 ? l->all_trips[node->results->id] : NULL;
     if (lifted) rewrite_as(r, node->results, loop_scan(r->g, r->g->region->owner->control, lifted));
-    return lifted;
+    return lifted || node->op == &op_loop;
 }
 
 void pass_lift(rewriter *r, const ir_graph *old) {

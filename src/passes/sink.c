@@ -74,9 +74,12 @@ static bool is_contraction(const sinker *s, const ir_value *x) {
 }
 
 /* A view of what is at hand for all trips costs nothing, but a slice is better stacked than the
-   whole. Returns the rough bytes a trip that sinking takes at most. */
-static int64_t find_sinking(const sinker *s) {
+   whole. */
+static verdict find_sinking(const sinker *s) {
     int64_t bytes = 0;
+    int count = 0;
+    FOR_EACH (ir_port *, port, s->loop->ports)
+        count += (*port)->param && note_of(s, (*port)->param)->is_sum;
     FOR_EACH_NODE (node, s->loop->regions) {
         if (node->result_count != 1) continue;
         note *n = note_of(s, node->results);
@@ -97,10 +100,11 @@ static int64_t find_sinking(const sinker *s) {
         n->sinks = gains && n->depth < MAX_DEPTH && !op_can_fail(node) && can_batch(s->loop, node);
         n->after_product = n->sinks && (n->after_product || node->op == &op_matmul);
         if (!n->sinks) n->depth = 0;
-        if (!n->needed && (n->sinks || is_contraction(s, node->results)))
-            bytes = size_add(bytes, stacked);
+        if (n->needed || !(n->sinks || is_contraction(s, node->results))) continue;
+        bytes = size_add(bytes, stacked);
+        count += !is_view;
     }
-    return bytes;
+    return judge(s->loop, count, bytes);
 }
 
 /* ---- Building, after the loop's copy */
@@ -197,13 +201,10 @@ static bool replace(rewriter *r, const ir_node *node) {
     if (node->op != &op_loop) return false;
     s->loop = loop;
     find_needed(s);
-    if (!can_afford(loop, find_sinking(s))) return false;
-
-    ir_control *copy = rewrite_loop_open(r, loop);
-    rewrite_loop_inputs(r, loop, copy);
-    rewrite_region(r, loop->regions);
-    rewrite_loop_close(r, loop, copy);
-    if (ir_failed(r->g)) return true;
+    verdict v = find_sinking(s);
+    ir_control *copy = rewrite_loop(r, loop);
+    if (copy) copy->sunk = v;
+    if (!copy || !v.count) return true;
     s->loop = loop;
     s->copy = copy;
     FOR_EACH_NODE (inner, loop->regions) /* first, so that other sums can use their stacks */

@@ -177,10 +177,13 @@ static void finish_carry(planner *p, const ir_port *port) {
         settle(p, port->result, at);
 }
 
-static void note_site(planner *p, const ir_control *c, int index) {
-    loop_site site = {index, c->first_step ? reg_of(p, c->first_step) : -1};
+/* Is true if the loop is to fork. */
+static bool note_site(planner *p, const ir_control *c, int index, ir_dim *rows) {
+    loop_site site = {index, c->first_step ? reg_of(p, c->first_step) : -1,
+                      why_not_split(p, c, rows)};
     loop_site *kept = arena_copy(&p->plan->arena, &site, sizeof site);
     if (kept) map_put(&p->plan->loops, &p->plan->arena, (uintptr_t)c->node, kept);
+    return !site.why_not_split;
 }
 
 /* Threads cannot allocate, and what the body needs is known only once it has been lowered. So the
@@ -206,11 +209,10 @@ void lower_loop(planner *p, const task *t) {
     FOR_EACH_PORT(port, c, PORT_CARRY) start_carry(p, t, port);
     int index = reg_of(p, c->index), limit = c->limit ? reg_of(p, c->limit) : reg_int(p, INT64_MAX);
     if (c->enter) fact_of(p, c->count)->reg = index;
-    note_site(p, c, index);
     emit_move(p, &size, index,
               c->reverse ? reg_apply(p, I_ADD, limit, reg_int(p, -1)) : reg_int(p, 0));
     ir_dim rows = dim_fixed(0);
-    bool forks = p->options.split && rows_are_independent(p, c, &rows);
+    bool forks = note_site(p, c, index, &rows);
     int detour = forks ? emit(p, (instruction){I_JUMP}) : 0;
     int skip =
         emit(p, (instruction){I_ENTER, 0, c->enter ? reg_of(p, c->enter) : reg_true(p), limit});

@@ -76,6 +76,8 @@ typedef enum opcode {
     I_END,
 } opcode;
 
+static inline bool is_tensor_work(opcode op) { return op >= I_MAP && op <= I_EVAL; }
+
 typedef struct instruction {
     opcode op;
     int o, a, b, c;
@@ -156,9 +158,10 @@ typedef struct relocation {
     int64_t offset;
 } relocation;
 
-/* The registers that number a loop's trips, for messages. */
+/* For messages: the registers that number a loop's trips, and whether it forks. */
 typedef struct loop_site {
     int index, first_step; /* the latter is -1 but for the step loop */
+    const char *why_not_split;
 } loop_site;
 
 typedef struct plan {

@@ -217,9 +217,9 @@ call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
 
 /* ---- rows.c */
 
-/* Whether each row of the loop's tensors depends on the same row alone, and the work is enough to
-   share among threads. If so, `rows` is their number. */
-bool rows_are_independent(planner *p, const ir_control *loop, ir_dim *rows);
+/* NULL if each row of the loop's tensors depends on the same row alone, and the work is enough to
+   share among threads; and then `rows` is their number. */
+const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows);
 
 /* ---- bounds.c: upper bounds, INT64_MAX where there is none */
 

@@ -62,20 +62,24 @@ static bool node_keeps_rows(row_check *c, const ir_node *node) {
     return has_rows(c, y) && op_keeps_rows(c, node);
 }
 
-bool rows_are_independent(planner *p, const ir_control *loop, ir_dim *rows) {
+const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
     row_check c = {p, loop, dim_fixed(0), 0};
-    if (loop->enter || loop->first_step) return false;
+    if (!p->options.split) return "there is one thread, or the pass is off";
+    if (loop->enter || loop->first_step) return "it may stop early";
     FOR_EACH (ir_port *, entry, loop->ports) {
         const ir_port *port = *entry;
         const ir_value *y = port->yields[0];
         if (!y || (port->param && type_is_scalar(&y->type))) continue;
         if (dim_is(c.rows, 0)) c.rows = y->type.dims[0];
-        if (!has_rows(&c, y) || (port->param && !has_rows(&c, port->param))) return false;
+        if (!has_rows(&c, y) || (port->param && !has_rows(&c, port->param)))
+            return "what it carries and stacks has no rows in common";
         if (port->param) fact_of(p, port->param)->split = true;
     }
-    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return false;
+    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
     FOR_EACH_NODE (node, loop->regions)
-        if (!node_keeps_rows(&c, node)) return false;
+        if (!node_keeps_rows(&c, node))
+            return "an op in it mixes rows, draws, branches, loops or can fail";
     *rows = c.rows;
-    return size_mul(c.work, guess(ir_dim_of(loop->limit))) >= WORTHWHILE;
+    return size_mul(c.work, guess(ir_dim_of(loop->limit))) >= WORTHWHILE ? NULL
+                                                                         : "it has too little work";
 }
