@@ -1,5 +1,6 @@
 /* What a loop's `gradient_memory` costs in time and saves in bytes: the gradient of a long GRU loop
    (batch 1, 256 units, a loss at every trip) within 16 MB, against the same without a budget.
+   The bytes are all that the run takes from the allocator, beyond the weights and the program.
 
    Usage: gyre-bench-memory [TRIPS] */
 #include <inttypes.h>
@@ -53,25 +54,21 @@ static gy_value trip(gy_trace *t, gy_value argument, void *user) {
     return GY_TUPLE(t, h, gy_add(gy_at(carry, 1), gy_reduce_mean(gy_square(h), NULL)));
 }
 
-/* A run that gives the norm of the gradient. */
-static gy_run *compile_gradient(gy_context *context, gy_tensor inputs, int64_t budget) {
+/* The program gives the norm of the gradient. */
+static gy_program *compile_gradient(gy_context *context, gy_shape inputs, int64_t budget) {
     gy_trace *t;
     require(context, gy_trace_new(context, NULL, &t));
     gy_cell gru = gy_gru_cell(t, "gru", UNITS, NULL);
-    gy_value xs = gy_input(t, "xs", GY_F32, inputs.shape, NULL);
+    gy_value xs = gy_input(t, "xs", GY_F32, inputs, NULL);
     gy_value carry = GY_TUPLE(t, gy_zeros(t, GY_F32, GY_SHAPE(1, UNITS)), gy_scalar(t, 0));
     carry =
         gy_fold(t, trip, carry, xs, &gru, GY_OPTIONS(gy_scan_options, .gradient_memory = budget));
     gy_value norm = gy_global_norm(gy_grad(gy_at(carry, 1), gy_trainable(t), NULL));
 
     gy_program *program;
-    gy_run *run;
     require(context, gy_compile(t, norm, NULL, &program));
-    require(context, gy_run_new(program, &run));
-    require(context, gy_run_bind(run, "xs", inputs));
-    gy_program_free(program);
     gy_trace_free(t);
-    return run;
+    return program;
 }
 
 /* ---- Measuring */
@@ -79,6 +76,7 @@ static gy_run *compile_gradient(gy_context *context, gy_tensor inputs, int64_t b
 typedef struct variant {
     meter meter;
     gy_context *context;
+    gy_program *program;
     gy_run *run;
     size_t bytes_before; /* the weights and the program */
     double times[ROUNDS];
@@ -87,8 +85,10 @@ typedef struct variant {
 static void prepare(variant *v, gy_tensor inputs, int64_t budget) {
     gy_allocator allocator = {metered_allocate, metered_release, &v->meter};
     v->context = open_context(GY_OPTIONS(gy_context_options, .allocator = &allocator));
-    v->run = compile_gradient(v->context, inputs, budget);
+    v->program = compile_gradient(v->context, inputs.shape, budget);
     v->meter.peak = v->bytes_before = v->meter.live;
+    require(v->context, gy_run_new(v->program, &v->run));
+    require(v->context, gy_run_bind(v->run, "xs", inputs));
     require(v->context, gy_run_call(v->run));
 }
 
@@ -125,6 +125,7 @@ int main(int argc, char **argv) {
                trips, v == limited ? BUDGET : 0, v->meter.peak - v->bytes_before, norm_of(v), time,
                time / median(unlimited->times, ROUNDS));
         gy_run_free(v->run);
+        gy_program_free(v->program);
         gy_context_free(v->context);
     }
     free(inputs.data);
