@@ -152,8 +152,9 @@ void iterator_settle(gy_iterator *it, bool committed) {
 static gy_status check_between_steps(const gy_iterator *it, const char *call) {
     if (!it) return GY_INVALID;
     if (it->drawn == 0) return GY_OK;
-    return context_fail(iterator_context(it), GY_INVALID,
-                        "%s: a step has drawn from the iterator, and has not ended", call);
+    context_fail(iterator_context(it), GY_INVALID,
+                 "%s: a step has drawn from the iterator, and has not ended", call);
+    return GY_INVALID;
 }
 
 gy_status gy_iterator_next(gy_iterator *iterator, const gy_field **fields, int64_t *count) {

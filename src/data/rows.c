@@ -123,7 +123,10 @@ static void release_file(void *file) { gy_file_free(file); }
 
 gy_status gy_dataset_from_file(gy_context *context, const char *path,
                                const gy_file_options *options, gy_dataset **out) {
-    if (out) *out = NULL;
+    if (!out)
+        return context ? context_fail(context, GY_INVALID, "dataset_from_file: `out` is NULL")
+                       : GY_INVALID;
+    *out = NULL;
     gy_file *file;
     gy_status status = gy_file_read(context, path, options, &file);
     if (status != GY_OK) return status;

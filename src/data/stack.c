@@ -63,7 +63,8 @@ bool stack_declare_padding(stack_stage *s, const gy_pad_rule *rules, int64_t cou
     s->paddings = ARENA_NEW(&s->base.arena, padding, s->base.layout.leaves.count);
     if (!s->paddings || !check_list("rules", rules, count, e)) return false;
     for (int64_t i = 0; i < count; i++) {
-        for (int64_t j = 0; j < i && rules[i].path; j++)
+        if (!rules[i].path) return error_set(e, GY_INVALID, "the path of a rule is NULL");
+        for (int64_t j = 0; j < i; j++)
             if (strcmp(rules[i].path, rules[j].path) == 0)
                 return error_set(e, GY_INVALID, "\"%s\" has two rules", rules[i].path);
         if (!apply_rule(s, &rules[i], e)) return false;

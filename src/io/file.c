@@ -44,7 +44,9 @@ static bool load(const gy_allocator *allocator, int descriptor, const char *path
     if (size >= SMALLEST_MAPPED) {
         void *mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
         if (mapping == MAP_FAILED) return file_fail(e, path, "map");
-        *out = (file_view){mapping, about.st_size, true};
+        out->bytes = mapping;
+        out->size = about.st_size;
+        out->mapped = true;
         return true;
     }
     uint8_t *bytes = memory_new(allocator, size, e);

@@ -57,7 +57,7 @@ static bool parse_descr(parser *p, stored_array *out) {
     if (take(p, "["))
         return error_set(p->error, GY_BAD_FILE,
                          "structured arrays cannot be read: save each field as an array");
-    char descr[32], *end;
+    char descr[32] = "", *end;
     if (!parse_string(p, descr, sizeof descr)) return false;
     const char *type = descr + (strspn(descr, "<>|=") > 0);
     if (!*type) return false;
