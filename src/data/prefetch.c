@@ -111,7 +111,6 @@ static gy_status prefetch_next(cursor *base, int64_t pass, int64_t *position, ce
         c->taken++;
         pthread_cond_signal(&c->changed);
     } else if (c->ending == GY_END_OF_DATA) {
-        position_copy(base->stage, position, base->frontier);
         status = GY_END_OF_DATA;
     } else if (c->ending != GY_OK) {
         error_set(r->error, c->failure.status, "%s", c->failure.message);
