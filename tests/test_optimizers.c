@@ -134,6 +134,18 @@ FN(scoped_step) {
     return gy_int(t, gy_length(gy_trainable(t)));
 }
 
+FN(two_scoped_steps) {
+    return gy_map(t, scoped_step, GY_NONE, NULL,
+                  GY_OPTIONS(gy_scan_options, .length = gy_int(t, 2)));
+}
+
+TEST(in_a_loop_too_an_unconnected_variable_is_left_alone) {
+    outcome o = assert_modes_agree(TRIAL(two_scoped_steps, NO_INPUTS));
+    assert_int_equal(o.variable_count, 7);
+    assert_tensor(variable_named(o, "opt/step"), INDEX(2), 0);
+    assert_tensor(variable_named(o, "net/unused"), REAL(1), 0);
+}
+
 TEST(the_state_is_in_frozen_variables_with_fixed_names) {
     outcome o = assert_modes_agree(TRIAL(scoped_step, NO_INPUTS));
     assert_tensor(o.outputs[0].tensor, INDEX(2), 0);
@@ -251,22 +263,34 @@ static void apply(gy_trace *t, const char *name, gy_value gradient) {
     gy_optimizer_free(optimizer);
 }
 
+FN(constant_loss) {
+    apply(t, NULL, gy_zeros(t, GY_F64, GY_SCALAR));
+    return weights(t);
+}
+
+TEST(a_loss_without_variables_is_refused_only_when_compiling) {
+    assert_fails(TRIAL(constant_loss, NO_INPUTS, .modes = COMPILED), GY_INVALID,
+                 "no trainable variable");
+    assert_gives(TRIAL(constant_loss, NO_INPUTS, .modes = EAGER), TENSORS(REALS(0.5, -1, 2, 0.25)));
+}
+
 TEST(bad_gradients_are_named) {
     assert_refused(apply(t, "v", BLANK(t, ROWS)), "no variable \"v\"");
     assert_refused(apply(t, "w", BLANK(t, 1)), "\"w\"", "[1]", "[4]");
     assert_refused(apply(t, "w", gy_zeros(t, GY_F32, GY_SHAPE(ROWS))), "\"w\"", "f32", "f64");
-    assert_refused(apply(t, NULL, gy_zeros(t, GY_F64, GY_SCALAR)), "no trainable variable");
     assert_refused(gy_minimize(NULL, gy_scalar(t, 1)), "NULL");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_method_follows_its_formula),
+        cmocka_unit_test(in_a_loop_too_an_unconnected_variable_is_left_alone),
         cmocka_unit_test(the_state_is_in_frozen_variables_with_fixed_names),
         cmocka_unit_test(clipping_merges_repeated_rows_and_stays_sparse),
         cmocka_unit_test(the_global_norm_spans_types),
         cmocka_unit_test(schedules_advance_inside_a_loop),
         cmocka_unit_test(bad_settings_are_named_and_the_callback_released),
+        cmocka_unit_test(a_loss_without_variables_is_refused_only_when_compiling),
         cmocka_unit_test(bad_gradients_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

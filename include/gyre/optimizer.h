@@ -66,8 +66,9 @@ GY_API gy_status gy_optimizer_new(gy_context *context, const char *name, gy_meth
 /* Programs that were traced with it, and its variables, do not need it any more. */
 GY_API void gy_optimizer_free(gy_optimizer *optimizer);
 
-/* One update of every trainable variable that the scalar `loss` depends on; an error if there is
-   none. It is `gy_apply_gradients` of gy_grad(loss, gy_trainable(t), NULL). */
+/* One update of every trainable variable that the scalar `loss` depends on; when compiling, an
+   error if there is none. It is `gy_apply_gradients` of the `gy_grad` by `gy_trainable`, with
+   `unconnected_zeros` off. */
 GY_API void gy_minimize(const gy_optimizer *optimizer, gy_value loss);
 
 /* Clips, updates and counts one step. `gradients` is a dict from the names of variables to tensors
