@@ -15,9 +15,36 @@ TEST(a_merged_size_stays_one_value) {
     assert_gives(TRIAL(size_beside_zero, TENSORS(REALS(3, -1, 2))), TENSORS(REALS(3, 0, 6)));
 }
 
+/* The gradient of sum(x y) by y is x, even where y is x unchanged. */
+static gy_value gradient_by_copy(gy_value x, gy_value y) {
+    return gy_grad(total(gy_mul(x, y)), y, NULL);
+}
+
+FN(gradients_by_copies) {
+    gy_value x = gy_at(in, 0), none = gy_at(in, 1);
+    const gy_value copies[] = {
+        repeat(t, none, identity, x, NULL),
+        gy_cond(t, gy_equal(none, gy_int(t, 0)), captured, captured, GY_NONE, &x),
+        gy_ensure_shape(x, GY_SHAPE(2)),
+        gy_slice(x, 0, gy_dim_from(none, GY_ANY), GY_ANY),
+        gy_concat(GY_TUPLE(t, x), 0),
+        gy_at(gy_split(x, 0, 1), 0),
+        gy_grad(x, x, GY_OPTIONS(gy_grad_options, .cotangent = x)),
+    };
+    gy_value gradients[LENGTH(copies)];
+    for (int i = 0; i < LENGTH(copies); i++) gradients[i] = gradient_by_copy(x, copies[i]);
+    return gy_tuple(t, gradients, LENGTH(copies));
+}
+
+TEST(an_unchanged_result_has_a_gradient_of_its_own) {
+    gy_tensor x = REALS(3, 4);
+    assert_gives(TRIAL(gradients_by_copies, TENSORS(x, INDEX(0))), TENSORS(x, x, x, x, x, x, x));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_merged_size_stays_one_value),
+        cmocka_unit_test(an_unchanged_result_has_a_gradient_of_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -67,7 +67,7 @@ static ir_value *recompute(frame *f, const ir_value *x) {
 static bool is_passed_along(const ir_value *x) {
     if (!x->port || x->port->kind != PORT_CARRY || x != x->port->param) return false;
     const ir_value *next = x->port->yields[0];
-    while (ir_is(next, &op_entry)) next = ir_operand(next, 0);
+    while (ir_is(next, &op_entry) || ir_is(next, &op_identity)) next = ir_operand(next, 0);
     return next == x;
 }
 

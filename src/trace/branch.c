@@ -151,7 +151,7 @@ gy_value gy_cond(gy_trace *t, gy_value predicate, gy_fn if_true, gy_fn if_false,
     const gy_fn fns[] = {if_true, if_false};
     if (!call_on(&c, "cond", t) || !all_given(t, fns, 2)) return handle_new(t, NULL);
     ir_value *selector = as_predicate(t, handle_hold(t, predicate), "the predicate");
-    return handle_new(t, trace_branches(t, selector, fns, 2, handle_hold(t, operand), user));
+    return handle_apart(t, trace_branches(t, selector, fns, 2, handle_hold(t, operand), user));
 }
 
 gy_value gy_switch_case(gy_trace *t, gy_value index, const gy_fn *branches, int64_t count,
@@ -167,6 +167,6 @@ gy_value gy_switch_case(gy_trace *t, gy_value index, const gy_fn *branches, int6
     if (!fns) return handle_new(t, NULL);
     for (int i = 0; i <= count; i++) fns[i] = i < count ? branches[i] : fallback;
     ir_value *selector = as_integer(t, handle_hold(t, index), "the index");
-    return handle_new(t, trace_branches(t, selector, fns, (int)count + (fallback != NULL),
-                                        handle_hold(t, operand), user));
+    return handle_apart(t, trace_branches(t, selector, fns, (int)count + (fallback != NULL),
+                                          handle_hold(t, operand), user));
 }

@@ -33,8 +33,21 @@ bool call_tensors(call *c, const char *name, const gy_value *xs, int count) {
     return still_fine(c);
 }
 
+static bool holds(const object *o, const ir_value *y) {
+    for (int i = 0; o && i < o->count; i++)
+        if (holds(o->items[i].value, y)) return true;
+    return o && o->parts[0] == y;
+}
+
 gy_value call_result(const call *c, ir_value *y) {
-    return handle_new(c->t, object_tensor(c->t, y, c->weak));
+    object *result = object_tensor(c->t, y, c->weak);
+    for (size_t i = 0; i < sizeof c->objects / sizeof c->objects[0]; i++)
+        if (holds(c->objects[i], y)) return handle_apart(c->t, result);
+    return handle_new(c->t, result);
+}
+
+gy_value handle_apart(gy_trace *t, object *nest) {
+    return handle_new(t, trace_failed(t) ? NULL : tree_alias(t, nest, &op_identity));
 }
 
 bool call_options(const call *c, void *out, size_t size, const void *options) {

@@ -100,7 +100,7 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
                            ? gradient_object(t, leaves.at[i], targets[i], found[next++], zeros)
                            : &t->none;
     arena_free(&scratch);
-    return handle_new(t, tree_fill(t, nest, leaves.at));
+    return handle_apart(t, tree_fill(t, nest, leaves.at));
 }
 
 /* ---- custom_gradient */

@@ -73,8 +73,8 @@ static gy_value loop_end(loop_spec *l) {
         ir_fail(t->g, "gradient_memory cannot be negative");
     if (trace_failed(t)) return handle_new(t, NULL);
     object *pair = t->g->eager ? loop_perform(l) : loop_record(l);
-    if (trace_failed(t) || (l->takes_state && l->gives_y)) return handle_new(t, pair);
-    return handle_new(t, pair->items[l->gives_y].value);
+    if (trace_failed(t) || (l->takes_state && l->gives_y)) return handle_apart(t, pair);
+    return handle_apart(t, pair->items[l->gives_y].value);
 }
 
 /* ---- while */

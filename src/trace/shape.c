@@ -143,7 +143,7 @@ gy_value gy_split(gy_value x, int64_t axis, int64_t parts) {
         ir_value *start = ir_dim_value(c.g, dim_mul(c.g, each, dim_fixed(i)));
         items[i] = object_tensor(c.t, ir_slice(c.g, whole, (int)axis, start, each), c.weak);
     }
-    return handle_new(c.t, object_tuple(c.t, items, (int)parts));
+    return handle_apart(c.t, object_tuple(c.t, items, (int)parts));
 }
 
 gy_value gy_pad(gy_value x, int64_t axis, int64_t before, int64_t after, gy_value fill) {

@@ -48,7 +48,8 @@ gy_value gy_slices_rows(gy_value slices) { return part_of("slices_rows", slices,
 
 gy_value gy_to_dense(gy_value x) {
     call c;
-    return call_tensors(&c, "to_dense", &x, 1) ? call_result(&c, c.in[0]) : c.failure;
+    if (!call_tensors(&c, "to_dense", &x, 1)) return c.failure;
+    return handle_new(c.t, object_tensor(c.t, c.in[0], c.weak));
 }
 
 gy_value slices_add(gy_value a, gy_value b) {

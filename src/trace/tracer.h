@@ -196,6 +196,10 @@ bool trace_may_go_on(gy_trace *t);
 /* Poison if the trace has failed. */
 gy_value handle_new(gy_trace *t, object *o);
 
+/* The same for results that may be older values, as those of a loop without trips are. Their floats
+   become values of their own, so that a gradient by one counts no use of the other. */
+gy_value handle_apart(gy_trace *t, object *nest);
+
 /* `&t->poison` after failing the trace. */
 object *handle_object(gy_trace *t, gy_value x);
 
