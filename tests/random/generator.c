@@ -59,6 +59,8 @@ dim new_symbol(generator *g, int at_least, int at_most) {
 
 dim random_dim(generator *g) {
     static const dim fixed[] = {1, 1, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 9, 17};
+    static const dim large[] = {33, 64, 130, 600};
+    if (g->p->is_large && chance(g, 30)) return large[below(g, LENGTH(large))];
     if (chance(g, 40)) return ~below(g, INPUT_SYMBOLS);
     return chance(g, 2) ? 0 : fixed[below(g, LENGTH(fixed))];
 }
@@ -67,7 +69,8 @@ form random_form(generator *g) {
     static const int ranks[] = {0, 1, 1, 2, 2, 2, 2, 3, 3};
     form f = {REAL, ranks[below(g, LENGTH(ranks))]};
     for (int i = 0; i < f.rank; i++) f.dims[i] = random_dim(g);
-    return is_affordable(g, f) ? f : without_axis(f, 0);
+    while (!is_affordable(g, f)) f = without_axis(f, 0);
+    return f;
 }
 
 int random_axis(generator *g, form f) {
@@ -280,13 +283,13 @@ program *generate_program(uint64_t seed) {
     generator g = {p, seed, {&p->top, .trips = 1}};
     p->seed = seed;
     p->dtype = chance(&g, 25) ? GY_F32 : GY_F64;
-    p->is_large = chance(&g, 4);
+    p->is_large = chance(&g, 5);
     p->has_gradient = chance(&g, 75);
     p->stops_gradient = chance(&g, 25);
     g.moves_left = p->is_large ? between(&g, 2, 8) : between(&g, 4, 32);
     add_symbols(&g);
     for (int i = between(&g, 1, 3); i > 0; i--) new_input(&g, random_form(&g), 1);
-    if (p->is_large) add_recurrence(&g);
+    if (p->is_large && chance(&g, 75)) add_recurrence(&g);
     while (g.moves_left > 0) add_moves(&g, 1);
     choose_outputs(&g);
     return p;

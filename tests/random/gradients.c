@@ -34,13 +34,22 @@ static statement differentiation(generator *g, const operation *op, int x) {
     return s;
 }
 
+/* An input belongs to no block, and reads of a variable may or may not be one value. */
+static bool is_own_value(const generator *g, int x) {
+    for (const statement *s = g->scope.block->first; s; s = s->next)
+        for (int i = 0; i < s->out.count; i++)
+            if (s->out.at[i] == x) return s->in.count > 0;
+    const values *parameters = &g->scope.block->parameters;
+    return parameters->count && x <= parameters->at[parameters->count - 1];
+}
+
 /* Only by a value of this block, from which no capture can have been computed. */
 static void add_gradient(generator *g) {
     static const operation gradient = {"gradient", trace_gradient};
-    const values *parameters = &g->scope.block->parameters;
-    int x =
-        parameters->count && chance(g, 50) ? parameters->at[below(g, parameters->count)] : NO_VALUE;
-    if (x == NO_VALUE || form_of(g, x).kind != REAL) x = emit_function(g, pick(g, REAL));
+    int own = g->visible_count - g->scope.first_visible;
+    int x = own ? g->visible[g->scope.first_visible + below(g, own)] : NO_VALUE;
+    if (x == NO_VALUE || form_of(g, x).kind != REAL || !is_own_value(g, x))
+        x = emit_function(g, pick(g, REAL));
     for (int order = chance(g, 20) ? 2 : 1; order > 0; order--) {
         statement s = differentiation(g, &gradient, x);
         push(&s.in, x);

@@ -55,6 +55,14 @@ int index_below(generator *g, form f, dim limit, int extra) {
                    most(g, limit) + extra - 1);
 }
 
+TRACE(trace_remainder) { return gy_sub(gy_dim_value(in->t, size_now(in, s->axis)), x[0]); }
+
+int emit_remainder(generator *g, int index, dim whole) {
+    static const operation rest = {"remainder", trace_remainder};
+    return produce(g, (statement){&rest, VALUES(index), .axis = whole}, form_of(g, index),
+                   most(g, whole));
+}
+
 static void add_integer_work(generator *g) {
     int x = pick(g, REAL), axis = random_axis(g, form_of(g, x));
     int a = axis < 0 ? obtain(g, scalar_form(INDEX))

@@ -186,7 +186,7 @@ static void add_condition(generator *g, loop *l) {
 
 static void finish(generator *g, loop *l) {
     static const int budgets[] = {1, 200, 2000, 50000};
-    if (chance(g, 15)) l->s.memory = budgets[below(g, LENGTH(budgets))];
+    if (chance(g, l->trips > 6 ? 50 : 15)) l->s.memory = budgets[below(g, LENGTH(budgets))];
     const values *results = &l->s.blocks[0]->results;
     for (int i = 0; i < l->s.n; i++) push(&l->s.out, carried(g, l, i, new_value));
     bool stops_early = l->s.limited || l->s.blocks[1];
@@ -197,10 +197,16 @@ static void finish(generator *g, loop *l) {
     append_control(g, l->s);
 }
 
+/* The long ones make lists grow, and gradients recompute in several stages. */
+static int random_trips(generator *g) {
+    return g->scope.trips == 1 && chance(g, 10) ? between(g, 9, 24) : between(g, 1, 5);
+}
+
 /* A number of trips, up to `limit`. */
 static int obtain_count(generator *g, dim limit) {
     if (chance(g, 45)) return emit_integer(g, least(g, limit));
-    return index_below(g, scalar_form(INDEX), limit, 1);
+    int count = index_below(g, scalar_form(INDEX), limit, 1);
+    return chance(g, 50) ? count : emit_remainder(g, count, limit);
 }
 
 static void set_limit(loop *l, int limit) {
@@ -210,7 +216,7 @@ static void set_limit(loop *l, int limit) {
 
 static void add_while(generator *g) {
     static const operation op = {"while", trace_while};
-    loop l = {{&op}, .trips = between(g, 1, 5)};
+    loop l = {{&op}, .trips = random_trips(g)};
     if (!may_nest(g, l.trips)) return;
     bool counts = chance(g, 65);
     l.end = obtain_count(g, l.trips);
@@ -233,9 +239,9 @@ static const operation scan = {"scan", trace_scan};
 
 static void add_scan(generator *g) {
     int xs = pick(g, REAL);
-    if (!form_of(g, xs).rank || most(g, form_of(g, xs).dims[0]) > 6) {
+    if (!form_of(g, xs).rank || !may_nest(g, most(g, form_of(g, xs).dims[0]))) {
         form f = form_of(g, xs).rank ? without_axis(form_of(g, xs), 0) : form_of(g, xs);
-        xs = obtain(g, with_axis(f, 0, chance(g, 50) ? ~0 : between(g, 1, 6)));
+        xs = obtain(g, with_axis(f, 0, chance(g, 50) ? ~0 : random_trips(g)));
     }
     loop l = {{&scan}, .entries = form_of(g, xs).dims[0]};
     l.trips = (int)fmax(1, most(g, l.entries));

@@ -64,6 +64,7 @@ int new_truth(generator *g, form f);
 int emit_integer(generator *g, int n);
 int emit_trip(generator *g);
 int emit_successor(generator *g, int index);
+int emit_remainder(generator *g, int index, dim whole);
 int emit_less(generator *g, int a, int b);
 int emit_and(generator *g, int a, int b);
 int emit_gather(generator *g, int x, int axis, int indices);
