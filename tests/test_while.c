@@ -219,8 +219,8 @@ FN(three_deep) {
 
 TEST(nested_loops_have_their_own_counters_and_captures) {
     for (int n = 0; n < 7; n++) {
-        double sum = 0;
-        for (int i = 0; i < n; sum += i++)
+        double sum = n * (n - 1) / 2.0;
+        for (int i = 0; i < n; i++)
             for (int j = 0; j < i; j++)
                 for (int k = 0; k < j; k++) sum += 0.5 * i * k;
         assert_gives(TRIAL(three_deep, TENSORS(INDEX(n), REAL(0.5))), TENSORS(REAL(sum)));
