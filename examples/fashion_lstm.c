@@ -11,7 +11,7 @@
 
 #include <gyre/gyre.h>
 
-enum { UNITS = 128, CLASSES = 10, BATCH = 64, EPOCHS = 5, PATH_SIZE = 4200 };
+enum { UNITS = 128, CLASSES = 10, BATCH = 64, EPOCHS = 4, PATH_SIZE = 4200 };
 
 /* ---- The model */
 

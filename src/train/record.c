@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "data/tensor.h"
 #include "gyre/nest.h"
+#include "ir/op.h"
 #include "trace/steps.h"
 
 /* Paths alone would not do: they lose Nones, and cannot tell the key "0" from a position. */
@@ -20,7 +20,9 @@ struct outline {
     arena arena;
     VEC(part) parts; /* in preorder */
     VEC(source_tensor) tensors;
+    bool has_open_sizes;
     VEC(const char *) paths;
+    size_t *sizes; /* in bytes, of the tensors stored last */
 };
 
 static outline *outline_retain(outline *l) {
@@ -37,7 +39,10 @@ void outline_free(outline *l) {
 static bool add_tensor(outline *l, gy_value x) {
     source_tensor tensor = {gy_dtype_of(x), gy_shape_of(x)};
     for (int64_t axis = 0; axis < tensor.shape.rank; axis++)
-        if (tensor.shape.dims[axis] < 0) tensor.shape.dims[axis] = GY_ANY;
+        if (tensor.shape.dims[axis] < 0) {
+            tensor.shape.dims[axis] = GY_ANY;
+            l->has_open_sizes = true;
+        }
     return VEC_PUSH(&l->arena, l->tensors, tensor);
 }
 
@@ -70,7 +75,8 @@ static bool add_leaves(outline *l, gy_trace *t, gy_value nest, const char *lone,
         if (!copy || !VEC_PUSH(&l->arena, l->paths, copy)) return false;
     }
     *tensors = gy_tuple(t, items, l->paths.count);
-    return items != NULL;
+    l->sizes = ARENA_NEW(&l->arena, size_t, l->paths.count);
+    return items && l->sizes;
 }
 
 static outline *outline_begin(gy_trace *t, error *e) {
@@ -142,42 +148,39 @@ outline *record_generalize(gy_trace *t, const record *r, const outline *earlier)
     return outline_end(t, l, &e);
 }
 
-static int64_t bytes_of(const gy_tensor *x) { return bytes_from_axis(x->dtype, &x->shape, 0); }
-
-static bool make_room(struct block *b, int64_t size, const gy_allocator *allocator, error *e) {
-    if (size <= b->size) return true;
-    size = size_max(size, size_add(b->size, b->size / 2));
-    char *bytes = memory_new(allocator, (size_t)size, e);
-    if (!bytes) return false;
-    memory_free(allocator, b->bytes);
-    *b = (struct block){bytes, size};
+/* Gives each field its path, its shape and a place for its data. */
+static bool arrange(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
+                    error *e) {
+    int64_t count = l ? l->tensors.count : 0;
+    int64_t offset = size_aligned(count * (int64_t)sizeof(gy_field)), size = offset;
+    for (int64_t i = 0; i < count; i++) size += size_aligned(tensor_bytes(&tensors[i].tensor));
+    if (size > r->capacity) {
+        size = size_max(size, size_add(r->capacity, r->capacity / 2));
+        gy_field *larger = memory_new(allocator, (size_t)size, e);
+        if (!larger) return false;
+        memory_free(allocator, r->fields);
+        r->fields = larger;
+        r->capacity = size;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const gy_tensor *x = &tensors[i].tensor;
+        r->fields[i] = (gy_field){l->paths.at[i], {x->dtype, x->shape, (char *)r->fields + offset}};
+        l->sizes[i] = (size_t)tensor_bytes(x);
+        offset += size_aligned((int64_t)l->sizes[i]);
+    }
+    outline *old = r->outline;
+    r->outline = outline_retain(l);
+    r->count = count;
+    outline_free(old);
     return true;
 }
 
 bool record_store(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
                   error *e) {
-    int64_t count = l ? l->tensors.count : 0;
-    int64_t offset = size_aligned(count * (int64_t)sizeof(gy_field)), size = offset;
-    for (int64_t i = 0; i < count; i++) size += size_aligned(bytes_of(&tensors[i].tensor));
-    struct block *block = &r->blocks[!r->latest];
-    if (!make_room(block, size, allocator, e)) return false;
-    if (!r->blocks[r->latest].bytes && !make_room(&r->blocks[r->latest], size, allocator, e))
-        return false;
-
-    r->latest = !r->latest;
-    r->fields = (gy_field *)(void *)block->bytes;
-    r->count = count;
-    for (int64_t i = 0; i < count; i++) {
-        const gy_tensor *x = &tensors[i].tensor;
-        int64_t bytes = bytes_of(x);
-        r->fields[i] = (gy_field){l->paths.at[i], {x->dtype, x->shape, block->bytes + offset}};
-        if (bytes) memcpy(block->bytes + offset, x->data, (size_t)bytes);
-        offset += size_aligned(bytes);
-    }
-    if (r->outline != l) {
-        outline_free(r->outline);
-        r->outline = outline_retain(l);
-    }
+    bool is_arranged = l == r->outline && (!l || !l->has_open_sizes);
+    if (!is_arranged && !arrange(r, l, tensors, allocator, e)) return false;
+    for (int64_t i = 0; l && i < r->count; i++)
+        if (l->sizes[i]) memcpy(r->fields[i].tensor.data, tensors[i].tensor.data, l->sizes[i]);
     return true;
 }
 
@@ -189,8 +192,7 @@ void record_clear(record *r) {
 
 void record_free(record *r, const gy_allocator *allocator) {
     record_clear(r);
-    memory_free(allocator, r->blocks[0].bytes);
-    memory_free(allocator, r->blocks[1].bytes);
+    memory_free(allocator, r->fields);
 }
 
 static bool supply(void *user, gy_tensor *tensors, error *e) {

@@ -16,18 +16,12 @@ void outline_free(outline *l);
 /* A nest on the host. It holds None when zeroed. */
 typedef struct record {
     outline *outline;
-    gy_field *fields;
-    int64_t count;
-    /* A new nest may be made of the old one's tensors, so they go to two blocks in turn. */
-    struct block {
-        char *bytes;
-        int64_t size;
-    } blocks[2];
-    int latest;
+    gy_field *fields;        /* followed by their data */
+    int64_t count, capacity; /* of the fields, and of their block in bytes */
 } record;
 
-/* Copies the tensors of a nest with that outline. After the first times, it allocates only for a
-   nest that is larger than any before. */
+/* Copies the tensors of a nest with an outline from `outline_new`. It allocates only for a nest
+   that is larger than any before. */
 bool record_store(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
                   error *e);
 void record_clear(record *r);

@@ -48,14 +48,15 @@ static void append_speed(error *line, double steps_per_second) {
     error_append(line, " | %.*f steps/s", steps_per_second < 100 ? 2 : 0, steps_per_second);
 }
 
-/* A line that wraps could not be drawn over. */
+/* A line that wraps could not be drawn over, and half a number would mislead. */
 static void clip_to_terminal(char *text) {
     struct winsize window = {0};
     (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     size_t room = window.ws_col ? window.ws_col - 1U : 79;
     if (strlen(text) <= room) return;
-    while (room > 0 && (text[room] & 0xc0) == 0x80) room--;
     text[room] = '\0';
+    char *cut = strrchr(text, '|');
+    text[cut && cut > text ? cut - text - 1 : (ptrdiff_t)room] = '\0';
 }
 
 static void show_progress(reporter *r, int64_t step, double steps_per_second, bool ends,

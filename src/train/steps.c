@@ -19,7 +19,7 @@ static gy_status keep_result(void *user, const gy_field *fields, int64_t count) 
     return r->error.status;
 }
 
-/* The last host call of every step, and so all that the trainer adds to the cost of one. */
+/* The last host call of every step. With the count of steps, it is all that the trainer adds. */
 static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
     stepper *r = user;
     const stepper_settings *s = &r->settings;
