@@ -180,6 +180,9 @@ TEST(a_fitted_line_predicts_every_row_in_order) {
     assert_done(s.context, gy_predict(s.model, &own, batching));
     assert_tensor(gy_model_output(s.model, NULL)->tensor,
                   TENSOR(GY_F32, GY_SHAPE(5, 1), -1, 1, 3, 5, 7), 1e-4);
+    data.y = gy_model_output(s.model, NULL);
+    assert_done(s.context, gy_fit(s.model, s.sgd, &data, batching, NULL));
+    assert_close(value_of(s.context, "line/kernel"), 4, 1e-3);
     tear_down(&s);
 }
 

@@ -68,7 +68,8 @@ GY_API gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy
 GY_API gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching);
 GY_API gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options *batching);
 
-/* Of the latest of those three calls. The fields last until the next. */
+/* Of the latest of those three calls. The fields last until the next one ends, so they can be
+   its data. */
 GY_API const gy_field *gy_model_output(const gy_model *model, int64_t *count);
 
 /* As `gy_controller_cancel`, for those three calls. */

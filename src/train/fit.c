@@ -109,8 +109,12 @@ gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *
     bool entered = model_enter(model);
     if (entered) {
         model->error = e;
+        /* The old output is freed last, since it may be this call's data. */
+        arena old_output = model->output_arena;
+        model->output_arena = (arena){old_output.allocator, old_output.error};
         model_clear_output(model);
         fit_model(&f, batching, &control);
+        arena_free(&old_output);
     } else if (control.release) {
         control.release(control.user);
     }
