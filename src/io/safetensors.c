@@ -286,9 +286,9 @@ static uint8_t *assemble(const safetensors *file, const char *header, int64_t da
     uint8_t *bytes = e->status == GY_OK ? memory_new(allocator, (size_t)*size, e) : NULL;
     if (!bytes) return NULL;
 
-    memset(bytes, ' ', (size_t)start);
     write_little_endian(bytes, LENGTH_SIZE, (uint64_t)(start - LENGTH_SIZE));
-    memcpy(bytes + LENGTH_SIZE, header, length);
+    for (size_t i = 0; i < (size_t)start - LENGTH_SIZE; i++)
+        bytes[LENGTH_SIZE + i] = i < length ? (uint8_t)header[i] : ' ';
     FOR_EACH (const safetensors_entry, entry, file->entries)
         if (entry->end > entry->begin)
             memcpy(bytes + start + entry->begin, entry->field.tensor.data,

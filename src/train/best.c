@@ -45,7 +45,7 @@ double number_parse(const char *text, size_t size) {
     const char *end = text;
     cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);
     while (json && end < text + size && *end && strchr(" \t\r\n", *end)) end++;
-    double value = cJSON_IsNumber(json) && end == text + size ? json->valuedouble : NAN;
+    double value = end == text + size ? cJSON_GetNumberValue(json) : NAN;
     cJSON_Delete(json);
     return isfinite(value) ? value : NAN;
 }

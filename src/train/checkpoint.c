@@ -130,7 +130,7 @@ gy_status gy_checkpoint_parse(gy_context *context, const void *bytes, int64_t si
         error_set(&e, GY_INVALID, "checkpoint: there are no bytes");
     gy_checkpoint *c = begin(context, "checkpoint", out, &e);
     uint8_t *copy = e.status == GY_OK ? memory_new(&context->allocator, (size_t)size, &e) : NULL;
-    if (copy) c->image = (file_view){size ? memcpy(copy, bytes, (size_t)size) : copy, size};
+    if (copy) c->image = (file_view){bytes ? memcpy(copy, bytes, (size_t)size) : copy, size};
     return end(context, c, false, out, &e);
 }
 
@@ -169,12 +169,12 @@ static bool capture(gy_checkpoint *c, const gy_checkpoint_options *o, arena *a) 
     if (o->iterator && !safetensors_add(&table, a, POSITION, gy_iterator_position(o->iterator)))
         return false;
 
-    checksum sum = {""};
-    const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum.text}};
+    char sum[sizeof(checksum)] = "";
+    const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum}};
     if (!add_notes(&table, own, 2, a) || !add_notes(&table, o->notes, o->note_count, a) ||
         !safetensors_sort(&table, GY_INVALID, a->error))
         return false;
-    sum = checksum_of(&table);
+    memcpy(sum, checksum_of(&table).text, sizeof sum);
     c->image.bytes = safetensors_encode(&table, a->allocator, &c->image.size, a->error);
     return c->image.bytes != NULL;
 }

@@ -81,7 +81,7 @@ static bool set_up(gy_controller *c, error *e) {
     c->reporter = (reporter){o->log, o->user, o->progress};
     c->saver = (saver){
         .context = c->context,
-        .global_step = (c->trainer ? c->trainer : c->evaluator)->global_step,
+        .global_step = gy_global_step(c->context),
         .reporter = &c->reporter,
         .trains = c->trainer != NULL,
         .folder = o->checkpoint_dir,
@@ -99,7 +99,9 @@ gy_status gy_controller_new(gy_context *context, gy_trainer *trainer, gy_evaluat
     options_read(&o, sizeof o, options, &e);
     if (out) *out = NULL;
     if (!context || !out) error_set(&e, GY_INVALID, "controller: an argument is NULL");
-    gy_controller *c = e.status == GY_OK ? memory_zeroed(&context->allocator, sizeof *c, &e) : NULL;
+    gy_controller *c = context && out && e.status == GY_OK
+                           ? memory_zeroed(&context->allocator, sizeof *c, &e)
+                           : NULL;
     if (!c) {
         if (o.release) o.release(o.user);
         return context_report(context, &e);

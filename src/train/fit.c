@@ -106,7 +106,7 @@ gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *
     f.training = job_open(model, data, batching);
     f.training.optimizer = optimizer;
 
-    bool entered = model_enter(model);
+    bool entered = model && model_enter(model);
     if (entered) {
         model->error = e;
         /* The old output is freed last, since it may be this call's data. */

@@ -67,6 +67,7 @@ typedef struct stepper {
     /* The loop in progress. */
     const stepper_call *call;
     variant *variant;
+    variant draft;        /* the one that is being traced */
     int64_t done;         /* steps of this loop */
     int64_t step;         /* the global step, as the step in progress began */
     int64_t first, limit; /* the program's inputs */

@@ -48,7 +48,9 @@ static bool may_go_on(void *user, gy_tensor *tensors, error *e) {
 
 /* ---- Tracing */
 
-static gy_trace *trace_begin(stepper *r, bool eager) {
+static gy_trace *trace_begin(stepper *r, bool eager, int64_t summary_interval) {
+    r->draft = (variant){summary_interval};
+    r->variant = &r->draft;
     gy_trace *t;
     const gy_trace_options *options =
         GY_OPTIONS(gy_trace_options, .eager = eager, .training = r->settings.trains,
@@ -124,18 +126,18 @@ static bool start_run(stepper *r, gy_program *program, gy_run **run) {
 }
 
 /* A trainer's loop has no condition: when its data ends, the draw fails. */
-static bool compile(stepper *r, variant *v) {
-    gy_trace *t = trace_begin(r, false);
+static bool compile_draft(stepper *r, int64_t summary_interval) {
+    gy_trace *t = trace_begin(r, false, summary_interval);
     if (!t) return false;
     if (r->settings.reduce)
-        v->state = record_generalize(t, &r->record, r->variant_count ? r->variants[0].state : NULL);
-    r->variant = v;
+        r->draft.state =
+            record_generalize(t, &r->record, r->variant_count ? r->variants[0].state : NULL);
     trace_steps(t, r->settings.trains ? NULL : step_condition, step_body, GY_NONE,
                 gy_input(t, "limit", GY_I64, GY_SCALAR, NULL),
                 gy_input(t, "first", GY_I64, GY_SCALAR, NULL), r);
     gy_program *program = NULL;
     call_succeeded(r->context, gy_compile(t, GY_NONE, NULL, &program), &r->error);
-    bool started = trace_end(r, t) && start_run(r, program, &v->run);
+    bool started = trace_end(r, t) && start_run(r, program, &r->draft.run);
     gy_program_free(program);
     return started;
 }
@@ -147,16 +149,14 @@ static bool select_variant(stepper *r, int64_t summary_interval) {
             (!r->settings.reduce || record_fits(&r->record, r->variant->state)))
             return true;
     }
-    variant fresh = {summary_interval};
-    bool compiled = compile(r, &fresh);
-    r->variant = &r->variants[0];
-    if (!compiled) {
-        variant_free(&fresh);
+    if (!compile_draft(r, summary_interval)) {
+        variant_free(&r->draft);
         return false;
     }
     if (r->variant_count == MAX_VARIANTS) variant_free(&r->variants[--r->variant_count]);
-    memmove(r->variants + 1, r->variants, (size_t)r->variant_count++ * sizeof fresh);
-    r->variants[0] = fresh;
+    memmove(r->variants + 1, r->variants, (size_t)r->variant_count++ * sizeof(variant));
+    r->variants[0] = r->draft;
+    r->variant = &r->variants[0];
     return true;
 }
 
@@ -170,7 +170,7 @@ bool stepper_trace_ahead(stepper *r) {
     bool found = true;
     if (r->mode == MODE_EAGER && (!has_data(r, &found, &r->error) || !found))
         return r->error.status == GY_OK;
-    gy_trace *t = trace_begin(r, r->mode == MODE_EAGER);
+    gy_trace *t = trace_begin(r, r->mode == MODE_EAGER, 0);
     if (!t) return false;
     draw_and_step(r, t);
     return trace_end(r, t);
@@ -178,35 +178,30 @@ bool stepper_trace_ahead(stepper *r) {
 
 /* ---- Running */
 
-/* Ends an eager trace that was made for `v`. */
-static bool finish_eagerly(stepper *r, gy_trace *t, variant *v) {
+static bool finish_eagerly(stepper *r, gy_trace *t) {
     (void)gy_trace_commit(t);
     bool finished = trace_end(r, t);
-    r->variant = NULL;
-    variant_free(v);
+    variant_free(&r->draft);
     return finished;
 }
 
 bool stepper_hook(stepper *r, gy_fn hook, bool keeps_result) {
     if (!hook) return true;
-    gy_trace *t = trace_begin(r, true);
+    gy_trace *t = trace_begin(r, true, 0);
     if (!t) return false;
-    variant v = {0};
-    r->variant = &v;
     r->step = step_of(r->global_step);
     if (r->call->events) r->records = gy_bool(t, true);
     gy_value result = hook(t, record_trace(t, &r->record, r->record.outline), r->settings.user);
     if (keeps_result) hand_over(r, t, result, keep_result);
-    return finish_eagerly(r, t, &v);
+    return finish_eagerly(r, t);
 }
 
 static bool step_eagerly(stepper *r) {
-    gy_trace *t = trace_begin(r, true);
+    gy_trace *t = trace_begin(r, true, interval_of(r));
     if (!t) return false;
-    variant v = {interval_of(r), record_generalize(t, &r->record, NULL)};
-    r->variant = &v;
+    r->draft.state = record_generalize(t, &r->record, NULL);
     trace_steps(t, NULL, step_body, GY_NONE, gy_int(t, 1), gy_int(t, r->first), r);
-    return finish_eagerly(r, t, &v);
+    return finish_eagerly(r, t);
 }
 
 static bool call_program(stepper *r, int64_t most) {

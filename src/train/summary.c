@@ -17,7 +17,7 @@ enum { LONGEST_TEXT = 16 << 20 };
 
 /* Sizes below 0 are not known yet. */
 static bool check(gy_summary_kind kind, const char *tag, gy_dtype dtype, gy_shape shape, error *e) {
-    size_t length = tag ? strlen(tag) : 0;
+    size_t length = strlen(tag);
     if (length == 0 || length > LONGEST_TAG || !utf8_is_valid(tag, length))
         return error_set(e, GY_INVALID, "summary: a tag is 1 to %d bytes of UTF-8", LONGEST_TAG);
     switch (kind) {
@@ -97,10 +97,11 @@ static gy_value skip(gy_trace *t, gy_value fields, void *user) {
 }
 
 void gy_summary(gy_summary_kind kind, const char *tag, gy_value x) {
+    if (!tag) tag = "";
     gy_trace *t = gy_trace_of(x);
     error e = {0};
     if (gy_kind_of(x) != GY_KIND_TENSOR)
-        error_set(&e, GY_INVALID, "summary \"%s\": the value is not a tensor", tag ? tag : "");
+        error_set(&e, GY_INVALID, "summary \"%s\": the value is not a tensor", tag);
     if (e.status != GY_OK || !check(kind, tag, gy_dtype_of(x), gy_shape_of(x), &e)) {
         trace_raise(t, &e);
         return;
@@ -150,6 +151,6 @@ gy_status gy_summary_write(gy_summary_writer *writer, gy_summary_kind kind, cons
     if (!writer) return GY_INVALID;
     error e = {0};
     if (tensor_check(&tensor, "summary", &e))
-        summary_write(&writer->file, kind, (event_label){"", tag, step}, &tensor, &e);
+        summary_write(&writer->file, kind, (event_label){"", tag ? tag : "", step}, &tensor, &e);
     return context_report(writer->context, &e);
 }
