@@ -56,6 +56,10 @@ file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
 add_library(gyre_objects OBJECT ${sources})
 target_link_libraries(gyre_objects PRIVATE gyre_internal)
 
+# Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
+# through a table. Conditional branches are predicted everywhere.
+set_source_files_properties(src/cpu/vm.c PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
+
 # gyre_core keeps the internal symbols in reach of the tests; gyre exports the public ones only.
 add_library(gyre_core STATIC $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 target_link_libraries(gyre_core PUBLIC gyre_internal)

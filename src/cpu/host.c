@@ -92,7 +92,6 @@ bool queue_host_call(const machine *m, const call_work *w) {
 }
 
 static void make_calls(gy_run *run) {
-    cpu_float_mode mode = cpu_get_float_mode();
     cpu_set_float_mode(run->host_mode);
     for (int64_t at = 0; at < run->queued;) {
         queued_call *call = (queued_call *)(void *)(run->queue.data + at);
@@ -109,7 +108,7 @@ static void make_calls(gy_run *run) {
         at += call->bytes;
     }
     run->queued = 0;
-    cpu_set_float_mode(mode);
+    cpu_set_float_mode(run->own_mode);
 }
 
 bool finish_step(gy_run *run, const commit_targets *targets) {

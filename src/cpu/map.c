@@ -1,10 +1,9 @@
 /* Runs fused elementwise work and copies. The last two axes form a matrix, which is cut into tiles
    that stay in L1: part of one row, or several whole rows if they are short. A stream whose tile is
    contiguous is used where it lies, and any other goes through its slot's scratch tile. */
-#include "cpu/vm.h"
+#include <string.h>
 
-/* From here on a row is worth a kernel call of its own. */
-enum { LONG_ROW = 48 };
+#include "cpu/vm.h"
 
 /* Work, in additions, from which waking another thread pays. */
 enum { SHARED_WORK = 1 << 16 };
@@ -66,7 +65,8 @@ static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
     uint8_t direct[MAP_MAX_STREAMS], loaded[MAP_MAX_STREAMS], stored[MAP_MAX_STREAMS];
     int direct_count = 0, loaded_count = 0, stored_count = 0;
     int64_t width = size_min(s.columns, MAP_TILE);
-    int64_t height = s.columns < LONG_ROW && s.rows > 1 ? size_min(s.rows, MAP_TILE / width) : 1;
+    int64_t height =
+        s.columns < MAP_LONG_ROW && s.rows > 1 ? size_min(s.rows, MAP_TILE / width) : 1;
 
     for (int i = 0; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
     for (int i = 0; i < w->stream_count; i++) {
@@ -78,7 +78,7 @@ static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
             (x.column_stride == 1 || width == 1) && (height == 1 || x.row_stride == width);
         bool steady =
             (x.row_stride == 0 || s.rows == height) && (x.column_stride == 0 || width == s.columns);
-        if (contiguous && !stream->buffered)
+        if ((contiguous && !stream->buffered) || stream->single)
             direct[direct_count++] = (uint8_t)i;
         else if (i >= w->input_count)
             stored[stored_count++] = (uint8_t)i;
@@ -101,9 +101,7 @@ static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
                                streams[i].column_stride};
                 copy_matrix(rows, columns, size, slots[i], columns, 1, from);
             }
-            for (const map_step *step = w->steps; step < w->steps + w->step_count; step++)
-                step->kernel(rows * columns, slots[step->out], slots[step->in[0]],
-                             slots[step->in[1]], slots[step->in[2]]);
+            w->kernels->run_steps(w->steps, w->step_count, rows * columns, slots);
             for (int k = 0; k < stored_count; k++) {
                 int i = stored[k], size = w->streams[i].element_size;
                 copy_matrix(rows, columns, size, element_at(&streams[i], size, row, column),
@@ -122,10 +120,34 @@ static void copy_span(const machine *m, const map_work *w, span s) {
                 to.column_stride, from);
 }
 
-static void run_range(const machine *m, const map_work *w, int64_t at, int64_t end, int worker) {
+/* The usual case, and the one in which the set-up must cost least. */
+static inline void map_flat(const reg *r, const map_work *w, int64_t at, int64_t end, char *tiles) {
+    void *slots[MAP_MAX_SLOTS];
+    for (int i = w->stream_count; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
+    for (; at < end; at += MAP_TILE) {
+        for (int i = 0; i < w->stream_count; i++) {
+            const map_stream *s = &w->streams[i];
+            slots[i] = address_of(r, &s->at) + (s->single ? 0 : at * s->element_size);
+        }
+        w->kernels->run_steps(w->steps, w->step_count, size_min(MAP_TILE, end - at), slots);
+    }
+}
+
+static void copy_flat(const reg *r, const map_work *w, int64_t at, int64_t end) {
+    int64_t size = w->streams->element_size;
+    memcpy(address_of(r, &w->streams[1].at) + at * size,
+           address_of(r, &w->streams[0].at) + at * size, (size_t)((end - at) * size));
+}
+
+static inline void run_range(const machine *m, const map_work *w, int64_t at, int64_t end,
+                             int worker) {
     char *tiles =
         m->run->tiles + (size_t)worker * (size_t)m->run->program->plan.most_slots * TILE_BYTES;
-    while (at < end) {
+    if (w->flat && w->step_count)
+        map_flat(m->regs, w, at, end, tiles);
+    else if (w->flat)
+        copy_flat(m->regs, w, at, end);
+    while (!w->flat && at < end) {
         span s = next_span(m, w, &at, end);
         if (w->step_count)
             map_span(m, w, s, tiles);

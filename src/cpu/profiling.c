@@ -13,7 +13,7 @@ static void add_scope(text *out, const ir_node *node) {
 static void describe_work(text *out, const instruction *i, const ir_node *node) {
     if (i->op == I_COPY) text_add(out, "copy for ");
     if (i->op == I_CHECK) text_add(out, "check of ");
-    int fused = i->op == I_MAP ? ((const map_work *)i->work)->step_count : 1;
+    int fused = i->op == I_MAP ? ((const map_work *)i->work)->op_count : 1;
     if (fused > 1) text_add(out, "%d fused ops up to ", fused);
     text_add(out, "%s", node->op->name);
     if (node->result_count == 1) text_add(out, " %s", type_name(&node->results->type).text);
@@ -77,7 +77,7 @@ int64_t operations_of(const reg *r, const instruction *i) {
     const gemm_work *product = i->work;
     const reduce_work *fold = i->work;
     if (i->op == I_MAP)
-        return product_of(r, elementwise->dims, elementwise->rank, elementwise->step_count);
+        return product_of(r, elementwise->dims, elementwise->rank, elementwise->op_count);
     if (i->op == I_GEMM) return product_of(r, product->dims, product->rank, 2 * r[product->k].i);
     return i->op == I_REDUCE ? product_of(r, (int[]){fold->outer, fold->n, fold->inner}, 3, 1) : 0;
 }

@@ -244,7 +244,9 @@ bool vm_run(gy_run *run) {
     const plan *p = &run->program->plan;
     machine m = {run, run->regs, run->context->pool, 0, 0, 1, 1};
     run->host_mode = cpu_get_float_mode();
-    if (!run->context->keep_denormals) cpu_set_float_mode(cpu_flushing_denormals(run->host_mode));
+    run->own_mode =
+        run->context->keep_denormals ? run->host_mode : cpu_flushing_denormals(run->host_mode);
+    cpu_set_float_mode(run->own_mode);
     int64_t start = run->program->lines ? clock_nanoseconds() : 0;
     const instruction *failed = execute(&m, p->code.at, NULL);
     if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);

@@ -39,7 +39,7 @@ struct gy_run {
     gy_context *context;
     error error;
     atomic_bool own_cancel, *cancel;
-    cpu_float_mode host_mode;
+    cpu_float_mode host_mode, own_mode;
 
     reg *regs; /* a file for each thread if the plan forks */
     char *arena, *gemm_scratch, *tiles;

@@ -49,7 +49,7 @@ static bool apply_rule(stack_stage *s, const gy_pad_rule *rule, error *e) {
     if (!can_hold(leaf->dtype, rule->fill))
         return error_set(e, GY_INVALID, "\"%s\" is %s, and cannot be filled with %g", leaf->path,
                          gy_dtype_name(leaf->dtype), rule->fill);
-    element_set(leaf->dtype, &p->fill, 0, rule->fill);
+    number_set(leaf->dtype, &p->fill, 0, rule->fill);
     p->length = rule->length;
     if (rule->length > 0) leaf->shape.dims[1] = leaf->bounds.dims[1] = rule->length;
     if (!rule->lengths) return true;

@@ -18,7 +18,7 @@ static inline int64_t bytes_from_axis(gy_dtype dtype, const gy_shape *shape, int
 }
 
 static inline double tensor_element(const gy_tensor *x, int64_t index) {
-    return element_get(x->dtype, x->data, index);
+    return number_get(x->dtype, x->data, index);
 }
 
 #endif

@@ -97,6 +97,7 @@ static void add_checkpoints(plan *p) {
     ir_value *length = block_trips(p, NULL), *trip = loop->index;
     ir_value *pairs =
         how_many_fit(g, loop->gradient_memory / 16, state_bytes(p, NULL, CHECKPOINT_OVERHEAD));
+    if (loop->limit) pairs = ir_minimum(g, pairs, loop->limit); /* for `gy_run_reserve` */
     if (loop->reverse) trip = ir_sub(g, ir_sub(g, loop->count, ir_int(g, 1)), trip);
     ir_value *stride = loop_carry(g, loop, ir_int(g, 1), 0);
     ir_value *due = ir_equal(g, ir_mod(g, trip, ir_mul(g, length, stride)), ir_int(g, 0));

@@ -135,7 +135,7 @@ ir_value *ir_number(ir_graph *g, gy_dtype dtype, double x) {
         int32_t i32;
         int64_t i64;
     } element = {0};
-    element_set(dtype, &element, 0, x);
+    number_set(dtype, &element, 0, x);
     return ir_constant(g, &(ir_type){.dtype = dtype}, &element);
 }
 

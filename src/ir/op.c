@@ -11,11 +11,11 @@ const op_def op_case = {.name = "case"};
 /* The payload names the op that computed the operand. */
 static bool check_finite(const op_call *c) {
     int64_t i = 0, count = tensor_count(c->in);
-    while (i < count && isfinite(element_get(c->in->dtype, c->in->data, i))) i++;
+    while (i < count && isfinite(number_get(c->in->dtype, c->in->data, i))) i++;
     if (i == count) return true;
     const char *op = c->node->attrs.payload, *call = c->node->origin.subject;
     error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64, op,
-              isnan(element_get(c->in->dtype, c->in->data, i)) ? "NaN" : "infinity", i);
+              isnan(number_get(c->in->dtype, c->in->data, i)) ? "NaN" : "infinity", i);
     if (call && strcmp(call, op) != 0) error_prepend(c->error, call);
     return false;
 }
@@ -57,7 +57,7 @@ int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to) {
     return product;
 }
 
-double element_get(gy_dtype dtype, const void *data, int64_t i) {
+double number_get(gy_dtype dtype, const void *data, int64_t i) {
     switch (dtype) {
     case GY_F32: return ((const float *)data)[i];
     case GY_F64: return ((const double *)data)[i];
@@ -67,7 +67,7 @@ double element_get(gy_dtype dtype, const void *data, int64_t i) {
     }
 }
 
-void element_set(gy_dtype dtype, void *data, int64_t i, double x) {
+void number_set(gy_dtype dtype, void *data, int64_t i, double x) {
     switch (dtype) {
     case GY_F32: ((float *)data)[i] = (float)x; break;
     case GY_F64: ((double *)data)[i] = x; break;

@@ -105,7 +105,7 @@ static inline int64_t tensor_bytes(const gy_tensor *x) {
 static inline int64_t tensor_int(const gy_tensor *x) { return *(const int64_t *)x->data; }
 
 /* Element i of any tensor; and the reverse, for a number that the type can hold. */
-double element_get(gy_dtype dtype, const void *data, int64_t i);
-void element_set(gy_dtype dtype, void *data, int64_t i, double x);
+double number_get(gy_dtype dtype, const void *data, int64_t i);
+void number_set(gy_dtype dtype, void *data, int64_t i, double x);
 
 #endif

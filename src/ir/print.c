@@ -21,7 +21,7 @@ static void print_value(text *out, const ir_value *x) {
     if (!x->data)
         text_add(out, "%%%" PRId64, x->id);
     else if (type_is_scalar(&x->type))
-        text_add(out, "%.9g", element_get(x->type.dtype, x->data, 0));
+        text_add(out, "%.9g", number_get(x->type.dtype, x->data, 0));
     else if (x->type.depth)
         text_add(out, "empty");
     else

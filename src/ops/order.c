@@ -22,7 +22,7 @@ static int compare(const keys *k, int64_t a, int64_t b) {
         const int64_t *data = k->data;
         return (data[a] > data[b]) - (data[a] < data[b]);
     }
-    double x = element_get(k->dtype, k->data, a), y = element_get(k->dtype, k->data, b);
+    double x = number_get(k->dtype, k->data, a), y = number_get(k->dtype, k->data, b);
     return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
 }
 

@@ -170,7 +170,7 @@ ir_value *ir_unbroadcast(ir_value *x) {
 bool ir_is_filled(ir_value *x, double number) {
     x = ir_unbroadcast(x);
     return x->data && !x->type.depth && type_count(&x->type) == 1 &&
-           element_get(x->type.dtype, x->data, 0) == number;
+           number_get(x->type.dtype, x->data, 0) == number;
 }
 
 /* ---- transpose: axis i of the result is axis order[i] of the operand */

@@ -21,6 +21,15 @@ static ir_value *compute_small(ir_graph *g, const ir_node *node) {
     return ir_broadcast(g, emit_like(g, node, &small, operands), node->results->type);
 }
 
+/* A tensor of one element is cheaper to compute in a register. */
+static ir_value *compute_scalar(ir_graph *g, const ir_node *node) {
+    ir_type type = type_scalar(node->results->type.dtype);
+    ir_value *operands[3];
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = ir_reshape(g, ir_unbroadcast(node->operands[i]), type);
+    return ir_broadcast(g, emit_like(g, node, &type, operands), node->results->type);
+}
+
 /* a + (zeros with a part added) = a with that part added */
 static ir_value *add_in_place(ir_graph *g, ir_value *a, const ir_value *b) {
     bool adds = ir_is(b, &op_scatter_add) || (ir_is(b, &op_update_slice) && b->node->attrs.flag);
@@ -55,7 +64,9 @@ static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
         ir_value *if_true = ir_cast(g, ir_operand(x[0], 1), dtype);
         return ir_where(g, ir_operand(x[0], 0), if_true, ir_cast(g, ir_operand(x[0], 2), dtype));
     }
-    return compute_small(g, node);
+    const ir_type *type = &node->results->type;
+    bool lone = type->rank && type_is_static(type) && type_count(type) == 1;
+    return lone ? compute_scalar(g, node) : compute_small(g, node);
 }
 
 static ir_value *part_of_concat(const ir_node *slice) {

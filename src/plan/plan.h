@@ -98,6 +98,7 @@ typedef struct access {
 /* ---- Fused elementwise work, done a tile at a time. A slot holds one value's tile. */
 
 enum { MAP_TILE = 512, MAP_MAX_STEPS = 64, MAP_MAX_STREAMS = 48 };
+enum { MAP_LONG_ROW = 48 }; /* from here on, a tile never spans rows */
 enum { MAP_MAX_SLOTS = MAP_MAX_STEPS + MAP_MAX_STREAMS };
 
 /* A tensor in memory. Stream i uses slot i, and the temporaries come after the streams. */
@@ -105,18 +106,17 @@ typedef struct map_stream {
     access at;
     int element_size;
     bool buffered; /* an output that must not be written until the tile is done */
+    bool single;   /* an input that is the same all over a tile, and is read where it lies */
 } map_stream;
-
-typedef struct map_step {
-    op_map kernel;
-    uint8_t out, in[3];
-} map_step;
 
 /* Over at least two axes, after merging those that every stream allows. */
 typedef struct map_work {
     int rank, dims[GY_MAX_RANK];
     int input_count, stream_count, slot_count, step_count;
-    int cost; /* of an element, where an addition is 1 */
+    int op_count;
+    int cost;                  /* of an element, where an addition is 1 */
+    bool flat;                 /* one row, and every stream is contiguous or single */
+    const kernel_set *kernels; /* whose run_steps suits it best */
     map_stream *streams;
     map_step *steps;
 } map_work;

@@ -73,6 +73,7 @@ typedef struct fact {
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
     place part; /* of a stack, the current row; of a late node's operand, its dense copy */
+    int tile;   /* of a constant scalar, the register that points to a tile full of it */
     struct interval {
         int64_t low, high;
         bool known;
@@ -205,6 +206,12 @@ void lower_group(planner *p, const task *group);
 void lower_loop(planner *p, const task *t);
 void lower_case(planner *p, const task *t);
 bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */
+
+map_work *map_new(planner *p, int streams, int steps);
+int map_add_stream(planner *p, map_work *w, gy_dtype dtype, place at);
+
+/* Comes last: merges the axes that every stream allows. */
+void map_set_axes(planner *p, map_work *w, const ir_type *type);
 
 void emit_copy(planner *p, const ir_type *type, place to, place from);
 

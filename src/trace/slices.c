@@ -18,6 +18,7 @@ gy_value gy_slices(gy_value values, gy_value indices, gy_value rows) {
                 type_name(&x->type).text, type_name(&at->type).text);
     if (c.objects[2]->kind != GY_KIND_NONE)
         count = ir_dim_value(c.g, as_size(c.t, gy_dim_from(rows, GY_ANY)));
+    c.g->origin.subject = "slices";
     x = ir_refine(c.g, x, type_with(x->type, 0, at->type.dims[0]));
     return slices_result(&c, x, at, count);
 }

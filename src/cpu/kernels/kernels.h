@@ -13,6 +13,12 @@
    very same array as an operand of its type, but overlaps none in any other way. */
 typedef void (*map_kernel)(int64_t n, void *out, const void *a, const void *b, const void *c);
 
+/* A call of a kernel on arrays that are named by their place in a table. */
+typedef struct map_step {
+    map_kernel kernel;
+    uint8_t out, in[3];
+} map_step;
+
 /* Folds the middle axis of x[outer][n][inner] into out[outer][inner]. */
 typedef void (*reduce_kernel)(int64_t outer, int64_t n, int64_t inner, void *out, const void *x);
 
@@ -42,8 +48,14 @@ enum { PACK_COLUMNS = 64 };
 
 /* The kernels for one instruction set and one of f32 and f64. */
 typedef struct kernel_set {
-    /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. */
+    /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. There
+       are also "mul_add", which rounds twice, and forms that read only the first element of b:
+       "add_one", "sub_one", "mul_one", "div_one", "mul_one_add", and "one_sub" and "one_div",
+       in which it is the left operand. */
     map_kernel (*find_map)(const char *op);
+
+    /* Calls each step's kernel, which may be any, on n elements. */
+    void (*run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays);
 
     /* "sum", "reduce_max" or "reduce_min"; else NULL. */
     reduce_kernel (*find_reduce)(const char *op);

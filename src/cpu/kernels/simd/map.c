@@ -7,24 +7,35 @@
 /* Vectors to a trip: a cheap op is otherwise held up by its loop. */
 enum { GROUP = 4 };
 
+/* With `one`, every lane of the second operand is b[0]. */
+typedef struct operands {
+    const real *a, *b, *c;
+    bool one;
+} operands;
+
 /* `f` ignores what its op lacks, and the loads of those operands are optimised away. */
-INLINE void map_reals(int64_t n, real *out, const real *a, const real *b, vec (*f)(vec, vec)) {
+INLINE vec apply(vec (*f)(vec, vec, vec), operands in, vec first, int64_t i) {
+    return f(vec_load(in.a + i), in.one ? first : vec_load(in.b + i), vec_load(in.c + i));
+}
+
+INLINE void map_reals(int64_t n, real *out, operands in, vec (*f)(vec, vec, vec)) {
+    if (n <= 0) return;
+    vec first = vec_splat(in.b[0]);
     if (n >= LANES) {
         int64_t last = n - LANES;
-        vec tail = f(vec_load(a + last), vec_load(b + last));
+        vec tail = apply(f, in, first, last);
         int64_t i = 0;
         for (; i + (GROUP - 1) * LANES < last; i += GROUP * LANES) {
             vec y[GROUP];
-            UNROLLED for (int v = 0; v < GROUP; v++) {
-                y[v] = f(vec_load(a + i + v * LANES), vec_load(b + i + v * LANES));
-            }
+            UNROLLED for (int v = 0; v < GROUP; v++) y[v] = apply(f, in, first, i + v * LANES);
             UNROLLED for (int v = 0; v < GROUP; v++) vec_store(out + i + v * LANES, y[v]);
         }
-        for (; i < last; i += LANES) vec_store(out + i, f(vec_load(a + i), vec_load(b + i)));
+        for (; i < last; i += LANES) vec_store(out + i, apply(f, in, first, i));
         vec_store(out + last, tail);
-    } else if (n > 0) {
+    } else {
         vec_part part = vec_first(n);
-        vec_store_part(out, f(vec_load_part(a, part), vec_load_part(b, part)), part);
+        vec y = in.one ? first : vec_load_part(in.b, part);
+        vec_store_part(out, f(vec_load_part(in.a, part), y, vec_load_part(in.c, part)), part);
     }
 }
 
@@ -83,15 +94,23 @@ INLINE vec vec_log1p(vec x) {
         call;                                                                                      \
     }
 
-/* A kernel from a formula in the vectors x and y. */
-#define FORMULA(name, second, formula)                                                             \
-    INLINE vec name##_formula(vec x, vec y) { return (void)y, (formula); }                         \
-    KERNEL(name, map_reals(n, out, a, second, name##_formula))
-#define UNARY(name, formula) FORMULA(name, a, formula)
-#define BINARY(name, formula) FORMULA(name, b, formula)
+/* A kernel from a formula in the vectors x, y and z. */
+#define FORMULA(name, formula, ...)                                                                \
+    INLINE vec name##_formula(vec x, vec y, vec z) { return (void)y, (void)z, (formula); }         \
+    KERNEL(name, map_reals(n, out, (operands){__VA_ARGS__}, name##_formula))
+#define UNARY(name, formula) FORMULA(name, formula, a, a, a, false)
+#define BINARY(name, formula) FORMULA(name, formula, a, b, a, false)
 
 /* clang-format off */
-#define EACH_MAP(UNARY, BINARY, KERNEL)                                                            \
+#define EACH_MAP(UNARY, BINARY, FORMULA, KERNEL)                                                   \
+    FORMULA(add_one, x + y, a, b, a, true)                                                         \
+    FORMULA(sub_one, x - y, a, b, a, true)                                                         \
+    FORMULA(one_sub, y - x, a, b, a, true)                                                         \
+    FORMULA(mul_one, x * y, a, b, a, true)                                                         \
+    FORMULA(div_one, x / y, a, b, a, true)                                                         \
+    FORMULA(one_div, y / x, a, b, a, true)                                                         \
+    FORMULA(mul_add, x * y + z, a, b, c, false)                                                    \
+    FORMULA(mul_one_add, x * y + z, a, b, c, true)                                                 \
     BINARY(add, x + y)                                                                             \
     BINARY(sub, x - y)                                                                             \
     BINARY(mul, x * y)                                                                             \
@@ -121,17 +140,37 @@ INLINE vec vec_log1p(vec x) {
     KERNEL(from_u8, widen(n, out, a))
 /* clang-format on */
 
-EACH_MAP(UNARY, BINARY, KERNEL)
+EACH_MAP(UNARY, BINARY, FORMULA, KERNEL)
 
-#define ROW(name, definition) {#name, map_##name},
+#define ROW(name, ...) {#name, map_##name},
 
 static const struct {
     const char *op;
     map_kernel kernel;
-} maps[] = {EACH_MAP(ROW, ROW, ROW)};
+} maps[] = {EACH_MAP(ROW, ROW, ROW, ROW)};
 
 map_kernel IN_SET(find_map)(const char *op) {
     for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
         if (maps[i].op[0] == op[0] && strcmp(maps[i].op, op) == 0) return maps[i].kernel;
     return NULL;
+}
+
+/* Many virtual machines stop the processor from predicting an indirect call whose target changes,
+   which then costs as much as adding 200 floats. So the commonest kernels are called directly. */
+#define IF_IT_IS(name)                                                                             \
+    if (s->kernel == map_##name)                                                                   \
+        map_##name(n, out, a, b, c);                                                               \
+    else
+
+void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays) {
+    for (const map_step *s = steps; s < steps + count; s++) {
+        void *out = arrays[s->out];
+        const void *a = arrays[s->in[0]], *b = arrays[s->in[1]], *c = arrays[s->in[2]];
+        /* clang-format off */
+        IF_IT_IS(mul) IF_IT_IS(add) IF_IT_IS(mul_one) IF_IT_IS(mul_add) IF_IT_IS(one_sub)
+        IF_IT_IS(mul_one_add) IF_IT_IS(sub) IF_IT_IS(sigmoid) IF_IT_IS(tanh) IF_IT_IS(where)
+        IF_IT_IS(add_one) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt)
+        s->kernel(n, out, a, b, c);
+        /* clang-format on */
+    }
 }

@@ -6,6 +6,7 @@
 #include "cpu/kernels/simd/vector.h"
 
 map_kernel IN_SET(find_map)(const char *op);
+void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays);
 reduce_kernel IN_SET(find_reduce)(const char *op);
 void IN_SET(pack)(void *packed, matrix b, int64_t k, int64_t n, pool *threads);
 void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads);
