@@ -214,6 +214,34 @@ TEST(one_loop_serves_several_gradients) {
                  TENSORS(REAL(24), REAL(8), REAL(1728), REAL(8)));
 }
 
+FN(read_parts) {
+    gy_value x = gy_at(in, 0), window = gy_slice(x, 0, gy_dim_from(gy_trip(t), GY_ANY), 2);
+    gy_value row = gy_gather(x, 0, gy_trip(t));
+    return GY_TUPLE(t, x, gy_add(gy_at(in, 1), total(gy_mul(window, row))));
+}
+
+FN(neighbours) {
+    gy_value x = gy_at(in, 0), trips = gy_sub(gy_dim_value(t, gy_dim(x, 0)), gy_int(t, 1));
+    gy_value first = GY_TUPLE(t, x, total(gy_slice(x, 1, 1, 1)));
+    return gy_at(repeat(t, trips, read_parts, first, NULL), 1);
+}
+
+static int64_t peak_of_neighbours(int mode, int rows) {
+    trial c = gradient_of(TRIAL(neighbours, TENSORS(zero_tensor(GY_F64, GY_SHAPE(rows, 8)))));
+    runner *r = runner_new(c, mode);
+    assert_int_equal(runner_call(r, c.inputs).status, GY_OK);
+    runner_free(r);
+    return r->memory.peak_bytes;
+}
+
+/* A copy, for each trip, of the tensor or of the parts so far would take sixteen times as much. */
+TEST(reading_parts_in_a_loop_costs_the_gradient_only_those_parts) {
+    gy_tensor x = {GY_F64, GY_SHAPE(4, 2), (double[]){1, 2, -3, 4, 0.5, 6, 7, -1}};
+    assert_derivatives(TRIAL(neighbours, TENSORS(x)), 2);
+    FOR_EACH_MODE (mode, EAGER | FIXED)
+        assert_true(peak_of_neighbours(mode, 1000) < 5 * peak_of_neighbours(mode, 250));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_bools_and_unconnected_inputs_get_none),
@@ -230,6 +258,7 @@ int main(void) {
         cmocka_unit_test(a_path_may_take_several_trips_and_an_unused_leaf_gives_no_nan),
         cmocka_unit_test(nested_loops_of_varying_length_have_derivatives),
         cmocka_unit_test(one_loop_serves_several_gradients),
+        cmocka_unit_test(reading_parts_in_a_loop_costs_the_gradient_only_those_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -155,7 +155,7 @@ void reverse_case(frame *f, ir_control *c) {
         *branch = frame_inside(f, &c->regions[b]);
         for (int i = 0; i < port_count; i++) {
             const ir_port *port = c->ports.at[i];
-            const cotangent *dy = cotangent_of(f, port->result);
+            cotangent *dy = cotangent_of(f, port->result);
             ir_value *y = port->yields[b];
             if (dy && type_same(&y->type, &port->result->type))
                 credit_all(branch, y, dy);

@@ -8,15 +8,20 @@ cotangent *cotangent_of(const frame *f, const ir_value *x) {
     return x ? map_get(&f->cotangents, (uint64_t)x->id) : NULL;
 }
 
-void credit_piece(frame *f, ir_value *x, op_piece piece) {
-    if (!piece.value || ir_failed(f->g) || !is_active(f->activity, x)) return;
+/* x's cotangent, which is about to be added to. NULL if x is not active. */
+static cotangent *account_of(frame *f, ir_value *x) {
+    if (ir_failed(f->g) || !is_active(f->activity, x)) return NULL;
     cotangent *c = cotangent_of(f, x);
-    if (!c) {
-        c = ARENA_NEW(f->scratch, cotangent, 1);
-        if (!c || !map_put(&f->cotangents, f->scratch, (uint64_t)x->id, c)) return;
-        c->of = x;
-        VEC_PUSH(f->scratch, f->credited, c);
-    }
+    if (c) return c;
+    c = ARENA_NEW(f->scratch, cotangent, 1);
+    if (!c || !map_put(&f->cotangents, f->scratch, (uint64_t)x->id, c)) return NULL;
+    c->of = x;
+    return VEC_PUSH(f->scratch, f->credited, c) ? c : NULL;
+}
+
+void credit_piece(frame *f, ir_value *x, op_piece piece) {
+    cotangent *c = piece.value ? account_of(f, x) : NULL;
+    if (!c) return;
     if (piece.kind != PIECE_WHOLE) VEC_PUSH(f->scratch, c->pieces, piece);
     if (piece.kind == PIECE_WHOLE)
         c->dense = c->dense ? ir_accumulate(f->g, c->dense, piece.value) : piece.value;
@@ -26,10 +31,18 @@ void credit(frame *f, ir_value *x, ir_value *dense) {
     credit_piece(f, x, (op_piece){.value = dense});
 }
 
-void credit_all(frame *f, ir_value *x, const cotangent *c) {
-    if (!c) return;
+/* The state of an eager loop gathers pieces as it goes back through the trips, so they are shared
+   and not copied where that can be. Only x may then use the room behind them. */
+void credit_all(frame *f, ir_value *x, cotangent *c) {
+    cotangent *own = c ? account_of(f, x) : NULL;
+    if (!own) return;
     credit(f, x, c->dense);
-    FOR_EACH (op_piece, piece, c->pieces) credit_piece(f, x, *piece);
+    if (own->pieces.count) {
+        FOR_EACH (op_piece, piece, c->pieces) credit_piece(f, x, *piece);
+        return;
+    }
+    own->pieces = c->pieces;
+    c->pieces.capacity = c->pieces.count;
 }
 
 bool cotangent_is_rows(const cotangent *c) {
@@ -57,6 +70,25 @@ ir_value *cotangent_add_to(frame *f, ir_value *base, const cotangent *c, bool sk
             base = ir_update_slice(f->g, base, p->axis, p->at, p->value, true);
         if (p->kind == PIECE_ROWS && !skip_rows)
             base = ir_scatter_add(f->g, base, 0, 0, p->at, p->value);
+    }
+    return base;
+}
+
+/* Nothing eager works in place, so adding pieces one by one would copy `base` for each. */
+static ir_value *scatter_pieces(frame *f, ir_value *base, const cotangent *c) {
+    ir_graph *g = f->g;
+    for (int axis = 0; axis < base->type.rank; axis++) {
+        value_vec indices = {0}, values = {0};
+        FOR_EACH (op_piece, p, c->pieces) {
+            if (p->axis != axis) continue;
+            ir_value *at = p->at;
+            if (p->kind == PIECE_SLICE) at = ir_add(g, ir_iota(g, p->value->type.dims[axis]), at);
+            VEC_PUSH(f->scratch, indices, at);
+            VEC_PUSH(f->scratch, values, p->value);
+        }
+        if (!values.count || ir_failed(g)) continue;
+        ir_value *all = ir_concat(g, indices.at, indices.count, 0);
+        base = ir_scatter_add(g, base, axis, 0, all, ir_concat(g, values.at, values.count, axis));
     }
     return base;
 }
@@ -108,7 +140,8 @@ ir_value *dense_cotangent(frame *f, ir_value *x) {
     if (!sum) {
         cotangent pieces = *c;
         pieces.dense = NULL;
-        sum = cotangent_add_to(f, c->dense ? c->dense : ir_zeros(g, type), &pieces, false);
+        sum = c->dense ? c->dense : ir_zeros(g, type);
+        sum = g->eager ? scatter_pieces(f, sum, c) : cotangent_add_to(f, sum, &pieces, false);
     }
     return ir_refine(g, sum, type);
 }

@@ -4,9 +4,8 @@
 static ir_value *primal_for_rule(void *f, ir_value *x) { return primal(f, x); }
 
 static void reverse_op(frame *f, const ir_node *node) {
-    const cotangent *c = cotangent_of(f, node->results);
     if (node->op->flags & OP_ALIAS) { /* as it is, so that rows stay rows */
-        credit_all(f, node->operands[0], c);
+        credit_all(f, node->operands[0], cotangent_of(f, node->results));
         return;
     }
     ir_value *dy = dense_cotangent(f, node->results);

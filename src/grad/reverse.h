@@ -54,7 +54,7 @@ cotangent *cotangent_of(const frame *f, const ir_value *x);
 /* These do nothing if x is not active. */
 void credit(frame *f, ir_value *x, ir_value *dense);
 void credit_piece(frame *f, ir_value *x, op_piece piece);
-void credit_all(frame *f, ir_value *x, const cotangent *c);
+void credit_all(frame *f, ir_value *x, cotangent *c);
 
 /* The cotangent of x as one value; zeros if it has none. */
 ir_value *dense_cotangent(frame *f, ir_value *x);
