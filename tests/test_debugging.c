@@ -105,6 +105,16 @@ TEST(check_numerics_lets_a_nan_be_moved_and_masked) {
                  TENSORS(REALS(0, 1)));
 }
 
+FN(clip_to_given) { return gy_clip(gy_at(in, 0), gy_int(t, 0), gy_scalar(t, *(double *)user)); }
+
+TEST(check_numerics_allows_an_infinite_bound_but_no_literal_that_overflows) {
+    tensors x = TENSORS(VECTOR(GY_F32, -1, 2));
+    assert_gives(TRIAL(clip_to_given, x, &(double){INFINITY}, .check_numerics = true),
+                 TENSORS(VECTOR(GY_F32, 0, 2)));
+    assert_fails(TRIAL(clip_to_given, x, &(double){1e300}, .check_numerics = true), GY_CHECK_FAILED,
+                 "clip", "infinity");
+}
+
 FN(printed_step) {
     gy_scope_enter(t, user);
     gy_value y = gy_tanh(gy_mul(in, gy_read(t, real_variable(t, "gain", 1))));
@@ -175,6 +185,7 @@ int main(void) {
         cmocka_unit_test(check_numerics_lets_a_nan_be_moved_and_masked),
         cmocka_unit_test(the_text_shows_the_optimised_program),
         cmocka_unit_test(in_graphviz_names_stay_inside_their_quotes),
+        cmocka_unit_test(check_numerics_allows_an_infinite_bound_but_no_literal_that_overflows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,6 +28,22 @@ TEST(a_literal_that_the_type_cannot_hold_is_an_error) {
                  "bool");
 }
 
+FN(add_size) {
+    int64_t size = gy_dim_from(gy_at(in, 1), GY_ANY);
+    return gy_add(gy_at(in, 0), gy_dim_value(t, size));
+}
+
+FN(add_pair) { return gy_add(gy_at(in, 0), gy_stack(GY_TUPLE(t, gy_int(t, 1), gy_int(t, -1)), 0)); }
+
+TEST(a_computed_literal_must_fit_too) {
+    gy_tensor byte = SCALAR(GY_U8, 0), word = SCALAR(GY_I32, 0);
+    assert_gives(TRIAL(add_size, TENSORS(byte, INDEX(255))), TENSORS(SCALAR(GY_U8, 255)));
+    assert_fails(TRIAL(add_size, TENSORS(byte, INDEX(256))), GY_INVALID, "literal", "u8");
+    assert_fails(TRIAL(add_size, TENSORS(word, INDEX(0x1p31))), GY_INVALID, "literal", "i32");
+    assert_gives(TRIAL(add_pair, TENSORS(word)), TENSORS(VECTOR(GY_I32, 1, -1)));
+    assert_fails(TRIAL(add_pair, TENSORS(byte)), GY_INVALID, "literal", "u8");
+}
+
 FN(among_themselves) {
     gy_value tiny = gy_sub(gy_add(gy_scalar(t, 1), gy_scalar(t, 0x1p-40)), gy_int(t, 1));
     gy_value big = gy_int(t, INT64_C(1) << 60);
@@ -120,6 +136,7 @@ int main(void) {
         cmocka_unit_test(a_loop_value_takes_the_type_that_the_body_gives_it),
         cmocka_unit_test(a_branch_value_takes_the_type_of_the_other_branch),
         cmocka_unit_test(equal_literals_are_separate_inputs_of_a_gradient),
+        cmocka_unit_test(a_computed_literal_must_fit_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

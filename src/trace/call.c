@@ -1,5 +1,6 @@
 /* The checks and conversions that public functions share, and the rules for literals. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "trace/tracer.h"
 
@@ -59,12 +60,28 @@ bool call_options(const call *c, void *out, size_t size, const void *options) {
 
 /* ---- Literals */
 
-static void refuse_overflow(gy_trace *t, const ir_value *x, gy_dtype dtype) {
-    if (!x->data || x->type.rank || x->type.dtype != GY_I64 || t->g->rehearsing) return;
+/* A loop's counter is taken to fit in i32, as a check would keep the loop on one thread. */
+static void refuse_overflow(ir_graph *g, ir_value *x, gy_dtype dtype) {
+    bool is_counter = ir_is(x, &op_loop) && !x->port;
+    if ((dtype != GY_U8 && (dtype != GY_I32 || is_counter)) || g->rehearsing) return;
+    if (!x->data || x->type.rank) {
+        ir_check(g, ir_equal(g, ir_cast(g, ir_cast(g, x, dtype), GY_I64), x), GY_INVALID,
+                 dtype == GY_U8 ? "a literal does not fit in u8" : "a literal does not fit in i32");
+        return;
+    }
     int64_t n = *(const int64_t *)x->data;
-    if ((dtype == GY_I32 && (n < INT32_MIN || n > INT32_MAX)) ||
-        (dtype == GY_U8 && (n < 0 || n > UINT8_MAX)))
-        ir_fail(t->g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
+    if (dtype == GY_U8 ? n < 0 || n > UINT8_MAX : n < INT32_MIN || n > INT32_MAX)
+        ir_fail(g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
+}
+
+/* An infinity that the user wrote is not computed by giving it a type. */
+static ir_value *typed_literal(ir_graph *g, ir_value *x, gy_dtype dtype) {
+    refuse_overflow(g, x, dtype);
+    bool checks = g->check_numerics;
+    g->check_numerics = checks && !ir_is_filled(x, INFINITY) && !ir_is_filled(x, -INFINITY);
+    ir_value *y = ir_cast(g, x, dtype);
+    g->check_numerics = checks;
+    return y;
 }
 
 object *adapt(gy_trace *t, object *o, const object *other) {
@@ -72,8 +89,7 @@ object *adapt(gy_trace *t, object *o, const object *other) {
     gy_dtype own = o->parts[TENSOR]->type.dtype, dtype = other->parts[0]->type.dtype;
     bool fits = dtype_is_float(dtype) || (own == GY_I64 && dtype != GY_BOOL);
     if (!fits || (other->weak && own == dtype)) return o;
-    refuse_overflow(t, o->parts[TENSOR], dtype);
-    return object_tensor(t, ir_cast(t->g, o->parts[TENSOR], dtype), other->weak);
+    return object_tensor(t, typed_literal(t->g, o->parts[TENSOR], dtype), other->weak);
 }
 
 void adapt_all(gy_trace *t, object **leaves, int count) {
