@@ -231,6 +231,24 @@ TEST(argsort_is_stable_in_both_directions) {
     assert_gives(ALONG(ascending, 1, empty), TENSORS(empty));
 }
 
+FN(two_levels) { return gy_logsumexp(gy_logsumexp(gy_at(in, 0), GY_AXES(1)), NULL); }
+
+TEST(impossible_terms_do_not_spoil_the_gradient_of_logsumexp) {
+    gy_tensor x = {GY_F64, GY_SHAPE(2, 2), (double[]){-INFINITY, -INFINITY, log(1), log(3)}};
+    gy_tensor shares = {GY_F64, GY_SHAPE(2, 2), (double[]){0, 0, 0.25, 0.75}};
+    assert_gives(TRIAL(two_levels, TENSORS(x)), TENSORS(REAL(log(4))));
+    assert_gives(gradient_of(TRIAL(two_levels, TENSORS(x))), TENSORS(shares));
+}
+
+FN(sum_empty_rows) {
+    gy_value rows = gy_zeros(t, GY_F64, GY_SHAPE(INT64_C(1) << 50, 0));
+    return gy_reduce_sum(gy_cumsum(rows, 1), NULL);
+}
+
+TEST(a_running_sum_of_nothing_takes_no_time) {
+    assert_gives(TRIAL(sum_empty_rows), TENSORS(REAL(0)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_set_of_axes_matches_for_every_type),
@@ -245,6 +263,8 @@ int main(void) {
         cmocka_unit_test(cumsum_runs_along_an_axis),
         cmocka_unit_test(argmax_takes_the_first_maximum),
         cmocka_unit_test(argsort_is_stable_in_both_directions),
+        cmocka_unit_test(impossible_terms_do_not_spoil_the_gradient_of_logsumexp),
+        cmocka_unit_test(a_running_sum_of_nothing_takes_no_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -113,7 +113,9 @@ GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
 GY_API gy_value gy_reduce_max(gy_value x, const gy_axes *axes);
 GY_API gy_value gy_reduce_min(gy_value x, const gy_axes *axes);
 
+/* Terms that are all minus infinity give that, and get gradient 0. */
 GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
+
 GY_API gy_value gy_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_cumsum(gy_value x, int64_t axis);

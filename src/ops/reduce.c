@@ -12,7 +12,7 @@ lanes lanes_of(const op_call *c) {
    stores every step's value, and any other only the last. */
 #define FOLD(name, T, Acc, start, step, running)                                                   \
     static void name##_##T(lanes l, void *out, const void *in) {                                   \
-        for (int64_t o = 0; l.inner && o < l.outer; o++)                                           \
+        for (int64_t o = 0; l.inner && (l.n || !(running)) && o < l.outer; o++)                    \
             for (int64_t i = 0; i < l.inner; i++) {                                                \
                 Acc so_far = (start);                                                              \
                 for (int64_t k = 0, at = o * l.n * l.inner + i; k < l.n; k++, at += l.inner) {     \

@@ -1,4 +1,6 @@
 /* The public ops that work along axes: reductions, orders and products. */
+#include <math.h>
+
 #include "trace/tracer.h"
 
 static unsigned axes_mask(const call *c, const gy_axes *axes) {
@@ -64,8 +66,8 @@ static ir_value *peak_of(ir_graph *g, ir_value *x, unsigned mask) {
     return ir_reduce(g, &op_reduce_max, ir_alias(g, &op_stop_gradient, x), mask);
 }
 
-static ir_value *log_of_sum_of_exp(ir_graph *g, ir_value *x, unsigned mask) {
-    return ir_unary(g, &op_log, ir_reduce(g, &op_sum, ir_unary(g, &op_exp, x), mask));
+static ir_value *sum_of_exp(ir_graph *g, ir_value *x, unsigned mask) {
+    return ir_reduce(g, &op_sum, ir_unary(g, &op_exp, x), mask);
 }
 
 gy_value gy_logsumexp(gy_value x, const gy_axes *axes) {
@@ -74,8 +76,14 @@ gy_value gy_logsumexp(gy_value x, const gy_axes *axes) {
     unsigned mask = axes_mask(&c, axes);
     ir_value *peak = peak_of(c.g, c.in[0], mask);
     peak = ir_where(c.g, ir_is_finite(c.g, peak), peak, ir_like(c.g, peak, 0));
-    ir_value *rest = log_of_sum_of_exp(c.g, ir_sub(c.g, c.in[0], peak), mask);
-    return reduced(&c, ir_add(c.g, rest, peak), mask, axes);
+    ir_value *sum = sum_of_exp(c.g, ir_sub(c.g, c.in[0], peak), mask);
+
+    /* Where every term is minus infinity, the log's gradient would be NaN even under a cotangent
+       of zero, and would spoil that of a whole recursion over impossible states. */
+    ir_value *none = ir_equal(c.g, sum, ir_like(c.g, sum, 0));
+    ir_value *rest = ir_unary(c.g, &op_log, ir_where(c.g, none, ir_like(c.g, sum, 1), sum));
+    ir_value *y = ir_where(c.g, none, ir_like(c.g, sum, -INFINITY), ir_add(c.g, rest, peak));
+    return reduced(&c, y, mask, axes);
 }
 
 static gy_value normalise(const char *name, gy_value x, int64_t axis, bool logarithm) {
@@ -83,8 +91,10 @@ static gy_value normalise(const char *name, gy_value x, int64_t axis, bool logar
     if (!begin_floats(&c, name, x)) return c.failure;
     unsigned mask = 1U << as_axis(c.t, axis, c.in[0]->type.rank);
     ir_value *shifted = ir_sub(c.g, c.in[0], peak_of(c.g, c.in[0], mask));
-    if (logarithm)
-        return call_result(&c, ir_sub(c.g, shifted, log_of_sum_of_exp(c.g, shifted, mask)));
+    if (logarithm) {
+        ir_value *log_sum = ir_unary(c.g, &op_log, sum_of_exp(c.g, shifted, mask));
+        return call_result(&c, ir_sub(c.g, shifted, log_sum));
+    }
     ir_value *weights = ir_unary(c.g, &op_exp, shifted);
     return call_result(&c, ir_div(c.g, weights, ir_reduce(c.g, &op_sum, weights, mask)));
 }
