@@ -208,6 +208,28 @@ TEST(cond_rows_needs_rows_everywhere) {
                  "cond_rows", "b/1", "f32");
 }
 
+FN(first_columns) { return gy_slice(in, 1, 0, gy_dim_from(*(gy_value *)user, 2)); }
+
+FN(last_columns) {
+    return gy_slice(gy_square(in), 1, 1, gy_dim_from(gy_abs(*(gy_value *)user), 2));
+}
+
+FN(columns_by_row) {
+    gy_value count = gy_at(in, 2);
+    return gy_cond_rows(t, gy_at(in, 0), first_columns, last_columns, gy_at(in, 1), &count);
+}
+
+TEST(a_side_without_rows_takes_the_sizes_of_the_other) {
+    gy_tensor x = {GY_F64, GY_SHAPE(2, 3), (double[]){1, 2, 3, 4, 5, 6}};
+    for (int sides = 0; sides < 4; sides++) {
+        int a = sides & 1, b = sides >> 1;
+        trial c = TRIAL(columns_by_row, TENSORS(VECTOR(GY_BOOL, a, b), x, INDEX(1)));
+        gy_tensor expected = {GY_F64, GY_SHAPE(2, 1), (double[]){a ? 1 : 4, b ? 4 : 25}};
+        assert_gives(c, TENSORS(expected));
+        assert_derivatives(c, 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_branch_runs),
@@ -222,6 +244,7 @@ int main(void) {
         cmocka_unit_test(an_index_that_a_row_guards_is_never_used),
         cmocka_unit_test(a_scalar_result_counts_for_every_row),
         cmocka_unit_test(cond_rows_needs_rows_everywhere),
+        cmocka_unit_test(a_side_without_rows_takes_the_sizes_of_the_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

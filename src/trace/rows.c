@@ -41,8 +41,30 @@ static object *run_side(gy_trace *t, gy_fn fn, object *rows, void *user, ir_valu
     return trace_branches(t, needed, (gy_fn[]){fn, NULL}, 2, substitute(t, rows, chosen), user);
 }
 
+/* A side that did not run has 0 for each size that it would have computed. This gives it the sizes
+   of the other side. */
+static void match_sizes(ir_graph *g, ir_value *x[2], ir_value *const ran[2]) {
+    ir_type type = x[0]->type;
+    for (int i = 0; i < type.rank; i++) {
+        ir_dim a = x[0]->type.dims[i], b = x[1]->type.dims[i];
+        bool both_open = a.of && b.of && a.of != b.of;
+        type.dims[i] = both_open ? ir_dim_of(ir_maximum(g, a.of, b.of)) : dim_preferred(a, b);
+    }
+    for (int s = 0; s < 2; s++) {
+        ir_control *c = type_same(&x[s]->type, &type) ? NULL : case_open(g, ran[s], 2);
+        if (!c) continue;
+        case_enter(g, c, 0);
+        ir_value *own = ir_refine(g, x[s], type);
+        case_enter(g, c, 1);
+        ir_value *zeros = ir_zeros(g, type);
+        control_close(g, c);
+        x[s] = case_merge(g, c, (ir_value *[]){own, zeros});
+    }
+}
+
 /* A scalar result counts for every row. */
-static object *select_rows(gy_trace *t, ir_value *chosen, object *if_true, object *if_false) {
+static object *select_rows(gy_trace *t, ir_value *chosen, ir_value *const ran[2], object *if_true,
+                           object *if_false) {
     match m = {t, if_true, "the true branch", "the false branch"};
     if (!match_structure(&m, if_true, if_false, true)) return &t->poison;
     object_vec left = tree_leaves(t, if_true), right = tree_leaves(t, if_false);
@@ -63,6 +85,7 @@ static object *select_rows(gy_trace *t, ir_value *chosen, object *if_true, objec
         if (x[0]->type.dtype != x[1]->type.dtype ||
             (shaped && types_conflict(&x[0]->type, &x[1]->type)))
             match_fail(&m, i, left.at[i], right.at[i], "");
+        if (shaped && !trace_failed(t)) match_sizes(t->g, x, ran);
         ir_value *y = ir_where(t->g, by_row(t, chosen, x[x[1]->type.rank > 0]), x[0], x[1]);
         left.at[i] = object_tensor(t, y, sides[0]->weak);
     }
@@ -85,5 +108,7 @@ gy_value gy_cond_rows(gy_trace *t, gy_value predicate, gy_fn if_true, gy_fn if_f
     ir_value *any_yes = ir_maximum(g, ir_reduce_all(g, &op_reduce_max, yes), ir_not(g, any_no));
     object *a = run_side(t, if_true, argument, user, yes, any_yes);
     object *b = run_side(t, if_false, argument, user, no, any_no);
-    return handle_new(t, trace_failed(t) ? NULL : select_rows(t, yes, a ? a : b, b ? b : a));
+    if (trace_failed(t)) return handle_new(t, NULL);
+    ir_value *const ran[] = {any_yes, any_no};
+    return handle_new(t, select_rows(t, yes, ran, a ? a : b, b ? b : a));
 }
