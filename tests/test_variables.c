@@ -230,6 +230,18 @@ TEST(an_eager_trace_stores_only_when_it_commits) {
     gy_trace_free(t);
 }
 
+FN(update_first_row) {
+    gy_var *w = gy_parameter(t, "w", GY_F64, GY_SHAPE(2), NULL);
+    gy_update(t, w, gy_slices(gy_at(in, 0), gy_range(t, GY_I64, 0, 1), gy_at(in, 1)));
+    return gy_read(t, w);
+}
+
+TEST(slices_must_have_the_rows_of_the_variable_that_they_update) {
+    assert_gives(TRIAL(update_first_row, TENSORS(REALS(5), INDEX(2))), TENSORS(REALS(5, 0)));
+    assert_fails(TRIAL(update_first_row, TENSORS(REALS(5), INDEX(3))), GY_INVALID, "update",
+                 "slices");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_sees_its_assignments_and_the_next_one_goes_on),
@@ -243,6 +255,7 @@ int main(void) {
         cmocka_unit_test(an_assignment_must_fit_a_variable_of_the_same_context),
         cmocka_unit_test(a_failed_step_changes_nothing),
         cmocka_unit_test(an_eager_trace_stores_only_when_it_commits),
+        cmocka_unit_test(slices_must_have_the_rows_of_the_variable_that_they_update),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

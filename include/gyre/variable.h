@@ -66,7 +66,7 @@ GY_API gy_value gy_read(gy_trace *t, gy_var *var);
 GY_API gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value);
 
 /* Adds a tensor or slices as an optimizer does: the sum is clamped to the variable's bounds, and
-   gradients start afresh from it. With slices, the cost is that of their rows. */
+   gradients start afresh from it. With slices and no bounds, the cost is that of their rows. */
 GY_API void gy_update(gy_trace *t, gy_var *var, gy_value change);
 
 /* The variable itself as a value, to take gradients with respect to. */

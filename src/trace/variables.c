@@ -162,6 +162,9 @@ static ir_value *add_change(gy_trace *t, const binding *b, object *change) {
     if (dense.dtype != type.dtype || types_conflict(&type, &dense))
         return ir_fail(g, "\"%s\" is %s, but got slices of %s", b->var->name, type_name(&type).text,
                        type_name(&dense).text);
+    if (rows)
+        ir_check(g, ir_equal(g, rows, ir_dim_value(g, type.dims[0])), GY_INVALID,
+                 "update: the slices and the variable differ in their number of rows");
     return ir_scatter_add(g, b->current, 0, 0, ir_cast(g, change->parts[SLICES_INDICES], GY_I64),
                           values);
 }
