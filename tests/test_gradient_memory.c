@@ -101,6 +101,13 @@ TEST(the_budget_is_met_whether_or_not_the_trips_are_known) {
     }
 }
 
+TEST(a_generous_budget_does_not_swell_what_a_short_loop_reserves) {
+    runner *r = runner_new(gradient_of(simulation(&(model){LIMITED, 1 << 30}, 3, 2)), RESERVED);
+    assert_true(r->reserved);
+    assert_in_range(r->memory.live_bytes, 0, 4 << 20);
+    runner_free(r);
+}
+
 static gy_status count_call(void *user, const gy_field *fields, int64_t count) {
     (void)fields, (void)count;
     ++*(int *)user;
@@ -140,6 +147,7 @@ int main(void) {
         cmocka_unit_test(any_budget_gives_the_same_gradient_and_draws),
         cmocka_unit_test(recomputation_has_second_derivatives),
         cmocka_unit_test(the_budget_is_met_whether_or_not_the_trips_are_known),
+        cmocka_unit_test(a_generous_budget_does_not_swell_what_a_short_loop_reserves),
         cmocka_unit_test(recomputation_repeats_no_effect),
         cmocka_unit_test(a_negative_budget_is_an_error),
     };

@@ -80,7 +80,12 @@ runner *runner_new(trial c, int mode) {
     gy_trace_free(t);
     if (r->compiled == GY_OK) r->compiled = gy_run_new(program, &r->run);
     gy_program_free(program);
-    r->reserved = r->run && mode == RESERVED && gy_run_reserve(r->run) == GY_OK;
+    if (!r->run || mode != RESERVED) return r;
+
+    gy_status status = gy_run_reserve(r->run);
+    r->reserved = status == GY_OK;
+    if (!r->reserved && status != GY_INVALID)
+        fail_trial(&c, mode, "reserve", gy_run_message(r->run));
     return r;
 }
 
