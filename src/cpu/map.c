@@ -169,6 +169,7 @@ static void run_part(void *job, int part, int worker) {
 void run_map(const machine *m, const map_work *w) {
     int64_t count = element_count(m, w);
     map_job j = {m, w, share_at(m, count, m->first_row), share_at(m, count, m->end_row), 1};
+    count = j.end - j.first;
     if (count * w->cost >= SHARED_WORK)
         j.parts = (int)size_min(pool_threads(m->pool), count * w->cost / (SHARED_WORK / 2));
     if (j.parts > 1)
@@ -202,7 +203,8 @@ static void reduce_part(void *job, int part, int worker) {
 void run_reduce(const machine *m, const reduce_work *w) {
     const reg *r = m->regs;
     int64_t outer = r[w->outer].i, work = size_mul(size_mul(outer, r[w->n].i), r[w->inner].i);
-    reduce_job j = {m, w, work < SHARED_WORK ? 1 : (int)size_min(pool_threads(m->pool), outer)};
+    reduce_job j = {
+        m, w, work < SHARED_WORK || m->lengths ? 1 : (int)size_min(pool_threads(m->pool), outer)};
     if (j.parts > 1)
         pool_run(m->pool, j.parts, reduce_part, &j);
     else

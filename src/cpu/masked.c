@@ -20,6 +20,7 @@ typedef struct masked {
     const gemm *g;
     bool along_k; /* the zeros are rows of b, not of a */
     int parts;
+    bool by_length; /* rows are chosen by the machine, and the others are left alone */
 } masked;
 
 static char *row_of(matrix x, int64_t row, int64_t column, int size) {
@@ -67,8 +68,11 @@ static void skip_rows_of_a(const masked *job, int64_t row, int64_t end, char *sc
         int64_t rows[MOST_ROWS];
         int count = 0;
         for (; row < end && count < most; row++) {
-            if (!is_zero(row_of(g->a, row, 0, size), g->k, size))
+            if (job->by_length ? row_is_chosen(job->m, row)
+                               : !is_zero(row_of(g->a, row, 0, size), g->k, size))
                 rows[count++] = row;
+            else if (job->by_length)
+                continue;
             else if (g->addend.data)
                 memmove(row_of(c, row, 0, size), row_of(g->addend, row, 0, size), row_bytes);
             else
@@ -112,28 +116,44 @@ static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char 
     }
 }
 
-static void run_part(void *user, int part, int worker) {
-    const masked *job = user;
+static void run_range(const masked *job, int64_t first, int64_t end, int worker) {
     const gy_run *run = job->m->run;
-    worker += job->m->worker; /* one of the two is 0 */
     char *scratch = run->gemm_scratch + (size_t)worker * GEMM_SCRATCH_BYTES;
     char *room = run->gemm_scratch + (size_t)pool_threads(run->context->pool) * GEMM_SCRATCH_BYTES +
                  (size_t)worker * GATHER_BYTES;
-    int64_t total = job->along_k ? job->g->n : job->g->m;
-    int64_t first = total * part / job->parts, end = total * (part + 1) / job->parts;
     if (job->along_k)
         skip_rows_of_b(job, first, end, scratch, room);
     else
         skip_rows_of_a(job, first, end, scratch, room);
 }
 
+static void run_part(void *user, int part, int worker) {
+    const masked *job = user;
+    int64_t total = job->along_k ? job->g->n : job->g->m;
+    worker += job->m->worker; /* one of the two is 0 */
+    run_range(job, total * part / job->parts, total * (part + 1) / job->parts, worker);
+}
+
+static bool gathering_pays(const gemm *g, int64_t other, int size) {
+    return other >= 2 && g->n >= 2 && other * g->n >= LEAST_ROW_WORK &&
+           block_rows(other + g->n, size) >= FEWEST_ROWS;
+}
+
+bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g) {
+    int64_t runs = 0;
+    for (int64_t row = m->first_row; row < m->end_row; row++)
+        runs += row_is_chosen(m, row) && (row == m->first_row || !row_is_chosen(m, row - 1));
+    if (runs < 2 || g->a.column_stride != 1 || !gathering_pays(g, g->k, w->element_size))
+        return false;
+    run_range(&(masked){m, w, g, .by_length = true}, m->first_row, m->end_row, m->worker);
+    return true;
+}
+
 bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g) {
     int size = w->element_size;
     masked job = {m, w, g, g->a.column_stride != 1, 1};
     int64_t rows = job.along_k ? g->k : g->m, other = job.along_k ? g->m : g->k;
-    if (rows < 4 || other < 2 || g->n < 2 || other * g->n < LEAST_ROW_WORK ||
-        block_rows(other + g->n, size) < FEWEST_ROWS)
-        return false;
+    if (rows < 4 || !gathering_pays(g, other, size)) return false;
     if (job.along_k && (g->b_is_packed || g->a.row_stride != 1 || g->b.column_stride != 1))
         return false;
     if (!is_mostly_masked(job.along_k ? g->b : g->a, rows, job.along_k ? g->n : g->k, size))

@@ -14,9 +14,8 @@ static matrix matrix_of(const reg *r, const gemm_work *w, const access *at, int6
     return x;
 }
 
-static void multiply(const machine *m, const gemm_work *w, int64_t batch, int64_t first_row,
-                     int64_t end_row) {
-    const reg *r = m->regs;
+static inline gemm describe(const reg *r, const gemm_work *w, int64_t batch, int64_t first_row,
+                            int64_t end_row) {
     matrix c = matrix_of(r, w, &w->c, batch, first_row);
     gemm g = {.m = end_row - first_row,
               .n = r[w->dims[w->rank - 1]].i,
@@ -28,6 +27,12 @@ static void multiply(const machine *m, const gemm_work *w, int64_t batch, int64_
               .c_row_stride = c.row_stride};
     if (w->has_addend) g.addend = matrix_of(r, w, &w->addend, batch, first_row);
     g.addend.column_stride = 1;
+    return g;
+}
+
+static void multiply(const machine *m, const gemm_work *w, int64_t batch, int64_t first_row,
+                     int64_t end_row) {
+    gemm g = describe(m->regs, w, batch, first_row, end_row);
     if (multiply_masked(m, w, &g)) return;
     w->kernels->multiply(&g, m->run->gemm_scratch + (size_t)m->worker * GEMM_SCRATCH_BYTES,
                          m->pool);
@@ -44,6 +49,12 @@ void run_gemm(const machine *m, const gemm_work *w) {
     for (int64_t batch = share_at(m, batches, m->first_row);
          batch < share_at(m, batches, m->end_row); batch++)
         multiply(m, w, batch, 0, rows);
+}
+
+bool run_gemm_gathered(const machine *m, const gemm_work *w) {
+    if (w->rank != 2) return false;
+    gemm g = describe(m->regs, w, 0, 0, m->rows);
+    return multiply_chosen(m, w, &g);
 }
 
 void run_pack(const machine *m, const gemm_work *w) {

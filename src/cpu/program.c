@@ -25,6 +25,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     plan_options planning = {.isa = p->context->isa,
                              .fuse = passes & PASS_FUSE,
                              .reuse = passes & PASS_REUSE,
+                             .ragged = passes & PASS_RAGGED,
                              .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
     bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
     if (planned && p->context->profile) planned = program_attach_profile(p, e);

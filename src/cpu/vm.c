@@ -52,7 +52,7 @@ static bool call_op(const machine *m, const instruction *i) {
     return ok;
 }
 
-static inline bool run_work(const machine *m, const instruction *i) {
+static inline bool run_rows(const machine *m, const instruction *i) {
     if (i->op == I_MAP || i->op == I_COPY)
         run_map(m, i->work);
     else if (i->op == I_GEMM)
@@ -64,6 +64,29 @@ static inline bool run_work(const machine *m, const instruction *i) {
     else
         return call_op(m, i);
     return true;
+}
+
+/* Nothing fails in a loop that skips rows. */
+static void run_chosen_rows(const machine *m, const instruction *i) {
+    if (i->op == I_GEMM && run_gemm_gathered(m, i->work)) return;
+    machine part = *m;
+    for (int64_t row = m->first_row; row < m->end_row; row++) {
+        for (part.first_row = row; row < m->end_row && row_is_chosen(m, row);) row++;
+        part.end_row = row;
+        if (part.first_row < part.end_row) run_rows(&part, i);
+    }
+}
+
+static inline bool run_work(const machine *m, const instruction *i) {
+    if (m->lengths) run_chosen_rows(m, i);
+    return m->lengths || run_rows(m, i);
+}
+
+static void choose_rows(machine *m, const instruction *i) {
+    m->lengths = (const int64_t *)(const void *)(m->regs[i->a].p + i->n);
+    m->position = m->regs[i->b].i;
+    m->finished = i->op == I_FINISHED_ROWS;
+    if (m->pool) m->end_row = m->rows = m->regs[i->c].i; /* a thread of a fork has its share */
 }
 
 static bool run_timed(const machine *m, const instruction *i) {
@@ -80,7 +103,7 @@ static bool is_cancelled(const gy_run *run) {
 
 static int64_t wrapped(uint64_t n) { return (int64_t)n; }
 
-static const instruction *execute(const machine *m, const instruction *i, const instruction *end);
+static const instruction *execute(machine *m, const instruction *i, const instruction *end);
 
 /* ---- Forked loops, in which nothing but a cancel can stop a thread */
 
@@ -119,7 +142,7 @@ static bool run_fork(const machine *m, const instruction *first, const instructi
 }
 
 /* Runs up to `end` or to I_END. Returns the instruction that failed or was cancelled, or NULL. */
-static const instruction *execute(const machine *m, const instruction *i, const instruction *end) {
+static const instruction *execute(machine *m, const instruction *i, const instruction *end) {
     gy_run *run = m->run;
     const instruction *code = run->program->plan.code.at;
     reg *r = m->regs;
@@ -180,6 +203,10 @@ static const instruction *execute(const machine *m, const instruction *i, const 
             next = code + i->n;
             if (!run_fork(m, i + 1, next, r[i->a].i)) return i;
             break;
+
+        case I_ACTIVE_ROWS:
+        case I_FINISHED_ROWS: choose_rows(m, i); break;
+        case I_ALL_ROWS: *m = (machine){run, r, m->pool, 0, 0, 1, 1}; break;
 
         case I_ALLOCATE:
         case I_GROW:

@@ -32,7 +32,15 @@ typedef struct machine {
     pool *pool;                       /* NULL in a forked loop, as all threads are busy */
     int worker;                       /* picks the scratch memory */
     int64_t first_row, end_row, rows; /* its share of each tensor; all of it is 0 to 1 of 1 */
+    /* Unless NULL, work is only for the rows that are longer than `position`, or for the others. */
+    const int64_t *lengths;
+    int64_t position;
+    bool finished;
 } machine;
+
+static inline bool row_is_chosen(const machine *m, int64_t row) {
+    return (m->lengths[row] <= m->position) == m->finished;
+}
 
 struct gy_run {
     gy_program *program;
@@ -84,6 +92,10 @@ enum { GATHER_BYTES = 512 * 1024, PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + G
 
 /* Does the product and is true if many rows of an operand are zero, as masking leaves them. */
 bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g);
+
+/* Does a product of two matrices for the machine's chosen rows, and is true, if gathering pays. */
+bool run_gemm_gathered(const machine *m, const gemm_work *w);
+bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g);
 
 void run_gemm(const machine *m, const gemm_work *w);
 void run_pack(const machine *m, const gemm_work *w);

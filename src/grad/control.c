@@ -80,6 +80,8 @@ void reverse_loop(frame *f, ir_control *loop) {
     ir_value **ends = back ? carry_cotangents(f, loop, port_count, back) : NULL;
     if (!ends) return;
     back->lean = loop->lean;
+    back->lengths = loop->lengths ? primal(f, loop->lengths) : NULL;
+    back->family = loop->family;
 
     frame body = frame_inside(f, loop->regions);
     for (int i = 0; i < port_count; i++) {

@@ -48,6 +48,13 @@ struct ir_control {
     int64_t gradient_memory; /* 0 for no limit */
     bool lean;               /* passes must not trade memory for speed here */
     verdict lifted, sunk;
+
+    /* An i64 vector, and a promise: from position lengths[b] on, row b of the body's work has no
+       effect. It leaves the carries as they are, and what it stacks is zero or is read only as the
+       same row by the same family: a loop and its gradients. Either all of a family skip such
+       rows, or none does. */
+    ir_value *lengths;
+    int64_t family;
 };
 
 static inline bool control_is_loop(const ir_control *c) { return !c->selector; }

@@ -76,6 +76,7 @@ static void print_header(text *out, const ir_control *c) {
     print_named(out, "again if", c->again);
     print_named(out, "count", c->enter ? c->count : NULL);
     print_named(out, "from step", c->first_step);
+    print_named(out, "lengths", c->lengths);
     if (*c->node->origin.scope) text_add(out, "  # ");
     text_add_escaped(out, c->node->origin.scope);
 }

@@ -31,12 +31,15 @@ static bool never_changes(const ir_port *port) {
 
 static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     ir_value *limit = rewritten(r, loop->limit), *first_step = rewritten(r, loop->first_step);
+    ir_value *lengths = rewritten(r, loop->lengths);
     if (limit) limit = ir_dim_value(r->g, ir_dim_of(limit));
     ir_control *copy = loop_open(r->g, limit, rewritten(r, loop->enter), loop->reverse);
     if (!copy) return NULL;
     copy->first_step = first_step;
     copy->gradient_memory = loop->gradient_memory;
     copy->lean = loop->lean;
+    copy->lengths = lengths;
+    copy->family = loop->family;
     copy->lifted = loop->lifted;
     copy->sunk = loop->sunk;
     rewrite_as(r, loop->index, copy->index);

@@ -10,7 +10,7 @@ void ir_each_operand(const ir_node *node, use_fn fn, void *user) {
         each(node->results->type.dims[i].of, fn, user);
     const ir_control *c = node->control;
     if (!c) return;
-    const ir_value *own[] = {c->selector, c->limit, c->enter, c->again, c->first_step};
+    const ir_value *own[] = {c->selector, c->limit, c->enter, c->again, c->first_step, c->lengths};
     for (size_t i = 0; i < sizeof own / sizeof own[0]; i++) each(own[i], fn, user);
 }
 

@@ -63,7 +63,7 @@ static void verify_port(const verifier *v, const ir_port *port, int region) {
 static void verify_region(verifier *v, const ir_region *region);
 
 static void verify_control(verifier *v, const ir_control *c) {
-    const ir_value *outer[] = {c->selector, c->limit, c->enter, c->first_step};
+    const ir_value *outer[] = {c->selector, c->limit, c->enter, c->first_step, c->lengths};
     for (size_t i = 0; i < sizeof outer / sizeof outer[0]; i++) use(v, outer[i]);
     require(v, c->selector || c->limit || c->enter, "nothing decides its path");
     require(v, !c->enter == !c->again && !(c->enter && c->reverse), "its condition is incomplete");

@@ -40,6 +40,7 @@ static gy_value plain_step(gy_trace *t, gy_value argument, void *user) {
 static gy_value masked_step(gy_trace *t, gy_value argument, void *user) {
     const driver *d = user;
     gy_value active = gy_less(gy_trip(t), d->options.lengths), before = gy_at(argument, 0);
+    trace_promise_lengths(t, d->options.lengths);
     gy_value input = cell_zero_rows(t, d->op, "each input", active, gy_at(argument, 1));
     cell_result r = cell_step(t, d->op, d->cell, input, before);
     gy_value state = cell_select_state(t, d->op, active, r.state, before);

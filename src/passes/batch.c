@@ -16,6 +16,10 @@ bool can_batch(const ir_control *loop, const ir_node *node) {
         any_varies = any_varies || varies(loop, node->operands[i]);
     }
     if (!any_varies) return false;
+    /* Skipped rows leave zeros in the stacks, from which these could make NaN. */
+    bool partial =
+        op_is_elementwise(op) && (!op->map[GY_I64] || op == &op_mod || op == &op_floor_div);
+    if (loop->lengths && partial) return false;
     if (op == &op_gather) return node->attrs.axis == 0 && !varies(loop, node->operands[0]);
     if (op == &op_matmul) return node->results->type.rank == 2 && !varies(loop, node->operands[1]);
     return !op_can_fail(node) && (op_is_elementwise(op) || works_along_axis(op) ||

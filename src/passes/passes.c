@@ -5,8 +5,8 @@
 #include "ir/verify.h"
 
 /* In the order of their bits. */
-static const char *const names[] = {"fold",     "share", "hoist", "algebra", "lift", "sink",
-                                    "epilogue", "pack",  "fuse",  "reuse",   "split"};
+static const char *const names[] = {"fold",     "share", "hoist", "algebra", "lift",  "sink",
+                                    "epilogue", "pack",  "fuse",  "reuse",   "split", "ragged"};
 
 bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     const size_t count = sizeof names / sizeof names[0];

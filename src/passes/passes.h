@@ -7,7 +7,7 @@
 #include "ir/uses.h"
 #include "ops/ops.h"
 
-/* What can be left out, as bits. The last three belong to the plan. */
+/* What can be left out, as bits. The last four belong to the plan. */
 enum {
     PASS_FOLD = 1 << 0,
     PASS_SHARE = 1 << 1,
@@ -20,7 +20,8 @@ enum {
     PASS_FUSE = 1 << 8,
     PASS_REUSE = 1 << 9,
     PASS_SPLIT = 1 << 10,
-    PASS_ALL = (1 << 11) - 1,
+    PASS_RAGGED = 1 << 11,
+    PASS_ALL = (1 << 12) - 1,
 };
 
 /* From a list such as "fuse,hoist", or "all", or NULL. */

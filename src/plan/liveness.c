@@ -71,6 +71,7 @@ static void visit_control(planner *p, const task *t) {
         use(p, (*port)->init, NULL, scans ? t->end : t->position);
         define(p, (*port)->param, scans ? (*port)->init : NULL, t->blocks->begin);
     }
+    use(p, c->lengths, NULL, t->end);
     if (control_is_loop(c) && !VEC_PUSH(p->scratch, p->loops, t)) return;
     for (int i = 0; i < c->region_count; i++) {
         const block *b = &t->blocks[i];

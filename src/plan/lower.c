@@ -269,6 +269,7 @@ bool plan_build(plan *out, const ir_graph *g, plan_options options) {
     reg_new(&p); /* REG_SELF */
     if (!planner_failed(&p) && schedule(&p, &top, &g->top)) {
         find_lifetimes(&p, &top);
+        survey_families(&p, &g->top);
         lower_block(&p, &top);
         emit(&p, (instruction){I_END});
     }

@@ -89,6 +89,23 @@ static void begin_trip(planner *p, const ir_control *c, int index) {
     }
 }
 
+/* Finished rows get zeros in each stack that anything is going to read there. */
+static void choose_rows(planner *p, const ir_control *c, place lengths, int index) {
+    access at = touch(p, lengths);
+    instruction choice = {
+        I_FINISHED_ROWS, 0, at.base, index, reg_of_dim(p, c->lengths->type.dims[0]), {at.offset}};
+    emit(p, choice);
+    place zeros = {&p->foreign, {REG_SELF, reg_int(p, 0) * (int64_t)sizeof(reg), {0}}};
+    for (int i = 0; i < GY_MAX_RANK; i++) zeros.at.strides[i] = reg_int(p, 0);
+    FOR_EACH_PORT(port, c, PORT_STACK) {
+        const fact *stack = fact_of(p, port->result);
+        if (stack->family_uses < p->uses[port->result->id])
+            emit_copy(p, &port->yields[0]->type, stack->part, zeros);
+    }
+    choice.op = I_ACTIVE_ROWS;
+    emit(p, choice);
+}
+
 static bool tensor_moves(planner *p, const ir_port *port) {
     const ir_value *next = port->yields[0];
     if (in_register(next)) return false;
@@ -180,7 +197,7 @@ static void finish_carry(planner *p, const ir_port *port) {
 /* Is true if the loop is to fork. */
 static bool note_site(planner *p, const ir_control *c, int index, ir_dim *rows) {
     loop_site site = {index, c->first_step ? reg_of(p, c->first_step) : -1,
-                      why_not_split(p, c, rows)};
+                      why_not_split(p, c, rows), skips_rows(p, c)};
     loop_site *kept = arena_copy(&p->plan->arena, &site, sizeof site);
     if (kept) map_put(&p->plan->loops, &p->plan->arena, (uintptr_t)c->node, kept);
     return !site.why_not_split;
@@ -211,6 +228,7 @@ void lower_loop(planner *p, const task *t) {
     if (c->enter) fact_of(p, c->count)->reg = index;
     emit_move(p, &size, index,
               c->reverse ? reg_apply(p, I_ADD, limit, reg_int(p, -1)) : reg_int(p, 0));
+    place lengths = skips_rows(p, c) ? dense_place_of(p, c->lengths) : (place){0};
     ir_dim rows = dim_fixed(0);
     bool forks = note_site(p, c, index, &rows);
     int detour = forks ? emit(p, (instruction){I_JUMP}) : 0;
@@ -224,6 +242,7 @@ void lower_loop(planner *p, const task *t) {
     p->region = c->regions;
     p->now = t->blocks->begin;
     begin_trip(p, c, index);
+    if (lengths.storage) choose_rows(p, c, lengths, index);
     lower_block(p, t->blocks);
     if (planner_failed(p)) return;
     int again = end_trip(p, c, index);
@@ -234,6 +253,7 @@ void lower_loop(planner *p, const task *t) {
     p->region = t->node->region;
     p->now = t->end;
     if (forks) finish_fork(p, detour, fork);
+    if (lengths.storage) emit(p, (instruction){I_ALL_ROWS});
     FOR_EACH_PORT(port, c, PORT_CARRY) finish_carry(p, port);
 }
 

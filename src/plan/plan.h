@@ -57,6 +57,11 @@ typedef enum opcode {
     I_IF_CHANGED, /* o = the version of the variable at a; go to n if it was that already */
     I_FORK,       /* run up to n on several threads, each with a share of the a rows */
 
+    /* From here on, tensor work covers only some of the c rows, by their lengths at a + n. */
+    I_ACTIVE_ROWS,   /* those that are longer than b */
+    I_FINISHED_ROWS, /* the others */
+    I_ALL_ROWS,
+
     I_ALLOCATE, /* o = the address of buffer n, which gets room for a bytes */
     I_GROW,     /* the same, keeping what the buffer holds */
 
@@ -162,6 +167,7 @@ typedef struct relocation {
 typedef struct loop_site {
     int index, first_step; /* the latter is -1 but for the step loop */
     const char *why_not_split;
+    bool skips_rows;
 } loop_site;
 
 typedef struct plan {
@@ -188,7 +194,7 @@ typedef struct plan {
 
 typedef struct plan_options {
     cpu_isa isa;
-    bool fuse, reuse, split;
+    bool fuse, reuse, split, ragged;
 } plan_options;
 
 /* The plan points into the graph. Fill in `out->arena` and zero the rest; free it in any case. */

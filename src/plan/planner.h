@@ -68,7 +68,8 @@ typedef struct fact {
     bool escapes; /* is used outside its own task */
     wish wish;
     bool granted;
-    bool split; /* by rows among threads, if its loop is forked */
+    int family_uses; /* of a stack: its scans by loops of the same family */
+    bool split;      /* by rows among threads, if its loop is forked */
 
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
@@ -101,6 +102,7 @@ typedef struct planner {
 
     VEC(bool) is_constant;
     map constants, arithmetic, variables;
+    map entangled; /* the families with a loop whose rows are not independent */
     VEC(storage *) storages;
     storage foreign;
     int64_t list_sums, largest_element;
@@ -227,6 +229,10 @@ call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
 /* NULL if each row of the loop's tensors depends on the same row alone, and the work is enough to
    share among threads; and then `rows` is their number. */
 const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows);
+
+/* Comes before any question whether a loop skips its finished rows. */
+void survey_families(planner *p, const ir_region *region);
+bool skips_rows(const planner *p, const ir_control *loop);
 
 /* ---- bounds.c: upper bounds, INT64_MAX where there is none */
 

@@ -1,6 +1,7 @@
 /* Finds loops whose rows are independent: every tensor that the body computes has the rows as its
    first axis, and row i of each depends only on row i of the others. Each thread can then run the
-   whole loop on a share of the rows, in the same memory and with no barrier between trips. */
+   whole loop on a share of the rows, in the same memory and with no barrier between trips; and
+   rows that have come to their end can be left out. */
 #include "plan/planner.h"
 
 /* In additions; below it, waking a thread costs more than it saves. */
@@ -62,24 +63,51 @@ static bool node_keeps_rows(row_check *c, const ir_node *node) {
     return has_rows(c, y) && op_keeps_rows(c, node);
 }
 
-const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
-    row_check c = {p, loop, dim_fixed(0), 0};
-    if (!p->options.split) return "there is one thread, or the pass is off";
-    if (loop->enter || loop->first_step) return "it may stop early";
-    FOR_EACH (ir_port *, entry, loop->ports) {
+static const char *why_entangled(row_check *c) {
+    if (c->loop->enter || c->loop->first_step) return "it may stop early";
+    FOR_EACH (ir_port *, entry, c->loop->ports) {
         const ir_port *port = *entry;
         const ir_value *y = port->yields[0];
         if (!y || (port->param && type_is_scalar(&y->type))) continue;
-        if (dim_is(c.rows, 0)) c.rows = y->type.dims[0];
-        if (!has_rows(&c, y) || (port->param && !has_rows(&c, port->param)))
+        if (dim_is(c->rows, 0)) c->rows = y->type.dims[0];
+        if (!has_rows(c, y) || (port->param && !has_rows(c, port->param)))
             return "what it carries and stacks has no rows in common";
-        if (port->param) fact_of(p, port->param)->split = true;
+        if (port->param) fact_of(c->p, port->param)->split = true;
     }
-    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
-    FOR_EACH_NODE (node, loop->regions)
-        if (!node_keeps_rows(&c, node))
+    FOR_EACH_NODE (node, c->loop->regions)
+        if (!node_keeps_rows(c, node))
             return "an op in it mixes rows, draws, branches, loops or can fail";
+    return NULL;
+}
+
+const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
+    row_check c = {p, loop, dim_fixed(0), 0};
+    if (!p->options.split) return "there is one thread, or the pass is off";
+    const char *why = why_entangled(&c);
+    if (why) return why;
+    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
     *rows = c.rows;
     return size_mul(c.work, guess(ir_dim_of(loop->limit))) >= WORTHWHILE ? NULL
                                                                          : "it has too little work";
+}
+
+void survey_families(planner *p, const ir_region *region) {
+    FOR_EACH_NODE (node, region) {
+        const ir_control *loop = node->control;
+        for (int i = 0; loop && i < loop->region_count; i++) survey_families(p, &loop->regions[i]);
+        if (!loop || !loop->lengths) continue;
+        if (why_entangled(&(row_check){p, loop, loop->lengths->type.dims[0], 0}))
+            map_put(&p->entangled, p->scratch, (uint64_t)loop->family, p);
+        FOR_EACH (ir_port *, port, loop->ports) {
+            const ir_control *source =
+                (*port)->kind == PORT_SCAN ? (*port)->init->node->control : NULL;
+            if (source && source->lengths && source->family == loop->family)
+                fact_of(p, (*port)->init)->family_uses++;
+        }
+    }
+}
+
+bool skips_rows(const planner *p, const ir_control *loop) {
+    return p->options.ragged && loop->lengths && !dim_is(loop->lengths->type.dims[0], 0) &&
+           !map_get(&p->entangled, (uint64_t)loop->family);
 }

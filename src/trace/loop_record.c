@@ -128,6 +128,24 @@ static object *record_body(recording *r) {
     return OBJECT_TUPLE(t, state, stacked(r, trip.y));
 }
 
+void trace_promise_lengths(gy_trace *t, gy_value lengths) {
+    call c;
+    if (!call_on(&c, "lengths", t) || c.g->eager) return;
+    ir_control *loop = c.g->region->owner->control;
+    ir_value *x = as_tensor(t, handle_object(t, lengths));
+    loop->lengths = loop->gradient_memory ? NULL : x;
+    loop->family = loop->index->id;
+}
+
+/* The caller masks only the state and y; it cannot speak for variables, or for a rule that may give
+   a gradient to a row that has no cotangent. */
+static void doubt_lengths(ir_control *loop, const binding_vec *assigned) {
+    FOR_EACH (binding *, b, *assigned)
+        if ((*b)->current->type.rank) loop->lengths = NULL;
+    FOR_EACH_NODE (node, loop->regions)
+        if (node->op == &op_custom_gradient) loop->lengths = NULL;
+}
+
 static object *record_once(recording *r, ir_value *enter) {
     const loop_spec *l = r->l;
     gy_trace *t = l->t;
@@ -148,6 +166,7 @@ static object *record_once(recording *r, ir_value *enter) {
     t->g->region = r->loop->node->region;
     if (r->again || trace_failed(t)) return object_adopt(t, result);
 
+    if (r->loop->lengths) doubt_lengths(r->loop, &assigned);
     FOR_EACH (binding *, b, assigned) {
         loop_adopt(t->g, r->loop, (*b)->entry);
         binding_assign(t, (*b)->var, loop_yield(t->g, (*b)->entry, (*b)->current), (*b)->updated);

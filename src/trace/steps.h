@@ -40,6 +40,11 @@ void trace_watch_cancel(gy_trace *t, const atomic_bool *flag);
 typedef void (*settle_fn)(void *user, bool committed);
 bool trace_settle(gy_trace *t, settle_fn fn, void *user);
 
+/* For the body of a forward scan to call: promises that for each row b, from position lengths[b]
+   on, it keeps the row of each carried tensor and gives zeros in that of each y. The compiler may
+   then skip the row. `lengths` is an i64 vector from outside the loop. */
+void trace_promise_lengths(gy_trace *t, gy_value lengths);
+
 /* False for NULL. */
 bool trace_is_eager(const gy_trace *t);
 

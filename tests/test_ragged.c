@@ -1,0 +1,106 @@
+/* Ragged batches that are large enough for the compiler to skip their padding. Eager mode, which
+   computes all of it, is the truth. */
+#include "support/functions.h"
+
+enum { ROWS = 19, STEPS = 9, UNITS = 72 };
+
+typedef struct model {
+    gy_value u, w, gain;
+    bool mixes_rows;
+} model;
+
+/* Its gradient divides by a saved value, so a skipped row that was read would give NaN. */
+FN(normalised_cell) {
+    const model *m = user;
+    gy_value z = gy_add(gy_matmul(gy_at(in, 0), m->w), gy_matmul(gy_at(in, 1), m->u));
+    gy_value size = gy_add(gy_reduce_mean(gy_square(z), GY_KEEP_AXES(1)), gy_scalar(t, 0.5));
+    if (m->mixes_rows) z = gy_sub(z, gy_reduce_mean(z, GY_AXES(0)));
+    gy_value h = gy_tanh(gy_mul(gy_div(z, gy_sqrt(size)), m->gain));
+    return GY_TUPLE(t, gy_div(gy_matmul(h, m->w), size), h);
+}
+
+FN(network) {
+    model m = {gy_ensure_shape(gy_at(in, 2), GY_SHAPE(UNITS, UNITS)),
+               gy_ensure_shape(gy_at(in, 3), GY_SHAPE(UNITS, UNITS)),
+               gy_ensure_shape(gy_at(in, 4), GY_SHAPE(UNITS)), user != NULL};
+    gy_value x = gy_ensure_shape(gy_at(in, 0), GY_SHAPE(GY_ANY, GY_ANY, UNITS));
+    gy_value first = gy_broadcast(m.gain, GY_SHAPE(gy_dim(x, 0), UNITS));
+    return gy_dynamic_rnn(t, (gy_cell){normalised_cell, NULL, &m}, x, first,
+                          GY_OPTIONS(gy_rnn_options, .lengths = gy_at(in, 1)));
+}
+
+static trial ragged(bool mixes_rows, int threads) {
+    gy_tensor *inputs = lasting_memory(5 * sizeof *inputs);
+    inputs[0] = random_tensor(GY_F64, GY_SHAPE(ROWS, STEPS, UNITS), 1);
+    inputs[1] = random_tensor(GY_I32, GY_SHAPE(ROWS), 2); /* half of them are 0 or below */
+    inputs[2] = random_tensor(GY_F64, GY_SHAPE(UNITS, UNITS), 3);
+    inputs[3] = random_tensor(GY_F64, GY_SHAPE(UNITS, UNITS), 4);
+    inputs[4] = random_tensor(GY_F64, GY_SHAPE(UNITS), 5);
+    return TRIAL(network, {inputs, 5}, mixes_rows ? inputs : NULL, EAGER | FIXED | OPEN,
+                 .tolerance = 1e-8, .threads = threads);
+}
+
+TEST(finished_rows_are_skipped_without_a_trace) {
+    for (int threads = 1; threads <= 3; threads += 2) {
+        assert_modes_agree(ragged(false, threads));
+        assert_modes_agree(gradient_of(ragged(false, threads)));
+    }
+    assert_modes_agree(gradient_of(gradient_of(ragged(false, 2))));
+}
+
+TEST(a_cell_that_mixes_rows_sees_the_finished_ones) {
+    assert_modes_agree(gradient_of(ragged(true, 2)));
+}
+
+/* The text of the profile, after one call of the network's gradient. */
+static const char *profile_of(trial c, bool wanted) {
+    gy_context *context;
+    gy_trace *t;
+    gy_program *program;
+    gy_run *run;
+    assert_int_equal(
+        gy_context_new(GY_OPTIONS(gy_context_options, .threads = 2, .profile = wanted), &context),
+        GY_OK);
+    assert_int_equal(gy_trace_new(context, NULL, &t), GY_OK);
+    gy_value in[5];
+    for (int i = 0; i < 5; i++) in[i] = gy_constant(t, c.inputs.at[i]);
+    gy_scope_enter(t, "encoder");
+    gy_value y = gy_reduce_sum(gy_at(network(t, gy_tuple(t, in, 5), c.user), 0), NULL);
+    assert_int_equal(gy_compile(t, gy_grad(y, in[2], NULL),
+                                GY_OPTIONS(gy_compile_options, .skip_passes = ""), &program),
+                     GY_OK);
+    assert_int_equal(gy_run_new(program, &run), GY_OK);
+    assert_int_equal(gy_run_call(run), GY_OK);
+
+    int64_t length = gy_context_print_profile(context, NULL, 0);
+    char *text = lasting_memory((size_t)length + 1);
+    assert_int_equal(gy_context_print_profile(context, text, length + 1), length);
+    gy_run_free(run);
+    gy_program_free(program);
+    gy_trace_free(t);
+    gy_context_free(context);
+    return text;
+}
+
+TEST(the_profile_says_what_became_of_each_loop) {
+    const char *const independent[] = {"GFLOP/s",          "matmul f64[19,72] of [19,72]",
+                                       "in \"encoder\"",   "lifted 3 ops",
+                                       "is split by rows", "skips finished rows"};
+    const char *text = profile_of(ragged(false, 2), true);
+    for (int i = 0; i < LENGTH(independent); i++) assert_non_null(strstr(text, independent[i]));
+    assert_null(strstr(text, "cannot skip"));
+
+    text = profile_of(ragged(true, 2), true);
+    assert_non_null(strstr(text, "is not split: an op in it mixes rows"));
+    assert_non_null(strstr(text, "cannot skip"));
+    assert_string_equal(profile_of(ragged(false, 2), false), "");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(finished_rows_are_skipped_without_a_trace),
+        cmocka_unit_test(a_cell_that_mixes_rows_sees_the_finished_ones),
+        cmocka_unit_test(the_profile_says_what_became_of_each_loop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
