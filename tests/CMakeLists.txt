@@ -34,6 +34,18 @@ if(GYRE_PROGRAMS)
   endforeach()
 endif()
 
+# So does the README's program, by way of its output.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+string(REGEX MATCH "```c\n([^`]*)```" readme "${readme}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/readme.c "${CMAKE_MATCH_1}")
+add_executable(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.c)
+target_link_libraries(readme PRIVATE gyre)
+target_compile_options(readme PRIVATE -Wno-unused-parameter)
+set_target_properties(readme PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME readme COMMAND readme)
+set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "^rate 1.9572")
+
 add_subdirectory(interop)
 add_subdirectory(random)
 if(GYRE_FUZZ)
