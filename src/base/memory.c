@@ -1,14 +1,24 @@
+#define _DEFAULT_SOURCE /* for madvise */
 #include "base/memory.h"
 
 #include <limits.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
+/* Large blocks ask for huge pages, where the system leaves that to the program: they are faster to
+   touch for the first time, and spare a large table or tape its misses in the TLB. */
 static void *default_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
+    const size_t huge_page = (size_t)2 << 20;
+    bool large = size >= 2 * huge_page;
     void *memory;
-    return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+    if (posix_memalign(&memory, large ? huge_page : alignment, size) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (large) (void)madvise(memory, size / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+    return memory;
 }
 
 static void default_release(void *user, void *memory) {

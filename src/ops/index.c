@@ -131,6 +131,14 @@ static bool indices_check(const op_call *c) {
     return false;
 }
 
+/* Rows of a large table are far apart, so each is asked for while earlier ones are being moved. */
+enum { AHEAD = 8 };
+
+static void prefetch_row(const char *row, int64_t bytes) {
+    for (int64_t at = 0; at < size_min(bytes, 512); at += MEMORY_ALIGNMENT)
+        __builtin_prefetch(row + at);
+}
+
 /* Moves rows between `table`, which is like operand 0, and `picked`, which is like a gather. */
 static void move_rows(const op_call *c, char *table, char *picked, bool scatter) {
     const gy_shape *shape = &c->in->shape;
@@ -144,6 +152,7 @@ static void move_rows(const op_call *c, char *table, char *picked, bool scatter)
         for (int64_t o = 0; o < outer; o++, table += shape->dims[axis] * row)
             for (int64_t k = 0; k < count; k++, picked += row) {
                 char *entry = table + indices[k] * row;
+                if (k + AHEAD < count) prefetch_row(table + indices[k + AHEAD] * row, row);
                 if (scatter) op_add.map[c->in->dtype](inner, entry, entry, picked, NULL);
                 if (!scatter) memcpy(picked, entry, (size_t)row);
             }
