@@ -154,6 +154,14 @@ static void add_where(generator *g) {
                b);
 }
 
+TRACE(trace_mask) { return gy_mul(x[1], gy_where(x[0], gy_scalar(in->t, 1), gy_scalar(in->t, 0))); }
+
+static void add_mask(generator *g) {
+    static const operation mask = {"mask", trace_mask};
+    int x = pick(g, REAL), kept = obtain(g, as_kind(form_of(g, x), TRUTH));
+    produce(g, (statement){&mask, VALUES(kept, x)}, form_of(g, x), size_of(g, x));
+}
+
 TRACE(trace_round_trip) {
     gy_value wide = gy_cast(x[0], GY_F64);
     return gy_cast(gy_sin(wide), in->p->dtype);
@@ -274,9 +282,15 @@ static void add_product(generator *g) {
 }
 
 const move math_moves[] = {
-    {add_function, 6, true},   {add_scale, 2, true},
-    {add_mix, 10, true},       {add_chain, 4, true},
-    {add_where, 3, true},      {add_reduction, 6, true},
-    {add_along_axis, 2, true}, {add_product, 10, true},
-    {add_round_trip, 1, true}, {0},
+    {add_function, 6, true},
+    {add_scale, 2, true},
+    {add_mix, 10, true},
+    {add_chain, 4, true},
+    {add_where, 3, true},
+    {add_reduction, 6, true},
+    {add_along_axis, 2, true},
+    {add_product, 10, true},
+    {add_round_trip, 1, true},
+    {add_mask, 1, true},
+    {0},
 };
