@@ -41,10 +41,23 @@ TEST(an_unchanged_result_has_a_gradient_of_its_own) {
     assert_gives(TRIAL(gradients_by_copies, TENSORS(x, INDEX(0))), TENSORS(x, x, x, x, x, x, x));
 }
 
+FN(all_by_count) { return gy_slice(in, 0, 0, gy_dim_from(*(gy_value *)user, GY_ANY)); }
+
+FN(rows_counted_inside) {
+    gy_value x = gy_at(in, 0), count = gy_at(in, 1);
+    return gy_cond_rows(t, is_positive(x), identity, all_by_count, x, &count);
+}
+
+TEST(a_side_without_rows_need_not_count_them) {
+    gy_tensor x = REALS(1, 2);
+    assert_gives(TRIAL(rows_counted_inside, TENSORS(x, INDEX(2))), TENSORS(x));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_merged_size_stays_one_value),
         cmocka_unit_test(an_unchanged_result_has_a_gradient_of_its_own),
+        cmocka_unit_test(a_side_without_rows_need_not_count_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,17 +41,22 @@ static object *run_side(gy_trace *t, gy_fn fn, object *rows, void *user, ir_valu
     return trace_branches(t, needed, (gy_fn[]){fn, NULL}, 2, substitute(t, rows, chosen), user);
 }
 
+static bool is_merged(ir_dim size) { return size.of && ir_is(size.of, &op_case); }
+
 /* A side that did not run has 0 for each size that it would have computed. This gives it the sizes
-   of the other side. */
-static void match_sizes(ir_graph *g, ir_value *x[2], ir_value *const ran[2]) {
-    ir_type type = x[0]->type;
-    for (int i = 0; i < type.rank; i++) {
-        ir_dim a = x[0]->type.dims[i], b = x[1]->type.dims[i];
+   of the other side, and its rows. A scalar stays as it is. */
+static void match_sizes(ir_graph *g, ir_value *x[2], ir_value *const ran[2], ir_dim rows) {
+    const ir_type *first = &x[!x[0]->type.rank]->type, *last = &x[x[1]->type.rank > 0]->type;
+    ir_type type = *first;
+    type.dims[0] = rows;
+    for (int i = 1; i < type.rank; i++) {
+        ir_dim a = first->dims[i], b = last->dims[i];
         bool both_open = a.of && b.of && a.of != b.of;
         type.dims[i] = both_open ? ir_dim_of(ir_maximum(g, a.of, b.of)) : dim_preferred(a, b);
     }
     for (int s = 0; s < 2; s++) {
-        ir_control *c = type_same(&x[s]->type, &type) ? NULL : case_open(g, ran[s], 2);
+        bool fits = !x[s]->type.rank || type_same(&x[s]->type, &type);
+        ir_control *c = fits ? NULL : case_open(g, ran[s], 2);
         if (!c) continue;
         case_enter(g, c, 0);
         ir_value *own = ir_refine(g, x[s], type);
@@ -79,13 +84,14 @@ static object *select_rows(gy_trace *t, ir_value *chosen, ir_value *const ran[2]
         ir_value *x[2];
         for (int s = 0; s < 2; s++) {
             x[s] = as_tensor(t, sides[s]);
-            if (x[s]->type.rank) x[s] = with_rows(t, sides[s], chosen, "a result");
+            if (x[s]->type.rank && !is_merged(x[s]->type.dims[0]))
+                x[s] = with_rows(t, sides[s], chosen, "a result");
         }
         bool shaped = x[0]->type.rank && x[1]->type.rank;
         if (x[0]->type.dtype != x[1]->type.dtype ||
             (shaped && types_conflict(&x[0]->type, &x[1]->type)))
             match_fail(&m, i, left.at[i], right.at[i], "");
-        if (shaped && !trace_failed(t)) match_sizes(t->g, x, ran);
+        if (!trace_failed(t)) match_sizes(t->g, x, ran, chosen->type.dims[0]);
         ir_value *y = ir_where(t->g, by_row(t, chosen, x[x[1]->type.rank > 0]), x[0], x[1]);
         left.at[i] = object_tensor(t, y, sides[0]->weak);
     }

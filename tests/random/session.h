@@ -32,7 +32,7 @@ typedef struct session {
 arguments *random_arguments(const program *p, uint64_t size_seed, uint64_t data_seed);
 
 /* A failure to compile shows in each call's outcome. */
-session *session_new(const program *p, setting s, const arguments *first);
+session *session_new(const program *p, setting how, const arguments *first);
 outcome session_call(session *s, const arguments *a);
 
 /* Returns whether all memory came back. */
