@@ -226,8 +226,8 @@ FN(neighbours) {
     return gy_at(repeat(t, trips, read_parts, first, NULL), 1);
 }
 
-static int64_t peak_of_neighbours(int mode, int rows) {
-    trial c = gradient_of(TRIAL(neighbours, TENSORS(zero_tensor(GY_F64, GY_SHAPE(rows, 8)))));
+static int64_t peak_of(gy_fn fn, int mode, int rows) {
+    trial c = gradient_of(TRIAL(fn, TENSORS(zero_tensor(GY_F64, GY_SHAPE(rows, 8)))));
     runner *r = runner_new(c, mode);
     assert_int_equal(runner_call(r, c.inputs).status, GY_OK);
     runner_free(r);
@@ -239,7 +239,49 @@ TEST(reading_parts_in_a_loop_costs_the_gradient_only_those_parts) {
     gy_tensor x = {GY_F64, GY_SHAPE(4, 2), (double[]){1, 2, -3, 4, 0.5, 6, 7, -1}};
     assert_derivatives(TRIAL(neighbours, TENSORS(x)), 2);
     FOR_EACH_MODE (mode, EAGER | FIXED)
-        assert_true(peak_of_neighbours(mode, 1000) < 5 * peak_of_neighbours(mode, 250));
+        assert_true(peak_of(neighbours, mode, 1000) < 5 * peak_of(neighbours, mode, 250));
+}
+
+FN(fill_next) {
+    gy_value last = gy_slice(in, 0, gy_dim_from(gy_trip(t), GY_ANY), 1);
+    int64_t next = gy_dim_from(gy_add(gy_trip(t), gy_int(t, 1)), GY_ANY);
+    return gy_update_slice(in, 0, next, gy_mul(last, gy_sin(last)));
+}
+
+FN(fill_table) {
+    gy_value x = gy_at(in, 0), trips = gy_sub(gy_dim_value(t, gy_dim(x, 0)), gy_int(t, 1));
+    return repeat(t, trips, fill_next, x, NULL);
+}
+
+TEST(a_loop_that_fills_a_table_keeps_only_the_entries_that_it_read) {
+    assert_derivatives(TRIAL(fill_table, TENSORS(REALS(1.5, 2, 3, 4))), 3);
+    assert_true(peak_of(fill_table, FIXED, 1000) < 5 * peak_of(fill_table, FIXED, 250));
+}
+
+FN(times_own_entry) {
+    gy_value entry = gy_slice(*(gy_value *)user, 1, gy_dim_from(gy_trip(t), GY_ANY), 1);
+    return gy_mul(in, total(entry));
+}
+
+FN(plus_gathered_entry) {
+    return gy_add(in, total(gy_square(gy_gather(*(gy_value *)user, 1, gy_trip(t)))));
+}
+
+FN(take_turns) {
+    const gy_fn branches[] = {times_own_entry, plus_gathered_entry, identity};
+    return gy_switch_case(t, gy_mod(gy_trip(t), gy_int(t, 3)), branches, 3, NULL, in, user);
+}
+
+FN(in_turns) {
+    gy_value x = gy_expand_dims(gy_at(in, 0), 0);
+    return repeat(t, gy_dim_value(t, gy_dim(x, 1)), take_turns, gy_at(in, 1), &x);
+}
+
+/* (s a + b^2) d */
+TEST(branches_may_read_parts_of_a_capture) {
+    trial c = TRIAL(in_turns, TENSORS(REALS(2, 3, 4, 5), REAL(7)));
+    assert_gives(gradient_of(c), TENSORS(REALS(35, 30, 0, 23), REAL(10)));
+    assert_derivatives(c, 3);
 }
 
 int main(void) {
@@ -259,6 +301,8 @@ int main(void) {
         cmocka_unit_test(nested_loops_of_varying_length_have_derivatives),
         cmocka_unit_test(one_loop_serves_several_gradients),
         cmocka_unit_test(reading_parts_in_a_loop_costs_the_gradient_only_those_parts),
+        cmocka_unit_test(a_loop_that_fills_a_table_keeps_only_the_entries_that_it_read),
+        cmocka_unit_test(branches_may_read_parts_of_a_capture),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

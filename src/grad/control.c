@@ -145,6 +145,51 @@ static op_piece merge_cotangents(frame *branches, ir_control *back, ir_value *x)
                       case_merge(g, back, values)};
 }
 
+/* Whether the branches read x only in parts, at places that are found at run time. */
+static bool read_in_parts(const frame *branches, int count, const ir_value *x) {
+    for (int b = 0; b < count; b++) {
+        const cotangent *c = cotangent_of(&branches[b], x);
+        if (!c) continue;
+        FOR_EACH (op_piece, piece, c->pieces)
+            if (piece->kind == PIECE_ROWS || piece->at->data) return false;
+        if (c->dense) return false;
+    }
+    return true;
+}
+
+/* One branch's piece of x's cotangent, for which the others give an empty one. */
+static op_piece merge_piece(frame *branches, ir_control *back, int owner, const ir_value *x,
+                            op_piece piece) {
+    ir_graph *g = branches->g;
+    int count = back->region_count;
+    ir_value **values = ARENA_NEW(branches->scratch, ir_value *, 2 * count);
+    if (!values) return (op_piece){0};
+    for (int b = 0; b < count; b++) {
+        case_enter(g, back, b);
+        ir_type empty = type_with(primal_type(&branches[b], &x->type), piece.axis, dim_fixed(0));
+        ir_value *nowhere = piece.kind == PIECE_SLICE ? ir_int(g, 0) : ir_iota(g, dim_fixed(0));
+        values[b] = b == owner ? piece.value : ir_zeros(g, empty);
+        values[count + b] = b == owner ? piece.at : nowhere;
+    }
+    piece.at = case_merge(g, back, values + count);
+    piece.value = case_merge(g, back, values);
+    return piece;
+}
+
+/* Parts stay parts, or a branch in a loop would cost the whole of x on every trip. */
+static void credit_capture(frame *branches, ir_control *back, ir_value *x, frame *merged) {
+    if (!read_in_parts(branches, back->region_count, x)) {
+        credit_piece(merged, x, merge_cotangents(branches, back, x));
+        return;
+    }
+    for (int b = 0; b < back->region_count; b++) {
+        const cotangent *c = cotangent_of(&branches[b], x);
+        if (!c) continue;
+        FOR_EACH (op_piece, piece, c->pieces)
+            credit_piece(merged, x, merge_piece(branches, back, b, x, *piece));
+    }
+}
+
 void reverse_case(frame *f, ir_control *c) {
     ir_graph *g = f->g;
     int port_count = c->ports.count;
@@ -169,17 +214,13 @@ void reverse_case(frame *f, ir_control *c) {
         reverse_region(branch);
     }
 
-    map merged = {0};
-    value_vec captures = {0};
-    VEC(op_piece) sums = {0};
+    frame merged = frame_inside(f, NULL); /* holds the credits until the case is closed */
     for (int b = 0; b < c->region_count; b++)
         for (int i = 0; i < branches[b].credited.count; i++) {
             ir_value *x = branches[b].credited.at[i]->of;
-            if (ir_is_local(x, &c->regions[b]) || map_get(&merged, (uint64_t)x->id)) continue;
-            op_piece sum = merge_cotangents(branches, back, x);
-            map_put(&merged, f->scratch, (uint64_t)x->id, x);
-            if (VEC_PUSH(f->scratch, sums, sum)) VEC_PUSH(f->scratch, captures, x);
+            if (!ir_is_local(x, &c->regions[b]) && !cotangent_of(&merged, x))
+                credit_capture(branches, back, x, &merged);
         }
     control_close(g, back);
-    for (int i = 0; i < captures.count; i++) credit_piece(f, captures.at[i], sums.at[i]);
+    FOR_EACH (cotangent *, sum, merged.credited) credit_all(f, (*sum)->of, *sum);
 }

@@ -68,8 +68,8 @@ ir_value *cotangent_add_to(frame *f, ir_value *base, const cotangent *c, bool sk
     FOR_EACH (op_piece, p, c->pieces) {
         if (p->kind == PIECE_SLICE)
             base = ir_update_slice(f->g, base, p->axis, p->at, p->value, true);
-        if (p->kind == PIECE_ROWS && !skip_rows)
-            base = ir_scatter_add(f->g, base, 0, 0, p->at, p->value);
+        if (p->kind == PIECE_ENTRIES || (p->kind == PIECE_ROWS && !skip_rows))
+            base = ir_scatter_add(f->g, base, p->axis, 0, p->at, p->value);
     }
     return base;
 }

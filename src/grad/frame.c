@@ -104,18 +104,32 @@ static ir_value *save_in_case(frame *f, ir_control *c, ir_value *x) {
     return primal(f, case_merge(g, c, yields));
 }
 
+/* The frame whose forward region defines x, or NULL if the gradient sees x itself. */
+static frame *frame_of(frame *f, const ir_value *x) {
+    while (f && !(f->forward && f->forward == x->region)) f = f->outer;
+    return f;
+}
+
+/* A view is taken again from its operand, which other views may share. But a window that moves
+   over a tensor is small beside it, and is saved if the tensor would have to be. */
+static bool is_viewed_again(frame *f, const ir_node *node) {
+    if (node->op != &op_slice || node->operands[1]->data)
+        return node->op->flags & (OP_VIEW | OP_ALIAS) && !node->op->dispose;
+    const frame *source = frame_of(f, node->operands[0]);
+    return !source || cost_of(source, node->operands[0]);
+}
+
 static ir_value *bring(frame *f, ir_value *x) {
     ir_control *c = f->forward->owner->control;
-    bool is_view = x->node->op->flags & (OP_VIEW | OP_ALIAS) && !x->node->op->dispose;
-    if (!x->node->control && (is_view || cost_of(f, x)) && f->recursion < MAX_RECURSION)
-        return recompute(f, x);
+    bool again = !x->node->control && (is_viewed_again(f, x->node) || cost_of(f, x));
+    if (again && f->recursion < MAX_RECURSION) return recompute(f, x);
     ir_value *saved = control_is_loop(c) ? save_in_loop(f, c, f->backward->owner->control, x)
                                          : save_in_case(f, c, x);
     return ir_refine(f->g, saved, primal_type(f, &x->type));
 }
 
 ir_value *primal(frame *f, ir_value *x) {
-    while (f && !(f->forward && f->forward == x->region)) f = f->outer;
+    f = frame_of(f, x);
     if (!f) return x;
     ir_graph *g = f->g;
     ir_value *seen = map_get(&f->primals, (uint64_t)x->id);

@@ -9,7 +9,9 @@ static void reverse_op(frame *f, const ir_node *node) {
         return;
     }
     ir_value *dy = dense_cotangent(f, node->results);
-    for (int i = 0; i < node->operand_count && !ir_failed(f->g); i++) {
+    for (int k = 0; k < node->operand_count && !ir_failed(f->g); k++) {
+        /* What an op changes in place comes last, so that its rule can change dy in place. */
+        int i = node->op->flags & OP_IN_PLACE ? node->operand_count - 1 - k : k;
         if (!is_active(f->activity, node->operands[i])) continue;
         vjp v = {.g = f->g, .node = node, .dy = dy, .primal = primal_for_rule, .frame = f};
         ir_value *dx = node->op->vjp(&v, i);

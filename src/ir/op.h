@@ -16,9 +16,14 @@ typedef struct op_call {
 
 /* What part of an operand's cotangent a rule has returned. The rest of it is zero. */
 typedef struct op_piece {
-    enum { PIECE_WHOLE, PIECE_ROWS, PIECE_SLICE } kind;
-    int axis;     /* of a slice */
-    ir_value *at; /* the vector of row numbers, or the slice's start */
+    enum {
+        PIECE_WHOLE,
+        PIECE_ROWS,    /* gathered along axis 0; only these reach the user as they are */
+        PIECE_ENTRIES, /* gathered along a later axis */
+        PIECE_SLICE,
+    } kind;
+    int axis;
+    ir_value *at; /* the vector of positions, or the slice's start */
     ir_value *value;
 } op_piece;
 

@@ -168,11 +168,11 @@ static ir_value *gather_vjp(vjp *v, int operand) {
     const ir_attrs *a = &v->node->attrs;
     ir_type type = vjp_type(v, operand);
     ir_value *indices = vjp_in(v, 1);
-    if (a->axis > 0) return ir_scatter_add(g, ir_zeros(g, type), a->axis, a->span, indices, v->dy);
+    if (a->span) return ir_scatter_add(g, ir_zeros(g, type), a->axis, a->span, indices, v->dy);
     ir_dim count = dim_product(g, &indices->type, 0, indices->type.rank);
-    v->piece =
-        (op_piece){PIECE_ROWS, 0, ir_reshape(g, indices, (ir_type){.rank = 1, .dims = {count}})};
-    return ir_reshape(g, v->dy, type_with(type, 0, count));
+    v->piece = (op_piece){a->axis ? PIECE_ENTRIES : PIECE_ROWS, a->axis,
+                          ir_reshape(g, indices, (ir_type){.rank = 1, .dims = {count}})};
+    return ir_reshape(g, v->dy, type_with(type, a->axis, count));
 }
 
 const op_def op_gather = {"gather", .check = indices_check, .eval = gather_eval, .vjp = gather_vjp};

@@ -46,6 +46,17 @@ static void make_wish(planner *p, const ir_value *x, const ir_region *region, wi
     }
 }
 
+/* A window that moves over a tensor which is being changed in place is copied out. As a view, it
+   would keep the old tensor in use, and the whole of that would be copied on every trip. */
+static const ir_value *shown_by(const planner *p, const ir_node *node) {
+    if (!(node->op->flags & OP_VIEW)) return NULL;
+    const ir_value *x = node->operands[0], *root = fact_of(p, x)->root;
+    bool moves = node->op == &op_slice && !node->operands[1]->data && root->region == node->region;
+    bool changes =
+        root->node->op->flags & OP_IN_PLACE || (root->port && root->port->kind == PORT_CARRY);
+    return moves && changes && node->region->owner ? NULL : x;
+}
+
 static void visit_node(planner *p, const task *t, const ir_node *node) {
     int time = node->op == &op_output ? INT_MAX : t->position;
     for (int i = 0; i < node->operand_count; i++) {
@@ -58,8 +69,7 @@ static void visit_node(planner *p, const task *t, const ir_node *node) {
         make_wish(p, x, node->region, (wish){WISH_VARIABLE, NULL, 0, targets->vars[i]});
     }
     for (int i = 0; i < node->result_count; i++)
-        define(p, &node->results[i], node->op->flags & OP_VIEW ? node->operands[0] : NULL,
-               t->position);
+        define(p, &node->results[i], shown_by(p, node), t->position);
 }
 
 static void visit_block(planner *p, const block *b);

@@ -173,9 +173,15 @@ static place view_place(planner *p, const ir_node *node) {
 void lower_view(planner *p, const ir_node *node) {
     const ir_value *y = node->results;
     int zero = reg_int(p, 0);
-    if (in_register(y))
+    if (in_register(y)) {
         emit_transfer(p, I_LOAD_1, &y->type, reg_of(p, y), place_of(p, node->operands[0]), zero,
                       zero);
-    else
-        settle(p, y, view_place(p, node));
+        return;
+    }
+    place shown = view_place(p, node), at = shown;
+    if (fact_of(p, y)->root == y) { /* see `shown_by` */
+        at = place_new(p, &y->type);
+        emit_copy(p, &y->type, at, shown);
+    }
+    settle(p, y, at);
 }
