@@ -62,15 +62,16 @@ static span next_span(const machine *m, const map_work *w, int64_t *at, int64_t 
 static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
     matrix streams[MAP_MAX_STREAMS];
     void *slots[MAP_MAX_SLOTS];
-    uint8_t direct[MAP_MAX_STREAMS], loaded[MAP_MAX_STREAMS], stored[MAP_MAX_STREAMS];
+    uint8_t direct[MAP_MAX_STREAMS], loaded[MAP_MAX_STREAMS] = {0}, stored[MAP_MAX_STREAMS] = {0};
     int direct_count = 0, loaded_count = 0, stored_count = 0;
     int64_t width = size_min(s.columns, MAP_TILE);
     int64_t height =
         s.columns < MAP_LONG_ROW && s.rows > 1 ? size_min(s.rows, MAP_TILE / width) : 1;
 
-    for (int i = 0; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
+    for (int i = w->stream_count; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
     for (int i = 0; i < w->stream_count; i++) {
         const map_stream *stream = &w->streams[i];
+        slots[i] = tiles + (size_t)i * TILE_BYTES;
         matrix x = matrix_of(m, w, stream, s.outer);
         x.data = element_at(&x, stream->element_size, s.row, s.column);
         streams[i] = x;

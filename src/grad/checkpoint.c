@@ -251,7 +251,7 @@ static void reverse_block(const plan *p, frame *body, ir_value *block, ir_value 
     if (!reverse_request(&inner, g, &request, f->scratch)) return;
     for (int i = 0; i < p->port_count; i++)
         if (ends[i]) ends[i] = loop_yield(g, ends[i], dense_cotangent(&inner, leaves[i]));
-    for (int i = 0; i < request.wrt.count; i++)
+    for (int i = 0; i < rp.originals.count; i++)
         if (rp.originals.at[i])
             credit_all(body, rp.originals.at[i], cotangent_of(&inner, request.wrt.at[i]));
 }

@@ -96,6 +96,26 @@ static ir_value *append(ir_graph *g, const ir_node *draft, ir_region *region) {
     return node->result_count ? node->results : NULL;
 }
 
+static ir_value *admit(ir_graph *g, const ir_node *draft) {
+    if (g->eager || !is_pure(draft)) return append(g, draft, g->region);
+
+    bool counting = is_counting(draft);
+    ir_value *y = g->fold || counting ? fold(g, draft) : NULL;
+    if (!y && g->simplify) y = g->simplify(g, draft);
+    if (y) return y;
+
+    bool share = g->share || counting;
+    uint64_t key = share ? hash_node(draft) : 0;
+    const ir_node *old = share ? map_get(&g->shared, key) : NULL;
+    if (old && same_node(old, draft) && sees_all_of(g->region, old->region)) return old->results;
+
+    ir_region *region = g->region;
+    while (may_leave(g, draft, region)) region = region->outer;
+    y = append(g, draft, region);
+    if (share && !ir_failed(g)) map_put(&g->shared, &g->arena, key, y->node);
+    return y;
+}
+
 ir_value *ir_emit(ir_graph *g, const op_def *op, const ir_attrs *attrs, const ir_type *type,
                   ir_value *const *operands, int count) {
     if (ir_failed(g)) return &g->poison;
@@ -106,21 +126,6 @@ ir_value *ir_emit(ir_graph *g, const op_def *op, const ir_attrs *attrs, const ir
                      .operand_count = count,
                      .results = &result,
                      .result_count = type != NULL};
-    if (g->eager || !is_pure(&draft)) return append(g, &draft, g->region);
-
-    bool counting = is_counting(&draft);
-    ir_value *y = g->fold || counting ? fold(g, &draft) : NULL;
-    if (!y && g->simplify) y = g->simplify(g, &draft);
-    if (y) return y;
-
-    bool share = g->share || counting;
-    uint64_t key = share ? hash_node(&draft) : 0;
-    const ir_node *old = share ? map_get(&g->shared, key) : NULL;
-    if (old && same_node(old, &draft) && sees_all_of(g->region, old->region)) return old->results;
-
-    ir_region *region = g->region;
-    while (may_leave(g, &draft, region)) region = region->outer;
-    y = append(g, &draft, region);
-    if (share && !ir_failed(g)) map_put(&g->shared, &g->arena, key, y->node);
-    return y;
+    /* cppcheck-suppress returnDanglingLifetime ; the draft is only read */
+    return admit(g, &draft);
 }

@@ -90,7 +90,7 @@ type_text shape_name(gy_shape shape) { return name_after("", shape); }
 
 type_text type_name(const ir_type *t) {
     if (!t->depth) return name_after(gy_dtype_name(t->dtype), type_shape(t));
-    type_text out;
+    type_text out = {{0}};
     (void)snprintf(out.text, sizeof out.text, "list<%s>", gy_dtype_name(t->dtype));
     return out;
 }

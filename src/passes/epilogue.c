@@ -36,8 +36,7 @@ static bool replace(rewriter *r, const ir_node *node) {
     return false;
 }
 
-void pass_epilogue(rewriter *r, const ir_graph *old) {
-    r->user = ir_count_uses(old, r->scratch);
-    r->replace = replace;
-    rewrite_region(r, &old->top);
+void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch) {
+    int *uses = ir_count_uses(old, scratch);
+    rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = uses}, &old->top);
 }

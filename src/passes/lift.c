@@ -72,11 +72,9 @@ static bool replace(rewriter *r, const ir_node *node) {
     return lifted || node->op == &op_loop;
 }
 
-void pass_lift(rewriter *r, const ir_graph *old) {
-    lifter l = {.possible = ARENA_NEW(r->scratch, bool, old->value_count),
-                .wanted = ARENA_NEW(r->scratch, bool, old->value_count),
-                .all_trips = ARENA_NEW(r->scratch, ir_value *, old->value_count)};
-    r->user = &l;
-    r->replace = replace;
-    rewrite_region(r, &old->top);
+void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch) {
+    lifter l = {.possible = ARENA_NEW(scratch, bool, old->value_count),
+                .wanted = ARENA_NEW(scratch, bool, old->value_count),
+                .all_trips = ARENA_NEW(scratch, ir_value *, old->value_count)};
+    rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = &l}, &old->top);
 }

@@ -31,8 +31,8 @@ static bool replace(rewriter *r, const ir_node *node) {
         !dtype_is_float(node->results->type.dtype))
         return false;
     ir_graph *g = r->g;
-    ir_value *operands[3];
-    for (int i = 0; i < node->operand_count; i++) operands[i] = rewritten(r, node->operands[i]);
+    ir_value *operands[] = {rewritten(r, node->operands[0]), rewritten(r, node->operands[1]),
+                            node->operand_count == 3 ? rewritten(r, node->operands[2]) : NULL};
     ir_region *here = g->region, *there = outside_loops(here, operands[1]);
     if (!there && !is_steady(r->user, operands[1])) return false;
     g->region = there ? there : here;
@@ -44,10 +44,8 @@ static bool replace(rewriter *r, const ir_node *node) {
     return true;
 }
 
-void pass_pack(rewriter *r, const ir_graph *old) {
+void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch) {
     map written = {0};
-    note_commits(&old->top, &written, r->scratch);
-    r->user = &written;
-    r->replace = replace;
-    rewrite_region(r, &old->top);
+    note_commits(&old->top, &written, scratch);
+    rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = &written}, &old->top);
 }

@@ -26,8 +26,9 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     return true;
 }
 
-static ir_graph *apply(void (*pass)(rewriter *, const ir_graph *), const ir_graph *old,
-                       unsigned passes, error *e) {
+typedef void (*pass_fn)(ir_graph *g, const ir_graph *old, arena *scratch);
+
+static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, error *e) {
     ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
     if (!g) return NULL;
     g->fold = passes & PASS_FOLD;
@@ -35,7 +36,7 @@ static ir_graph *apply(void (*pass)(rewriter *, const ir_graph *), const ir_grap
     g->hoist = passes & PASS_HOIST;
     g->simplify = passes & PASS_ALGEBRA ? simplify_algebra : NULL;
     arena scratch = {.allocator = old->arena.allocator, .error = &g->error};
-    pass(&(rewriter){.g = g, .scratch = &scratch}, old);
+    pass(g, old, &scratch);
 #ifdef GYRE_SANITIZE
     if (!ir_failed(g)) ir_verify(g, &scratch, &g->error);
 #endif
@@ -49,7 +50,7 @@ static ir_graph *apply(void (*pass)(rewriter *, const ir_graph *), const ir_grap
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     /* Pruning follows whatever may leave nodes unused, for the next pass counts their uses. */
     static const struct {
-        void (*pass)(rewriter *, const ir_graph *);
+        pass_fn pass;
         unsigned needs;
     } order[] = {{pass_prune, 0},        {pass_lift, PASS_LIFT},  {pass_prune, PASS_LIFT},
                  {pass_sink, PASS_SINK}, {pass_prune, PASS_SINK}, {pass_epilogue, PASS_EPILOGUE},

@@ -30,13 +30,13 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e);
 /* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
 
-/* ---- For the passes themselves. Each fills in the rewriter's hooks and copies `old`. */
+/* ---- For the passes themselves. Each copies `old` into `g`. */
 
-void pass_prune(rewriter *r, const ir_graph *old);
-void pass_lift(rewriter *r, const ir_graph *old);
-void pass_sink(rewriter *r, const ir_graph *old);
-void pass_epilogue(rewriter *r, const ir_graph *old);
-void pass_pack(rewriter *r, const ir_graph *old);
+void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
 
 /* A graph's `simplify`. */
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node);

@@ -55,16 +55,13 @@ static bool keeps(rewriter *r, const ir_port *port) {
     return p->values[(port->param ? port->param : port->result)->id];
 }
 
-void pass_prune(rewriter *r, const ir_graph *old) {
-    pruner p = {r->scratch,
-                ARENA_NEW(r->scratch, bool, old->value_count),
-                ARENA_NEW(r->scratch, bool, old->node_count),
+void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch) {
+    pruner p = {scratch,
+                ARENA_NEW(scratch, bool, old->value_count),
+                ARENA_NEW(scratch, bool, old->node_count),
                 {0}};
-    if (ir_failed(r->g)) return;
+    if (ir_failed(g)) return;
     need_effects(&p, &old->top);
     while (p.queue.count) need_sources(&p, p.queue.at[--p.queue.count]);
-    r->user = &p;
-    r->replace = drop;
-    r->keeps = keeps;
-    rewrite_region(r, &old->top);
+    rewrite_region(&(rewriter){g, scratch, .replace = drop, .keeps = keeps, .user = &p}, &old->top);
 }

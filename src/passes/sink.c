@@ -221,10 +221,8 @@ static bool replace(rewriter *r, const ir_node *node) {
     return true;
 }
 
-void pass_sink(rewriter *r, const ir_graph *old) {
-    sinker s = {ARENA_NEW(r->scratch, note, old->value_count), ir_count_uses(old, r->scratch), NULL,
+void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch) {
+    sinker s = {ARENA_NEW(scratch, note, old->value_count), ir_count_uses(old, scratch), NULL,
                 NULL};
-    r->user = &s;
-    r->replace = replace;
-    rewrite_region(r, &old->top);
+    rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = &s}, &old->top);
 }

@@ -48,9 +48,10 @@ static op_map kernel_with_one(const group *g, const ir_node *node, int one) {
                  {&op_mul, {"mul_one", "mul_one"}},
                  {&op_div, {"one_div", "div_one"}}};
     const kernel_set *set = kernels_for(g->p->options.isa, node->results->type.dtype);
-    for (size_t i = 0; set && i < sizeof forms / sizeof forms[0]; i++)
-        if (node->op == forms[i].op) return set->find_map(forms[i].names[one]);
-    return NULL;
+    const char *name = "";
+    for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++)
+        if (node->op == forms[i].op) name = forms[i].names[one];
+    return set ? set->find_map(name) : NULL;
 }
 
 static op_map kernel_for(const group *g, const ir_node *node) {
@@ -191,7 +192,7 @@ void lower_group(planner *p, const task *t) {
     list_values(&g);
     map_work *w = g.work = map_new(p, g.count, t->members.count);
     if (!w) return;
-    bool doubles = g.values[0]->type.dtype == GY_F64 || t->node->results->type.dtype == GY_F64;
+    bool doubles = t->node->operands[t->node->operand_count - 1]->type.dtype == GY_F64;
     w->kernels = kernels_for(p->options.isa, doubles ? GY_F64 : GY_F32);
     add_inputs(&g);
     add_outputs(&g);

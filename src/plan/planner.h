@@ -204,7 +204,7 @@ place concat_part(planner *p, const ir_node *concat, int part);
 /* ---- lower*.c */
 
 void lower_block(planner *p, const block *b);
-void lower_group(planner *p, const task *group);
+void lower_group(planner *p, const task *t);
 void lower_loop(planner *p, const task *t);
 void lower_case(planner *p, const task *t);
 bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */

@@ -151,7 +151,8 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
     call c;
     if (call_on(&c, "host_call", t) && !fn) ir_fail(c.g, "the function is NULL");
     object *o = t ? handle_object(t, nest) : NULL;
-    fields f = trace_failed(t) ? (fields){0} : tree_fields(t, o);
+    fields f = {0};
+    if (!trace_failed(t)) f = tree_fields(t, o);
     if (!trace_failed(t) && !c.g->eager) {
         trace_keep(t, user, release);
         emit_fields(t, &op_host_call, &f, fn, user);

@@ -133,7 +133,8 @@ void rules_free(gy_trace *t) {
 static object *refilled(gy_trace *t, object *like, ir_value *const *values) {
     object_vec leaves = tree_leaves(t, like);
     FOR_EACH (object *, leaf, leaves)
-        if ((*leaf)->kind != GY_KIND_NONE) *leaf = object_tensor(t, *values++, (*leaf)->weak);
+        if (values && (*leaf)->kind != GY_KIND_NONE)
+            *leaf = object_tensor(t, *values++, (*leaf)->weak);
     return tree_fill(t, like, leaves.at);
 }
 

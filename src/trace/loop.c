@@ -115,7 +115,7 @@ gy_value gy_while(gy_trace *t, gy_fn condition, gy_fn body, gy_value state, void
     if (o.invariant_count && !o.invariants) ir_fail(t->g, "the invariants are NULL");
     set_maximum(&l, o.maximum_iterations);
     object_vec leaves = tree_leaves(t, l.state);
-    for (int64_t i = 0; i < o.invariant_count && !trace_failed(t); i++)
+    for (int64_t i = 0; o.invariants && i < o.invariant_count && !trace_failed(t); i++)
         set_invariant(&l, &leaves, &o.invariants[i]);
     l.state = tree_fill(t, l.state, leaves.at);
     l.gradient_memory = o.gradient_memory;

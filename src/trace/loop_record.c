@@ -117,7 +117,7 @@ static object *record_body(recording *r) {
     }
     object *state = tree_fill(t, l->state, r->params.at);
     trip_result trip = loop_trip(l, state, scanned(r));
-    for (int i = 0; i < trip.state.count && !trace_failed(t); i++)
+    for (int i = 0; i < r->params.count && !trace_failed(t); i++)
         trip.state.at[i] = fit_leaf(r, i, trip.state.at[i]);
     if (r->again || trace_failed(t)) return &t->poison;
     if (l->first_step) step_commit(t);

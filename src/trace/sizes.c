@@ -59,7 +59,8 @@ gy_dtype gy_dtype_of(gy_value x) {
     call c;
     if (!call_objects(&c, "dtype_of", &x, 1)) return GY_F32;
     const ir_value *part = c.objects[0]->parts[0];
-    return part ? part->type.dtype : described_type(c.t, c.objects[0]).dtype;
+    if (c.objects[0]->kind == GY_KIND_VARIABLE) return c.objects[0]->var->tensor.dtype;
+    return (part ? part : as_tensor(c.t, c.objects[0]))->type.dtype;
 }
 
 gy_shape gy_shape_of(gy_value x) {

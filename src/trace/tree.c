@@ -12,7 +12,8 @@ static void collect(gy_trace *t, object *o, object_vec *leaves) {
 object_vec tree_leaves(gy_trace *t, object *nest) {
     object_vec leaves = {0};
     collect(t, nest, &leaves);
-    return trace_failed(t) ? (object_vec){0} : leaves;
+    if (trace_failed(t)) leaves.count = 0;
+    return leaves;
 }
 
 object *tree_fill(gy_trace *t, object *like, object *const *leaves) {
@@ -83,5 +84,6 @@ static void collect_fields(gy_trace *t, const object *o, const char *path, field
 fields tree_fields(gy_trace *t, object *nest) {
     fields f = {0};
     collect_fields(t, nest, "", &f);
-    return trace_failed(t) ? (fields){0} : f;
+    if (trace_failed(t)) f.paths.count = f.values.count = 0;
+    return f;
 }
