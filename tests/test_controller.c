@@ -266,6 +266,29 @@ TEST(the_best_variables_are_kept_until_patience_runs_out) {
         }
 }
 
+FN(add_noise) {
+    return halve_and_add(t, gy_add(in, gy_random_uniform(t, GY_F64, GY_SCALAR)), user);
+}
+FN(measure_noise) { return gy_metric_mean("noise", gy_random_uniform(t, GY_F64, GY_SCALAR), NULL); }
+
+TEST(evaluations_change_nothing_in_the_training) {
+    FOR_EACH_STEP_MODE(mode) {
+        project plain = {.mode = mode,
+                         .train_step = add_noise,
+                         .eval_step = measure_noise,
+                         .options = {.iterations_per_loop = {2}}};
+        project p = plain;
+        project_start(&plain), project_start(&p);
+        gy_iterator *shared = iterator_over(p.context, counting_to(100), 0, 1);
+        assert_done(p.context, gy_trainer_set_iterator(p.trainer, shared));
+        assert_done(p.context, gy_evaluator_set_iterator(p.evaluator, shared));
+        assert_done(p.context, gy_controller_train_and_evaluate(p.controller, 9, 2, 3));
+        assert_done(plain.context, gy_controller_train(plain.controller, 9, NULL));
+        assert_same_variables(p.context, plain.context, 0);
+        gy_iterator_free(shared), project_close(&p), project_close(&plain);
+    }
+}
+
 TEST(a_best_metric_must_exist_and_stay_the_same) {
     project p = {COMPILED, .options = {.iterations_per_loop = {1},
                                        .checkpoint_dir = temporary_folder(),
@@ -383,6 +406,7 @@ int main(void) {
         cmocka_unit_test(actions_run_in_order_under_their_condition_and_can_stop_the_run),
         cmocka_unit_test(a_cancel_saves_and_the_next_run_evaluates_at_the_same_steps),
         cmocka_unit_test(the_best_variables_are_kept_until_patience_runs_out),
+        cmocka_unit_test(evaluations_change_nothing_in_the_training),
         cmocka_unit_test(a_best_metric_must_exist_and_stay_the_same),
         cmocka_unit_test(a_new_best_is_strictly_better_and_only_commit_records_it),
         cmocka_unit_test(options_that_make_no_sense_are_refused),

@@ -85,8 +85,8 @@ typedef struct gy_evaluator_options {
     size_t size;
     gy_switch use_function;   /* default: on */
     gy_switch use_while_loop; /* default: off */
-    /* Start each evaluation from the first batch; if off, from where the last one stopped. Default:
-       on. */
+    /* Start each evaluation from the first batch, and leave the iterator where it stood; if off, go
+       on from where the last one stopped. Default: on. */
     gy_switch recreate_iterator_for_each_eval;
     bool check_numerics;
 

@@ -23,7 +23,7 @@ struct gy_iterator {
     stage *stage;
     cursor *cursor;
     atomic_bool *cancel;
-    int64_t *saved;
+    int64_t *saved, *marked; /* in one block */
     gy_field *fields;
 
     int64_t drawn; /* in this step */
@@ -37,12 +37,16 @@ static const gy_allocator *allocator_of(const gy_iterator *it) {
 }
 
 static int saved_size(const gy_iterator *it) { return POSITION + it->stage->position_size; }
+static size_t saved_bytes(const gy_iterator *it) {
+    return (size_t)saved_size(it) * sizeof(int64_t);
+}
 
 static bool iterator_open(gy_iterator *it, error *e) {
     const stage *s = it->stage;
     const reader r = {allocator_of(it), e};
-    it->saved = memory_zeroed(r.allocator, (size_t)saved_size(it) * sizeof(int64_t), e);
+    it->saved = memory_zeroed(r.allocator, 2 * saved_bytes(it), e);
     if (!it->saved) return false;
+    it->marked = it->saved + saved_size(it);
     it->saved[IDENTITY] = (int64_t)(s->identity >> 1);
     it->fields = memory_new(r.allocator, (size_t)s->layout.leaves.count * sizeof(gy_field), e);
     if (!it->fields) return false;
@@ -89,6 +93,7 @@ void gy_iterator_free(gy_iterator *iterator) {
 
 gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }
 const stage *iterator_stage(const gy_iterator *it) { return it->stage; }
+bool iterator_is_endless(const gy_iterator *it) { return it->stage->endless; }
 void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) { it->cancel = flag; }
 
 const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count) {
@@ -197,6 +202,14 @@ gy_tensor gy_iterator_position(gy_iterator *iterator) {
     return (gy_tensor){GY_I64, {1, {saved_size(iterator)}}, iterator->saved};
 }
 
+static void go_to(gy_iterator *it, const int64_t *position) {
+    memmove(it->saved, position, saved_bytes(it));
+    it->first.state = UNREAD;
+}
+
+void iterator_mark(gy_iterator *it) { memcpy(it->marked, it->saved, saved_bytes(it)); }
+void iterator_return(gy_iterator *it) { go_to(it, it->marked); }
+
 static bool check_position(const gy_iterator *it, const gy_tensor *position, error *e) {
     if (!tensor_check(position, "position", e)) return false;
     const int64_t *words = position->data, count = position->shape.dims[0];
@@ -220,7 +233,6 @@ gy_status gy_iterator_seek(gy_iterator *iterator, gy_tensor position) {
         error_prepend(&e, "iterator_seek");
         return context_report(iterator_context(iterator), &e);
     }
-    memmove(iterator->saved, position.data, (size_t)saved_size(iterator) * sizeof(int64_t));
-    iterator->first.state = UNREAD;
+    go_to(iterator, position.data);
     return GY_OK;
 }

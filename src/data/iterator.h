@@ -19,6 +19,13 @@ void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);
 
+/* Whether it repeats for ever. */
+bool iterator_is_endless(const gy_iterator *it);
+
+/* Between steps: remembers the position, and goes back to the one remembered last. */
+void iterator_mark(gy_iterator *it);
+void iterator_return(gy_iterator *it);
+
 struct cell;
 struct element;
 struct stage;

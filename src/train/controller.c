@@ -100,10 +100,19 @@ static bool train_until(gy_controller *c, int64_t end, bool is_pass, bool in_rou
 
 /* ---- Evaluating */
 
+/* Its draws are taken back, or else one that a restart repeats would change the training. */
+static bool run_evaluator(gy_controller *c, int64_t steps, error *e) {
+    gy_var *counter = c->context->random_counter;
+    int64_t draws = *(const int64_t *)counter->tensor.data;
+    bool evaluated = stepper_loop(c->evaluator, steps, &c->evaluating, e);
+    (void)gy_var_set(counter, (gy_tensor){GY_I64, .data = &draws});
+    return evaluated;
+}
+
 static bool evaluate(gy_controller *c, int64_t steps, error *e) {
     const stepper *r = c->evaluator;
     double started = pace_now();
-    if (!stepper_loop(c->evaluator, steps, &c->evaluating, e)) return false;
+    if (!run_evaluator(c, steps, e)) return false;
     double seconds = pace_now() - started;
     if (!saver_judge(&c->saver, r->output, r->output_count, e) ||
         !run_actions(c, GY_AFTER_EVALUATION, r, e))

@@ -153,9 +153,7 @@ static bool begin_loop(stepper *r) {
     record_clear(&r->record);
     if (!r->call->keep_metrics) metrics_reset(&r->metrics);
     if (!call_goes_on(r->call->cancel, &r->error)) return false;
-    if (!build_loop(r) || !stepper_hook(r, s->begin, !s->trains)) return false;
-    return !s->rewinds || !r->iterator ||
-           call_succeeded(r->context, gy_iterator_rewind(r->iterator, 0), &r->error);
+    return build_loop(r) && stepper_hook(r, s->begin, !s->trains);
 }
 
 /* The end of the data still ends a loop in good order, but a trainer then reports it. */
@@ -170,10 +168,19 @@ static void run_loop(stepper *r, int64_t steps) {
         error_set(&r->error, status, "the data ended after step %" PRId64, step_of(r->global_step));
 }
 
+/* The iterator ends where it stood, since a trainer may be reading it too. */
+static void run_loop_from_start(stepper *r, int64_t steps) {
+    iterator_mark(r->iterator);
+    if (!call_succeeded(r->context, gy_iterator_rewind(r->iterator, 0), &r->error)) return;
+    run_loop(r, steps);
+    iterator_return(r->iterator);
+}
+
 bool stepper_loop(stepper *r, int64_t steps, const stepper_call *call, error *e) {
     if (!enter(r, call, e)) return false;
     r->output_count = 0;
-    if (begin_loop(r)) run_loop(r, steps);
+    bool rewinds = r->settings.rewinds && r->iterator;
+    if (begin_loop(r)) (rewinds ? run_loop_from_start : run_loop)(r, steps);
     gather_output(r);
     return leave(r, e);
 }
