@@ -204,6 +204,10 @@ TEST(misuse_and_failing_hooks_are_reported) {
     assert_int_equal(gy_evaluator_evaluate(s.evaluator, 1), GY_CANCELLED);
     assert_done(s.context, gy_evaluator_set_iterator(s.evaluator, NULL));
     assert_ends(s.context, gy_evaluator_evaluate(s.evaluator, -1), GY_INVALID, "never ends");
+    gy_iterator *endless = iterator_over(s.context, counting_to(5), 2, GY_ENDLESS);
+    assert_done(s.context, gy_evaluator_set_iterator(s.evaluator, endless));
+    assert_ends(s.context, gy_evaluator_evaluate(s.evaluator, -1), GY_INVALID, "never ends");
+    gy_iterator_free(endless);
 
     gy_evaluator *other;
     const gy_evaluator_options *clash =

@@ -219,6 +219,36 @@ TEST(steps_per_epoch_do_not_rewind_and_running_dry_is_a_warning) {
     tear_down(&s);
 }
 
+TEST(a_pass_covers_all_rows_and_an_endless_iterator_needs_steps) {
+    setup s;
+    set_up(&s, constant_w, (gy_model_options){0}, 1e-300);
+    assert_done(s.context, gy_model_add_loss(s.model, "", distance, 1));
+    gy_data data = {sizeof data, FIELDS({"", counting_to(5)}), FIELDS({"", counting_to(5)})};
+    const gy_data_options *batching = BATCHING(.batch_size = 2, .steps_per_epoch = 1);
+    assert_done(s.context, gy_evaluate(s.model, &data, batching));
+    assert_true(number(&s, "loss") == 3);
+    assert_done(s.context, gy_predict(s.model, &data, batching));
+    assert_tensor(gy_model_output(s.model, NULL)->tensor, REALS(0, 0, 0, 0, 0), 0);
+
+    gy_data endless = {sizeof endless};
+    assert_done(s.context,
+                gy_data_iterator(s.context, &data, BATCHING(.batch_size = 2, .epochs = GY_ENDLESS),
+                                 &endless.iterator, NULL));
+    assert_ends(s.context, gy_fit(s.model, s.sgd, &endless, NULL, NULL), GY_INVALID,
+                "steps_per_epoch");
+    assert_ends(s.context, gy_evaluate(s.model, &endless, NULL), GY_INVALID, "steps_per_epoch");
+    assert_ends(s.context, gy_predict(s.model, &endless, NULL), GY_INVALID, "steps_per_epoch");
+    assert_ends(
+        s.context,
+        gy_fit(s.model, s.sgd, &data, batching, GY_OPTIONS(gy_fit_options, .validation = &endless)),
+        GY_INVALID, "validation", "for ever");
+    assert_done(s.context, gy_evaluate(s.model, &endless, batching));
+    assert_true(number(&s, "loss") == 1.5);
+    assert_done(s.context, gy_fit(s.model, s.sgd, &endless, batching, NULL));
+    assert_true(number(&s, "loss") == 1.5);
+    gy_iterator_free(endless.iterator), tear_down(&s);
+}
+
 TEST(one_fit_after_another_shuffles_anew) {
     setup s;
     set_up(&s, watched_w, (gy_model_options){0}, 0.1);
@@ -415,6 +445,7 @@ int main(void) {
         cmocka_unit_test(a_mask_divides_by_what_it_keeps_and_an_empty_one_gives_zero),
         cmocka_unit_test(a_fitted_line_predicts_every_row_in_order),
         cmocka_unit_test(steps_per_epoch_do_not_rewind_and_running_dry_is_a_warning),
+        cmocka_unit_test(a_pass_covers_all_rows_and_an_endless_iterator_needs_steps),
         cmocka_unit_test(one_fit_after_another_shuffles_anew),
         cmocka_unit_test(a_cancelled_fit_resumes_within_its_epoch),
         cmocka_unit_test(early_stopping_ends_with_the_best_weights),

@@ -62,9 +62,9 @@ typedef struct gy_fit_options {
 GY_API gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
                         const gy_data_options *batching, const gy_fit_options *options);
 
-/* Both make one pass in order, from the start. The output of the first is the losses and metrics.
-   That of the second is the model's, for all rows; where batches differ in another size, it is
-   padded with zeros. */
+/* Both make one pass in order, from the start; `steps_per_epoch` cuts it short only for a ready
+   iterator. The output of the first is the losses and metrics. That of the second is the model's,
+   for all rows; where batches differ in another size, it is padded with zeros. */
 GY_API gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching);
 GY_API gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options *batching);
 

@@ -108,7 +108,8 @@ GY_API void gy_evaluator_free(gy_evaluator *evaluator);
 GY_API gy_status gy_evaluator_set_iterator(gy_evaluator *evaluator, gy_iterator *iterator);
 GY_API gy_status gy_evaluator_prepare(gy_evaluator *evaluator);
 
-/* Runs at most `steps` steps, or with -1 any number. The end of the data is no error. */
+/* Runs at most `steps` steps, or with -1 any number. The end of the data is no error, but -1 with
+   data that repeats for ever is. */
 GY_API gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps);
 
 /* The metrics, and what `end` returned, where a lone tensor is called "result". */

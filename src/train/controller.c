@@ -233,7 +233,7 @@ gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps) {
     gy_controller *c = controller;
     if (!c) return GY_INVALID;
     error e = {0};
-    if (!has(c, NEEDS_EVALUATOR, "evaluate", &e) || !check_eval_steps(steps, &e) ||
+    if (!has(c, NEEDS_EVALUATOR, "evaluate", &e) || !check_eval_steps(c->evaluator, steps, &e) ||
         !enter(c, 0, &e))
         return context_report(c->context, &e);
     evaluate(c, steps, &e);
@@ -254,7 +254,7 @@ gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t st
     error e = {0};
     if (eval_interval < 0) error_set(&e, GY_INVALID, "eval_interval cannot be negative");
     if (e.status != GY_OK || !has(c, NEEDS_TRAINER | NEEDS_EVALUATOR, "train_and_evaluate", &e) ||
-        !check_eval_steps(eval_steps, &e))
+        !check_eval_steps(c->evaluator, eval_steps, &e))
         return context_report(c->context, &e);
     return controller_run(
         c, &(schedule){step, INT64_MAX, eval_interval ? eval_interval : INT64_MAX, eval_steps});
@@ -296,8 +296,8 @@ gy_status gy_controller_evaluate_continuously(gy_controller *controller, int64_t
     if (options_read(&o, sizeof o, options, &e) && o.timeout && !(*o.timeout >= 0))
         error_set(&e, GY_INVALID, "%s: the timeout must be 0 or more", call);
     if (c->trainer) error_set(&e, GY_INVALID, "%s: the controller must have no trainer", call);
-    if (e.status != GY_OK || !has(c, NEEDS_FOLDER, call, &e) || !check_eval_steps(steps, &e) ||
-        !enter(c, 0, &e))
+    if (e.status != GY_OK || !has(c, NEEDS_EVALUATOR | NEEDS_FOLDER, call, &e) ||
+        !check_eval_steps(c->evaluator, steps, &e) || !enter(c, 0, &e))
         return context_report(c->context, &e);
     watch(c, steps, &o, &e);
     return leave(c, &e);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "data/iterator.h"
 #include "train/controller.h"
 #include "train/model.h"
 
@@ -64,6 +65,8 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
     gy_model *m = f->model;
     gy_data_options o;
     if (!f->training.optimizer) error_set(&m->error, GY_INVALID, "fit: the optimizer is NULL");
+    if (f->validation.iterator && iterator_is_endless(f->validation.iterator))
+        error_set(&m->error, GY_INVALID, "validation: the iterator repeats for ever");
     if (m->error.status != GY_OK || !job_start(&f->training, model_step) ||
         (f->options.validation && !job_start(&f->validation, model_step)) ||
         !options_read(&o, sizeof o, batching, &m->error)) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "data/iterator.h"
 #include "gyre/nest.h"
 
 gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
@@ -147,7 +148,10 @@ model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_opti
     once.size = sizeof once;
     once.epochs = 1;
     once.shuffle = false;
-    return job_open(model, data, &once);
+    model_job job = job_open(model, data, &once);
+    /* Arrays are read whole, even if an epoch of training covers only part of them. */
+    if (!job.is_ready) job.steps = 0;
+    return job;
 }
 
 bool job_start(model_job *job, gy_fn step) {
@@ -161,8 +165,11 @@ bool job_start(model_job *job, gy_fn step) {
         .step = step,
         .user = job,
     };
-    if (call_succeeded(m->context, job->status, &m->error))
-        job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
+    if (!call_succeeded(m->context, job->status, &m->error)) return false;
+    if (job->steps == 0 && iterator_is_endless(job->iterator))
+        return error_set(&m->error, GY_INVALID,
+                         "the iterator repeats for ever, so it needs steps_per_epoch");
+    job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
     return job->stepper != NULL;
 }
 

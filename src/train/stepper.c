@@ -8,7 +8,10 @@
 #include "base/context.h"
 #include "data/iterator.h"
 
-bool check_eval_steps(int64_t steps, error *e) {
+bool check_eval_steps(const stepper *r, int64_t steps, error *e) {
+    if (steps == -1 && r->iterator && !r->settings.build_loop && iterator_is_endless(r->iterator))
+        return error_set(e, GY_INVALID,
+                         "evaluate: the data repeats for ever, so a pass over it never ends");
     return steps > 0 || steps == -1 ||
            error_set(e, GY_INVALID, "evaluate: the steps must be positive or -1, not %" PRId64,
                      steps);

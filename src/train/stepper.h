@@ -104,6 +104,6 @@ bool stepper_trace_ahead(stepper *r);
 bool stepper_hook(stepper *r, gy_fn hook, bool keeps_result);
 void stepper_drop_variants(stepper *r);
 
-bool check_eval_steps(int64_t steps, error *e);
+bool check_eval_steps(const stepper *r, int64_t steps, error *e);
 
 #endif

@@ -151,7 +151,7 @@ gy_status gy_evaluator_prepare(gy_evaluator *evaluator) { return prepare((steppe
 
 gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps) {
     error e = {0};
-    if (evaluator && !check_eval_steps(steps, &e))
+    if (evaluator && !check_eval_steps(&evaluator->stepper, steps, &e))
         return context_report(evaluator->stepper.context, &e);
     return loop((stepper *)evaluator, steps);
 }
