@@ -124,6 +124,24 @@ TEST(the_total_weighs_each_output_and_adds_the_regularizer) {
 
 FN(positive_inputs) { return gy_greater(gy_at(gy_at(in, 1), 0), gy_scalar(t, 0)); }
 
+FN(as_given) { return in; }
+
+TEST(labels_may_be_a_column_and_one_out_of_range_is_named) {
+    setup s;
+    set_up(&s, as_given, (gy_model_options){0}, 1);
+    assert_done(s.context, gy_model_add_loss(s.model, "", gy_cross_entropy, 1));
+    assert_done(s.context, gy_model_add_metric(s.model, "", "accuracy", gy_metric_accuracy, false));
+    gy_field labels = {"", TENSOR(GY_I32, GY_SHAPE(2, 1), 1, 0)};
+    gy_data data = {sizeof data, FIELDS({"", MATRIX(2, 2, 0, log(3), 0, log(7))}), &labels, 1};
+    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 2)));
+    assert_close(number(&s, "loss"), -log(3.0 / 4 / 8) / 2, 1e-12);
+    assert_true(number(&s, "accuracy") == 0.5);
+    labels.tensor = INDICES(1, 2);
+    assert_ends(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 1)), GY_OUT_OF_RANGE,
+                "index 2", "cross_entropy", "step 2");
+    tear_down(&s);
+}
+
 TEST(a_mask_divides_by_what_it_keeps_and_an_empty_one_gives_zero) {
     gy_data data = {sizeof data,
                     FIELDS({"", MATRIX(2, 3, 1, 1, 0, 0, 0, 0)}),
@@ -442,6 +460,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_loss_divides_by_the_count_for_any_batch_size),
         cmocka_unit_test(the_total_weighs_each_output_and_adds_the_regularizer),
+        cmocka_unit_test(labels_may_be_a_column_and_one_out_of_range_is_named),
         cmocka_unit_test(a_mask_divides_by_what_it_keeps_and_an_empty_one_gives_zero),
         cmocka_unit_test(a_fitted_line_predicts_every_row_in_order),
         cmocka_unit_test(steps_per_epoch_do_not_rewind_and_running_dry_is_a_warning),

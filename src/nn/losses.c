@@ -87,7 +87,9 @@ gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_optio
     if (labels) {
         nn_check_tensor(t, op, "labels", targets, NN_INTEGERS, 0);
         targets = nn_mask(nn_expect_shape(op, "integer targets", targets, rows), o.mask);
+        gy_scope_enter(t, op); /* so that a label out of range is traced back to here */
         likelihood = gy_squeeze(gy_gather_along(log_p, -1, gy_expand_dims(targets, -1)), -1);
+        gy_scope_leave(t);
     } else {
         targets = nn_expect_shape(op, "float targets", targets, gy_shape_of(logits));
         targets = nn_mask(targets, o.mask);

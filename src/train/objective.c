@@ -56,7 +56,11 @@ static gy_value conform(gy_value target, gy_value output) {
     gy_shape shape = gy_shape_of(output);
     if (gy_shape_of(target).rank == 1 && shape.rank == 2 && shape.dims[1] == 1)
         target = gy_expand_dims(target, 1);
-    bool is_label = !nn_is_float(gy_dtype_of(target)) && gy_shape_of(target).rank < shape.rank;
+    bool is_whole = !nn_is_float(gy_dtype_of(target));
+    if (is_whole && shape.rank > 1 && gy_shape_of(target).rank == shape.rank &&
+        gy_dim(target, -1) == 1 && gy_dim(output, -1) > 1)
+        target = gy_squeeze(target, -1);
+    bool is_label = is_whole && gy_shape_of(target).rank < shape.rank;
     return is_label || !nn_is_float(gy_dtype_of(output)) ? target
                                                          : gy_cast(target, gy_dtype_of(output));
 }
