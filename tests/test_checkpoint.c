@@ -183,6 +183,22 @@ TEST(options_choose_what_is_restored) {
     gy_checkpoint_free(checkpoint), gy_context_free(context), gy_context_free(source);
 }
 
+TEST(a_created_variable_is_frozen_as_its_first_declaration_says) {
+    gy_context *context = small_context(NULL);
+    gy_checkpoint *checkpoint = parsed(context, image_of(small_model(1), NULL));
+    for (int i = 0; i < 2; i++) assert_done(context, RESTORE(checkpoint, .extra = GY_EXTRA_CREATE));
+    gy_var_freeze(gy_var_find(context, "adamant"), true);
+    gy_trace *t;
+    assert_done(context, gy_trace_new(context, NULL, &t));
+    const char *names[] = {"net/w", "adamant"};
+    for (int i = 0; i < 2 * LENGTH(names); i++) {
+        gy_tensor x = gy_var_get(gy_var_find(context, names[i / 2]));
+        assert_true(gy_var_is_frozen(gy_parameter(t, names[i / 2], x.dtype, x.shape,
+                                                  GY_OPTIONS(gy_var_options, .frozen = i == 0))));
+    }
+    gy_trace_free(t), gy_checkpoint_free(checkpoint), gy_context_free(context);
+}
+
 TEST(notes_are_kept_and_checked) {
     gy_context *context = small_context(NULL);
     gy_note notes[] = {{"vocabulary", "a\t\"b\"\nç"}, {"", ""}};
@@ -372,6 +388,7 @@ int main(void) {
         cmocka_unit_test(mismatches_are_listed_and_change_nothing),
         cmocka_unit_test(scopes_choose_what_is_saved),
         cmocka_unit_test(options_choose_what_is_restored),
+        cmocka_unit_test(a_created_variable_is_frozen_as_its_first_declaration_says),
         cmocka_unit_test(notes_are_kept_and_checked),
         cmocka_unit_test(every_cut_and_every_flipped_bit_is_noticed),
         cmocka_unit_test(inconsistent_files_are_named_with_the_cause),

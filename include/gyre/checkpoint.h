@@ -16,7 +16,7 @@ typedef struct gy_note {
 typedef enum gy_extra {
     GY_EXTRA_REFUSE = 0,
     GY_EXTRA_IGNORE = 1,
-    GY_EXTRA_CREATE = 2, /* as a variable that is not frozen, for `gy_parameter` to find */
+    GY_EXTRA_CREATE = 2, /* for `gy_parameter` to find, and to freeze if it is asked to */
 } gy_extra;
 
 typedef struct gy_checkpoint_options {

@@ -19,7 +19,7 @@ static void append_type(error *e, gy_tensor x) {
     error_append(e, "]");
 }
 
-static bool check_type(const gy_var *var, gy_tensor given, error *e) {
+bool variable_check_type(const gy_var *var, gy_tensor given, error *e) {
     if (same_type(var->tensor, given)) return true;
     error_set(e, GY_INVALID, "variable \"%s\" is ", var->name);
     append_type(e, var->tensor);
@@ -117,7 +117,11 @@ static gy_var *declare_locked(gy_context *context, const char *name, gy_tensor t
                               const gy_var_options *options, bool reuse, error *e) {
     int64_t position;
     gy_var *var = search(context, name, &position);
-    if (var && reuse) return check_type(var, type, e) ? var : NULL;
+    if (var && reuse) {
+        if (!variable_check_type(var, type, e)) return NULL;
+        if (var->unclaimed) gy_var_freeze(var, options->frozen);
+        return var;
+    }
     if (var) {
         error_set(e, GY_INVALID, "variable \"%s\" exists already", name);
         return NULL;
@@ -186,12 +190,14 @@ gy_tensor gy_var_get(const gy_var *var) {
 gy_status gy_var_set(gy_var *var, gy_tensor value) {
     if (!var) return GY_INVALID;
     error e = {0};
-    if (check_type(var, value, &e) && copy_elements(var, value.data, &e)) var->version++;
+    if (variable_check_type(var, value, &e) && copy_elements(var, value.data, &e)) var->version++;
     return context_report(var->context, &e);
 }
 
 void gy_var_freeze(gy_var *var, bool frozen) {
-    if (var) var->frozen = frozen;
+    if (!var) return;
+    var->frozen = frozen;
+    var->unclaimed = false;
 }
 
 bool gy_var_is_frozen(const gy_var *var) { return var && var->frozen; }

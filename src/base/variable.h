@@ -11,6 +11,7 @@ struct gy_var {
     size_t bytes;
     uint64_t version; /* rises with each write, so that what is derived from it can be kept */
     bool frozen;
+    bool unclaimed; /* a checkpoint made it, so the next declaration says whether it is frozen */
     double low, high;
     char name[];
 };
@@ -18,6 +19,8 @@ struct gy_var {
 /* `gy_var_new`, but one that exists with that type and shape is accepted if `reuse` is set. */
 gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
                          const gy_var_options *options, bool reuse, error *e);
+
+bool variable_check_type(const gy_var *var, gy_tensor given, error *e);
 
 void variables_free(gy_context *context);
 

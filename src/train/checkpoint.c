@@ -233,14 +233,13 @@ static bool check_match(const gy_checkpoint *c, const gy_checkpoint_options *o, 
         const gy_tensor *x = &entry->field.tensor;
         if (!is_wanted(c, o, name)) continue;
         error cause = {0};
-        bool exists = gy_var_find(c->context, name) != NULL;
-        if (!exists && !is_created(o, name)) {
+        const gy_var *existing = gy_var_find(c->context, name);
+        if (!existing && !is_created(o, name)) {
             if (o->extra != GY_EXTRA_IGNORE) mismatch(extra, "\"%s\"", name);
         } else if (!entry->readable) {
             mismatch(different, "\"%s\" has a type (%s) or rank that Gyre lacks", name,
                      entry->type);
-        } else if (exists &&
-                   !variable_declare(c->context, name, x->dtype, x->shape, NULL, true, &cause)) {
+        } else if (existing && !variable_check_type(existing, *x, &cause)) {
             mismatch(different, "%s", cause.message);
         }
     }
@@ -265,9 +264,13 @@ static bool create_variables(const gy_checkpoint *c, const gy_checkpoint_options
         if (!is_wanted(c, o, field->path) || !is_created(o, field->path)) continue;
         if (strcmp(field->path, GLOBAL_STEP) == 0 && !global_step_declare(c->context, e))
             return false;
-        if (!variable_declare(c->context, field->path, x->dtype, x->shape,
-                              GY_OPTIONS(gy_var_options, .data = x->data), true, e))
-            return false;
+        gy_var *var = gy_var_find(c->context, field->path);
+        if (var && !variable_check_type(var, *x, e)) return false;
+        if (var) continue;
+        var = variable_declare(c->context, field->path, x->dtype, x->shape,
+                               GY_OPTIONS(gy_var_options, .data = x->data), true, e);
+        if (!var) return false;
+        var->unclaimed = true;
     }
     return true;
 }
