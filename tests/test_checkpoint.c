@@ -263,7 +263,7 @@ TEST(inconsistent_files_are_named_with_the_cause) {
         {"{'a':", 0, "not valid JSON"},
         {"{} x", 0, "not valid JSON"},
         {"{'\xc0\xaf':1}", 0, "UTF-8"},
-        {"{" ENTRY("a\\u0000b", "U8", "1", "0,1") "}", 1, "UTF-8"},
+        {"{" ENTRY("a\\u0000b", "U8", "1", "0,1") "}", 1, "not valid JSON, at byte 17"},
         {"{}", 1, "too long"},
         {"{'a':[]}", 0, "\"a\" has no dtype"},
         {"{'__metadata__':[]}", 0, "not an object"},

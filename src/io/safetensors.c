@@ -1,12 +1,12 @@
 #include "io/safetensors.h"
 
-#include <cJSON.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/file.h"
+#include "io/json.h"
 #include "io/output.h"
 #include "io/utf8.h"
 
@@ -82,33 +82,34 @@ const char *safetensors_note(const safetensors *file, const char *key) {
 
 /* ---- Reading */
 
-/* cJSON holds numbers as doubles, which are exact below 2^53. */
-static bool read_size(const cJSON *item, int64_t *out) {
-    if (!cJSON_IsNumber(item)) return false;
-    double x = item->valuedouble;
+/* JSON numbers are read as doubles, which are exact below 2^53. */
+static bool read_size(const json *item, int64_t *out) {
+    if (item->kind != JSON_NUMBER) return false;
+    double x = item->number;
     if (!(x >= 0 && x < 0x1p53 && x == floor(x))) return false;
     *out = (int64_t)x;
     return true;
 }
 
 /* A rank above GY_MAX_RANK is counted, but its sizes are not kept. */
-static bool read_sizes(const cJSON *array, gy_shape *out) {
+static bool read_sizes(const json *array, gy_shape *out) {
     *out = (gy_shape){0};
-    if (!cJSON_IsArray(array)) return false;
-    for (const cJSON *item = array->child; item; item = item->next, out->rank++)
+    if (!array || array->kind != JSON_ARRAY) return false;
+    for (const json *item = array->first; item; item = item->next, out->rank++)
         if (!read_size(item, &out->dims[size_min(out->rank, GY_MAX_RANK - 1)])) return false;
     return true;
 }
 
-static bool read_entry(const cJSON *item, arena *a, safetensors *out) {
-    const char *name = item->string;
-    const char *type = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "dtype"));
+static bool read_entry(const json *item, arena *a, safetensors *out) {
+    const char *name = item->key;
+    const json *dtype = json_member(item, "dtype");
+    const char *type = dtype ? dtype->string : NULL;
     gy_shape shape, offsets;
     if (!type) return error_set(a->error, GY_BAD_FILE, "\"%s\" has no dtype", name);
-    if (!read_sizes(cJSON_GetObjectItemCaseSensitive(item, "shape"), &shape))
+    if (!read_sizes(json_member(item, "shape"), &shape))
         return error_set(a->error, GY_BAD_FILE, "the shape of \"%s\" is not a list of sizes", name);
-    if (!read_sizes(cJSON_GetObjectItemCaseSensitive(item, "data_offsets"), &offsets) ||
-        offsets.rank != 2 || offsets.dims[0] > offsets.dims[1])
+    if (!read_sizes(json_member(item, "data_offsets"), &offsets) || offsets.rank != 2 ||
+        offsets.dims[0] > offsets.dims[1])
         return error_set(a->error, GY_BAD_FILE, "the data_offsets of \"%s\" are not a range", name);
 
     safetensors_entry entry = {{arena_string(a, name)}, arena_string(a, type)};
@@ -119,39 +120,30 @@ static bool read_entry(const cJSON *item, arena *a, safetensors *out) {
     return entry.field.path && entry.type && VEC_PUSH(a, out->entries, entry);
 }
 
-static bool read_notes(const cJSON *notes, arena *a, safetensors *out) {
-    if (!cJSON_IsObject(notes) && !cJSON_IsNull(notes))
+static bool read_notes(const json *notes, arena *a, safetensors *out) {
+    if (notes->kind != JSON_OBJECT && notes->kind != JSON_NULL)
         return error_set(a->error, GY_BAD_FILE, "its metadata is not an object");
-    for (const cJSON *item = notes->child; item; item = item->next) {
-        if (!cJSON_IsString(item))
-            return error_set(a->error, GY_BAD_FILE, "the metadata \"%s\" is not text",
-                             item->string);
-        gy_note note = {arena_string(a, item->string), arena_string(a, item->valuestring)};
+    for (const json *item = notes->first; item; item = item->next) {
+        if (!item->string)
+            return error_set(a->error, GY_BAD_FILE, "the metadata \"%s\" is not text", item->key);
+        gy_note note = {arena_string(a, item->key), arena_string(a, item->string)};
         if (!note.key || !note.text || !VEC_PUSH(a, out->notes, note)) return false;
     }
     return true;
 }
 
-/* Either spelling of NUL would cut a name short, and so make it another. */
-static bool has_nul(const char *text, size_t size) {
-    for (size_t i = 0; i + 6 <= size; i += text[i] == '\\' ? 2 : 1)
-        if (memcmp(text + i, "\\u0000", 6) == 0) return true;
-    return memchr(text, '\0', size) != NULL;
-}
-
-static bool read_header(const char *text, size_t size, arena *a, safetensors *out) {
-    if (!utf8_is_valid(text, size) || has_nul(text, size))
+static bool read_header(const char *header, size_t size, arena *a, safetensors *out) {
+    if (!utf8_is_valid(header, size))
         return error_set(a->error, GY_BAD_FILE, "its header is not UTF-8 text");
-    const char *end = text;
-    cJSON *root = cJSON_ParseWithLengthOpts(text, size, &end, false);
-    while (root && end < text + size && strchr(" \t\r\n", *end)) end++;
-    bool read = (root && end == text + size) ||
-                error_set(a->error, GY_BAD_FILE, "its header is not valid JSON, at byte %td",
-                          end - text + LENGTH_SIZE);
-    for (const cJSON *item = root ? root->child : NULL; read && item; item = item->next)
-        read = strcmp(item->string, NOTES_KEY) == 0 ? read_notes(item, a, out)
-                                                    : read_entry(item, a, out);
-    cJSON_Delete(root);
+    arena scratch = {a->allocator, a->error};
+    size_t stop;
+    const json *root = json_parse(header, size, &scratch, &stop);
+    bool read = root || error_set(a->error, GY_BAD_FILE,
+                                  "its header is not valid JSON, at byte %zu", stop + LENGTH_SIZE);
+    for (const json *item = root ? root->first : NULL; read && item; item = item->next)
+        read =
+            strcmp(item->key, NOTES_KEY) == 0 ? read_notes(item, a, out) : read_entry(item, a, out);
+    arena_free(&scratch);
     return read;
 }
 
@@ -248,60 +240,53 @@ static int64_t place_tensors(safetensors *file) {
     return end;
 }
 
-static bool write_sizes(cJSON *object, const char *key, gy_shape sizes) {
-    cJSON *array = cJSON_AddArrayToObject(object, key);
-    bool written = array != NULL;
-    for (int64_t i = 0; written && i < sizes.rank; i++)
-        written = cJSON_AddItemToArray(array, cJSON_CreateNumber((double)sizes.dims[i]));
-    return written;
-}
-
-/* NULL if memory ran out. */
-static char *write_header(const safetensors *file) {
-    cJSON *root = cJSON_CreateObject(), *notes = cJSON_AddObjectToObject(root, NOTES_KEY);
-    bool written = notes != NULL;
-    FOR_EACH (const gy_note, note, file->notes)
-        written = written && cJSON_AddStringToObject(notes, note->key, note->text);
-    FOR_EACH (const safetensors_entry, entry, file->entries) {
-        cJSON *item = written ? cJSON_AddObjectToObject(root, entry->field.path) : NULL;
-        written = item && cJSON_AddStringToObject(item, "dtype", entry->type) &&
-                  write_sizes(item, "shape", entry->field.tensor.shape) &&
-                  write_sizes(item, "data_offsets", GY_SHAPE(entry->begin, entry->end));
+static void write_header(const safetensors *file, text *t) {
+    text_add(t, "{\"" NOTES_KEY "\":{");
+    FOR_EACH (const gy_note, note, file->notes) {
+        if (note != file->notes.at) text_add(t, ",");
+        json_add_string(t, note->key);
+        text_add(t, ":");
+        json_add_string(t, note->text);
     }
-    char *text = written ? cJSON_PrintUnformatted(root) : NULL;
-    cJSON_Delete(root);
-    return text;
-}
-
-static uint8_t *assemble(const safetensors *file, const char *header, int64_t data_size,
-                         const gy_allocator *allocator, int64_t *size, error *e) {
-    size_t length = strlen(header);
-    int64_t start = size_aligned(LENGTH_SIZE + (int64_t)length);
-    if (!utf8_is_valid(header, length))
-        error_set(e, GY_INVALID, "the names of variables, and notes, must be UTF-8 to be saved");
-    if (start - LENGTH_SIZE > SAFETENSORS_LARGEST_HEADER)
-        error_set(e, GY_INVALID, "the names and notes need a header of more than %d bytes",
-                  SAFETENSORS_LARGEST_HEADER);
-    *size = start + data_size;
-    uint8_t *bytes = e->status == GY_OK ? memory_new(allocator, (size_t)*size, e) : NULL;
-    if (!bytes) return NULL;
-
-    write_little_endian(bytes, LENGTH_SIZE, (uint64_t)(start - LENGTH_SIZE));
-    for (size_t i = 0; i < (size_t)start - LENGTH_SIZE; i++)
-        bytes[LENGTH_SIZE + i] = i < length ? (uint8_t)header[i] : ' ';
-    FOR_EACH (const safetensors_entry, entry, file->entries)
-        if (entry->end > entry->begin)
-            memcpy(bytes + start + entry->begin, entry->field.tensor.data,
-                   (size_t)(entry->end - entry->begin));
-    return bytes;
+    text_add(t, "}");
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        const gy_shape *shape = &entry->field.tensor.shape;
+        text_add(t, ",");
+        json_add_string(t, entry->field.path);
+        text_add(t, ":{\"dtype\":\"%s\",\"shape\":[", entry->type);
+        for (int64_t i = 0; i < shape->rank; i++)
+            text_add(t, "%s%" PRId64, i ? "," : "", shape->dims[i]);
+        text_add(t, "],\"data_offsets\":[%" PRId64 ",%" PRId64 "]}", entry->begin, entry->end);
+    }
+    text_add(t, "}");
 }
 
 uint8_t *safetensors_encode(safetensors *file, const gy_allocator *allocator, int64_t *size,
                             error *e) {
     int64_t data_size = place_tensors(file);
-    char *header = write_header(file);
-    if (!header) error_set(e, GY_OUT_OF_MEMORY, "out of memory for the JSON header");
-    uint8_t *bytes = header ? assemble(file, header, data_size, allocator, size, e) : NULL;
-    cJSON_free(header);
+    text header = text_into(NULL, 0);
+    write_header(file, &header);
+    int64_t start = size_aligned(LENGTH_SIZE + header.length), room = start - LENGTH_SIZE;
+    if (room > SAFETENSORS_LARGEST_HEADER)
+        error_set(e, GY_INVALID, "the names and notes need a header of more than %d bytes",
+                  SAFETENSORS_LARGEST_HEADER);
+    *size = start + data_size;
+    /* One byte more, for the NUL that ends the header until something overwrites it. */
+    uint8_t *bytes = e->status == GY_OK ? memory_new(allocator, (size_t)*size + 1, e) : NULL;
+    if (!bytes) return NULL;
+
+    write_little_endian(bytes, LENGTH_SIZE, (uint64_t)room);
+    header = text_into((char *)bytes + LENGTH_SIZE, room + 1);
+    write_header(file, &header);
+    memset(header.buffer + header.length, ' ', (size_t)(room - header.length));
+    if (!utf8_is_valid(header.buffer, (size_t)room)) {
+        error_set(e, GY_INVALID, "the names of variables, and notes, must be UTF-8 to be saved");
+        memory_free(allocator, bytes);
+        return NULL;
+    }
+    FOR_EACH (const safetensors_entry, entry, file->entries)
+        if (entry->end > entry->begin)
+            memcpy(bytes + start + entry->begin, entry->field.tensor.data,
+                   (size_t)(entry->end - entry->begin));
     return bytes;
 }

@@ -1,9 +1,7 @@
 #include "train/best.h"
 
-#include <cJSON.h>
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,6 +9,7 @@
 #include "data/tensor.h"
 #include "gyre/controller.h"
 #include "io/file.h"
+#include "io/json.h"
 #include "io/output.h"
 
 bool best_compare(const best_value *best, const gy_field *output, int64_t count, double *value,
@@ -30,26 +29,6 @@ bool best_compare(const best_value *best, const gy_field *output, int64_t count,
     return false;
 }
 
-/* cJSON would settle for 15 digits that come close, and then a tie could count as better. */
-number_text number_print(double value) {
-    number_text local, json;
-    (void)snprintf(local.text, sizeof local.text, "%.17g", value);
-    int whole = (int)strspn(local.text, "+-0123456789e");
-    const char *fraction = local.text + whole + strcspn(local.text + whole, "0123456789");
-    (void)snprintf(json.text, sizeof json.text, "%.*s%s%s", whole, local.text, *fraction ? "." : "",
-                   fraction);
-    return json;
-}
-
-double number_parse(const char *text, size_t size) {
-    const char *end = text;
-    cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);
-    while (json && end < text + size && *end && strchr(" \t\r\n", *end)) end++;
-    double value = end == text + size ? cJSON_GetNumberValue(json) : NAN;
-    cJSON_Delete(json);
-    return isfinite(value) ? value : NAN;
-}
-
 struct gy_best {
     gy_context *context;
     arena arena;
@@ -63,7 +42,8 @@ static bool load(gy_best *b, error *e) {
         return path_split(b->file, &folder, e) && output_folder(folder.text, e);
     file_view view;
     if (!file_open(&b->context->allocator, b->file, &view, e)) return false;
-    if (view.size <= 256) b->best.value = number_parse((const char *)view.bytes, (size_t)view.size);
+    if (view.size <= 256)
+        b->best.value = json_parse_number((const char *)view.bytes, (size_t)view.size);
     file_close(&b->context->allocator, &view);
     return !isnan(b->best.value) ||
            error_set(e, GY_BAD_FILE, "%s: does not hold one finite number in JSON", b->file);
@@ -115,8 +95,8 @@ gy_status gy_best_commit(gy_best *best, const gy_field *output, int64_t count, b
     if (status != GY_OK || !*better) return status;
     error e = {0};
     double value = gy_field_number(output, count, best->best.metric);
-    number_text json = number_print(value);
-    *better = !best->file || output_replace(best->file, json.text, strlen(json.text), &e);
+    number_text digits = json_print_number(value);
+    *better = !best->file || output_replace(best->file, digits.text, strlen(digits.text), &e);
     if (*better) best->best.value = value;
     return context_report(best->context, &e);
 }

@@ -14,14 +14,4 @@ typedef struct best_value {
 bool best_compare(const best_value *best, const gy_field *output, int64_t count, double *value,
                   bool *better, error *e);
 
-/* A finite number as JSON, which reads back exactly, in any locale. */
-typedef struct number_text {
-    char text[40];
-} number_text;
-
-number_text number_print(double value);
-
-/* NaN unless the text is one finite number. */
-double number_parse(const char *text, size_t size);
-
 #endif

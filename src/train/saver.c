@@ -13,6 +13,7 @@
 
 #include "base/context.h"
 #include "io/file.h"
+#include "io/json.h"
 #include "train/series.h"
 #include "train/status.h"
 #include "train/step_count.h"
@@ -69,8 +70,8 @@ void saver_close(saver *s) {
 /* ---- Restoring */
 
 static int64_t noted(const gy_checkpoint *c, const char *key, int64_t otherwise) {
-    const char *text = gy_checkpoint_note(c, key);
-    int64_t value = text ? strtoll(text, NULL, 10) : -1;
+    const char *digits = gy_checkpoint_note(c, key);
+    int64_t value = digits ? strtoll(digits, NULL, 10) : -1;
     return value >= 0 && value < INT64_MAX ? value : otherwise;
 }
 
@@ -169,7 +170,7 @@ static bool recall_best(saver *s, error *e) {
         return error_set(e, GY_INVALID,
                          "%s: was chosen by \"%s\", not by \"%s\"; move it away to choose anew",
                          path.text, metric ? metric : "", s->best.metric);
-    s->best.value = number_parse(value, strlen(value));
+    s->best.value = json_parse_number(value, strlen(value));
     s->best_step = (int64_t)step;
     return true;
 }
@@ -254,8 +255,8 @@ bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
     path_buffer path;
     if (s->folder && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e)))
         return false;
-    number_text json = number_print(value);
-    const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, json.text}};
+    number_text digits = json_print_number(value);
+    const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, digits.text}};
     gy_checkpoint *c =
         capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2),
                 s->folder ? path.text : NULL, e);
