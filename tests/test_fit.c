@@ -352,6 +352,43 @@ TEST(early_stopping_ends_with_the_best_weights) {
 
 FN(doubled) { return GY_TUPLE(t, gy_add(gy_get(in, "x"), gy_get(in, "x")), gy_get(in, "n")); }
 
+FN(counted_w) {
+    note_in(user, "traced ");
+    return gy_add(in, gy_read(t, scalar_weight(t)));
+}
+
+TEST(evaluate_and_predict_trace_once_and_keep_no_data) {
+    setup s;
+    set_up(&s, counted_w, (gy_model_options){0}, 1);
+    gy_var *w = variable_of(s.context, "w", REAL(0));
+    assert_done(s.context, gy_model_add_loss(s.model, "", distance, 1));
+    gy_field rows = {""};
+    gy_data data = {sizeof data, &rows, 1, &rows, 1, .user = &s, .release = note_release};
+    for (int n = 1; n <= 3; n++) {
+        rows.tensor = counting_to(n);
+        assert_done(s.context, gy_var_set(w, REAL(10 * n)));
+        assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+        assert_true(number(&s, "loss") == 10 * n);
+        assert_done(s.context, gy_predict(s.model, &data, BATCHING(.batch_size = 4)));
+        assert_true(element_at(gy_model_output(s.model, NULL)->tensor, n - 1) == 11 * n);
+    }
+    assert_string_equal(s.diary.message,
+                        "traced released traced released released released released released ");
+
+    /* Another batch size each time, and so more programs than are kept. */
+    for (int n = 0; n < 20; n++) {
+        rows.tensor = counting_to(1 + n % 10);
+        assert_done(s.context, gy_predict(s.model, &data, BATCHING(.steps_per_epoch = 1)));
+        assert_true(element_at(gy_model_output(s.model, NULL)->tensor, n % 10) == 31 + n % 10);
+    }
+    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+    assert_done(s.context,
+                gy_model_add_metric(s.model, "", "error", gy_metric_squared_error, false));
+    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+    assert_true(number(&s, "error") == 900);
+    tear_down(&s);
+}
+
 TEST(predictions_of_ragged_batches_are_padded) {
     for (int eager = 0; eager < 2; eager++) {
         setup s;
@@ -468,6 +505,7 @@ int main(void) {
         cmocka_unit_test(one_fit_after_another_shuffles_anew),
         cmocka_unit_test(a_cancelled_fit_resumes_within_its_epoch),
         cmocka_unit_test(early_stopping_ends_with_the_best_weights),
+        cmocka_unit_test(evaluate_and_predict_trace_once_and_keep_no_data),
         cmocka_unit_test(predictions_of_ragged_batches_are_padded),
         cmocka_unit_test(progress_is_shown_only_on_request_and_in_plain_lines_off_a_terminal),
         cmocka_unit_test(mistakes_are_named_and_the_data_is_released),

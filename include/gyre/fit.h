@@ -22,7 +22,8 @@ typedef struct gy_model_options {
 } gy_model_options;
 
 /* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
-   callbacks get `user`. */
+   callbacks get `user`. `gy_evaluate` and `gy_predict` reuse what they have traced, until the next
+   `gy_fit`, loss or metric. */
 GY_API gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
                               const gy_model_options *options, gy_model **out);
 GY_API void gy_model_free(gy_model *model);

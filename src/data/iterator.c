@@ -19,7 +19,7 @@ typedef struct lookahead {
 } lookahead;
 
 struct gy_iterator {
-    atomic_int references;
+    atomic_int references; /* all that follows can be exchanged */
     stage *stage;
     cursor *cursor;
     atomic_bool *cancel;
@@ -89,6 +89,35 @@ void gy_iterator_free(gy_iterator *iterator) {
     memory_free(allocator, iterator->saved);
     memory_free(allocator, iterator);
     stage_release(s);
+}
+
+gy_status iterator_stand_in(const gy_iterator *it, gy_iterator **out) {
+    static const stage_kind empty = {"stand-in", sizeof(stage)};
+    gy_dataset *d;
+    gy_status status;
+    *out = NULL;
+    stage *s = source_start(it->stage->context, &empty, NULL, NULL, &d, &status);
+    if (!s) return status;
+    s->indexed = true;
+    layout_include(&s->layout, &s->arena, "", &it->stage->layout);
+    FOR_EACH (gy_spec, leaf, s->layout.leaves) leaf->bounds = shape_without_symbols(leaf->shape);
+    status = source_finish(&d);
+    if (status == GY_OK) status = gy_iterator_new(d, out);
+    gy_dataset_free(d);
+    return status;
+}
+
+bool iterator_covers(const gy_iterator *stand_in, const gy_iterator *it) {
+    return layouts_alike(&stand_in->stage->layout, &it->stage->layout);
+}
+
+void iterator_exchange(gy_iterator *a, gy_iterator *b) {
+    char kept[sizeof *a - offsetof(gy_iterator, stage)];
+    char *x = (char *)a + offsetof(gy_iterator, stage),
+         *y = (char *)b + offsetof(gy_iterator, stage);
+    memcpy(kept, x, sizeof kept);
+    memcpy(x, y, sizeof kept);
+    memcpy(y, kept, sizeof kept);
 }
 
 gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }

@@ -26,6 +26,13 @@ bool iterator_is_endless(const gy_iterator *it);
 void iterator_mark(gy_iterator *it);
 void iterator_return(gy_iterator *it);
 
+/* An empty iterator like `it`, without its bounds or a hold on its data. A program that draws from
+   such a stand-in reads any iterator that it covers, while the two have exchanged their contents.
+ */
+gy_status iterator_stand_in(const gy_iterator *it, gy_iterator **out);
+bool iterator_covers(const gy_iterator *stand_in, const gy_iterator *it);
+void iterator_exchange(gy_iterator *a, gy_iterator *b);
+
 struct cell;
 struct element;
 struct stage;

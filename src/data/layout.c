@@ -71,6 +71,20 @@ int layout_find(const layout *l, const char *path, error *e) {
     return -1;
 }
 
+static bool leaves_alike(const gy_spec *a, const gy_spec *b) {
+    return strcmp(a->path, b->path) == 0 && a->dtype == b->dtype &&
+           memcmp(&a->shape, &b->shape, sizeof a->shape) == 0;
+}
+
+bool layouts_alike(const layout *l, const layout *other) {
+    bool alike = l->leaves.count == other->leaves.count && l->nones.count == other->nones.count;
+    for (int i = 0; alike && i < l->leaves.count; i++)
+        alike = leaves_alike(&l->leaves.at[i], &other->leaves.at[i]);
+    for (int i = 0; alike && i < l->nones.count; i++)
+        alike = strcmp(l->nones.at[i], other->nones.at[i]) == 0;
+    return alike;
+}
+
 uint64_t layout_hash(const layout *l) {
     uint64_t hash = 0;
     FOR_EACH (const gy_spec, leaf, l->leaves) {

@@ -29,6 +29,9 @@ bool layout_include(layout *l, arena *a, const char *prefix, const layout *other
 /* The number of the leaf, or -1 after setting `e`. */
 int layout_find(const layout *l, const char *path, error *e);
 
+/* Whether they differ in nothing but their bounds. */
+bool layouts_alike(const layout *l, const layout *other);
+
 uint64_t layout_hash(const layout *l);
 
 /* The shape with GY_ANY for each symbol. */

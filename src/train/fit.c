@@ -112,6 +112,7 @@ gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *
     bool entered = model && model_enter(model);
     if (entered) {
         model->error = e;
+        model_forget_passes(model);
         /* The old output is freed last, since it may be this call's data. */
         arena old_output = model->output_arena;
         model->output_arena = (arena){old_output.allocator, old_output.error};
@@ -130,9 +131,9 @@ gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_option
     model_job job = job_open_pass(model, data, batching);
     bool entered = model_enter(model);
     if (entered) {
-        bool evaluated = job_start(&job, model_step) && job_run(&job);
+        const stepper *evaluator = model_run_pass(&job, model_step, NULL);
         model_clear_output(model);
-        if (evaluated) copy_metrics(model, "", job.stepper);
+        copy_metrics(model, "", evaluator);
     }
     job_close(&job);
     return entered ? model_leave(model) : GY_INVALID;

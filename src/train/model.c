@@ -33,6 +33,7 @@ gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
 void gy_model_free(gy_model *model) {
     if (!model) return;
     gy_context *context = model->context;
+    model_forget_passes(model);
     if (model->options.release) model->options.release(model->user);
     arena_free(&model->arena);
     arena_free(&model->output_arena);
@@ -75,6 +76,7 @@ gy_status gy_model_add_loss(gy_model *model, const char *output, gy_loss_fn loss
             error_set(&model->error, GY_INVALID, "the output \"%s\" has a loss already", output);
     term t = {arena_string(&model->arena, output), join(&model->arena, output, "/loss"), loss,
               weight};
+    model_forget_passes(model);
     if (model->error.status == GY_OK) VEC_PUSH(&model->arena, model->losses, t);
     return model_leave(model);
 }
@@ -92,6 +94,7 @@ gy_status gy_model_add_metric(gy_model *model, const char *output, const char *n
     if (taken) error_set(&model->error, GY_INVALID, "the name \"%s\" is taken in the output", name);
     term t = {arena_string(&model->arena, output), arena_string(&model->arena, name),
               .metric = measure, .weighted = weighted};
+    model_forget_passes(model);
     if (model->error.status == GY_OK) VEC_PUSH(&model->arena, model->metrics, t);
     return model_leave(model);
 }
@@ -154,6 +157,14 @@ model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_opti
     return job;
 }
 
+static bool job_check(const model_job *job) {
+    gy_model *m = job->model;
+    if (!call_succeeded(m->context, job->status, &m->error)) return false;
+    return job->steps > 0 || !iterator_is_endless(job->iterator) ||
+           error_set(&m->error, GY_INVALID,
+                     "the iterator repeats for ever, so it needs steps_per_epoch");
+}
+
 bool job_start(model_job *job, gy_fn step) {
     gy_model *m = job->model;
     stepper_settings settings = {
@@ -165,21 +176,45 @@ bool job_start(model_job *job, gy_fn step) {
         .step = step,
         .user = job,
     };
-    if (!call_succeeded(m->context, job->status, &m->error)) return false;
-    if (job->steps == 0 && iterator_is_endless(job->iterator))
-        return error_set(&m->error, GY_INVALID,
-                         "the iterator repeats for ever, so it needs steps_per_epoch");
-    job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
+    if (job_check(job)) job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
     return job->stepper != NULL;
-}
-
-bool job_run(model_job *job) {
-    gy_model *m = job->model;
-    return stepper_loop(job->stepper, job->steps ? job->steps : -1, &(stepper_call){&m->cancel},
-                        &m->error);
 }
 
 void job_close(model_job *job) {
     stepper_free(job->stepper);
     gy_iterator_free(job->iterator);
+    *job = (model_job){0};
+}
+
+/* ---- Passes */
+
+static model_job *pass_for(gy_model *m, const gy_iterator *data, gy_fn step) {
+    for (model_job *pass = m->passes; pass < m->passes + KEPT_PASSES; pass++)
+        if (pass->stepper && pass->stepper->settings.step == step &&
+            iterator_covers(pass->iterator, data))
+            return pass;
+    model_job *pass = &m->passes[m->next_pass];
+    m->next_pass = (m->next_pass + 1) % KEPT_PASSES;
+    job_close(pass);
+    pass->model = m;
+    pass->status = iterator_stand_in(data, &pass->iterator);
+    return job_start(pass, step) ? pass : NULL;
+}
+
+const stepper *model_run_pass(const model_job *given, gy_fn step, void *user) {
+    gy_model *m = given->model;
+    model_job *pass = job_check(given) ? pass_for(m, given->iterator, step) : NULL;
+    if (!pass) return NULL;
+    pass->user = user;
+    /* Traced before the exchange, so that this data's bounds do not bind the program. */
+    stepper_call call = {&m->cancel};
+    if (!m->options.eager && !stepper_prepare(pass->stepper, &call, &m->error)) return NULL;
+    iterator_exchange(pass->iterator, given->iterator);
+    bool ran = stepper_loop(pass->stepper, given->steps ? given->steps : -1, &call, &m->error);
+    iterator_exchange(pass->iterator, given->iterator);
+    return ran ? pass->stepper : NULL;
+}
+
+void model_forget_passes(gy_model *model) {
+    for (int i = 0; i < KEPT_PASSES; i++) job_close(&model->passes[i]);
 }

@@ -14,6 +14,20 @@ typedef struct term {
     bool weighted;
 } term;
 
+/* What a step needs to know: the `user` of a model's steppers. */
+typedef struct model_job {
+    gy_model *model;
+    const gy_optimizer *optimizer; /* NULL unless it trains */
+    bool is_ready;                 /* the user made the iterator */
+    gy_iterator *iterator;
+    int64_t steps; /* in an epoch; 0 if unknown */
+    gy_status status;
+    stepper *stepper;
+    void *user; /* of the call in progress */
+} model_job;
+
+enum { KEPT_PASSES = 8 };
+
 struct gy_model {
     gy_context *context;
     gy_fn forward;
@@ -25,18 +39,11 @@ struct gy_model {
     arena arena, output_arena;
     VEC(term) losses, metrics;
     VEC(gy_field) output;
+    /* What evaluate and predict have compiled, over stand-in iterators. Each in turn is replaced.
+     */
+    model_job passes[KEPT_PASSES];
+    int next_pass;
 };
-
-/* What a step needs to know: the `user` of a model's steppers. */
-typedef struct model_job {
-    gy_model *model;
-    const gy_optimizer *optimizer; /* NULL unless it trains */
-    bool is_ready;                 /* the user made the iterator */
-    gy_iterator *iterator;
-    int64_t steps; /* in an epoch; 0 if unknown */
-    gy_status status;
-    stepper *stepper;
-} model_job;
 
 /* Makes the job's iterator, and so takes charge of the data's `release`, even without a model. */
 model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *batching);
@@ -44,12 +51,17 @@ model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *
 /* The same for one pass in order. */
 model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching);
 
-/* Makes the stepper, whose `step` gets the job or a struct that begins with it. */
+/* Makes the stepper, whose `step` gets the job. */
 bool job_start(model_job *job, gy_fn step);
 
-/* Runs an evaluator's job once. */
-bool job_run(model_job *job);
 void job_close(model_job *job);
+
+/* Runs `step` over the data of a job that is only open, by way of one of the model's passes, which
+   gets `user`. Returns the stepper, or NULL on failure. */
+const stepper *model_run_pass(const model_job *given, gy_fn step, void *user);
+
+/* Has the next calls trace anew. */
+void model_forget_passes(gy_model *model);
 
 /* The model's outputs for a batch. */
 gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch);

@@ -11,7 +11,7 @@ typedef struct column {
 } column;
 
 typedef struct prediction {
-    model_job job; /* first, as `job_start` asks */
+    model_job job;
     arena arena;
     VEC(column) columns;
 } prediction;
@@ -39,9 +39,10 @@ static bool add_batch(prediction *p, column *c, const gy_field *field) {
 }
 
 static gy_status keep_batch(void *user, const gy_field *fields, int64_t count) {
-    prediction *p = user;
+    const model_job *pass = user;
+    prediction *p = pass->user;
     error *e = p->arena.error;
-    for (int64_t i = p->columns.count; p->job.stepper->done == 0 && i < count; i++) {
+    for (int64_t i = p->columns.count; pass->stepper->done == 0 && i < count; i++) {
         const gy_tensor *x = &fields[i].tensor;
         column c = {arena_string(&p->arena, fields[i].path), {x->dtype, {x->shape.rank}}};
         if (!c.path || !VEC_PUSH(&p->arena, p->columns, c)) return e->status;
@@ -54,8 +55,8 @@ static gy_status keep_batch(void *user, const gy_field *fields, int64_t count) {
 }
 
 static gy_value predict_step(gy_trace *t, gy_value batch, void *user) {
-    prediction *p = user;
-    gy_host_call(t, keep_batch, model_forward(t, p->job.model, batch), p, NULL);
+    model_job *pass = user;
+    gy_host_call(t, keep_batch, model_forward(t, pass->model, batch), pass, NULL);
     return GY_NONE;
 }
 
@@ -87,7 +88,7 @@ gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options
     if (entered) {
         p.arena = (arena){model->arena.allocator, &model->error};
         /* The old output is cleared last, since it may be this call's input. */
-        bool predicted = job_start(&p.job, predict_step) && job_run(&p.job);
+        bool predicted = model_run_pass(&p.job, predict_step, &p) != NULL;
         model_clear_output(model);
         if (predicted) join_columns(&p);
         arena_free(&p.arena);
