@@ -12,6 +12,7 @@ endif()
 
 option(GYRE_TESTS "Build the tests" ${top_level})
 option(GYRE_PROGRAMS "Build the examples and benchmarks" ${top_level})
+option(GYRE_COMMAND "Build the gyre command" ${GYRE_PROGRAMS})
 option(GYRE_FUZZ "Build the libFuzzer harnesses, with clang" OFF)
 option(GYRE_EMULATE_AVX512 "Test the AVX-512 kernels through SIMDe if the CPU lacks it" OFF)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
@@ -68,6 +69,10 @@ add_library(gyre SHARED $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 target_link_libraries(gyre PRIVATE gyre_internal)
 target_include_directories(gyre PUBLIC include)
 set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(GYRE_COMMAND)
+  add_subdirectory(cli)
+endif()
 
 if(GYRE_TESTS)
   enable_testing()

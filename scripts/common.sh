@@ -7,7 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 # Debian's names.
-build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev)
+build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev
+    libutf8proc-dev)
 test_packages=(libcmocka-dev)
 
 # PyPI's names, for tests/interop.
@@ -27,6 +28,7 @@ is_present() {
     libsleef-dev) pkg-config --exists sleef 2>/dev/null && return ;;
     zlib1g-dev) pkg-config --exists zlib 2>/dev/null && return ;;
     libcjson-dev) pkg-config --exists libcjson 2>/dev/null && return ;;
+    libutf8proc-dev) pkg-config --exists libutf8proc 2>/dev/null && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;

@@ -1,0 +1,39 @@
+/* What the command says on standard error. A function that fails records why and returns false,
+   and only `main` prints that. */
+#ifndef CLI_MESSAGE_H
+#define CLI_MESSAGE_H
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+
+enum { EXIT_FAILED = 1, EXIT_MISUSE = 2 };
+
+typedef struct messages {
+    bool quiet;           /* print no notes */
+    int status;           /* for `exit` */
+    char *failure;        /* the first */
+    LIST(char *) remarks; /* the notes and warnings so far */
+} messages;
+
+extern messages said;
+
+PRINTS(2) void record_failure(int status, const char *form, ...);
+
+/* Macros, so that the analysers see that they are false. */
+#define fail(...) (record_failure(EXIT_FAILED, __VA_ARGS__), false)
+#define misuse(...) (record_failure(EXIT_MISUSE, __VA_ARGS__), false)
+
+/* A note tells how something was understood. A warning tells of data that was left out, filled in
+   or guessed at, and is always printed. */
+PRINTS(1) void note(const char *form, ...);
+PRINTS(1) void warn(const char *form, ...);
+
+/* "1 row" or "2 rows". */
+char *counted(int64_t count, const char *noun);
+
+/* "; did you mean X?", or "". */
+const char *suggestion(const char *prefix, const char *name, const char *const *candidates,
+                       int64_t count);
+
+#endif

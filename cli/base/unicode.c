@@ -1,0 +1,141 @@
+#include "base/unicode.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+int32_t next_character(const char **text) {
+    int32_t c = (uint8_t) * *text;
+    ptrdiff_t size =
+        c < 0x80 ? c != 0
+                 : utf8proc_iterate((const uint8_t *)*text, (ptrdiff_t)strnlen(*text, 4), &c);
+    *text += size < 0 ? 1 : size;
+    return size < 0 ? -1 : c;
+}
+
+void append_character(buffer *b, int32_t c) {
+    uint8_t bytes[4];
+    append(b, bytes, utf8proc_encode_char(c, bytes));
+}
+
+bool is_utf8(const char *text) {
+    while (*text)
+        if (next_character(&text) < 0) return false;
+    return true;
+}
+
+bool is_space(int32_t c) {
+    if (c < 0x80) return c == ' ' || (c >= '\t' && c <= '\r');
+    utf8proc_category_t kind = utf8proc_category(c);
+    return kind == UTF8PROC_CATEGORY_ZS || kind == UTF8PROC_CATEGORY_ZL ||
+           kind == UTF8PROC_CATEGORY_ZP;
+}
+
+/* Leaves ASCII, and whatever is not UTF-8, as it is. */
+static void append_mapped(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
+    int64_t ascii = 0;
+    while (ascii < size && (uint8_t)text[ascii] < 0x80) ascii++;
+    uint8_t *mapped = NULL;
+    ptrdiff_t length = ascii == size ? 0
+                                     : utf8proc_map((const uint8_t *)text, size, &mapped,
+                                                    options | UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+    if (length == UTF8PROC_ERROR_NOMEM) out_of_memory();
+    append(b, mapped ? (const char *)mapped : text, mapped ? length : size);
+    free(mapped);
+}
+
+void append_composed(buffer *b, const char *text, int64_t size) { append_mapped(b, text, size, 0); }
+
+static int32_t plain_form(int32_t c) {
+    if (c >= 'A' && c <= 'Z') return c - 'A' + 'a';
+    if (c < 0x80) return c < 0 ? 0xfffd : c;
+    if (c == 0x2018 || c == 0x2019) return '\'';
+    if (c == 0x201c || c == 0x201d) return '"';
+    return c == 0x2212 || utf8proc_category(c) == UTF8PROC_CATEGORY_PD ? '-' : c;
+}
+
+char *folded(const char *text) {
+    buffer mapped = {0}, plain = {0};
+    append_mapped(&mapped, text, (int64_t)strlen(text),
+                  UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+    RESERVE(plain, mapped.count + 1);
+    append(&plain, "", 0);
+    for (const char *at = mapped.at; *at;)
+        append_character(&plain, plain_form(next_character(&at)));
+    release(mapped.at);
+    return plain.at;
+}
+
+char *name_key(const char *name) {
+    char *key = folded(name), *to = key;
+    for (const char *from = key; *from; from++)
+        if (!strchr(" \t\n_-", *from)) *to++ = *from;
+    *to = '\0';
+    return key;
+}
+
+bool same_name(const char *a, const char *b) {
+    char *first = name_key(a), *second = name_key(b);
+    bool same = strcmp(first, second) == 0;
+    release(first);
+    release(second);
+    return same;
+}
+
+enum { LONGEST_COMPARED = 48 };
+
+/* The fewest insertions, deletions, changes and swaps of neighbours that turn a into b. */
+static int64_t edit_distance(const char *a, int64_t n, const char *b, int64_t m) {
+    int64_t d[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    for (int64_t i = 0; i <= n; i++)
+        for (int64_t j = 0; j <= m; j++) {
+            d[i][j] = i == 0 || j == 0 ? i + j
+                                       : least(least(d[i - 1][j], d[i][j - 1]) + 1,
+                                               d[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                d[i][j] = least(d[i][j], d[i - 2][j - 2] + 1);
+        }
+    return d[n][m];
+}
+
+const char *closest_name(const char *name, const char *const *candidates, int64_t count) {
+    const char *key = name_key(name), *closest = NULL;
+    int64_t n = (int64_t)strnlen(key, LONGEST_COMPARED), allowed = most(n / 3, 1),
+            best = allowed + 2;
+    for (int64_t i = 0; i < count; i++) {
+        const char *other = name_key(candidates[i]);
+        int64_t m = (int64_t)strnlen(other, LONGEST_COMPARED),
+                distance = edit_distance(key, n, other, m);
+        bool is_part = least(n, m) >= 3 && (strstr(other, key) || strstr(key, other));
+        if (distance > allowed) distance = allowed + (is_part ? 1 : 2);
+        if (m == 0 || distance >= best) continue;
+        best = distance;
+        closest = candidates[i];
+    }
+    return closest;
+}
+
+static int32_t visible_form(int32_t c) {
+    enum { CONTROL_PICTURES = 0x2400, REPLACEMENT = 0xfffd };
+    if (c >= 0 && c < ' ') return CONTROL_PICTURES + c;
+    bool reorders = (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    return c < 0 || (c >= 0x7f && c < 0xa0) || reorders ? REPLACEMENT : c;
+}
+
+char *printable(const char *text) {
+    buffer b = {0};
+    append(&b, "", 0);
+    for (int32_t c; (c = next_character(&text));)
+        append_character(&b, c == '\n' || c == '\t' ? c : visible_form(c));
+    return b.at;
+}
+
+char *quoted(const char *text) {
+    enum { LONGEST = 48 };
+    buffer b = {0};
+    append(&b, "\"", 1);
+    for (int i = 0; *text && i < LONGEST; i++)
+        append_character(&b, visible_form(next_character(&text)));
+    append_format(&b, "%s\"", *text ? "..." : "");
+    return b.at;
+}

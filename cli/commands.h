@@ -1,0 +1,13 @@
+/* The commands. Each gets a model that has only its options, and for training its task. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "model/model.h"
+
+bool command_train(model *m, const char *const *words);    /* FILE */
+bool command_eval(model *m, const char *const *words);     /* DIR FILE */
+bool command_predict(model *m, const char *const *words);  /* DIR FILE */
+bool command_generate(model *m, const char *const *words); /* DIR */
+bool command_inspect(model *m, const char *const *words);  /* DIR */
+
+#endif

@@ -1,0 +1,254 @@
+#include "model/options.h"
+
+#include <gyre/gyre.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/message.h"
+#include "base/unicode.h"
+
+/* With the type of the option: bool, int64_t (twice), double, and const char * for the rest. */
+typedef enum kind { SWITCH, WHOLE, CHOICE, REAL, PATH, WORDS, COLUMN, ITERATIONS } kind;
+
+typedef struct flag {
+    const char *name;
+    const char *value; /* its name in the help; for a choice, the words in order, between bars */
+    size_t offset;
+    kind kind;
+    unsigned commands;
+    role role;
+    const char *help;
+    double low, high;
+    bool required; /* by the training commands */
+} flag;
+
+#define AT(field) offsetof(options, field)
+enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT };
+
+/* clang-format off */
+static const flag flags[] = {
+    {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = true},
+    {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | USE, FIXED, "the texts", .required = true},
+    {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | EVAL, FIXED, "their classes", .required = true},
+    {"weight", "COLUMN", AT(weight), COLUMN, CLASSIFY, FIXED, "how much each row counts in training"},
+    {"balance", NULL, AT(balance), SWITCH, CLASSIFY, FIXED, "give every class the same total weight"},
+    {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = true},
+    {"horizon", "N", AT(horizon), WHOLE, FORECAST, FIXED, "how many rows ahead", 1, 10000},
+    {"time", "COLUMN", AT(time), COLUMN, FORECAST | USE, FIXED, "the dates or times; '' for the file's order"},
+    {"inputs", "A,B,...", AT(inputs), COLUMN, FORECAST, FIXED, "other columns to read (default: all numeric)"},
+
+    {"cell", "lstm|gru|simple|norm-lstm", AT(cell), CHOICE, TRAIN, FIXED, "the recurrent cell"},
+    {"size", "N", AT(size), WHOLE, TRAIN, FIXED, "units in a layer", 1, 4096},
+    {"layers", "N", AT(layers), WHOLE, TRAIN, FIXED, "recurrent layers", 1, MOST_LAYERS},
+    {"window", "N", AT(window), WHOLE, TRAIN, FIXED, "characters, words or rows seen at a time", 1, 10000},
+    {"dropout", "X", AT(dropout), REAL, TRAIN, FIXED, "the share of values dropped in training", 0, 0.95},
+    {"rate", "X", AT(rate), REAL, TRAIN, FIXED, "the highest learning rate", 1e-9, 10},
+    {"batch", "N", AT(batch), WHOLE, TRAIN, FIXED, "examples in a step", 1, 65536},
+    {"holdout", "X", AT(holdout), REAL, TRAIN, FIXED, "the share of the data not trained on", 0.001, 0.9},
+    {"seed", "N", AT(seed), WHOLE, TRAIN | GENERATE, FIXED, "of all that is random", 0, 4294967295},
+    {"epochs", "N", AT(epochs), WHOLE, TRAIN, LENGTH, "the most passes over the data", 1, 1e6},
+    {"steps", "N", AT(steps), WHOLE, TRAIN, LENGTH, "the most steps", 1, 1e12},
+    {"patience", "N", AT(patience), WHOLE, TRAIN, LENGTH, "stop after N evaluations without gain; 0: never", 0, 1e6},
+
+    {"prompt", "TEXT", AT(prompt), WORDS, GENERATE, PASSING, "the text to continue"},
+    {"length", "N", AT(length), WHOLE, GENERATE, PASSING, "the most characters to add", 0, 1e7},
+    {"temperature", "X", AT(temperature), REAL, GENERATE, PASSING, "higher is wilder; 0 takes the likeliest", 0, 100},
+    {"stop", "TEXT", AT(stop), WORDS, GENERATE, PASSING, "end as soon as this has been written"},
+
+    {"encoding", "NAME", AT(dialect.encoding), WORDS, TRAIN | USE, PASSING, "of the file, such as shift_jis"},
+    {"missing", "A,B,...", AT(dialect.missing), WORDS, CLASSIFY | FORECAST | USE, FIXED, "what marks a missing value (default: NA, -, ...)"},
+    {"decimal", "auto|point|comma", AT(dialect.decimal), CHOICE, CLASSIFY | FORECAST | USE, PASSING, "the decimal mark"},
+    {"dates", "auto|dmy|mdy|ymd", AT(dialect.dates), CHOICE, FORECAST | USE, PASSING, "the order in dates like 01/02/03"},
+
+    {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
+    {"loop", "compiled|host|eager", AT(loop), CHOICE, TRAIN, PASSING, "compile the loop, each step, or nothing"},
+    {"iterations-per-loop", "N|TIME", AT(iterations_per_loop), ITERATIONS, TRAIN, PASSING, "steps between reports: 100, 30s, 5m or 1h"},
+    {"json", NULL, AT(json), SWITCH, TRAIN | EVAL | INSPECT, PASSING, "print the results as one JSON object"},
+    {"quiet", NULL, AT(quiet), SWITCH, RUN, PASSING, "show no progress, only warnings"},
+    {"help", NULL, AT(help), SWITCH, ANY, PASSING, "show this"},
+};
+/* clang-format on */
+_Static_assert(COUNT(flags) <= 64, "`given` has a bit for each flag");
+
+#define FOR_EACH(type, item, array) for (type *item = array; item < array + COUNT(array); item++)
+#define OPTION(type, o, f) (*(type *)((char *)(o) + (f)->offset))
+
+static uint64_t bit_of(const flag *f) { return UINT64_C(1) << (f - flags); }
+
+static const flag *flag_called(const char *name) {
+    FOR_EACH (const flag, f, flags)
+        if (strcmp(f->name, name) == 0) return f;
+    return NULL;
+}
+
+/* ---- Values */
+
+/* NULL past the last. */
+static const char *choice_at(const flag *f, int64_t position) {
+    const char *word = f->value;
+    for (; word && position > 0; position--)
+        if ((word = strchr(word, '|'))) word++;
+    return word ? format("%.*s", (int)strcspn(word, "|"), word) : NULL;
+}
+
+/* Gives NULL, or else what the value should have been. */
+static const char *set(const flag *f, const char *text, options *o) {
+    char *end;
+    double number = strtod(text, &end);
+    bool in_range = end > text && !*end && number >= f->low && number <= f->high;
+    switch (f->kind) {
+    case SWITCH: OPTION(bool, o, f) = strcmp(text, "true") == 0; return NULL;
+    case WHOLE:
+        if (!in_range || number != floor(number))
+            return format("a whole number from %.0f to %.0f", f->low, f->high);
+        OPTION(int64_t, o, f) = (int64_t)number;
+        return NULL;
+    case REAL:
+        OPTION(double, o, f) = number;
+        return in_range ? NULL : format("a number from %g to %g", f->low, f->high);
+    case CHOICE:
+        for (int64_t i = 0; choice_at(f, i); i++) {
+            OPTION(int64_t, o, f) = i;
+            if (same_name(choice_at(f, i), text)) return NULL;
+        }
+        return format("one of %s", f->value);
+    case ITERATIONS:
+        if (gy_iterations_parse(NULL, text, &(gy_iterations){0}) != GY_OK)
+            return "a count such as 100, or a duration such as 30s, 5m or 1h";
+        break;
+    case PATH:
+        if (!*text) return "the name of a folder";
+        break;
+    default:
+        if (!is_utf8(text)) return "text in UTF-8";
+    }
+    OPTION(const char *, o, f) = text;
+    return NULL;
+}
+
+/* An option without a value, or with one that stands for "work it out", is null. */
+static cJSON *value_of(const flag *f, const options *o) {
+    switch (f->kind) {
+    case SWITCH: return cJSON_CreateBool(OPTION(const bool, o, f));
+    case REAL: return cJSON_CreateNumber(OPTION(const double, o, f));
+    case CHOICE: return cJSON_CreateString(choice_at(f, OPTION(const int64_t, o, f)));
+    case WHOLE: {
+        double number = (double)OPTION(const int64_t, o, f);
+        return number < f->low ? cJSON_CreateNull() : cJSON_CreateNumber(number);
+    }
+    default: {
+        const char *text = OPTION(const char *const, o, f);
+        return text ? cJSON_CreateString(text) : cJSON_CreateNull();
+    }
+    }
+}
+
+static const char *text_of(const cJSON *value) {
+    return cJSON_IsString(value) ? value->valuestring : cJSON_PrintUnformatted(value);
+}
+
+/* ---- The command line */
+
+static bool unknown_flag(unsigned command, const char *usage, const char *typed) {
+    operands known = {0};
+    FOR_EACH (const flag, f, flags)
+        if (f->commands & command) PUSH(known, f->name);
+    return misuse("%s is not a flag of `gyre %s`%s", quoted(typed), usage,
+                  suggestion("--", typed, known.at, known.count));
+}
+
+/* Takes "--name", "--name=value" or "--name value". */
+static bool parse_flag(unsigned command, const char *usage, char ***cursor, options *o) {
+    const char *word = strcmp(**cursor, "-h") == 0 ? "--help" : **cursor,
+               *value = strchr(word, '=');
+    const char *typed = format("%.*s", (int)strcspn(word, "="), word);
+    const flag *f = typed[1] == '-' ? flag_called(typed + 2) : NULL;
+    if (!f || !(f->commands & command)) return unknown_flag(command, usage, typed);
+    if (f->kind == SWITCH && value) return misuse("%s takes no value", typed);
+    if (value) {
+        value++;
+    } else if (f->kind != SWITCH) {
+        value = *++*cursor;
+        if (!value || (strncmp(value, "--", 2) == 0 && flag_called(value + 2)))
+            return misuse("%s needs a value: %s %s", typed, typed, f->value);
+    } else {
+        value = "true";
+    }
+    o->given |= bit_of(f);
+    const char *expected = set(f, value, o);
+    return !expected || misuse("%s must be %s, not %s", typed, expected, quoted(value));
+}
+
+bool options_parse(unsigned command, const char *usage, char **arguments, options *o,
+                   operands *rest) {
+    bool takes_flags = true;
+    for (char **at = arguments; *at && !o->help; at++) {
+        if (!takes_flags || (*at)[0] != '-' || !(*at)[1])
+            PUSH(*rest, *at);
+        else if (strcmp(*at, "--") == 0)
+            takes_flags = false;
+        else if (!parse_flag(command, usage, &at, o))
+            return false;
+    }
+    FOR_EACH (const flag, f, flags)
+        if (f->required && (f->commands & command & TRAIN) && !(o->given & bit_of(f)) && !o->help)
+            return misuse("`gyre %s` needs --%s %s: %s", usage, f->name, f->value, f->help);
+    return true;
+}
+
+void options_print_help(unsigned command, const options *defaults, FILE *out) {
+    enum { WIDTH = 22 };
+    FOR_EACH (const flag, f, flags) {
+        if (!(f->commands & command)) continue;
+        const char *start = format("--%s %s", f->name, f->value ? f->value : "");
+        const cJSON *value = value_of(f, defaults);
+        const char *ending = f->kind != SWITCH && !cJSON_IsNull(value)
+                                 ? format(" (default: %s)", text_of(value))
+                             : f->kind == COLUMN && (command & USE) ? " (default: as in training)"
+                                                                    : "";
+        bool is_long = strlen(start) > WIDTH;
+        if (is_long) (void)fprintf(out, "  %s\n", start);
+        (void)fprintf(out, "  %-*s %s%s\n", WIDTH, is_long ? "" : start, f->help, ending);
+    }
+}
+
+/* ---- Model folders */
+
+cJSON *options_to_json(unsigned command, role r, const options *o) {
+    cJSON *json = cJSON_CreateObject();
+    FOR_EACH (const flag, f, flags)
+        if (f->role == r && (f->commands & command))
+            cJSON_AddItemToObject(json, f->name, value_of(f, o));
+    return json;
+}
+
+bool options_from_json(unsigned command, const cJSON *json, const char *path, options *o) {
+    FOR_EACH (const flag, f, flags) {
+        if (f->role != FIXED || !(f->commands & command) || (o->given & bit_of(f))) continue;
+        const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
+        if (cJSON_IsNull(value) && f->kind >= PATH && !f->required) continue;
+        const char *expected = value && !cJSON_IsNull(value) ? set(f, text_of(value), o) : "given";
+        if (expected) return fail("%s: the option \"%s\" must be %s", path, f->name, expected);
+    }
+    return true;
+}
+
+static const char *shown(const cJSON *value) {
+    return !value || cJSON_IsNull(value) ? "not given"
+           : cJSON_IsBool(value)         ? (cJSON_IsTrue(value) ? "given" : "not given")
+           : cJSON_IsString(value)       ? quoted(value->valuestring)
+                                         : text_of(value);
+}
+
+void options_compare(const cJSON *before, const cJSON *now, buffer *changes) {
+    for (const cJSON *value = now->child; value; value = value->next) {
+        const cJSON *old = cJSON_GetObjectItemCaseSensitive(before, value->string);
+        const flag *f = flag_called(value->string);
+        bool are_columns = f && f->kind == COLUMN && cJSON_IsString(old) && cJSON_IsString(value);
+        if (are_columns ? !same_name(old->valuestring, value->valuestring)
+                        : !cJSON_Compare(old, value, true))
+            append_format(changes, "\n  --%s was %s, and is now %s", value->string, shown(old),
+                          shown(value));
+    }
+}

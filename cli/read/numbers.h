@@ -1,0 +1,19 @@
+/* Numbers as spreadsheets show them: 1,234.5, 1.234,5, 1 234,5, (12), $3 and 4%. */
+#ifndef CLI_NUMBERS_H
+#define CLI_NUMBERS_H
+
+#include "read/table.h"
+
+/* `decimal` is '.' or ','. Only finite numbers count. */
+bool number_parse(const char *text, char decimal, double *value);
+
+/* With either mark. */
+bool is_number(const char *text);
+
+/* Whether most of the values in a column, missing ones aside, are numbers. */
+bool numbers_fill(const table *t, int64_t column);
+
+/* One value for each row, NaN where it is missing. Anything else that is no number is an error. */
+bool numbers_read(const table *t, int64_t column, double **values);
+
+#endif

@@ -1,0 +1,18 @@
+/* From a user's file to text: UTF-8 in NFC, whose lines end with "\n". */
+#ifndef CLI_SOURCE_H
+#define CLI_SOURCE_H
+
+#include "base/memory.h"
+
+/* The most that a file may hold, after gzip is undone. */
+enum { LARGEST_FILE_MIB = 256 };
+
+/* The bytes of a file, which may be gzipped. "-" is standard input. */
+bool source_read_bytes(const char *path, buffer *bytes);
+
+/* Uses up `bytes`. `encoding` is one that iconv knows, or NULL to go by the content. */
+bool source_decode(const char *path, buffer bytes, const char *encoding, buffer *text);
+
+bool source_read(const char *path, const char *encoding, buffer *text);
+
+#endif

@@ -1,0 +1,347 @@
+/* `gyre train`: reads the data, claims the folder, runs a controller, and reports. */
+#include <math.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/message.h"
+#include "commands.h"
+#include "model/folder.h"
+#include "write/output.h"
+#include "write/report.h"
+
+typedef struct training {
+    model *model;
+    const char *folder;
+    examples data;
+    cJSON *description, *history;
+    int64_t last_step, interval; /* the second between evaluations */
+
+    gy_optimizer *optimizer;
+    gy_iterator *batches;
+    gy_trainer *trainer;
+    gy_evaluator *evaluator;
+    gy_controller *controller;
+
+    /* The training metrics, as means over the steps from `since` to `until`. */
+    cJSON *means;
+    int64_t since, until;
+    time_t saved_at;
+} training;
+
+static int64_t step_now(const training *t) {
+    return *(const int64_t *)gy_var_get(gy_global_step(t->model->context)).data;
+}
+
+/* ---- The plan */
+
+static void plan(training *t) {
+    /* By default, little data gets more passes and much data fewer. */
+    enum { FEWEST_STEPS = 400, MOST_STEPS = 30000, FEWEST_EVALUATIONS = 10, MOST_EVALUATIONS = 40 };
+    const model *m = t->model;
+    const options *o = &m->options;
+    int64_t epoch = t->data.steps_per_epoch;
+    if (o->steps || o->epochs)
+        t->last_step =
+            least(o->steps ? o->steps : INT64_MAX, o->epochs ? o->epochs * epoch : INT64_MAX);
+    else
+        t->last_step = least(most(m->task->epochs * epoch, FEWEST_STEPS), MOST_STEPS);
+
+    /* About once an epoch, but never so often that evaluating takes much of the time. */
+    int64_t evaluations = least(most(t->last_step / epoch, FEWEST_EVALUATIONS), MOST_EVALUATIONS);
+    t->interval = most(divide_up(t->last_step, evaluations), 2 * t->data.held_out_steps);
+    note("%s to train on and %" PRId64 " held out; up to %s, or %.3g epochs",
+         counted(t->data.training, m->task->unit), t->data.held_out, counted(t->last_step, "step"),
+         (double)t->last_step / (double)epoch);
+}
+
+/* ---- The folder */
+
+static bool start_folder(const training *t) {
+    static const char *const own[] = {WEIGHTS_FILE, HISTORY_FILE, REPORT_FILE, CHECKPOINTS_FOLDER};
+    for (int i = 0; i < COUNT(own); i++)
+        if (folder_has(t->folder, own[i]))
+            return misuse("%s: holds %s but no " DESCRIPTION_FILE
+                          ", and would be overwritten; choose another --out",
+                          t->folder, own[i]);
+    return folder_make(t->folder) &&
+           folder_write(t->folder, DESCRIPTION_FILE, cJSON_Print(t->description));
+}
+
+static void compare_data(const cJSON *before, const cJSON *now, buffer *changes) {
+    const cJSON *old = json_get(before, "data"), *new = json_get(now, "data");
+    double old_count = json_number(old, "training") + json_number(old, "held_out"),
+           count = json_number(new, "training") + json_number(new, "held_out");
+    bool same = strcmp(json_text(old, "fingerprint"), json_text(new, "fingerprint")) == 0;
+    if (same) return;
+    append_format(changes, "\n  the data was %s with %.0f examples, and is now %s with %s",
+                  json_text(old, "file"), old_count, json_text(new, "file"),
+                  count == old_count ? "as many, but other content" : format("%.0f", count));
+}
+
+/* The folder's own description is kept, since the weights are tied to its spelling. */
+static bool resume_folder(training *t) {
+    cJSON *before;
+    if (!folder_read_json(t->folder, DESCRIPTION_FILE, &before) ||
+        !description_check(folder_path(t->folder, DESCRIPTION_FILE), before))
+        return false;
+    buffer changes = {0};
+    if (strcmp(json_text(before, "task"), t->model->task->name) != 0) {
+        append_format(&changes, "\n  the task was %s, and is now %s", json_text(before, "task"),
+                      t->model->task->name);
+    } else {
+        options_compare(json_get(before, "options"), json_get(t->description, "options"), &changes);
+        compare_data(before, t->description, &changes);
+    }
+    if (changes.count)
+        return misuse("%s holds a different run:%s\nRepeat its command to resume it, or choose "
+                      "another --out.",
+                      t->folder, changes.at);
+
+    cJSON *length = cJSON_DetachItemFromObject(t->description, "length");
+    options_compare(json_get(before, "length"), length, &changes);
+    if (changes.count)
+        note("the run in %s goes on with another length, and the rate follows that:%s", t->folder,
+             changes.at);
+    cJSON_ReplaceItemInObject(before, "length", length);
+    t->description = before;
+    return !folder_has(t->folder, HISTORY_FILE) ||
+           folder_read_json(t->folder, HISTORY_FILE, &t->history);
+}
+
+/* After a kill, the history may reach past the checkpoint. */
+static void rewind_history(training *t) {
+    cJSON *kept = cJSON_CreateArray();
+    for (const cJSON *entry = t->history ? t->history->child : NULL; entry; entry = entry->next)
+        if (json_number(entry, "step") > 0 && json_number(entry, "step") <= (double)step_now(t))
+            cJSON_AddItemToArray(kept, cJSON_Duplicate(entry, true));
+    t->history = kept;
+    t->since = t->until = step_now(t);
+    t->means = cJSON_CreateObject();
+}
+
+/* The first evaluation with the lowest loss, or NULL. */
+static const cJSON *best_entry(const training *t) {
+    const cJSON *best = NULL;
+    double lowest = INFINITY;
+    for (const cJSON *entry = t->history->child; entry; entry = entry->next) {
+        double loss = json_number(json_get(entry, "held_out"), "loss");
+        if (loss < lowest) best = entry, lowest = loss;
+    }
+    return best;
+}
+
+/* ---- Actions */
+
+static gy_status after_loop(void *user, const gy_field *output, int64_t count) {
+    enum { SECONDS_BETWEEN_SAVES = 60 };
+    training *t = user;
+    int64_t step = step_now(t);
+    if (!isfinite(gy_field_number(output, count, "loss"))) {
+        record_failure(EXIT_FAILED,
+                       "the loss is no longer finite at step %" PRId64
+                       "; try a lower --rate, with another --out",
+                       step);
+        return GY_CHECK_FAILED;
+    }
+    double share = (double)(step - t->until) / (double)(step - t->since);
+    for (const gy_field *f = output; f < output + count; f++) {
+        cJSON *mean = json_get(t->means, f->path);
+        if (!mean) mean = cJSON_AddNumberToObject(t->means, f->path, 0);
+        cJSON_SetNumberHelper(
+            mean, mean->valuedouble + share * (gy_field_number(f, 1, f->path) - mean->valuedouble));
+    }
+    t->until = step;
+    if (time(NULL) - t->saved_at < SECONDS_BETWEEN_SAVES) return GY_OK;
+    t->saved_at = time(NULL);
+    return gy_controller_save(t->controller);
+}
+
+static gy_status after_evaluation(void *user, const gy_field *output, int64_t count) {
+    training *t = user;
+    int64_t step = t->model->step = step_now(t);
+    int last = cJSON_GetArraySize(t->history) - 1;
+    if (json_number(cJSON_GetArrayItem(t->history, last), "step") == (double)step) return GY_OK;
+    cJSON *entry = cJSON_CreateObject();
+    cJSON_AddNumberToObject(entry, "step", (double)step);
+    cJSON_AddItemToObject(entry, "training", t->means);
+    cJSON *held_out = cJSON_AddObjectToObject(entry, "held_out");
+    for (const gy_field *f = output; f < output + count; f++)
+        cJSON_AddNumberToObject(held_out, f->path, gy_field_number(f, 1, f->path));
+    cJSON_AddItemToArray(t->history, entry);
+    t->means = cJSON_CreateObject();
+    t->since = step;
+    bool saved = (best_entry(t) != entry || weights_save(t->model, t->folder, t->description)) &&
+                 folder_write(t->folder, HISTORY_FILE, cJSON_Print(t->history));
+    return saved ? GY_OK : GY_IO_ERROR;
+}
+
+static void log_line(void *user, gy_log_level level, const char *line) {
+    (void)user;
+    if (level == GY_LOG_WARNING && said.quiet) warn("%s", line);
+}
+
+/* ---- The trainer and its controller */
+
+static gy_value train_step(gy_trace *trace, gy_value batch, void *user) {
+    const training *t = user;
+    gy_minimize(t->optimizer, t->model->task->loss(trace, batch, t->model));
+    return GY_NONE;
+}
+
+static gy_status make_trainer(training *t) {
+    const model *m = t->model;
+    int64_t warmup = least(t->last_step / 20, 200), loop = m->options.loop;
+    const gy_optimizer_options *schedule = GY_OPTIONS(
+        gy_optimizer_options, .beta2 = &(double){0.99}, .weight_decay = m->task->weight_decay,
+        .decay_matrices_only = m->task->weight_decay > 0, .clip_norm = 1, .warmup_steps = warmup,
+        .decay = GY_DECAY_LINEAR, .decay_steps = t->last_step - warmup, .decay_to = 0.01);
+    const gy_trainer_options *mode =
+        GY_OPTIONS(gy_trainer_options, .use_function = loop == LOOP_EAGER ? GY_OFF : GY_ON,
+                   .use_while_loop = loop == LOOP_COMPILED ? GY_ON : GY_OFF);
+    gy_status status = gy_optimizer_new(m->context, "adam", m->task->method, m->options.rate,
+                                        schedule, &t->optimizer);
+    if (status == GY_OK) status = model_iterator(m, &t->data, TRAINING, &t->batches);
+    return status == GY_OK
+               ? gy_trainer_new(m->context, t->batches, train_step, t, mode, &t->trainer)
+               : status;
+}
+
+static gy_status make_controller(training *t) {
+    const model *m = t->model;
+    gy_controller_options *o = GY_OPTIONS(
+        gy_controller_options, .checkpoint_dir = folder_path(t->folder, CHECKPOINTS_FOLDER),
+        .checkpoint_interval = t->interval, .max_to_keep = 2,
+        .summary_dir = folder_path(t->folder, EVENTS_FOLDER), .best_metric = "loss",
+        .lower_is_better = true, .patience = m->options.patience, .progress = !said.quiet,
+        .log = log_line);
+    gy_status status =
+        gy_iterations_parse(m->context, m->options.iterations_per_loop, &o->iterations_per_loop);
+    if (status == GY_OK) status = make_trainer(t);
+    if (status == GY_OK) status = model_evaluator(t->model, &t->data, &t->evaluator);
+    if (status == GY_OK)
+        status = gy_controller_new(m->context, t->trainer, t->evaluator, o, &t->controller);
+    if (status == GY_OK)
+        status = gy_controller_add_actions(t->controller, GY_AFTER_TRAINING, NULL,
+                                           (gy_host_fn[]){after_loop}, 1, t, NULL);
+    if (status == GY_OK)
+        status = gy_controller_add_actions(t->controller, GY_AFTER_EVALUATION, NULL,
+                                           (gy_host_fn[]){after_evaluation}, 1, t, NULL);
+    return status;
+}
+
+/* ---- Running */
+
+static gy_controller *_Atomic running;
+static volatile sig_atomic_t stopped_by;
+
+static void interrupt(int signal_number) {
+    stopped_by = signal_number;
+    gy_controller_cancel(running);
+}
+
+/* A signal that the parent ignores, as under nohup, stays ignored. */
+static void handle_signals(void (*from)(int), void (*to)(int)) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (int i = 0; i < COUNT(signals); i++) {
+        struct sigaction before;
+        if (sigaction(signals[i], NULL, &before) == 0 &&
+            (before.sa_handler == from || signals[i] != SIGHUP))
+            (void)sigaction(signals[i],
+                            &(struct sigaction){.sa_handler = to, .sa_flags = SA_RESTART}, NULL);
+    }
+}
+
+static gy_status run(training *t) {
+    running = t->controller;
+    handle_signals(SIG_DFL, interrupt);
+    t->saved_at = time(NULL);
+    gy_status status =
+        gy_controller_train_and_evaluate(t->controller, t->last_step, -1, t->interval);
+    if (status == GY_OK && !t->history->child) status = gy_controller_evaluate(t->controller, -1);
+    handle_signals(interrupt, SIG_DFL);
+    return status;
+}
+
+/* A run that ends before its first evaluation keeps its latest weights. */
+static bool keep_best(training *t) {
+    model *m = t->model;
+    const char *path = folder_path(t->folder, CHECKPOINTS_FOLDER "/best.safetensors");
+    m->step = step_now(t);
+    if (folder_has(t->folder, CHECKPOINTS_FOLDER "/best.safetensors")) {
+        gy_checkpoint *best;
+        if (!succeeded(m, gy_checkpoint_read(m->context, path, &best))) return false;
+        int64_t count;
+        const gy_field *tensors = gy_checkpoint_tensors(best, &count);
+        m->step = (int64_t)gy_field_number(tensors, count, "global_step");
+        gy_checkpoint_free(best);
+        if (!succeeded(m, gy_controller_restore_best(t->controller))) return false;
+    }
+    return weights_save(m, t->folder, t->description);
+}
+
+static bool finish(training *t, bool was_stopped) {
+    model *m = t->model;
+    if (!keep_best(t)) return false;
+    int64_t step = step_now(t);
+    cJSON *results = cJSON_CreateObject();
+    cJSON_AddNumberToObject(results, "step", (double)step);
+    cJSON_AddNumberToObject(results, "best_step", (double)m->step);
+    cJSON_AddNumberToObject(results, "examples", (double)t->data.held_out);
+    buffer task_part = {0};
+    if (!was_stopped && !m->task->measure(m, &t->data, results, &task_part)) return false;
+
+    const char *outcome = format("Training %s at step %" PRId64
+                                 ", and the model keeps the weights of step %" PRId64 ".",
+                                 was_stopped           ? "was interrupted"
+                                 : step < t->last_step ? "stopped early"
+                                                       : "ended",
+                                 step, m->step);
+    if (!folder_write(
+            t->folder, REPORT_FILE,
+            report_page(m, &(report){t->description, t->history, results, outcome, task_part.at})))
+        return false;
+    if (was_stopped) {
+        record_failure(128 + stopped_by,
+                       "interrupted at step %" PRId64
+                       " and saved in %s; the same command resumes the run",
+                       step, t->folder);
+        return false;
+    }
+    note("the model is in %s, with a report in %s; on the held-out part:", t->folder,
+         folder_path(t->folder, REPORT_FILE));
+    print_results(results, m->options.json);
+    return true;
+}
+
+static bool train(training *t) {
+    /* The controller locks the folder, so only now may an existing description be replaced. */
+    if (!succeeded(t->model, make_controller(t)) ||
+        !folder_write(t->folder, DESCRIPTION_FILE, cJSON_Print(t->description)))
+        return false;
+    rewind_history(t);
+    if (step_now(t) >= t->last_step)
+        note("the run in %s has reached step %" PRId64
+             " already; a higher --steps or --epochs trains it further",
+             t->folder, step_now(t));
+    gy_status status = run(t);
+    return (status == GY_CANCELLED || succeeded(t->model, status)) &&
+           finish(t, status == GY_CANCELLED);
+}
+
+bool command_train(model *m, const char *const *words) {
+    training t = {m, m->options.out};
+    if (!m->task->read(m, words[0], true, &t.data)) return false;
+    t.description = model_describe(m, words[0], &t.data);
+    if (folder_has(t.folder, DESCRIPTION_FILE) ? !resume_folder(&t) : !start_folder(&t))
+        return false;
+    plan(&t);
+    bool trained = model_start(m) && train(&t);
+    gy_controller_free(t.controller);
+    gy_evaluator_free(t.evaluator);
+    gy_trainer_free(t.trainer);
+    gy_iterator_free(t.batches);
+    gy_optimizer_free(t.optimizer);
+    return trained;
+}
