@@ -46,11 +46,12 @@ bool run_source(const machine *m, const call_work *w, int input) {
     if (source->name && !run->inputs[input].bound)
         return error_set(&run->error, GY_INVALID, "input \"%s\" is not bound", source->name);
     if (source->name) return accept(m, w->in, source->tensors, &run->inputs[input].tensor);
-    for (int i = 0; i < w->count; i++)
+    for (int i = 0; i < source->count; i++)
         run->tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
-    if (!source->fn(source->user, run->tensors, &run->error))
+    for (int i = source->count; i < w->count; i++) describe(&run->tensors[i], m->regs, &w->in[i]);
+    if (!source_call(source, run->tensors + source->count, run->tensors, &run->error))
         return error_set(&run->error, GY_INVALID, "a source failed");
-    for (int i = 0; i < w->count; i++)
+    for (int i = 0; i < source->count; i++)
         if (!accept(m, &w->in[i], &source->tensors[i], &run->tensors[i])) return false;
     return true;
 }
@@ -70,6 +71,8 @@ typedef struct queued_call {
 
 bool queue_host_call(const machine *m, const call_work *w) {
     gy_run *run = m->run;
+    const host_callback *callback = w->node->attrs.payload;
+    if (callback->muted && *callback->muted) return true;
     const gy_tensor *tensors = call_tensors_of(m, w);
     int64_t bytes = queued_call_bytes(w->count);
     for (int i = 0; i < w->count; i++) bytes += size_aligned(tensor_bytes(&tensors[i]));
@@ -80,7 +83,7 @@ bool queue_host_call(const machine *m, const call_work *w) {
 
     queued_call *call = (queued_call *)(void *)(run->queue.data + run->queued);
     char *data = (char *)call + queued_call_bytes(w->count);
-    call->callback = w->node->attrs.payload;
+    call->callback = callback;
     call->bytes = bytes;
     for (int i = 0; i < w->count; i++) {
         call->fields[i] = (gy_field){call->callback->paths[i], call_tensor_of(m->regs, &w->in[i])};

@@ -101,6 +101,11 @@ static bool is_cancelled(const gy_run *run) {
     return atomic_load_explicit(run->cancel, memory_order_relaxed);
 }
 
+static bool may_commit(gy_run *run, const commit_targets *targets) {
+    const veto *v = &targets->veto;
+    return !is_cancelled(run) && (!v->allows || v->allows(v->user, &run->error));
+}
+
 static int64_t wrapped(uint64_t n) { return (int64_t)n; }
 
 static const instruction *execute(machine *m, const instruction *i, const instruction *end);
@@ -231,7 +236,7 @@ static const instruction *execute(machine *m, const instruction *i, const instru
             break;
         case I_OUTPUT: note_outputs(m, i->work); break;
         case I_DECIDE:
-            if (is_cancelled(run)) return i;
+            if (!may_commit(run, i->work)) return i;
             break;
         case I_COMMITTED:
             if (!finish_step(run, i->work)) return i;

@@ -3,6 +3,7 @@
 #ifndef GYRE_OPS_OPS_H
 #define GYRE_OPS_OPS_H
 
+#include "gyre/context.h"
 #include "ir/control.h"
 
 /* ---- Elementwise (elementwise.c, cast.c) */
@@ -177,8 +178,9 @@ extern const op_def op_random, op_check, op_input, op_source, op_load, op_commit
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
 
-/* Floats in [0, 1) that depend on the seed, the stream and the i64 scalar `draw`. */
-ir_value *ir_random(ir_graph *g, ir_type type, uint64_t seed, int stream, ir_value *draw);
+/* Floats in [0, 1) that depend on the context's seed and replica, the stream and the i64 `draw`. */
+ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
+                    ir_value *draw);
 
 /* Fails the run unless all of `condition` is true. The message must outlive the graph. */
 void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message);
@@ -200,10 +202,12 @@ typedef struct custom_rule {
     int input_count;
 } custom_rule;
 
-/* `op_input` and `op_source` give an i64 for each GY_ANY in these shapes, and then the tensors. */
+/* `op_input` and `op_source` give an i64 for each GY_ANY in these shapes, and then the tensors. A
+   source has `fn`, or else `exchange` and operands for it. */
 typedef struct host_source {
     const char *name; /* of an input */
     bool (*fn)(void *user, gy_tensor *tensors, error *e);
+    bool (*exchange)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
     void *user;
     int count;
     struct host_tensor {
@@ -215,8 +219,19 @@ static inline int64_t source_bound(const struct host_tensor *t, int axis) {
     return axis < t->bounds.rank && t->bounds.dims[axis] > 0 ? t->bounds.dims[axis] : INT64_MAX;
 }
 
-/* Stores each operand in its variable, and then makes the step's host calls. */
+static inline bool source_call(const host_source *s, const gy_tensor *operands, gy_tensor *tensors,
+                               error *e) {
+    return s->fn ? s->fn(s->user, tensors, e) : s->exchange(s->user, operands, tensors, e);
+}
+
+typedef struct veto {
+    bool (*allows)(void *user, error *e); /* may be NULL */
+    void *user;
+} veto;
+
+/* Unless vetoed, stores each operand in its variable, and then makes the step's host calls. */
 typedef struct commit_targets {
+    veto veto;
     int count;
     struct gy_var *vars[];
 } commit_targets;
@@ -225,6 +240,7 @@ typedef struct commit_targets {
 typedef struct host_callback {
     gy_status (*fn)(void *user, const gy_field *fields, int64_t count);
     void *user;
+    const bool *muted; /* may be NULL */
     int count;
     const char *paths[];
 } host_callback;

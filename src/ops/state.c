@@ -2,6 +2,7 @@
    the latter that have no kernel are carried out by the tracer or by the VM. */
 #include <inttypes.h>
 
+#include "base/context.h"
 #include "base/random.h"
 #include "base/variable.h"
 #include "ops/ops.h"
@@ -26,7 +27,9 @@ ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
 }
 
 static bool random_eval(const op_call *c) {
-    random_key key = {.seed = (uint64_t)c->node->attrs.n,
+    const gy_context *context = c->node->attrs.payload;
+    random_key key = {.seed = context->seed,
+                      .replica = context->replica_index,
                       .draw = (uint64_t)tensor_int(c->in),
                       .stream = (uint8_t)c->node->attrs.flag};
     random_uniform(key, c->out.dtype, c->out.data, tensor_count(&c->out));
@@ -35,10 +38,11 @@ static bool random_eval(const op_call *c) {
 
 const op_def op_random = {"random", .eval = random_eval};
 
-ir_value *ir_random(ir_graph *g, ir_type type, uint64_t seed, int stream, ir_value *draw) {
+ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
+                    ir_value *draw) {
     if (!dtype_is_float(type.dtype))
         return ir_fail(g, "it does not give %s", gy_dtype_name(type.dtype));
-    return IR_EMIT(g, &op_random, ATTRS(.n = (int64_t)seed, .flag = (int16_t)stream), &type, draw);
+    return IR_EMIT(g, &op_random, ATTRS(.payload = context, .flag = (int16_t)stream), &type, draw);
 }
 
 /* check(condition), or check(condition, index, size), which adds those two to the message. */

@@ -250,7 +250,8 @@ void lower_block(planner *p, const block *b) {
         if (t->kind == TASK_GROUP) lower_group(p, t);
         if (t->kind == TASK_NODE) lower_node(p, t->node);
         if (t->kind == TASK_PREPARE) prepare(p, t->node, 1);
-        if (t->kind == TASK_DECIDE) emit(p, (instruction){I_DECIDE});
+        if (t->kind == TASK_DECIDE)
+            emit(p, (instruction){I_DECIDE, .work = t->node->attrs.payload});
     }
     p->task = owner;
     p->now = b->end;

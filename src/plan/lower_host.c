@@ -7,8 +7,12 @@
 static void lower_source(planner *p, const ir_node *node) {
     const host_source *source = node->attrs.payload;
     const ir_value *tensors = node->results + node->result_count - source->count;
-    call_work *w = call_new(p, node, source->count);
+    call_work *w = call_new(p, node, source->count + node->operand_count);
     if (!w) return;
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_value *x = node->operands[i];
+        w->in[source->count + i] = call_tensor_at(p, &x->type, dense_place_of(p, x));
+    }
     for (int i = 0; i < source->count; i++)
         w->in[i] = call_tensor_at(p, &tensors[i].type, (place){&p->foreign, {.base = reg_new(p)}});
     emit(p, (instruction){I_SOURCE, p->plan->inputs.count, .work = w});

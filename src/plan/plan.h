@@ -73,10 +73,10 @@ typedef enum opcode {
     I_CHECK,  /* a call_work: the op's `check` */
     I_EVAL,   /* a call_work: its reference kernel */
 
-    I_SOURCE,    /* a call_work: fills in the addresses and open sizes of its tensors */
+    I_SOURCE,    /* a call_work: fills in its results' addresses and open sizes; operands follow */
     I_HOST_CALL, /* a call_work: queues a copy of its tensors */
     I_OUTPUT,    /* a call_work: notes where the results are */
-    I_DECIDE,    /* the step's last chance to be cancelled */
+    I_DECIDE,    /* the last chance to cancel the step, and then for its commit_targets' veto */
     I_COMMITTED, /* the commit_targets have been written; makes the queued host calls */
     I_END,
 } opcode;

@@ -36,7 +36,7 @@ static host_source *source_new(gy_trace *t, const source_tensor *tensors, int co
 
 /* A size that the user gave as a token is an open one here, which is then checked against it. */
 static object_vec emit_source(gy_trace *t, const op_def *op, const host_source *source,
-                              const source_tensor *tensors) {
+                              const source_tensor *tensors, const fields *operands) {
     ir_graph *g = t->g;
     int sizes = 0;
     for (int i = 0; source && i < source->count; i++) {
@@ -45,9 +45,9 @@ static object_vec emit_source(gy_trace *t, const op_def *op, const host_source *
         for (int axis = 0; axis < rank; axis++) sizes += tensors[i].shape.dims[axis] < 0;
     }
     object_vec results = {0};
-    ir_node *node =
-        source ? ir_node_new(g, op, ATTRS(.payload = source), NULL, 0, sizes + source->count)
-               : NULL;
+    ir_node *node = source ? ir_node_new(g, op, ATTRS(.payload = source), operands->values.at,
+                                         operands->values.count, sizes + source->count)
+                           : NULL;
     if (!node) return results;
     ir_node_finish(g, node);
     ir_value *size = node->results;
@@ -87,19 +87,22 @@ gy_value gy_input(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
     source_tensor spec = {dtype, shape, o.bounds};
     host_source *source = ir_failed(c.g) ? NULL : source_new(t, &spec, 1);
     if (source && map_put(&t->inputs, &c.g->arena, (uintptr_t)name, source)) source->name = name;
-    object_vec results = emit_source(t, &op_input, source, &spec);
+    object_vec results = emit_source(t, &op_input, source, &spec, &(fields){0});
     return handle_new(t, results.count ? results.at[0] : NULL);
 }
 
-static object_vec call_source(gy_trace *t, const source_tensor *specs, int count, source_fn fn,
-                              void *user) {
+static object_vec call_source(gy_trace *t, const host_source *source, const source_tensor *specs,
+                              const fields *operands) {
     object_vec results = {0};
-    gy_tensor *tensors = ARENA_NEW(trace_temporary(t), gy_tensor, count);
-    if (!tensors) return results;
+    int count = source->count;
+    gy_tensor *tensors = ARENA_NEW(trace_temporary(t), gy_tensor, count + operands->values.count);
+    if (trace_failed(t)) return results;
+    for (int i = 0; i < operands->values.count; i++)
+        tensors[count + i] = ir_tensor(operands->values.at[i]);
     for (int i = 0; i < count; i++) tensors[i] = (gy_tensor){specs[i].dtype, specs[i].shape, NULL};
     error e;
     error_clear(&e);
-    if (!t->g->rehearsing && !fn(user, tensors, &e)) trace_raise(t, &e);
+    if (!t->g->rehearsing && !source_call(source, tensors + count, tensors, &e)) trace_raise(t, &e);
     for (int i = 0; i < count && !trace_failed(t); i++) {
         unsigned open;
         ir_type type = as_type(t, specs[i].dtype, tensors[i].shape, &open);
@@ -111,18 +114,31 @@ static object_vec call_source(gy_trace *t, const source_tensor *specs, int count
     return results;
 }
 
+static gy_value add_source(gy_trace *t, const host_source *model, const source_tensor *tensors,
+                           const fields *operands) {
+    host_source *source = t->g->eager ? NULL : source_new(t, tensors, model->count);
+    if (source) *source = *model;
+    object_vec results = t->g->eager ? call_source(t, model, tensors, operands)
+                                     : emit_source(t, &op_source, source, tensors, operands);
+    return handle_new(t, object_tuple(t, results.at, results.count));
+}
+
 gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
                       void *user) {
     call c;
     if (!call_on(&c, "source", t)) return c.failure;
-    host_source *source = c.g->eager ? NULL : source_new(t, tensors, count);
-    if (source) {
-        source->fn = fn;
-        source->user = user;
-    }
-    object_vec results = c.g->eager ? call_source(t, tensors, count, fn, user)
-                                    : emit_source(t, &op_source, source, tensors);
-    return handle_new(t, object_tuple(t, results.at, results.count));
+    return add_source(t, &(host_source){.fn = fn, .user = user, .count = count}, tensors,
+                      &(fields){0});
+}
+
+gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
+                        exchange_fn fn, void *user) {
+    call c;
+    if (!call_on(&c, "exchange", t)) return c.failure;
+    t->exchanges = true;
+    if (c.g->eager && t->scope->outer && !t->scope->is_step) refuse_divergence(c.g, c.g->origin);
+    fields f = tree_fields(t, handle_object(t, operands));
+    return add_source(t, &(host_source){.exchange = fn, .user = user, .count = count}, tensors, &f);
 }
 
 /* ---- Host calls */
@@ -143,6 +159,7 @@ static void emit_fields(gy_trace *t, const op_def *op, const fields *f, gy_host_
     if (!callback) return;
     callback->fn = fn;
     callback->user = user;
+    callback->muted = t->muted;
     FOR_EACH (const char *, path, f->paths) callback->paths[callback->count++] = *path;
     ir_emit(t->g, op, ATTRS(.payload = callback), NULL, f->values.at, f->values.count);
 }
@@ -159,7 +176,7 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
         return;
     }
     struct pending_call *p = NULL;
-    if (!trace_failed(t) && !c.g->rehearsing)
+    if (!trace_failed(t) && !c.g->rehearsing && !(t->muted && *t->muted))
         p = memory_new(&t->context->allocator, sizeof *p + (size_t)f.paths.count * sizeof(gy_field),
                        &c.g->error);
     if (!p) {
@@ -171,6 +188,10 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
         p->fields[i] = (gy_field){f.paths.at[i], ir_tensor(f.values.at[i])};
     *(t->calls ? &t->last_call->next : &t->calls) = p;
     t->last_call = p;
+}
+
+void trace_mute_calls(gy_trace *t, const bool *muted) {
+    if (t) t->muted = muted;
 }
 
 static void finish_calls(gy_trace *t, bool committed) {
@@ -199,6 +220,17 @@ bool trace_settle(gy_trace *t, settle_fn fn, void *user) {
     return VEC_PUSH(&t->keeper->arena, t->settlers, (settler){fn, user});
 }
 
+void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user) {
+    if (t) t->veto = (veto){allows, user};
+}
+
+static bool is_allowed(gy_trace *t) {
+    error e;
+    error_clear(&e);
+    if (t->veto.allows && !t->veto.allows(t->veto.user, &e)) trace_raise(t, &e);
+    return !trace_failed(t);
+}
+
 void step_abandon(gy_trace *t) {
     if (t->g->eager) finish_calls(t, false);
 }
@@ -209,6 +241,7 @@ static void emit_commit(gy_trace *t) {
     commit_targets *targets = arena_new(&t->keeper->arena, 1, size);
     ir_value **values = ARENA_NEW(trace_temporary(t), ir_value *, bindings->count);
     if (!targets || !values) return;
+    targets->veto = t->veto;
     FOR_EACH (binding *, b, *bindings) {
         if (!(*b)->assigned) continue;
         values[targets->count] = (*b)->current;
@@ -224,8 +257,9 @@ static void store(const binding *b) {
 }
 
 void step_commit(gy_trace *t) {
-    bool commits = trace_may_go_on(t) && t->g->eager;
+    bool commits = trace_may_go_on(t) && t->g->eager && is_allowed(t);
     if (!t->g->eager) emit_commit(t);
+    t->veto.allows = NULL;
     if (commits)
         FOR_EACH (binding *, b, t->scope->bindings) store(*b);
     bindings_clear(t, t->scope);
@@ -254,6 +288,7 @@ bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e) {
         fields f = tree_fields(t, handle_object(t, outputs));
         emit_fields(t, &op_output, &f, NULL, NULL);
         emit_commit(t);
+        if (t->exchanges) check_agreement(t);
     }
     *e = c.g->error;
     *out = (sealed_trace){c.g, t->keeper, t->settlers};

@@ -49,7 +49,7 @@ gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     call c;
     if (!call_on(&c, "random_uniform", t)) return c.failure;
     ir_type type = as_type(t, dtype, shape, NULL);
-    return call_result(&c, ir_random(c.g, type, t->context->seed, STREAM_DRAW, next_draw(t)));
+    return call_result(&c, ir_random(c.g, type, t->context, STREAM_DRAW, next_draw(t)));
 }
 
 /* Box and Muller: sqrt(-2 log(1 - u)) cos(2 pi v). */
@@ -59,8 +59,8 @@ gy_value gy_random_normal(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     ir_graph *g = c.g;
     ir_type type = as_type(t, dtype, shape, NULL);
     ir_value *draw = next_draw(t);
-    ir_value *u = ir_random(g, type, t->context->seed, STREAM_DRAW, draw);
-    ir_value *v = ir_random(g, type, t->context->seed, STREAM_ANGLE, draw);
+    ir_value *u = ir_random(g, type, t->context, STREAM_DRAW, draw);
+    ir_value *v = ir_random(g, type, t->context, STREAM_ANGLE, draw);
     ir_value *square = ir_mul(g, ir_unary(g, &op_log1p, ir_neg(g, u)), ir_like(g, u, -2));
     ir_value *cosine = ir_unary(g, &op_cos, ir_mul(g, v, ir_like(g, v, 6.283185307179586477)));
     return call_result(&c, ir_mul(g, ir_unary(g, &op_sqrt, square), cosine));
@@ -79,7 +79,7 @@ gy_value gy_random_categorical(gy_value logits) {
         ir_unary(g, &op_exp, ir_sub(g, x, ir_reduce(g, &op_reduce_max, x, 1U << last)));
     ir_value *running = ir_cumsum(g, weights, last);
     ir_value *total = ir_reduce(g, &op_reduce_max, running, 1U << last);
-    ir_value *u = ir_random(g, total->type, c.t->context->seed, STREAM_DRAW, next_draw(c.t));
+    ir_value *u = ir_random(g, total->type, c.t->context, STREAM_DRAW, next_draw(c.t));
     ir_value *passed = ir_cast(g, ir_less_equal(g, running, ir_mul(g, u, total)), GY_I64);
     ir_value *index = ir_reduce(g, &op_sum, passed, 1U << last);
     c.weak = false;

@@ -24,6 +24,20 @@ typedef struct source_tensor {
 gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
                       void *user);
 
+/* A source that also sees `operands`, a tuple of tensors, for meeting other replicas. No gradient
+   passes through it. Its results are taken to be the same on all replicas, and it is refused where
+   they might not all come to it: when compiling, under a branch or a loop that depends on an input,
+   a source or a draw; in an eager trace, under any but the step loop. */
+typedef bool (*exchange_fn)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
+gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
+                        exchange_fn fn, void *user);
+
+/* Has `allows` run as the last thing that can fail in the step that is being traced. */
+void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user);
+
+/* Host calls traced from now on are dropped in a step in which `*muted` is true. NULL ends that. */
+void trace_mute_calls(gy_trace *t, const bool *muted);
+
 /* The step loop: `gy_while`, but each trip is a transaction that loads its variables, commits them
    and makes its host calls before the condition, which may be NULL, is asked again. It must stand
    outside all loops and branches, before any assignment. Messages count steps from `first`, an

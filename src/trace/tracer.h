@@ -171,6 +171,9 @@ struct gy_trace {
     map sizes, inputs, used;
     VEC(gy_var *) used_variables;
     settler_vec settlers;
+    veto veto;         /* of the step in progress */
+    const bool *muted; /* for the host calls to come */
+    bool exchanges;
     struct pending_call *calls, *last_call;
     struct rule *rules;
 };
@@ -288,6 +291,11 @@ void step_commit(gy_trace *t);
 
 /* Drops an eager trace's unmade host calls. */
 void step_abandon(gy_trace *t);
+
+/* ---- agreement.c */
+
+void refuse_divergence(ir_graph *g, ir_origin origin);
+void check_agreement(gy_trace *t);
 
 /* ---- slices.c, branch.c, gradient.c */
 

@@ -1,0 +1,118 @@
+/* What replicas need of the engine: exchanges, the veto on a commit, and muted host calls. */
+#include "support/functions.h"
+#include "trace/steps.h"
+
+/* Gives back the positive elements of its operand. */
+static bool keep_positive(void *user, const gy_tensor *operands, gy_tensor *result, error *e) {
+    (void)e;
+    double *kept = user;
+    int64_t count = 0;
+    for (int64_t i = 0; i < operands->shape.dims[0]; i++)
+        if (element_at(*operands, i) > 0) kept[count++] = element_at(*operands, i);
+    *result = (gy_tensor){GY_F64, GY_SHAPE(count), kept};
+    return true;
+}
+
+FN(exchange) {
+    static double kept[8];
+    const source_tensor result = {GY_F64, GY_SHAPE(GY_ANY), GY_SHAPE(8)};
+    return gy_at(trace_exchange(t, GY_TUPLE(t, in), &result, 1, keep_positive, kept), 0);
+}
+
+FN(exchange_reversed) { return exchange(t, gy_reverse(gy_neg(gy_at(in, 0)), 0), NULL); }
+
+TEST(an_exchange_sees_dense_operands_and_chooses_its_sizes) {
+    assert_gives(TRIAL(exchange_reversed, TENSORS(REALS(-1, 2, -3))), TENSORS(REALS(3, 1)));
+}
+
+typedef enum decider { BY_COUNTER, BY_EXCHANGE, BY_INPUT, BY_DRAW, BY_FED_VARIABLE } decider;
+
+FN(exchange_if) {
+    gy_value x = gy_at(in, 0);
+    gy_var *v = real_variable(t, "v", 1);
+    decider by = *(const decider *)user;
+    gy_value decides = by == BY_EXCHANGE ? total(exchange(t, x, NULL))
+                       : by == BY_INPUT  ? total(x)
+                       : by == BY_DRAW   ? gy_random_uniform(t, GY_F64, GY_SCALAR)
+                                         : gy_read(t, v);
+    gy_value y = gy_cond(t, is_positive(decides), exchange, identity, x, NULL);
+    gy_assign(t, v, by == BY_FED_VARIABLE ? total(x) : gy_add(gy_read(t, v), gy_scalar(t, 1)));
+    return y;
+}
+
+FN(is_small) { return gy_less(total(in), gy_scalar(t, 9)); }
+FN(grows_by_input) {
+    return gy_add(in, total(gy_add(exchange(t, in, NULL), total(*(gy_value *)user))));
+}
+
+/* The loop starts alike everywhere, and only its later trips depend on the input. */
+FN(exchange_while) {
+    gy_value x = gy_at(in, 0);
+    return gy_while(t, is_small, grows_by_input, gy_range(t, GY_F64, 1, 2), &x, NULL);
+}
+
+TEST(an_exchange_is_refused_where_replicas_may_part) {
+    for (decider by = BY_COUNTER; by <= BY_FED_VARIABLE; by++) {
+        trial c = TRIAL(exchange_if, TENSORS(REALS(-1, 2)), &by);
+        c.modes = EVERY_MODE & ~EAGER;
+        if (by <= BY_EXCHANGE)
+            assert_gives(c, TENSORS(REALS(2)));
+        else
+            assert_fails(c, GY_INVALID, "replicas", "may differ");
+    }
+    assert_fails(TRIAL(exchange_while, TENSORS(REALS(1, 2))), GY_INVALID, "may differ");
+}
+
+typedef struct ballot {
+    bool allowed, muted;
+    int calls;
+} ballot;
+
+static bool vote(void *user, error *e) {
+    return ((const ballot *)user)->allowed || error_set(e, GY_IO_ERROR, "another replica failed");
+}
+
+static gy_status count_call(void *user, const gy_field *fields, int64_t count) {
+    (void)fields, (void)count;
+    ((ballot *)user)->calls++;
+    return GY_OK;
+}
+
+FN(voting_step) {
+    ballot *b = user;
+    trace_veto(t, vote, b);
+    gy_assign(t, real_variable(t, "w", 0), gy_at(in, 0));
+    trace_mute_calls(t, &b->muted);
+    gy_host_call(t, count_call, GY_NONE, b, NULL);
+    trace_mute_calls(t, NULL);
+    gy_host_call(t, count_call, GY_NONE, b, NULL);
+    return GY_NONE;
+}
+
+TEST(a_veto_stops_the_commit_and_muting_only_its_calls) {
+    FOR_EACH_MODE (mode, EVERY_MODE) {
+        ballot b = {0};
+        runner *r = runner_new(TRIAL(voting_step, TENSORS(REAL(0)), &b), mode);
+        outcome o = runner_call(r, TENSORS(REAL(3)));
+        assert_int_equal(o.status, GY_IO_ERROR);
+        assert_mentions(o.message, "another replica failed");
+        assert_tensor(variable_after(o, "w"), REAL(0), 0);
+        assert_int_equal(b.calls, 0);
+        b = (ballot){.allowed = true, .muted = true};
+        assert_tensor(variable_after(runner_call(r, TENSORS(REAL(4))), "w"), REAL(4), 0);
+        assert_int_equal(b.calls, 1);
+        b.muted = false;
+        runner_call(r, TENSORS(REAL(5)));
+        assert_int_equal(b.calls, 3);
+        runner_free(r);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_exchange_sees_dense_operands_and_chooses_its_sizes),
+        cmocka_unit_test(an_exchange_is_refused_where_replicas_may_part),
+        cmocka_unit_test(a_veto_stops_the_commit_and_muting_only_its_calls),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
