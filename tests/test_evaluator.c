@@ -195,6 +195,19 @@ TEST(a_loop_of_ones_own_needs_no_step) {
 
 FN(give_up) { return gy_fail(t, "not today"); }
 
+TEST(preparing_makes_the_variables_and_reads_no_batch) {
+    FOR_EACH_STEP_MODE(mode) {
+        gy_context *context = small_context(NULL);
+        gy_evaluator *evaluator =
+            evaluator_in(mode, context, iterator_over(context, counting_to(5), 2, 1), measure_mean,
+                         NULL, &(gy_evaluator_options){.recreate_iterator_for_each_eval = GY_OFF});
+        assert_done(context, gy_evaluator_prepare(evaluator));
+        assert_non_null(gy_var_find(context, "w"));
+        assert_true(result_of((setup){context, evaluator}, 1, "mean") == 1.5);
+        gy_evaluator_free(evaluator), gy_context_free(context);
+    }
+}
+
 TEST(misuse_and_failing_hooks_are_reported) {
     setup s = set_up(STEP_IN_HOST_LOOP, NULL, &(gy_evaluator_options){.end = give_up});
     assert_ends(s.context, gy_evaluator_evaluate(s.evaluator, 0), GY_INVALID, "positive or -1");
@@ -227,6 +240,7 @@ int main(void) {
         cmocka_unit_test(without_a_new_iterator_it_goes_on_where_it_stopped),
         cmocka_unit_test(its_steps_are_not_in_training_mode_and_allocate_nothing_when_warm),
         cmocka_unit_test(a_loop_of_ones_own_needs_no_step),
+        cmocka_unit_test(preparing_makes_the_variables_and_reads_no_batch),
         cmocka_unit_test(misuse_and_failing_hooks_are_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

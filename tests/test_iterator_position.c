@@ -151,6 +151,16 @@ static gy_iterator *endless_buffers(probe *p) {
     return iterate(d);
 }
 
+TEST(a_window_with_the_largest_shift_has_a_position) {
+    gy_dataset *d = numbers_by_callback(shared_context(), &(probe){5});
+    gy_dataset_window(d, 2, INT64_MAX);
+    gy_iterator *it = iterate(d);
+    assert_string_equal(read_text(it, 1), "[0 1]");
+    assert_int_equal(gy_iterator_seek(it, gy_iterator_position(it)), GY_OK);
+    assert_string_equal(read_text(it, 1), "");
+    gy_iterator_free(it);
+}
+
 TEST(resuming_costs_no_more_after_many_passes) {
     probe first = {10, true}, second = {10, true};
     gy_iterator *it = endless_buffers(&first), *resumed = endless_buffers(&second);
@@ -236,6 +246,7 @@ int main(void) {
         cmocka_unit_test(neither_the_source_nor_a_prefetch_changes_the_elements),
         cmocka_unit_test(any_position_resumes_exactly),
         cmocka_unit_test(a_failed_read_can_be_made_again),
+        cmocka_unit_test(a_window_with_the_largest_shift_has_a_position),
         cmocka_unit_test(resuming_costs_no_more_after_many_passes),
         cmocka_unit_test(a_position_carries_over_to_another_process_and_more_epochs),
         cmocka_unit_test(a_foreign_or_damaged_position_is_refused),

@@ -193,6 +193,29 @@ TEST(attention_matches_plain_loops) {
 
 FN(top_two) { return gy_top_k(gy_at(in, 0), 2); }
 
+/* Equal scores over one-hot values, so that the output is the weights. */
+FN(attend_evenly) {
+    gy_value keys = gy_zeros(t, GY_F64, GY_SHAPE(KEYS, 1));
+    return gy_attention(with_features(gy_at(in, 0), 1), keys, gy_identity(t, GY_F64, KEYS),
+                        GY_OPTIONS(gy_attention_options, .dropout = 0.5));
+}
+
+TEST(attention_drops_weights_only_in_training) {
+    enum { N = 100 };
+    tensors in = TENSORS(zero_tensor(GY_F64, GY_SHAPE(N, 1)));
+    for (int training = 0; training < 2; training++) {
+        const double *y = reals(
+            assert_modes_agree(TRIAL(attend_evenly, in, .training = training)).outputs->tensor);
+        int kept = 0;
+        for (int i = 0; i < N * KEYS; i++) {
+            if (y[i] != 0) assert_close(y[i], (1.0 + training) / KEYS, 1e-12);
+            kept += y[i] != 0;
+        }
+        assert_in_range(kept, training ? 160 : N * KEYS,
+                        training ? 240 : N * KEYS); /* four deviations */
+    }
+}
+
 TEST(top_k_prefers_the_earliest) {
     assert_gives(TRIAL(top_two, TENSORS(MATRIX(2, 4, 1, 5, 2, 5, 3, -1, 9, 0))),
                  TENSORS(MATRIX(2, 2, 5, 5, 9, 3), TENSOR(GY_I64, GY_SHAPE(2, 2), 1, 3, 2, 0)));
@@ -253,6 +276,7 @@ int main(void) {
         cmocka_unit_test(batch_norm_follows_the_mode_and_the_mask),
         cmocka_unit_test(dropout_keeps_the_mean),
         cmocka_unit_test(attention_matches_plain_loops),
+        cmocka_unit_test(attention_drops_weights_only_in_training),
         cmocka_unit_test(top_k_prefers_the_earliest),
         cmocka_unit_test(pooling_over_time_skips_the_padding),
         cmocka_unit_test(bad_arguments_are_named),

@@ -68,7 +68,8 @@ static gy_status window_next(cursor *base, int64_t pass, int64_t *position, cell
     if (!stack_rows(&s->stack, rows, s->size, out, r)) return r->error->status;
 
     int64_t dropped = size_min(s->shift, s->size);
-    position[GAP] = s->shift - dropped;
+    /* No stream is this long, and a saved position may hold no larger count. */
+    position[GAP] = size_min(s->shift - dropped, INT64_MAX / 4);
     position_copy(base->stage->inputs[0], position + OWN_POSITION, rows[dropped - 1].position);
     c->overlap -= dropped;
     for (int64_t i = 0; i < c->overlap; i++) element_swap(&rows[i], &rows[i + dropped]);
