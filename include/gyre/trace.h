@@ -50,10 +50,20 @@ GY_API const char *gy_trace_message(const gy_trace *t);
 
 GY_API gy_context *gy_trace_context(const gy_trace *t);
 GY_API bool gy_trace_is_training(const gy_trace *t);
+GY_API bool gy_trace_is_eager(const gy_trace *t);
 
 /* Ends a step of an eager trace: stores the variables that it assigned, and then makes its host
    calls. If the trace has failed, does neither. */
 GY_API gy_status gy_trace_commit(gy_trace *t);
+
+/* Abandons a step of an eager trace: forgets its assignments, its host calls, the scopes that it
+   entered and its error. Handles made before the error stay valid. In a trace that is not eager, or
+   inside a loop or a branch, this is itself an error. */
+GY_API gy_status gy_trace_rollback(gy_trace *t);
+
+/* Has messages about the calls that follow begin with a copy of `place`, such as "model.py:12",
+   even those given at run time. NULL ends that. */
+GY_API void gy_trace_locate(gy_trace *t, const char *place);
 
 /* Fails the trace with GY_INVALID and a copy of `message`. Returns poison. */
 GY_API gy_value gy_fail(gy_trace *t, const char *message);
@@ -68,6 +78,10 @@ GY_API void gy_scope_leave(gy_trace *t);
 GY_API gy_value gy_scalar(gy_trace *t, double value);
 GY_API gy_value gy_int(gy_trace *t, int64_t value);
 GY_API gy_value gy_bool(gy_trace *t, bool value);
+
+/* An f64 or i64 tensor as a literal, such as a number that is an input; any other as it is. */
+GY_API gy_value gy_literal(gy_value x);
+GY_API bool gy_is_literal(gy_value x);
 
 /* Copies the data. */
 GY_API gy_value gy_constant(gy_trace *t, gy_tensor tensor);

@@ -61,7 +61,7 @@ static gy_value read_at_new_site(gy_trace *t, gy_iterator *it, const source_tens
     if (!at) return trace_raise(t, &e);
     at->iterator = iterator_retain(it);
     gy_value read = trace_source(t, tensors, count, fn, at);
-    if (trace_is_eager(t))
+    if (gy_trace_is_eager(t))
         site_free(at);
     else
         trace_keep(t, at, site_free);

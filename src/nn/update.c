@@ -178,7 +178,7 @@ void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
     gy_value gradients =
         gy_grad(loss, gy_trainable(t), GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
     /* An eager trace cannot tell a cut path from one that this step happened not to take. */
-    bool connected = trace_is_eager(t);
+    bool connected = gy_trace_is_eager(t);
     for (int64_t i = 0; i < gy_length(gradients); i++)
         connected |= !nn_is_none(gy_at(gradients, i));
     if (!connected) nn_fail(t, "minimize", "the loss depends on no trainable variable");

@@ -75,7 +75,7 @@ gy_value gy_array_read(gy_value array_value, gy_value index) {
     array a;
     if (!begin(&a, "array_read", VALUES(array_value, index))) return a.c.failure;
     ir_value *slot = as_integer(a.c.t, a.c.objects[1], "the index");
-    ir_check_index(a.c.g, slot, a.state.parts[ARRAY_SIZE], "array_read");
+    ir_check_index(a.c.g, slot, a.state.parts[ARRAY_SIZE], a.c.g->origin.subject);
     ir_type type = element_type(&a, slot, dim_fixed(1));
     return call_result(&a.c, ir_list_get(a.c.g, a.state.parts[ARRAY_LIST], slot, type));
 }
@@ -84,7 +84,7 @@ static ir_value *read_one(ir_graph *g, ir_value *position, ir_value *state, void
     (void)state;
     const array *a = user;
     ir_value *slot = slot_at(g, a, position);
-    if (a->indices) ir_check_index(g, slot, a->state.parts[ARRAY_SIZE], "array_gather");
+    if (a->indices) ir_check_index(g, slot, a->state.parts[ARRAY_SIZE], g->origin.subject);
     return ir_list_get(g, a->state.parts[ARRAY_LIST], slot, a->type);
 }
 
@@ -148,17 +148,17 @@ static ir_value *fit(array *a, object *given, int outer) {
 }
 
 /* Checks the slots from `low` to `high`, or grows to hold them. There are none if high < low. */
-static void make_room(array *a, ir_value *low, ir_value *high, const char *subject) {
+static void make_room(array *a, ir_value *low, ir_value *high) {
     ir_graph *g = a->c.g;
     ir_value **size = &a->state.parts[ARRAY_SIZE], *zero = ir_int(g, 0);
     if (a->state.element.dynamic_size) *size = ir_maximum(g, *size, ir_add(g, high, ir_int(g, 1)));
     if (low == high) {
-        ir_check_index(g, low, *size, subject);
+        ir_check_index(g, low, *size, g->origin.subject);
         return;
     }
     ir_value *none = ir_less(g, high, low), *worst = ir_where(g, ir_less(g, low, zero), low, high);
     ir_check_index(g, ir_where(g, none, zero, worst), ir_where(g, none, ir_int(g, 1), *size),
-                   subject);
+                   g->origin.subject);
 }
 
 gy_value gy_array_write(gy_value array_value, gy_value index, gy_value element) {
@@ -166,7 +166,7 @@ gy_value gy_array_write(gy_value array_value, gy_value index, gy_value element) 
     if (!begin(&a, "array_write", VALUES(array_value, index, element))) return a.c.failure;
     ir_value *slot = as_integer(a.c.t, a.c.objects[1], "the index"),
              *x = fit(&a, a.c.objects[2], 0);
-    make_room(&a, slot, slot, "array_write");
+    make_room(&a, slot, slot);
     ir_value **elements = &a.state.parts[ARRAY_LIST];
     *elements = ir_list_set(a.c.g, *elements, slot, x, a.state.element.infer_shape);
     return handle_new(a.c.t, object_leaf(a.c.t, a.state));
@@ -193,7 +193,7 @@ gy_value gy_array_scatter(gy_value array_value, gy_value indices, gy_value eleme
     a.elements = fit(&a, a.c.objects[2], 1);
     a.elements = ir_refine(g, a.elements, type_with(a.elements->type, 0, a.indices->type.dims[0]));
     ir_value *low = ir_reduce_all(g, &op_reduce_min, a.indices);
-    make_room(&a, low, ir_reduce_all(g, &op_reduce_max, a.indices), "array_scatter");
+    make_room(&a, low, ir_reduce_all(g, &op_reduce_max, a.indices));
     return write_all(&a);
 }
 
@@ -203,6 +203,6 @@ gy_value gy_array_unstack(gy_value array_value, gy_value elements) {
     ir_graph *g = a.c.g;
     a.elements = fit(&a, a.c.objects[1], 1);
     ir_value *last = ir_sub(g, ir_dim_value(g, a.elements->type.dims[0]), ir_int(g, 1));
-    make_room(&a, ir_int(g, 0), last, "array_unstack");
+    make_room(&a, ir_int(g, 0), last);
     return write_all(&a);
 }

@@ -1,12 +1,21 @@
 /* The checks and conversions that public functions share, and the rules for literals. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "trace/tracer.h"
 
+static const char *located(gy_trace *t, const char *name) {
+    if (!t->place || !name) return name;
+    char text[320];
+    (void)snprintf(text, sizeof text, "%.256s: %s", t->place, name);
+    return keeper_string(t->keeper, text, strlen(text));
+}
+
 bool call_on(call *c, const char *name, gy_trace *t) {
     *c = (call){.t = t, .g = t ? t->g : NULL};
-    if (!trace_failed(t)) t->g->origin.subject = name;
+    if (!trace_failed(t)) t->g->origin.subject = located(t, name);
     if (trace_failed(t)) c->failure = handle_new(t, NULL);
     return !trace_failed(t);
 }

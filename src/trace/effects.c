@@ -278,6 +278,23 @@ gy_status gy_trace_commit(gy_trace *t) {
     return gy_trace_status(t);
 }
 
+gy_status gy_trace_rollback(gy_trace *t) {
+    call c;
+    if (!t) return GY_INVALID;
+    if (!t->g->eager || t->scope->outer) {
+        if (call_on(&c, "trace_rollback", t))
+            ir_fail(c.g, "only an eager trace can, and not inside a loop or a branch");
+        return gy_trace_status(t);
+    }
+    step_abandon(t);
+    bindings_clear(t, t->scope);
+    scope_sweep(t);
+    t->names.count = 0;
+    t->g->origin.scope = "";
+    error_clear(&t->g->error);
+    return GY_OK;
+}
+
 bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e) {
     call c;
     if (call_on(&c, "compile", t)) {

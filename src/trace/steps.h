@@ -59,9 +59,6 @@ bool trace_settle(gy_trace *t, settle_fn fn, void *user);
    then skip the row. `lengths` is an i64 vector from outside the loop. */
 void trace_promise_lengths(gy_trace *t, gy_value lengths);
 
-/* False for NULL. */
-bool trace_is_eager(const gy_trace *t);
-
 /* Where the trainer hangs its own state; NULL at first. */
 void **trace_attachment(gy_trace *t);
 
@@ -70,10 +67,6 @@ void *trace_scratch(gy_trace *t, int64_t count, size_t size);
 
 /* Fails the trace with that status and message. Returns poison. */
 gy_value trace_raise(gy_trace *t, const error *e);
-
-/* Whether x is a literal; and an f64 or i64 tensor as one. */
-bool trace_is_literal(gy_value x);
-gy_value trace_literal(gy_value x);
 
 /* Calls `release` when the trace and its programs are gone, or at once if that cannot be noted. */
 void trace_keep(gy_trace *t, void *user, gy_release_fn release);

@@ -62,6 +62,10 @@ const char *gy_trace_message(const gy_trace *t) {
 gy_context *gy_trace_context(const gy_trace *t) { return t ? t->context : NULL; }
 bool gy_trace_is_training(const gy_trace *t) { return t && t->training; }
 
+void gy_trace_locate(gy_trace *t, const char *place) {
+    if (!trace_failed(t)) t->place = place ? keeper_string(t->keeper, place, strlen(place)) : NULL;
+}
+
 gy_value trace_raise(gy_trace *t, const error *e) {
     call c;
     if (call_on(&c, NULL, t))
@@ -75,7 +79,7 @@ gy_value gy_fail(gy_trace *t, const char *message) {
     return trace_raise(t, &e);
 }
 
-bool trace_is_eager(const gy_trace *t) { return t && t->g->eager; }
+bool gy_trace_is_eager(const gy_trace *t) { return t && t->g->eager; }
 void **trace_attachment(gy_trace *t) { return &t->attachment; }
 
 void trace_watch_cancel(gy_trace *t, const atomic_bool *flag) {
@@ -130,9 +134,9 @@ gy_value gy_scalar(gy_trace *t, double value) { return literal(t, GY_F64, &value
 gy_value gy_int(gy_trace *t, int64_t value) { return literal(t, GY_I64, &value); }
 gy_value gy_bool(gy_trace *t, bool value) { return literal(t, GY_BOOL, &value); }
 
-bool trace_is_literal(gy_value x) { return handle_peek(x) && handle_peek(x)->weak; }
+bool gy_is_literal(gy_value x) { return handle_peek(x) && handle_peek(x)->weak; }
 
-gy_value trace_literal(gy_value x) {
+gy_value gy_literal(gy_value x) {
     call c;
     if (!call_tensors(&c, "literal", &x, 1)) return c.failure;
     c.weak = true;

@@ -159,6 +159,7 @@ struct gy_trace {
     bool training;
     void *attachment;
     const atomic_bool *cancel;
+    const char *place; /* from `gy_trace_locate` */
 
     uint32_t slot, generation;
     struct handle *handles;

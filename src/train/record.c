@@ -52,7 +52,7 @@ static bool add_parts(outline *l, gy_value x, const char *key) {
     if (kind == GY_KIND_TUPLE || kind == GY_KIND_DICT)
         p.count = gy_length(x);
     else if (kind == GY_KIND_TENSOR)
-        p.literal = trace_is_literal(x);
+        p.literal = gy_is_literal(x);
     else if (kind != GY_KIND_NONE)
         return error_set(l->arena.error, GY_INVALID,
                          "a step's result, and an evaluation's state, can hold only tensors of its "
@@ -214,7 +214,7 @@ static gy_value build(builder *b) {
     if (p->kind == GY_KIND_NONE) return GY_NONE;
     if (p->kind == GY_KIND_TENSOR) {
         gy_value x = gy_at(b->tensors, b->used++);
-        return p->literal ? trace_literal(x) : x;
+        return p->literal ? gy_literal(x) : x;
     }
     gy_entry *entries = trace_scratch(b->t, p->count, sizeof *entries);
     gy_value *items = trace_scratch(b->t, p->count, sizeof *items);
