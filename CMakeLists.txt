@@ -79,6 +79,10 @@ if(GYRE_TESTS)
   add_subdirectory(tests)
 endif()
 
+if(GYRE_TESTS OR SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(GYRE_PROGRAMS)
   file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
   foreach(source ${examples})

@@ -11,8 +11,8 @@ build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-d
     libutf8proc-dev)
 test_packages=(libcmocka-dev)
 
-# PyPI's names, for tests/interop.
-python_test_packages=(numpy pytest safetensors tensorboard)
+# PyPI's names, for tests/interop and tests/python.
+python_test_packages=(cffi numpy pytest safetensors scipy tensorboard)
 
 say() { printf '%s\n' "$*" >&2; }
 has() { command -v "$1" >/dev/null; }
@@ -31,6 +31,7 @@ is_present() {
     libutf8proc-dev) pkg-config --exists libutf8proc 2>/dev/null && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
+    python3-dev) [[ -f $(python3 -c 'import sysconfig as s; print(s.get_path("include"))' 2>/dev/null)/Python.h ]] && return ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;
     esac
     has_apt && [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]

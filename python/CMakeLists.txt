@@ -1,0 +1,45 @@
+# The Python package's extension module, with the library linked into it. pip builds it for the
+# interpreter that runs pip. The tests build it for theirs, and find the package in this folder's
+# counterpart in the build tree.
+if(NOT SKBUILD)
+  if(CMAKE_CROSSCOMPILING OR GYRE_SANITIZE OR GYRE_FUZZ OR NOT EXISTS "${GYRE_PYTHON}")
+    return()
+  endif()
+  set(Python_EXECUTABLE ${GYRE_PYTHON})
+endif()
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND AND SKBUILD)
+  message(FATAL_ERROR "The package needs Python's headers, which Debian has in python3-dev")
+elseif(NOT Python_FOUND)
+  message(STATUS "Leaving out the Python package, which needs Python 3.11 and its headers")
+  return()
+endif()
+
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/gyre/*.h)
+add_custom_command(OUTPUT _native.c
+                   COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/write_module.py _native.c
+                   DEPENDS write_module.py interrupt.h ${headers})
+# cffi's wrappers only convert arguments: optimising them doubles the build and gains nothing.
+set_source_files_properties(_native.c PROPERTIES COMPILE_OPTIONS "-w;-O0;-U_POSIX_C_SOURCE")
+
+Python_add_library(gyre_python MODULE _native.c interrupt.c)
+target_include_directories(gyre_python PRIVATE .)
+target_link_libraries(gyre_python PRIVATE gyre_core)
+set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
+                      LIBRARY_OUTPUT_DIRECTORY gyre INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)
+  install(TARGETS gyre_python LIBRARY DESTINATION gyre COMPONENT python)
+  return()
+endif()
+
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gyre/*.py)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/gyre)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module}
+       SYMBOLIC)
+endforeach()
+
+add_test(NAME python COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprovider
+                             ${PROJECT_SOURCE_DIR}/tests/python)
+set_tests_properties(python PROPERTIES TIMEOUT 600
+                     ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})

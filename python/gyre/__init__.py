@@ -1,0 +1,28 @@
+"""Gyre compiles a whole training loop into one program: `import gyre as gy`.
+
+Code is eager unless it is inside `gy.function` or a trainer's step. docs/python.md is the manual.
+"""
+
+from numpy import bool_ as bool_
+from numpy import float32 as float32
+from numpy import float64 as float64
+from numpy import int32 as int32
+from numpy import int64 as int64
+from numpy import uint8 as uint8
+
+from . import _indexing as _indexing
+from ._array import *
+from ._context import *
+from ._control import *
+from ._errors import *
+from ._function import *
+from ._grad import *
+from ._layers import *
+from ._losses import *
+from ._math import *
+from ._optimizers import *
+from ._rnn import *
+from ._shapes import *
+from ._trace import *
+from ._values import *
+from ._variables import *

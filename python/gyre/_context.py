@@ -1,0 +1,119 @@
+"""Contexts, what each thread is in the middle of, and how a status becomes an exception."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any, Self
+
+from ._convert import CData, message, options, printed, string, text
+from ._errors import BY_STATUS, Error
+from ._native import ffi, lib
+
+if TYPE_CHECKING:
+    from ._trace import Trace
+
+__all__ = ["Context", "current_context"]
+
+
+class ThreadState(threading.local):
+    trace: Trace | None = None
+    contexts: tuple[Context, ...] = ()
+    scopes: tuple[str, ...] = ()  # those entered outside any trace
+    error: BaseException | None = None  # from a callback, on its way through the library
+
+
+state = ThreadState()
+
+
+class Context:
+    """Holds variables, threads and the random stream, and frees them when it is collected.
+
+    `with Context(seed=1):` makes it the current one on this thread. Otherwise a default context is.
+    The options are those of gy_context_options.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        threads: int | None = None,
+        device: str | None = None,
+        instruction_set: str | None = None,
+        keep_denormals: bool = False,
+        profile: bool = False,
+    ) -> None:
+        out = ffi.new("gy_context **")
+        status = lib.gy_context_new(
+            options(
+                "context",
+                seed=seed,
+                threads=threads,
+                device=device,
+                instruction_set=instruction_set,
+                keep_denormals=keep_denormals,
+                profile=profile,
+            ),
+            out,
+        )
+        self._pointer = ffi.gc(out[0], lib.gy_context_free)
+        self._variables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
+        self._local = threading.local()
+        self._generator_error: BaseException | None = None  # may come from a prefetching thread
+        self._check(status)
+
+    def __enter__(self) -> Self:
+        state.contexts += (self,)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.contexts = state.contexts[:-1]
+
+    @property
+    def threads(self) -> int:
+        """How many threads a run may use."""
+        return int(lib.gy_context_threads(self._pointer))
+
+    @property
+    def instruction_set(self) -> str:
+        """The name of the kernels in use."""
+        return string(lib.gy_context_instruction_set(self._pointer))
+
+    def profile(self) -> str:
+        """Where the programs have spent their time so far; empty without the option `profile`."""
+        return printed(lambda *into: lib.gy_context_print_profile(self._pointer, *into))
+
+    def _new_name(self, stem: str, suffix: str = "") -> str:
+        """The next of stem, stem_1, ... under which, with the suffix, there is no variable."""
+        names = (f"{stem}_{i}" if i else stem for i in self._counters[stem])
+        return next(n for n in names if not lib.gy_var_find(self._pointer, text(n + suffix)))
+
+    def _check(self, status: int, why: CData = None) -> None:
+        """Raises what a callback raised, or else the exception for a failing status."""
+        if not status and state.error is None:
+            return
+        reason = message(why or lib.gy_context_message(self._pointer))
+        error, state.error = state.error, None
+        if error is None and "dataset_from_callback" in reason:
+            error, self._generator_error = self._generator_error, None
+        try:
+            raise BY_STATUS.get(status, Error)(reason) if error is None else error
+        finally:
+            del error  # this frame is in its traceback
+
+
+_default: list[Context] = []
+
+
+def current_context() -> Context:
+    """The context that new variables, datasets and optimizers go into, and that functions run in."""
+    if state.trace is not None:
+        return state.trace.context
+    if state.contexts:
+        return state.contexts[-1]
+    if not _default:
+        _default.append(Context())
+    return _default[0]

@@ -1,0 +1,242 @@
+"""Loops, branches, checks and host calls. They nest to any depth, and carry any nest.
+
+Compiled, a body is called only to trace it, perhaps more than once. Eagerly, it is called each trip.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ._convert import CData, c_shape, copy_of, options, structs, text
+from ._errors import InvalidError
+from ._native import ffi, lib
+from ._nest import Nest, fill, flatten
+from ._trace import NONE, Handle, callbacks, current, traced, user_line
+from ._values import (
+    Size, Tensor, TensorLike, handle, optional, pack, settled, tensor, tuple_of, unpack,
+)  # fmt: skip
+
+__all__ = [
+    "check", "cond", "cond_rows", "fold", "host_call", "map", "scan", "switch_case", "trip",
+    "while_loop",
+]  # fmt: skip
+
+
+class Results:
+    """Notes what callbacks return, so that the library's result can have the same containers."""
+
+    def __init__(self) -> None:
+        self.last: Nest = None
+
+    def pack(self, nest: Nest) -> Handle:
+        self.last = nest
+        return pack(nest)
+
+
+# ---- Loops
+
+
+@traced
+def while_loop(
+    cond: Callable[[Any], TensorLike],
+    body: Callable[[Any], Nest],
+    init: Nest,
+    maximum_iterations: Size | None = None,
+    *,
+    shape_invariants: Mapping[str, Sequence[int | None]] | None = None,
+    gradient_memory: int | None = None,
+) -> Any:
+    """`while cond(state): state = body(state)`, from `init`. Returns the last state.
+
+    Reaching `maximum_iterations` is no error. `shape_invariants` maps the path of a tensor in the
+    state, such as "" or "1/h", to a shape with None on the axes where its size may change.
+    `gradient_memory` is the most bytes that the gradient may keep, met by running trips again.
+    """
+    made, invariants = callbacks(), shape_invariants or {}
+    rows = ({"path": path, "shape": c_shape(shape)} for path, shape in invariants.items())
+    settings = options(
+        "while",
+        maximum_iterations=optional(maximum_iterations),
+        invariants=structs("gy_invariant", rows),
+        invariant_count=len(invariants),
+        gradient_memory=gradient_memory,
+    )
+    condition = made.fn(lambda state: handle(cond(unpack(state, init))))
+    step = made.fn(lambda state: pack(body(unpack(state, init))))
+    last = lib.gy_while(current().pointer, condition, step, pack(init), ffi.NULL, settings)
+    return unpack(last, init)
+
+
+@traced
+def scan(
+    f: Callable[[Any, Any], tuple[Nest, Nest]],
+    init: Nest,
+    xs: Nest = None,
+    reverse: bool = False,
+    *,
+    length: Size | None = None,
+    condition: Callable[[Any], TensorLike] | None = None,
+    gradient_memory: int | None = None,
+) -> tuple[Any, Any]:
+    """For each x along the first axis of the nest `xs`: `carry, y = f(carry, x)`, from `init`.
+
+    Returns the last carry and the stacked ys. `length` scans only the first entries, or counts the
+    trips without `xs`. The loop stops early once `condition(carry)` is false.
+    """
+    made, results = callbacks(), Results()
+    settings = options(
+        "scan",
+        reverse=reverse,
+        length=optional(length),
+        condition=condition and made.fn(lambda carry: handle(condition(unpack(carry, init)))),
+        gradient_memory=gradient_memory,
+    )
+    body = made.fn(lambda pair: results.pack(f(*unpack(pair, (init, xs)))))
+    pair = lib.gy_scan(current().pointer, body, pack(init), pack(xs, True), ffi.NULL, settings)
+    current().check()
+    return unpack(lib.gy_at(pair, 0), init), unpack(
+        lib.gy_at(pair, 1), results.last and results.last[1]
+    )
+
+
+def map(
+    f: Callable[[Any], Nest],
+    xs: Nest,
+    reverse: bool = False,
+    *,
+    length: Size | None = None,
+    gradient_memory: int | None = None,
+) -> Any:
+    """A `scan` without a carry: the stack of f(x)."""
+    return scan(
+        lambda _, x: (None, f(x)), None, xs, reverse, length=length, gradient_memory=gradient_memory
+    )[1]
+
+
+def fold(
+    f: Callable[[Any, Any], Nest],
+    init: Nest,
+    xs: Nest = None,
+    reverse: bool = False,
+    *,
+    length: Size | None = None,
+    condition: Callable[[Any], TensorLike] | None = None,
+    gradient_memory: int | None = None,
+) -> Any:
+    """A `scan` without outputs: `carry = f(carry, x)`. Returns the last carry."""
+    return scan(
+        lambda carry, x: (f(carry, x), None),
+        init,
+        xs,
+        reverse,
+        length=length,
+        condition=condition,
+        gradient_memory=gradient_memory,
+    )[0]
+
+
+@traced
+def trip() -> Tensor:
+    """The innermost loop's counter: the trips so far, or in a scan the position of x."""
+    return tensor(lib.gy_trip(current().pointer))
+
+
+# ---- Branches
+
+
+def _lists_match(a: Nest, b: Nest) -> bool:
+    """The library compares all else about two results, but takes a list for a tuple."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return all(_lists_match(a[key], b[key]) for key in a if key in b)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        same = isinstance(a, list) == isinstance(b, list)
+        return same and all(_lists_match(x, y) for x, y in zip(a, b))
+    return True
+
+
+def _branches(fns: Sequence[Callable[..., Nest]], emit: Callable[..., Handle], *rows: Nest) -> Any:
+    made, results = callbacks(), Results()
+
+    def branch(fn: Callable[..., Nest]) -> CData:
+        def run(operand: Handle) -> Handle:
+            result = fn(*(unpack(operand, like) for like in rows))
+            if not _lists_match(results.last, result):
+                raise InvalidError("the branches differ in structure: a list against a tuple")
+            return results.pack(result)
+
+        return made.fn(run)
+
+    value = emit(current().pointer, *[branch(fn) for fn in fns])
+    return unpack(value, results.last)
+
+
+@traced
+def cond(pred: TensorLike, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest]) -> Any:
+    """`true_fn() if pred else false_fn()`. The results must agree in structure and types."""
+    return _branches(
+        (true_fn, false_fn), lambda t, *fns: lib.gy_cond(t, handle(pred), *fns, NONE, ffi.NULL)
+    )
+
+
+@traced
+def switch_case(
+    index: TensorLike,
+    branches: Sequence[Callable[[], Nest]] | Mapping[int, Callable[[], Nest]],
+    default: Callable[[], Nest] | None = None,
+) -> Any:
+    """`branches[index]()`. Any other index runs `default`, or without one the last branch."""
+    count = len(branches)
+    if isinstance(branches, Mapping) and set(branches) != set(range(count)):
+        raise InvalidError(f"switch_case: the keys must be 0 to {count - 1}, not {list(branches)}")
+
+    def emit(t: CData, *fns: CData) -> Handle:
+        fallback = fns[count] if default else ffi.NULL
+        return lib.gy_switch_case(t, handle(index), fns[:count], count, fallback, NONE, ffi.NULL)
+
+    return _branches([branches[i] for i in range(count)] + ([default] if default else []), emit)
+
+
+@traced
+def cond_rows(
+    pred: TensorLike, true_fn: Callable[[Any], Nest], false_fn: Callable[[Any], Nest], rows: Nest
+) -> Any:
+    """A `cond` for each row: `pred` is [B], and `rows` and both results are nests of [B, ...].
+
+    A row gives no value, NaN gradient or index error on the side that it did not choose. Pass all
+    that differs by row in `rows`, which the branches get: captured tensors are not protected.
+    """
+
+    def emit(t: CData, *fns: CData) -> Handle:
+        return lib.gy_cond_rows(t, handle(pred), *fns, pack(rows, True), ffi.NULL)
+
+    return _branches((true_fn, false_fn), emit, rows)
+
+
+# ---- Effects
+
+
+@traced
+def check(condition: TensorLike, message: str = "a check failed") -> None:
+    """Fails the step with a CheckError if any element of the condition is false."""
+    trace = current()
+    lib.gy_check(handle(condition), text(message if trace.eager else f"{user_line()}: {message}"))
+    trace.check()
+
+
+@traced
+def host_call(fn: Callable[..., object], *nests: Nest) -> None:
+    """Calls `fn(*nests)` with NumPy arrays after the step's commit, each time that execution passes
+    here. Strings pass as they are, so `host_call(print, "loss", loss)` works."""
+    leaves: list[Any] = []
+    structure = flatten(nests, leaves, data=True)
+    fixed = {i: leaf for i, leaf in enumerate(leaves) if leaf is None or isinstance(leaf, str)}
+    total = len(leaves)
+
+    def receive(user: CData, fields: CData, count: int) -> None:
+        arrays = (copy_of(fields[i].tensor) for i in range(count))
+        fn(*fill(structure, (fixed[i] if i in fixed else next(arrays) for i in range(total))))
+
+    trace, made = current(), callbacks()
+    sent = tuple_of(lib.gy_to_dense(settled(x)) for i, x in enumerate(leaves) if i not in fixed)
+    callback = made.host("gy_host_fn", receive)
+    lib.gy_host_call(trace.pointer, callback, sent, *trace.keep(callback))
+    trace.check()

@@ -1,0 +1,171 @@
+"""Between Python's strings, options and arrays and those of the C API."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._errors import InvalidError
+from ._native import ffi, lib
+
+CData: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+Path: TypeAlias = str | os.PathLike[str]
+
+DTYPES: dict[int, np.dtype[Any]] = {
+    lib.GY_F32: np.dtype(np.float32),
+    lib.GY_F64: np.dtype(np.float64),
+    lib.GY_I32: np.dtype(np.int32),
+    lib.GY_I64: np.dtype(np.int64),
+    lib.GY_U8: np.dtype(np.uint8),
+    lib.GY_BOOL: np.dtype(np.bool_),
+}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
+NUMBERS = (float, int, bool)
+
+
+def text(string: Path) -> bytes:
+    """A name or a path, for a `const char *`."""
+    encoded = os.fspath(string).encode(errors="surrogateescape")
+    if b"\0" in encoded:
+        raise InvalidError(f"{string!r} holds a NUL character")
+    return encoded
+
+
+def string(pointer: CData) -> str:
+    return str(ffi.string(pointer).decode(errors="surrogateescape"))
+
+
+def message(pointer: CData) -> str:
+    """Text for people, which may have been cut in the middle of a character."""
+    return str(ffi.string(pointer).decode(errors="replace"))
+
+
+def printed(write: Callable[[CData, int], int]) -> str:
+    """The text of a function that works like snprintf."""
+    buffer = ffi.new("char[]", write(ffi.NULL, 0) + 1)
+    write(buffer, len(buffer))
+    return message(buffer)
+
+
+def choice(what: str, name: str, choices: Mapping[str, int]) -> int:
+    """The value of an enum, from its name."""
+    if name not in choices:
+        raise InvalidError(f"{what} must be one of {', '.join(map(repr, choices))}, not {name!r}")
+    return choices[name]
+
+
+def switch(value: bool | None) -> int:
+    return int(lib.GY_DEFAULT if value is None else lib.GY_ON if value else lib.GY_OFF)
+
+
+def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
+    """A C array that keeps alive whatever it points to. A field that is None stays zero."""
+
+    def member(value: Any) -> Any:
+        return ffi.new("char[]", text(value)) if isinstance(value, str | os.PathLike) else value
+
+    members = [{k: member(v) for k, v in row.items() if v is not None} for row in rows]
+    return ffi.gc(ffi.new(f"{kind}[]", members), lambda _: members)
+
+
+def options(subject: str, /, **members: Any) -> CData:
+    """What GY_OPTIONS(gy_SUBJECT_options, ...) is in C."""
+    kind = f"gy_{subject}_options"
+    return structs(kind, [{"size": ffi.sizeof(kind), **members}])
+
+
+def number_or_null(value: float | None) -> CData:
+    return None if value is None else ffi.new("double *", value)
+
+
+def dtype_code(dtype: DTypeLike) -> int:
+    found = np.dtype(dtype).newbyteorder("=")
+    if found not in CODES:
+        names = ", ".join(map(str, CODES))
+        raise InvalidError(f"Gyre has no type {found}; convert to one of {names}")
+    return CODES[found]
+
+
+def padded(what: str, numbers: Sequence[int]) -> list[int]:
+    if len(numbers) > lib.GY_MAX_RANK:
+        raise InvalidError(f"{what} has at most {lib.GY_MAX_RANK} axes, not {len(numbers)}")
+    return [*numbers, *[0] * (lib.GY_MAX_RANK - len(numbers))]
+
+
+def c_shape(sizes: Sequence[int | None]) -> CData:
+    """Initialises a gy_shape. None is GY_ANY."""
+    return len(sizes), padded("a tensor", [lib.GY_ANY if n is None else n for n in sizes])
+
+
+def axes(axis: int | Sequence[int], keep: bool = False) -> CData:
+    listed = list(axis) if isinstance(axis, Sequence) else [axis]
+    return ffi.new("gy_axes *", (bool(keep), len(listed), padded("a tensor", listed)))
+
+
+def number_shape(x: Any) -> tuple[int, ...] | None:
+    """The shape of a Python number, or of rectangular lists of them. None for anything else."""
+    if type(x) in NUMBERS:
+        return ()
+    if type(x) not in (list, tuple):
+        return None
+    shapes = {number_shape(item) for item in x} or {()}
+    shape = shapes.pop()
+    return None if shapes or shape is None else (len(x), *shape)
+
+
+def is_number_list(x: Any) -> bool:
+    """Whether x is one array, and not a nest, where data is expected."""
+    return type(x) is list and bool(x) and number_shape(x) is not None
+
+
+def dense(x: Any) -> Array:
+    """An array that the library can read, without a copy if x is one."""
+    array = np.asarray(x)
+    flags = array.flags
+    if array.dtype in CODES and flags.c_contiguous and flags.aligned:
+        return array
+    if array.dtype.kind in "OSU" and not isinstance(x, np.ndarray):
+        raise TypeError(f"expected a tensor, an array or numbers of 64 bits, not {x!r:.60}")
+    return np.array(array, DTYPES[dtype_code(array.dtype)], order="C")
+
+
+def typed(x: Any, dtype: DTypeLike | None = None) -> Array:
+    """`dense`, for data that will meet no other type: Python's floats become f32."""
+    if dtype is not None:
+        return dense(np.asarray(x, DTYPES[dtype_code(dtype)]))
+    array = dense(x)
+    is_literal = array.dtype == np.float64 and number_shape(x) is not None
+    return array.astype(np.float32) if is_literal else array
+
+
+def c_tensor(array: Array) -> CData:
+    """Initialises a gy_tensor that points into a `dense` array."""
+    return CODES[array.dtype], c_shape(array.shape), ffi.from_buffer(array)
+
+
+def copy_of(tensor: CData) -> Array:
+    """A gy_tensor's data, in an array of its own."""
+    shape = tensor.shape
+    array = np.empty(ffi.unpack(shape.dims, shape.rank), DTYPES[tensor.dtype])
+    ffi.memmove(array, tensor.data, array.nbytes)
+    return array
+
+
+def by_path(fields: CData, count: int) -> dict[str, Any]:
+    """Copies of gy_fields. One without axes becomes a NumPy scalar."""
+    return {string(fields[i].path): copy_of(fields[i].tensor)[()] for i in range(count)}
+
+
+def fields_of(get: Callable[[CData, CData], CData], pointer: CData) -> dict[str, Any]:
+    """`by_path` of what a function such as gy_trainer_output gives."""
+    count = ffi.new("int64_t *")
+    return by_path(get(pointer, count), count[0])
+
+
+def c_fields(arrays: Mapping[str, Array | None]) -> CData:
+    """gy_fields that point into `dense` arrays."""
+    rows = ({"path": p, "tensor": None if a is None else c_tensor(a)} for p, a in arrays.items())
+    return structs("gy_field", rows)

@@ -1,0 +1,60 @@
+"""The exceptions: one for each failing status of the library."""
+
+from ._native import lib
+
+__all__ = [
+    "BadFileError", "CancelledError", "CheckError", "EndOfDataError", "Error", "FileError",
+    "InvalidError", "OutOfMemoryError", "OutOfRangeError", "TracedValueError",
+]  # fmt: skip
+
+
+class Error(Exception):
+    """The base of all the library's errors."""
+
+
+class InvalidError(Error, ValueError):
+    """An argument, type or shape is wrong."""
+
+
+class TracedValueError(Error, TypeError):
+    """Python needed the data of a tensor that is only being traced."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """An index or a size lies outside what it refers to."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """Memory ran out, or a size overflowed."""
+
+
+class CheckError(Error):
+    """A `check` failed, or `check_numerics` found a NaN or an infinity."""
+
+
+class CancelledError(Error):
+    """A run was cancelled. The variables are those of the last whole step."""
+
+
+class EndOfDataError(Error):
+    """A step needed a batch after the last one."""
+
+
+class FileError(Error, OSError):
+    """A file could not be read or written."""
+
+
+class BadFileError(Error, ValueError):
+    """A file is damaged, or not of the expected format."""
+
+
+BY_STATUS: dict[int, type[Error]] = {
+    lib.GY_INVALID: InvalidError,
+    lib.GY_OUT_OF_RANGE: OutOfRangeError,
+    lib.GY_OUT_OF_MEMORY: OutOfMemoryError,
+    lib.GY_CHECK_FAILED: CheckError,
+    lib.GY_CANCELLED: CancelledError,
+    lib.GY_END_OF_DATA: EndOfDataError,
+    lib.GY_IO_ERROR: FileError,
+    lib.GY_BAD_FILE: BadFileError,
+}

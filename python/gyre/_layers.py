@@ -1,0 +1,261 @@
+"""Layers. Each makes or finds its weights with `parameter` under its name, so calls with one name
+share them. Features lie along the last axis, and weights have the type of x."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._convert import CData, axes, c_shape, choice, dtype_code, options, text
+from ._errors import InvalidError
+from ._native import lib
+from ._trace import Handle, traced
+from ._values import (
+    Axes, Size, Tensor, TensorLike, apply, c_size, handle, optional, settled, tensor, unpack,
+)  # fmt: skip
+from ._variables import InitializerLike, var_options
+
+__all__ = [
+    "attention", "batch_norm", "conv1d", "conv2d", "convolve", "dense", "dropout", "embedding",
+    "layer_norm", "max_pool", "mean_pool", "sequence_mask", "sequence_max", "sequence_mean",
+    "top_k",
+]  # fmt: skip
+
+Padding: TypeAlias = Literal["valid", "same", "causal"]
+PerAxis: TypeAlias = int | Sequence[int]
+
+_PADDINGS = {"valid": lib.GY_PAD_VALID, "same": lib.GY_PAD_SAME, "causal": lib.GY_PAD_CAUSAL}
+
+
+def _weights(kernel: InitializerLike | None, bias: InitializerLike | None, use_bias: bool) -> Any:
+    return {"kernel": var_options(kernel), "bias": var_options(bias), "no_bias": not use_bias}
+
+
+@traced
+def dense(
+    x: TensorLike,
+    name: str,
+    units: int,
+    *,
+    kernel: InitializerLike | None = None,
+    bias: InitializerLike | None = None,
+    use_bias: bool = True,
+) -> Tensor:
+    """[..., D] to [..., units], by "kernel" (Glorot uniform at first) and "bias" (zeros)."""
+    settings = options("dense", **_weights(kernel, bias, use_bias))
+    return tensor(lib.gy_dense(settled(x), text(name), units, settings))
+
+
+@traced
+def embedding(
+    indices: TensorLike,
+    name: str,
+    rows: int,
+    units: int,
+    *,
+    dtype: DTypeLike = np.float32,
+    table: InitializerLike | None = None,
+) -> Tensor:
+    """Integers [...] to [..., units], from "table" [rows, units], whose gradient is sparse."""
+    settings = options("embedding", dtype=dtype_code(dtype), table=var_options(table))
+    return tensor(lib.gy_embedding(handle(indices), text(name), rows, units, settings))
+
+
+# ---- Normalisation and dropout
+
+
+@traced
+def layer_norm(x: TensorLike, name: str, *, epsilon: float = 1e-5, use_bias: bool = True) -> Tensor:
+    """Gives the last axis mean 0 and variance 1, then applies "scale" and "bias"."""
+    settings = options("layer_norm", epsilon=epsilon, no_bias=not use_bias)
+    return tensor(lib.gy_layer_norm(settled(x), text(name), settings))
+
+
+@traced
+def batch_norm(
+    x: TensorLike,
+    name: str,
+    *,
+    epsilon: float = 1e-5,
+    update_rate: float = 0.1,
+    mask: TensorLike | None = None,
+) -> Tensor:
+    """Normalises each feature over all other axes, then applies "scale" and "bias".
+
+    Training uses the batch's statistics, where `mask` is true, and moves "mean" and "variance"
+    towards them. Otherwise those two are used.
+    """
+    settings = options("batch_norm", epsilon=epsilon, update_rate=update_rate, mask=optional(mask))
+    return tensor(lib.gy_batch_norm(settled(x), text(name), settings))
+
+
+@traced
+def dropout(x: TensorLike, rate: float, *, shared: Axes = None) -> Tensor:
+    """In training, zeroes each element with that probability and scales up the rest. One draw
+    serves all along the `shared` axes."""
+    settings = options("dropout", shared=None if shared is None else axes(shared))
+    return tensor(lib.gy_dropout(settled(x), rate, settings))
+
+
+# ---- Convolution and pooling, of [B, T, C] or [B, H, W, C]
+
+
+def _per_axis(what: str, sizes: PerAxis, count: int) -> list[int]:
+    listed = list(sizes) if isinstance(sizes, Sequence) else [sizes] * count
+    if len(listed) != count or any(size < 1 for size in listed):
+        raise InvalidError(f"{what} needs a positive size for each of {count} axes, not {sizes}")
+    return listed
+
+
+def _window_axes(x: Handle) -> int:
+    return 2 if lib.gy_shape_of(x).rank >= 4 else 1
+
+
+def _conv(count: int, padding: str, stride: PerAxis, dilation: PerAxis, **rest: Any) -> CData:
+    return options(
+        "conv",
+        padding=choice("padding", padding, _PADDINGS),
+        stride=_per_axis("stride", stride, count),
+        dilation=_per_axis("dilation", dilation, count),
+        **rest,
+    )
+
+
+@traced
+def convolve(
+    x: TensorLike,
+    kernel: TensorLike,
+    *,
+    padding: Padding = "valid",
+    stride: PerAxis = 1,
+    dilation: PerAxis = 1,
+) -> Tensor:
+    """Slides a kernel, [width, C, filters] or [height, width, C, filters], over x, unflipped."""
+    value = handle(x)
+    settings = _conv(_window_axes(value), padding, stride, dilation)
+    return tensor(lib.gy_convolve(value, handle(kernel), settings))
+
+
+@traced
+def conv1d(
+    x: TensorLike,
+    name: str,
+    filters: int,
+    width: int,
+    *,
+    padding: Padding = "valid",
+    stride: int = 1,
+    dilation: int = 1,
+    kernel: InitializerLike | None = None,
+    bias: InitializerLike | None = None,
+    use_bias: bool = True,
+) -> Tensor:
+    """`convolve` of [B, T, C] by "kernel", plus "bias"."""
+    settings = _conv(1, padding, stride, dilation, **_weights(kernel, bias, use_bias))
+    return tensor(lib.gy_conv1d(settled(x), text(name), filters, width, settings))
+
+
+@traced
+def conv2d(
+    x: TensorLike,
+    name: str,
+    filters: int,
+    window: PerAxis,
+    *,
+    padding: Padding = "valid",
+    stride: PerAxis = 1,
+    dilation: PerAxis = 1,
+    kernel: InitializerLike | None = None,
+    bias: InitializerLike | None = None,
+    use_bias: bool = True,
+) -> Tensor:
+    """`convolve` of [B, H, W, C] by "kernel", plus "bias"."""
+    height, width = _per_axis("window", window, 2)
+    settings = _conv(2, padding, stride, dilation, **_weights(kernel, bias, use_bias))
+    return tensor(lib.gy_conv2d(settled(x), text(name), filters, height, width, settings))
+
+
+@traced
+def _pool(
+    op: Callable[..., Handle], x: TensorLike, window: PerAxis, padding: str, stride: PerAxis | None
+) -> Tensor:
+    value = handle(x)
+    count = _window_axes(value)
+    settings = options(
+        "pool",
+        padding=choice("padding", padding, _PADDINGS),
+        stride=None if stride is None else _per_axis("stride", stride, count),
+    )
+    return tensor(op(value, c_shape(_per_axis("window", window, count)), settings))
+
+
+def max_pool(
+    x: TensorLike, window: PerAxis, *, padding: Padding = "valid", stride: PerAxis | None = None
+) -> Tensor:
+    """The maximum of each window. The stride is the window by default."""
+    return _pool(lib.gy_max_pool, x, window, padding, stride)
+
+
+def mean_pool(
+    x: TensorLike, window: PerAxis, *, padding: Padding = "valid", stride: PerAxis | None = None
+) -> Tensor:
+    """The mean of each window, in which padding does not count."""
+    return _pool(lib.gy_mean_pool, x, window, padding, stride)
+
+
+# ---- Padded sequences, attention and selection
+
+
+@traced
+def sequence_mask(lengths: TensorLike, steps: Size) -> Tensor:
+    """Bools [B, steps]: true where t < lengths[b]."""
+    return tensor(lib.gy_sequence_mask(handle(lengths), c_size(steps)))
+
+
+def sequence_max(x: TensorLike, lengths: TensorLike) -> Tensor:
+    """[B, T, ...] to [B, ...], the maximum over each row's own steps. An empty row gives zeros."""
+    return apply(lib.gy_sequence_max, x, lengths)
+
+
+def sequence_mean(x: TensorLike, lengths: TensorLike) -> Tensor:
+    """[B, T, ...] to [B, ...], the mean over each row's own steps. An empty row gives zeros."""
+    return apply(lib.gy_sequence_mean, x, lengths)
+
+
+@traced
+def attention(
+    queries: TensorLike,
+    keys: TensorLike,
+    values: TensorLike,
+    *,
+    heads: int = 1,
+    scale: float | None = None,
+    mask: TensorLike | None = None,
+    lengths: TensorLike | None = None,
+    causal: bool = False,
+    dropout: float = 0,
+    with_weights: bool = False,
+) -> Any:
+    """softmax(scale * queries @ keys.mT) @ values, by head; or `with_weights`, (that, weights).
+
+    `mask` is true where a query may see a key, and `lengths` hides each row's padding.
+    """
+    settings = options(
+        "attention",
+        heads=heads,
+        scale=scale,
+        mask=optional(mask),
+        lengths=optional(lengths),
+        causal=causal,
+        dropout=dropout,
+        with_weights=with_weights,
+    )
+    return unpack(lib.gy_attention(handle(queries), handle(keys), handle(values), settings))
+
+
+@traced
+def top_k(x: TensorLike, k: Size) -> tuple[Tensor, Tensor]:
+    """(values, positions) of the k largest along the last axis, the largest first."""
+    values, positions = unpack(lib.gy_top_k(handle(x), c_size(k)))
+    return values, positions

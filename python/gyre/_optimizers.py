@@ -1,0 +1,208 @@
+"""Optimizers, learning-rate schedules and gradient clipping, all computed inside the program."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypedDict, Unpack
+
+from ._context import current_context
+from ._convert import choice, number_or_null, options, text
+from ._errors import InvalidError
+from ._grad import require_step
+from ._native import lib
+from ._nest import Nest
+from ._owner import Owner
+from ._trace import Callbacks, current, traced
+from ._values import Tensor, TensorLike, handle, meeting, pack, tensor, tuple_of, unpack
+from ._variables import Variable
+
+__all__ = [
+    "Adagrad", "Adam", "Optimizer", "RMSProp", "SGD", "clip_global_norm", "clip_values",
+    "global_norm",
+]  # fmt: skip
+
+_DECAYS = {
+    "none": lib.GY_DECAY_NONE,
+    "cosine": lib.GY_DECAY_COSINE,
+    "linear": lib.GY_DECAY_LINEAR,
+    "exponential": lib.GY_DECAY_EXPONENTIAL,
+    "staircase": lib.GY_DECAY_STAIRCASE,
+}
+
+
+class Settings(TypedDict, total=False):
+    name: str
+    weight_decay: float
+    decay_matrices_only: bool
+    clip_value: float
+    clip_norm: float
+    warmup_steps: int
+    decay: Literal["none", "cosine", "linear", "exponential", "staircase"]
+    decay_steps: int
+    decay_to: float
+    schedule: Callable[[Tensor], TensorLike]
+
+
+class Optimizer(Owner):
+    """The base of the optimizers, whose state is in frozen variables under their name.
+
+    All take these keywords, of which gy_optimizer_options has the details:
+
+    name: by default the next of "adam", "adam_1", ... Optimizers of one name share their state.
+    weight_decay, decay_matrices_only: decoupled, as in AdamW.
+    clip_value, clip_norm: applied to the gradients in this order.
+    warmup_steps, decay, decay_steps, decay_to: the rate rises, and then falls to that share.
+    schedule: from the count of updates so far, as an f64 scalar, to a further factor on the rate.
+    """
+
+    def __init__(self, method: int, rate: float, settings: Settings, **own: Any) -> None:
+        super().__init__("optimizer")
+        if unknown := settings.keys() - Settings.__optional_keys__:
+            raise TypeError(f"{type(self).__name__}() has no option {unknown.pop()!r}")
+        self.context = context = current_context()
+        self._callbacks = Callbacks(context)
+        members: dict[str, Any] = {**settings, **own}
+        self.name: str = members.pop("name", None) or context._new_name(
+            type(self).__name__.lower(), "/step"
+        )
+        members["decay"] = choice("decay", settings.get("decay") or "none", _DECAYS)
+        if schedule := settings.get("schedule"):
+            members["schedule"] = self._callbacks.fn(lambda step: handle(schedule(tensor(step))))
+        chosen = options("optimizer", **members)
+        context._check(
+            lib.gy_optimizer_new(context._pointer, text(self.name), method, rate, chosen, self._box)
+        )
+
+    @traced
+    def minimize(self, loss: Tensor | Callable[[], TensorLike]) -> Tensor:
+        """One update of every trainable variable that the scalar loss depends on. Returns the loss.
+
+        Outside a `function` or a step, pass a function that computes the loss.
+        """
+        result = loss() if callable(loss) else loss
+        require_step("minimize", result)
+        value = handle(result)
+        lib.gy_minimize(self._pointer, value)
+        return tensor(value)
+
+    @traced
+    def apply_gradients(self, gradients: Nest, variables: Nest = None) -> None:
+        """Clips, updates and counts one step, from a nest of gradients like that of `variables`.
+
+        Without those, `gradients` is a dict whose keys are variables or their names. None leaves a
+        variable as it is.
+        """
+        if variables is None:
+            named = {k.name if isinstance(k, Variable) else k: g for k, g in gradients.items()}
+        else:
+            named = _by_name(gradients, variables)
+        if named:
+            fitted = {name: self._fitted(name, g) for name, g in named.items()}
+            lib.gy_apply_gradients(self._pointer, pack(fitted))
+        current().check()
+
+    def _fitted(self, name: str, gradient: Any) -> Any:
+        stored = lib.gy_var_get(lib.gy_var_find(self.context._pointer, text(name)))
+        return None if gradient is None else tensor(meeting(gradient, stored.dtype))
+
+    @traced
+    def learning_rate(self) -> Tensor:
+        """The rate of the next update."""
+        return tensor(lib.gy_learning_rate(current().pointer, self._pointer))
+
+
+def _by_name(gradients: Nest, variables: Nest) -> dict[str, Any]:
+    if isinstance(variables, Variable):
+        return {variables.name: gradients}
+    keys: Any = variables.keys() if isinstance(variables, dict) else range(len(variables))
+    if len(gradients) != len(keys):
+        raise InvalidError(f"there are {len(gradients)} gradients for {len(keys)} variables")
+    return {n: g for key in keys for n, g in _by_name(gradients[key], variables[key]).items()}
+
+
+class SGD(Optimizer):
+    """Gradient descent. Without momentum, a sparse gradient touches only its rows."""
+
+    def __init__(
+        self, rate: float, momentum: float = 0, nesterov: bool = False, **settings: Unpack[Settings]
+    ) -> None:
+        super().__init__(lib.GY_SGD, rate, settings, momentum=momentum, nesterov=nesterov)
+
+
+class Adam(Optimizer):
+    """Adam, or with `weight_decay` AdamW. If `lazy`, a sparse gradient touches only its rows."""
+
+    def __init__(
+        self,
+        rate: float = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        lazy: bool = False,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(
+            lib.GY_LAZY_ADAM if lazy else lib.GY_ADAM,
+            rate,
+            settings,
+            beta1=number_or_null(beta1),
+            beta2=number_or_null(beta2),
+            epsilon=epsilon,
+        )
+
+
+class RMSProp(Optimizer):
+    """RMSProp, in which `beta2` is the decay of the mean square."""
+
+    def __init__(
+        self,
+        rate: float = 1e-3,
+        beta2: float = 0.9,
+        momentum: float = 0,
+        nesterov: bool = False,
+        epsilon: float = 1e-8,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(
+            lib.GY_RMSPROP,
+            rate,
+            settings,
+            beta2=number_or_null(beta2),
+            momentum=momentum,
+            nesterov=nesterov,
+            epsilon=epsilon,
+        )
+
+
+class Adagrad(Optimizer):
+    """Adagrad. A sparse gradient touches only its rows."""
+
+    def __init__(
+        self,
+        rate: float,
+        initial_accumulator: float = 0,
+        epsilon: float = 1e-8,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(
+            lib.GY_ADAGRAD, rate, settings, initial_accumulator=initial_accumulator, epsilon=epsilon
+        )
+
+
+# ---- On nests of float tensors, slices and Nones. Slices stay sparse.
+
+
+@traced
+def global_norm(nest: Nest) -> Tensor:
+    """The root of the sum of all squares."""
+    return tensor(lib.gy_global_norm(tuple_of([pack(nest, True)])))
+
+
+@traced
+def clip_global_norm(nest: Nest, limit: TensorLike) -> Any:
+    """Scales all leaves alike, so that their global norm is at most `limit`."""
+    return unpack(lib.gy_clip_global_norm(pack(nest, True), handle(limit)), nest)
+
+
+@traced
+def clip_values(nest: Nest, limit: TensorLike) -> Any:
+    """Clamps each element to within `limit` of 0."""
+    return unpack(lib.gy_clip_values(pack(nest, True), handle(limit)), nest)

@@ -1,0 +1,129 @@
+"""The lifetime of the library's objects and of what they borrow, and runs that Ctrl-C can stop.
+
+The library's objects may be freed in any order, so each is freed when its Python owner goes. Memory
+that a thread of the library may read is lent until the library releases it. Callbacks belong to
+Python owners instead, where the collector can see any cycle through them.
+"""
+
+import _thread
+import itertools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ._convert import CData
+from ._errors import InvalidError
+from ._native import ffi, lib
+
+_lent: dict[int, Any] = {}
+_tickets = itertools.count(1)
+
+
+def lend(value: Any) -> CData:
+    """A `user` pointer that keeps the value alive until the library calls gyre_release on it."""
+    ticket = next(_tickets)
+    _lent[ticket] = value
+    return ffi.cast("void *", ticket)
+
+
+def lent(user: CData) -> Any:
+    return _lent[int(ffi.cast("uintptr_t", user))]
+
+
+@ffi.def_extern()
+def gyre_release(user: CData) -> None:
+    del _lent[int(ffi.cast("uintptr_t", user))]
+
+
+def on_main_thread() -> bool:
+    return _thread.get_ident() == threading.main_thread().ident
+
+
+def _dispose(free: Callable[[CData], None], box: CData, busy: _thread.LockType, maker: int) -> None:
+    # Freeing an iterator joins its prefetching thread, where a collection can happen too.
+    if _thread.get_ident() != maker and not on_main_thread():
+        _thread.start_new_thread(lambda: _dispose(free, box, busy, _thread.get_ident()), ())
+    elif busy.acquire(blocking=False):  # at exit, a daemon thread may still be running it
+        pointer, box[0] = box[0], ffi.NULL
+        busy.release()
+        free(pointer)
+
+
+class Owner:
+    """Owns a gy_KIND, which a constructor of the library is to put into `_box`."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._box = ffi.new(f"gy_{kind} **")
+        self._busy = _thread.allocate_lock()
+        free = getattr(lib, f"gy_{kind}_free")
+        self._free = weakref.finalize(
+            self, _dispose, free, self._box, self._busy, _thread.get_ident()
+        )
+
+    def __reduce__(self) -> str:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+    @property
+    def _pointer(self) -> CData:
+        if not self._box[0]:
+            raise InvalidError(f"the {self._kind} is closed")
+        return self._box[0]
+
+    def _claim(self, *others: "Owner | None") -> "Claim":
+        return Claim([self, *(other for other in others if other is not None)])
+
+    def _close(self) -> None:
+        with self._claim():
+            pass
+        self._free()
+
+
+class Claim:
+    """Sole use of some objects, none of which the library lets two callers use at once."""
+
+    def __init__(self, owners: list[Owner]) -> None:
+        self._owners = list(dict.fromkeys(owners))
+        self._held: list[_thread.LockType] = []
+
+    def __enter__(self) -> None:
+        try:
+            for owner in self._owners:
+                if not owner._busy.acquire(blocking=False):
+                    raise InvalidError(f"the {owner._kind} is in use, here or on another thread")
+                self._held.append(owner._busy)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        for lock in self._held:
+            lock.release()
+
+
+class Watch:
+    """Lets Ctrl-C cancel the calls on one gy_KIND."""
+
+    def __init__(self, kind: str, pointer: CData) -> None:
+        cancel = ffi.cast("void (*)(void *)", ffi.addressof(lib, f"gy_{kind}_cancel"))
+        self._watch = ffi.new("gyre_watch *", (cancel, pointer))
+
+    def call(self, function: Callable[..., int], *arguments: Any) -> int:
+        """Makes a call that may take long. Like every call through cffi, it releases the GIL."""
+        watch = self._watch
+        # A Ctrl-C that came as the last call was ending has left its cancel for this one.
+        leftover, watch.fired = watch.fired, False
+        try:
+            if on_main_thread():
+                lib.gyre_watch_begin(watch)
+            status = function(*arguments)
+            if leftover and status == lib.GY_CANCELLED and not watch.fired:
+                status = function(*arguments)
+            return status
+        finally:
+            lib.gyre_watch_end(watch)
+
+    def cancel(self) -> None:
+        self._watch.fired = False
+        self._watch.cancel(self._watch.target)

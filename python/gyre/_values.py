@@ -1,0 +1,538 @@
+"""Tensors and slices, and how Python's values become handles of the current trace, and back.
+
+Methods reach the ops through the package, as those are written in terms of this module.
+"""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+import gyre
+
+from ._context import state
+from ._convert import (
+    DTYPES, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape, string,
+    structs,
+)  # fmt: skip
+from ._errors import InvalidError, TracedValueError
+from ._native import ffi, lib
+from ._nest import Nest, map_leaves, sequence
+from ._trace import NONE, Handle, OwnTrace, Trace, current, traced
+
+__all__ = ["IndexedSlices", "Operand", "Tensor", "TensorLike"]
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+_NO_DATA = (
+    "this tensor is being traced, and has no data yet. In place of Python's `if` and `while`, use "
+    "gy.cond and gy.while_loop; to see values, use gy.host_call or gy.function(f, eager=True)"
+)
+_ESCAPED = (
+    "this tensor escaped the function that was being traced when it was made; return it from there"
+)
+_OPERATORS: dict[np.ufunc, str] = {
+    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div",
+    np.floor_divide: "floor_div", np.remainder: "mod", np.power: "pow", np.matmul: "matmul",
+    np.equal: "equal", np.not_equal: "not_equal", np.less: "less", np.less_equal: "less_equal",
+    np.greater: "greater", np.greater_equal: "greater_equal", np.bitwise_and: "logical_and",
+    np.bitwise_or: "logical_or",
+}  # fmt: skip
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], Tensor]:
+    def method(self: Operand, other: TensorLike) -> Tensor:
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        op: Callable[..., Tensor] = getattr(gyre, name)
+        return op(other, self) if reflected else op(self, other)
+
+    return method
+
+
+class Operand:
+    """What tensors, variables and slices share: operators, indexing and conversion to NumPy."""
+
+    __slots__ = ("__weakref__",)
+
+    def _handle(self, trace: Trace) -> Handle:
+        raise NotImplementedError
+
+    def _data(self) -> Array:
+        """The elements, not to be written. Those of a literal have 64 bits."""
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The sizes. One that is known only at run time is an integer tensor."""
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        count = 1
+        for size in self.shape:
+            count = count * size
+        return count
+
+    # ---- Operators
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
+    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
+    __floordiv__, __rfloordiv__ = _binary("floor_div"), _binary("floor_div", True)
+    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
+    __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
+    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
+    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
+    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Tensor:
+        return gyre.neg(self)
+
+    def __pos__(self) -> Operand:
+        return self
+
+    def __abs__(self) -> Tensor:
+        return gyre.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return gyre.logical_not(self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return gyre._indexing.index(self, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        if not isinstance(self.shape[0], int):
+            raise TracedValueError("the length is known only at run time; use .shape[0] or gy.scan")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    # ---- NumPy's usual methods
+
+    @property
+    def T(self) -> Tensor:
+        """With the axes in reverse order."""
+        return gyre.transpose(self)
+
+    @property
+    def mT(self) -> Tensor:
+        """With the last two axes swapped."""
+        return gyre.swapaxes(self, -1, -2)
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        """`cast`."""
+        return gyre.cast(self, dtype)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        """`reshape`, to one shape or to the sizes given."""
+        return gyre.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`sum`."""
+        return gyre.sum(self, axis, keepdims=keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`mean`."""
+        return gyre.mean(self, axis, keepdims=keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`max`."""
+        return gyre.max(self, axis, keepdims=keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`min`."""
+        return gyre.min(self, axis, keepdims=keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`any`."""
+        return gyre.any(self, axis, keepdims=keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        """`all`."""
+        return gyre.all(self, axis, keepdims=keepdims)
+
+    # ---- To Python and NumPy
+
+    def item(self) -> Any:
+        """The one element, as a Python number."""
+        return self._data().item()
+
+    def tolist(self) -> Any:
+        """The elements, as lists of Python numbers."""
+        return self._data().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._data())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self._data())  # type: ignore[arg-type]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = self._data().astype(self.dtype if dtype is None else dtype, copy=copy is not False)
+        if copy is False:
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if ufunc in _OPERATORS and method == "__call__" and not kwargs:
+            return getattr(gyre, _OPERATORS[ufunc])(*args)  # as in `array * tensor`
+        return _in_numpy(getattr(ufunc, method), ufunc.__name__, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
+        return _in_numpy(function._implementation, function.__name__, args, kwargs)
+
+
+TensorLike: TypeAlias = Operand | ArrayLike | Sequence[Any]
+Size: TypeAlias = int | Operand
+Shape: TypeAlias = Size | Sequence[Size]
+
+
+def _in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
+    """Calls NumPy on arrays, unless that would silently cut a gradient's path."""
+
+    def convert(x: Any) -> Any:
+        if not isinstance(x, Operand):
+            return x
+        trace = state.trace
+        if trace and getattr(x, "_trace", trace) is trace and x.dtype.kind == "f":
+            raise TracedValueError(
+                f"NumPy's {name} cannot be traced or differentiated; use Gyre's ops, or take the "
+                "data of an eager tensor with np.asarray"
+            )
+        array = np.asarray(x)
+        array.flags.writeable = False  # a write would reach only this copy
+        return array
+
+    args, kwargs = map_leaves(convert, (args, kwargs))
+    return function(*args, **kwargs)
+
+
+class Tensor(Operand):
+    """An array that never changes. `constant` makes one, and `np.asarray` copies its data.
+
+    A literal is one that came from Python's numbers alone. It keeps 64 bits until it meets a typed
+    value, and then takes that type; if it never does, a float is f32.
+    """
+
+    __slots__ = ("_array", "_literal", "_trace", "_value")
+
+    def __init__(
+        self,
+        array: Array | None,
+        literal: bool = False,
+        trace: Trace | None = None,
+        value: Handle = None,
+    ) -> None:
+        self._array = array
+        self._literal = literal
+        self._trace = trace
+        self._value = value
+
+    def _handle(self, trace: Trace) -> Handle:
+        return (
+            self._value if self._trace is trace else _constant(trace, self._data(), self._literal)
+        )
+
+    def _data(self) -> Array:
+        if self._array is None:
+            raise TracedValueError(_NO_DATA if self._trace is state.trace else _ESCAPED)
+        return self._array
+
+    def _is_symbolic(self) -> bool:
+        return self._array is None and self._trace is state.trace
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        found = DTYPES[lib.gy_dtype_of(self._value)] if self._is_symbolic() else self._data().dtype
+        return np.dtype(np.float32) if self._literal and found.kind == "f" else found
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        if not self._is_symbolic():
+            return self._data().shape
+        shape = lib.gy_shape_of(self._value)
+        current().check()
+        return tuple(_size_value(size) for size in ffi.unpack(shape.dims, shape.rank))
+
+    def __repr__(self) -> str:
+        if self._array is not None:
+            data = np.array2string(np.asarray(self), separator=", ", prefix="Tensor(")
+            return f"Tensor({data}, dtype={self.dtype})"
+        if not self._is_symbolic() or lib.gy_kind_of(self._value) == lib.GY_KIND_POISON:
+            return "Tensor(<escaped from a trace>)"
+        sizes = ", ".join(str(size) if isinstance(size, int) else "?" for size in self.shape)
+        return f"Tensor(<traced>, shape=[{sizes}], dtype={self.dtype})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._data(), self._literal)
+
+
+class IndexedSlices(Operand):
+    """A tensor that is zero but for some rows, as the gradient of a gather is.
+
+    Row `indices[k]` holds `values[k]`, and repeated indices add up. `rows` is the first size of the
+    dense tensor; without it there is none. Slices stay sparse when added to slices, negated or
+    scaled, and in loops, branches and optimizers. Anything else takes them as the dense tensor.
+    """
+
+    __slots__ = ("indices", "rows", "values")
+    values: Tensor
+    indices: Tensor
+    rows: Any
+
+    @traced
+    def __init__(self, values: TensorLike, indices: TensorLike, rows: Size | None = None) -> None:
+        made = unpack(lib.gy_slices(settled(values), handle(indices), optional(rows)))
+        self.values, self.indices, self.rows = made.values, made.indices, made.rows
+
+    @classmethod
+    def _of(cls, values: Tensor, indices: Tensor, rows: Any) -> IndexedSlices:
+        self = cls.__new__(cls)
+        self.values, self.indices, self.rows = values, indices, rows
+        return self
+
+    def _handle(self, trace: Trace) -> Handle:
+        return lib.gy_slices(handle(self.values), handle(self.indices), optional(self.rows))
+
+    def _data(self) -> Array:
+        return self.to_dense()._data()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (self.rows, *self.values.shape[1:])
+
+    @traced
+    def to_dense(self) -> Tensor:
+        """The tensor that the slices stand for."""
+        return tensor(lib.gy_to_dense(handle(self)))
+
+    @traced
+    def merge(self) -> IndexedSlices:
+        """The same tensor, with its indices in rising order and each only once."""
+        merged: IndexedSlices = unpack(lib.gy_slices_merge(handle(self)))
+        return merged
+
+    def __repr__(self) -> str:
+        return f"IndexedSlices(values={self.values}, indices={self.indices}, rows={self.rows})"
+
+
+class ArrayHandle:
+    """The part of a TensorArray that lives in a trace: see the module `_trace`."""
+
+    _home: OwnTrace | None = None
+
+    def _adopt(self, value: Handle) -> None:
+        self._trace, self._value = current(), value
+        self._trace.check()
+        self.context = self._trace.context
+        if self._trace.home:
+            self._trace.arrays.append(weakref.ref(self))
+
+    def _handle(self, trace: Trace) -> Handle:
+        if self._trace is trace or (self._home and self._home is trace.home):
+            return self._value
+        raise InvalidError(
+            "a TensorArray cannot enter or leave a function, or go to another thread; "
+            "use stack and unstack"
+        )
+
+    def __del__(self) -> None:
+        if self._home:
+            self._home.dead.append(self._value)
+
+    def __reduce__(self) -> str:
+        raise TypeError("a TensorArray cannot be copied or pickled")
+
+
+# ---- Into the current trace
+
+
+def _constant(trace: Trace, array: Array, literal: bool) -> Handle:
+    value = lib.gy_constant(trace.pointer, c_tensor(array))
+    return lib.gy_literal(value) if literal else value
+
+
+def tuple_of(items: Iterable[Handle]) -> Handle:
+    listed = list(items)
+    return lib.gy_tuple(current().pointer, listed, len(listed))
+
+
+def handle(x: Any) -> Handle:
+    """An operand of an op. Lists are stacked."""
+    trace = current()
+    if isinstance(x, (Operand, ArrayHandle)):
+        return x._handle(trace)
+    if type(x) is float:
+        return lib.gy_scalar(trace.pointer, x)
+    if number_shape(x) is not None:
+        return _constant(trace, dense(x), True)
+    if isinstance(x, (list, tuple)):
+        return lib.gy_stack(tuple_of(map(handle, x)), 0)
+    return _constant(trace, dense(x), False)
+
+
+def optional(x: Any) -> Handle:
+    return NONE if x is None else handle(x)
+
+
+def meeting(x: Any, dtype: int) -> Handle:
+    """An operand that, if it is a literal, takes that float type."""
+    value = handle(x)
+    converts = lib.gy_is_literal(value) and dtype in (lib.GY_F32, lib.GY_F64)
+    return lib.gy_cast(value, dtype) if converts else value
+
+
+def settled(x: Any) -> Handle:
+    """An operand that sets a type, as the input of a layer does for its weights."""
+    value = handle(x)
+    is_float = lib.gy_is_literal(value) and lib.gy_dtype_of(value) == lib.GY_F64
+    return lib.gy_cast(value, lib.GY_F32) if is_float else value
+
+
+def together(*operands: Any) -> list[Handle]:
+    """Operands that must agree in type. Beside a tensor, a NumPy scalar counts as a number, so that
+    `x / np.sqrt(2)` suits any float x."""
+    values = [handle(x) for x in operands]
+    scalar = [isinstance(x, np.generic) for x in operands]
+    if any(scalar) and any(not s and not lib.gy_is_literal(v) for s, v in zip(scalar, values)):
+        return [lib.gy_literal(v) if s else v for s, v in zip(scalar, values)]
+    return values
+
+
+def pack(nest: Nest, data: bool = False, leaf: Callable[[Any], Handle] = handle) -> Handle:
+    """A nest. With `data`, a list of numbers is one tensor."""
+    if nest is None:
+        return NONE
+    if isinstance(nest, dict):
+        rows = ({"key": str(k), "value": pack(item, data, leaf)} for k, item in nest.items())
+        return lib.gy_dict(current().pointer, structs("gy_entry", rows), len(nest))
+    if isinstance(nest, (tuple, list)) and not (data and is_number_list(nest)):
+        return tuple_of(pack(item, data, leaf) for item in nest)
+    return leaf(nest)
+
+
+def c_size(size: Size | None) -> int:
+    """A number, the token of a run-time size, or GY_ANY for None."""
+    if isinstance(size, Operand):
+        return int(lib.gy_dim_from(handle(size), lib.GY_ANY))
+    return int(lib.GY_ANY if size is None else operator.index(size))
+
+
+def c_sizes(shape: Any) -> CData:
+    """A gy_shape, from one size or several."""
+    return c_shape([c_size(size) for size in (shape if np.iterable(shape) else [shape])])
+
+
+# ---- Out of it
+
+
+def _size_value(size: int) -> Any:
+    return size if size >= 0 else tensor(lib.gy_dim_value(current().pointer, size))
+
+
+def _unpack_tensor(trace: Trace, value: Handle) -> Tensor:
+    array = None
+    if trace.eager:
+        out = ffi.new("gy_tensor *")
+        trace.context._check(lib.gy_fetch(value, out))
+        array = copy_of(out)
+    return Tensor(array, lib.gy_is_literal(value), trace, value)
+
+
+def _unpack_slices(value: Handle) -> IndexedSlices:
+    rows = lib.gy_slices_rows(value)
+    known = lib.gy_kind_of(rows) != lib.GY_KIND_NONE
+    return IndexedSlices._of(
+        tensor(lib.gy_slices_values(value)),
+        tensor(lib.gy_slices_indices(value)),
+        _size_value(lib.gy_dim_from(rows, lib.GY_ANY)) if known else None,
+    )
+
+
+def _unpack_tuple(value: Handle, like: Nest) -> Nest:
+    count = lib.gy_length(value)
+    if not isinstance(like, (tuple, list)) or len(like) != count:
+        like = (None,) * count
+    return sequence(type(like), [unpack(lib.gy_at(value, i), like[i]) for i in range(count)])
+
+
+def _unpack_dict(value: Handle, like: Nest) -> Nest:
+    items = {string(lib.gy_key(value, i)): lib.gy_at(value, i) for i in range(lib.gy_length(value))}
+    if not isinstance(like, dict) or set(map(str, like)) != set(items):
+        like = dict.fromkeys(items)
+    return {key: unpack(items[str(key)], part) for key, part in like.items()}
+
+
+def unpack(value: Handle, like: Nest = None) -> Any:
+    """The reverse of `pack`, with the containers of `like` where they fit. Raises any error."""
+    trace = current()
+    trace.check()
+    match lib.gy_kind_of(value):
+        case lib.GY_KIND_TENSOR:
+            return _unpack_tensor(trace, value)
+        case lib.GY_KIND_NONE:
+            return None
+        case lib.GY_KIND_TUPLE:
+            return _unpack_tuple(value, like)
+        case lib.GY_KIND_DICT:
+            return _unpack_dict(value, like)
+        case lib.GY_KIND_SLICES:
+            return _unpack_slices(value)
+        case lib.GY_KIND_ARRAY:
+            array = gyre.TensorArray.__new__(gyre.TensorArray)
+            array._adopt(value)
+            return array
+    raise InvalidError(_ESCAPED)
+
+
+def tensor(value: Handle) -> Tensor:
+    """The result of an op."""
+    result: Tensor = unpack(value)
+    return result
+
+
+@traced
+def apply(op: Callable[..., Handle], *operands: TensorLike) -> Tensor:
+    """An op of the library that takes nothing but tensors."""
+    return tensor(op(*together(*operands)))

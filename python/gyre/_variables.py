@@ -1,0 +1,203 @@
+"""Variables: named tensors that last between calls. They belong to a context, and go with it."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._context import Context, current_context, state
+from ._convert import (
+    CODES, DTYPES, Array, CData, c_shape, choice, copy_of, dtype_code, options, string, text, typed,
+)  # fmt: skip
+from ._errors import InvalidError
+from ._native import ffi, lib
+from ._trace import Handle, Trace, current, traced
+from ._values import Operand, Shape, Tensor, TensorLike, c_sizes, handle, tensor
+
+__all__ = ["Initializer", "Variable", "parameter", "trainable", "variables"]
+
+_KINDS = {
+    "constant": lib.GY_INIT_CONSTANT,
+    "uniform": lib.GY_INIT_UNIFORM,
+    "normal": lib.GY_INIT_NORMAL,
+    "glorot_uniform": lib.GY_INIT_GLOROT_UNIFORM,
+    "he_normal": lib.GY_INIT_HE_NORMAL,
+    "orthogonal": lib.GY_INIT_ORTHOGONAL,
+}
+
+
+class Initializer(NamedTuple):
+    """How a parameter starts. Random values depend only on the seed and the parameter's name.
+
+    `kind` is "constant", "uniform", "normal", "glorot_uniform", "he_normal" or "orthogonal", and
+    `scale` multiplies its values. A kind alone, or a number for a constant, does as well.
+    """
+
+    kind: str
+    scale: float = 1.0
+    frozen: bool = False
+
+
+InitializerLike: TypeAlias = Initializer | str | float
+
+
+def var_options(initializer: InitializerLike | None) -> CData:
+    if initializer is None:
+        return ffi.NULL
+    if isinstance(initializer, str):
+        initializer = Initializer(initializer)
+    elif not isinstance(initializer, Initializer):
+        initializer = Initializer("constant", float(initializer))
+    kind = choice("an initializer", initializer.kind, _KINDS)
+    return options(
+        "var",
+        initializer=kind if initializer.scale else lib.GY_INIT_CONSTANT,
+        scale=initializer.scale,
+        frozen=initializer.frozen,
+    )
+
+
+class Variable(Operand):
+    """A tensor that can be assigned. In an op it stands for its value at that point of the step.
+
+    The name, a path such as "encoder/kernel", must be new to the context; it is what checkpoints
+    and layers go by. The default is the next of "variable", "variable_1", ...
+    """
+
+    __slots__ = ("_pointer", "context")
+    _pointer: CData
+    context: Context
+
+    def __init__(
+        self,
+        value: TensorLike,
+        dtype: DTypeLike | None = None,
+        *,
+        name: str | None = None,
+        frozen: bool = False,
+    ) -> None:
+        if state.trace is not None and not state.trace.eager:
+            raise InvalidError(
+                "a compiled function cannot make a Variable on each call; make it outside, or use "
+                "gy.parameter"
+            )
+        context, array, out = current_context(), typed(value, dtype), ffi.new("gy_var **")
+        status = lib.gy_var_new(
+            context._pointer,
+            text(context._new_name("variable") if name is None else name),
+            CODES[array.dtype],
+            c_shape(array.shape),
+            options("var", data=ffi.from_buffer(array), frozen=frozen),
+            out,
+        )
+        context._check(status)
+        self.context, self._pointer = context, out[0]
+        context._variables[self.name] = self
+
+    def _handle(self, trace: Trace) -> Handle:
+        return lib.gy_read(trace.pointer, self._pointer)
+
+    def _data(self) -> Array:
+        return self.read()._data()
+
+    @property
+    def name(self) -> str:
+        """The whole path."""
+        return string(lib.gy_var_name(self._pointer))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[lib.gy_var_get(self._pointer).dtype]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        stored = lib.gy_var_get(self._pointer)
+        return tuple(ffi.unpack(stored.shape.dims, stored.shape.rank))
+
+    @property
+    def frozen(self) -> bool:
+        """Whether `minimize` passes it over. Like bounds, this affects only later tracing."""
+        return bool(lib.gy_var_is_frozen(self._pointer))
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        lib.gy_var_freeze(self._pointer, frozen)
+
+    def bound(self, low: float = -np.inf, high: float = np.inf) -> None:
+        """Has `update`, and so every optimizer, clamp the variable."""
+        self.context._check(lib.gy_var_bound(self._pointer, low, high))
+
+    def read(self) -> Tensor:
+        """The value now, which later assignments leave as it is."""
+        if state.trace is None:
+            return Tensor(copy_of(lib.gy_var_get(self._pointer)))
+        return tensor(handle(self))
+
+    @traced
+    def assign(self, value: TensorLike) -> Tensor:
+        """Sets the variable, and returns the new value. Gradients pass through."""
+        return tensor(lib.gy_assign(current().pointer, self._pointer, handle(value)))
+
+    @traced
+    def assign_add(self, change: TensorLike) -> Tensor:
+        """assign(self + change)."""
+        return self.assign(self + change)
+
+    @traced
+    def assign_sub(self, change: TensorLike) -> Tensor:
+        """assign(self - change)."""
+        return self.assign(self - change)
+
+    @traced
+    def update(self, change: TensorLike) -> None:
+        """Adds a tensor or slices as an optimizer does: within bounds, and without a gradient."""
+        lib.gy_update(current().pointer, self._pointer, handle(change))
+        current().check()
+
+    def __repr__(self) -> str:
+        return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Variable cannot be copied or pickled; use np.asarray or a Checkpoint")
+
+
+def variable_at(context: Context, pointer: CData) -> Variable:
+    """The one Python object for a gy_var."""
+    found = Variable.__new__(Variable)
+    found.context, found._pointer = context, pointer
+    known: Variable = context._variables.setdefault(found.name, found)
+    return known
+
+
+@traced
+def parameter(
+    name: str, shape: Shape, initializer: InitializerLike = 0, dtype: DTypeLike = np.float32
+) -> Variable:
+    """The variable of that name under the open scopes, which is made on first use."""
+    trace = current()
+    pointer = lib.gy_parameter(
+        trace.pointer, text(name), dtype_code(dtype), c_sizes(shape), var_options(initializer)
+    )
+    trace.check()
+    return variable_at(trace.context, pointer)
+
+
+def variables() -> dict[str, Variable]:
+    """All the current context's variables by name, with those of optimizers and the library."""
+    context = current_context()
+    pointers = (lib.gy_var_at(context._pointer, i) for i in itertools.count())
+    found = (variable_at(context, pointer) for pointer in itertools.takewhile(bool, pointers))
+    return {variable.name: variable for variable in found}
+
+
+@traced
+def trainable() -> dict[str, Variable]:
+    """The float variables that the step has used so far, by name, frozen ones aside."""
+    trace = current()
+    used = lib.gy_trainable(trace.pointer)
+    pointers = [lib.gy_var_of(lib.gy_at(used, i)) for i in range(lib.gy_length(used))]
+    trace.check()
+    return {v.name: v for v in (variable_at(trace.context, pointer) for pointer in pointers)}

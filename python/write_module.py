@@ -1,0 +1,34 @@
+"""Writes the C source of gyre._native, which cffi derives from the public headers."""
+
+import re
+import sys
+from pathlib import Path
+
+from cffi import FFI
+
+HERE = Path(__file__).resolve().parent
+
+# The constants that are macros, and the callbacks that the package defines once for all.
+EXTRAS = """
+static const int64_t GY_ANY;
+static const int64_t GY_ENDLESS;
+extern "Python" void gyre_release(void *user);
+"""
+
+
+def declarations(header: Path, seen: set[Path]) -> str:
+    """The header after those that it includes, as the plain C that cffi reads."""
+    if header in seen:
+        return ""
+    seen.add(header)
+    text = header.read_text(encoding="utf-8")
+    included = re.findall(r'^#include "(gyre/.*)"', text, re.MULTILINE)
+    before = "".join(declarations(HERE.parent / "include" / name, seen) for name in included)
+    return before + re.sub(r"^#(.*\\\n)*.*|\bGY_API\b", "", text, flags=re.MULTILINE)
+
+
+if __name__ == "__main__":
+    ffi = FFI()
+    ffi.cdef(declarations(HERE / "interrupt.h", set()) + EXTRAS)
+    ffi.set_source("gyre._native", '#include "interrupt.h"', compiler_verbose=False)
+    ffi.emit_c_code(sys.argv[1])
