@@ -45,7 +45,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET sleef zlib libcjson)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET sleef zlib)
 
 # What code needs in order to use the library's insides.
 add_library(gyre_internal INTERFACE)
