@@ -23,7 +23,7 @@ typedef enum gy_log_level { GY_LOG_INFO = 0, GY_LOG_WARNING = 1 } gy_log_level;
 
 typedef struct gy_controller_options {
     size_t size;
-    gy_iterations iterations_per_loop; /* required with a trainer */
+    gy_iterations iterations_per_loop; /* required with a trainer, except under `gy_replicate` */
 
     /* With a trainer, the folder is made if it is missing, and locked against a second one. */
     const char *checkpoint_dir;

@@ -52,7 +52,7 @@ typedef struct gy_data_options {
 } gy_data_options;
 
 /* Batches are the tuples (x), (x, y) or (x, y, w), where w has the paths of y and holds floats. The
-   last batch of a pass may be short.
+   last batch of a pass may be short. A replica gets its own run of each batch's rows.
 
    A ready iterator passes through, with `steps_per_epoch` as given (0 if it is not) and the other
    options unused; free `*out` as well as the original. On failure `*out` is NULL. The pointer

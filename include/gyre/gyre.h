@@ -22,6 +22,7 @@
 #include "gyre/ops.h"
 #include "gyre/optimizer.h"
 #include "gyre/program.h"
+#include "gyre/replicas.h"
 #include "gyre/rnn.h"
 #include "gyre/slices.h"
 #include "gyre/summary.h"

@@ -123,6 +123,10 @@ int64_t gy_context_threads(const gy_context *context) {
     return context ? pool_threads(context->pool) : 0;
 }
 
+const gy_replica *gy_context_replica(const gy_context *context) {
+    return context ? context->replica : NULL;
+}
+
 const char *gy_context_instruction_set(const gy_context *context) {
     return context && context->usable ? cpu_isa_name(context->isa) : "";
 }

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/profile.h"
-#include "gyre/variable.h"
+#include "gyre/replicas.h"
 
 enum { MAX_TRACES = 255 };
 
@@ -23,7 +23,7 @@ struct gy_context {
     pool *pool;
     profile *profile; /* NULL unless asked for */
 
-    struct replica *replica; /* NULL except while `gy_replicate` runs a function with it */
+    const gy_replica *replica; /* NULL except while `gy_replicate` runs a function with it */
     uint16_t replica_index;  /* picks the stream of random draws */
 
     /* Handles find their trace here, and so can tell when it is gone. */

@@ -22,6 +22,10 @@ gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, 
 
 bool variable_check_type(const gy_var *var, gy_tensor given, error *e);
 
+static inline bool variable_is_trainable(const gy_var *var) {
+    return !var->frozen && (var->tensor.dtype == GY_F32 || var->tensor.dtype == GY_F64);
+}
+
 void variables_free(gy_context *context);
 
 /* Fills a new variable as its options say. */

@@ -3,11 +3,13 @@
 #include "data/cursor.h"
 #include "data/dataset.h"
 #include "data/stack.h"
+#include "data/tensor.h"
 
 typedef struct batch_stage {
     stack_stage stack;
     int64_t size, shift;
     bool whole; /* a short stack at the end is dropped */
+    int64_t parts, part; /* unless `parts` is 0, only that portion of each stack is kept */
 } batch_stage;
 
 typedef struct window_cursor {
@@ -24,7 +26,12 @@ static bool batch_at(cursor *c, int64_t pass, int64_t index, cell *out, const re
     const stage *rows = c->stage->inputs[0];
     int64_t first = size_mul(index, s->shift);
     int64_t count = rows->length == GY_ENDLESS ? s->size : size_min(s->size, rows->length - first);
-    if (!s->stack.paddings && lie_end_to_end(rows, first, count)) {
+    if (s->parts) {
+        portion kept = portion_of(count, s->parts, s->part);
+        first += kept.count ? kept.first : 0;
+        count = kept.count;
+    }
+    if (count == 0 || (!s->stack.paddings && lie_end_to_end(rows, first, count))) {
         for (int i = 0; i < rows->layout.leaves.count; i++) out[i].tensor.shape.dims[0] = count;
         return cursor_at(c->inputs[0], pass, first, out, r);
     }
@@ -95,6 +102,7 @@ static bool configure(batch_stage *s, int64_t size, int64_t shift, bool whole, e
     stage_identify(base, size);
     stage_identify(base, shift);
     stage_identify(base, whole);
+    stage_thin_out(base, shift);
     if (!base->indexed) stage_make_stream(base, base->kind == &window_kind ? OWN_POSITION : 0);
     return stack_declare(&s->stack, s->whole || !counted ? size : size_min(size, rows), s->whole,
                          e);
@@ -112,6 +120,17 @@ static batch_stage *start_batch(gy_dataset *d, const stage_kind *kind, int64_t s
 gy_status gy_dataset_batch(gy_dataset *dataset, int64_t size, const gy_batch_options *options) {
     start_batch(dataset, &batch_kind, size, options);
     return transform_finish(dataset);
+}
+
+gy_status dataset_batch_part(gy_dataset *d, int64_t size, int64_t parts, int64_t part) {
+    batch_stage *s = start_batch(d, &batch_kind, size, NULL);
+    if (s) {
+        s->parts = parts;
+        s->part = part;
+        stack_declare(&s->stack, portion_of(size, parts, 0).count, s->whole && size % parts == 0,
+                      &d->error);
+    }
+    return transform_finish(d);
 }
 
 gy_status gy_dataset_padded_batch(gy_dataset *dataset, int64_t size, const gy_pad_rule *rules,

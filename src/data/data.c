@@ -1,5 +1,5 @@
 /* From inputs, targets and weights to an iterator: rows, shuffled, then batched, then repeated. */
-#include "gyre/data.h"
+#include "data/data.h"
 
 #include <inttypes.h>
 
@@ -73,16 +73,34 @@ static bool gather_arrays(arena *a, const gy_data *data, const gy_data_options *
 
 static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
-/* Takes charge of `held`, and completes the options. */
+gy_input_mode input_mode_of(const gy_context *context, bool evaluates) {
+    if (!context->replica) return GY_BROADCAST;
+    const gy_run_config *c = context->replica->config;
+    if (evaluates && c->eval_training_input_configuration == GY_SLICED) return GY_SLICED;
+    gy_input_mode mode = c->per_host_input_for_training;
+    return evaluates && mode == GY_PER_SHARD_V1 ? GY_PER_HOST_V1 : mode;
+}
+
+bool check_global_batch(const gy_context *context, gy_input_mode mode, int64_t size, error *e) {
+    return check_at_least("batch_size", size, 1, e) &&
+           (mode == GY_BROADCAST || size % context->replica->count == 0 ||
+            error_set(e, GY_INVALID,
+                      "batch_size, %" PRId64 ", is no multiple of the %" PRId64 " replicas", size,
+                      context->replica->count));
+}
+
+/* Takes charge of `held`, and completes the options. Every replica has all the arrays and shuffles
+   them alike, so it can take its own rows of each batch. */
 static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_data_options *o,
-                                holdings *held, gy_iterator **out) {
+                                gy_input_mode mode, holdings *held, gy_iterator **out) {
     error *e = held->arena.error;
     field_list arrays = {0};
     int64_t rows = GY_ANY;
     holdings *kept = NULL;
     if (o->batch_size == 0 && o->steps_per_epoch == 0)
         error_set(e, GY_INVALID, "give batch_size or steps_per_epoch");
-    else if (gather_arrays(&held->arena, data, o, &arrays, &rows))
+    else if ((!o->batch_size || check_global_batch(context, mode, o->batch_size, e)) &&
+             gather_arrays(&held->arena, data, o, &arrays, &rows))
         kept = ARENA_NEW(&held->arena, holdings, 1);
     if (!kept) return e->status;
     *kept = *held;
@@ -95,7 +113,10 @@ static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_dat
         gy_dataset_from_arrays(context, arrays.at, arrays.count, kept, release_holdings, &d);
     if (status != GY_OK) return status;
     if (o->shuffle) gy_dataset_shuffle(d, NULL);
-    gy_dataset_batch(d, o->batch_size, NULL);
+    if (mode == GY_BROADCAST || context->replica->count == 1)
+        gy_dataset_batch(d, o->batch_size, NULL);
+    else
+        dataset_batch_part(d, o->batch_size, context->replica->count, context->replica->index);
     gy_dataset_repeat(d, o->epochs ? o->epochs : 1);
     status = gy_iterator_new(d, out);
     gy_dataset_free(d);
@@ -115,8 +136,8 @@ static gy_status pass_through(const gy_context *context, const gy_data *data, gy
     return e->status;
 }
 
-gy_status gy_data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
-                           gy_iterator **out, int64_t *steps_per_epoch) {
+gy_status data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
+                        bool evaluates, gy_iterator **out, int64_t *steps_per_epoch) {
     if (out) *out = NULL;
     error e = {GY_OK};
     gy_data given;
@@ -130,10 +151,15 @@ gy_status gy_data_iterator(gy_context *context, const gy_data *data, const gy_da
     gy_status status = GY_INVALID;
     if (sound && out)
         status = given.iterator ? pass_through(context, &given, out, &e)
-                                : iterate_arrays(context, &given, &o, &held, out);
+                                : iterate_arrays(context, &given, &o, input_mode_of(context, evaluates), &held, out);
     release_holdings(&held);
     if (steps_per_epoch) *steps_per_epoch = status == GY_OK ? o.steps_per_epoch : 0;
     if (!usable || e.status == GY_OK) return status;
     error_prepend(&e, "data_iterator");
     return context_report(context, &e);
+}
+
+gy_status gy_data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
+                           gy_iterator **out, int64_t *steps_per_epoch) {
+    return data_iterator(context, data, options, false, out, steps_per_epoch);
 }

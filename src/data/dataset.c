@@ -42,6 +42,13 @@ void stage_make_stream(stage *s, int own) {
     s->indexed = false;
     s->run = 0;
     s->position_size = own + s->inputs[0]->position_size;
+    s->epochs.word += own;
+    s->epochs.end_word += own;
+}
+
+void stage_thin_out(stage *s, int64_t step) {
+    if (s->indexed && s->epochs.per_epoch)
+        s->epochs.per_epoch = size_max(s->epochs.per_epoch / step, 1);
 }
 
 void stage_identify(stage *s, int64_t fact) {
@@ -114,6 +121,7 @@ void *transform_start(gy_dataset *d, const stage_kind *kind) {
     s->shuffled = input->shuffled;
     s->run = input->run;
     s->position_size = input->position_size;
+    s->epochs = input->epochs;
     stage_identify(s, (int64_t)input->identity);
     stage_identify(s, input->indexed);
     d->stage = s;

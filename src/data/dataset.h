@@ -29,6 +29,9 @@ gy_status transform_finish(gy_dataset *d);
    of its input. */
 void stage_make_stream(stage *s, int own);
 
+/* Notes that the stage gives one element for every `step` of its input. */
+void stage_thin_out(stage *s, int64_t step);
+
 /* Notes something on which the meaning of the stage's positions depends. */
 void stage_identify(stage *s, int64_t fact);
 
@@ -37,6 +40,10 @@ bool check_at_least(const char *name, int64_t value, int64_t least, error *e);
 
 /* Fails unless `items` can be a list of `count`, which is at most MAX_LEAVES. */
 bool check_list(const char *name, const void *items, int64_t count, error *e);
+
+/* `gy_dataset_batch` for the rows of arrays, but keeps only one of `parts` runs of each batch's
+   rows, which may be empty. */
+gy_status dataset_batch_part(gy_dataset *d, int64_t size, int64_t parts, int64_t part);
 
 stage *stage_retain(stage *s);
 void stage_release(stage *s);

@@ -150,6 +150,8 @@ bool iterator_peek(gy_iterator *it, bool *found, error *e) {
     return ahead != NULL;
 }
 
+const cell *iterator_peeked(const gy_iterator *it) { return it->first.element.cells; }
+
 const cell *iterator_draw(gy_iterator *it, element *spare, error *e) {
     lookahead *ahead = look_ahead(it, e);
     if (!ahead) return NULL;
@@ -222,6 +224,21 @@ gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass) {
     iterator->saved[PASS] = pass;
     iterator->first.state = UNREAD;
     return GY_OK;
+}
+
+epoch_mark iterator_epoch(const gy_iterator *it) {
+    const epoch_counter *c = &it->stage->epochs;
+    const int64_t *position = it->saved + POSITION;
+    if (!c->per_epoch) return (epoch_mark){it->saved[PASS]};
+    bool is_over = c->end && position[c->end_word] >= c->end;
+    return (epoch_mark){it->saved[PASS], position[c->word] / c->per_epoch + is_over};
+}
+
+void iterator_start_epoch(gy_iterator *it, epoch_mark mark) {
+    const epoch_counter *c = &it->stage->epochs;
+    (void)gy_iterator_rewind(it, mark.pass);
+    if (c->per_epoch)
+        it->saved[POSITION + c->word] = size_min(size_mul(mark.epoch, c->per_epoch), INT64_MAX / 4);
 }
 
 gy_tensor gy_iterator_position(gy_iterator *iterator) {

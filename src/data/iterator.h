@@ -19,6 +19,17 @@ void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);
 
+/* Where an iterator stands, in terms that hold for one that shards or batches the data otherwise. */
+typedef struct epoch_mark {
+    int64_t pass;  /* as in `gy_iterator_rewind` */
+    int64_t epoch; /* the finished passes of the dataset's outermost repeat */
+} epoch_mark;
+
+epoch_mark iterator_epoch(const gy_iterator *it);
+
+/* Between steps, goes to the start of that epoch. */
+void iterator_start_epoch(gy_iterator *it, epoch_mark mark);
+
 /* Whether it repeats for ever. */
 bool iterator_is_endless(const gy_iterator *it);
 
@@ -38,6 +49,9 @@ struct element;
 struct stage;
 
 const struct stage *iterator_stage(const gy_iterator *it);
+
+/* Between steps, the element that `iterator_peek` has just found. */
+const struct cell *iterator_peeked(const gy_iterator *it);
 
 /* Draws an element for the current step, or returns NULL. The step's first lasts until the step
    ends; a later one is moved to `spare`, which starts zeroed and is for `element_free`. */

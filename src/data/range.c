@@ -49,6 +49,7 @@ static void keep(range_stage *s, range kept) {
     base->length = size_min(base->length, kept.limit);
     base->endless &= kept.limit == GY_ENDLESS;
     if (kept.step > 1 || (kept.first > 0 && base->run != INT64_MAX)) base->run = 0;
+    stage_thin_out(base, kept.step);
     if (!base->indexed) stage_make_stream(base, 1);
 }
 

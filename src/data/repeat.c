@@ -50,6 +50,9 @@ gy_status gy_dataset_repeat(gy_dataset *dataset, int64_t passes) {
         base->endless = base->length != 0 && (base->endless || passes == GY_ENDLESS);
         base->run = base->run >= once ? once : 0;
         if (!base->indexed || base->shuffled) stage_make_stream(base, OWN_POSITION);
+        int64_t end = base->inputs[0]->indexed ? once : 0;
+        base->epochs =
+            base->indexed ? (epoch_counter){0, once} : (epoch_counter){TURN, 1, OWN_POSITION, end};
     }
     return transform_finish(dataset);
 }

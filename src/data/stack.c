@@ -91,19 +91,6 @@ static void fill(char *to, int64_t bytes, const void *value, int64_t size) {
         memcpy(to + done, to, (size_t)size_min(done, bytes - done));
 }
 
-/* Copies the part of `x` that starts at `from` and spans its axes from `axis` on, into the corner
-   of the like part of a tensor of the larger `shape`. */
-static void copy_corner(char *to, const gy_shape *shape, const gy_tensor *x, const char *from,
-                        int64_t axis) {
-    int64_t to_step = bytes_from_axis(x->dtype, shape, axis + 1);
-    int64_t from_step = bytes_from_axis(x->dtype, &x->shape, axis + 1);
-    if (to_step == from_step)
-        memcpy(to, from, (size_t)(x->shape.dims[axis] * from_step));
-    else
-        for (int64_t i = 0; from_step > 0 && i < x->shape.dims[axis]; i++)
-            copy_corner(to + i * to_step, shape, x, from + i * from_step, axis + 1);
-}
-
 static bool stack_leaf(const stack_stage *s, const element *rows, int64_t count, int leaf,
                        cell *out, const reader *r) {
     const gy_spec *spec = &s->base.spec[leaf];
@@ -133,7 +120,7 @@ static bool stack_leaf(const stack_stage *s, const element *rows, int64_t count,
         if (alike)
             memcpy(to, row->data, (size_t)bytes);
         else
-            copy_corner(to, &shape, row, row->data, 0);
+            tensor_copy_corner(to, &shape, row);
     }
     return true;
 }

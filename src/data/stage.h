@@ -52,6 +52,12 @@ typedef struct stage_kind {
     void (*destroy)(stage *s); /* also of a stage that is half built */
 } stage_kind;
 
+/* Where a position counts the passes of the outermost repeat, which are the epochs. */
+typedef struct epoch_counter {
+    int64_t word, per_epoch; /* the word rises by that much in each; 0 if there is no repeat */
+    int64_t end_word, end;   /* unless `end` is 0, an epoch is over when this word has reached it */
+} epoch_counter;
+
 struct stage {
     const stage_kind *kind;
     atomic_int references;
@@ -71,6 +77,7 @@ struct stage {
        and reading one sets nothing but the cells' data. */
     int64_t run;
     int position_size;
+    epoch_counter epochs;
     uint64_t identity; /* a hash of all that gives a position its meaning */
 
     void *user;

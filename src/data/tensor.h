@@ -17,6 +17,19 @@ static inline int64_t bytes_from_axis(gy_dtype dtype, const gy_shape *shape, int
     return size_mul(shape_product(shape, axis, shape->rank), gy_dtype_size(dtype));
 }
 
+/* Part k of n things that are cut into `parts`. Each has n / parts, rounded up, while they last. */
+typedef struct portion {
+    int64_t first, count;
+} portion;
+
+static inline portion portion_of(int64_t n, int64_t parts, int64_t k) {
+    int64_t each = n / parts + (n % parts != 0), first = size_min(n, k * each);
+    return (portion){first, size_min(each, n - first)};
+}
+
+/* Copies x into the corner of a tensor of `shape`, which is at least as large on every axis. */
+void tensor_copy_corner(void *to, const gy_shape *shape, const gy_tensor *x);
+
 static inline double tensor_element(const gy_tensor *x, int64_t index) {
     return number_get(x->dtype, x->data, index);
 }

@@ -2,9 +2,11 @@
    neither the value nor the gradient. */
 #include "gyre/losses.h"
 
+#include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
+#include "replicas/combine.h"
 
 /* Reads the options, for losses of the type of `like` and of that shape. The weights come back
    in that type, and masked. */
@@ -49,10 +51,16 @@ static gy_value reduce(gy_value losses, const gy_loss_options *o) {
     if (o->reduction == GY_LOSS_EACH) return losses;
     gy_value total = gy_reduce_sum(losses, NULL), one = gy_scalar(t, 1);
     if (o->reduction == GY_LOSS_SUM) return total;
-    if (o->reduction == GY_LOSS_MEAN || !weighted)
-        return gy_div(total, gy_maximum(nn_count(losses, o->mask), one));
+    bool by_count = o->reduction == GY_LOSS_MEAN || !weighted;
+    gy_value weight = by_count ? nn_count(losses, o->mask) : gy_reduce_sum(o->weights, NULL);
+    /* Replicas are weighted by their rows, to which such a divisor is not in proportion. */
+    if (!by_count || !nn_is_none(o->mask)) {
+        gy_value both = combine_totals(GY_TUPLE(t, total, weight));
+        total = gy_at(both, 0);
+        weight = gy_at(both, 1);
+    }
+    if (by_count) return gy_div(total, gy_maximum(weight, one));
 
-    gy_value weight = gy_reduce_sum(o->weights, NULL);
     gy_value any = gy_not_equal(weight, gy_scalar(t, 0));
     return nn_mask(gy_div(total, gy_where(any, weight, one)), any);
 }

@@ -13,8 +13,8 @@
 #include "nn/checks.h"
 #include "trace/steps.h"
 
-void metric_settle(metric *m) {
-    double mean = m->weight == 0 ? 0 : m->total / m->weight;
+void metric_settle(metric *m, double total, double weight) {
+    double mean = weight == 0 ? 0 : total / weight;
     m->value = m->exponential ? exp(mean) : mean;
 }
 
@@ -30,7 +30,7 @@ static gy_status accumulate(void *user, const gy_field *fields, int64_t count) {
     return GY_OK;
 }
 
-static metric *declare(metric_table *table, const char *name, bool exponential) {
+metric *metric_declare(metric_table *table, const char *name, bool exponential) {
     FOR_EACH (metric *, m, table->metrics)
         if (strcmp((*m)->name, name) == 0) return *m;
     metric *m = ARENA_NEW(&table->arena, metric, 1);
@@ -70,7 +70,7 @@ static gy_value collect(const request *r, gy_value values) {
 
     metric_table *table = *trace_attachment(t);
     if (table) {
-        metric *m = declare(table, r->name, r->exponential);
+        metric *m = metric_declare(table, r->name, r->exponential);
         if (!m) return trace_raise(t, table->arena.error);
         if (m->exponential != r->exponential)
             return nn_fail(t, "metric", "\"%s\" cannot be both a perplexity and a mean", r->name);

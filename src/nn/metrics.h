@@ -17,7 +17,11 @@ typedef struct metric_table {
     VEC(metric *) metrics;
 } metric_table;
 
-void metric_settle(metric *m);
+/* Finds the metric of that name, or adds it. NULL if memory runs out. */
+metric *metric_declare(metric_table *table, const char *name, bool exponential);
+
+/* Sets the value: from the metric's own sums, or from those of all the replicas. */
+void metric_settle(metric *m, double total, double weight);
 void metrics_reset(metric_table *table);
 
 #endif

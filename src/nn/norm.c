@@ -4,8 +4,10 @@
 
 #include "gyre/grad.h"
 #include "gyre/layers.h"
+#include "gyre/nest.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
+#include "replicas/combine.h"
 
 static gy_value rescale(const char *op, gy_value centred, gy_value variance, double epsilon) {
     gy_trace *t = gy_trace_of(centred);
@@ -41,8 +43,8 @@ static gy_value feature_means(gy_value x, gy_value count) {
     return gy_div(gy_reduce_sum(x, &rows), gy_maximum(count, gy_scalar(gy_trace_of(x), 1)));
 }
 
-static void move_towards(gy_trace *t, gy_var *statistic, gy_value target, gy_value rate) {
-    gy_update(t, statistic, gy_mul(gy_sub(gy_stop_gradient(target), gy_read(t, statistic)), rate));
+static gy_value towards(gy_trace *t, gy_var *statistic, gy_value target, gy_value rate) {
+    return gy_mul(gy_sub(gy_stop_gradient(target), gy_read(t, statistic)), rate);
 }
 
 gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options *options) {
@@ -74,8 +76,10 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         variance = feature_means(gy_square(centred), count);
         /* A batch without rows says nothing about the statistics. */
         gy_value rate = nn_times(gy_sign(count), o.update_rate > 0 ? o.update_rate : 0.1);
-        move_towards(t, moving_mean, mean, rate);
-        move_towards(t, moving_variance, variance, rate);
+        gy_value changes = combine_statistics(GY_TUPLE(t, towards(t, moving_mean, mean, rate),
+                                                       towards(t, moving_variance, variance, rate)));
+        gy_update(t, moving_mean, gy_at(changes, 0));
+        gy_update(t, moving_variance, gy_at(changes, 1));
     } else {
         centred = gy_sub(x, gy_read(t, moving_mean));
         variance = gy_read(t, moving_variance);

@@ -14,6 +14,9 @@ struct gy_optimizer {
     char name[];
 };
 
+/* Of its name and its settings. */
+uint64_t optimizer_hash(const gy_optimizer *optimizer);
+
 /* False if the trace has failed, as it does if the optimizer is NULL or of another context. */
 bool optimizer_check(gy_trace *t, const char *op, const gy_optimizer *optimizer);
 

@@ -11,6 +11,7 @@
 #include "nn/checks.h"
 #include "nn/optimizer.h"
 #include "nn/parts.h"
+#include "replicas/combine.h"
 #include "trace/steps.h"
 
 static const char op[] = "apply_gradients";
@@ -147,6 +148,7 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     const gy_optimizer_options *o = &optimizer->options;
 
     gy_scope_enter(t, optimizer->name);
+    gradients = combine_gradients(gradients, optimizer_hash(optimizer));
     if (o->clip_value > 0) gradients = gy_clip_values(gradients, gy_scalar(t, o->clip_value));
     if (o->clip_norm > 0) gradients = gy_clip_global_norm(gradients, gy_scalar(t, o->clip_norm));
     gy_scope_leave(t);

@@ -1,5 +1,5 @@
 /* A checkpoint is the bytes of a safetensors file, with a table of what is in them. */
-#include "gyre/checkpoint.h"
+#include "train/checkpoint.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -159,8 +159,11 @@ static bool add_notes(safetensors *table, const gy_note *notes, int64_t count, a
     return true;
 }
 
-static bool capture(gy_checkpoint *c, const gy_checkpoint_options *o, arena *a) {
+static bool capture(gy_checkpoint *c, const gy_checkpoint_options *o, const gy_field *tensors,
+                    int64_t count, arena *a) {
     safetensors table = {0};
+    for (int64_t i = 0; i < count; i++)
+        if (!safetensors_add(&table, a, tensors[i].path, tensors[i].tensor)) return false;
     gy_var *var;
     for (int64_t i = 0; (var = gy_var_at(c->context, i)); i++)
         if (is_chosen(c->context, o, var->name) &&
@@ -181,13 +184,18 @@ static bool capture(gy_checkpoint *c, const gy_checkpoint_options *o, arena *a) 
 
 gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
                             gy_checkpoint **out) {
+    return checkpoint_new_with(context, options, NULL, 0, out);
+}
+
+gy_status checkpoint_new_with(gy_context *context, const gy_checkpoint_options *options,
+                              const gy_field *tensors, int64_t count, gy_checkpoint **out) {
     error e = {0};
     gy_checkpoint_options o;
     options_read(&o, sizeof o, options, &e);
     gy_checkpoint *c = begin(context, "checkpoint", out, &e);
     if (e.status == GY_OK) {
         arena scratch = {&context->allocator, &e};
-        if (!capture(c, &o, &scratch)) error_prepend(&e, c->origin);
+        if (!capture(c, &o, tensors, count, &scratch)) error_prepend(&e, c->origin);
         arena_free(&scratch);
     }
     return end(context, c, true, out, &e);

@@ -3,10 +3,8 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 #include "base/context.h"
-#include "data/iterator.h"
 #include "train/summary.h"
 
 static int64_t step_now(const gy_controller *c) { return step_of(c->saver.global_step); }
@@ -30,7 +28,8 @@ static bool run_actions(gy_controller *c, gy_phase phase, const stepper *r, erro
 
 static bool write_numbers(const gy_controller *c, const stepper_call *call, const gy_field *fields,
                           int64_t count, error *e) {
-    for (int64_t i = 0; call->events && i < count; i++)
+    bool writes = call->events && replica_leads(replica_of(c->context));
+    for (int64_t i = 0; writes && i < count; i++)
         if (gy_shape_count(fields[i].tensor.shape) == 1 &&
             !summary_write(call->events, GY_SUMMARY_SCALAR,
                            (event_label){call->tag_prefix, fields[i].path, step_now(c)},
@@ -55,18 +54,25 @@ static bool after_loop(gy_controller *c, int64_t steps, double seconds, bool end
 /* Whether a round is over: at a step, or for a pass at the end of the data. */
 static bool has_arrived(gy_controller *c, int64_t end, bool is_pass, bool *arrived, error *e) {
     bool found = step_now(c) < end;
-    if (is_pass) iterator_watch_cancel(c->trainer->iterator, c->cancel);
-    bool known = !is_pass || iterator_peek(c->trainer->iterator, &found, e);
-    if (is_pass) iterator_watch_cancel(c->trainer->iterator, NULL);
+    bool known = !is_pass || lockstep_peek(c->trainer, c->cancel, &found, e);
     *arrived = !found;
     return known;
 }
 
-static bool train_one_loop(gy_controller *c, int64_t end, bool is_pass, bool *arrived, error *e) {
+/* Replicas go by the clock of the first. */
+static bool choose_steps(gy_controller *c, int64_t *steps, error *e) {
     gy_iterations length = c->options.iterations_per_loop;
-    int64_t before = step_now(c);
-    int64_t steps =
-        length.unit == GY_STEPS ? length.value : pace_steps(&c->pace, (double)length.value);
+    *steps = length.unit == GY_STEPS ? length.value : pace_steps(&c->pace, (double)length.value);
+    replica *self = replica_of(c->context);
+    if (!self || length.unit == GY_STEPS) return true;
+    if (!replica_meet(self, (offer){TOPIC_PACE, .number = *steps}, e)) return false;
+    *steps = replica_ticket(self, 0)->number;
+    return true;
+}
+
+static bool train_one_loop(gy_controller *c, int64_t end, bool is_pass, bool *arrived, error *e) {
+    int64_t before = step_now(c), steps;
+    if (!choose_steps(c, &steps, e)) return false;
     if (end <= size_add(size_max(before, 0), steps)) steps = size_min(steps, end - before);
 
     error outcome = {0};
@@ -199,9 +205,16 @@ static bool has(const gy_controller *c, unsigned needed, const char *call, error
 static bool enter(gy_controller *c, int64_t last_step, error *e) {
     if (c->busy) return error_set(e, GY_INVALID, "the controller is running already");
     c->busy = true;
+    replica_enter(replica_of(c->context));
     if (step_now(c) != c->left_at) c->saver.standing.round_start = step_now(c);
     report_start(&c->reporter, step_now(c), last_step);
     return true;
+}
+
+static bool save_as_a_call(gy_controller *c, error *e) {
+    replica_enter(replica_of(c->context));
+    save(c, true, e);
+    return replica_leave(replica_of(c->context), e);
 }
 
 /* A cancel and the end of the data are orderly, so what was done is saved. */
@@ -209,9 +222,10 @@ static gy_status leave(gy_controller *c, error *e) {
     report_end(&c->reporter);
     c->busy = false;
     c->left_at = step_now(c);
+    replica_leave(replica_of(c->context), e);
     gy_status status = call_end(c->context, c->cancel, e);
     error saving = {0};
-    if ((status == GY_CANCELLED || status == GY_END_OF_DATA) && !save(c, true, &saving))
+    if ((status == GY_CANCELLED || status == GY_END_OF_DATA) && !save_as_a_call(c, &saving))
         return context_report(c->context, &saving);
     return status;
 }
@@ -260,23 +274,15 @@ gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t st
         c, &(schedule){step, INT64_MAX, eval_interval ? eval_interval : INT64_MAX, eval_steps});
 }
 
-/* In naps, so that a cancel from another thread is seen. */
-static bool sleep_until(const gy_controller *c, double time, error *e) {
-    while (call_goes_on(c->cancel, e)) {
-        double left = time - pace_now();
-        if (left <= 0) return true;
-        (void)nanosleep(&(struct timespec){0, (long)(fmin(left, 0.02) * 1e9)}, NULL);
-    }
-    return false;
-}
-
 static void watch(gy_controller *c, int64_t steps, const gy_continuous_options *o, error *e) {
     double timeout = o->timeout ? *o->timeout : INFINITY, deadline = pace_now() + timeout;
     int64_t seen = -1;
     bool restored;
     while (call_goes_on(c->cancel, e) && saver_restore_newer(&c->saver, &seen, &restored, e)) {
-        if (!restored && pace_now() < deadline) {
-            sleep_until(c, fmin(pace_now() + 1, deadline), e);
+        bool is_late = pace_now() >= deadline;
+        if (!replica_any(replica_of(c->context), TOPIC_PACE, &is_late, e)) return;
+        if (!restored && !is_late) {
+            pace_sleep_until(fmin(pace_now() + 1, deadline), c->cancel, e);
             continue;
         }
         if (restored ? !evaluate(c, steps, e) || !has_patience(c)
@@ -308,7 +314,7 @@ gy_status gy_controller_save(gy_controller *controller) {
     if (!c) return GY_INVALID;
     error e = {0};
     if (!c->busy && step_now(c) != c->left_at) c->saver.standing.round_start = step_now(c);
-    if (has(c, NEEDS_TRAINER | NEEDS_FOLDER, "save", &e)) save(c, true, &e);
+    if (has(c, NEEDS_TRAINER | NEEDS_FOLDER, "save", &e)) save_as_a_call(c, &e);
     return context_report(c->context, &e);
 }
 

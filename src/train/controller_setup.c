@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "base/map.h"
+#include "data/layout.h"
 #include "train/controller.h"
 
 static bool check_options(const gy_controller_options *o, bool trains, bool evaluates, error *e) {
@@ -40,6 +42,28 @@ static bool copy_texts(gy_controller_options *o, arena *a) {
     return a->error->status == GY_OK;
 }
 
+/* Fills in what the run configuration gives, and checks that the replicas agree on the rest. */
+static bool join_replicas(gy_controller *c, replica *self, error *e) {
+    gy_controller_options *o = &c->options;
+    const gy_run_config *config = self->about.config;
+    if (o->iterations_per_loop.value == 0 && o->iterations_per_loop.unit == GY_STEPS)
+        o->iterations_per_loop = config->iterations_per_loop.value ? config->iterations_per_loop
+                                                                   : (gy_iterations){2, GY_STEPS};
+    if (config->job_name) {
+        c->reporter.job = arena_string(&c->arena, config->job_name);
+        if (o->summary_dir) o->summary_dir = path_join(&c->arena, o->summary_dir, config->job_name);
+        if (o->eval_summary_dir)
+            o->eval_summary_dir = path_join(&c->arena, o->eval_summary_dir, config->job_name);
+    }
+    const int64_t terms[] = {c->trainer != NULL, c->evaluator != NULL, o->iterations_per_loop.value,
+        o->iterations_per_loop.unit, o->checkpoint_dir != NULL, o->checkpoint_interval, o->init != NULL,
+        o->summary_dir != NULL, o->eval_summary_dir != NULL, o->summary_interval, o->lower_is_better, o->patience};
+    uint64_t tag = hash_bytes(0, terms, sizeof terms);
+    if (o->best_metric) tag = hash_bytes(tag, o->best_metric, strlen(o->best_metric));
+    return replica_meet(self, (offer){TOPIC_CONTROLLER, tag}, e);
+}
+
+/* Other replicas than the first open no file, but trace the same summaries. */
 static bool open_summaries(gy_controller *c, error *e) {
     const gy_controller_options *o = &c->options;
     const gy_allocator *allocator = &c->context->allocator;
@@ -49,6 +73,7 @@ static bool open_summaries(gy_controller *c, error *e) {
     c->training = (stepper_call){c->cancel, shared, "", o->summary_interval};
     c->evaluating = (stepper_call){c->cancel, apart ? &c->eval_events : shared,
                                    apart ? "" : "eval/", o->summary_interval};
+    if (!replica_leads(replica_of(c->context))) return true;
     return (!shared || events_open(shared, allocator, o->summary_dir, e)) &&
            (!apart || !c->evaluator ||
             events_open(&c->eval_events, allocator, o->eval_summary_dir, e));
@@ -69,16 +94,20 @@ static bool resume(gy_controller *c, error *e) {
     int64_t step = step_of(c->saver.global_step);
     if (restored) c->left_at = step;
     return !c->trainer || !o->checkpoint_dir || !c->training.events ||
+           !replica_leads(replica_of(c->context)) ||
            events_restart(c->training.events, step + restored, e);
 }
 
 static bool set_up(gy_controller *c, error *e) {
     gy_controller_options *o = &c->options;
-    if (!check_options(o, c->trainer, c->evaluator, e) || !copy_texts(o, &c->arena)) return false;
+    replica *self = replica_of(c->context);
+    if (replica_leads(self)) c->reporter = (reporter){o->log, o->user, o->progress};
+    if (!copy_texts(o, &c->arena) || (self && !join_replicas(c, self, e)) ||
+        !check_options(o, c->trainer, c->evaluator, e))
+        return false;
     if ((c->trainer && c->trainer->context != c->context) ||
         (c->evaluator && c->evaluator->context != c->context))
         return error_set(e, GY_INVALID, "its trainer or evaluator belongs to another context");
-    c->reporter = (reporter){o->log, o->user, o->progress};
     c->saver = (saver){
         .context = c->context,
         .global_step = gy_global_step(c->context),
@@ -116,7 +145,9 @@ gy_status gy_controller_new(gy_context *context, gy_trainer *trainer, gy_evaluat
     c->events.descriptor = c->eval_events.descriptor = -1;
     c->left_at = INT64_MIN;
 
-    bool ready = set_up(c, &e);
+    replica_enter(replica_of(context));
+    set_up(c, &e);
+    bool ready = replica_leave(replica_of(context), &e);
     c->arena.error = NULL;
     if (ready) {
         *out = c;

@@ -74,7 +74,8 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
         return;
     }
     control->size = sizeof *control;
-    if (control->iterations_per_loop.value == 0)
+    const gy_replica *self = gy_context_replica(m->context);
+    if (control->iterations_per_loop.value == 0 && !(self && self->config->iterations_per_loop.value))
         control->iterations_per_loop = (gy_iterations){1, GY_SECONDS};
     gy_controller *c;
     gy_status status = gy_controller_new(m->context, (gy_trainer *)f->training.stepper,
@@ -92,7 +93,8 @@ static model_job open_validation(gy_model *m, const gy_data *data,
     options_read(&o, sizeof o, batching, &ignored);
     o.size = sizeof o;
     o.steps_per_epoch = 0;
-    if (o.batch_size == 0) o.batch_size = FALLBACK_BATCH_SIZE;
+    const gy_replica *self = m ? gy_context_replica(m->context) : NULL;
+    if (o.batch_size == 0) o.batch_size = FALLBACK_BATCH_SIZE * (self ? self->count : 1);
     return job_open_pass(m, data, &o);
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "data/data.h"
 #include "data/iterator.h"
 #include "gyre/nest.h"
 
@@ -136,12 +137,17 @@ static gy_data data_of(const gy_data *given) {
     return data;
 }
 
-model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+static model_job open_for(gy_model *model, const gy_data *data, const gy_data_options *batching,
+                          bool evaluates) {
     model_job job = {model};
     job.status =
-        gy_data_iterator(model ? model->context : NULL, data, batching, &job.iterator, &job.steps);
+        data_iterator(model ? model->context : NULL, data, batching, evaluates, &job.iterator, &job.steps);
     job.is_ready = job.status == GY_OK && job.iterator == data_of(data).iterator;
     return job;
+}
+
+model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+    return open_for(model, data, batching, false);
 }
 
 model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching) {
@@ -151,7 +157,7 @@ model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_opti
     once.size = sizeof once;
     once.epochs = 1;
     once.shuffle = false;
-    model_job job = job_open(model, data, &once);
+    model_job job = open_for(model, data, &once, true);
     /* Arrays are read whole, even if an epoch of training covers only part of them. */
     if (!job.is_ready) job.steps = 0;
     return job;

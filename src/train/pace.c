@@ -67,3 +67,13 @@ double pace_now(void) {
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
+
+/* In naps, so that a cancel from another thread is seen. */
+bool pace_sleep_until(double time, const atomic_bool *cancel, error *e) {
+    while (call_goes_on(cancel, e)) {
+        double left = time - pace_now();
+        if (left <= 0) return true;
+        (void)nanosleep(&(struct timespec){0, (long)(fmin(left, 0.02) * 1e9)}, NULL);
+    }
+    return false;
+}

@@ -2,7 +2,7 @@
 #ifndef GYRE_TRAIN_PACE_H
 #define GYRE_TRAIN_PACE_H
 
-#include <stdint.h>
+#include "train/status.h"
 
 enum { PACE_SAMPLES = 20 };
 
@@ -21,5 +21,8 @@ int64_t pace_steps(pace *p, double budget);
 
 /* Seconds on a clock that never jumps. */
 double pace_now(void);
+
+/* Until that clock reads `time`. Fails if the flag is set meanwhile. */
+bool pace_sleep_until(double time, const atomic_bool *cancel, error *e);
 
 #endif

@@ -1,7 +1,10 @@
 /* Predict: keeps the outputs of each batch, and joins them when their sizes are all known. */
 #include <string.h>
 
+#include "data/data.h"
 #include "data/tensor.h"
+#include "replicas/combine.h"
+#include "trace/steps.h"
 #include "train/model.h"
 
 typedef struct column {
@@ -56,19 +59,11 @@ static gy_status keep_batch(void *user, const gy_field *fields, int64_t count) {
 
 static gy_value predict_step(gy_trace *t, gy_value batch, void *user) {
     model_job *pass = user;
-    gy_host_call(t, keep_batch, model_forward(t, pass->model, batch), pass, NULL);
+    gy_value outputs = model_forward(t, pass->model, batch);
+    outputs = combine_results(t, outputs, input_mode_of(pass->model->context, true) == GY_BROADCAST);
+    trace_mute_calls(t, NULL); /* a replica without rows gets those of the others too */
+    gy_host_call(t, keep_batch, outputs, pass, NULL);
     return GY_NONE;
-}
-
-/* Copies `part`, from an axis on, into the corner of `whole`. */
-static void copy_padded(const gy_tensor *whole, char *to, const gy_tensor *part, const char *from,
-                        int64_t axis) {
-    int64_t to_stride = bytes_from(whole, axis + 1), from_stride = bytes_from(part, axis + 1);
-    if (to_stride == from_stride)
-        memcpy(to, from, (size_t)bytes_from(part, axis));
-    else
-        for (int64_t i = 0; i < part->shape.dims[axis]; i++)
-            copy_padded(whole, to + i * to_stride, part, from + i * from_stride, axis + 1);
 }
 
 static void join_columns(const prediction *p) {
@@ -76,7 +71,7 @@ static void join_columns(const prediction *p) {
         char *row = model_add_output(p->job.model, "", c->path, c->whole.dtype, c->whole.shape);
         if (!row) return;
         FOR_EACH (const gy_tensor, batch, c->batches) {
-            copy_padded(&c->whole, row, batch, batch->data, 0);
+            tensor_copy_corner(row, &c->whole.shape, batch);
             row += batch->shape.dims[0] * bytes_from(&c->whole, 1);
         }
     }

@@ -29,6 +29,12 @@ static const char *printable(char *line) {
     return line;
 }
 
+static text line_into(const reporter *r, char *buffer) {
+    text line = text_into(buffer, LINE_SIZE);
+    if (r->job) text_add(&line, "[%s] ", r->job);
+    return line;
+}
+
 static void append_output(text *line, const gy_field *output, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         if (gy_shape_count(output[i].tensor.shape) != 1) continue;
@@ -67,7 +73,7 @@ static void show_progress(reporter *r, int64_t step, double steps_per_second, bo
     r->shown = now;
 
     char buffer[LINE_SIZE];
-    text line = text_into(buffer, sizeof buffer);
+    text line = line_into(r, buffer);
     bool has_goal = r->last_step >= step && r->last_step > 0 && step > r->first_step;
     if (r->epoch) text_add(&line, "epoch %" PRId64, r->epoch);
     if (r->epochs) text_add(&line, "/%" PRId64, r->epochs);
@@ -110,7 +116,7 @@ void report_loop(reporter *r, int64_t step, double steps_per_second, bool ends,
     if (r->progress) show_progress(r, step, steps_per_second, ends, output, count);
     if (!r->log) return;
     char buffer[LINE_SIZE];
-    text line = text_into(buffer, sizeof buffer);
+    text line = line_into(r, buffer);
     text_add(&line, "train | step %" PRId64, step);
     append_output(&line, output, count);
     append_speed(&line, steps_per_second);
@@ -129,7 +135,8 @@ void report_line(reporter *r, gy_log_level level, const char *format, ...) {
     char buffer[LINE_SIZE];
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(buffer, sizeof buffer, format, args);
+    size_t used = (size_t)line_into(r, buffer).length;
+    (void)vsnprintf(buffer + used, sizeof buffer - used, format, args);
     va_end(args);
     printable(buffer);
     if (r->progress) {

@@ -5,11 +5,12 @@
 #include "base/error.h"
 #include "gyre/controller.h"
 
-/* Fill in the first three fields and zero the rest. */
+/* Fill in the first four fields and zero the rest. */
 typedef struct reporter {
     void (*log)(void *user, gy_log_level level, const char *line);
     void *user;
     bool progress;
+    const char *job; /* labels each line, unless it is NULL */
 
     /* The training in progress. */
     int64_t first_step, last_step; /* the last is 0 while it is unknown */

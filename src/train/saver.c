@@ -12,8 +12,11 @@
 #include <unistd.h>
 
 #include "base/context.h"
+#include "data/iterator.h"
 #include "io/file.h"
 #include "io/json.h"
+#include "train/checkpoint.h"
+#include "train/copies.h"
 #include "train/series.h"
 #include "train/status.h"
 #include "train/step_count.h"
@@ -26,8 +29,19 @@
 #define ROUNDS_KEY "gyre.rounds"
 #define STALE_KEY "gyre.stale"
 #define JUDGED_AT_KEY "gyre.judged_at"
+#define REPLICAS_KEY "gyre.replicas"
+#define HOSTS_KEY "gyre.hosts"
+#define PASS_KEY "gyre.pass"
+#define EPOCH_KEY "gyre.epoch"
 #define METRIC_KEY "gyre.best_metric"
 #define VALUE_KEY "gyre.best_value"
+
+/* Of several replicas, only the first touches the folder. */
+static bool leads(const saver *s) { return replica_leads(replica_of(s->context)); }
+
+static gy_replica company_of(const saver *s) {
+    return s->context->replica ? *s->context->replica : (gy_replica){.count = 1, .hosts = 1};
+}
 
 static bool in_folder(const saver *s, const char *name, path_buffer *path, error *e) {
     return path_format(path, e, "%s/%s", s->folder, name);
@@ -55,7 +69,7 @@ static bool lock_folder(saver *s, error *e) {
 }
 
 bool saver_open(saver *s, error *e) {
-    if (!s->folder || !s->trains) return true;
+    if (!s->folder || !s->trains || !leads(s)) return true;
     path_buffer path;
     return output_folder(s->folder, e) && lock_folder(s, e) && in_folder(s, SERIES, &path, e) &&
            series_sweep(path.text, e) &&
@@ -75,17 +89,33 @@ static int64_t noted(const gy_checkpoint *c, const char *key, int64_t otherwise)
     return value >= 0 && value < INT64_MAX ? value : otherwise;
 }
 
+/* The positions that other replicas saved mean nothing to these. */
+static void restart_epoch(saver *s, const gy_checkpoint *c, gy_iterator *iterator) {
+    iterator_start_epoch(iterator, (epoch_mark){noted(c, PASS_KEY, 0), noted(c, EPOCH_KEY, 0)});
+    s->standing.round_start = s->saved_step;
+    report_line(s->reporter, GY_LOG_WARNING,
+                "the checkpoint is from %" PRId64 " replica(s) on %" PRId64 " host(s), not %" PRId64
+                " on %" PRId64 ": the data resumes from the start of its epoch",
+                noted(c, REPLICAS_KEY, 1), noted(c, HOSTS_KEY, 1), company_of(s).count,
+                company_of(s).hosts);
+}
+
 static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, error *e) {
     /* An evaluator has no use for an optimizer's state. */
     gy_extra extra = s->trains ? GY_EXTRA_REFUSE : GY_EXTRA_IGNORE;
+    bool is_alike = noted(c, REPLICAS_KEY, 1) == company_of(s).count &&
+                    noted(c, HOSTS_KEY, 1) == company_of(s).hosts;
     gy_status status = gy_checkpoint_restore(
-        c, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .extra = extra));
-    if (!call_succeeded(s->context, status, e)) return false;
+        c, GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL, .extra = extra));
+    if (!call_succeeded(s->context, status, e) ||
+        (is_alike && !leads(s) && !copies_restore(replica_of(s->context), c, iterator, e)))
+        return false;
     s->has_saved = true;
     s->saved_step = step_of(s->global_step);
     if (s->trains)
         s->standing = (standing){noted(c, ROUND_START_KEY, s->saved_step), noted(c, ROUNDS_KEY, 0),
                                  noted(c, STALE_KEY, 0), noted(c, JUDGED_AT_KEY, 0)};
+    if (!is_alike && iterator) restart_epoch(s, c, iterator);
     return true;
 }
 
@@ -103,8 +133,8 @@ static bool set_aside(const char *base, const id_list *ids, int first, error *e)
 
 typedef enum finding { FOUND_NONE, FOUND_DAMAGED, FOUND_WHOLE, FOUND_GONE } finding;
 
-/* Tries the checkpoints above `*seen`, from the newest down. */
-static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, arena *a) {
+/* Tries the checkpoints above `*seen`, from the newest down. `*last` keeps the last that it read. */
+static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, gy_checkpoint **last, arena *a) {
     error *e = a->error;
     path_buffer base, path;
     id_list ids;
@@ -112,8 +142,7 @@ static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, arena 
     finding found = FOUND_NONE;
     for (int i = ids.count - 1; i >= 0 && ids.at[i] > *seen && found != FOUND_WHOLE; i--) {
         if (!series_path(base.text, ids.at[i], &path, e)) break;
-        gy_checkpoint *c;
-        gy_status status = gy_checkpoint_read(s->context, path.text, &c);
+        gy_status status = gy_checkpoint_read(s->context, path.text, last);
         if (status == GY_IO_ERROR && !exists(path.text)) return FOUND_GONE;
         if (status == GY_BAD_FILE) {
             report_line(s->reporter, GY_LOG_WARNING, "%s; passing over it",
@@ -121,8 +150,7 @@ static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, arena 
             found = FOUND_DAMAGED;
             continue;
         }
-        bool restored = call_succeeded(s->context, status, e) && restore(s, c, iterator, e);
-        gy_checkpoint_free(c);
+        bool restored = call_succeeded(s->context, status, e) && restore(s, *last, iterator, e);
         if (!restored || (s->trains && !set_aside(base.text, &ids, i + 1, e))) break;
         report_line(s->reporter, GY_LOG_INFO, "restored %s", path.text);
         found = FOUND_WHOLE;
@@ -133,12 +161,16 @@ static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, arena 
 
 /* A trainer in another process may remove a file that was just listed, once it has a newer one. */
 static finding restore_newest(saver *s, gy_iterator *iterator, int64_t *seen, error *e) {
-    finding found = FOUND_GONE;
+    finding found = leads(s) ? FOUND_GONE : FOUND_NONE;
+    gy_checkpoint *c = NULL;
     while (found == FOUND_GONE) {
-        arena scratch = {&s->context->allocator, e};
-        found = try_listed(s, iterator, seen, &scratch);
-        arena_free(&scratch);
+        arena a = {&s->context->allocator, e};
+        found = try_listed(s, iterator, seen, &c, &a);
+        arena_free(&a);
     }
+    if (copies_hand_round(replica_of(s->context), &c, e) && c && !leads(s) && restore(s, c, iterator, e))
+        found = FOUND_WHOLE;
+    gy_checkpoint_free(c);
     return found;
 }
 
@@ -147,19 +179,22 @@ bool saver_restore_newer(saver *s, int64_t *seen, bool *restored, error *e) {
     return e->status == GY_OK;
 }
 
+static bool read_best(saver *s, const char *path, error *e) {
+    if (!leads(s) || !exists(path)) return true;
+    gy_status status = gy_checkpoint_read(s->context, path, &s->best_variables);
+    if (status != GY_BAD_FILE) return call_succeeded(s->context, status, e);
+    report_line(s->reporter, GY_LOG_WARNING, "%s; the next evaluation will count as the best",
+                gy_context_message(s->context));
+    return true;
+}
+
 static bool recall_best(saver *s, error *e) {
     path_buffer path;
-    if (!in_folder(s, BEST_FILE, &path, e)) return false;
-    if (!exists(path.text)) return true;
-    gy_checkpoint *c;
-    gy_status status = gy_checkpoint_read(s->context, path.text, &c);
-    if (status == GY_BAD_FILE) {
-        report_line(s->reporter, GY_LOG_WARNING, "%s; the next evaluation will count as the best",
-                    gy_context_message(s->context));
-        return true;
-    }
-    if (!call_succeeded(s->context, status, e)) return false;
-    s->best_variables = c;
+    if (!in_folder(s, BEST_FILE, &path, e) || !read_best(s, path.text, e) ||
+        !copies_hand_round(replica_of(s->context), &s->best_variables, e))
+        return false;
+    const gy_checkpoint *c = s->best_variables;
+    if (!c) return true;
 
     int64_t count;
     const gy_field *tensors = gy_checkpoint_tensors(c, &count);
@@ -192,20 +227,41 @@ bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e) {
 /* ---- Saving */
 
 /* Gives the checkpoint if it could be made, and written to `path` unless that is NULL. */
-static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *options,
+static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *options, copy_list copies,
                               const char *path, error *e) {
     gy_checkpoint *c;
-    gy_status status = gy_checkpoint_new(s->context, options, &c);
+    gy_status status = checkpoint_new_with(s->context, options, copies.at, copies.count, &c);
     if (status == GY_OK && path) status = gy_checkpoint_write(c, path);
     if (call_succeeded(s->context, status, e)) return c;
     gy_checkpoint_free(c);
     return NULL;
 }
 
-static number_text integer_print(int64_t value) {
-    number_text n;
-    (void)snprintf(n.text, sizeof n.text, "%" PRId64, value);
-    return n;
+static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator, copy_list copies,
+                             error *e) {
+    epoch_mark mark = iterator ? iterator_epoch(iterator) : (epoch_mark){0};
+    const struct {
+        const char *key;
+        int64_t value;
+    } numbers[] = {
+        {ROUND_START_KEY, s->standing.round_start}, {ROUNDS_KEY, s->standing.rounds},
+        {STALE_KEY, s->standing.stale}, {JUDGED_AT_KEY, s->standing.judged_at},
+        {REPLICAS_KEY, company_of(s).count}, {HOSTS_KEY, company_of(s).hosts},
+        {PASS_KEY, mark.pass}, {EPOCH_KEY, mark.epoch},
+    };
+    enum { COUNT = sizeof numbers / sizeof *numbers };
+    number_text digits[COUNT];
+    gy_note notes[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        (void)snprintf(digits[i].text, sizeof digits[i].text, "%" PRId64, numbers[i].value);
+        notes[i] = (gy_note){numbers[i].key, digits[i].text};
+    }
+    path_buffer base, path;
+    if (!in_folder(s, SERIES, &base, e) || !series_path(base.text, step, &path, e)) return false;
+    gy_checkpoint_free(capture(
+        s, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .notes = notes, .note_count = COUNT),
+        copies, path.text, e));
+    return e->status == GY_OK;
 }
 
 bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
@@ -215,25 +271,19 @@ bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
         return true;
     if (step < 0) return error_set(e, GY_INVALID, "a negative step cannot number a checkpoint");
 
-    path_buffer base, path;
-    if (!in_folder(s, SERIES, &base, e) || !series_path(base.text, step, &path, e)) return false;
-    number_text start = integer_print(s->standing.round_start);
-    number_text rounds = integer_print(s->standing.rounds),
-                stale = integer_print(s->standing.stale);
-    number_text judged_at = integer_print(s->standing.judged_at);
-    const gy_note notes[] = {{ROUND_START_KEY, start.text},
-                             {ROUNDS_KEY, rounds.text},
-                             {STALE_KEY, stale.text},
-                             {JUDGED_AT_KEY, judged_at.text}};
-    gy_checkpoint *c = capture(
-        s, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .notes = notes, .note_count = 4),
-        path.text, e);
-    if (!c) return false;
-    gy_checkpoint_free(c);
+    replica *self = replica_of(s->context);
+    arena a = {&s->context->allocator, e};
+    copy_list copies = {0};
+    if ((!self || copies_collect(self, iterator, step, &a, &copies)) && leads(s))
+        write_checkpoint(s, step, iterator, copies, e);
+    arena_free(&a);
+    if (!replica_meet(self, (offer){TOPIC_CHECKPOINT}, e)) return false;
     s->has_saved = true;
     s->saved_step = step;
-    return !s->max_to_keep ||
-           series_prune(base.text, step, s->max_to_keep, &s->context->allocator, e);
+    path_buffer base;
+    return !s->max_to_keep || !leads(s) ||
+           (in_folder(s, SERIES, &base, e) &&
+            series_prune(base.text, step, s->max_to_keep, &s->context->allocator, e));
 }
 
 bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
@@ -253,13 +303,14 @@ bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
     }
 
     path_buffer path;
-    if (s->folder && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e)))
+    bool writes = s->folder && leads(s);
+    if (writes && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e)))
         return false;
     number_text digits = json_print_number(value);
     const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, digits.text}};
     gy_checkpoint *c =
-        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2),
-                s->folder ? path.text : NULL, e);
+        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2), (copy_list){0},
+                writes ? path.text : NULL, e);
     if (!c) return false;
     gy_checkpoint_free(s->best_variables);
     s->best_variables = c;

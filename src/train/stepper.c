@@ -7,6 +7,7 @@
 
 #include "base/context.h"
 #include "data/iterator.h"
+#include "train/tally.h"
 
 bool check_eval_steps(const stepper *r, int64_t steps, error *e) {
     if (steps == -1 && r->iterator && !r->settings.build_loop && iterator_is_endless(r->iterator))
@@ -67,6 +68,7 @@ void stepper_free(stepper *r) {
     if (r->settings.release) r->settings.release(r->settings.user);
     gy_iterator_free(r->iterator);
     record_free(&r->record, &context->allocator);
+    lockstep_free(&r->lockstep, &context->allocator);
     arena_free(&r->metrics.arena);
     memory_free(&context->allocator, r->output);
     memory_free(&context->allocator, r);
@@ -88,6 +90,7 @@ bool stepper_set_iterator(stepper *r, gy_iterator *iterator, error *e) {
         return error_set(e, GY_INVALID, "the iterator belongs to another context");
     if (iterator == r->iterator) return true;
     stepper_drop_variants(r);
+    lockstep_reset(&r->lockstep);
     gy_iterator_free(r->iterator);
     r->iterator = iterator ? iterator_retain(iterator) : NULL;
     return true;
@@ -113,18 +116,21 @@ static bool enter(stepper *r, const stepper_call *call, error *e) {
     r->call = call;
     r->done = 0;
     if (r->iterator) iterator_watch_cancel(r->iterator, call->cancel);
+    replica_enter(replica_of(r->context));
     return true;
 }
 
 static bool leave(stepper *r, error *e) {
     if (r->iterator) iterator_watch_cancel(r->iterator, NULL);
     r->call = NULL;
+    replica_leave(replica_of(r->context), &r->error);
     return r->error.status == GY_OK || error_set(e, r->error.status, "%s", r->error.message);
 }
 
 bool stepper_prepare(stepper *r, const stepper_call *call, error *e) {
     if (!enter(r, call, e)) return false;
-    if (build_loop(r) && r->settings.step) stepper_trace_ahead(r);
+    if (lockstep_begin(r, 0) && build_loop(r) && r->settings.step) stepper_trace_ahead(r);
+    lockstep_end(r);
     return leave(r, e);
 }
 
@@ -134,34 +140,37 @@ static bool is_metric(const stepper *r, const char *name) {
     return false;
 }
 
-static void gather_output(stepper *r) {
+/* A loop that has failed reports its own metrics, as the other replicas are past asking. */
+static void gather_output(stepper *r, error *e) {
+    bool is_whole = r->error.status == GY_OK || r->error.status == GY_END_OF_DATA;
+    if (!metrics_settle(&r->metrics, is_whole ? replica_of(r->context) : NULL, &r->lockstep.tallies, e))
+        return;
     int64_t most = r->record.count + r->metrics.metrics.count;
     if (most > r->output_capacity) {
         memory_free(&r->context->allocator, r->output);
-        r->output = memory_new(&r->context->allocator, (size_t)most * sizeof(gy_field), &r->error);
+        r->output = memory_new(&r->context->allocator, (size_t)most * sizeof(gy_field), e);
         r->output_capacity = r->output ? most : 0;
         if (!r->output) return;
     }
     for (int64_t i = 0; i < r->record.count; i++)
         if (!is_metric(r, r->record.fields[i].path))
             r->output[r->output_count++] = r->record.fields[i];
-    FOR_EACH (metric *, m, r->metrics.metrics) {
-        metric_settle(*m);
+    FOR_EACH (metric *, m, r->metrics.metrics)
         r->output[r->output_count++] = (gy_field){(*m)->name, {GY_F64, .data = &(*m)->value}};
-    }
 }
 
-static bool begin_loop(stepper *r) {
+static bool begin_loop(stepper *r, int64_t steps) {
     const stepper_settings *s = &r->settings;
     record_clear(&r->record);
     if (!r->call->keep_metrics) metrics_reset(&r->metrics);
     if (!call_goes_on(r->call->cancel, &r->error)) return false;
-    return build_loop(r) && stepper_hook(r, s->begin, !s->trains);
+    return lockstep_begin(r, steps) && build_loop(r) && stepper_hook(r, s->begin, !s->trains);
 }
 
 /* The end of the data still ends a loop in good order, but a trainer then reports it. */
 static void run_loop(stepper *r, int64_t steps) {
     gy_status status = r->loop.run(r->loop.user, steps);
+    lockstep_end(r);
     if (status == GY_OK || status == GY_END_OF_DATA || status != r->error.status)
         error_clear(&r->error);
     if (status != GY_END_OF_DATA &&
@@ -183,7 +192,10 @@ bool stepper_loop(stepper *r, int64_t steps, const stepper_call *call, error *e)
     if (!enter(r, call, e)) return false;
     r->output_count = 0;
     bool rewinds = r->settings.rewinds && r->iterator;
-    if (begin_loop(r)) (rewinds ? run_loop_from_start : run_loop)(r, steps);
-    gather_output(r);
+    if (begin_loop(r, steps)) (rewinds ? run_loop_from_start : run_loop)(r, steps);
+    error gathering;
+    error_clear(&gathering);
+    gather_output(r, &gathering);
+    if (gathering.status != GY_OK) r->error = gathering;
     return leave(r, e);
 }

@@ -12,6 +12,7 @@
 #include "gyre/train.h"
 #include "io/events.h"
 #include "nn/metrics.h"
+#include "train/lockstep.h"
 #include "train/record.h"
 #include "train/status.h"
 #include "train/step_count.h"
@@ -63,6 +64,7 @@ typedef struct stepper {
     record record; /* the last step's result, or the state */
     gy_field *output;
     int64_t output_count, output_capacity;
+    lockstep lockstep;
 
     /* The loop in progress. */
     const stepper_call *call;

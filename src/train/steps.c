@@ -4,7 +4,6 @@
 
 #include "base/context.h"
 #include "cpu/run.h"
-#include "data/iterator.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "trace/steps.h"
@@ -27,12 +26,8 @@ static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
     r->step += s->trains;
     gy_status status = s->trains || s->reduce ? keep_result(r, fields, count) : GY_OK;
     if (status != GY_OK || !s->host_call || index % s->host_call_every_n_steps != 0) return status;
+    if (!replica_leads(replica_of(r->context))) return GY_OK;
     return s->host_call(s->user, r->record.fields, r->record.count);
-}
-
-static bool has_data(stepper *r, bool *found, error *e) {
-    *found = true;
-    return !r->iterator || iterator_peek(r->iterator, found, e);
 }
 
 /* An evaluation leaves its loop when the data ends, or the state needs another program. */
@@ -40,7 +35,7 @@ static bool may_go_on(void *user, gy_tensor *tensors, error *e) {
     static const uint8_t truth[] = {0, 1};
     stepper *r = user;
     bool go_on = !r->settings.reduce || record_fits(&r->record, r->variant->state);
-    if (go_on && !has_data(r, &go_on, e)) return false;
+    if (go_on && !lockstep_has_data(r, &go_on, e)) return false;
     tensors[0].shape = GY_SCALAR;
     tensors[0].data = (void *)&truth[go_on];
     return true;
@@ -77,8 +72,9 @@ static void hand_over(stepper *r, gy_trace *t, gy_value result, gy_host_fn recei
 }
 
 static gy_value draw_and_step(stepper *r, gy_trace *t) {
-    gy_value batch = r->iterator ? gy_iterator_draw(t, r->iterator) : GY_NONE;
-    return gy_trace_status(t) == GY_OK ? r->settings.step(t, batch, r->settings.user) : batch;
+    gy_value batch = lockstep_draw(r, t);
+    if (gy_trace_status(t) != GY_OK) return batch;
+    return lockstep_result(r, t, r->settings.step(t, batch, r->settings.user));
 }
 
 static gy_value step_body(gy_trace *t, gy_value none, void *user) {
@@ -137,7 +133,8 @@ static bool compile_draft(stepper *r, int64_t summary_interval) {
                 gy_input(t, "first", GY_I64, GY_SCALAR, NULL), r);
     gy_program *program = NULL;
     call_succeeded(r->context, gy_compile(t, GY_NONE, NULL, &program), &r->error);
-    bool started = trace_end(r, t) && start_run(r, program, &r->draft.run);
+    bool started = trace_end(r, t) && start_run(r, program, &r->draft.run) &&
+ lockstep_check_program(r, program);
     gy_program_free(program);
     return started;
 }
@@ -168,7 +165,7 @@ bool stepper_trace_ahead(stepper *r) {
     if (r->mode != MODE_EAGER && !r->settings.reduce) return select_variant(r, interval_of(r));
     /* Without a state to compile for, or a compiler, the trace is only thrown away. */
     bool found = true;
-    if (r->mode == MODE_EAGER && (!has_data(r, &found, &r->error) || !found))
+    if (r->mode == MODE_EAGER && (!lockstep_has_data(r, &found, &r->error) || !found))
         return r->error.status == GY_OK;
     gy_trace *t = trace_begin(r, r->mode == MODE_EAGER, 0);
     if (!t) return false;
@@ -197,6 +194,7 @@ bool stepper_hook(stepper *r, gy_fn hook, bool keeps_result) {
 }
 
 static bool step_eagerly(stepper *r) {
+    if (!lockstep_check_variables(r)) return false;
     gy_trace *t = trace_begin(r, true, interval_of(r));
     if (!t) return false;
     r->draft.state = record_generalize(t, &r->record, NULL);
@@ -214,7 +212,7 @@ static bool call_program(stepper *r, int64_t most) {
         r->limit = since == 0 ? 1 : size_min(most, interval - since);
         if (since != 0) interval = 0;
     }
-    if (!select_variant(r, interval)) return false;
+    if (!select_variant(r, interval) || !lockstep_check_variables(r)) return false;
     gy_run *run = r->variant->run;
     run_watch_cancel(run, r->call->cancel);
     gy_status status = gy_run_call(run);
@@ -228,7 +226,7 @@ static bool run_steps(stepper *r, int64_t steps) {
     for (int64_t goal = steps < 0 ? INT64_MAX : size_add(r->done, steps); r->done < goal;) {
         bool found;
         if (!call_goes_on(r->call->cancel, &r->error)) return false;
-        if (!has_data(r, &found, &r->error)) return false;
+        if (!lockstep_has_data(r, &found, &r->error)) return false;
         if (!found) return steps < 0 || error_set(&r->error, GY_END_OF_DATA, "the data has ended");
         r->step = step_of(r->global_step);
         r->first = 1 + (r->settings.trains ? r->step : r->done);

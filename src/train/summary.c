@@ -82,7 +82,8 @@ static gy_status receive(void *user, const gy_field *fields, int64_t count) {
     stepper *r = user;
     gy_summary_kind kind = (gy_summary_kind) * (const int64_t *)fields[0].tensor.data;
     event_label label = {r->call->tag_prefix, fields[1].tensor.data, r->step};
-    summary_write(r->call->events, kind, label, &fields[2].tensor, &r->error);
+    if (replica_leads(replica_of(r->context)))
+        summary_write(r->call->events, kind, label, &fields[2].tensor, &r->error);
     return r->error.status;
 }
 

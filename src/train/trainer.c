@@ -72,6 +72,9 @@ gy_status gy_trainer_new(gy_context *context, gy_iterator *iterator, gy_fn step,
     if (!out) error_set(&e, GY_INVALID, "`out` is NULL");
     if (o.host_call_every_n_steps < 0)
         error_set(&e, GY_INVALID, "host_call_every_n_steps must be at least 1");
+    const gy_replica *self = gy_context_replica(context);
+    if (self && !o.host_call_every_n_steps)
+        o.host_call_every_n_steps = self->config->host_call_every_n_steps;
     stepper_settings settings = {
         .trains = true,
         .use_function = o.use_function,

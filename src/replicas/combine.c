@@ -1,0 +1,305 @@
+#include "replicas/combine.h"
+
+#include <string.h>
+
+#include "base/map.h"
+#include "data/tensor.h"
+#include "gyre/gyre.h"
+#include "replicas/sum.h"
+#include "trace/tracer.h"
+
+/* One collective in a trace, and the memory of its results. */
+typedef struct site {
+    gy_context *context;
+    offer offer;
+    bool weighted, only_first;
+    int count;
+    scratch memory;
+} site;
+
+/* ---- At run time */
+
+static bool give_sums(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
+    site *at = user;
+    replica *r = replica_still_of(at->context, e);
+    if (!r || !replica_sum(r, at->offer, operands, at->count, at->weighted, &at->memory, e))
+        return false;
+    char *data = at->memory.data;
+    for (int i = 0; i < at->count; data += tensor_bytes(&results[i++]))
+        results[i] = (gy_tensor){operands[i].dtype, operands[i].shape, data};
+    return true;
+}
+
+/* The shape of the parts that the replicas brought, when joined. */
+static gy_shape joined_shape(const replica *r, int leaf, int64_t rank) {
+    gy_shape whole = {rank};
+    for (int64_t i = 0; i < r->about.count; i++) {
+        const parcel *p = replica_parcel(r, i);
+        gy_shape part = p ? parcel_tensor(p, leaf).shape : (gy_shape){0};
+        for (int64_t axis = 0; axis < rank; axis++)
+            whole.dims[axis] = axis ? size_max(whole.dims[axis], part.dims[axis])
+                                    : whole.dims[0] + part.dims[0];
+    }
+    return whole;
+}
+
+static void scale(const gy_tensor *x, void *data, double factor) {
+    int64_t count = tensor_count(x);
+    for (int64_t i = 0; x->dtype == GY_F32 && i < count; i++) ((float *)data)[i] *= (float)factor;
+    for (int64_t i = 0; x->dtype == GY_F64 && i < count; i++) ((double *)data)[i] *= factor;
+}
+
+static void join_rows(const replica *r, int leaf, bool weighted, const gy_tensor *whole) {
+    memset(whole->data, 0, (size_t)tensor_bytes(whole));
+    char *row = whole->data;
+    for (int64_t i = 0; i < r->about.count; i++) {
+        const parcel *p = replica_parcel(r, i);
+        if (!p) continue;
+        gy_tensor part = parcel_tensor(p, leaf);
+        tensor_copy_corner(row, &whole->shape, &part);
+        if (weighted) scale(&part, row, replica_share(r, i));
+        row += part.shape.dims[0] * bytes_from_axis(whole->dtype, &whole->shape, 1);
+    }
+}
+
+/* By way of differences from the first, so that the mean of equal numbers is exactly that number. */
+static void average(const replica *r, int leaf, const gy_tensor *mean) {
+    double first = 0, shift = 0;
+    bool has_first = false;
+    for (int64_t i = 0; i < r->about.count; i++) {
+        const parcel *p = replica_parcel(r, i);
+        if (!p) continue;
+        gy_tensor x = parcel_tensor(p, leaf);
+        double value = tensor_element(&x, 0);
+        if (!has_first) memcpy(mean->data, x.data, (size_t)tensor_bytes(&x));
+        if (!has_first) first = value;
+        if (value != first) shift += replica_share(r, i) * (value - first);
+        has_first = true;
+    }
+    if (dtype_is_float(mean->dtype)) number_set(mean->dtype, mean->data, 0, first + shift);
+}
+
+static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
+    site *at = user;
+    replica *r = replica_still_of(at->context, e);
+    if (!r) return false;
+    offer o = at->offer;
+    for (int i = 0; i < at->count; i++)
+        o.tag = hash_bytes(o.tag, (int64_t[]){operands[i].dtype, operands[i].shape.rank},
+                           2 * sizeof(int64_t));
+    bool brings = at->only_first ? replica_leads(r) : r->weight > 0;
+    if (!replica_gather(r, o, operands, brings ? at->count : 0, e)) return false;
+
+    int64_t bytes = 0;
+    for (int i = 0; i < at->count; i++) {
+        results[i].shape = joined_shape(r, i, operands[i].shape.rank);
+        bytes = size_add(bytes, size_aligned(tensor_bytes(&results[i])));
+    }
+    if (!scratch_reserve(&at->memory, &at->context->allocator, bytes, e)) return false;
+    char *data = at->memory.data;
+    for (int i = 0; i < at->count; data += size_aligned(tensor_bytes(&results[i++]))) {
+        results[i].data = data;
+        if (results[i].shape.rank == 0)
+            average(r, i, &results[i]);
+        else
+            join_rows(r, i, at->weighted, &results[i]);
+    }
+    return true;
+}
+
+/* One over this replica's share at the meeting before, or 0 if it has none. */
+static bool give_leverage(void *context, gy_tensor *results, error *e) {
+    replica *r = replica_still_of(context, e);
+    if (!r) return false;
+    double share = replica_share(r, r->about.index);
+    r->leverage = share > 0 ? 1 / share : 0;
+    results->data = &r->leverage;
+    return true;
+}
+
+/* ---- Tracing */
+
+static void site_free(void *user) {
+    site *at = user;
+    memory_free(&at->context->allocator, at->memory.data);
+    memory_free(&at->context->allocator, at);
+}
+
+/* Some of a nest's leaves, each with the place where its result is to go. */
+typedef struct selection {
+    gy_trace *t;
+    gy_value **places;
+    int count;
+} selection;
+
+static selection selection_new(gy_trace *t, int64_t most) {
+    return (selection){t, trace_scratch(t, most, sizeof(gy_value *))};
+}
+
+static void selection_add(selection *s, gy_value *place) {
+    if (s->places) s->places[s->count++] = place;
+}
+
+/* Replaces the tensors by what `fn` makes of them. A join leaves open all that may differ. */
+static void exchange(const selection *s, site like, exchange_fn fn) {
+    gy_trace *t = s->t;
+    gy_value *operands = trace_scratch(t, s->count, sizeof *operands);
+    source_tensor *results = trace_scratch(t, s->count, sizeof *results);
+    if (s->count == 0 || !operands || !results) return;
+    for (int i = 0; i < s->count; i++) {
+        operands[i] = *s->places[i];
+        results[i] = (source_tensor){gy_dtype_of(operands[i]), gy_shape_of(operands[i])};
+        gy_shape *shape = &results[i].shape;
+        for (int64_t axis = 0; fn == give_joined && axis < shape->rank; axis++)
+            if (axis == 0 || shape->dims[axis] < 0) shape->dims[axis] = GY_ANY;
+    }
+    error e = {0};
+    like.context = gy_trace_context(t);
+    like.count = s->count;
+    site *at = memory_new(&like.context->allocator, sizeof *at, &e);
+    if (!at) {
+        trace_raise(t, &e);
+        return;
+    }
+    *at = like;
+    gy_value tuple = trace_exchange(t, gy_tuple(t, operands, s->count), results, s->count, fn, at);
+    for (int i = 0; i < s->count; i++) *s->places[i] = gy_at(tuple, i);
+    if (trace_is_eager(t))
+        site_free(at);
+    else
+        trace_keep(t, at, site_free);
+}
+
+typedef struct leaves {
+    gy_trace *t;
+    gy_value nest, *at;
+    int64_t count; /* 0 if the trace has failed */
+} leaves;
+
+static leaves leaves_of(gy_trace *t, gy_value nest) {
+    gy_value tuple = gy_flatten(t, nest);
+    leaves l = {t, nest, trace_scratch(t, gy_length(tuple), sizeof(gy_value))};
+    for (; l.at && l.count < gy_length(tuple); l.count++) l.at[l.count] = gy_at(tuple, l.count);
+    return l;
+}
+
+static gy_value nest_of(const leaves *l) {
+    return gy_unflatten(l->nest, gy_tuple(l->t, l->at, l->count));
+}
+
+static bool is_tensor(gy_value x) { return gy_kind_of(x) == GY_KIND_TENSOR; }
+
+/* All the tensors of one type go in one buffer. */
+static void sum_tensors(const leaves *l, site like) {
+    static const gy_dtype types[] = {GY_F32, GY_F64, GY_I64};
+    for (size_t k = 0; k < sizeof types / sizeof *types; k++) {
+        selection s = selection_new(l->t, l->count);
+        for (int64_t i = 0; i < l->count; i++)
+            if (is_tensor(l->at[i]) && gy_dtype_of(l->at[i]) == types[k])
+                selection_add(&s, &l->at[i]);
+        exchange(&s, like, give_sums);
+    }
+}
+
+/* Repeated rows are merged first, so that none travels twice. */
+static void join_slices(const leaves *l, site like) {
+    gy_value *parts = trace_scratch(l->t, 2 * l->count, sizeof *parts);
+    selection s = selection_new(l->t, 2 * l->count);
+    for (int64_t i = 0; parts && i < l->count; i++) {
+        if (gy_kind_of(l->at[i]) != GY_KIND_SLICES) continue;
+        gy_value merged = gy_slices_merge(l->at[i]);
+        parts[2 * i] = gy_slices_values(merged);
+        parts[2 * i + 1] = gy_slices_indices(merged);
+        selection_add(&s, &parts[2 * i]);
+        selection_add(&s, &parts[2 * i + 1]);
+    }
+    exchange(&s, like, give_joined);
+    for (int64_t i = 0; parts && i < l->count; i++)
+        if (gy_kind_of(l->at[i]) == GY_KIND_SLICES)
+            l->at[i] = gy_slices(parts[2 * i], parts[2 * i + 1], gy_slices_rows(l->at[i]));
+}
+
+static bool has_company(gy_trace *t) {
+    const replica *r = replica_of(gy_trace_context(t));
+    return r && r->about.count > 1 && gy_trace_status(t) == GY_OK;
+}
+
+gy_value combine_gradients(gy_value gradients, uint64_t tag) {
+    gy_trace *t = gy_trace_of(gradients);
+    if (!has_company(t)) return gradients;
+    leaves l = leaves_of(t, gradients);
+    for (int64_t i = 0; i < l.count; i++) {
+        const char *name = gy_path(gradients, i);
+        tag = hash_bytes(tag + gy_kind_of(l.at[i]), name, strlen(name) + 1);
+    }
+    site like = {.offer = {TOPIC_GRADIENTS, tag}, .weighted = true};
+    sum_tensors(&l, like);
+    join_slices(&l, like);
+    return nest_of(&l);
+}
+
+gy_value combine_results(gy_trace *t, gy_value nest, bool only_first) {
+    if (!has_company(t) || gy_kind_of(nest) == GY_KIND_NONE) return nest;
+    leaves l = leaves_of(t, nest), before = leaves_of(t, nest);
+    selection s = selection_new(t, l.count);
+    for (int64_t i = 0; i < l.count; i++)
+        if (is_tensor(l.at[i])) selection_add(&s, &l.at[i]);
+    exchange(&s, (site){.offer = {TOPIC_RESULT}, .only_first = only_first}, give_joined);
+    for (int64_t i = 0; i < before.count; i++)
+        if (is_tensor(before.at[i]) && trace_is_literal(before.at[i]))
+            l.at[i] = trace_literal(l.at[i]);
+    return nest_of(&l);
+}
+
+static bool check_summands(const leaves *l, const char *op, bool weighted) {
+    for (int64_t i = 0; i < l->count; i++) {
+        if (gy_kind_of(l->at[i]) == GY_KIND_NONE) continue;
+        gy_dtype dtype = is_tensor(l->at[i]) ? gy_dtype_of(l->at[i]) : GY_BOOL;
+        if (dtype_is_float(dtype) || (!weighted && (dtype == GY_I32 || dtype == GY_I64))) continue;
+        error e = {0};
+        error_set(&e, GY_INVALID, "%s: each leaf must be a tensor of %s", op,
+                  weighted ? "floats" : "floats, i32 or i64");
+        trace_raise(l->t, &e);
+        return false;
+    }
+    return true;
+}
+
+static gy_value reduce(gy_value nest, const char *op, bool weighted) {
+    gy_trace *t = gy_trace_of(nest);
+    if (!t) return nest;
+    leaves l = leaves_of(t, nest), before = leaves_of(t, nest);
+    if (!check_summands(&l, op, weighted)) return gy_fail(t, "");
+    for (int64_t i = 0; i < l.count; i++) {
+        if (!is_tensor(l.at[i])) continue;
+        gy_dtype dtype = gy_dtype_of(l.at[i]);
+        l.at[i] = gy_stop_gradient(gy_cast(l.at[i], dtype == GY_I32 ? GY_I64 : dtype));
+    }
+    if (has_company(t)) sum_tensors(&l, (site){.offer = {TOPIC_VALUES}, .weighted = weighted});
+    for (int64_t i = 0; i < before.count; i++)
+        if (is_tensor(before.at[i])) l.at[i] = gy_cast(l.at[i], gy_dtype_of(before.at[i]));
+    return nest_of(&l);
+}
+
+gy_value gy_replica_sum(gy_value nest) { return reduce(nest, "replica_sum", false); }
+gy_value gy_replica_mean(gy_value nest) { return reduce(nest, "replica_mean", true); }
+
+static bool all_pass_here(gy_trace *t) {
+    return has_company(t) && t->scope->is_step;
+}
+
+gy_value combine_statistics(gy_value nest) {
+    return all_pass_here(gy_trace_of(nest)) ? gy_replica_mean(nest) : nest;
+}
+
+gy_value combine_totals(gy_value nest) {
+    gy_trace *t = gy_trace_of(nest);
+    if (!all_pass_here(t)) return nest;
+    leaves own = leaves_of(t, nest), totals = leaves_of(t, gy_replica_sum(nest));
+    gy_value leverage = gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
+    for (int64_t i = 0; i < totals.count; i++) {
+        gy_value zero = gy_sub(own.at[i], gy_stop_gradient(own.at[i]));
+        totals.at[i] = gy_add(totals.at[i], gy_mul(zero, gy_cast(leverage, gy_dtype_of(zero))));
+    }
+    return nest_of(&totals);
+}

@@ -1,0 +1,21 @@
+/* The run configuration: its rules, its defaults, and what follows from it. */
+#ifndef GYRE_REPLICAS_CONFIG_H
+#define GYRE_REPLICAS_CONFIG_H
+
+#include "base/error.h"
+#include "gyre/replicas.h"
+
+enum { MAX_REPLICAS = 65536, MAX_CORES_PER_REPLICA = 128 };
+
+typedef struct job_name {
+    char text[128];
+} job_name;
+
+/* Copies and checks a configuration, and fills in its modes and job name, which is NULL or lies in
+   `name`. The loop's length stays unset, since `gy_fit` has a default of its own. */
+bool config_read(const gy_context *context, gy_run_config *out, job_name *name, const gy_run_config *given, error *e);
+
+/* Fills in the replicas and their cores, where each host has `cores`. */
+bool config_divide(gy_run_config *c, int64_t hosts, int64_t cores, error *e);
+
+#endif

@@ -1,0 +1,18 @@
+/* The tiles of `input_partition_dims`: each core of a replica loads the part that it works on. */
+#ifndef GYRE_REPLICAS_TILES_H
+#define GYRE_REPLICAS_TILES_H
+
+#include "data/layout.h"
+#include "replicas/replica.h"
+
+/* Fails unless each partition names a leaf, and suits its rank. */
+bool tiles_check(const replica *r, const layout *batch, error *e);
+
+/* The parts of each axis of that leaf; of rank 0 if it is not partitioned. */
+gy_shape tiles_of(const replica *r, const gy_spec *leaf);
+
+/* Moves the partitioned leaves of a batch to `memory`. */
+bool tiles_load(const replica *r, const layout *batch, gy_tensor *tensors, scratch *memory,
+                error *e);
+
+#endif

@@ -1,0 +1,59 @@
+/* What keeps the steppers of replicas in step.
+
+   Each step begins with a roll call, at which the replicas say how many rows they have, and ends with
+   a vote on its commit. A replica without rows runs the step all the same, for the sake of its
+   update: on a batch that it borrows, since made-up data might fail the step's checks, and with no
+   weight in any collective and no host calls. */
+#ifndef GYRE_TRAIN_LOCKSTEP_H
+#define GYRE_TRAIN_LOCKSTEP_H
+
+#include "data/layout.h"
+#include "gyre/program.h"
+#include "replicas/replica.h"
+
+struct stepper;
+
+/* Ready when zeroed. */
+typedef struct lockstep {
+    /* For one iterator. */
+    arena arena;
+    layout layout; /* with the rows left open if the replicas' batches differ in them */
+    gy_field *batch;
+    gy_tensor *tensors; /* NULL until it is set up */
+
+    scratch borrowed, tiles, tallies;
+    uint64_t versions; /* of the variables, when they were last known to be the same for all */
+
+    /* The step in progress. */
+    bool has_called_roll, has_drawn;
+    bool has_element, is_idle, has_ended;
+} lockstep;
+
+/* Forgets the iterator. */
+void lockstep_reset(lockstep *l);
+void lockstep_free(lockstep *l, const gy_allocator *allocator);
+
+/* Each of these does what a single stepper would, or nothing, outside `gy_replicate`. Those without
+   an error of their own fail as the stepper's functions do. */
+
+/* Before a loop of that many steps, or with 0 before tracing ahead. */
+bool lockstep_begin(struct stepper *r, int64_t steps);
+
+/* Before the first step that a trainer runs after its variables were made or set. */
+bool lockstep_check_variables(struct stepper *r);
+bool lockstep_check_program(struct stepper *r, const gy_program *program);
+
+/* Whether any replica has data for another step. */
+bool lockstep_has_data(struct stepper *r, bool *found, error *e);
+
+/* The same between loops, where nothing is kept for the step. */
+bool lockstep_peek(struct stepper *r, atomic_bool *cancel, bool *found, error *e);
+
+/* Around the user's step: its batch, and its result as that of all the replicas. */
+gy_value lockstep_draw(struct stepper *r, gy_trace *t);
+gy_value lockstep_result(struct stepper *r, gy_trace *t, gy_value result);
+
+/* After the steps of a loop, however they ended. */
+void lockstep_end(struct stepper *r);
+
+#endif
