@@ -59,17 +59,32 @@ static void free_blocks(void *blocks) {
     free(blocks);
 }
 
+/* Hosts take the batches in turn, so that together they have the rows of one global batch. */
+static gy_status batch_rows(gy_context *context, const gy_input_context *input, void *rows,
+                            gy_dataset **out) {
+    (void)context;
+    gy_status status = gy_dataset_copy(rows, out);
+    if (status != GY_OK) return status;
+    gy_dataset_batch(*out, input->batch_size, GY_OPTIONS(gy_batch_options, .drop_remainder = true));
+    if (input->shards > 1) gy_dataset_shard(*out, input->shards, input->shard);
+    return gy_dataset_repeat(*out, GY_ENDLESS);
+}
+
 gy_iterator *cycle_arrays(gy_context *context, int64_t batch, const gy_field *arrays,
                           int64_t count) {
     void **blocks = allocate(count + 1, sizeof *blocks);
     for (int64_t i = 0; i < count; i++) blocks[i] = arrays[i].tensor.data;
     gy_dataset *rows;
     require(context, gy_dataset_from_arrays(context, arrays, count, blocks, free_blocks, &rows));
-    if (batch) gy_dataset_batch(rows, batch, GY_OPTIONS(gy_batch_options, .drop_remainder = true));
-    return cycle_dataset(context, rows);
+    if (!batch) return cycle_dataset(context, rows);
+    gy_iterator *iterator;
+    require(context, gy_iterator_distribute(context, batch, batch_rows, rows, NULL, &iterator));
+    gy_dataset_free(rows);
+    return iterator;
 }
 
 gy_iterator *cycle_dataset(gy_context *context, gy_dataset *dataset) {
+    if (gy_context_replica(context)) die("this workload's batches cannot be shared among replicas");
     gy_iterator *iterator;
     gy_dataset_repeat(dataset, GY_ENDLESS);
     require(context, gy_iterator_new(dataset, &iterator));

@@ -21,7 +21,8 @@ int64_t parse_count(const char *text);
 float *uniform(uint64_t seed, int64_t count);
 
 /* Endless passes over the whole batches of some arrays, in order; a `batch` of 0 gives single
-   rows. The arrays come from `allocate`, and are freed with the iterator. */
+   rows. The arrays come from `allocate`, and are freed with the iterator. Replicas share out
+   each batch. */
 gy_iterator *cycle_arrays(gy_context *context, int64_t batch, const gy_field *arrays,
                           int64_t count);
 

@@ -10,6 +10,7 @@ jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev
     libutf8proc-dev)
 test_packages=(libcmocka-dev)
+mpi_packages=(libopenmpi-dev openmpi-bin)
 
 # PyPI's names, for tests/interop and tests/python.
 python_test_packages=(cffi numpy pytest safetensors scipy tensorboard)
@@ -30,6 +31,8 @@ is_present() {
     libcjson-dev) pkg-config --exists libcjson 2>/dev/null && return ;;
     libutf8proc-dev) pkg-config --exists libutf8proc 2>/dev/null && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
+    libopenmpi-dev) has mpicc && return ;;
+    openmpi-bin) has mpirun && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
     python3-dev) [[ -f $(python3 -c 'import sysconfig as s; print(s.get_path("include"))' 2>/dev/null)/Python.h ]] && return ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;

@@ -47,6 +47,7 @@ add_test(NAME readme COMMAND readme)
 set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "^rate 1.9572")
 
 add_subdirectory(interop)
+add_subdirectory(mpi)
 add_subdirectory(random)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)

@@ -8,7 +8,7 @@
 #include "workload.h"
 
 const char *path_in(const char *folder, const char *name) {
-    static char path[4096];
+    static _Thread_local char path[4096];
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
         die("the path of %s is too long", name);
     return path;

@@ -16,6 +16,7 @@ static const char usage[] =
     "  --compiled-loop   run many steps in one compiled loop (the default)\n"
     "  --host-loop       compile one step, and call it from the host\n"
     "  --eager           compile nothing\n"
+    "  --replicas N      share each batch among N replicas: threads, or ranks under mpirun\n"
     "  --untimed         stop after step 20, and print only the losses\n"
     "  --profile         also print where the time went, on standard error\n"
     "  --gradient-norms  print only the norm of each weight's gradient at step 1\n"
@@ -43,6 +44,8 @@ typedef struct job {
     const workload *workload;
     const mode *mode;
     bool untimed, gradient_norms, profile;
+    int64_t replicas;
+    bool prints; /* of the replicas, only the first does */
     gy_context *context;
     gy_optimizer *optimizer;
     gy_trainer *trainer;
@@ -106,6 +109,7 @@ static double train(const job *j, int64_t steps) {
 
 static void report_norms(const job *j) {
     require(j->context, gy_trainer_train(j->trainer, 1));
+    if (!j->prints) return;
     int64_t count;
     const gy_field *norms = gy_trainer_output(j->trainer, &count);
     printf("{\"workload\": \"%s\"", j->workload->name);
@@ -133,10 +137,12 @@ static void report_training(const job *j) {
     double loss_3 = train(j, 2);
     double loss_20 = train(j, 17);
     double step = j->untimed ? 0 : time_step(j);
+    if (!j->prints) return;
 
     printf("{\"workload\": \"%s\", \"mode\": \"%s\", \"cores\": %" PRId64 ", \"isa\": \"%s\"",
            j->workload->name, j->mode->flag + strlen("--"), gy_context_threads(j->context),
            gy_context_instruction_set(j->context));
+    if (j->replicas) printf(", \"replicas\": %" PRId64, j->replicas);
     if (!j->untimed)
         printf(", \"us_per_step\": %.3f, \"first_step_s\": %.5f", step * 1e6, first_step);
     print_number("loss_1", loss_1);
@@ -153,14 +159,10 @@ static void report_profile(gy_context *context) {
     free(text);
 }
 
-int main(int argc, char **argv) {
-    if (argc == 2 && strcmp(argv[1], "--help") == 0) return puts(usage) == EOF;
-    job j = {.mode = &modes[0]};
-    for (int i = 1; i < argc; i++) parse_argument(&j, argv[i]);
-    if (!j.workload) die("%s", usage);
-
-    gy_context *context = j.context =
-        open_context(GY_OPTIONS(gy_context_options, .profile = j.profile));
+static gy_status run_job(gy_context *context, void *given) {
+    job j = *(const job *)given;
+    j.context = context;
+    j.prints = !j.replicas || gy_context_replica(context)->index == 0;
     gy_iterator *batches = j.workload->load(context);
     require(context, gy_optimizer_new(context, "optimizer", j.workload->method, j.workload->rate,
                                       NULL, &j.optimizer));
@@ -174,10 +176,26 @@ int main(int argc, char **argv) {
     else
         report_training(&j);
 
-    report_profile(context);
+    if (j.prints) report_profile(context);
     gy_trainer_free(j.trainer);
     gy_optimizer_free(j.optimizer);
     gy_iterator_free(batches);
+    return GY_OK;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) return puts(usage) == EOF;
+    job j = {.mode = &modes[0]};
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "--replicas") == 0 && i + 1 < argc)
+            j.replicas = parse_count(argv[++i]);
+        else
+            parse_argument(&j, argv[i]);
+    if (!j.workload) die("%s", usage);
+
+    gy_context *context = open_context(GY_OPTIONS(gy_context_options, .profile = j.profile));
+    const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = j.replicas);
+    require(context, j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));
     gy_context_free(context);
     return 0;
 }
