@@ -57,8 +57,8 @@ static gy_status all_gather(void *user, void *buffer, const int64_t *offsets) {
         is_even &= counts[host] == counts[0];
     }
     /* Even parts let MPI pick an algorithm with a logarithmic number of rounds. */
-    return outcome(w, is_even ? MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, counts[0], MPI_BYTE,
-                                              w->communicator)
+    return outcome(w, is_even ? MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, counts[0],
+                                              MPI_BYTE, w->communicator)
                               : MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, buffer, counts,
                                                displacements, MPI_BYTE, w->communicator));
 }

@@ -14,13 +14,15 @@ static void assert_all_alike(const cluster *c) {
 static gy_status tag(member *m) { return train_tagger(m->context, m->cluster->user); }
 
 TEST(any_layout_reaches_the_weights_of_one_context) {
-    FOR_EACH_STEP_MODE (mode) {
+    FOR_EACH_STEP_MODE(mode) {
         tagging job = {mode, 9, .options.iterations_per_loop = {3}};
         gy_context *alone = small_context(NULL);
         assert_done(alone, train_tagger(alone, &job));
         for (int i = 0; i < LENGTH(layouts); i++) {
-            cluster c = {.config.num_shards = layouts[i].replicas, .hosts = layouts[i].hosts,
-                         .fn = tag, .user = &job};
+            cluster c = {.config.num_shards = layouts[i].replicas,
+                         .hosts = layouts[i].hosts,
+                         .fn = tag,
+                         .user = &job};
             assert_runs(&c);
             assert_int_equal(c.count, layouts[i].replicas);
             assert_same_variables(c.members[0].context, alone, 1e-11);
@@ -54,18 +56,21 @@ static gy_status descend_to_the_end(member *m) {
 
 /* The shards are (1, 3, 5), (2, 4) in batches of 2, and then (1, 5), (2), (3), (4) one by one. */
 TEST(a_replica_whose_data_has_ended_adds_nothing_until_all_have) {
-    FOR_EACH_STEP_MODE (mode)
-        for (int replicas = 2; replicas <= 4; replicas += 2) {
-            rows = counting_to(5);
-            batch_size = 4;
-            cluster c = {.config = {.num_shards = replicas, .per_host_input_for_training = GY_PER_SHARD_V1},
-                         .hosts = 2, .mode = mode, .fn = descend_to_the_end};
-            assert_run_ends(&c, GY_END_OF_DATA, "ended after step 2");
-            assert_close(value_of(c.members[0].context, "w"), -(2.5 + 5), 1e-15);
-            assert_string_equal(cluster_notes(&c), replicas == 2 ? "5|5" : "5|5|5|5");
-            assert_all_alike(&c);
-            cluster_close(&c);
-        }
+    FOR_EACH_STEP_MODE(mode)
+    for (int replicas = 2; replicas <= 4; replicas += 2) {
+        rows = counting_to(5);
+        batch_size = 4;
+        cluster c = {
+            .config = {.num_shards = replicas, .per_host_input_for_training = GY_PER_SHARD_V1},
+            .hosts = 2,
+            .mode = mode,
+            .fn = descend_to_the_end};
+        assert_run_ends(&c, GY_END_OF_DATA, "ended after step 2");
+        assert_close(value_of(c.members[0].context, "w"), -(2.5 + 5), 1e-15);
+        assert_string_equal(cluster_notes(&c), replicas == 2 ? "5|5" : "5|5|5|5");
+        assert_all_alike(&c);
+        cluster_close(&c);
+    }
 }
 
 TEST(gradients_and_results_are_weighted_by_rows) {
@@ -81,7 +86,8 @@ TEST(gradients_and_results_are_weighted_by_rows) {
 TEST(clipping_follows_the_reduction) {
     rows = REALS(10, -9); /* clipped first, they would cancel */
     batch_size = 2;
-    cluster c = {.config.num_shards = 2, .fn = descend_to_the_end,
+    cluster c = {.config.num_shards = 2,
+                 .fn = descend_to_the_end,
                  .user = GY_OPTIONS(gy_optimizer_options, .clip_norm = 1)};
     assert_run_ends(&c, GY_END_OF_DATA, "ended");
     assert_close(value_of(c.members[0].context, "w"), -0.5, 1e-15);
@@ -94,7 +100,8 @@ TEST(sums_go_in_order_of_replica_and_then_of_host) {
     batch_size = 4;
     for (int hosts = 1; hosts <= 4; hosts *= 2) {
         cluster c = {.config = {.num_shards = 4, .per_host_input_for_training = GY_PER_SHARD_V1},
-                     .hosts = hosts, .fn = descend_to_the_end};
+                     .hosts = hosts,
+                     .fn = descend_to_the_end};
         assert_run_ends(&c, GY_END_OF_DATA, "ended");
         assert_true(value_of(c.members[3].context, "w") == (hosts == 2 ? 0 : -0.25));
         cluster_close(&c);
@@ -133,7 +140,8 @@ static gy_value measure(gy_trace *t, gy_value losses, void *user) {
     (void)user;
     gy_check(gy_greater(losses, gy_scalar(t, 0)), "a batch was made up");
     gy_metric_mean("mean", losses, NULL);
-    return GY_DICT(t, {"count", gy_replica_sum(gy_dim_value(t, gy_dim(losses, 0)))}, {"all", losses});
+    return GY_DICT(t, {"count", gy_replica_sum(gy_dim_value(t, gy_dim(losses, 0)))},
+                   {"all", losses});
 }
 
 static gy_value tally(gy_trace *t, gy_value state_and_result, void *user) {
@@ -147,7 +155,8 @@ static gy_value tally(gy_trace *t, gy_value state_and_result, void *user) {
 
 static gy_status evaluate_twice(member *m) {
     gy_status status = member_distribute(m, rows, gy_context_replica(m->context)->count, true);
-    if (status == GY_OK) status = member_evaluator(m, measure, (gy_evaluator_options){.reduce = tally});
+    if (status == GY_OK)
+        status = member_evaluator(m, measure, (gy_evaluator_options){.reduce = tally});
     for (int i = 0; i < 2 && status == GY_OK; i++) status = gy_evaluator_evaluate(m->evaluator, -1);
     note_in(m, "%g %g %g", evaluator_number(m->evaluator, "count"),
             evaluator_number(m->evaluator, "sum"), evaluator_number(m->evaluator, "mean"));
@@ -159,39 +168,45 @@ TEST(sharded_evaluation_counts_each_record_once) {
     const gy_run_config configs[] = {{.per_host_input_for_training = GY_PER_HOST_V1},
                                      {.per_host_input_for_training = GY_PER_HOST_V2},
                                      {.eval_training_input_configuration = GY_SLICED}};
-    FOR_EACH_STEP_MODE (mode)
-        for (int workers = 1; workers <= 8; workers *= 2)
-            for (int i = 0; i < 2 * LENGTH(configs); i++) {
-                cluster c = {.config = configs[i / 2], .hosts = i % 2 ? workers : 1, .mode = mode,
-                             .fn = evaluate_twice};
-                c.config.num_shards = workers;
-                assert_runs(&c);
-                for (int k = 0; k < workers; k++)
-                    assert_string_equal(c.members[k].diary.message, "5 25 5");
-                cluster_close(&c);
-            }
+    FOR_EACH_STEP_MODE(mode)
+    for (int workers = 1; workers <= 8; workers *= 2)
+        for (int i = 0; i < 2 * LENGTH(configs); i++) {
+            cluster c = {.config = configs[i / 2],
+                         .hosts = i % 2 ? workers : 1,
+                         .mode = mode,
+                         .fn = evaluate_twice};
+            c.config.num_shards = workers;
+            assert_runs(&c);
+            for (int k = 0; k < workers; k++)
+                assert_string_equal(c.members[k].diary.message, "5 25 5");
+            cluster_close(&c);
+        }
 }
 
 /* ---- Sums, means and draws in a step */
 
 static gy_value combine(gy_trace *t, gy_value batch, void *user) {
     gy_value sum = gy_reduce_sum(batch, NULL);
-    gy_value sums = gy_replica_sum(GY_TUPLE(t, gy_cast(sum, GY_I32), GY_NONE, gy_cast(sum, GY_F32), sum));
-    gy_host_call(t, note_fields, GY_TUPLE(t, sums, gy_replica_mean(gy_reduce_max(batch, NULL))), user, NULL);
+    gy_value sums =
+        gy_replica_sum(GY_TUPLE(t, gy_cast(sum, GY_I32), GY_NONE, gy_cast(sum, GY_F32), sum));
+    gy_host_call(t, note_fields, GY_TUPLE(t, sums, gy_replica_mean(gy_reduce_max(batch, NULL))),
+                 user, NULL);
     return GY_NONE;
 }
 
 static gy_status run_step_once(member *m) {
     gy_status status = member_distribute(m, rows, batch_size, false);
-    if (status == GY_OK) status = member_trainer(m, *(gy_fn *)m->cluster->user, (gy_trainer_options){0});
+    if (status == GY_OK)
+        status = member_trainer(m, *(gy_fn *)m->cluster->user, (gy_trainer_options){0});
     return status == GY_OK ? gy_trainer_train(m->trainer, 1) : status;
 }
 
 TEST(sums_and_means_leave_out_a_replica_without_rows) {
     rows = REALS(1, 2, 3, 7, 2); /* (1, 2), (3, 7), (2) and none, whose host call is dropped */
     batch_size = 8;
-    FOR_EACH_STEP_MODE (mode) {
-        cluster c = {.config.num_shards = 4, .mode = mode, .fn = run_step_once, .user = &(gy_fn){combine}};
+    FOR_EACH_STEP_MODE(mode) {
+        cluster c = {
+            .config.num_shards = 4, .mode = mode, .fn = run_step_once, .user = &(gy_fn){combine}};
         assert_runs(&c);
         assert_string_equal(cluster_notes(&c), "15 15 15 4|15 15 15 4|15 15 15 4|");
         cluster_close(&c);
@@ -249,7 +264,8 @@ TEST(each_replica_has_its_own_draws_but_the_same_initial_weights) {
 
 static gy_value normalise(gy_trace *t, gy_value batch, void *user) {
     (void)t, (void)user;
-    return gy_batch_norm(gy_expand_dims(batch, 1), "norm", GY_OPTIONS(gy_batch_norm_options, .update_rate = 1));
+    return gy_batch_norm(gy_expand_dims(batch, 1), "norm",
+                         GY_OPTIONS(gy_batch_norm_options, .update_rate = 1));
 }
 
 TEST(batch_norm_keeps_the_mean_of_the_replicas_statistics) {
@@ -275,19 +291,24 @@ typedef struct fitting {
     gy_model *models[MOST_MEMBERS];
 } fitting;
 
-static const gy_data_options batching = {sizeof batching, .batch_size = 8, .epochs = 3, .shuffle = true};
+static const gy_data_options batching = {sizeof batching, .batch_size = 8, .epochs = 3,
+                                         .shuffle = true};
 
-static gy_status fit_and_use(gy_context *context, const gy_data *data, diary *notes, gy_model **model) {
+static gy_status fit_and_use(gy_context *context, const gy_data *data, diary *notes,
+                             gy_model **model) {
     gy_optimizer *adam = NULL;
-    gy_controller_options control = {sizeof control, .best_metric = "loss", .lower_is_better = true};
+    gy_controller_options control = {sizeof control, .best_metric = "loss",
+                                     .lower_is_better = true};
     gy_status status = gy_model_new(context, forward, NULL, NULL, model);
     if (status == GY_OK) status = gy_model_add_loss(*model, "", gy_squared_error, 1);
     if (status == GY_OK) status = gy_optimizer_new(context, "adam", GY_ADAM, 0.05, NULL, &adam);
     for (int call = 0; call < 3 && status == GY_OK; call++) {
-        status = call == 0   ? gy_fit(*model, adam, data, &batching,
-                                      GY_OPTIONS(gy_fit_options, .validation = data, .controller = &control))
-                 : call == 1 ? gy_evaluate(*model, data, &batching)
-                             : gy_predict(*model, data, &batching);
+        status =
+            call == 0
+                ? gy_fit(*model, adam, data, &batching,
+                         GY_OPTIONS(gy_fit_options, .validation = data, .controller = &control))
+            : call == 1 ? gy_evaluate(*model, data, &batching)
+                        : gy_predict(*model, data, &batching);
         int64_t count;
         const gy_field *output = gy_model_output(*model, &count);
         note_fields(notes, output, count);
@@ -312,10 +333,11 @@ TEST(fit_evaluate_and_predict_give_every_replica_the_output_of_one) {
     int64_t count;
     gy_tensor predictions = gy_model_output(model, &count)->tensor;
 
-    const gy_run_config configs[] = {
-        {.num_shards = 4},
-        {.num_shards = 2, .per_host_input_for_training = GY_BROADCAST},
-        {.num_shards = 4, .per_host_input_for_training = GY_BROADCAST, .eval_training_input_configuration = GY_SLICED}};
+    const gy_run_config configs[] = {{.num_shards = 4},
+                                     {.num_shards = 2, .per_host_input_for_training = GY_BROADCAST},
+                                     {.num_shards = 4,
+                                      .per_host_input_for_training = GY_BROADCAST,
+                                      .eval_training_input_configuration = GY_SLICED}};
     for (int i = 0; i < LENGTH(configs); i++) {
         cluster c = {.config = configs[i], .hosts = 2, .fn = fit_member, .user = &f};
         assert_runs(&c);
@@ -352,8 +374,11 @@ TEST(warm_steps_allocate_nothing) {
     rows = counting_to(200);
     counting_allocator counter;
     counting_allocator_init(&counter);
-    cluster c = {.config.num_shards = 4, .hosts = 2, .mode = STEP_IN_COMPILED_LOOP,
-                 .options.allocator = &counter.allocator, .fn = count_requests};
+    cluster c = {.config.num_shards = 4,
+                 .hosts = 2,
+                 .mode = STEP_IN_COMPILED_LOOP,
+                 .options.allocator = &counter.allocator,
+                 .fn = count_requests};
     assert_runs(&c);
     assert_string_equal(cluster_notes(&c), "0|0|0|0");
     cluster_close(&c);
@@ -362,7 +387,9 @@ TEST(warm_steps_allocate_nothing) {
 
 static gy_status descend_with(const gy_allocator *allocator, void *user) {
     (void)user;
-    cluster c = {.config.num_shards = 2, .mode = STEP_IN_COMPILED_LOOP, .options.allocator = allocator,
+    cluster c = {.config.num_shards = 2,
+                 .mode = STEP_IN_COMPILED_LOOP,
+                 .options.allocator = allocator,
                  .fn = descend_to_the_end};
     cluster_run(&c);
     gy_status status = c.outcomes->status;

@@ -30,16 +30,20 @@ TEST(each_rule_is_checked) {
         {CONFIG(.num_cores_per_replica = -2), "num_cores_per_replica must be"},
         {CONFIG(.num_cores_per_replica = 7), "num_cores_per_replica must be"},
         {CONFIG(.num_cores_per_replica = 256), "num_cores_per_replica must be"},
-        {CONFIG(.num_cores_per_replica = 2, .per_host_input_for_training = GY_PER_SHARD_V1), "with PER_SHARD_V1"},
+        {CONFIG(.num_cores_per_replica = 2, .per_host_input_for_training = GY_PER_SHARD_V1),
+         "with PER_SHARD_V1"},
         {CONFIG(.per_host_input_for_training = GY_SLICED), "SLICED is for evaluation"},
         {CONFIG(.per_host_input_for_training = (gy_input_mode)6), "no input mode"},
-        {CONFIG(.eval_training_input_configuration = GY_BROADCAST), "must be PER_HOST_V1 or SLICED"},
+        {CONFIG(.eval_training_input_configuration = GY_BROADCAST),
+         "must be PER_HOST_V1 or SLICED"},
         {CONFIG(.initial_infeed_sleep_secs = -1), "initial_infeed_sleep_secs"},
         {CONFIG(.host_call_every_n_steps = -1), "host_call_every_n_steps"},
         {CONFIG(.job_name = "../up"), "job_name must be fit"},
         {CONFIG(.job_name = ".."), "job_name must be fit"},
         {CONFIG(.job_name = "two\nlines"), "job_name must be fit"},
-        {CONFIG(.num_cores_per_replica = 2, .input_partition_dims = &halves, .input_partition_count = 1), "needs the input mode PER_HOST_V2"},
+        {CONFIG(.num_cores_per_replica = 2, .input_partition_dims = &halves,
+                .input_partition_count = 1),
+         "needs the input mode PER_HOST_V2"},
         {TILED(0, halves), "needs num_cores_per_replica"},
         {TILED(4, halves), "\"x\" has 2 tiles"},
         {TILED(2, halves, halves), "\"x\" is given twice"},
@@ -52,7 +56,8 @@ TEST(each_rule_is_checked) {
         assert_ends(context, check(context, cases[i].config), GY_INVALID, cases[i].message);
     assert_done(context, gy_run_config_check(context, NULL));
     for (int cores = 1; cores <= 128; cores *= 2)
-        assert_done(context, check(context, TILED(cores, {"x", GY_SHAPE(1, cores)}, {"y", GY_SHAPE(1)})));
+        assert_done(context,
+                    check(context, TILED(cores, {"x", GY_SHAPE(1, cores)}, {"y", GY_SHAPE(1)})));
     assert_ends(context, gy_replicate(context, NULL, NULL, NULL), GY_INVALID, "NULL");
     gy_context_free(context);
 }
@@ -70,8 +75,8 @@ TEST(replicas_and_cores_follow_from_each_other) {
         int cores, shards, each;
         const char *places;
     } cases[] = {
-        {4, 0, 0, "h0 x4"}, {4, 2, 0, "h0 x2|h0 x2"}, {4, 3, 0, "h0 x1|h0 x1|h0 x1"},
-        {4, 0, 2, "h0 x2|h0 x2"}, {2, 0, 4, "h0 x4"}, {1, 2, 2, "h0 x2|h0 x2"},
+        {4, 0, 0, "h0 x4"},       {4, 2, 0, "h0 x2|h0 x2"}, {4, 3, 0, "h0 x1|h0 x1|h0 x1"},
+        {4, 0, 2, "h0 x2|h0 x2"}, {2, 0, 4, "h0 x4"},       {1, 2, 2, "h0 x2|h0 x2"},
     };
     cluster c = {.fn = note_place};
     for (int i = 0; i < LENGTH(cases); i++) {
@@ -110,7 +115,9 @@ TEST(more_than_the_machine_has_runs_with_a_warning) {
     gy_context_free(context);
 }
 
-static gy_status replicate_again(member *m) { return gy_replicate(m->context, NULL, do_nothing, NULL); }
+static gy_status replicate_again(member *m) {
+    return gy_replicate(m->context, NULL, do_nothing, NULL);
+}
 
 TEST(replicas_do_not_nest) {
     cluster c = {.config.num_shards = 2, .fn = replicate_again};
@@ -164,11 +171,13 @@ TEST(the_job_name_labels_logs_and_summaries) {
     for (int i = 0; i < LENGTH(cases); i++) {
         const char *folder = temporary_folder(), *name = cases[i].name;
         setenv("TF_CONFIG", cases[i].environment, true);
-        cluster c = {.config = {.num_shards = 2, .job_name = cases[i].given}, .fn = tag,
+        cluster c = {.config = {.num_shards = 2, .job_name = cases[i].given},
+                     .fn = tag,
                      .user = &(tagging){.steps = 2, .options.summary_dir = folder}};
         assert_runs(&c);
         diary line = {0};
-        note_in(&line, "%s%s%strain | step 2;|", name ? "[" : "", name ? name : "", name ? "] " : "");
+        note_in(&line, "%s%s%strain | step 2;|", name ? "[" : "", name ? name : "",
+                name ? "] " : "");
         assert_string_equal(cluster_notes(&c), line.message);
         const char *losses = recorded_scalars(name ? path_in(folder, name) : folder, "loss");
         assert_true(strncmp(losses, "2:", 2) == 0 && !strchr(losses, ' ')); /* of one writer */
@@ -192,17 +201,19 @@ static gy_status cancel_at_6(void *context, const gy_field *output, int64_t coun
 }
 
 TEST(a_checkpoint_holds_what_each_replica_has_of_its_own) {
-    FOR_EACH_STEP_MODE (mode) {
+    FOR_EACH_STEP_MODE(mode) {
         tagging job = {mode, 11, .has_own_state = true};
         cluster unbroken = {.config.num_shards = 4, .hosts = 2, .fn = tag, .user = &job};
         assert_runs(&unbroken);
-        assert_true(value_of(unbroken.members[0].context, "own") != value_of(unbroken.members[3].context, "own"));
+        assert_true(value_of(unbroken.members[0].context, "own") !=
+                    value_of(unbroken.members[3].context, "own"));
 
         job.options.checkpoint_dir = temporary_folder();
         job.after_loop = cancel_at_6;
         cluster c = {.config.num_shards = 4, .hosts = 2, .fn = tag, .user = &job};
         assert_run_ends(&c, GY_CANCELLED, "cancelled");
-        assert_string_equal(folder_listing(job.options.checkpoint_dir, "ckpt"), "ckpt-6.safetensors");
+        assert_string_equal(folder_listing(job.options.checkpoint_dir, "ckpt"),
+                            "ckpt-6.safetensors");
         assert_runs(&c);
         for (int i = 0; i < 4; i++)
             assert_same_variables(c.members[i].context, unbroken.members[i].context, 0);
@@ -238,11 +249,13 @@ static gy_status resume(member *m) {
     resumption *r = m->cluster->user;
     gy_controller *controller = NULL;
     gy_status status = gy_iterator_distribute(m->context, 4, three_epochs, r, NULL, &m->iterator);
-    if (status == GY_OK) status = member_trainer(m, pass_on, (gy_trainer_options){.host_call = note_fields});
+    if (status == GY_OK)
+        status = member_trainer(m, pass_on, (gy_trainer_options){.host_call = note_fields});
     if (status == GY_OK)
         status = gy_controller_new(m->context, m->trainer, NULL,
                                    GY_OPTIONS(gy_controller_options, .checkpoint_dir = r->folder,
-                                              .log = note_warnings, .user = m), &controller);
+                                              .log = note_warnings, .user = m),
+                                   &controller);
     if (status == GY_OK) status = gy_controller_train(controller, r->steps, NULL);
     gy_controller_free(controller);
     return status;
@@ -276,7 +289,8 @@ TEST(other_replicas_resume_from_the_start_of_the_epoch_and_say_so) {
 }
 
 TEST(a_checkpoint_that_cannot_be_written_fails_all) {
-    tagging job = {.steps = 4, .options = {.checkpoint_dir = temporary_folder(), .checkpoint_interval = 2}};
+    tagging job = {.steps = 4,
+                   .options = {.checkpoint_dir = temporary_folder(), .checkpoint_interval = 2}};
     cluster c = {.hosts = 2, .fn = tag, .user = &job};
     limit_file_size(100);
     cluster_run(&c);
@@ -291,12 +305,14 @@ static gy_status watch(member *m) {
     gy_status status = member_distribute(m, rows, 2, true);
     if (status == GY_OK) status = member_evaluator(m, measure_mean, (gy_evaluator_options){0});
     if (status == GY_OK)
-        status = gy_controller_new(m->context, NULL, m->evaluator,
-                                   GY_OPTIONS(gy_controller_options, .checkpoint_dir = m->cluster->user), &controller);
+        status = gy_controller_new(
+            m->context, NULL, m->evaluator,
+            GY_OPTIONS(gy_controller_options, .checkpoint_dir = m->cluster->user), &controller);
     if (status == GY_OK)
         status = gy_controller_evaluate_continuously(
             controller, -1, GY_OPTIONS(gy_continuous_options, .timeout = &(double){0}));
-    note_in(m, "%g %g", evaluator_number(m->evaluator, "mean"), evaluator_number(m->evaluator, "w"));
+    note_in(m, "%g %g", evaluator_number(m->evaluator, "mean"),
+            evaluator_number(m->evaluator, "w"));
     gy_controller_free(controller);
     return status;
 }

@@ -27,7 +27,10 @@ static gy_status train(member *m) {
 static cluster four_replicas(int hosts, int mode, gy_status (*fn)(member *), gy_fn *step) {
     rows = counting_to(16);
     return (cluster){.config = {.num_shards = 4, .per_host_input_for_training = GY_PER_SHARD_V1},
-                     .hosts = hosts, .mode = mode, .fn = fn, .user = step};
+                     .hosts = hosts,
+                     .mode = mode,
+                     .fn = fn,
+                     .user = step};
 }
 
 static void assert_all_at(cluster *c, int step, double w) {
@@ -54,12 +57,12 @@ static gy_value fail_after_the_update(gy_trace *t, gy_value batch, void *user) {
 
 TEST(an_error_on_one_replica_undoes_the_step_on_all) {
     gy_fn steps[] = {fail_before_the_update, fail_after_the_update};
-    FOR_EACH_STEP_MODE (mode)
-        for (int i = 0; i < 4; i++) {
-            cluster c = four_replicas(1 + i / 2, mode, train, &steps[i % 2]);
-            assert_run_ends(&c, GY_CHECK_FAILED, "replica 3: ", "twelve", "step 3");
-            assert_all_at(&c, 2, -(2.5 + 6.5));
-        }
+    FOR_EACH_STEP_MODE(mode)
+    for (int i = 0; i < 4; i++) {
+        cluster c = four_replicas(1 + i / 2, mode, train, &steps[i % 2]);
+        assert_run_ends(&c, GY_CHECK_FAILED, "replica 3: ", "twelve", "step 3");
+        assert_all_at(&c, 2, -(2.5 + 6.5));
+    }
 }
 
 static gy_status cancel_at_8(void *user, const gy_field *fields, int64_t count) {
@@ -74,18 +77,19 @@ static gy_value cancelling_step(gy_trace *t, gy_value batch, void *user) {
 
 static gy_status train_through_a_cancel(member *m) {
     gy_status status = train(m);
-    note_in(m, "%d at %g", status, gy_field_number(&(gy_field){"", gy_var_get(gy_global_step(m->context))}, 1, ""));
+    note_in(m, "%d at %g", status,
+            gy_field_number(&(gy_field){"", gy_var_get(gy_global_step(m->context))}, 1, ""));
     return status == GY_CANCELLED ? gy_trainer_train(m->trainer, 2) : status;
 }
 
 TEST(a_cancel_on_one_replica_stops_all_and_they_can_go_on) {
-    FOR_EACH_STEP_MODE (mode)
-        for (int hosts = 1; hosts <= 2; hosts++) {
-            cluster c = four_replicas(hosts, mode, train_through_a_cancel, &(gy_fn){cancelling_step});
-            assert_runs(&c);
-            assert_string_equal(cluster_notes(&c), "5 at 2|5 at 2|5 at 2|5 at 2");
-            assert_all_at(&c, 4, -(2.5 + 6.5 + 10.5 + 14.5));
-        }
+    FOR_EACH_STEP_MODE(mode)
+    for (int hosts = 1; hosts <= 2; hosts++) {
+        cluster c = four_replicas(hosts, mode, train_through_a_cancel, &(gy_fn){cancelling_step});
+        assert_runs(&c);
+        assert_string_equal(cluster_notes(&c), "5 at 2|5 at 2|5 at 2|5 at 2");
+        assert_all_at(&c, 4, -(2.5 + 6.5 + 10.5 + 14.5));
+    }
 }
 
 static gy_status refuse_8(void *user, const gy_field *fields, int64_t count) {
@@ -99,7 +103,7 @@ static gy_value refusing_step(gy_trace *t, gy_value batch, void *user) {
 }
 
 TEST(a_host_call_that_fails_stops_all_after_its_step) {
-    FOR_EACH_STEP_MODE (mode) {
+    FOR_EACH_STEP_MODE(mode) {
         cluster c = four_replicas(2, mode, train, &(gy_fn){refusing_step});
         assert_run_ends(&c, GY_IO_ERROR, "replica 3: ", "host call");
         assert_all_at(&c, 2, -(2.5 + 6.5));
@@ -182,15 +186,16 @@ static gy_value other_rate(gy_trace *t, gy_value batch, void *user) {
 
 static gy_status other_weights(member *m) {
     double w = is_odd_one(m);
-    gy_status status =
-        gy_var_new(m->context, "w", GY_F64, GY_SCALAR, GY_OPTIONS(gy_var_options, .data = &w), NULL);
+    gy_status status = gy_var_new(m->context, "w", GY_F64, GY_SCALAR,
+                                  GY_OPTIONS(gy_var_options, .data = &w), NULL);
     return status == GY_OK ? train(m) : status;
 }
 
 static gy_status other_weights_later(member *m) {
     gy_status status = start(m, plain_step);
     if (status == GY_OK) status = gy_trainer_train(m->trainer, 1);
-    if (is_odd_one(m)) gy_var_set(gy_var_find(m->context, "w"), (gy_tensor){GY_F64, .data = &(double){7}});
+    if (is_odd_one(m))
+        gy_var_set(gy_var_find(m->context, "w"), (gy_tensor){GY_F64, .data = &(double){7}});
     return status == GY_OK ? gy_trainer_train(m->trainer, 1) : status;
 }
 
@@ -200,7 +205,8 @@ static gy_status other_steps(member *m) {
 }
 
 static gy_status other_controller(member *m) {
-    return train_tagger(m->context, &(tagging){.steps = 2, .options.iterations_per_loop = {1 + is_odd_one(m)}});
+    return train_tagger(m->context,
+                        &(tagging){.steps = 2, .options.iterations_per_loop = {1 + is_odd_one(m)}});
 }
 
 TEST(replicas_that_disagree_are_refused_before_a_step) {
@@ -208,7 +214,7 @@ TEST(replicas_that_disagree_are_refused_before_a_step) {
     assert_run_ends(&c, GY_INVALID, "replicas 0 and 3 disagree on the model");
     assert_all_at(&c, 0, 0);
     c.user = &(gy_fn){other_rate};
-    FOR_EACH_STEP_MODE (mode) {
+    FOR_EACH_STEP_MODE(mode) {
         c.mode = mode;
         assert_run_ends(&c, GY_INVALID, "replicas 0 and 3 disagree on the");
         assert_all_at(&c, 0, 0);

@@ -30,9 +30,9 @@ static gy_value note_batch(gy_trace *t, gy_value batch, void *user) {
 
 static gy_status read_all(member *m) {
     const reading *r = m->cluster->user;
-    gy_status status =
-        gy_iterator_distribute(m->context, r->batch_size, note_set_up, m,
-                               GY_OPTIONS(gy_distribute_options, .evaluates = r->evaluates), &m->iterator);
+    gy_status status = gy_iterator_distribute(
+        m->context, r->batch_size, note_set_up, m,
+        GY_OPTIONS(gy_distribute_options, .evaluates = r->evaluates), &m->iterator);
     if (status == GY_OK) status = member_evaluator(m, note_batch, (gy_evaluator_options){0});
     return status == GY_OK ? gy_evaluator_evaluate(m->evaluator, -1) : status;
 }
@@ -65,17 +65,20 @@ TEST(each_mode_sets_up_and_deals_as_its_row_says) {
         {GY_PER_HOST_V2, GY_SLICED, true, false, 1, sliced},
     };
     rows = counting_to(11);
-    FOR_EACH_STEP_MODE (mode)
-        for (int i = 0; i < LENGTH(cases); i++) {
-            cluster c = {.config = {.num_shards = 4, .per_host_input_for_training = cases[i].training,
-                                    .eval_training_input_configuration = cases[i].evaluation,
-                                    .allow_per_host_v2_parallel_get_next = cases[i].parallel},
-                         .hosts = cases[i].hosts, .mode = mode, .fn = read_all,
-                         .user = &(reading){8, cases[i].evaluates}};
-            assert_runs(&c);
-            assert_string_equal(cluster_notes(&c), cases[i].notes);
-            cluster_close(&c);
-        }
+    FOR_EACH_STEP_MODE(mode)
+    for (int i = 0; i < LENGTH(cases); i++) {
+        cluster c = {.config = {.num_shards = 4,
+                                .per_host_input_for_training = cases[i].training,
+                                .eval_training_input_configuration = cases[i].evaluation,
+                                .allow_per_host_v2_parallel_get_next = cases[i].parallel},
+                     .hosts = cases[i].hosts,
+                     .mode = mode,
+                     .fn = read_all,
+                     .user = &(reading){8, cases[i].evaluates}};
+        assert_runs(&c);
+        assert_string_equal(cluster_notes(&c), cases[i].notes);
+        cluster_close(&c);
+    }
 }
 
 TEST(the_batch_must_divide_except_in_a_broadcast) {
@@ -147,12 +150,13 @@ static gy_status give_index(void *user, void **state, int64_t pass, int64_t inde
 static gy_status open_stream(gy_context *context, const gy_input_context *input, void *user,
                              gy_dataset **out) {
     (void)input;
-    return gy_dataset_from_callback(context, &(gy_spec){"", GY_F64, GY_SHAPE(1)}, 1, give_index, user,
-                                    NULL, GY_OPTIONS(gy_callback_options, .length = 4), out);
+    return gy_dataset_from_callback(context, &(gy_spec){"", GY_F64, GY_SHAPE(1)}, 1, give_index,
+                                    user, NULL, GY_OPTIONS(gy_callback_options, .length = 4), out);
 }
 
 static gy_status read_stream(member *m) {
-    gy_status status = gy_iterator_distribute(m->context, 2, open_stream, m->cluster->user, NULL, &m->iterator);
+    gy_status status =
+        gy_iterator_distribute(m->context, 2, open_stream, m->cluster->user, NULL, &m->iterator);
     if (status == GY_OK) status = member_evaluator(m, note_batch, (gy_evaluator_options){0});
     return status == GY_OK ? gy_evaluator_evaluate(m->evaluator, -1) : status;
 }
@@ -161,7 +165,8 @@ TEST(a_host_reads_once_and_in_order_unless_it_may_read_in_parallel) {
     rows = counting_to(4);
     stream s = {0};
     cluster c = {.config = {.num_shards = 2, .per_host_input_for_training = GY_PER_HOST_V2},
-                 .fn = read_stream, .user = &s};
+                 .fn = read_stream,
+                 .user = &s};
     assert_runs(&c);
     assert_string_equal(s.order.message, "0 1 2 3 ");
 
@@ -178,9 +183,11 @@ TEST(a_host_reads_once_and_in_order_unless_it_may_read_in_parallel) {
 TEST(the_first_batch_waits_for_the_infeed_sleep) {
     rows = counting_to(4);
     stream s = {0};
-    cluster c = {.config = {.num_shards = 2, .per_host_input_for_training = GY_PER_HOST_V2,
+    cluster c = {.config = {.num_shards = 2,
+                            .per_host_input_for_training = GY_PER_HOST_V2,
                             .initial_infeed_sleep_secs = 1},
-                 .fn = read_stream, .user = &s};
+                 .fn = read_stream,
+                 .user = &s};
     int64_t start = clock_nanoseconds();
     assert_runs(&c);
     assert_true(clock_nanoseconds() - start >= 1000000000);
@@ -221,7 +228,9 @@ static gy_status retype(gy_context *replica, gy_field *batch, int64_t count, voi
 
 TEST(the_feed_hook_replaces_a_batch) {
     rows = REALS(1, 2, 100, 3, 4);
-    cluster c = {.config = {.num_shards = 2, .feed_hook = trim}, .mode = STEP_IN_COMPILED_LOOP, .fn = note_mean};
+    cluster c = {.config = {.num_shards = 2, .feed_hook = trim},
+                 .mode = STEP_IN_COMPILED_LOOP,
+                 .fn = note_mean};
     assert_runs(&c);
     assert_string_equal(cluster_notes(&c), "2.5|2.5");
     c.config.feed_hook = retype;
@@ -234,16 +243,20 @@ TEST(the_feed_hook_replaces_a_batch) {
 static gy_status train_in_two_loops(member *m) {
     gy_status status = member_distribute(m, rows, 2, false);
     if (status == GY_OK)
-        status = member_trainer(m, *(gy_fn *)m->cluster->user, (gy_trainer_options){.host_call = note_fields});
+        status = member_trainer(m, *(gy_fn *)m->cluster->user,
+                                (gy_trainer_options){.host_call = note_fields});
     for (int i = 0; i < 2 && status == GY_OK; i++) status = gy_trainer_train(m->trainer, 3);
     return status;
 }
 
 TEST(host_calls_join_the_replicas_tensors_on_steps_counted_within_each_loop) {
     rows = counting_to(11);
-    FOR_EACH_STEP_MODE (mode) {
-        cluster c = {.config.host_call_every_n_steps = 2, .hosts = 2, .mode = mode,
-                     .fn = train_in_two_loops, .user = &(gy_fn){add_up}};
+    FOR_EACH_STEP_MODE(mode) {
+        cluster c = {.config.host_call_every_n_steps = 2,
+                     .hosts = 2,
+                     .mode = mode,
+                     .fn = train_in_two_loops,
+                     .user = &(gy_fn){add_up}};
         assert_runs(&c);
         assert_string_equal(cluster_notes(&c), "1,2 0,0 5,6 2,2 7,8 3,3 11 5|");
         c.config.per_host_input_for_training = GY_BROADCAST;
@@ -264,8 +277,10 @@ static gy_value give_ones(gy_trace *t, gy_value batch, void *user) {
 
 TEST(joined_tensors_are_padded_with_zeros) {
     rows = REALS(1, 3, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1);
-    cluster c = {.config = {.num_shards = 2, .host_call_every_n_steps = 3}, .mode = STEP_IN_HOST_LOOP,
-                 .fn = train_in_two_loops, .user = &(gy_fn){give_ones}};
+    cluster c = {.config = {.num_shards = 2, .host_call_every_n_steps = 3},
+                 .mode = STEP_IN_HOST_LOOP,
+                 .fn = train_in_two_loops,
+                 .user = &(gy_fn){give_ones}};
     assert_runs(&c);
     assert_string_equal(cluster_notes(&c), "1,0,0,1,1,1 1,1|");
     cluster_close(&c);
@@ -298,18 +313,29 @@ TEST(tiles_decide_who_loads_what_and_change_no_result) {
         gy_shape dims;
         const char *lines[5];
     } cases[] = {
-        {GY_SHAPE(4, 1), {"0 loads \"\"[0:4,0:5]", "1 loads \"\"[4:8,", "2 loads \"\"[8:12,", "3 loads \"\"[12:14,"}},
-        {GY_SHAPE(1, 4), {"0 loads \"\"[0:14,0:2]", "1 loads \"\"[0:14,2:4]", "2 loads \"\"[0:14,4:5]", "3 loads \"\"[0:14,5:5]"}},
-        {GY_SHAPE(2, 2), {"0 loads \"\"[0:7,0:3]", "1 loads \"\"[0:7,3:5]", "2 loads \"\"[7:14,0:3]", "3 loads \"\"[7:14,3:5]"}},
+        {GY_SHAPE(4, 1),
+         {"0 loads \"\"[0:4,0:5]", "1 loads \"\"[4:8,", "2 loads \"\"[8:12,",
+          "3 loads \"\"[12:14,"}},
+        {GY_SHAPE(1, 4),
+         {"0 loads \"\"[0:14,0:2]", "1 loads \"\"[0:14,2:4]", "2 loads \"\"[0:14,4:5]",
+          "3 loads \"\"[0:14,5:5]"}},
+        {GY_SHAPE(2, 2),
+         {"0 loads \"\"[0:7,0:3]", "1 loads \"\"[0:7,3:5]", "2 loads \"\"[7:14,0:3]",
+          "3 loads \"\"[7:14,3:5]"}},
         {GY_SHAPE(1), {"core 0 loads \"\"[0:14,0:5]"}},
     };
     rows = random_tensor(GY_F64, GY_SHAPE(59, 5), 1);
-    cluster plain = {.config = {.num_shards = 2, .num_cores_per_replica = 4, .per_host_input_for_training = GY_PER_HOST_V2},
-                     .mode = STEP_IN_COMPILED_LOOP, .options.profile = true, .fn = train_on_tiles};
+    cluster plain = {.config = {.num_shards = 2,
+                                .num_cores_per_replica = 4,
+                                .per_host_input_for_training = GY_PER_HOST_V2},
+                     .mode = STEP_IN_COMPILED_LOOP,
+                     .options.profile = true,
+                     .fn = train_on_tiles};
     assert_runs(&plain);
     assert_null(strstr(profile_of(&plain), "loads"));
     for (int i = 0; i < LENGTH(cases); i++) {
-        cluster c = {.config = plain.config, .mode = plain.mode, .options = plain.options, .fn = plain.fn};
+        cluster c = {
+            .config = plain.config, .mode = plain.mode, .options = plain.options, .fn = plain.fn};
         c.config.input_partition_dims = &(gy_partition){"", cases[i].dims};
         c.config.input_partition_count = 1;
         assert_runs(&c);

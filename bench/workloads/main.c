@@ -195,7 +195,8 @@ int main(int argc, char **argv) {
 
     gy_context *context = open_context(GY_OPTIONS(gy_context_options, .profile = j.profile));
     const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = j.replicas);
-    require(context, j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));
+    require(context,
+            j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));
     gy_context_free(context);
     return 0;
 }

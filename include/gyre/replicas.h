@@ -58,7 +58,8 @@ typedef struct gy_run_config {
     int64_t input_partition_count;
 
     /* Sees each batch before a replica's step does, on that replica's thread. The data is
-       read-only, but it may put other tensors in the fields, which must last until its next call. */
+       read-only, but it may put other tensors in the fields, which must last until its next call.
+     */
     gy_status (*feed_hook)(gy_context *replica, gy_field *batch, int64_t count, void *user);
 
     int64_t host_call_every_n_steps; /* of trainers that set none; default 1 */

@@ -24,7 +24,7 @@ struct gy_context {
     profile *profile; /* NULL unless asked for */
 
     const gy_replica *replica; /* NULL except while `gy_replicate` runs a function with it */
-    uint16_t replica_index;  /* picks the stream of random draws */
+    uint16_t replica_index;    /* picks the stream of random draws */
 
     /* Handles find their trace here, and so can tell when it is gone. */
     _Atomic(gy_trace *) traces[MAX_TRACES];

@@ -8,7 +8,7 @@
 typedef struct batch_stage {
     stack_stage stack;
     int64_t size, shift;
-    bool whole; /* a short stack at the end is dropped */
+    bool whole;          /* a short stack at the end is dropped */
     int64_t parts, part; /* unless `parts` is 0, only that portion of each stack is kept */
 } batch_stage;
 

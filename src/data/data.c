@@ -151,7 +151,8 @@ gy_status data_iterator(gy_context *context, const gy_data *data, const gy_data_
     gy_status status = GY_INVALID;
     if (sound && out)
         status = given.iterator ? pass_through(context, &given, out, &e)
-                                : iterate_arrays(context, &given, &o, input_mode_of(context, evaluates), &held, out);
+                                : iterate_arrays(context, &given, &o,
+                                                 input_mode_of(context, evaluates), &held, out);
     release_holdings(&held);
     if (steps_per_epoch) *steps_per_epoch = status == GY_OK ? o.steps_per_epoch : 0;
     if (!usable || e.status == GY_OK) return status;

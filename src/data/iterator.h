@@ -19,7 +19,8 @@ void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);
 
-/* Where an iterator stands, in terms that hold for one that shards or batches the data otherwise. */
+/* Where an iterator stands, in terms that hold for one that shards or batches the data otherwise.
+ */
 typedef struct epoch_mark {
     int64_t pass;  /* as in `gy_iterator_rewind` */
     int64_t epoch; /* the finished passes of the dataset's outermost repeat */

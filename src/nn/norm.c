@@ -76,8 +76,8 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         variance = feature_means(gy_square(centred), count);
         /* A batch without rows says nothing about the statistics. */
         gy_value rate = nn_times(gy_sign(count), o.update_rate > 0 ? o.update_rate : 0.1);
-        gy_value changes = combine_statistics(GY_TUPLE(t, towards(t, moving_mean, mean, rate),
-                                                       towards(t, moving_variance, variance, rate)));
+        gy_value changes = combine_statistics(GY_TUPLE(
+            t, towards(t, moving_mean, mean, rate), towards(t, moving_variance, variance, rate)));
         gy_update(t, moving_mean, gy_at(changes, 0));
         gy_update(t, moving_variance, gy_at(changes, 1));
     } else {

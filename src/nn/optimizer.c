@@ -121,9 +121,12 @@ void gy_optimizer_free(gy_optimizer *optimizer) {
 
 uint64_t optimizer_hash(const gy_optimizer *optimizer) {
     const gy_optimizer_options *o = &optimizer->options;
-    const double numbers[] = {optimizer->rate, optimizer->beta1, optimizer->beta2, optimizer->epsilon,
-        o->momentum, o->initial_accumulator, o->weight_decay, o->clip_value, o->clip_norm, o->decay_to};
-    const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only, o->warmup_steps, o->decay, o->decay_steps};
+    const double numbers[] = {optimizer->rate,    optimizer->beta1, optimizer->beta2,
+                              optimizer->epsilon, o->momentum,      o->initial_accumulator,
+                              o->weight_decay,    o->clip_value,    o->clip_norm,
+                              o->decay_to};
+    const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only,
+                               o->warmup_steps,   o->decay,    o->decay_steps};
     uint64_t hash = hash_bytes(0, optimizer->name, strlen(optimizer->name));
     return hash_bytes(hash_bytes(hash, numbers, sizeof numbers), choices, sizeof choices);
 }

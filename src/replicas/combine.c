@@ -37,8 +37,8 @@ static gy_shape joined_shape(const replica *r, int leaf, int64_t rank) {
         const parcel *p = replica_parcel(r, i);
         gy_shape part = p ? parcel_tensor(p, leaf).shape : (gy_shape){0};
         for (int64_t axis = 0; axis < rank; axis++)
-            whole.dims[axis] = axis ? size_max(whole.dims[axis], part.dims[axis])
-                                    : whole.dims[0] + part.dims[0];
+            whole.dims[axis] =
+                axis ? size_max(whole.dims[axis], part.dims[axis]) : whole.dims[0] + part.dims[0];
     }
     return whole;
 }
@@ -62,7 +62,8 @@ static void join_rows(const replica *r, int leaf, bool weighted, const gy_tensor
     }
 }
 
-/* By way of differences from the first, so that the mean of equal numbers is exactly that number. */
+/* By way of differences from the first, so that the mean of equal numbers is exactly that number.
+ */
 static void average(const replica *r, int leaf, const gy_tensor *mean) {
     double first = 0, shift = 0;
     bool has_first = false;
@@ -164,7 +165,7 @@ static void exchange(const selection *s, site like, exchange_fn fn) {
     *at = like;
     gy_value tuple = trace_exchange(t, gy_tuple(t, operands, s->count), results, s->count, fn, at);
     for (int i = 0; i < s->count; i++) *s->places[i] = gy_at(tuple, i);
-    if (trace_is_eager(t))
+    if (gy_trace_is_eager(t))
         site_free(at);
     else
         trace_keep(t, at, site_free);
@@ -246,8 +247,7 @@ gy_value combine_results(gy_trace *t, gy_value nest, bool only_first) {
         if (is_tensor(l.at[i])) selection_add(&s, &l.at[i]);
     exchange(&s, (site){.offer = {TOPIC_RESULT}, .only_first = only_first}, give_joined);
     for (int64_t i = 0; i < before.count; i++)
-        if (is_tensor(before.at[i]) && trace_is_literal(before.at[i]))
-            l.at[i] = trace_literal(l.at[i]);
+        if (is_tensor(before.at[i]) && gy_is_literal(before.at[i])) l.at[i] = gy_literal(l.at[i]);
     return nest_of(&l);
 }
 
@@ -284,9 +284,7 @@ static gy_value reduce(gy_value nest, const char *op, bool weighted) {
 gy_value gy_replica_sum(gy_value nest) { return reduce(nest, "replica_sum", false); }
 gy_value gy_replica_mean(gy_value nest) { return reduce(nest, "replica_mean", true); }
 
-static bool all_pass_here(gy_trace *t) {
-    return has_company(t) && t->scope->is_step;
-}
+static bool all_pass_here(gy_trace *t) { return has_company(t) && t->scope->is_step; }
 
 gy_value combine_statistics(gy_value nest) {
     return all_pass_here(gy_trace_of(nest)) ? gy_replica_mean(nest) : nest;
@@ -296,7 +294,8 @@ gy_value combine_totals(gy_value nest) {
     gy_trace *t = gy_trace_of(nest);
     if (!all_pass_here(t)) return nest;
     leaves own = leaves_of(t, nest), totals = leaves_of(t, gy_replica_sum(nest));
-    gy_value leverage = gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
+    gy_value leverage =
+        gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
     for (int64_t i = 0; i < totals.count; i++) {
         gy_value zero = gy_sub(own.at[i], gy_stop_gradient(own.at[i]));
         totals.at[i] = gy_add(totals.at[i], gy_mul(zero, gy_cast(leverage, gy_dtype_of(zero))));

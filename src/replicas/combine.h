@@ -8,9 +8,9 @@
    the optimizer, which all must agree on. */
 gy_value combine_gradients(gy_value gradients, uint64_t tag);
 
-/* A step's result, for all replicas or if `only_first` for replica 0 alone. Tensors are joined along
-   axis 0, and padded with zeros on the others. Float scalars give their weighted mean, and other
-   scalars the first replica's. */
+/* A step's result, for all replicas or if `only_first` for replica 0 alone. Tensors are joined
+   along axis 0, and padded with zeros on the others. Float scalars give their weighted mean, and
+   other scalars the first replica's. */
 gy_value combine_results(gy_trace *t, gy_value nest, bool only_first);
 
 /* These two are for layers and losses. They act only right in the step of a trainer or an

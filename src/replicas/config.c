@@ -17,9 +17,9 @@ static bool check_numbers(const gy_run_config *c, error *e) {
         return error_set(e, GY_INVALID, "num_shards must be from 1 to %d, not %" PRId64,
                          MAX_REPLICAS, c->num_shards);
     if (cores < 0 || cores > MAX_CORES_PER_REPLICA || (cores & (cores - 1)))
-        return error_set(e, GY_INVALID,
-                         "num_cores_per_replica must be 1, 2, 4, 8, 16, 32, 64 or 128, not %" PRId64,
-                         cores);
+        return error_set(
+            e, GY_INVALID,
+            "num_cores_per_replica must be 1, 2, 4, 8, 16, 32, 64 or 128, not %" PRId64, cores);
     if (c->initial_infeed_sleep_secs < 0)
         return error_set(e, GY_INVALID, "initial_infeed_sleep_secs cannot be negative");
     return c->host_call_every_n_steps >= 0 ||
@@ -34,7 +34,8 @@ static bool check_modes(const gy_run_config *c, error *e) {
         const char *rule;
     } rules[] = {
         {mode == GY_SLICED, "SLICED is for evaluation, not for per_host_input_for_training"},
-        {mode < GY_PER_SHARD_V1 || mode > GY_SLICED, "per_host_input_for_training is no input mode"},
+        {mode < GY_PER_SHARD_V1 || mode > GY_SLICED,
+         "per_host_input_for_training is no input mode"},
         {evaluation != GY_PER_HOST_V1 && evaluation != GY_SLICED,
          "eval_training_input_configuration must be PER_HOST_V1 or SLICED"},
         {mode == GY_PER_SHARD_V1 && c->num_cores_per_replica,
@@ -65,7 +66,8 @@ static bool check_partition(const gy_run_config *c, int64_t i, error *e) {
                   GY_MAX_RANK);
     if (tiles != 1 && tiles != c->num_cores_per_replica)
         error_set(e, GY_INVALID,
-                  "\"%s\" has %" PRId64 " tiles, which is neither 1 nor num_cores_per_replica, %" PRId64,
+                  "\"%s\" has %" PRId64
+                  " tiles, which is neither 1 nor num_cores_per_replica, %" PRId64,
                   p->path, tiles, c->num_cores_per_replica);
     for (int64_t other = 0; other < i; other++)
         if (strcmp(c->input_partition_dims[other].path, p->path) == 0)
@@ -106,7 +108,8 @@ static bool take_name_from_environment(const gy_context *context, job_name *name
     return e->status == GY_OK;
 }
 
-bool config_read(const gy_context *context, gy_run_config *out, job_name *name, const gy_run_config *given, error *e) {
+bool config_read(const gy_context *context, gy_run_config *out, job_name *name,
+                 const gy_run_config *given, error *e) {
     name->text[0] = '\0';
     if (!options_read(out, sizeof *out, given, e)) return false;
     out->size = sizeof *out;

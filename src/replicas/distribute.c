@@ -24,7 +24,8 @@ static arrangement arrange(const gy_replica *r, gy_input_mode mode, int64_t glob
     }
 }
 
-static gy_dataset *set_up(gy_context *context, arrangement a, gy_input_fn fn, void *user, error *e) {
+static gy_dataset *set_up(gy_context *context, arrangement a, gy_input_fn fn, void *user,
+                          error *e) {
     const gy_replica *r = context->replica ? context->replica : &(gy_replica){.count = 1};
     if (r->index % a.readers != 0) return NULL;
     gy_input_context input = {r->host, r->index, a.batch_size, r->count / a.readers,

@@ -151,13 +151,12 @@ static void feed_destroy(stage *s) { hub_release(((feed_stage *)s)->hub); }
 
 static const stage_kind local_kind = {"iterator_distribute", sizeof(feed_stage), .next = local_next,
                                       .destroy = feed_destroy};
-static const stage_kind remote_kind = {"iterator_distribute", sizeof(feed_stage),
-                                       sizeof(feed_cursor),   .next = remote_next,
-                                       .open = remote_open,   .close = remote_close,
-                                       .destroy = feed_destroy};
+static const stage_kind remote_kind = {
+    "iterator_distribute", sizeof(feed_stage),    sizeof(feed_cursor),    .next = remote_next,
+    .open = remote_open,   .close = remote_close, .destroy = feed_destroy};
 
-/* ---- Setting up. The dataset's owner describes it: these facts, each leaf's path and type, and the
-   paths of the Nones. */
+/* ---- Setting up. The dataset's owner describes it: these facts, each leaf's path and type, and
+   the paths of the Nones. */
 
 typedef struct facts {
     uint64_t identity;
@@ -207,7 +206,8 @@ static void adopt_description(feed_stage *s, const parcel *p, error *e) {
         }
         gy_spec leaf = {path, (gy_dtype)types[i].dtype, types[i].shape, types[i].bounds};
         if (s->how == DEAL_ROWS && leaf.shape.rank == 0)
-            error_set(e, GY_INVALID, "\"%s\" has no rows to cut: the dataset must give batches", path);
+            error_set(e, GY_INVALID, "\"%s\" has no rows to cut: the dataset must give batches",
+                      path);
         if (s->how == DEAL_ROWS)
             leaf.shape.dims[0] = rows > 0 && rows % s->readers == 0 ? rows / s->readers : open_rows;
         layout_add(&base->layout, &base->arena, leaf);

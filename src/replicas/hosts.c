@@ -14,7 +14,8 @@
 
 #define MPI_LIBRARY "libgyre-mpi.so.0"
 
-/* What Open MPI's mpirun, MPICH's and Slurm's srun set. Without a PMI, srun starts separate jobs. */
+/* What Open MPI's mpirun, MPICH's and Slurm's srun set. Without a PMI, srun starts separate jobs.
+ */
 static bool is_one_of_many(void) {
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
     if (!size) size = getenv("PMI_SIZE");
@@ -42,7 +43,8 @@ bool hosts_connect(gy_collectives *link, const gy_collectives *given, error *e) 
     if (!options_read(link, sizeof *link, given, e)) return false;
     return (link->host >= 0 && link->host < link->hosts && link->hosts <= MAX_REPLICAS &&
             link->all_gather && link->all_to_all) ||
-           error_set(e, GY_INVALID, "the collectives need both functions, and a host among the hosts");
+           error_set(e, GY_INVALID,
+                     "the collectives need both functions, and a host among the hosts");
 }
 
 /* ---- Greetings */
@@ -86,16 +88,16 @@ static greeting greeting_of(const gy_context *context, const gy_run_config *c) {
     }
     char machine[256] = "";
     (void)gethostname(machine, sizeof machine - 1);
-    return (greeting){
-        {context->seed, context->isa, context->keep_denormals, c->iterations_per_loop.value,
-         c->iterations_per_loop.unit, c->num_shards, c->num_cores_per_replica,
-         c->per_host_input_for_training, c->eval_training_input_configuration,
-         c->allow_per_host_v2_parallel_get_next, c->initial_infeed_sleep_secs, partitions,
-         c->host_call_every_n_steps, hash_text(0, c->job_name)},
-        hash_text(0, machine),
-        pool_threads(context->pool),
-        cpu_count(),
-        sysconf(_SC_NPROCESSORS_ONLN)};
+    return (greeting){{context->seed, context->isa, context->keep_denormals,
+                       c->iterations_per_loop.value, c->iterations_per_loop.unit, c->num_shards,
+                       c->num_cores_per_replica, c->per_host_input_for_training,
+                       c->eval_training_input_configuration, c->allow_per_host_v2_parallel_get_next,
+                       c->initial_infeed_sleep_secs, partitions, c->host_call_every_n_steps,
+                       hash_text(0, c->job_name)},
+                      hash_text(0, machine),
+                      pool_threads(context->pool),
+                      cpu_count(),
+                      sysconf(_SC_NPROCESSORS_ONLN)};
 }
 
 static void compare_greetings(const greeting *all, int64_t hosts, error *e) {

@@ -12,7 +12,8 @@ static const struct {
     [TOPIC_PROGRAM] = {"compiling a step", "the model: their steps compile to different programs"},
     [TOPIC_VARIABLES] = {"comparing variables"},
     [TOPIC_PACE] = {"reading the clock"},
-    [TOPIC_LOOP] = {"beginning a loop", "the number of steps, the global step or the loop's options"},
+    [TOPIC_LOOP] = {"beginning a loop",
+                    "the number of steps, the global step or the loop's options"},
     [TOPIC_READ] = {"reading from a shared input"},
     [TOPIC_BATCH] = {"beginning a step"},
     [TOPIC_GRADIENTS] = {"applying gradients", "the optimizer, or which gradients there are"},
@@ -148,13 +149,17 @@ static bool meet(replica *r, offer o, int64_t parcel_bytes, error *e) {
     r->bank ^= 1;
     r->pointers[r->bank] = o.pointer;
     ticket *tickets = t->tickets[r->bank];
-    tickets[r->about.index] = (ticket){o.topic, e->status, o.tag, o.number, r->weight, parcel_bytes};
+    tickets[r->about.index] =
+        (ticket){o.topic, e->status, o.tag, o.number, r->weight, parcel_bytes};
     barrier_wait(&t->barrier);
-    if (has_link(r) && r->seat == 0) team_all_gather(t, tickets, t->seats * (int64_t)sizeof *tickets);
+    if (has_link(r) && r->seat == 0)
+        team_all_gather(t, tickets, t->seats * (int64_t)sizeof *tickets);
     return (!has_link(r) || replica_sync(r, e)) && judge(r, e);
 }
 
-bool replica_meet(replica *r, offer o, error *e) { return r ? meet(r, o, 0, e) : e->status == GY_OK; }
+bool replica_meet(replica *r, offer o, error *e) {
+    return r ? meet(r, o, 0, e) : e->status == GY_OK;
+}
 
 bool replica_any(replica *r, topic about, bool *flag, error *e) {
     if (!replica_meet(r, (offer){about, .number = *flag}, e)) return false;

@@ -48,14 +48,14 @@ typedef struct ticket {
 
 typedef struct team team;
 
-/* What others read during a meeting comes in two banks, used in turn. No replica can be two meetings
-   ahead, so none has to wait for its readers. */
+/* What others read during a meeting comes in two banks, used in turn. No replica can be two
+   meetings ahead, so none has to wait for its readers. */
 typedef struct replica {
     gy_replica about; /* first, as the context points to it */
     team *team;
     gy_context *context;
-    int seat;       /* among the replicas of its host */
-    int64_t weight; /* the rows of the step in progress; 1 outside steps */
+    int seat;        /* among the replicas of its host */
+    int64_t weight;  /* the rows of the step in progress; 1 outside steps */
     double leverage; /* room for a result of `combine_totals` */
     bool has_slept;
 

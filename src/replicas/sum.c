@@ -26,9 +26,9 @@ typedef struct summation {
 
 static void add_scaled(gy_dtype dtype, void *to, const void *from, double scale, int64_t n) {
     if (dtype == GY_F32)
-        ADD_TERMS(float, (float)scale * x[i]);
+        ADD_TERMS(float, (float)scale *x[i]);
     else if (dtype == GY_F64)
-        ADD_TERMS(double, scale * x[i]);
+        ADD_TERMS(double, scale *x[i]);
     else
         ADD_TERMS(uint64_t, x[i]);
 }

@@ -55,9 +55,18 @@ static bool join_replicas(gy_controller *c, replica *self, error *e) {
         if (o->eval_summary_dir)
             o->eval_summary_dir = path_join(&c->arena, o->eval_summary_dir, config->job_name);
     }
-    const int64_t terms[] = {c->trainer != NULL, c->evaluator != NULL, o->iterations_per_loop.value,
-        o->iterations_per_loop.unit, o->checkpoint_dir != NULL, o->checkpoint_interval, o->init != NULL,
-        o->summary_dir != NULL, o->eval_summary_dir != NULL, o->summary_interval, o->lower_is_better, o->patience};
+    const int64_t terms[] = {c->trainer != NULL,
+                             c->evaluator != NULL,
+                             o->iterations_per_loop.value,
+                             o->iterations_per_loop.unit,
+                             o->checkpoint_dir != NULL,
+                             o->checkpoint_interval,
+                             o->init != NULL,
+                             o->summary_dir != NULL,
+                             o->eval_summary_dir != NULL,
+                             o->summary_interval,
+                             o->lower_is_better,
+                             o->patience};
     uint64_t tag = hash_bytes(0, terms, sizeof terms);
     if (o->best_metric) tag = hash_bytes(tag, o->best_metric, strlen(o->best_metric));
     return replica_meet(self, (offer){TOPIC_CONTROLLER, tag}, e);

@@ -133,7 +133,8 @@ bool copies_hand_round(replica *r, gy_checkpoint **c, error *e) {
     int64_t size;
     const void *bytes = gy_checkpoint_bytes(*c, &size);
     gy_tensor image = bytes_as_tensor(bytes, (size_t)size);
-    if (!replica_gather(r, (offer){TOPIC_CHECKPOINT}, &image, replica_leads(r) && *c, e)) return false;
+    if (!replica_gather(r, (offer){TOPIC_CHECKPOINT}, &image, replica_leads(r) && *c, e))
+        return false;
     const parcel *p = replica_parcel(r, 0);
     if (!p || replica_leads(r)) return true;
     image = parcel_tensor(p, 0);

@@ -1,5 +1,5 @@
-/* The replicas' copies of the variables. Trainable ones are the same everywhere. Others, such as the
-   kept state of an RNN, may be each replica's own, as its iterator's position is. */
+/* The replicas' copies of the variables. Trainable ones are the same everywhere. Others, such as
+   the kept state of an RNN, may be each replica's own, as its iterator's position is. */
 #ifndef GYRE_TRAIN_COPIES_H
 #define GYRE_TRAIN_COPIES_H
 

@@ -75,7 +75,8 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
     }
     control->size = sizeof *control;
     const gy_replica *self = gy_context_replica(m->context);
-    if (control->iterations_per_loop.value == 0 && !(self && self->config->iterations_per_loop.value))
+    if (control->iterations_per_loop.value == 0 &&
+        !(self && self->config->iterations_per_loop.value))
         control->iterations_per_loop = (gy_iterations){1, GY_SECONDS};
     gy_controller *c;
     gy_status status = gy_controller_new(m->context, (gy_trainer *)f->training.stepper,

@@ -53,7 +53,8 @@ static bool set_up(stepper *r, replica *self) {
     if (!replica_meet(self, (offer){TOPIC_INPUT, .number = rows}, &r->error)) return false;
 
     bool differ = false;
-    for (int64_t i = 0; i < self->about.count; i++) differ |= replica_ticket(self, i)->number != rows;
+    for (int64_t i = 0; i < self->about.count; i++)
+        differ |= replica_ticket(self, i)->number != rows;
     int64_t open_rows = layout_new_symbol(&l->layout);
     for (int i = 0; i < count; i++) {
         gy_spec *leaf = &l->layout.leaves.at[i];
@@ -132,7 +133,8 @@ bool lockstep_peek(stepper *r, atomic_bool *cancel, bool *found, error *e) {
 static bool apply_hook(stepper *r, const replica *self, error *e) {
     lockstep *l = &r->lockstep;
     int count = l->layout.leaves.count;
-    for (int i = 0; i < count; i++) l->batch[i] = (gy_field){l->layout.leaves.at[i].path, l->tensors[i]};
+    for (int i = 0; i < count; i++)
+        l->batch[i] = (gy_field){l->layout.leaves.at[i].path, l->tensors[i]};
     gy_status status = self->about.config->feed_hook(r->context, l->batch, count, self->team->user);
     if (!callback_succeeded(r->context, status, "feed_hook", e)) return false;
     for (int i = 0; i < count; i++) {
@@ -282,7 +284,8 @@ gy_value lockstep_result(stepper *r, gy_trace *t, gy_value result) {
     trace_mute_calls(t, NULL);
     if (r->settings.host_call) refuse_scalars(t, result);
     if (!r->settings.trains && !r->settings.reduce) return result;
-    return combine_results(t, result, input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST);
+    return combine_results(t, result,
+                           input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST);
 }
 
 void lockstep_end(stepper *r) {

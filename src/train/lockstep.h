@@ -1,7 +1,7 @@
 /* What keeps the steppers of replicas in step.
 
-   Each step begins with a roll call, at which the replicas say how many rows they have, and ends with
-   a vote on its commit. A replica without rows runs the step all the same, for the sake of its
+   Each step begins with a roll call, at which the replicas say how many rows they have, and ends
+   with a vote on its commit. A replica without rows runs the step all the same, for the sake of its
    update: on a batch that it borrows, since made-up data might fail the step's checks, and with no
    weight in any collective and no host calls. */
 #ifndef GYRE_TRAIN_LOCKSTEP_H

@@ -140,8 +140,8 @@ static gy_data data_of(const gy_data *given) {
 static model_job open_for(gy_model *model, const gy_data *data, const gy_data_options *batching,
                           bool evaluates) {
     model_job job = {model};
-    job.status =
-        data_iterator(model ? model->context : NULL, data, batching, evaluates, &job.iterator, &job.steps);
+    job.status = data_iterator(model ? model->context : NULL, data, batching, evaluates,
+                               &job.iterator, &job.steps);
     job.is_ready = job.status == GY_OK && job.iterator == data_of(data).iterator;
     return job;
 }

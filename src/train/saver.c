@@ -106,7 +106,8 @@ static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, err
     bool is_alike = noted(c, REPLICAS_KEY, 1) == company_of(s).count &&
                     noted(c, HOSTS_KEY, 1) == company_of(s).hosts;
     gy_status status = gy_checkpoint_restore(
-        c, GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL, .extra = extra));
+        c, GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL,
+                      .extra = extra));
     if (!call_succeeded(s->context, status, e) ||
         (is_alike && !leads(s) && !copies_restore(replica_of(s->context), c, iterator, e)))
         return false;
@@ -133,8 +134,10 @@ static bool set_aside(const char *base, const id_list *ids, int first, error *e)
 
 typedef enum finding { FOUND_NONE, FOUND_DAMAGED, FOUND_WHOLE, FOUND_GONE } finding;
 
-/* Tries the checkpoints above `*seen`, from the newest down. `*last` keeps the last that it read. */
-static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, gy_checkpoint **last, arena *a) {
+/* Tries the checkpoints above `*seen`, from the newest down. `*last` keeps the last that it read.
+ */
+static finding try_listed(saver *s, gy_iterator *iterator, int64_t *seen, gy_checkpoint **last,
+                          arena *a) {
     error *e = a->error;
     path_buffer base, path;
     id_list ids;
@@ -168,7 +171,8 @@ static finding restore_newest(saver *s, gy_iterator *iterator, int64_t *seen, er
         found = try_listed(s, iterator, seen, &c, &a);
         arena_free(&a);
     }
-    if (copies_hand_round(replica_of(s->context), &c, e) && c && !leads(s) && restore(s, c, iterator, e))
+    if (copies_hand_round(replica_of(s->context), &c, e) && c && !leads(s) &&
+        restore(s, c, iterator, e))
         found = FOUND_WHOLE;
     gy_checkpoint_free(c);
     return found;
@@ -227,8 +231,8 @@ bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e) {
 /* ---- Saving */
 
 /* Gives the checkpoint if it could be made, and written to `path` unless that is NULL. */
-static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *options, copy_list copies,
-                              const char *path, error *e) {
+static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *options,
+                              copy_list copies, const char *path, error *e) {
     gy_checkpoint *c;
     gy_status status = checkpoint_new_with(s->context, options, copies.at, copies.count, &c);
     if (status == GY_OK && path) status = gy_checkpoint_write(c, path);
@@ -244,10 +248,14 @@ static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator
         const char *key;
         int64_t value;
     } numbers[] = {
-        {ROUND_START_KEY, s->standing.round_start}, {ROUNDS_KEY, s->standing.rounds},
-        {STALE_KEY, s->standing.stale}, {JUDGED_AT_KEY, s->standing.judged_at},
-        {REPLICAS_KEY, company_of(s).count}, {HOSTS_KEY, company_of(s).hosts},
-        {PASS_KEY, mark.pass}, {EPOCH_KEY, mark.epoch},
+        {ROUND_START_KEY, s->standing.round_start},
+        {ROUNDS_KEY, s->standing.rounds},
+        {STALE_KEY, s->standing.stale},
+        {JUDGED_AT_KEY, s->standing.judged_at},
+        {REPLICAS_KEY, company_of(s).count},
+        {HOSTS_KEY, company_of(s).hosts},
+        {PASS_KEY, mark.pass},
+        {EPOCH_KEY, mark.epoch},
     };
     enum { COUNT = sizeof numbers / sizeof *numbers };
     number_text digits[COUNT];
@@ -258,9 +266,10 @@ static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator
     }
     path_buffer base, path;
     if (!in_folder(s, SERIES, &base, e) || !series_path(base.text, step, &path, e)) return false;
-    gy_checkpoint_free(capture(
-        s, GY_OPTIONS(gy_checkpoint_options, .iterator = iterator, .notes = notes, .note_count = COUNT),
-        copies, path.text, e));
+    gy_checkpoint_free(capture(s,
+                               GY_OPTIONS(gy_checkpoint_options, .iterator = iterator,
+                                          .notes = notes, .note_count = COUNT),
+                               copies, path.text, e));
     return e->status == GY_OK;
 }
 
@@ -304,13 +313,12 @@ bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
 
     path_buffer path;
     bool writes = s->folder && leads(s);
-    if (writes && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e)))
-        return false;
+    if (writes && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e))) return false;
     number_text digits = json_print_number(value);
     const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, digits.text}};
     gy_checkpoint *c =
-        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2), (copy_list){0},
-                writes ? path.text : NULL, e);
+        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2),
+                (copy_list){0}, writes ? path.text : NULL, e);
     if (!c) return false;
     gy_checkpoint_free(s->best_variables);
     s->best_variables = c;

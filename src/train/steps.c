@@ -134,7 +134,7 @@ static bool compile_draft(stepper *r, int64_t summary_interval) {
     gy_program *program = NULL;
     call_succeeded(r->context, gy_compile(t, GY_NONE, NULL, &program), &r->error);
     bool started = trace_end(r, t) && start_run(r, program, &r->draft.run) &&
- lockstep_check_program(r, program);
+                   lockstep_check_program(r, program);
     gy_program_free(program);
     return started;
 }

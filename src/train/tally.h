@@ -1,4 +1,5 @@
-/* Metrics over all the replicas. They go by name, as an eager step has only those that it came to. */
+/* Metrics over all the replicas. They go by name, as an eager step has only those that it came to.
+ */
 #ifndef GYRE_TRAIN_TALLY_H
 #define GYRE_TRAIN_TALLY_H
 

@@ -37,7 +37,8 @@ static void print_warning(void *user, gy_log_level level, const char *line) {
 
 static gy_status write_variables(gy_context *context) {
     char path[4096];
-    (void)snprintf(path, sizeof path, "%s/replica-%d", job_folder, (int)gy_context_replica(context)->index);
+    (void)snprintf(path, sizeof path, "%s/replica-%d", job_folder,
+                   (int)gy_context_replica(context)->index);
     gy_checkpoint *variables;
     gy_status status = gy_checkpoint_new(context, NULL, &variables);
     if (status == GY_OK) status = gy_checkpoint_write(variables, path);
@@ -47,9 +48,12 @@ static gy_status write_variables(gy_context *context) {
 
 static gy_status run_replica(gy_context *context, void *user) {
     (void)user;
-    tagging job = {STEP_IN_COMPILED_LOOP, STEPS, .has_own_state = !is("plain"), .after_loop = meet_fate,
-                   .options = {.checkpoint_dir = job_folder, .checkpoint_interval = 3,
-                               .summary_dir = job_folder, .log = print_warning,
+    tagging job = {STEP_IN_COMPILED_LOOP, STEPS, .has_own_state = !is("plain"),
+                   .after_loop = meet_fate,
+                   .options = {.checkpoint_dir = job_folder,
+                               .checkpoint_interval = 3,
+                               .summary_dir = job_folder,
+                               .log = print_warning,
                                .iterations_per_loop = {1}}};
     gy_status status = train_tagger(context, &job);
     return status == GY_OK ? write_variables(context) : status;
@@ -58,7 +62,8 @@ static gy_status run_replica(gy_context *context, void *user) {
 static int run_rank(char **arguments) {
     job_folder = arguments[1];
     scenario = arguments[3];
-    const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = strtol(arguments[2], NULL, 10));
+    const gy_run_config *config =
+        GY_OPTIONS(gy_run_config, .num_shards = strtol(arguments[2], NULL, 10));
     gy_context *context = small_context(NULL);
     gy_status status = gy_replicate(context, config, run_replica, NULL);
     if (status != GY_OK) (void)fprintf(stderr, "%s\n", gy_context_message(context));
@@ -71,8 +76,8 @@ static int run_rank(char **arguments) {
 static const char *program;
 
 /* Whether the job succeeded. What it printed is in the folder's "log". */
-static bool launch(const char *transport, const char *ranks, const char *folder, const char *replicas,
-                   const char *name) {
+static bool launch(const char *transport, const char *ranks, const char *folder,
+                   const char *replicas, const char *name) {
     const char *arguments[] = {MPIRUN, transport, ranks, program, folder, replicas, name, NULL};
     posix_spawn_file_actions_t actions;
     assert_int_equal(posix_spawn_file_actions_init(&actions), 0);
@@ -88,10 +93,12 @@ static bool launch(const char *transport, const char *ranks, const char *folder,
     return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 
-static const char *log_of(const char *folder) { return (const char *)read_file(path_in(folder, "log")).bytes; }
+static const char *log_of(const char *folder) {
+    return (const char *)read_file(path_in(folder, "log")).bytes;
+}
 
-static void run_job(const char *transport, const char *ranks, const char *folder, const char *replicas,
-                    const char *name) {
+static void run_job(const char *transport, const char *ranks, const char *folder,
+                    const char *replicas, const char *name) {
     if (!launch(transport, ranks, folder, replicas, name)) fail_msg("%s", log_of(folder));
 }
 
@@ -103,7 +110,8 @@ static void assert_same_file(const char *a, const char *b) {
 
 TEST(ranks_and_mixtures_reach_the_weights_of_one_context) {
     gy_context *alone = small_context(NULL);
-    assert_done(alone, train_tagger(alone, &(tagging){.steps = STEPS, .options.iterations_per_loop = {2}}));
+    assert_done(
+        alone, train_tagger(alone, &(tagging){.steps = STEPS, .options.iterations_per_loop = {2}}));
     const char *const layouts[][2] = {{"1", "1"}, {"2", "2"}, {"4", "4"}, {"2", "4"}};
     for (int i = 0; i < LENGTH(layouts); i++) {
         const char *folder = temporary_folder(), *first = path_in(folder, "replica-0");
@@ -115,7 +123,9 @@ TEST(ranks_and_mixtures_reach_the_weights_of_one_context) {
         gy_context *trained = small_context(NULL);
         gy_checkpoint *variables;
         assert_done(trained, gy_checkpoint_read(trained, first, &variables));
-        assert_done(trained, gy_checkpoint_restore(variables, GY_OPTIONS(gy_checkpoint_options, .extra = GY_EXTRA_CREATE)));
+        assert_done(trained,
+                    gy_checkpoint_restore(
+                        variables, GY_OPTIONS(gy_checkpoint_options, .extra = GY_EXTRA_CREATE)));
         assert_same_variables(trained, alone, 1e-11);
         gy_checkpoint_free(variables);
         gy_context_free(trained);
@@ -140,7 +150,8 @@ TEST(a_failure_on_one_rank_ends_the_job_and_other_ranks_can_resume_it) {
     assert_false(launch("vader", "2", folder, "2", "fails"));
     assert_mentions(log_of(folder), "replica 1: an action failed");
     run_job("vader", "4", folder, "4", "lives");
-    assert_mentions(log_of(folder), "from 2 replica(s) on 2 host(s), not 4 on 4", "start of its epoch");
+    assert_mentions(log_of(folder), "from 2 replica(s) on 2 host(s), not 4 on 4",
+                    "start of its epoch");
     assert_mentions(folder_listing(folder, "ckpt"), "ckpt-14.");
 }
 

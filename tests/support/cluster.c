@@ -82,7 +82,8 @@ static void *run_host(void *argument) {
     gy_context *context;
     gy_status status = gy_context_new(&options, &context);
     if (status == GY_OK) status = gy_replicate(context, &config, run_member, c);
-    if (status != GY_OK) error_set(&c->outcomes[h->index], status, "%s", gy_context_message(context));
+    if (status != GY_OK)
+        error_set(&c->outcomes[h->index], status, "%s", gy_context_message(context));
     gy_context_free(context);
     return NULL;
 }
@@ -202,13 +203,14 @@ static gy_value tagger_step(gy_trace *t, gy_value batch, void *user) {
                                  GY_OPTIONS(gy_var_options, .initializer = GY_INIT_NORMAL));
     gy_value x = gy_gather(gy_read(t, table), 0, gy_at(batch, 0));
     if (model->job->has_own_state) {
-        gy_var *own = gy_parameter(t, "own", GY_F64, GY_SCALAR, GY_OPTIONS(gy_var_options, .frozen = true));
+        gy_var *own =
+            gy_parameter(t, "own", GY_F64, GY_SCALAR, GY_OPTIONS(gy_var_options, .frozen = true));
         x = gy_dropout(gy_add(x, gy_read(t, own)), 0.25, NULL);
         gy_assign(t, own, gy_stop_gradient(gy_reduce_mean(gy_tanh(x), NULL)));
     }
-    gy_value loss = gy_cross_entropy(
-        gy_dense(gy_tanh(x), "tags", TAGS, NULL), tags,
-        GY_OPTIONS(gy_loss_options, .mask = gy_greater_equal(tags, gy_int(t, 0))));
+    gy_value loss =
+        gy_cross_entropy(gy_dense(gy_tanh(x), "tags", TAGS, NULL), tags,
+                         GY_OPTIONS(gy_loss_options, .mask = gy_greater_equal(tags, gy_int(t, 0))));
     gy_minimize(model->adam, loss);
     return loss;
 }
@@ -227,8 +229,9 @@ gy_status train_tagger(gy_context *context, const tagging *job) {
     gy_iterator *batches = NULL;
     gy_trainer *trainer = NULL;
     gy_controller *controller = NULL;
-    gy_status status = gy_optimizer_new(
-        context, "adam", GY_ADAM, 0.05, GY_OPTIONS(gy_optimizer_options, .clip_norm = 0.3), &model.adam);
+    gy_status status =
+        gy_optimizer_new(context, "adam", GY_ADAM, 0.05,
+                         GY_OPTIONS(gy_optimizer_options, .clip_norm = 0.3), &model.adam);
     if (status == GY_OK)
         status = gy_data_iterator(
             context, &data,

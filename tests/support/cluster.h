@@ -57,7 +57,8 @@ void cluster_close(cluster *c);
 /* The members' notes, between bars: "1 2|3 4". */
 const char *cluster_notes(const cluster *c);
 
-/* These make the member's own over its iterator, with itself as `user`. The options need no size. */
+/* These make the member's own over its iterator, with itself as `user`. The options need no size.
+ */
 gy_status member_trainer(member *m, gy_fn step, gy_trainer_options options);
 gy_status member_evaluator(member *m, gy_fn step, gy_evaluator_options options);
 
@@ -76,7 +77,7 @@ gy_status note_fields(void *user, const gy_field *fields, int64_t count);
 typedef struct tagging {
     int mode;
     int64_t steps;
-    bool has_own_state; /* dropout, and a variable that each replica sets for itself */
+    bool has_own_state;            /* dropout, and a variable that each replica sets for itself */
     gy_controller_options options; /* its size is filled in */
     gy_host_fn after_loop;         /* gets the context */
 } tagging;
