@@ -11,5 +11,5 @@ target_link_libraries(gyre_command_parts PUBLIC gyre PkgConfig::COMMAND_LIBRARIE
 
 file(GLOB commands CONFIGURE_DEPENDS *.c)
 add_executable(gyre_command ${commands})
-target_link_libraries(gyre_command PRIVATE gyre_command_parts)
+target_link_libraries(gyre_command PRIVATE gyre_command_parts Threads::Threads)
 set_target_properties(gyre_command PROPERTIES OUTPUT_NAME gyre)

@@ -1,5 +1,9 @@
-/* `gyre train`: reads the data, claims the folder, runs a controller, and reports. */
+/* `gyre train`: reads the data, claims the folder, runs a controller, and reports.
+
+   Every replica has a copy of the training. The first of each process runs on the main thread, and
+   reads the data for all. Only replica 0 touches the folder. */
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -8,12 +12,13 @@
 #include "base/message.h"
 #include "commands.h"
 #include "model/folder.h"
+#include "model/replicas.h"
 #include "write/output.h"
 #include "write/report.h"
 
 typedef struct training {
     model *model;
-    const char *folder;
+    const char *file, *folder, *checkpoints, *events;
     examples data;
     cJSON *description, *history;
     int64_t last_step, interval; /* the second between evaluations */
@@ -28,6 +33,8 @@ typedef struct training {
     cJSON *means;
     int64_t since, until;
     time_t saved_at;
+    int64_t step; /* where the training ended */
+    bool was_stopped;
 } training;
 
 static int64_t step_now(const training *t) {
@@ -134,9 +141,7 @@ static const cJSON *best_entry(const training *t) {
 
 /* ---- Actions */
 
-static gy_status after_loop(void *user, const gy_field *output, int64_t count) {
-    enum { SECONDS_BETWEEN_SAVES = 60 };
-    training *t = user;
+static gy_status track_loop(training *t, const gy_field *output, int64_t count) {
     int64_t step = step_now(t);
     if (!isfinite(gy_field_number(output, count, "loss"))) {
         record_failure(EXIT_FAILED,
@@ -153,13 +158,23 @@ static gy_status after_loop(void *user, const gy_field *output, int64_t count) {
             mean, mean->valuedouble + share * (gy_field_number(f, 1, f->path) - mean->valuedouble));
     }
     t->until = step;
-    if (time(NULL) - t->saved_at < SECONDS_BETWEEN_SAVES) return GY_OK;
+    return GY_OK;
+}
+
+static gy_status after_loop(void *user, const gy_field *output, int64_t count) {
+    enum { SECONDS_BETWEEN_SAVES = 60 };
+    training *t = user;
+    bool is_due = time(NULL) - t->saved_at >= SECONDS_BETWEEN_SAVES;
+    gy_status status = replicas_led_by(t->model) ? track_loop(t, output, count) : GY_OK;
+    if (status == GY_OK) status = replicas_any(t->model, &is_due);
+    if (status != GY_OK || !is_due) return status;
     t->saved_at = time(NULL);
     return gy_controller_save(t->controller);
 }
 
 static gy_status after_evaluation(void *user, const gy_field *output, int64_t count) {
     training *t = user;
+    if (!replicas_led_by(t->model)) return GY_OK;
     int64_t step = t->model->step = step_now(t);
     int last = cJSON_GetArraySize(t->history) - 1;
     if (json_number(cJSON_GetArrayItem(t->history, last), "step") == (double)step) return GY_OK;
@@ -202,7 +217,7 @@ static gy_status make_trainer(training *t) {
                    .use_while_loop = loop == LOOP_COMPILED ? GY_ON : GY_OFF);
     gy_status status = gy_optimizer_new(m->context, "adam", m->task->method, m->options.rate,
                                         schedule, &t->optimizer);
-    if (status == GY_OK) status = model_iterator(m, &t->data, TRAINING, &t->batches);
+    if (status == GY_OK) status = replicas_iterator(m, &t->data, TRAINING, &t->batches);
     return status == GY_OK
                ? gy_trainer_new(m->context, t->batches, train_step, t, mode, &t->trainer)
                : status;
@@ -211,11 +226,9 @@ static gy_status make_trainer(training *t) {
 static gy_status make_controller(training *t) {
     const model *m = t->model;
     gy_controller_options *o = GY_OPTIONS(
-        gy_controller_options, .checkpoint_dir = folder_path(t->folder, CHECKPOINTS_FOLDER),
-        .checkpoint_interval = t->interval, .max_to_keep = 2,
-        .summary_dir = folder_path(t->folder, EVENTS_FOLDER), .best_metric = "loss",
-        .lower_is_better = true, .patience = m->options.patience, .progress = !said.quiet,
-        .log = log_line);
+        gy_controller_options, .checkpoint_dir = t->checkpoints, .checkpoint_interval = t->interval,
+        .max_to_keep = 2, .summary_dir = t->events, .best_metric = "loss", .lower_is_better = true,
+        .patience = m->options.patience, .progress = !said.quiet, .log = log_line);
     gy_status status =
         gy_iterations_parse(m->context, m->options.iterations_per_loop, &o->iterations_per_loop);
     if (status == GY_OK) status = make_trainer(t);
@@ -253,14 +266,18 @@ static void handle_signals(void (*from)(int), void (*to)(int)) {
     }
 }
 
-static gy_status run(training *t) {
-    running = t->controller;
-    handle_signals(SIG_DFL, interrupt);
+static gy_status run(training *t, bool is_main_thread) {
+    if (is_main_thread) {
+        running = t->controller;
+        handle_signals(SIG_DFL, interrupt);
+    }
     t->saved_at = time(NULL);
     gy_status status =
         gy_controller_train_and_evaluate(t->controller, t->last_step, -1, t->interval);
-    if (status == GY_OK && !t->history->child) status = gy_controller_evaluate(t->controller, -1);
-    handle_signals(interrupt, SIG_DFL);
+    bool lacks_history = replicas_led_by(t->model) && !t->history->child;
+    if (status == GY_OK) status = replicas_any(t->model, &lacks_history);
+    if (status == GY_OK && lacks_history) status = gy_controller_evaluate(t->controller, -1);
+    if (is_main_thread) handle_signals(interrupt, SIG_DFL);
     return status;
 }
 
@@ -281,10 +298,12 @@ static bool keep_best(training *t) {
     return weights_save(m, t->folder, t->description);
 }
 
-static bool finish(training *t, bool was_stopped) {
+/* With the weights that were kept, in the model's own context. */
+static bool finish(training *t) {
     model *m = t->model;
-    if (!keep_best(t)) return false;
-    int64_t step = step_now(t);
+    if (!weights_load(m, t->folder, t->description)) return false;
+    int64_t step = t->step;
+    bool was_stopped = t->was_stopped;
     cJSON *results = cJSON_CreateObject();
     cJSON_AddNumberToObject(results, "step", (double)step);
     cJSON_AddNumberToObject(results, "best_step", (double)m->step);
@@ -303,7 +322,7 @@ static bool finish(training *t, bool was_stopped) {
             report_page(m, &(report){t->description, t->history, results, outcome, task_part.at})))
         return false;
     if (was_stopped) {
-        record_failure(128 + stopped_by,
+        record_failure(128 + (stopped_by ? stopped_by : SIGINT),
                        "interrupted at step %" PRId64
                        " and saved in %s; the same command resumes the run",
                        step, t->folder);
@@ -315,33 +334,87 @@ static bool finish(training *t, bool was_stopped) {
     return true;
 }
 
-static bool train(training *t) {
-    /* The controller locks the folder, so only now may an existing description be replaced. */
-    if (!succeeded(t->model, make_controller(t)) ||
-        !folder_write(t->folder, DESCRIPTION_FILE, cJSON_Print(t->description)))
-        return false;
+/* The controller has locked the folder, so only now may an existing description be replaced. */
+static bool begin(training *t) {
+    if (!folder_write(t->folder, DESCRIPTION_FILE, cJSON_Print(t->description))) return false;
     rewind_history(t);
     if (step_now(t) >= t->last_step)
         note("the run in %s has reached step %" PRId64
              " already; a higher --steps or --epochs trains it further",
              t->folder, step_now(t));
-    gy_status status = run(t);
-    return (status == GY_CANCELLED || succeeded(t->model, status)) &&
-           finish(t, status == GY_CANCELLED);
+    return true;
+}
+
+static gy_status train(training *t, bool is_main_thread) {
+    bool leads = replicas_led_by(t->model);
+    gy_status status = make_controller(t);
+    if (status == GY_OK && leads && !begin(t)) status = GY_IO_ERROR;
+    if (status == GY_OK) status = run(t, is_main_thread);
+    t->was_stopped = status == GY_CANCELLED;
+    if (t->was_stopped) status = GY_OK;
+    if (status == GY_OK) t->step = step_now(t);
+    if (status == GY_OK && leads && !keep_best(t)) status = GY_IO_ERROR;
+    gy_controller_free(t->controller);
+    gy_evaluator_free(t->evaluator);
+    gy_trainer_free(t->trainer);
+    gy_iterator_free(t->batches);
+    gy_optimizer_free(t->optimizer);
+    return status;
+}
+
+static bool prepare(training *t) {
+    model *m = t->model;
+    said.silent = !replicas_led_by(m);
+    if (!m->task->read(m, t->file, true, &t->data)) return false;
+    t->description = model_describe(m, t->file, &t->data);
+    if (replicas_led_by(m) &&
+        (folder_has(t->folder, DESCRIPTION_FILE) ? !resume_folder(t) : !start_folder(t)))
+        return false;
+    plan(t);
+    return true;
+}
+
+typedef struct job {
+    training first;
+    pthread_mutex_t preparing; /* held until the copies below are made */
+    bool is_prepared;
+    training training;
+    model model;
+} job;
+
+static gy_status run_replica(gy_context *context, void *user) {
+    job *j = user;
+    const gy_replica *self = gy_context_replica(context);
+    if (self->index % (self->count / self->hosts) == 0) {
+        j->first.model->context = context;
+        j->is_prepared = prepare(&j->first);
+        j->training = j->first;
+        j->model = *j->first.model;
+        pthread_mutex_unlock(&j->preparing);
+        return j->is_prepared ? train(&j->first, true) : GY_BAD_FILE;
+    }
+    pthread_mutex_lock(&j->preparing);
+    pthread_mutex_unlock(&j->preparing);
+    training t = j->training;
+    model m = j->model;
+    m.context = context;
+    t.model = &m;
+    return j->is_prepared ? train(&t, false) : GY_BAD_FILE;
 }
 
 bool command_train(model *m, const char *const *words) {
-    training t = {m, m->options.out};
-    if (!m->task->read(m, words[0], true, &t.data)) return false;
-    t.description = model_describe(m, words[0], &t.data);
-    if (folder_has(t.folder, DESCRIPTION_FILE) ? !resume_folder(&t) : !start_folder(&t))
-        return false;
-    plan(&t);
-    bool trained = model_start(m) && train(&t);
-    gy_controller_free(t.controller);
-    gy_evaluator_free(t.evaluator);
-    gy_trainer_free(t.trainer);
-    gy_iterator_free(t.batches);
-    gy_optimizer_free(t.optimizer);
-    return trained;
+    const char *folder = m->options.out;
+    job j = {{m, words[0], folder, folder_path(folder, CHECKPOINTS_FOLDER),
+              folder_path(folder, EVENTS_FOLDER)},
+             PTHREAD_MUTEX_INITIALIZER};
+    gy_run_config config;
+    if (!model_start(m) || !replicas_configure(m, &config)) return false;
+    gy_context *own = m->context;
+    pthread_mutex_lock(&j.preparing);
+    gy_status status = gy_replicate(own, &config, run_replica, &j);
+    if (m->context == own) pthread_mutex_unlock(&j.preparing);
+    m->context = own;
+    /* A launcher ends a job when one process fails, so the others leave that to the first. */
+    if (said.silent) return !said.failure;
+    return succeeded(m, status) && finish(&j.first);
 }

@@ -26,7 +26,7 @@ void record_failure(int status, const char *form, ...) {
 
 static void remark(char *line, bool shown) {
     PUSH(said.remarks, line);
-    if (shown) (void)fprintf(stderr, "%s\n", line);
+    if (shown && !said.silent) (void)fprintf(stderr, "%s\n", line);
 }
 
 void note(const char *form, ...) {

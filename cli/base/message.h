@@ -11,6 +11,7 @@ enum { EXIT_FAILED = 1, EXIT_MISUSE = 2 };
 
 typedef struct messages {
     bool quiet;           /* print no notes */
+    bool silent;          /* nor warnings, as another process of the job does */
     int status;           /* for `exit` */
     char *failure;        /* the first */
     LIST(char *) remarks; /* the notes and warnings so far */

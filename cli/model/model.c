@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include "base/message.h"
+#include "model/replicas.h"
 
 bool model_start(model *m) {
     const options *o = &m->options;
@@ -15,19 +16,10 @@ bool succeeded(const model *m, gy_status status) {
     return status == GY_OK || fail("%s", gy_context_message(m->context));
 }
 
-gy_status model_iterator(const model *m, const examples *data, part p, gy_iterator **out) {
-    gy_dataset *batches = NULL;
-    gy_status status = m->task->batches(m, data, p, &batches);
-    if (status == GY_OK && p == TRAINING) status = gy_dataset_repeat(batches, GY_ENDLESS);
-    if (status == GY_OK) status = gy_iterator_new(batches, out);
-    gy_dataset_free(batches);
-    return status;
-}
-
 gy_status model_evaluator(model *m, const examples *data, gy_evaluator **out) {
     gy_switch compiles = m->options.loop == LOOP_EAGER ? GY_OFF : GY_ON;
     gy_iterator *batches = NULL;
-    gy_status status = model_iterator(m, data, HELD_OUT, &batches);
+    gy_status status = replicas_iterator(m, data, HELD_OUT, &batches);
     if (status == GY_OK)
         status = gy_evaluator_new(m->context, batches, m->task->loss, m,
                                   GY_OPTIONS(gy_evaluator_options, .use_function = compiles), out);

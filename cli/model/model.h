@@ -43,6 +43,8 @@ struct task {
     int64_t epochs; /* unless the user gives a length */
     gy_method method;
     double weight_decay;
+    const char *input; /* the leaf of a batch that --partition cuts */
+    int64_t input_rank;
 
     /* If it `learns`, sets the model's vocabulary, classes or columns, and splits the data. */
     bool (*read)(model *m, const char *path, bool learns, examples *data);
@@ -68,9 +70,6 @@ bool model_start(model *m);
 
 /* Whether a call on the model's context succeeded. If not, records its message. */
 bool succeeded(const model *m, gy_status status);
-
-/* The batches of a part: endless for training, and otherwise one pass. */
-gy_status model_iterator(const model *m, const examples *data, part p, gy_iterator **out);
 
 /* An evaluator of the task's loss on the held-out part. */
 gy_status model_evaluator(model *m, const examples *data, gy_evaluator **out);

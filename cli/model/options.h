@@ -35,6 +35,9 @@ typedef struct options {
     int64_t length;
     dialect dialect;
     int64_t threads, loop;
+    int64_t replicas, cores_per_replica, input_mode, input_delay;
+    const char *partition, *job_name;
+    bool sliced_eval, parallel_input;
     const char *iterations_per_loop;
     bool json, quiet, help;
 

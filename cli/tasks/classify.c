@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/message.h"
+#include "model/replicas.h"
 #include "tasks/labelled.h"
 #include "tasks/tasks.h"
 #include "write/output.h"
@@ -107,6 +108,7 @@ static gy_value loss(gy_trace *t, gy_value batch, void *user) {
     gy_value sum = gy_cross_entropy(logits, labels,
                                     GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_SUM,
                                                .weights = weights, .label_smoothing = 0.05));
+    sum = replicas_scale_sum(m, sum, gy_dim(labels, 0));
     return gy_div(sum, gy_scalar(t, (double)m->options.batch));
 }
 
@@ -306,6 +308,8 @@ const task classify_task = {
     .method = GY_LAZY_ADAM,
     .read = read_rows,
     .is_whole = is_whole,
+    .input = "features",
+    .input_rank = 3,
     .batches = batches,
     .loss = loss,
     .infer = infer,

@@ -6,6 +6,7 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "model/replicas.h"
 #include "read/source.h"
 #include "tasks/tasks.h"
 #include "write/page.h"
@@ -63,9 +64,11 @@ static uint16_t *encode(const model *m, const char *name, const char *text, int6
     return ids;
 }
 
-static stretch in_lanes(const uint16_t *ids, int64_t count, int64_t lanes, int64_t window,
+/* Each replica carries the state of its own lanes, so all must have equally many. */
+static stretch in_lanes(const model *m, const uint16_t *ids, int64_t count, int64_t lanes,
                         bool wraps) {
-    lanes = most(lanes, 1);
+    int64_t window = m->options.window;
+    lanes = divide_up(most(lanes, 1), replicas_count(m)) * replicas_count(m);
     return (stretch){ids, count, lanes, window, divide_up(divide_up(count, lanes), window), wraps};
 }
 
@@ -86,10 +89,9 @@ static bool read_text(model *m, const char *path, bool learns, examples *data) {
     /* Each lane starts without context, which costs little if lanes are long. */
     enum { SHORTEST_LANE = 2048, MOST_LANES = 32 };
     stretch *parts = allocate(2, sizeof *parts);
-    parts[TRAINING] =
-        in_lanes(ids, training, least(o->batch, training / o->window), o->window, true);
-    parts[HELD_OUT] = in_lanes(ids + training, held_out,
-                               least(held_out / SHORTEST_LANE, MOST_LANES), o->window, false);
+    parts[TRAINING] = in_lanes(m, ids, training, least(o->batch, training / o->window), true);
+    parts[HELD_OUT] =
+        in_lanes(m, ids + training, held_out, least(held_out / SHORTEST_LANE, MOST_LANES), false);
     *data = (examples){parts,
                        training,
                        held_out,
@@ -310,6 +312,8 @@ const task text_task = {
     .weight_decay = 0.1,
     .read = read_text,
     .is_whole = is_whole,
+    .input = "x",
+    .input_rank = 2,
     .batches = batches,
     .loss = loss,
     .infer = infer,

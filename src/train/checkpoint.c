@@ -233,7 +233,15 @@ static bool is_created(const gy_checkpoint_options *o, const char *name) {
     return o->extra == GY_EXTRA_CREATE || strcmp(name, GLOBAL_STEP) == 0;
 }
 
-static bool check_match(const gy_checkpoint *c, const gy_checkpoint_options *o, error *e) {
+static bool has_other_rows(const gy_var *var, gy_tensor x) {
+    if (!var || !var->frozen || x.shape.rank == 0 || x.shape.dims[0] == var->tensor.shape.dims[0])
+        return false;
+    x.shape.dims[0] = var->tensor.shape.dims[0];
+    return variable_check_type(var, x, &(error){0});
+}
+
+static bool check_match(const gy_checkpoint *c, const gy_checkpoint_options *o, bool any_rows,
+                        error *e) {
     mismatches kinds[] = {{"differences"}, {"not in the checkpoint"}, {"without a variable"}};
     mismatches *different = &kinds[0], *missing = &kinds[1], *extra = &kinds[2];
     FOR_EACH (const safetensors_entry, entry, c->table.entries) {
@@ -242,6 +250,7 @@ static bool check_match(const gy_checkpoint *c, const gy_checkpoint_options *o, 
         if (!is_wanted(c, o, name)) continue;
         error cause = {0};
         const gy_var *existing = gy_var_find(c->context, name);
+        if (any_rows && has_other_rows(existing, *x)) continue;
         if (!existing && !is_created(o, name)) {
             if (o->extra != GY_EXTRA_IGNORE) mismatch(extra, "\"%s\"", name);
         } else if (!entry->readable) {
@@ -291,15 +300,14 @@ static bool seek(const gy_checkpoint *c, gy_iterator *iterator, error *e) {
                           gy_iterator_seek(iterator, position->field.tensor), e);
 }
 
-gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
-                                const gy_checkpoint_options *options) {
-    const gy_checkpoint *c = checkpoint;
+static gy_status restore(const gy_checkpoint *c, const gy_checkpoint_options *options,
+                         bool any_rows) {
     if (!c) return GY_INVALID;
     error e = {0};
     gy_checkpoint_options o;
     if (options_read(&o, sizeof o, options, &e) && (unsigned)o.extra > GY_EXTRA_CREATE)
         error_set(&e, GY_INVALID, "`extra` is no gy_extra");
-    if (e.status != GY_OK || !check_match(c, &o, &e) || !create_variables(c, &o, &e) ||
+    if (e.status != GY_OK || !check_match(c, &o, any_rows, &e) || !create_variables(c, &o, &e) ||
         (o.iterator && !seek(c, o.iterator, &e))) {
         error_prepend(&e, c->origin);
         return context_report(c->context, &e);
@@ -307,9 +315,20 @@ gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
     /* Types, shapes and bools have all been checked, so none of this can fail. */
     FOR_EACH (const gy_field, field, c->tensors) {
         gy_var *var = gy_var_find(c->context, field->path);
-        if (var && is_chosen(c->context, &o, field->path)) (void)gy_var_set(var, field->tensor);
+        if (var && is_chosen(c->context, &o, field->path) && !has_other_rows(var, field->tensor))
+            (void)gy_var_set(var, field->tensor);
     }
     return GY_OK;
+}
+
+gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
+                                const gy_checkpoint_options *options) {
+    return restore(checkpoint, options, false);
+}
+
+gy_status checkpoint_restore_any_rows(const gy_checkpoint *c,
+                                      const gy_checkpoint_options *options) {
+    return restore(c, options, true);
 }
 
 /* ---- Writing, and looking inside */

@@ -8,4 +8,8 @@
 gy_status checkpoint_new_with(gy_context *context, const gy_checkpoint_options *options,
                               const gy_field *tensors, int64_t count, gy_checkpoint **out);
 
+/* `gy_checkpoint_restore`, for a checkpoint that may come from another number of replicas. A frozen
+   variable that differs only in its rows, as a kept state then does, stays as it is. */
+gy_status checkpoint_restore_any_rows(const gy_checkpoint *c, const gy_checkpoint_options *options);
+
 #endif

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/context.h"
+#include "train/checkpoint.h"
 #include "train/summary.h"
 
 static int64_t step_now(const gy_controller *c) { return step_of(c->saver.global_step); }
@@ -325,7 +326,7 @@ gy_status gy_controller_restore_best(gy_controller *controller) {
         return context_fail(c->context, GY_INVALID, "restore_best: %s",
                             c->saver.best.metric ? "no evaluation has given a finite value yet"
                                                  : "the controller needs a best_metric");
-    return gy_checkpoint_restore(
+    return checkpoint_restore_any_rows(
         c->saver.best_variables,
         GY_OPTIONS(gy_checkpoint_options, .weights_only = true, .extra = GY_EXTRA_IGNORE));
 }

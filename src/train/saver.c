@@ -105,7 +105,7 @@ static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, err
     gy_extra extra = s->trains ? GY_EXTRA_REFUSE : GY_EXTRA_IGNORE;
     bool is_alike = noted(c, REPLICAS_KEY, 1) == company_of(s).count &&
                     noted(c, HOSTS_KEY, 1) == company_of(s).hosts;
-    gy_status status = gy_checkpoint_restore(
+    gy_status status = (is_alike ? gy_checkpoint_restore : checkpoint_restore_any_rows)(
         c, GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL,
                       .extra = extra));
     if (!call_succeeded(s->context, status, e) ||

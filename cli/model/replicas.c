@@ -1,0 +1,174 @@
+#include "model/replicas.h"
+
+#include <stdlib.h>
+
+#include "base/message.h"
+#include "base/unicode.h"
+
+static void log_warning(void *user, gy_log_level level, const char *line) {
+    (void)user;
+    if (level == GY_LOG_WARNING) warn("%s", line);
+}
+
+/* "2x1": the parts along the batch and along time. */
+static bool parse_partition(const model *m, gy_run_config *config) {
+    const char *text = m->options.partition;
+    gy_partition *tiles = allocate(1, sizeof *tiles);
+    char *end;
+    *tiles = (gy_partition){m->task->input, {m->task->input_rank, {strtol(text, &end, 10), 0, 1}}};
+    if (*end == 'x') tiles->dims.dims[1] = strtol(end + 1, &end, 10);
+    config->input_partition_dims = tiles;
+    config->input_partition_count = 1;
+    return (!*end && tiles->dims.dims[0] > 0 && tiles->dims.dims[1] > 0) ||
+           misuse("--partition must be two counts such as 2x1, not %s", quoted(text));
+}
+
+bool replicas_configure(const model *m, gy_run_config *config) {
+    static const gy_input_mode modes[] = {GY_PER_HOST_V1, GY_PER_HOST_V2, GY_PER_SHARD_V1,
+                                          GY_BROADCAST};
+    const options *o = &m->options;
+    *config = (gy_run_config){
+        sizeof *config,
+        .num_shards = o->replicas,
+        .num_cores_per_replica = o->cores_per_replica,
+        .per_host_input_for_training = modes[o->input_mode],
+        .eval_training_input_configuration = o->sliced_eval ? GY_SLICED : GY_PER_HOST_V1,
+        .allow_per_host_v2_parallel_get_next = o->parallel_input,
+        .initial_infeed_sleep_secs = o->input_delay,
+        .job_name = o->job_name,
+        .log = log_warning,
+    };
+    return (!o->partition || parse_partition(m, config)) &&
+           (gy_run_config_check(m->context, config) == GY_OK ||
+            misuse("%s", gy_context_message(m->context)));
+}
+
+int64_t replicas_count(const model *m) {
+    const gy_replica *self = gy_context_replica(m->context);
+    return self ? self->count : 1;
+}
+
+bool replicas_led_by(const model *m) {
+    const gy_replica *self = gy_context_replica(m->context);
+    return !self || self->index == 0;
+}
+
+gy_status replicas_any(const model *m, bool *flag) {
+    gy_trace *t;
+    gy_tensor votes;
+    gy_status status = gy_trace_new(m->context, GY_OPTIONS(gy_trace_options, .eager = true), &t);
+    if (status == GY_OK) status = gy_fetch(gy_replica_sum(gy_int(t, *flag)), &votes);
+    if (status == GY_OK) *flag = *(const int64_t *)votes.data > 0;
+    gy_trace_free(t);
+    return status;
+}
+
+gy_value replicas_scale_sum(const model *m, gy_value sum, int64_t rows) {
+    gy_trace *t = gy_trace_of(sum);
+    if (replicas_count(m) == 1 || !gy_trace_is_training(t) ||
+        gy_context_replica(m->context)->config->per_host_input_for_training == GY_BROADCAST)
+        return sum;
+    gy_value own = gy_cast(gy_dim_value(t, rows), gy_dtype_of(sum));
+    return gy_mul(sum, gy_div(gy_replica_sum(own), own));
+}
+
+/* ---- Batches. Those of a task are global, so that any number of replicas trains on the same ones.
+   Each is cut into as many runs of rows as the input mode has batches in a step. */
+
+enum { MOST_LEAVES = 8 };
+
+typedef struct cutter {
+    const model *model;
+    const examples *data;
+    part part;
+    int64_t nominal_size; /* a multiple of the replicas, to count the input mode's batches by */
+    gy_dataset *whole;
+    int64_t runs, first_run, own_runs;
+} cutter;
+
+typedef struct place {
+    gy_iterator *batches;
+    const gy_field *fields;
+    int64_t count, pass, taken;
+} place;
+
+static void release_cutter(void *user) {
+    gy_dataset_free(((cutter *)user)->whole);
+    free(user);
+}
+
+static void release_place(void *state) {
+    gy_iterator_free(((place *)state)->batches);
+    free(state);
+}
+
+static gy_status go_to(place *at, const gy_dataset *whole, int64_t pass, int64_t batch) {
+    gy_status status = at->batches ? GY_OK : gy_iterator_new(whole, &at->batches);
+    if (status == GY_OK && (pass != at->pass || batch < at->taken - 1 || !at->fields)) {
+        status = gy_iterator_rewind(at->batches, at->pass = pass);
+        at->taken = 0;
+    }
+    for (; status == GY_OK && at->taken <= batch; at->taken++)
+        status = gy_iterator_next(at->batches, &at->fields, &at->count);
+    return status;
+}
+
+static gy_status give_run(void *user, void **state, int64_t pass, int64_t index,
+                          gy_tensor *tensors) {
+    const cutter *c = user;
+    place *at = *state ? *state : (*state = calloc(1, sizeof *at));
+    gy_status status = at ? go_to(at, c->whole, pass, index / c->own_runs) : GY_OUT_OF_MEMORY;
+    for (int64_t i = 0; status == GY_OK && i < at->count; i++) {
+        gy_tensor x = at->fields[i].tensor;
+        int64_t rows = x.shape.dims[0], each = divide_up(rows, c->runs);
+        int64_t first = least(rows, (c->first_run + index % c->own_runs) * each);
+        x.data = (char *)x.data + first * (gy_shape_count(x.shape) / rows) * gy_dtype_size(x.dtype);
+        x.shape.dims[0] = least(each, rows - first);
+        tensors[i] = x;
+    }
+    return status;
+}
+
+/* Takes charge of `like.whole`. Other threads than the main one come here, hence malloc. */
+static gy_status cut(gy_context *context, cutter like, gy_dataset **out) {
+    cutter *c = malloc(sizeof *c);
+    int64_t count;
+    const gy_spec *whole = gy_dataset_spec(like.whole, &count);
+    if (!c || count > MOST_LEAVES) {
+        free(c);
+        gy_dataset_free(like.whole);
+        return GY_OUT_OF_MEMORY;
+    }
+    *c = like;
+    gy_spec spec[MOST_LEAVES];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t rows = whole[i].shape.dims[0];
+        spec[i] = (gy_spec){whole[i].path, whole[i].dtype, whole[i].shape};
+        spec[i].shape.dims[0] = rows > 0 && rows % c->runs == 0 ? rows / c->runs : GY_ANY;
+    }
+    return gy_dataset_from_callback(context, spec, count, give_run, c, release_cutter,
+                                    GY_OPTIONS(gy_callback_options, .release_state = release_place),
+                                    out);
+}
+
+static gy_status set_up(gy_context *context, const gy_input_context *input, void *user,
+                        gy_dataset **out) {
+    cutter c = *(const cutter *)user;
+    c.runs = c.nominal_size / input->batch_size;
+    c.own_runs = c.runs / input->shards;
+    c.first_run = input->shard * c.own_runs;
+    gy_status status = c.model->task->batches(c.model, c.data, c.part, out);
+    if (status == GY_OK && c.runs > 1) {
+        c.whole = *out;
+        *out = NULL;
+        status = cut(context, c, out);
+    }
+    return status == GY_OK && c.part == TRAINING ? gy_dataset_repeat(*out, GY_ENDLESS) : status;
+}
+
+gy_status replicas_iterator(const model *m, const examples *data, part p, gy_iterator **out) {
+    cutter c = {m, data, p, replicas_count(m)};
+    return gy_iterator_distribute(m->context, c.nominal_size, set_up, &c,
+                                  GY_OPTIONS(gy_distribute_options, .evaluates = p == HELD_OUT),
+                                  out);
+}

@@ -1,0 +1,24 @@
+/* Training on several replicas: the flags as a run configuration, and each replica's batches. */
+#ifndef CLI_REPLICAS_H
+#define CLI_REPLICAS_H
+
+#include "model/model.h"
+
+/* Fails if the flags break one of its rules. */
+bool replicas_configure(const model *m, gy_run_config *config);
+
+/* Of the model's context, which is the only one unless it is training. */
+int64_t replicas_count(const model *m);
+bool replicas_led_by(const model *m);
+
+/* For all to call: makes `*flag` true if it is for any of them. */
+gy_status replicas_any(const model *m, bool *flag);
+
+/* This replica's rows of the batches of a part: endless for training, and otherwise one pass. */
+gy_status replicas_iterator(const model *m, const examples *data, part p, gy_iterator **out);
+
+/* A sum over this replica's rows, scaled so that its mean over the replicas is that over all rows.
+ */
+gy_value replicas_scale_sum(const model *m, gy_value sum, int64_t rows);
+
+#endif
