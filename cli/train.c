@@ -80,8 +80,9 @@ static void compare_data(const cJSON *before, const cJSON *now, buffer *changes)
     const cJSON *old = json_get(before, "data"), *new = json_get(now, "data");
     double old_count = json_number(old, "training") + json_number(old, "held_out"),
            count = json_number(new, "training") + json_number(new, "held_out");
-    bool same = strcmp(json_text(old, "fingerprint"), json_text(new, "fingerprint")) == 0;
-    if (same) return;
+    if (strcmp(json_text(old, "fingerprint"), json_text(new, "fingerprint")) == 0) return;
+    /* Other options, such as another column, also make other data of the same file. */
+    if (changes->count && strcmp(json_text(old, "file"), json_text(new, "file")) == 0) return;
     append_format(changes, "\n  the data was %s with %.0f examples, and is now %s with %s",
                   json_text(old, "file"), old_count, json_text(new, "file"),
                   count == old_count ? "as many, but other content" : format("%.0f", count));
@@ -105,6 +106,10 @@ static bool resume_folder(training *t) {
         return misuse("%s holds a different run:%s\nRepeat its command to resume it, or choose "
                       "another --out.",
                       t->folder, changes.at);
+
+    if (folder_has(t->folder, WEIGHTS_FILE) && !folder_has(t->folder, CHECKPOINTS_FOLDER))
+        return misuse("%s: holds a model, but no checkpoints to resume from; choose another --out",
+                      t->folder);
 
     cJSON *length = cJSON_DetachItemFromObject(t->description, "length");
     options_compare(json_get(before, "length"), length, &changes);
@@ -304,12 +309,9 @@ static bool finish(training *t) {
     if (!weights_load(m, t->folder, t->description)) return false;
     int64_t step = t->step;
     bool was_stopped = t->was_stopped;
-    cJSON *results = cJSON_CreateObject();
-    cJSON_AddNumberToObject(results, "step", (double)step);
-    cJSON_AddNumberToObject(results, "best_step", (double)m->step);
-    cJSON_AddNumberToObject(results, "examples", (double)t->data.held_out);
+    cJSON *figures = cJSON_CreateObject();
     buffer task_part = {0};
-    if (!was_stopped && !m->task->measure(m, &t->data, results, &task_part)) return false;
+    if (!was_stopped && !m->task->measure(m, &t->data, figures, &task_part)) return false;
 
     const char *outcome = format("Training %s at step %" PRId64
                                  ", and the model keeps the weights of step %" PRId64 ".",
@@ -319,7 +321,7 @@ static bool finish(training *t) {
                                  step, m->step);
     if (!folder_write(
             t->folder, REPORT_FILE,
-            report_page(m, &(report){t->description, t->history, results, outcome, task_part.at})))
+            report_page(m, &(report){t->description, t->history, figures, outcome, task_part.at})))
         return false;
     if (was_stopped) {
         record_failure(128 + (stopped_by ? stopped_by : SIGINT),
@@ -330,6 +332,12 @@ static bool finish(training *t) {
     }
     note("the model is in %s, with a report in %s; on the held-out part:", t->folder,
          folder_path(t->folder, REPORT_FILE));
+    cJSON *results = cJSON_CreateObject();
+    cJSON_AddNumberToObject(results, "step", (double)step);
+    cJSON_AddNumberToObject(results, "best_step", (double)m->step);
+    cJSON_AddNumberToObject(results, "examples", (double)t->data.held_out);
+    for (const cJSON *figure = figures->child; figure; figure = figure->next)
+        cJSON_AddNumberToObject(results, figure->string, figure->valuedouble);
     print_results(results, m->options.json);
     return true;
 }

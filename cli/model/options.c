@@ -233,7 +233,10 @@ cJSON *options_to_json(unsigned command, role r, const options *o) {
 
 bool options_from_json(unsigned command, const cJSON *json, const char *path, options *o) {
     FOR_EACH (const flag, f, flags) {
-        if (f->role != FIXED || !(f->commands & command) || (o->given & bit_of(f))) continue;
+        bool is_given = o->given & bit_of(f), applies = f->commands & command;
+        if (f->role == FIXED && is_given && !applies)
+            return misuse("%s: --%s does not apply to this kind of model", path, f->name);
+        if (f->role != FIXED || is_given || !applies) continue;
         const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
         if (cJSON_IsNull(value) && f->kind >= PATH && !f->required) continue;
         const char *expected = value && !cJSON_IsNull(value) ? set(f, text_of(value), o) : "given";

@@ -42,11 +42,18 @@ static char *closing_quote(char *at) {
     return at;
 }
 
+/* In a file without quoting, two stray quotes could enclose whole rows. */
+static bool encloses_rows(const char *start, const char *end) {
+    const char *tab = memchr(start, '\t', (size_t)(end - start));
+    return tab && memchr(tab, '\n', (size_t)(end - tab));
+}
+
 static field scan_field(scanner *s) {
     char *start = s->at + strspn(s->at, " ");
     if (*start == '"') {
         char *end = closing_quote(start + 1), *after = end ? end + 1 + strspn(end + 1, " ") : NULL;
-        if (after && (*after == s->separator || *after == '\n' || !*after)) {
+        if (after && (*after == s->separator || *after == '\n' || !*after) &&
+            !(s->separator == '\t' && encloses_rows(start, end))) {
             for (const char *c = start; c < end; c++) s->line += *c == '\n';
             s->at = after;
             return (field){start + 1, end, true};

@@ -159,7 +159,7 @@ static int by_class_and_hash(const void *first, const void *second) {
     return a->label != b->label ? a->label - b->label : (a->hash > b->hash) - (a->hash < b->hash);
 }
 
-/* Shuffles each class by its content. Copies of a row end up together, and so in one part. */
+/* Shuffles each class by its content. Copies of a row end up together. */
 static void put_in_order(const model *m, const names *features, example_list all) {
     for (example *e = all.at; e < all.at + all.count; e++) {
         e->hash = hash_text((uint64_t)m->options.seed, m->classes.at[e->label]);
@@ -170,7 +170,8 @@ static void put_in_order(const model *m, const names *features, example_list all
     qsort(all.at, (size_t)all.count, sizeof *all.at, by_class_and_hash);
 }
 
-/* What rounding owes a class passes to the next, so that many small ones also get their share. */
+/* What rounding owes a class passes to the next, so that many small ones also get their share.
+   Copies of a row stay in one part, unless they are so many that training would miss them. */
 static void split(const model *m, const reading *r, example_list all, example_list *parts) {
     parts[TRAINING] = (example_list){all.at};
     parts[HELD_OUT] = (example_list){allocate(all.count, sizeof *all.at)};
@@ -182,7 +183,7 @@ static void split(const model *m, const reading *r, example_list all, example_li
             most((int64_t)((double)end * m->options.holdout + 0.5), 1) - parts[HELD_OUT].count;
         int64_t border = start + least(due, end - start - 1), past = border;
         while (past > start && past < end && all.at[past].hash == all.at[past - 1].hash) past++;
-        if (past < end) border = past;
+        if (past < end && past - border <= due) border = past;
         for (int64_t i = start; i < end; i++) {
             example_list *to = &parts[i < border ? HELD_OUT : TRAINING];
             to->at[to->count++] = all.at[i];

@@ -30,7 +30,7 @@ char *report_page(const model *m, const report *r) {
                   "<p>%s It learned from %s, and is measured on %.0f that were held out.</p>\n",
                   html(r->outcome), counted((int64_t)json_number(data, "training"), m->task->unit),
                   json_number(data, "held_out"));
-    page_figures(&page, r->results);
+    page_figures(&page, r->figures);
 
     if (r->history->child)
         append_format(&page, "<h2>Learning curves</h2>\n<p>A training figure is the mean since the "

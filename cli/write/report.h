@@ -7,8 +7,8 @@
 typedef struct report {
     const cJSON *description;
     const cJSON *history; /* of {"step", "training": {metrics}, "held_out": {metrics}} */
-    const cJSON *results;
-    const char *outcome; /* a sentence on how the run ended */
+    const cJSON *figures; /* what the task measured */
+    const char *outcome;  /* a sentence on how the run ended */
     const char *task_part;
 } report;
 

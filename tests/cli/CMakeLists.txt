@@ -1,0 +1,14 @@
+# The gyre command, run as its users run it. Each test_*.py runs under pytest, with the Python that
+# tests/interop uses, and finds the program in GYRE_COMMAND.
+if(CMAKE_CROSSCOMPILING OR NOT EXISTS ${GYRE_PYTHON})
+  return()
+endif()
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.py)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  string(REPLACE test_ command_ name ${name})
+  add_test(NAME ${name} COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider ${source})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT GYRE_COMMAND=$<TARGET_FILE:gyre_command>)
+endforeach()

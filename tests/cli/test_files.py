@@ -1,0 +1,358 @@
+"""Files as people save them give what clean ones do, and wrong ones are refused with their place."""
+
+import csv
+import gzip
+import random
+import unicodedata
+from datetime import date, datetime, timedelta, timezone
+
+import pytest
+from running import (
+    as_csv,
+    classify,
+    description,
+    forecast,
+    gyre,
+    language,
+    messages,
+    predictions,
+    refusal,
+    results,
+    sales,
+    save,
+    sentences,
+)
+
+FORMS = {
+    "semicolons": lambda rows: as_csv(rows, delimiter=";"),
+    "tabs": lambda rows: as_csv(rows, delimiter="\t"),
+    "all quoted": lambda rows: as_csv(rows, quoting=csv.QUOTE_ALL),
+    "bom": lambda rows: as_csv(rows).encode("utf-8-sig"),
+    "utf-16": lambda rows: as_csv(rows, delimiter="\t").replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda rows: as_csv(rows).encode("utf-16-be"),
+    "latin-1": lambda rows: as_csv(rows).encode("latin-1"),
+    "decomposed": lambda rows: unicodedata.normalize("NFD", as_csv(rows)),
+    "crlf": lambda rows: as_csv(rows).replace("\n", "\r\n"),
+    "cr": lambda rows: as_csv(rows).replace("\n", "\r").rstrip(),
+    "gzip": lambda rows: gzip.compress(as_csv(rows).encode()),
+    "title": lambda rows: [[rows[0][1]], ["Exported today, by hand"], [], *rows],
+    "padded title": lambda rows: [["Report"] + [""] * (len(rows[0]) - 1), *rows],
+    "empty rows": lambda rows: [*rows[:5], [], [" "], ["", ""], *rows[5:], [], []],
+    "loose names": lambda rows: [
+        [f" {name.upper().replace(' ', '_')} " for name in rows[0]],
+        *rows[1:],
+    ],
+    "stray spaces": lambda rows: [[f" {cell}\u00a0" for cell in row] for row in rows],
+    "other columns": lambda rows: [["note", *row[::-1], ""] for row in rows],
+    "newest first": lambda rows: [rows[0], *rows[:0:-1]],
+    "sorted": lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row[1])],
+}
+
+
+def trained(train, folder, content):
+    """The fingerprint of the data, and what came of it."""
+    folder.mkdir(exist_ok=True)
+    outcome = results(*train(save(folder / "data", content), folder / "model", "--steps", 1))
+    return description(folder / "model")["data"]["fingerprint"], outcome
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    data = {classify: messages(), forecast: sales(), language: sentences()}
+    return {train: trained(train, tmp_path_factory.mktemp("clean"), data[train]) for train in data}
+
+
+@pytest.fixture(scope="module")
+def forecaster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("forecaster")
+    trained(forecast, folder, sales())
+    return folder / "model"
+
+
+def respelled(rows, column, spell):
+    return [rows[0], *([*row[:column], spell(row[column]), *row[column + 1 :]] for row in rows[1:])]
+
+
+def with_cell(rows, line, column, value):
+    rows[line - 1][column] = value
+    return rows
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_gives_the_same_model_in_any_form(form, clean, tmp_path):
+    assert trained(classify, tmp_path / "a", FORMS[form](messages())) == clean[classify]
+    assert trained(forecast, tmp_path / "b", FORMS[form](sales())) == clean[forecast]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        sentences().replace("\n", "\r\n").encode("utf-16"),
+        gzip.compress(unicodedata.normalize("NFD", sentences()).encode("utf-8-sig")),
+    ],
+    ids=["utf-16", "gzip"],
+)
+def test_a_text_gives_the_same_model_in_any_form(content, clean, tmp_path):
+    assert trained(language, tmp_path, content) == clean[language]
+
+
+def test_line_breaks_in_quotes_and_tabs_without_quoting(clean, tmp_path):
+    broken = respelled(messages(), 0, lambda text: text.replace(" ", "\r\n"))
+    assert trained(classify, tmp_path / "a", broken) == clean[classify]
+    bare = "".join("\t".join(row) + "\n" for row in messages())
+    assert trained(classify, tmp_path / "b", bare) == clean[classify]
+
+
+def test_stray_quotes_do_not_swallow_rows(tmp_path):
+    rows = [*messages(), ['"soup', "food"], ["dog", "pets"], ['a tyre of 16"', "cars"]]
+    trained(classify, tmp_path, "".join("\t".join(row) + "\n" for row in rows))
+    data = description(tmp_path / "model")["data"]
+    assert data["training"] + data["held_out"] == 93
+
+
+def test_a_named_encoding_and_standard_input(tmp_path):
+    path = save(tmp_path / "data", ("猫が座る。\n" * 20).encode("shift_jis"))
+    with path.open("rb") as stream:
+        gyre(*language("-", tmp_path / "m", "--steps", 1, "--encoding", "shift_jis"), stdin=stream)
+    assert set(description(tmp_path / "m")["vocabulary"]) == set("猫が座る。\n")
+
+
+def continental(text):
+    return text.translate(str.maketrans(",.", ".,"))
+
+
+NUMBERS = {
+    "decimal comma": (";", lambda x: continental(f"{x}")),
+    "quoted decimal comma": (",", lambda x: continental(f"{x}")),
+    "thousands commas": (",", lambda x: f"{x:,}"),
+    "thousands points": (";", lambda x: continental(f"{x:,}")),
+    "thousands spaces": ("\t", lambda x: continental(f"{x:,}").replace(".", "\u202f")),
+    "apostrophes": (";", lambda x: f"{x:,}".replace(",", "'")),
+    "accounts": (",", lambda x: f"(${-x:,})" if x < 0 else f"${x:,}"),
+    "minus sign and euros": (";", lambda x: continental(f"{x} €").replace("-", "\u2212")),
+    "exponent": (",", lambda x: f"{x:.8E}"),
+}
+
+
+@pytest.mark.parametrize("form", NUMBERS)
+def test_numbers(form, clean, tmp_path):
+    separator, spell = NUMBERS[form]
+    content = as_csv(respelled(respelled(sales(), 1, spell), 2, spell), delimiter=separator)
+    assert trained(forecast, tmp_path, content) == clean[forecast]
+
+
+def test_a_doubtful_mark_is_asked_about(tmp_path):
+    whole = [row[:2] for row in respelled(sales(), 1, round)]
+    path = save(
+        tmp_path / "data.csv",
+        as_csv(respelled(whole, 1, lambda x: continental(f"{x:,}")), delimiter=";"),
+    )
+    message = refusal(*forecast(path, tmp_path / "m"))
+    assert 'data.csv, line 2, column 2 ("sales")' in message and "--decimal comma" in message
+    told = results(*forecast(path, tmp_path / "m", "--steps", 1, "--decimal", "comma"))
+    assert told == trained(forecast, tmp_path, whole)[1]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%y",
+        "%Y/%m/%d",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%d-%b-%y",
+        "%Y%m%d",
+        "%a, %d %B %Y",
+        "%Y年%m月%d日",
+        "%Y-%m-%dT00:00:00.000",
+        "%m/%d/%Y 12:00 AM",
+    ],
+)
+def test_dates(spelling, forecaster, tmp_path):
+    rows = respelled(sales(), 0, lambda day: day.strftime(spelling))
+    got = predictions(forecaster, save(tmp_path / "a", [rows[0], *rows[:0:-1]]))
+    assert got == predictions(forecaster, save(tmp_path / "b", sales()))
+    assert [row["date"] for row in got] == ["2024-04-30", "2024-05-01", "2024-05-02"]
+
+
+def month(i):
+    return date(2020 + i // 12, i % 12 + 1, 1)
+
+
+def hour(i):
+    return datetime(2024, 3, 30, tzinfo=timezone.utc) + timedelta(hours=i)
+
+
+AXES = {
+    "months": (lambda i: f"{month(i):%b %Y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
+    "months, day first": (
+        lambda i: f"{month(i):%d/%m/%Y}",
+        ["2023-05-01", "2023-06-01", "2023-07-01"],
+    ),
+    "month ends": (
+        lambda i: month(i + 9) - timedelta(1),
+        ["2024-01-31", "2024-02-29", "2024-03-31"],
+    ),
+    "quarters": (
+        lambda i: f"{2000 + i // 4}Q{i % 4 + 1}",
+        ["2010-01-01", "2010-04-01", "2010-07-01"],
+    ),
+    "weeks": (lambda i: f"2021-W{i + 1:02}", ["2021-10-11", "2021-10-18", "2021-10-25"]),
+    "weekdays": (
+        lambda i: date(2024, 1, 1) + timedelta(i // 5 * 7 + i % 5),
+        ["2024-02-26", "2024-02-27", "2024-02-28"],
+    ),
+    "years": (lambda i: 1900 + i, ["1940", "1941", "1942"]),
+    "summer time": (
+        lambda i: hour(i).astimezone(timezone(timedelta(hours=1 + (i > 24)))).isoformat(),
+        [f"2024-03-31 {h}:00:00Z" for h in (16, 17, 18)],
+    ),
+}
+
+
+@pytest.mark.parametrize("axis", AXES)
+def test_forecasts_continue_the_time_axis(axis, forecaster, tmp_path):
+    time, expected = AXES[axis]
+    rows = [sales()[0], *([time(i), *row[1:]] for i, row in enumerate(sales(40)[1:]))]
+    done = gyre("predict", forecaster, save(tmp_path / "data", rows))
+    assert [line.split(",")[0] for line in done.stdout.splitlines()[1:]] == expected
+    assert "usual" not in done.stderr
+
+
+def test_times_of_day_in_their_own_column(forecaster, tmp_path):
+    rows = [
+        [f"{hour(i):%Y-%m-%d}", f"{hour(i):%I:%M %p}", *row[1:]]
+        for i, row in enumerate(sales(40)[1:])
+    ]
+    random.Random(0).shuffle(rows)
+    path = save(tmp_path / "data", [["Date", "Time", "sales", "heat"], *rows])
+    assert predictions(forecaster, path)[0]["Date"] == "2024-03-31 16:00:00"
+
+
+def test_doubtful_dates_are_asked_about(tmp_path):
+    rows = [sales()[0], *([f"{i + 1:02}/01/2024", *row[1:]] for i, row in enumerate(sales(12)[1:]))]
+    path = save(tmp_path / "data.csv", rows)
+    message = refusal(*forecast(path, tmp_path / "m"))
+    assert 'data.csv, line 3, column 1 ("date")' in message and "--dates" in message
+    gyre(*forecast(path, tmp_path / "m", "--steps", 1, "--dates", "mdy"))
+    assert predictions(tmp_path / "m", path, "--dates", "mdy")[0]["date"] == "2025-01-01"
+    assert predictions(tmp_path / "m", path, "--dates", "dmy")[0]["date"] == "2024-01-13"
+
+
+@pytest.mark.parametrize("marker", ["", "NA", "-", "n/a", "#DIV/0!"])
+def test_missing_values_are_named(marker, forecaster, tmp_path):
+    done = gyre("predict", forecaster, save(tmp_path / "a", with_cell(sales(), 118, 1, marker)))
+    assert 'line 118, column 2 ("sales"): the value is missing' in done.stderr
+    repeated = with_cell(sales(), 118, 1, sales()[116][1])
+    assert done.stdout == gyre("predict", forecaster, save(tmp_path / "b", repeated)).stdout
+
+    path = save(tmp_path / "c", with_cell(messages(), 7, 1, marker))
+    done = gyre(*classify(path, tmp_path / "m", "--steps", 1))
+    assert 'line 7, column 2 ("topic"): the label is missing' in done.stderr
+    data = description(tmp_path / "m")["data"]
+    assert data["training"] + data["held_out"] == 89
+
+
+def test_a_gap_in_time_is_named(forecaster, tmp_path):
+    path = save(tmp_path / "data", sales()[:50] + sales()[53:])
+    assert 'line 51, column 1 ("date"): the time since' in gyre("predict", forecaster, path).stderr
+
+
+def test_a_common_marker_may_be_a_class(tmp_path):
+    path = save(
+        tmp_path / "data", respelled(messages(), 1, lambda topic: topic.replace("cars", "NA"))
+    )
+    assert "--missing ''" in refusal(*classify(path, tmp_path / "m"))
+    gyre(*classify(path, tmp_path / "m", "--steps", 1, "--missing", ""))
+    assert description(tmp_path / "m")["classes"] == ["NA", "food", "pets"]
+    assert results("eval", tmp_path / "m", path)["examples"] == 90
+
+
+def test_labels_differ_by_more_than_case(clean, tmp_path):
+    assert trained(classify, tmp_path, with_cell(messages(), 2, 1, "FOOD")) == clean[classify]
+
+
+WRONG = {
+    "word": (
+        forecast,
+        with_cell(sales(), 9, 2, "about 3"),
+        ', line 9, column 3 ("heat"): "about 3" is not a number',
+    ),
+    "infinity": (
+        forecast,
+        with_cell(sales(), 9, 1, "inf"),
+        ', line 9, column 2 ("sales"): "inf" is not a number',
+    ),
+    "other mark": (
+        forecast,
+        with_cell(sales(), 9, 1, "12,5"),
+        ', line 9, column 2 ("sales"): "12,5" is not a number with',
+    ),
+    "no such day": (
+        forecast,
+        with_cell(sales(), 9, 0, "2023-02-29"),
+        ', line 9, column 1 ("date"): "2023-02-29" is not a date',
+    ),
+    "time twice": (
+        forecast,
+        with_cell(sales(), 9, 0, "2024-01-01"),
+        ', line 9, column 1 ("date"): "2024-01-01" is also the time on line 2',
+    ),
+    "totals": (
+        forecast,
+        [*sales(), ["Total", 1, 1]],
+        ', line 122, column 1 ("date"): "Total" is not a date',
+    ),
+    "name twice": (forecast, with_cell(sales(), 1, 2, "sales"), ", line 1: columns 2 and 3"),
+    "few rows": (forecast, sales(6), ": has 6 rows, and training needs at least 11"),
+    "long row": (
+        classify,
+        as_csv([*messages(), ["a\nb", "food"]]) + "a, b,food\n",
+        ", line 94, column 3: the row has 3 fields",
+    ),
+    "short row": (classify, [*messages(), ["soup"]], ", line 92, column 2: the row has 1 field"),
+    "open quote": (
+        classify,
+        as_csv(messages()) + '"soup,food\na,b\n',
+        ", line 92, column 1: the opening quote is never closed",
+    ),
+    "stray quote": (
+        classify,
+        as_csv(messages()) + '"a "b" c",food\n',
+        ", line 92, column 1: text follows the closing quote",
+    ),
+    "one class": (
+        classify,
+        respelled(messages(), 1, lambda _: "x"),
+        ', line 2, column 2 ("topic"): every row has the label "x"',
+    ),
+    "header only": (classify, messages(0), ": has no rows below the header"),
+    "many columns": (
+        classify,
+        as_csv(messages()) + "," * 5000,
+        ", line 92, column 4097: a row may have at most 4096",
+    ),
+    "empty": (language, "", ": is empty"),
+    "short text": (language, "abc", ": has 3 characters"),
+    "damaged utf-8": (language, sentences(5).encode() + b"\xff", ", line 6: is not valid UTF-8"),
+    "binary": (language, b"text\n\0\1\2", ", line 2: holds a NUL byte"),
+    "workbook": (classify, b"PK\3\4\0", ": is a workbook"),
+    "cut gzip": (language, gzip.compress(sentences().encode())[:-9], ": the gzip data is damaged"),
+}
+
+
+@pytest.mark.parametrize("case", WRONG)
+def test_a_wrong_file_is_refused_with_the_place_and_cause(case, tmp_path):
+    train, content, expected = WRONG[case]
+    assert f"data.csv{expected}" in refusal(
+        *train(save(tmp_path / "data.csv", content), tmp_path / "m")
+    )
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    with (tmp_path / "huge").open("wb") as sparse:
+        sparse.truncate(257 << 20)
+    assert "more than 256 MiB" in refusal(*language(tmp_path / "huge", tmp_path / "m"))
