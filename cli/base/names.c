@@ -28,6 +28,7 @@ int32_t names_find(const names *n, const char *text) {
 }
 
 int32_t names_add(names *n, const char *text) {
+    RESERVE(*n, 1);
     if (2 * n->count >= n->slot_count) {
         release(n->slots);
         n->slot_count = most(2 * n->slot_count, 16);
@@ -36,7 +37,7 @@ int32_t names_add(names *n, const char *text) {
     }
     int32_t *slot = slot_of(n, text);
     if (!*slot) {
-        PUSH(*n, format("%s", text));
+        n->at[n->count++] = format("%s", text);
         *slot = (int32_t)n->count;
     }
     return *slot - 1;

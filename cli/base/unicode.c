@@ -31,39 +31,55 @@ bool is_space(int32_t c) {
            kind == UTF8PROC_CATEGORY_ZP;
 }
 
-/* Leaves ASCII, and whatever is not UTF-8, as it is. */
-static void append_mapped(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
-    int64_t ascii = 0;
-    while (ascii < size && (uint8_t)text[ascii] < 0x80) ascii++;
+/* Leaves what is not UTF-8 as it is. */
+static void append_run(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
     uint8_t *mapped = NULL;
-    ptrdiff_t length = ascii == size ? 0
-                                     : utf8proc_map((const uint8_t *)text, size, &mapped,
-                                                    options | UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+    ptrdiff_t length = utf8proc_map((const uint8_t *)text, size, &mapped,
+                                    options | UTF8PROC_STABLE | UTF8PROC_COMPOSE);
     if (length == UTF8PROC_ERROR_NOMEM) out_of_memory();
     append(b, mapped ? (const char *)mapped : text, mapped ? length : size);
     free(mapped);
 }
 
+/* utf8proc is slow, so it gets only the runs beyond ASCII, each with the letter before it. */
+static void append_mapped(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
+    int64_t done = 0;
+    for (int64_t i = 0; i < size; i++) {
+        if ((uint8_t)text[i] < 0x80) continue;
+        int64_t start = most(i - 1, done);
+        while (i < size && (uint8_t)text[i] >= 0x80) i++;
+        append(b, text + done, start - done);
+        append_run(b, text + start, i - start, options);
+        done = i;
+    }
+    append(b, text + done, size - done);
+}
+
 void append_composed(buffer *b, const char *text, int64_t size) { append_mapped(b, text, size, 0); }
 
-static int32_t plain_form(int32_t c) {
-    if (c >= 'A' && c <= 'Z') return c - 'A' + 'a';
-    if (c < 0x80) return c < 0 ? 0xfffd : c;
+/* The ASCII that stands for a character, or 0. */
+static char plain_form(int32_t c) {
+    if (c >= 'A' && c <= 'Z') return (char)(c - 'A' + 'a');
+    if (c < 0x80) return (char)most(c, 0);
     if (c == 0x2018 || c == 0x2019) return '\'';
     if (c == 0x201c || c == 0x201d) return '"';
-    return c == 0x2212 || utf8proc_category(c) == UTF8PROC_CATEGORY_PD ? '-' : c;
+    return c == 0x2212 || utf8proc_category(c) == UTF8PROC_CATEGORY_PD ? '-' : 0;
 }
 
 char *folded(const char *text) {
-    buffer mapped = {0}, plain = {0};
-    append_mapped(&mapped, text, (int64_t)strlen(text),
+    buffer b = {0};
+    append_mapped(&b, text, (int64_t)strlen(text),
                   UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
-    RESERVE(plain, mapped.count + 1);
-    append(&plain, "", 0);
-    for (const char *at = mapped.at; *at;)
-        append_character(&plain, plain_form(next_character(&at)));
-    release(mapped.at);
-    return plain.at;
+    char *to = b.at;
+    for (const char *from = b.at, *next = from; *from; from = next) {
+        char plain = plain_form(next_character(&next));
+        if (plain)
+            *to++ = plain;
+        else
+            while (from < next) *to++ = *from++;
+    }
+    *to = '\0';
+    return b.at;
 }
 
 char *name_key(const char *name) {

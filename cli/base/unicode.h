@@ -4,8 +4,6 @@
 
 #include "base/memory.h"
 
-enum { CODE_POINTS = 0x110000 };
-
 /* Reads a character and moves past it. A byte that is not UTF-8 gives -1; the end gives 0. */
 int32_t next_character(const char **text);
 void append_character(buffer *b, int32_t c);

@@ -53,8 +53,10 @@ static bool add_named(const table *t, const char *const *named, int64_t count, i
 static bool choose_inputs(model *m, const table *t, const timeline *line, input_list *inputs) {
     int64_t count = 0, kept = 1;
     char **named = m->options.inputs ? split_list(m->options.inputs, &count) : NULL;
-    if (!named) find_inputs(t, line, inputs);
-    if (!add_named(t, (const char *const *)named, count, inputs)) return false;
+    if (!named)
+        find_inputs(t, line, inputs);
+    else if (!add_named(t, (const char *const *)named, count, inputs))
+        return false;
     if (inputs->count > MOST_INPUTS)
         return fail(
             "%s: has more than %d numeric columns, which is the limit; choose some with --inputs",

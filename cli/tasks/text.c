@@ -26,12 +26,20 @@ static int32_t opening(const model *m) {
     return (int32_t)most(names_find(&m->vocabulary, "\n"), 0) + 1;
 }
 
+/* The size of a table that is indexed by the text's characters. */
+static int32_t range_of(const char *text) {
+    int32_t highest = 0;
+    for (int32_t c; (c = next_character(&text));) highest = c > highest ? c : highest;
+    return highest + 1;
+}
+
 static void learn_alphabet(model *m, const char *text, int64_t count) {
-    int64_t *uses = allocate(CODE_POINTS, sizeof *uses);
+    int32_t range = range_of(text);
+    int64_t *uses = allocate(range, sizeof *uses);
     for (int64_t i = 0; i < count; i++) uses[next_character(&text)]++;
     names seen = {0};
     buffer character = {0};
-    for (int32_t c = 1; c < CODE_POINTS; c++) {
+    for (int32_t c = 1; c < range; c++) {
         if (!uses[c]) continue;
         character.count = 0;
         append_character(&character, c);
@@ -43,10 +51,13 @@ static void learn_alphabet(model *m, const char *text, int64_t count) {
 
 /* The opening, and then each character's number. `name` is for the warning. */
 static uint16_t *encode(const model *m, const char *name, const char *text, int64_t *count) {
-    uint16_t *numbers = allocate(CODE_POINTS, sizeof *numbers),
-             *ids = allocate((int64_t)strlen(text) + 1, sizeof *ids);
-    for (int64_t i = 0; i < m->vocabulary.count; i++)
-        numbers[next_character(&(const char *){m->vocabulary.at[i]})] = (uint16_t)(i + 1);
+    int32_t range = range_of(text);
+    uint16_t *numbers = allocate(range, sizeof *numbers);
+    uint16_t *ids = allocate((int64_t)strlen(text) + 1, sizeof *ids);
+    for (int64_t i = 0; i < m->vocabulary.count; i++) {
+        int32_t c = next_character(&(const char *){m->vocabulary.at[i]});
+        if (c < range) numbers[c] = (uint16_t)(i + 1);
+    }
     ids[0] = (uint16_t)opening(m);
     int64_t unknown = 0, line = 1;
     buffer first = {0};
