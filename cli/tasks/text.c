@@ -318,7 +318,7 @@ const task text_task = {
     .command = TEXT,
     .defaults =
         {.size = 256, .window = 64, .dropout = 0.1, .rate = 0.008, .batch = 32, .holdout = 0.1},
-    .epochs = 8,
+    .epochs = 6,
     .method = GY_ADAM,
     .weight_decay = 0.1,
     .read = read_text,
