@@ -3,6 +3,7 @@
    contiguous is used where it lies, and any other goes through its slot's scratch tile. */
 #include <string.h>
 
+#include "cpu/kernels/inline.h"
 #include "cpu/vm.h"
 
 /* Work, in additions, from which waking another thread pays. */
@@ -121,7 +122,6 @@ static void copy_span(const machine *m, const map_work *w, span s) {
                 to.column_stride, from);
 }
 
-/* The usual case, and the one in which the set-up must cost least. */
 static inline void map_flat(const reg *r, const map_work *w, int64_t at, int64_t end, char *tiles) {
     void *slots[MAP_MAX_SLOTS];
     for (int i = w->stream_count; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
@@ -140,10 +140,13 @@ static void copy_flat(const reg *r, const map_work *w, int64_t at, int64_t end) 
            address_of(r, &w->streams[0].at) + at * size, (size_t)((end - at) * size));
 }
 
+static inline char *tiles_of(const machine *m, int worker) {
+    return m->run->tiles + (size_t)worker * (size_t)m->run->program->plan.most_slots * TILE_BYTES;
+}
+
 static inline void run_range(const machine *m, const map_work *w, int64_t at, int64_t end,
                              int worker) {
-    char *tiles =
-        m->run->tiles + (size_t)worker * (size_t)m->run->program->plan.most_slots * TILE_BYTES;
+    char *tiles = tiles_of(m, worker);
     if (w->flat && w->step_count)
         map_flat(m->regs, w, at, end, tiles);
     else if (w->flat)
@@ -167,7 +170,7 @@ static void run_part(void *job, int part, int worker) {
     run_range(j->m, j->w, part_start(j, part), part_start(j, part + 1), worker);
 }
 
-void run_map(const machine *m, const map_work *w) {
+NOINLINE void run_any(const machine *m, const map_work *w) {
     int64_t count = element_count(m, w);
     map_job j = {m, w, share_at(m, count, m->first_row), share_at(m, count, m->end_row), 1};
     count = j.end - j.first;
@@ -177,6 +180,24 @@ void run_map(const machine *m, const map_work *w) {
         pool_run(m->pool, j.parts, run_part, &j);
     else
         run_range(m, w, j.first, j.end, m->worker);
+}
+
+/* Small work is one flat tile, and then the set-up is most of its cost. */
+void run_map(const machine *m, const map_work *w) {
+    const reg *r = m->regs;
+    int64_t count = r[w->dims[1]].i;
+    if (!w->flat || count > MAP_TILE || !has_all_rows(m)) {
+        run_any(m, w);
+    } else if (w->step_count) {
+        void *slots[MAP_MAX_SLOTS];
+        char *tiles = tiles_of(m, m->worker);
+        int i = 0;
+        for (; i < w->stream_count; i++) slots[i] = address_of(r, &w->streams[i].at);
+        for (; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
+        w->kernels->run_steps(w->steps, w->step_count, count, slots);
+    } else if (count) {
+        copy_flat(r, w, 0, count);
+    }
 }
 
 /* ---- Reductions */

@@ -8,7 +8,7 @@
 #include "cpu/vm.h"
 
 enum {
-    LEAST_ROW_WORK = 4096, /* multiply-adds a row, below which gathering costs too much */
+
     SHARED_WORK = 1 << 20,
     MOST_ROWS = 256, /* in a block */
     FEWEST_ROWS = 12,
@@ -106,7 +106,7 @@ static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char 
         int64_t rows[MOST_ROWS];
         int count = 0;
         for (; row < g->k && count < most; row++)
-            if (!is_zero(row_of(g->b, row, 0, size), g->n, size)) rows[count++] = row;
+            if (!is_zero(row_of(b, row, 0, size), block.n, size)) rows[count++] = row;
         block.k = count;
         block.b = gather(room, b, rows, count, block.n, size);
         block.a = (matrix){gather(room + count * block.n * size, a, rows, count, g->m, size).data,
@@ -164,7 +164,7 @@ bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g) {
     int threads = rows * other * g->n < SHARED_WORK ? 1 : pool_threads(m->pool);
     if (threads > 1)
         job.parts =
-            (int)(job.along_k ? size_min(threads, g->n) : size_min(4 * threads, rows / 64 + 1));
+            (int)(job.along_k ? size_min(threads, g->n / 2) : size_min(4 * threads, rows / 64 + 1));
     pool_run(m->pool, job.parts, run_part, &job);
     return true;
 }

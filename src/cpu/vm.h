@@ -90,6 +90,12 @@ void run_reduce(const machine *m, const reduce_work *w);
 /* For each thread: what the kernels need, and then room to gather the rows that are not zero. */
 enum { GATHER_BYTES = 512 * 1024, PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
 
+enum { LEAST_ROW_WORK = 4096 }; /* multiply-adds a row, below which gathering costs too much */
+
+static inline bool may_be_masked(const gemm *g) {
+    return size_max(g->m, g->k) * g->n >= LEAST_ROW_WORK && g->m >= 2;
+}
+
 /* Does the product and is true if many rows of an operand are zero, as masking leaves them. */
 bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g);
 
@@ -99,6 +105,8 @@ bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g);
 
 void run_gemm(const machine *m, const gemm_work *w);
 void run_pack(const machine *m, const gemm_work *w);
+
+static inline bool has_all_rows(const machine *m) { return m->end_row - m->first_row == m->rows; }
 
 /* Where the machine's share of `total` things begins, or ends. */
 static inline int64_t share_at(const machine *m, int64_t total, int64_t row) {

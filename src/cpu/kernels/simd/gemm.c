@@ -187,22 +187,14 @@ static void multiply_in_parts(const gemm *g, void *scratch, pool *threads, int64
     pool_run(threads, (int)parts, multiply_part, &best);
 }
 
-/* A product that is one block as it lies goes straight to the tiles. */
 static void multiply(const gemm *g, void *scratch, pool *threads) {
-    area all = {.m = g->m, .n = g->n};
     /* With few rows, the time goes into loading b. */
     int64_t steps = is_dot(g) ? pieces_of(g->k, LANES) : g->k;
     int64_t work = size_mul(size_max(g->m, 2) * pieces_of(g->n, LANES), steps);
-    if (work >= 2 * LEAST_PART && pool_threads(threads) > 1) {
+    if (work >= 2 * LEAST_PART && pool_threads(threads) > 1)
         multiply_in_parts(g, scratch, threads, size_min(pool_threads(threads), work / LEAST_PART));
-    } else if (g->k <= MAX_DEPTH && g->k * g->n <= B_BLOCK && !is_dot(g) &&
-               !is_narrow_and_deep(g, g->m) && !should_pack_a(g, g->m, g->k) &&
-               !should_pack_b(g, g->m, g->k)) {
-        block w = block_at(g, all, 0, g->k);
-        IN_SET(multiply_block)(&w);
-    } else {
-        multiply_area(g, all, scratch);
-    }
+    else
+        multiply_area(g, (area){.m = g->m, .n = g->n}, scratch);
 }
 
 /* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
@@ -212,7 +204,7 @@ INLINE bool is_a_row_transposed(const gemm *g) {
            (!g->addend.data || g->addend.row_stride == 1);
 }
 
-void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
+NOINLINE void multiply_any(const gemm *g, void *scratch, pool *threads) {
     if (g->m == 0 || g->n == 0) return;
     if (g->k == 0) {
         static const real zero = 0;
@@ -227,5 +219,22 @@ void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
         multiply(&row, scratch, threads);
     } else {
         multiply(g, scratch, threads);
+    }
+}
+
+/* Too little to share or to pack, and one block as it lies. */
+INLINE bool is_small(const gemm *g) {
+    enum { MOST_ROWS = 64, MOST_COLUMNS = 1024 };
+    return g->m > 0 && g->m <= MOST_ROWS && g->n > 1 && g->n <= MOST_COLUMNS && g->k > 0 &&
+           g->k <= MAX_DEPTH && (g->b_is_packed || g->b.column_stride == 1) &&
+           size_max(g->m, 2) * g->n * g->k < LEAST_PART * LANES;
+}
+
+void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
+    if (is_small(g)) {
+        block w = block_at(g, (area){.m = g->m, .n = g->n}, 0, g->k);
+        IN_SET(multiply_block)(&w);
+    } else {
+        multiply_any(g, scratch, threads);
     }
 }

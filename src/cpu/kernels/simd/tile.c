@@ -2,7 +2,7 @@
    loads a few vectors of b, and multiplies them by one number of a for each row. */
 #include "cpu/kernels/simd/gemm.h"
 
-enum { MAX_VECTORS = 8 };
+enum { MAX_VECTORS = 8, TALL_STRIP = 8 };
 
 /* Where one strip of rows starts. */
 typedef struct strip {
@@ -37,7 +37,7 @@ INLINE void store_in(tile t, int v, real *p, vec x) {
         vec_store(p, x);
 }
 
-INLINE void finish_tile(const block *w, const strip *s, tile t, vec sums[STRIP][MAX_VECTORS]) {
+INLINE void finish_tile(const block *w, const strip *s, tile t, vec sums[TALL_STRIP][MAX_VECTORS]) {
     if (s->addend) {
         const real *addend = s->addend + t.column;
         UNROLLED for (int i = 0; i < t.rows; i++) {
@@ -55,7 +55,7 @@ INLINE void finish_tile(const block *w, const strip *s, tile t, vec sums[STRIP][
 }
 
 INLINE void multiply_tile(const block *w, const strip *s, tile t) {
-    vec sums[STRIP][MAX_VECTORS];
+    vec sums[TALL_STRIP][MAX_VECTORS];
     UNROLLED for (int i = 0; i < t.rows; i++) {
         UNROLLED for (int v = 0; v < t.vectors; v++) sums[i][v] = vec_zero();
     }
@@ -109,30 +109,48 @@ INLINE void multiply_strip(const block *w, const strip *s, int rows) {
         multiply_tile(w, s, (tile){rows, 4, column, true, part});
 }
 
-static void strip_of_1(const block *w, const strip *s) { multiply_strip(w, s, 1); }
-static void strip_of_2(const block *w, const strip *s) { multiply_strip(w, s, 2); }
-static void strip_of_3(const block *w, const strip *s) { multiply_strip(w, s, 3); }
-static void strip_of_4(const block *w, const strip *s) { multiply_strip(w, s, 4); }
-static void strip_of_5(const block *w, const strip *s) { multiply_strip(w, s, 5); }
-static void strip_of_6(const block *w, const strip *s) { multiply_strip(w, s, 6); }
+NOINLINE void strip_of_1(const block *w, const strip *s) { multiply_strip(w, s, 1); }
+NOINLINE void strip_of_2(const block *w, const strip *s) { multiply_strip(w, s, 2); }
+NOINLINE void strip_of_3(const block *w, const strip *s) { multiply_strip(w, s, 3); }
+NOINLINE void strip_of_4(const block *w, const strip *s) { multiply_strip(w, s, 4); }
+NOINLINE void strip_of_5(const block *w, const strip *s) { multiply_strip(w, s, 5); }
+NOINLINE void strip_of_6(const block *w, const strip *s) { multiply_strip(w, s, 6); }
 
-static void (*const strip_kernels[STRIP])(const block *, const strip *) = {
-    strip_of_1, strip_of_2, strip_of_3, strip_of_4, strip_of_5, strip_of_6};
+/* With one vector of columns, the eight sums must come from as many rows. */
+NOINLINE void tall_strip(const block *w, const strip *s) {
+    if (w->n == LANES)
+        multiply_tile(w, s, (tile){.rows = TALL_STRIP, .vectors = 1});
+    else
+        multiply_tile(w, s, (tile){TALL_STRIP, 1, 0, true, vec_first(w->n)});
+}
+
+/* Tests rather than a table, for the reason given at `run_steps`. */
+INLINE void run_strip(const block *w, const strip *s, int64_t rows) {
+    if (rows > 4)
+        rows == 6 ? strip_of_6(w, s) : rows == 5 ? strip_of_5(w, s) : tall_strip(w, s);
+    else if (rows > 2)
+        rows == 4 ? strip_of_4(w, s) : strip_of_3(w, s);
+    else
+        rows == 2 ? strip_of_2(w, s) : strip_of_1(w, s);
+}
 
 void IN_SET(multiply_block)(const block *work) {
     const matrix *a = &work->a;
-    bool packed = work->a_is_packed;
-    for (int64_t i = 0, rows; i < work->m; i += rows) {
-        rows = strip_height(work->m - i);
-        strip s = {.a = (const real *)a->data + i * (packed ? work->k : a->row_stride),
-                   .a_row_stride = packed ? 1 : a->row_stride,
-                   .a_column_stride = packed ? rows : a->column_stride,
-                   .addend = work->addend ? work->addend + i * work->addend_row_stride : NULL,
-                   .c = work->c + i * work->c_row_stride};
+    bool packed = work->a_is_packed, narrow = work->n <= LANES && !packed;
+    strip s = {a->data, packed ? 1 : a->row_stride, a->column_stride, work->addend, work->c};
+    int64_t a_step = packed ? work->k : a->row_stride;
+    for (int64_t left = work->m;;) {
+        int64_t rows = narrow && left >= TALL_STRIP ? TALL_STRIP : strip_height(left);
+        if (packed) s.a_column_stride = rows;
         /* The rows of a slab are too short for the hardware to see them coming. */
-        if (work->prefetch && s.a_column_stride == 1 && i + rows + STRIP <= work->m)
+        if (work->prefetch && s.a_column_stride == 1 && rows + STRIP <= left)
             prefetch_rows(s.a + rows * s.a_row_stride, s.a_row_stride, STRIP, work->k);
-        strip_kernels[rows - 1](work, &s);
+        run_strip(work, &s, rows);
+        left -= rows;
+        if (!left) return;
+        s.a += rows * a_step;
+        s.c += rows * work->c_row_stride;
+        if (s.addend) s.addend += rows * work->addend_row_stride;
     }
 }
 
