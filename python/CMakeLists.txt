@@ -20,9 +20,10 @@ add_custom_command(OUTPUT _native.c
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/write_module.py _native.c
                    DEPENDS write_module.py interrupt.h ${headers})
 # cffi's wrappers only convert arguments: optimising them doubles the build and gains nothing.
-set_source_files_properties(_native.c PROPERTIES COMPILE_OPTIONS "-w;-O0;-U_POSIX_C_SOURCE")
+set_source_files_properties(_native.c PROPERTIES COMPILE_OPTIONS "-w;-O0"
+                            COMPILE_DEFINITIONS PyInit__native=gyre_cffi_module)
 
-Python_add_library(gyre_python MODULE _native.c interrupt.c)
+Python_add_library(gyre_python MODULE _native.c interrupt.c module.c)
 target_include_directories(gyre_python PRIVATE .)
 target_link_libraries(gyre_python PRIVATE gyre_core)
 set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so

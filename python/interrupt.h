@@ -1,5 +1,6 @@
 /* Ctrl-C during a run. Python's handler only leaves a note for the interpreter, which reads it when
-   the library returns; so for that long, another handler cancels the run and then calls Python's. */
+   the library returns; so for that long, another handler cancels the run and then calls Python's.
+ */
 #ifndef GYRE_PYTHON_INTERRUPT_H
 #define GYRE_PYTHON_INTERRUPT_H
 

@@ -8,11 +8,9 @@ from cffi import FFI
 
 HERE = Path(__file__).resolve().parent
 
-# The constants that are macros, and the callbacks that the package defines once for all.
-EXTRAS = """
+MACROS = """
 static const int64_t GY_ANY;
 static const int64_t GY_ENDLESS;
-extern "Python" void gyre_release(void *user);
 """
 
 
@@ -29,6 +27,6 @@ def declarations(header: Path, seen: set[Path]) -> str:
 
 if __name__ == "__main__":
     ffi = FFI()
-    ffi.cdef(declarations(HERE / "interrupt.h", set()) + EXTRAS)
+    ffi.cdef(declarations(HERE / "interrupt.h", set()) + MACROS)
     ffi.set_source("gyre._native", '#include "interrupt.h"', compiler_verbose=False)
     ffi.emit_c_code(sys.argv[1])

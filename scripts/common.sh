@@ -18,6 +18,7 @@ python_test_packages=(cffi numpy pytest safetensors scipy tensorboard)
 say() { printf '%s\n' "$*" >&2; }
 has() { command -v "$1" >/dev/null; }
 has_apt() { has apt-get && has dpkg-query; }
+python_headers() { python3 -c 'import sysconfig; print(sysconfig.get_path("include"))'; }
 
 # Whether a package's contents are here, however they came.
 is_present() {
@@ -34,7 +35,7 @@ is_present() {
     libopenmpi-dev) has mpicc && return ;;
     openmpi-bin) has mpirun && return ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null && return ;;
-    python3-dev) [[ -f $(python3 -c 'import sysconfig as s; print(s.get_path("include"))' 2>/dev/null)/Python.h ]] && return ;;
+    python3-dev) [[ -f $(python_headers 2>/dev/null)/Python.h ]] && return ;;
     dataset-fashion-mnist) [[ -d /usr/share/datasets/fashion-mnist ]] && return ;;
     esac
     has_apt && [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]

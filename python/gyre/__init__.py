@@ -12,17 +12,24 @@ from numpy import uint8 as uint8
 
 from . import _indexing as _indexing
 from ._array import *
+from ._checkpoint import *
 from ._context import *
 from ._control import *
+from ._controller import *
+from ._dataset import *
 from ._errors import *
 from ._function import *
 from ._grad import *
 from ._layers import *
 from ._losses import *
 from ._math import *
+from ._model import *
 from ._optimizers import *
 from ._rnn import *
 from ._shapes import *
+from ._spec import *
+from ._summary import *
 from ._trace import *
+from ._train import *
 from ._values import *
 from ._variables import *

@@ -6,7 +6,7 @@ import itertools
 import threading
 import weakref
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ._convert import CData, message, options, printed, string, text
 from ._errors import BY_STATUS, Error
@@ -92,9 +92,11 @@ class Context:
         return next(n for n in names if not lib.gy_var_find(self._pointer, text(n + suffix)))
 
     def _check(self, status: int, why: CData = None) -> None:
-        """Raises what a callback raised, or else the exception for a failing status."""
-        if not status and state.error is None:
-            return
+        if status or state.error is not None:
+            self._raise(status, why)
+
+    def _raise(self, status: int, why: CData) -> NoReturn:
+        """Raises what a callback raised, or else the exception for the status."""
         reason = message(why or lib.gy_context_message(self._pointer))
         error, state.error = state.error, None
         if error is None and "dataset_from_callback" in reason:

@@ -61,14 +61,26 @@ def switch(value: bool | None) -> int:
     return int(lib.GY_DEFAULT if value is None else lib.GY_ON if value else lib.GY_OFF)
 
 
+class _Storage(bytearray):
+    kept: Any
+
+
+def c_array(kind: str, items: list[Any]) -> CData:
+    """A C array that keeps its items alive, and so whatever they point to."""
+    storage = _Storage(ffi.sizeof(kind) * len(items))
+    storage.kept = items
+    array = ffi.from_buffer(f"{kind}[]", storage)
+    array[0 : len(items)] = items
+    return array
+
+
 def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
-    """A C array that keeps alive whatever it points to. A field that is None stays zero."""
+    """A `c_array` of structs. A field that is None stays zero."""
 
     def member(value: Any) -> Any:
         return ffi.new("char[]", text(value)) if isinstance(value, str | os.PathLike) else value
 
-    members = [{k: member(v) for k, v in row.items() if v is not None} for row in rows]
-    return ffi.gc(ffi.new(f"{kind}[]", members), lambda _: members)
+    return c_array(kind, [{k: member(v) for k, v in row.items() if v is not None} for row in rows])
 
 
 def options(subject: str, /, **members: Any) -> CData:

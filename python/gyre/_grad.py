@@ -9,7 +9,7 @@ from ._errors import InvalidError
 from ._function import Function
 from ._native import lib
 from ._nest import Nest, map_leaves
-from ._owner import lend
+from ._owner import RELEASE, lend
 from ._trace import Handle, callbacks, current, traced
 from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, unpack
 from ._variables import Variable
@@ -131,5 +131,5 @@ def custom_gradient(x: Nest, y: Nest, backward: Callable[[Any, Any, Any], Nest])
     """The nest y, whose gradient goes only to the nest x, as `backward(x, y, dy)` says."""
     like = map_leaves(lambda _: None, (x, y, y), data=True)
     rule = callbacks().fn(lambda given: pack(backward(*unpack(given, like))))
-    value = lib.gy_custom_gradient(pack(x, True), pack(y, True), rule, lend(rule), lib.gyre_release)
+    value = lib.gy_custom_gradient(pack(x, True), pack(y, True), rule, lend(rule), RELEASE)
     return unpack(value, y)

@@ -10,19 +10,21 @@ Nest: TypeAlias = Any
 # Hashable: None for a leaf, or else the container's type, its keys and its items' structures.
 Structure: TypeAlias = Any
 
+CONTAINERS = (tuple, list, dict)
+
 
 def flatten(nest: Nest, leaves: list[Any], data: bool = False) -> Structure:
     """Appends the leaves. With `data`, a list of numbers is one leaf."""
-    if isinstance(nest, (tuple, list)) and not (data and is_number_list(nest)):
-        return type(nest), None, tuple([flatten(item, leaves, data) for item in nest])
+    if not isinstance(nest, CONTAINERS) or (data and is_number_list(nest)):
+        leaves.append(nest)
+        return None
     if isinstance(nest, dict):
         return dict, tuple(nest), tuple([flatten(item, leaves, data) for item in nest.values()])
-    leaves.append(nest)
-    return None
+    return type(nest), None, tuple([flatten(item, leaves, data) for item in nest])
 
 
 def sequence(kind: Any, items: list[Any]) -> Nest:
-    return kind._make(items) if hasattr(kind, "_make") else kind(items)
+    return kind._make(items) if kind is not tuple and hasattr(kind, "_make") else kind(items)
 
 
 def fill(structure: Structure, leaves: Iterator[Any]) -> Nest:
@@ -43,7 +45,7 @@ def map_leaves(f: Callable[[Any], Any], nest: Nest, data: bool = False) -> Nest:
 
 def to_paths(nest: Nest, prefix: str = "") -> dict[str, Any]:
     """The leaves of a nest of data under their paths, such as "state/0"."""
-    if not isinstance(nest, (tuple, list, dict)) or is_number_list(nest):
+    if not isinstance(nest, CONTAINERS) or is_number_list(nest):
         return {prefix: nest}
     found: dict[str, Any] = {}
     for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):

@@ -5,6 +5,8 @@ that a thread of the library may read is lent until the library releases it. Cal
 Python owners instead, where the collector can see any cycle through them.
 """
 
+from __future__ import annotations
+
 import _thread
 import itertools
 import threading
@@ -19,9 +21,13 @@ from ._native import ffi, lib
 _lent: dict[int, Any] = {}
 _tickets = itertools.count(1)
 
+# It runs no bytecode, in which a pending KeyboardInterrupt would be raised and lost.
+_forget = ffi.callback("void (uintptr_t)", _lent.__delitem__)
+RELEASE: CData = ffi.cast("gy_release_fn", _forget)
+
 
 def lend(value: Any) -> CData:
-    """A `user` pointer that keeps the value alive until the library calls gyre_release on it."""
+    """A `user` pointer that keeps the value alive until the library calls RELEASE on it."""
     ticket = next(_tickets)
     _lent[ticket] = value
     return ffi.cast("void *", ticket)
@@ -31,23 +37,22 @@ def lent(user: CData) -> Any:
     return _lent[int(ffi.cast("uintptr_t", user))]
 
 
-@ffi.def_extern()
-def gyre_release(user: CData) -> None:
-    del _lent[int(ffi.cast("uintptr_t", user))]
-
-
 def on_main_thread() -> bool:
     return _thread.get_ident() == threading.main_thread().ident
 
 
-def _dispose(free: Callable[[CData], None], box: CData, busy: _thread.LockType, maker: int) -> None:
+def _release(free: Callable[[CData], None], box: CData) -> None:
+    pointer, box[0] = box[0], ffi.NULL
+    free(pointer)
+
+
+def _dispose(free: Callable[[CData], None], box: CData, busy: threading.RLock, maker: int) -> None:
     # Freeing an iterator joins its prefetching thread, where a collection can happen too.
     if _thread.get_ident() != maker and not on_main_thread():
         _thread.start_new_thread(lambda: _dispose(free, box, busy, _thread.get_ident()), ())
     elif busy.acquire(blocking=False):  # at exit, a daemon thread may still be running it
-        pointer, box[0] = box[0], ffi.NULL
+        _release(free, box)
         busy.release()
-        free(pointer)
 
 
 class Owner:
@@ -56,7 +61,8 @@ class Owner:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._box = ffi.new(f"gy_{kind} **")
-        self._busy = _thread.allocate_lock()
+        self._busy = threading.RLock()
+        self._uses = 0
         free = getattr(lib, f"gy_{kind}_free")
         self._free = weakref.finalize(
             self, _dispose, free, self._box, self._busy, _thread.get_ident()
@@ -71,50 +77,62 @@ class Owner:
             raise InvalidError(f"the {self._kind} is closed")
         return self._box[0]
 
-    def _claim(self, *others: "Owner | None") -> "Claim":
+    def _claim(self, *others: Owner | None) -> Claim:
         return Claim([self, *(other for other in others if other is not None)])
 
     def _close(self) -> None:
         with self._claim():
-            pass
-        self._free()
+            if self._uses > 1:
+                raise InvalidError(f"the {self._kind} cannot be closed while it runs")
+            self._free.detach()
+            _release(getattr(lib, f"gy_{self._kind}_free"), self._box)
 
 
 class Claim:
-    """Sole use of some objects, none of which the library lets two callers use at once."""
+    """This thread's sole use of some objects, which the library lets only one use at a time."""
 
     def __init__(self, owners: list[Owner]) -> None:
-        self._owners = list(dict.fromkeys(owners))
-        self._held: list[_thread.LockType] = []
+        self._owners = owners
+        self._held: list[Owner] = []
 
     def __enter__(self) -> None:
         try:
             for owner in self._owners:
                 if not owner._busy.acquire(blocking=False):
-                    raise InvalidError(f"the {owner._kind} is in use, here or on another thread")
-                self._held.append(owner._busy)
+                    raise InvalidError(f"the {owner._kind} is in use on another thread")
+                owner._uses += 1
+                self._held.append(owner)
         except BaseException:
             self.__exit__()
             raise
 
     def __exit__(self, *exception: object) -> None:
-        for lock in self._held:
-            lock.release()
+        for owner in self._held:
+            owner._uses -= 1
+            owner._busy.release()
+
+
+def c_watch(kind: str, pointer: CData) -> CData:
+    cancel = ffi.cast("void (*)(void *)", ffi.addressof(lib, f"gy_{kind}_cancel"))
+    return ffi.new("gyre_watch *", (cancel, pointer))
 
 
 class Watch:
     """Lets Ctrl-C cancel the calls on one gy_KIND."""
 
     def __init__(self, kind: str, pointer: CData) -> None:
-        cancel = ffi.cast("void (*)(void *)", ffi.addressof(lib, f"gy_{kind}_cancel"))
-        self._watch = ffi.new("gyre_watch *", (cancel, pointer))
+        self._watch = c_watch(kind, pointer)
+        self._active = False
 
     def call(self, function: Callable[..., int], *arguments: Any) -> int:
         """Makes a call that may take long. Like every call through cffi, it releases the GIL."""
         watch = self._watch
+        if self._active:  # from a callback of the same object, such as an action that saves
+            return function(*arguments)
         # A Ctrl-C that came as the last call was ending has left its cancel for this one.
         leftover, watch.fired = watch.fired, False
         try:
+            self._active = True
             if on_main_thread():
                 lib.gyre_watch_begin(watch)
             status = function(*arguments)
@@ -122,6 +140,7 @@ class Watch:
                 status = function(*arguments)
             return status
         finally:
+            self._active = False
             lib.gyre_watch_end(watch)
 
     def cancel(self) -> None:

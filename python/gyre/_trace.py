@@ -18,8 +18,9 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from ._context import Context, current_context, state
 from ._convert import CData, options, text
+from ._errors import CancelledError
 from ._native import ffi, lib
-from ._owner import Owner, lend
+from ._owner import RELEASE, Owner, lend
 
 __all__ = ["is_training", "scope"]
 
@@ -50,9 +51,14 @@ class Trace:
     def keep(self, value: Any) -> tuple[CData, CData]:
         """The `user` and `release` that keep a callback alive for as long as it may be called."""
         if self.eager:
-            return lend(value), lib.gyre_release
+            return lend(value), RELEASE
         self.kept.append(value)
         return ffi.NULL, ffi.NULL
+
+    def uses(self, owner: Owner) -> None:
+        """Notes an object that the trace's programs will need."""
+        if not self.eager:
+            self.kept.append(owner)
 
     def locate(self) -> None:
         """An eager error has a traceback, but one in a compiled run needs the line in its text."""
@@ -111,7 +117,11 @@ def _stash(kind: object, error: BaseException, traceback: TracebackType | None) 
 
 def _stash_as_status(kind: object, error: BaseException, traceback: TracebackType | None) -> int:
     _stash(kind, error, traceback)
-    return int(lib.GY_CANCELLED if isinstance(error, KeyboardInterrupt) else lib.GY_INVALID)
+    return int(
+        lib.GY_CANCELLED
+        if isinstance(error, KeyboardInterrupt | CancelledError)
+        else lib.GY_INVALID
+    )
 
 
 class Callbacks:
@@ -158,7 +168,7 @@ class Callbacks:
         """A gy_fn."""
         return self.tracing("gy_fn", lambda t, *_: t, lambda t, argument, user: body(argument))
 
-    def host(self, kind: str, body: Callable[..., Any]) -> CData:
+    def host(self, kind: str, body: Callable[..., Any], on_error: Any = None) -> CData:
         """A callback that runs outside any trace. One that returns a status may give None."""
         context = self._context
         result = ffi.typeof(kind).result
@@ -173,7 +183,9 @@ class Callbacks:
                 state.trace, state.contexts, state.scopes = outer
             return lib.GY_OK if gives_status and value is None else value
 
-        return self._add(kind, run, onerror=_stash_as_status if gives_status else _stash)
+        return self._add(
+            kind, run, error=on_error, onerror=_stash_as_status if gives_status else _stash
+        )
 
 
 def callbacks() -> Callbacks:

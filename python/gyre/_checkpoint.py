@@ -1,0 +1,112 @@
+"""Checkpoints: copies of a context's variables, in the safetensors format."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+import numpy as np
+
+from ._context import current_context
+from ._convert import Array, CData, Path, choice, fields_of, options, string, structs, text
+from ._dataset import Iterator
+from ._native import ffi, lib
+from ._owner import Owner
+
+__all__ = ["Checkpoint"]
+
+_EXTRAS = {
+    "refuse": lib.GY_EXTRA_REFUSE,
+    "ignore": lib.GY_EXTRA_IGNORE,
+    "create": lib.GY_EXTRA_CREATE,
+}
+
+
+class Selection(TypedDict, total=False):
+    weights_only: bool
+    only_scope: str | None
+    except_scope: str | None
+
+
+def _options(iterator: Iterator | None, selection: Selection, **rest: Any) -> CData:
+    if unknown := selection.keys() - Selection.__optional_keys__:
+        raise TypeError(f"a checkpoint has no option {unknown.pop()!r}")
+    return options("checkpoint", iterator=iterator and iterator._pointer, **selection, **rest)
+
+
+class Checkpoint(Owner):
+    """A copy in memory of the current context's variables, and of an iterator's position.
+
+    `notes` become the file's metadata. `weights_only` leaves out the global step and the random
+    counter. `only_scope` and `except_scope` go by the first parts of names, such as "adam".
+    """
+
+    def __init__(
+        self,
+        *,
+        iterator: Iterator | None = None,
+        notes: Mapping[str, str] | None = None,
+        **selection: Unpack[Selection],
+    ) -> None:
+        rows = structs("gy_note", [{"key": k, "text": note} for k, note in (notes or {}).items()])
+        settings = _options(iterator, selection, notes=rows, note_count=len(rows))
+        self._open(iterator, lib.gy_checkpoint_new, settings)
+
+    def _open(self, iterator: Iterator | None, make: Callable[..., int], *args: Any) -> Self:
+        super().__init__("checkpoint")
+        self.context = current_context()
+        with self._claim(iterator):
+            self.context._check(make(self.context._pointer, *args, self._box))
+        return self
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """From any safetensors file, for the current context. F16 and BF16 widen to f32."""
+        return cls.__new__(cls)._open(None, lib.gy_checkpoint_read, text(path))
+
+    @classmethod
+    def parse(cls, contents: bytes) -> Self:
+        """The same, from what `bytes(checkpoint)` gives."""
+        buffer = ffi.from_buffer(contents)
+        return cls.__new__(cls)._open(None, lib.gy_checkpoint_parse, buffer, len(buffer))
+
+    def restore(
+        self,
+        *,
+        iterator: Iterator | None = None,
+        extra: Literal["refuse", "ignore", "create"] = "refuse",
+        allow_missing: bool = False,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Sets the variables, and the iterator; on any mismatch, nothing changes.
+
+        `extra` is for tensors without a variable: "create" loads a model before it is traced.
+        `allow_missing` is for variables without a tensor.
+        """
+        treatment = choice("extra", extra, _EXTRAS)
+        settings = _options(iterator, selection, extra=treatment, allow_missing=allow_missing)
+        with self._claim(iterator):
+            self.context._check(lib.gy_checkpoint_restore(self._pointer, settings))
+
+    def write(self, path: Path) -> None:
+        """Replaces the file atomically."""
+        self.context._check(lib.gy_checkpoint_write(self._pointer, text(path)))
+
+    def export(self, base: Path, keep: int = 5) -> int:
+        """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the `keep`
+        highest, unless that is negative."""
+        number = ffi.new("int64_t *")
+        self.context._check(lib.gy_checkpoint_export(self._pointer, text(base), keep, number))
+        return int(number[0])
+
+    def tensors(self) -> dict[str, Array]:
+        """Copies of the tensors, by name."""
+        found = fields_of(lib.gy_checkpoint_tensors, self._pointer)
+        return {name: np.asarray(x) for name, x in found.items()}
+
+    def note(self, key: str) -> str | None:
+        """An entry of the metadata."""
+        found = lib.gy_checkpoint_note(self._pointer, text(key))
+        return string(found) if found else None
+
+    def __bytes__(self) -> bytes:
+        size = ffi.new("int64_t *")
+        return bytes(ffi.buffer(lib.gy_checkpoint_bytes(self._pointer, size), size[0]))

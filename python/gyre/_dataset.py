@@ -1,0 +1,383 @@
+"""Datasets, which are recipes for a sequence of nests of tensors, and the iterators that read them."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ._context import Context, current_context
+from ._convert import (
+    Array, CData, Path, c_array, c_fields, c_tensor, copy_of, dense, fields_of, options, string, structs,
+    text, typed,
+)  # fmt: skip
+from ._errors import InvalidError
+from ._native import ffi, lib
+from ._nest import Nest, from_paths, to_paths
+from ._owner import RELEASE, Owner, lend, lent
+from ._spec import Spec, c_specs, specs_of
+from ._trace import Callbacks, current, traced
+from ._values import Tensor, TensorLike, pack, settled, tensor, unpack
+
+__all__ = ["Dataset", "Iterator", "read_arrays"]
+
+
+def arrays_of(nest: Nest) -> dict[str, Array | None]:
+    """The leaves of a nest of data under their paths, as the library can borrow them."""
+    return {path: None if x is None else typed(x) for path, x in to_paths(nest).items()}
+
+
+def _file_options(names: Sequence[str] | None, memory_limit: int | None) -> CData:
+    texts = [ffi.new("char[]", text(name)) for name in names or ()]
+    listed = c_array("char *", texts) if texts else None
+    return options("file", names=listed, name_count=len(texts), memory_limit=memory_limit)
+
+
+def read_arrays(
+    path: Path, names: Sequence[str] | None = None, *, memory_limit: int | None = None
+) -> Any:
+    """The array of an npy or IDX file, or a dict of those of an npz file. It may be gzipped."""
+    context, out = current_context(), ffi.new("gy_file **")
+    try:
+        settings = _file_options(names, memory_limit)
+        context._check(lib.gy_file_read(context._pointer, text(path), settings, out))
+        found = fields_of(lib.gy_file_fields, out[0])
+    finally:
+        lib.gy_file_free(out[0])
+    return found.get("", found)
+
+
+# ---- Elements that come from Python
+
+
+class _Cursor:
+    """Stands for one iterator in its source's table, for as long as the library holds it."""
+
+
+class _Source:
+    """`start(index)` gives the elements from that one on. Datasets and iterators own this."""
+
+    def __init__(self, start: Callable[[int], Iterable[Nest]], spec: Nest) -> None:
+        self._start = start
+        self._places: weakref.WeakKeyDictionary[_Cursor, Any] = weakref.WeakKeyDictionary()
+        if spec is None:
+            first = list(itertools.islice(start(0), 1))
+            if not first:
+                raise InvalidError("there is no element to take types from; give a spec")
+            leaves = arrays_of(first[0]).items()
+            self.specs = {p: Spec(x.shape, x.dtype) for p, x in leaves if x is not None}
+        else:
+            self.specs = {path: x for path, x in to_paths(spec).items() if x is not None}
+
+    def _arrays(self, element: Nest) -> list[Array]:
+        leaves = {path: x for path, x in to_paths(element).items() if x is not None}
+        if leaves.keys() != self.specs.keys():
+            raise InvalidError(f"an element has the paths {[*leaves]}, not {[*self.specs]}")
+        return [spec.convert(path, leaves[path]) for path, spec in self.specs.items()]
+
+    def read(self, cursor: _Cursor, lap: int, index: int, tensors: CData) -> int:
+        """After a seek or a failure, the elements start over."""
+        expected, elements, _ = self._places.pop(cursor, (None, None, None))
+        if expected != (lap, index):
+            elements = iter(self._start(index))
+        for element in elements:
+            arrays = self._arrays(element)
+            self._places[cursor] = (lap, index + 1), elements, arrays
+            for i, array in enumerate(arrays):
+                tensors[i] = c_tensor(array)
+            return int(lib.GY_OK)
+        return int(lib.GY_END_OF_DATA)
+
+
+def _element_fn(context: Context, source: weakref.ref[_Source]) -> CData:
+    def element(user: CData, state: CData, lap: int, index: int, tensors: CData) -> int:
+        alive = source()
+        if alive is None:
+            return int(lib.GY_CANCELLED)
+        if not state[0]:
+            state[0] = lend(_Cursor())
+        try:
+            return alive.read(lent(state[0]), lap, index, tensors)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            context._generator_error = error
+            return int(lib.GY_INVALID)
+
+    return Callbacks(context).host("gy_element_fn", element)
+
+
+# ---- Datasets
+
+
+def _pad_rules(
+    lengths: Mapping[str, str] | None,
+    fill: Mapping[str, float] | None,
+    pad_to: Mapping[str, int] | None,
+) -> tuple[CData, int]:
+    rules: dict[str, dict[str, Any]] = {}
+    for member, by_path in ("lengths", lengths), ("fill", fill), ("length", pad_to):
+        for path, value in (by_path or {}).items():
+            rules.setdefault(path, {"path": path})[member] = value
+    return structs("gy_pad_rule", rules.values()), len(rules)
+
+
+class Dataset(Owner):
+    """Start from one of the class methods. Each transform returns a new dataset.
+
+    Elements are nests of tuples and dicts. A path such as "x" or "0/ids" names one of their leaves,
+    and "" a lone tensor. Iterating gives NumPy arrays.
+    """
+
+    def __init__(self, context: Context, kept: Iterable[object] = ()) -> None:
+        super().__init__("dataset")
+        self.context = context
+        self._kept = tuple(kept)
+
+    @classmethod
+    def _make(cls, make: Callable[..., int], *args: Any, kept: Iterable[object] = ()) -> Self:
+        made = cls(current_context(), kept)
+        made.context._check(make(made.context._pointer, *args, made._box))
+        return made
+
+    @classmethod
+    def from_arrays(cls, arrays: Nest) -> Self:
+        """Element i holds row i of each array. The arrays are not copied, if their layout suits."""
+        fields = c_fields(arrays_of(arrays))
+        return cls._make(lib.gy_dataset_from_arrays, fields, len(fields), lend(fields), RELEASE)
+
+    @classmethod
+    def from_ragged(cls, values: Nest, offsets: TensorLike) -> Self:
+        """Element i holds rows offsets[i] to offsets[i + 1] - 1 of each array of `values`."""
+        fields, bounds = c_fields(arrays_of(values)), c_tensor(dense(offsets))
+        return cls._make(
+            lib.gy_dataset_from_ragged, fields, len(fields), bounds, lend(fields), RELEASE
+        )
+
+    @classmethod
+    def from_file(
+        cls, path: Path, names: Sequence[str] | None = None, *, memory_limit: int | None = None
+    ) -> Self:
+        """The rows of what `read_arrays` finds. A large file is mapped, and not read."""
+        return cls._make(lib.gy_dataset_from_file, text(path), _file_options(names, memory_limit))
+
+    @classmethod
+    def _from_source(cls, source: _Source, length: int) -> Self:
+        specs, fn = c_specs(source.specs), _element_fn(current_context(), weakref.ref(source))
+        settings = options("callback", length=length, release_state=RELEASE)
+        described = specs, len(specs), fn, lend(fn), RELEASE, settings
+        return cls._make(lib.gy_dataset_from_callback, *described, kept=[source])
+
+    @classmethod
+    def from_generator(cls, generator: Callable[[], Iterable[Nest]], spec: Nest = None) -> Self:
+        """What `generator()` yields. It is called for each pass, and again to resume in one.
+
+        `spec` is a nest of Specs. Without it, `generator` is called now too, and all elements must
+        have the types and shapes of the first. Under `prefetch` it runs on another thread.
+        """
+        if not callable(generator):
+            raise TypeError("from_generator takes a function, so that each pass can start afresh")
+        return cls._from_source(_Source(lambda i: itertools.islice(generator(), i, None), spec), 0)
+
+    @classmethod
+    def from_sequence(cls, elements: Sequence[Nest], spec: Nest = None) -> Self:
+        """Anything with a length and indexing, such as a list of nests. Elements are fetched as they
+        are needed, even after a shuffle. `spec` is as for `from_generator`."""
+        length = len(elements)
+        source = _Source(lambda first: (elements[i] for i in range(first, length)), spec)
+        return cls._from_source(source, length)
+
+    @classmethod
+    def zip(cls, datasets: Nest) -> Self:
+        """Reads a nest of datasets side by side, until the shortest ends."""
+        parts = to_paths(datasets)
+        if not all(isinstance(part, Dataset) for part in parts.values()):
+            raise TypeError("zip takes a nest of datasets")
+        rows = structs(
+            "gy_zip_part", [{"path": p, "dataset": d._pointer} for p, d in parts.items()]
+        )
+        kept = [part._kept for part in parts.values()]
+        return cls._make(lib.gy_dataset_zip, rows, len(rows), kept=kept)
+
+    @property
+    def spec(self) -> Nest:
+        """A nest of Specs that describes every element."""
+        return specs_of(lib.gy_dataset_spec, self._pointer)
+
+    @property
+    def length(self) -> int | float | None:
+        """The number of elements: infinity if they never end, None if only reading can tell."""
+        length: int = lib.gy_dataset_length(self._pointer)
+        return {lib.GY_ENDLESS: np.inf, lib.GY_ANY: None}.get(length, length)
+
+    def __iter__(self) -> Iterator:
+        made = Iterator(self.context, self._kept)
+        self.context._check(lib.gy_iterator_new(self._pointer, made._box))
+        return made
+
+    def _with(self, transform: Callable[..., int], *args: Any) -> Self:
+        made = type(self)(self.context, self._kept)
+        self.context._check(
+            lib.gy_dataset_copy(self._pointer, made._box) or transform(made._pointer, *args)
+        )
+        return made
+
+    def _with_traced(self, transform: Callable[..., int], f: Callable[[Any], Nest]) -> Self:
+        callbacks = Callbacks(self.context)
+        fn = callbacks.fn(lambda element: pack(f(unpack(element)), True, settled))
+        made = self._with(transform, fn, ffi.NULL)
+        made._kept += (callbacks,)
+        return made
+
+    def map(self, f: Callable[[Any], Nest]) -> Self:
+        """f(element), which is compiled now. It may draw random numbers, but use no variables."""
+        return self._with_traced(lib.gy_dataset_map, f)
+
+    def filter(self, predicate: Callable[[Any], TensorLike]) -> Self:
+        """The elements for which the predicate, compiled like a map, is true."""
+        return self._with_traced(lib.gy_dataset_filter, predicate)
+
+    def shuffle(
+        self, buffer: int | None = None, *, seed: int = 0, same_order: bool = False
+    ) -> Self:
+        """Permutes all the elements, or each run of `buffer`, anew in each pass unless `same_order`."""
+        settings = options("shuffle", buffer=buffer, seed=seed, same_order=same_order)
+        return self._with(lib.gy_dataset_shuffle, settings)
+
+    def repeat(self, passes: int | None = None) -> Self:
+        """That many passes, or endless ones."""
+        return self._with(lib.gy_dataset_repeat, lib.GY_ENDLESS if passes is None else passes)
+
+    def take(self, count: int) -> Self:
+        """The first elements."""
+        return self._with(lib.gy_dataset_take, count)
+
+    def skip(self, count: int) -> Self:
+        """All but the first elements."""
+        return self._with(lib.gy_dataset_skip, count)
+
+    def shard(self, shards: int, index: int) -> Self:
+        """Elements index, index + shards, ..."""
+        return self._with(lib.gy_dataset_shard, shards, index)
+
+    def window(self, size: int, shift: int = 1) -> Self:
+        """Stacks of `size` consecutive elements, starting at 0, shift, ... Each is whole."""
+        return self._with(lib.gy_dataset_window, size, shift)
+
+    def batch(self, size: int, drop_remainder: bool = False) -> Self:
+        """Stacks each run of `size` elements, which must agree in shape."""
+        return self._with(
+            lib.gy_dataset_batch, size, options("batch", drop_remainder=drop_remainder)
+        )
+
+    def padded_batch(
+        self,
+        size: int,
+        drop_remainder: bool = False,
+        *,
+        lengths: Mapping[str, str] | None = None,
+        fill: Mapping[str, float] | None = None,
+        pad_to: Mapping[str, int] | None = None,
+    ) -> Self:
+        """Batches whose elements are padded at the end of each axis, to the largest among them.
+
+        The keywords go by a leaf's path. `lengths` gives the path of a new i32 leaf with its first
+        sizes, `fill` the padding in place of 0, and `pad_to` a fixed first size.
+        """
+        rules, settings = (
+            _pad_rules(lengths, fill, pad_to),
+            options("batch", drop_remainder=drop_remainder),
+        )
+        return self._with(lib.gy_dataset_padded_batch, size, *rules, settings)
+
+    def bucket(
+        self,
+        path: str,
+        batch_sizes: Mapping[int | None, int],
+        drop_remainder: bool = False,
+        *,
+        lengths: Mapping[str, str] | None = None,
+        fill: Mapping[str, float] | None = None,
+        pad_to: Mapping[str, int] | None = None,
+    ) -> Self:
+        """Padded batches of elements whose leaves at `path` are of like length. `batch_sizes` goes
+        by each bucket's longest length, in rising order; a last None takes the rest."""
+        buckets = [(lib.GY_ANY if most is None else most, n) for most, n in batch_sizes.items()]
+        rules, settings = (
+            _pad_rules(lengths, fill, pad_to),
+            options("batch", drop_remainder=drop_remainder),
+        )
+        return self._with(
+            lib.gy_dataset_bucket, text(path), buckets, len(buckets), *rules, settings
+        )
+
+    def prefetch(self, count: int) -> Self:
+        """Has a thread read that many elements ahead."""
+        return self._with(lib.gy_dataset_prefetch, count)
+
+
+class Iterator(Owner):
+    """What `iter(dataset)` gives. It reads on the host with `next`, and in a step with `draw`."""
+
+    def __init__(self, context: Context, kept: Iterable[object] = ()) -> None:
+        super().__init__("iterator")
+        self.context = context
+        self._kept = tuple(kept)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        out, count = ffi.new("gy_field **"), ffi.new("int64_t *")
+        with self._claim():
+            status = lib.gy_iterator_next(self._pointer, out, count)
+            if status == lib.GY_END_OF_DATA:
+                raise StopIteration
+            self.context._check(status)
+            fields = out[0][0 : count[0]]
+            return from_paths({string(field.path): copy_of(field.tensor) for field in fields})
+
+    @property
+    def spec(self) -> Nest:
+        """As for its dataset."""
+        return specs_of(lib.gy_iterator_spec, self._pointer)
+
+    def _in_step(self, op: Callable[[CData, CData], CData]) -> CData:
+        trace = current()
+        trace.uses(self)
+        with self._claim():
+            return op(trace.pointer, self._pointer)
+
+    @traced
+    def draw(self) -> Any:
+        """The next element, at run time. If the step fails, it is put back."""
+        return unpack(self._in_step(lib.gy_iterator_draw))
+
+    @traced
+    def has_next(self) -> Tensor:
+        """Whether a `draw` at this point would find an element."""
+        return tensor(self._in_step(lib.gy_iterator_has_next))
+
+    def rewind(self, lap: int = 0) -> None:
+        """Goes back to the first element. Shuffles and random maps depend on the lap's number."""
+        with self._claim():
+            self.context._check(lib.gy_iterator_rewind(self._pointer, lap))
+
+    def position(self) -> Array:
+        """Where it stands after the last whole step, as a short vector."""
+        with self._claim():
+            return copy_of(lib.gy_iterator_position(self._pointer))
+
+    def seek(self, position: TensorLike) -> None:
+        """Goes to a position, which may come from another process."""
+        with self._claim():
+            self.context._check(lib.gy_iterator_seek(self._pointer, c_tensor(dense(position))))
+
+
+def iterator_of(data: Dataset | Iterator) -> Iterator:
+    if not isinstance(data, Dataset | Iterator):
+        raise TypeError(f"expected a Dataset or an Iterator, not {type(data).__name__}")
+    return data.__iter__()

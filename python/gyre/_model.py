@@ -1,0 +1,255 @@
+"""Fit, evaluate and predict: the common case, over a trainer, an evaluator and a controller."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+
+from ._context import current_context
+from ._controller import Control, control_options
+from ._convert import CData, c_fields, choice, fields_of, options, string, structs, text
+from ._dataset import Dataset, Iterator, arrays_of, iterator_of
+from ._native import ffi, lib
+from ._nest import Nest, from_paths, to_paths
+from ._optimizers import Optimizer
+from ._owner import RELEASE, Owner, Watch, lend
+from ._spec import c_specs
+from ._trace import Callbacks, Handle
+from ._train import Output, receiver
+from ._values import TensorLike, handle, pack, tensor, unpack
+
+__all__ = ["Model", "data_iterator"]
+
+WeightMode: TypeAlias = Literal["samples", "temporal"]
+
+_MODES = {"samples": lib.GY_WEIGHT_SAMPLES, "temporal": lib.GY_WEIGHT_TEMPORAL}
+
+
+class Batching(TypedDict, total=False):
+    sample_weights: Nest
+    class_weights: Nest
+    weight_mode: WeightMode | Sequence[WeightMode]
+    batch_size: int | None
+    steps_per_epoch: int | None
+    epochs: int | None
+    shuffle: bool
+    inputs: Nest
+    outputs: Nest
+
+
+class Fitting(Batching, Control, total=False):
+    pass
+
+
+def _class_vectors(weights: Nest) -> Nest:
+    """A dict by class becomes a vector, with NaN for a class that has no weight."""
+    if isinstance(weights, dict) and weights:
+        if all(isinstance(key, int | np.integer) and key >= 0 for key in weights):
+            return np.array([weights.get(i, np.nan) for i in range(max(weights) + 1)], np.float64)
+        return {key: _class_vectors(item) for key, item in weights.items()}
+    return (
+        [_class_vectors(item) for item in weights] if isinstance(weights, list | tuple) else weights
+    )
+
+
+class _Data:
+    """A gy_data and its gy_data_options."""
+
+    def __init__(self, x: Nest, y: Nest, given: Mapping[str, Any]) -> None:
+        if unknown := given.keys() - Batching.__optional_keys__:
+            raise TypeError(f"there is no option {unknown.pop()!r}")
+        self.iterator = iterator_of(x) if isinstance(x, Dataset | Iterator) else None
+        members: dict[str, Any] = {"size": ffi.sizeof("gy_data")}
+        for name, count, nest in (
+            ("x", "x_count", None if self.iterator else x),
+            ("y", "y_count", y),
+            ("sample_weights", "sample_weight_count", given.get("sample_weights")),
+            ("class_weights", "class_weight_count", _class_vectors(given.get("class_weights"))),
+        ):
+            if nest is not None:
+                members[name] = c_fields(arrays_of(nest))
+                members[count] = len(members[name])
+        modes = given.get("weight_mode", ())
+        codes = [
+            choice("a mode", m, _MODES) for m in ([modes] if isinstance(modes, str) else modes)
+        ]
+        members["weight_modes"] = ffi.new("gy_weight_mode[]", codes)
+        members["weight_mode_count"] = len(codes)
+        members["iterator"] = self.iterator and self.iterator._pointer
+        self._data = structs("gy_data", [members])
+
+        chosen = {key: given.get(key) for key in ("batch_size", "steps_per_epoch", "shuffle")}
+        epochs = given.get("epochs", 1)
+        chosen["epochs"] = lib.GY_ENDLESS if epochs is None else epochs
+        for side in "input", "output":
+            if (expected := given.get(f"{side}s")) is not None:
+                specs = chosen[f"{side}s"] = c_specs(to_paths(expected))
+                chosen[f"{side}_count"] = len(specs)
+        self.options = options("data", **chosen)
+
+    def lent(self) -> CData:
+        """For one call, which will release it."""
+        self._data[0].user, self._data[0].release = lend(self._data), RELEASE
+        return self._data
+
+
+def data_iterator(x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> tuple[Iterator, int]:
+    """An iterator over batches (x,), (x, y) or (x, y, w), and the steps in each of its passes.
+
+    x and y are nests of arrays with one leading size. The keywords, which a Model takes too:
+
+    batch_size, steps_per_epoch: give either or both. The last batch of a pass may be short.
+    epochs, shuffle: one pass by default, and None for endless ones; each in a new order.
+    sample_weights, class_weights: for each output, by name or position. The second is a dict from
+        class to weight, or a vector.
+    weight_mode: "samples" for weights of [N], or "temporal" for [N, T].
+    inputs, outputs: nests of Specs, batch axis included, that x and y are checked and picked by.
+    """
+    data, steps = _Data(x, y, batching), ffi.new("int64_t *")
+    context = data.iterator.context if data.iterator else current_context()
+    made = Iterator(context)
+    context._check(
+        lib.gy_data_iterator(context._pointer, data.lent(), data.options, made._box, steps)
+    )
+    return data.iterator or made, steps[0]
+
+
+def _weighting(given: CData) -> dict[str, Any]:
+    found = {"weights": unpack(given.weights), "mask": unpack(given.mask)}
+    return {key: value for key, value in found.items() if value is not None}
+
+
+class Model(Owner):
+    """`forward` maps x to the outputs, a nest of tensors whose first axis is the batch.
+
+    `mask(outputs, batch)` gives the mask of the losses and metrics, and `regularizer(outputs,
+    batch)` a scalar that is added to the loss. With `eager`, nothing is compiled.
+
+    The methods take arrays with the keywords of `data_iterator`, or in place of x a Dataset or an
+    Iterator of batches (x, y) or (x, y, w).
+    """
+
+    def __init__(
+        self,
+        forward: Callable[[Any], Nest],
+        *,
+        mask: Callable[[Any, Any], Nest] | None = None,
+        regularizer: Callable[[Any, Any], TensorLike] | None = None,
+        eager: bool = False,
+        check_numerics: bool = False,
+    ) -> None:
+        super().__init__("model")
+        self.context = context = current_context()
+        self._callbacks = made = Callbacks(context)
+        settings = options(
+            "model",
+            mask=mask and made.fn(lambda pair: pack(mask(*unpack(pair)))),
+            regularizer=regularizer and made.fn(lambda pair: pack(regularizer(*unpack(pair)))),
+            eager=eager,
+            check_numerics=check_numerics,
+        )
+        fn = made.fn(lambda x: pack(forward(unpack(x))))
+        context._check(lib.gy_model_new(context._pointer, fn, ffi.NULL, settings, self._box))
+        self._watch = Watch("model", self._pointer)
+
+    def add_loss(
+        self, loss: Callable[..., TensorLike], output: str = "", weight: float = 1
+    ) -> None:
+        """Adds `weight` times `loss(output, target)`, such as `cross_entropy`, for the output at that
+        path. If there are any, it also gets the keywords `weights` and `mask`."""
+
+        def run(found: Handle, target: Handle, given: CData) -> Handle:
+            return handle(loss(tensor(found), tensor(target), **_weighting(given)))
+
+        fn = self._callbacks.tracing("gy_loss_fn", lambda x, *_: lib.gy_trace_of(x), run)
+        with self._claim():
+            self.context._check(lib.gy_model_add_loss(self._pointer, text(output), fn, weight))
+
+    def add_metric(
+        self,
+        name: str,
+        measure: Callable[..., TensorLike],
+        output: str = "",
+        weighted: bool = False,
+    ) -> None:
+        """Adds `measure(name, output, target)`, such as `metric_accuracy`, with keywords likewise."""
+
+        def run(label: CData, found: Handle, target: Handle, given: CData) -> Handle:
+            return handle(
+                measure(string(label), tensor(found), tensor(target), **_weighting(given))
+            )
+
+        fn = self._callbacks.tracing("gy_metric_fn", lambda _, x, *__: lib.gy_trace_of(x), run)
+        with self._claim():
+            self.context._check(
+                lib.gy_model_add_metric(self._pointer, text(output), text(name), fn, weighted)
+            )
+
+    def _call(self, call: Callable[[], int], *sets: _Data | None) -> Output:
+        with self._claim(*[data.iterator for data in sets if data]):
+            self.context._check(self._watch.call(call))
+            return fields_of(lib.gy_model_output, self._pointer)
+
+    def fit(
+        self,
+        optimizer: Optimizer,
+        x: Nest,
+        y: Nest = None,
+        *,
+        validation: Sequence[Nest] | Dataset | Iterator | None = None,
+        after_epoch: Callable[[Output], object] | None = None,
+        **settings: Unpack[Fitting],
+    ) -> Output:
+        """Trains for `epochs`, of which those in a restored checkpoint count. Takes the keywords of
+        a Controller too. `validation` is (x, y), (x, y, sample weights) or batches.
+
+        Returns the last epoch's output, as `after_epoch` gets each: "epoch", "loss", the metrics,
+        and the same under "validation/". With a `best_metric`, the best variables are restored.
+        """
+        control = {k: v for k, v in settings.items() if k in Control.__optional_keys__}
+        batching = {k: v for k, v in settings.items() if k not in control}
+        data, held_out = _Data(x, y, batching), _validation(validation, batching)
+        made = Callbacks(self.context)
+        chosen = options(
+            "fit",
+            controller=control_options(self.context, made, control),
+            after_epoch=receiver(made, after_epoch),
+        )
+
+        def call() -> int:
+            chosen[0].validation = held_out.lent() if held_out else ffi.NULL
+            pointers = self._pointer, optimizer._pointer
+            return int(lib.gy_fit(*pointers, data.lent(), data.options, chosen))
+
+        return self._call(call, data, held_out)
+
+    def evaluate(self, x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> Output:
+        """The losses and metrics over one pass."""
+        data = _Data(x, y, batching)
+        return self._call(lambda: lib.gy_evaluate(self._pointer, data.lent(), data.options), data)
+
+    def predict(self, x: Nest, **batching: Unpack[Batching]) -> Any:
+        """The outputs for all rows, as a nest of NumPy arrays."""
+        data = _Data(x, None, batching)
+        return from_paths(
+            self._call(lambda: lib.gy_predict(self._pointer, data.lent(), data.options), data)
+        )
+
+    def cancel(self) -> None:
+        """Has the call in progress, or else the next, raise CancelledError. For any thread."""
+        self._watch.cancel()
+
+
+def _validation(given: Any, batching: Mapping[str, Any]) -> _Data | None:
+    if given is None or isinstance(given, Dataset | Iterator):
+        return None if given is None else _Data(given, None, {})
+    if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+        raise TypeError(
+            "validation must be (x, y), (x, y, sample weights), a Dataset or an Iterator"
+        )
+    weights = (
+        {"sample_weights": given[2], "weight_mode": batching.get("weight_mode", ())}
+        if given[2:]
+        else {}
+    )
+    return _Data(given[0], given[1], weights)

@@ -1,0 +1,120 @@
+"""A compiled program and its runs. The path of a call is kept short, as it counts in microseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._context import Context
+from ._convert import CODES, DTYPES, Array, CData, c_shape, printed, structs, text
+from ._errors import InvalidError
+from ._native import call, ffi, lib
+from ._nest import Nest, sequence
+from ._owner import Claim, Owner, c_watch, on_main_thread
+from ._trace import Handle, OwnTrace, Trace, current, in_scopes
+from ._values import ArrayHandle, IndexedSlices, Tensor, handle, tensor, tuple_of
+
+Reader: TypeAlias = Callable[[list[Array]], Nest]
+
+_DTYPES = tuple(DTYPES[code] for code in range(len(DTYPES)))
+
+
+def _address(pointer: CData) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+class Run(Owner):
+    """The scratch memory for one call at a time."""
+
+    def __init__(self, context: Context, program: Program) -> None:
+        super().__init__("run")
+        context._check(lib.gy_run_new(program._pointer, self._box))
+        self.watch = c_watch("run", self._pointer)
+        self.addresses = _address(self._pointer), _address(self.watch), _address(program.inputs)
+
+
+class Program(Owner):
+    """Compiles `body(program)`, which declares its inputs with `input` and returns a nest.
+
+    It does not keep its Context alive, which is its key in a weak cache.
+    """
+
+    def __init__(self, context: Context, body: Callable[[Program], Nest], **settings: bool) -> None:
+        super().__init__("program")
+        self._declared: list[dict[str, Any]] = []
+        self._kept: list[Any] = []
+        own = OwnTrace(context, **settings)
+        try:
+            trace = Trace(context, own._pointer, self._kept)
+            outputs = in_scopes(trace, lambda: self._declare_outputs(body(self)))
+            trace.check()
+            context._check(lib.gy_compile(trace.pointer, outputs, ffi.NULL, self._box))
+        finally:
+            own._close()
+        self.inputs = structs("gy_field", self._declared)
+        self._iterators = [kept for kept in self._kept if isinstance(kept, Owner)]
+        self._idle: list[Run] = []
+
+    def input(self, dtype: np.dtype[Any], shape: Sequence[int | None], literal: bool) -> Tensor:
+        name, described = str(len(self._declared)), (CODES[dtype], c_shape(shape))
+        self._declared.append({"path": name, "tensor": (*described, ffi.NULL)})
+        value = lib.gy_input(current().pointer, text(name), *described, ffi.NULL)
+        return tensor(lib.gy_literal(value) if literal else value)
+
+    def _declare_outputs(self, result: Nest) -> Handle:
+        values: list[Handle] = []
+        self._read = _reader(result, values)
+        return tuple_of(values)
+
+    def print(self, form: int) -> str:
+        return printed(lambda *into: lib.gy_program_print(self._pointer, form, *into))
+
+    def call(self, context: Context, inputs: list[Array]) -> Nest:
+        if not self._iterators:
+            return self._read(self._run(context, inputs))
+        with Claim(self._iterators):
+            return self._read(self._run(context, inputs))
+
+    def _run(self, context: Context, inputs: list[Array]) -> list[Array]:
+        try:
+            run = self._idle.pop()
+        except IndexError:
+            run = Run(context, self)
+        pointer, watch, fields = run.addresses
+        with run._busy:
+            if not run._box[0]:
+                raise InvalidError("the interpreter is exiting")
+            outputs = call(
+                pointer, watch if on_main_thread() else 0, fields, inputs, np.empty, _DTYPES
+            )
+        if isinstance(outputs, int):
+            context._raise(outputs, lib.gy_run_message(run._pointer))
+        if not run.watch.fired:  # or else its cancel might be left for the next call
+            self._idle.append(run)
+        return outputs
+
+
+def _reader(x: Nest, values: list[Handle]) -> Reader:
+    """Appends the outputs for a part of the result, and returns what makes it from their data."""
+    if isinstance(x, dict):
+        by_key = [(key, _reader(item, values)) for key, item in x.items()]
+        return lambda arrays: {key: read(arrays) for key, read in by_key}
+    if isinstance(x, tuple | list):
+        kind, parts = type(x), [_reader(item, values) for item in x]
+        return lambda arrays: sequence(kind, [read(arrays) for read in parts])
+    if isinstance(x, IndexedSlices):
+        entries, indices, rows = (_reader(part, values) for part in (x.values, x.indices, x.rows))
+        has_rows = x.rows is not None
+        return lambda a: IndexedSlices._of(
+            entries(a), indices(a), int(rows(a)) if has_rows else None
+        )
+    if x is None or isinstance(x, str):
+        return lambda arrays: x
+    if isinstance(x, ArrayHandle):
+        raise InvalidError("a compiled function cannot return a TensorArray; return its stack()")
+    position = len(values)
+    values.append(handle(x))
+    literal = lib.gy_is_literal(values[position])
+    return lambda arrays: Tensor(arrays[position], literal)

@@ -1,0 +1,58 @@
+"""Descriptions of the leaves of a dataset's elements."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._convert import DTYPES, Array, CData, c_shape, dtype_code, string, structs, typed
+from ._errors import InvalidError
+from ._native import ffi, lib
+from ._nest import Nest, from_paths
+
+__all__ = ["Spec"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A leaf's shape and type. None is a size that may differ between elements, up to `bounds`."""
+
+    shape: Sequence[int | None] = ()
+    dtype: DTypeLike = np.float32
+    bounds: Sequence[int | None] | None = None
+
+    def convert(self, path: str, x: Any) -> Array:
+        """x in this type, to which floats may be rounded but nothing else may lose its value."""
+        given, converted = np.asarray(x), typed(x, self.dtype)
+        if converted.dtype.kind != "f" and converted.dtype != given.dtype:
+            if not np.array_equal(given, converted):
+                raise InvalidError(f'"{path}" holds values that are not of type {converted.dtype}')
+        return converted
+
+
+def c_specs(specs: Mapping[str, Spec]) -> CData:
+    def members(path: str, spec: Spec) -> dict[str, Any]:
+        if not isinstance(spec, Spec):
+            raise TypeError(f"a spec is a nest of Specs, but holds {spec!r:.60}")
+        bounds = None if spec.bounds is None else c_shape(spec.bounds)
+        dtype, shape = dtype_code(spec.dtype), c_shape(spec.shape)
+        return {"path": path, "dtype": dtype, "shape": shape, "bounds": bounds}
+
+    return structs("gy_spec", [members(*item) for item in specs.items()])
+
+
+def specs_of(get: Callable[[CData, CData], CData], pointer: CData) -> Nest:
+    """The nest that gy_dataset_spec or gy_iterator_spec describes."""
+
+    def sizes(shape: CData) -> tuple[int | None, ...]:
+        return tuple(None if n == lib.GY_ANY else n for n in ffi.unpack(shape.dims, shape.rank))
+
+    def spec(leaf: CData) -> Spec:
+        shape, bounds = sizes(leaf.shape), sizes(leaf.bounds)
+        return Spec(shape, DTYPES[leaf.dtype], bounds if bounds and bounds != shape else None)
+
+    count = ffi.new("int64_t *")
+    leaves = get(pointer, count)
+    return from_paths({string(leaves[i].path): spec(leaves[i]) for i in range(count[0])})

@@ -1,0 +1,250 @@
+"""Trainers and evaluators: each runs one step function over the batches of an iterator.
+
+A step runs eagerly, compiled in a host loop, or inside one compiled loop; that changes only the
+speed. After an error or Ctrl-C, the variables and the iterator are those of the last whole step.
+Outputs are dicts from paths to NumPy values.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ._context import current_context, state
+from ._control import Results
+from ._convert import CData, by_path, fields_of, options, switch
+from ._dataset import Dataset, Iterator, iterator_of
+from ._errors import BY_STATUS, EndOfDataError, Error, InvalidError
+from ._native import ffi, lib
+from ._nest import Nest, map_leaves
+from ._owner import Owner, Watch
+from ._trace import Callbacks, Handle
+from ._values import Tensor, pack, unpack
+from ._variables import Variable, variable_at
+
+__all__ = ["Evaluator", "Trainer", "global_step"]
+
+Output: TypeAlias = dict[str, Any]
+Loop: TypeAlias = Callable[[int], object]
+
+
+def global_step() -> Variable:
+    """The i64 variable to which each step of a trainer adds one."""
+    context = current_context()
+    pointer = lib.gy_global_step(context._pointer)
+    context._check(lib.GY_OK if pointer else lib.GY_INVALID)
+    return variable_at(context, pointer)
+
+
+def receiver(callbacks: Callbacks, fn: Callable[[Output], object] | None) -> CData:
+    """A gy_host_fn that hands an output to fn."""
+
+    def receive(user: CData, fields: CData, count: int) -> None:
+        if fn is not None:
+            fn(by_path(fields, count))
+
+    return None if fn is None else callbacks.host("gy_host_fn", receive)
+
+
+def _for_hook(value: Handle, like: Nest = None) -> Nest:
+    """Nothing is differentiated in a hook, so it gets plain tensors, which NumPy accepts."""
+    return map_leaves(lambda x: Tensor(x._data(), x._literal), unpack(value, like))
+
+
+class Stepper(Owner):
+    """What trainers and evaluators share."""
+
+    def __init__(
+        self,
+        kind: str,
+        step: Callable[..., Nest] | None,
+        data: Dataset | Iterator | None,
+        build_loop: Callable[[Loop], Loop] | None,
+        members: Callable[[Callbacks], dict[str, Any]],
+    ) -> None:
+        super().__init__(kind)
+        self.iterator = None if data is None else iterator_of(data)
+        self.context = self.iterator.context if self.iterator else current_context()
+        self._callbacks = made = Callbacks(self.context)
+
+        def run_step(batch: Handle) -> Handle:
+            assert step is not None
+            nest = unpack(batch)
+            return pack(step() if nest is None else step(nest))
+
+        status = self._c("new")(
+            self.context._pointer,
+            self.iterator._pointer if self.iterator else ffi.NULL,
+            made.fn(run_step) if step else ffi.NULL,
+            ffi.NULL,
+            options(kind, build_loop=build_loop and self._builder(build_loop), **members(made)),
+            self._box,
+        )
+        self.context._check(status)
+        self._watch = Watch(kind, self._pointer)
+
+    def _c(self, name: str) -> Any:
+        return getattr(lib, f"gy_{self._kind}_{name}")
+
+    def _builder(self, build_loop: Callable[[Loop], Loop]) -> CData:
+        context, box = self.context, self._box
+        loops: list[Loop] = []
+        passed: dict[Error, int] = {}  # failures of the library's loop, which has their messages
+
+        def run_ours(user: CData, steps: int) -> int:
+            try:
+                loops[0](steps)
+            except Error as error:
+                if error in passed or isinstance(error, EndOfDataError):
+                    return passed.get(error, int(lib.GY_END_OF_DATA))
+                raise
+            finally:
+                passed.clear()
+            return int(lib.GY_OK)
+
+        ours = self._callbacks.host("gy_status (*)(void *, int64_t)", run_ours)
+
+        def build(user: CData, loop: CData) -> None:
+            run, stepper = loop.run, loop.user
+
+            def run_theirs(steps: int) -> None:
+                if not box[0]:
+                    raise InvalidError("the loop's trainer or evaluator is gone")
+                if status := run(stepper, steps):
+                    if state.error is not None:
+                        context._check(status)
+                    error = BY_STATUS[status]("the loop stopped")
+                    passed[error] = status
+                    raise error
+
+            loops[:] = [build_loop(run_theirs)]
+            loop.run = ours
+
+        return self._callbacks.host("gy_loop_builder", build)
+
+    def _call(self, name: str, *args: Any) -> None:
+        with self._claim(self.iterator):
+            self.context._check(self._watch.call(self._c(name), self._pointer, *args))
+
+    def set_iterator(self, data: Dataset | Iterator) -> None:
+        """Later steps read this, and are traced anew."""
+        iterator = iterator_of(data)
+        with self._claim():
+            self.context._check(self._c("set_iterator")(self._pointer, iterator._pointer))
+            self.iterator = iterator
+
+    def prepare(self) -> None:
+        """Traces the step now, so that its variables exist before the first one runs."""
+        self._call("prepare")
+
+    def output(self) -> Output:
+        """That of the latest loop."""
+        with self._claim():
+            return fields_of(self._c("output"), self._pointer)
+
+    def cancel(self) -> None:
+        """Has the call in progress, or else the next, raise CancelledError. For any thread."""
+        self._watch.cancel()
+
+
+class Trainer(Stepper):
+    """Runs `step(batch)`, or without data `step()`, in training mode.
+
+    use_function, use_while_loop: compile the step, and the loop around it. Both default to on.
+    use_summary_optimization: steps that record no summary run a program without that work.
+    begin, end: run eagerly before and after each loop. `end` maps the last step's result to the
+        one that takes its place.
+    host_call: gets the result of steps 0, n, 2n, ... of each loop, as soon as they are committed.
+    build_loop: maps the library's `loop(steps)` to one of your own, which may call it.
+    """
+
+    def __init__(
+        self,
+        step: Callable[..., Nest] | None,
+        data: Dataset | Iterator | None = None,
+        *,
+        use_function: bool | None = None,
+        use_while_loop: bool | None = None,
+        use_summary_optimization: bool = False,
+        check_numerics: bool = False,
+        begin: Callable[[], object] | None = None,
+        end: Callable[[Any], Nest] | None = None,
+        host_call: Callable[[Output], object] | None = None,
+        host_call_every_n_steps: int = 1,
+        build_loop: Callable[[Loop], Loop] | None = None,
+    ) -> None:
+        if host_call_every_n_steps < 1:
+            raise InvalidError("trainer: host_call_every_n_steps must be at least 1")
+
+        def run_begin(none: Handle) -> Handle:
+            assert begin is not None
+            begin()
+            return none
+
+        def members(made: Callbacks) -> dict[str, Any]:
+            return {
+                "use_function": switch(use_function),
+                "use_while_loop": switch(use_while_loop),
+                "use_summary_optimization": use_summary_optimization,
+                "check_numerics": check_numerics,
+                "begin": begin and made.fn(run_begin),
+                "end": end and made.fn(lambda result: pack(end(_for_hook(result)))),
+                "host_call": receiver(made, host_call),
+                "host_call_every_n_steps": host_call_every_n_steps,
+            }
+
+        super().__init__("trainer", step, data, build_loop, members)
+
+    def train(self, steps: int) -> Output:
+        """One loop. Returns its metrics and the last step's result, where a lone tensor is "loss".
+
+        Raises EndOfDataError if the data ends first.
+        """
+        self._call("train", steps)
+        return self.output()
+
+
+class Evaluator(Stepper):
+    """Runs `step(batch)` outside training mode.
+
+    `state = begin()`; for each step `state = reduce(state, result)`; the output is `end(state)`.
+    `reduce` is traced with the step, and the other two run eagerly. By default the state is None.
+
+    use_function, use_while_loop: compile the step (on by default), and the loop around it (off).
+    recreate_iterator_for_each_eval: start from the first batch, and not where the last one stopped.
+    build_loop: as for a Trainer.
+    """
+
+    def __init__(
+        self,
+        step: Callable[..., Nest] | None,
+        data: Dataset | Iterator | None = None,
+        *,
+        use_function: bool | None = None,
+        use_while_loop: bool | None = None,
+        recreate_iterator_for_each_eval: bool = True,
+        check_numerics: bool = False,
+        begin: Callable[[], Nest] | None = None,
+        reduce: Callable[[Any, Any], Nest] | None = None,
+        end: Callable[[Any], Nest] | None = None,
+        build_loop: Callable[[Loop], Loop] | None = None,
+    ) -> None:
+        states = Results()
+
+        def members(made: Callbacks) -> dict[str, Any]:
+            return {
+                "use_function": switch(use_function),
+                "use_while_loop": switch(use_while_loop),
+                "recreate_iterator_for_each_eval": switch(recreate_iterator_for_each_eval),
+                "check_numerics": check_numerics,
+                "begin": begin and made.fn(lambda _: states.pack(begin())),
+                "reduce": reduce
+                and made.fn(lambda pair: states.pack(reduce(*unpack(pair, (states.last, None))))),
+                "end": end and made.fn(lambda last: pack(end(_for_hook(last, states.last)))),
+            }
+
+        super().__init__("evaluator", step, data, build_loop, members)
+
+    def evaluate(self, steps: int = -1) -> Output:
+        """At most that many steps, or with -1 all the data. Returns the metrics and what `end`
+        gave, where a lone tensor is "result"."""
+        self._call("evaluate", steps)
+        return self.output()
