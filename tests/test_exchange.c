@@ -1,4 +1,4 @@
-/* What replicas need of the engine: exchanges, the veto on a commit, and muted host calls. */
+/* What replicas need of the engine: exchanges, the veto on a commit, muted host calls and tiles. */
 #include "support/functions.h"
 #include "trace/steps.h"
 
@@ -60,7 +60,8 @@ TEST(an_exchange_is_refused_where_replicas_may_part) {
         else
             assert_fails(c, GY_INVALID, "replicas", "may differ");
     }
-    assert_fails(TRIAL(exchange_while, TENSORS(REALS(1, 2))), GY_INVALID, "may differ");
+    assert_fails(TRIAL(exchange_while, TENSORS(REALS(1, 2)), .modes = COMPILED), GY_INVALID,
+                 "may differ");
 }
 
 typedef struct ballot {
@@ -108,10 +109,29 @@ TEST(a_veto_stops_the_commit_and_muting_only_its_calls) {
     }
 }
 
+FN(cut_model) {
+    gy_value x = trace_partition(gy_at(in, 0), *(const gy_shape *)user);
+    gy_value y = gy_tanh(gy_matmul(x, gy_at(in, 1)));
+    return GY_TUPLE(t, gy_exp(x), gy_reduce_sum(x, GY_AXES(2)), gy_reduce_max(x, GY_AXES(1)),
+                    gy_matmul(y, gy_transpose(gy_at(in, 1), NULL)), gy_grad(total(y), in, NULL));
+}
+
+TEST(tiles_change_no_result) {
+    gy_shape cuts[] = {GY_SHAPE(4, 1, 1), GY_SHAPE(2, 2, 1), GY_SHAPE(1, 4, 1),
+                       GY_SHAPE(1, 1, 4), GY_SHAPE(2, 1, 2), GY_SHAPE(1, 1, 1)};
+    gy_tensor w = random_tensor(GY_F64, GY_SHAPE(3, 7), 1);
+    for (int i = 0; i < LENGTH(cuts); i++)
+        for (int64_t rows = 0; rows <= 5; rows++) {
+            gy_tensor x = random_tensor(GY_F64, GY_SHAPE(rows, 14, 3), 2);
+            assert_modes_agree(TRIAL(cut_model, TENSORS(x, w), &cuts[i], .threads = 4));
+        }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_exchange_sees_dense_operands_and_chooses_its_sizes),
         cmocka_unit_test(an_exchange_is_refused_where_replicas_may_part),
+        cmocka_unit_test(tiles_change_no_result),
         cmocka_unit_test(a_veto_stops_the_commit_and_muting_only_its_calls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

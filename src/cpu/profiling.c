@@ -23,6 +23,13 @@ static void describe_work(text *out, const instruction *i, const ir_node *node) 
     add_scope(out, node);
 }
 
+static void add_tiling(text *out, const tiling *t) {
+    if (!t->direct) text_add(out, " [rows in %d", t->parts[0]);
+    for (int i = 0; t->direct && i < t->cut_rank; i++)
+        text_add(out, "%s%d", i ? "x" : " [tiles ", t->parts[i]);
+    text_add(out, "]");
+}
+
 static void add_verdict(text *out, const char *done, verdict v) {
     if (v.count)
         text_add(out, "\n    %s %d op%s", done, v.count, v.count == 1 ? "" : "s");
@@ -65,6 +72,7 @@ bool program_attach_profile(gy_program *p, error *e) {
         char label[LABEL_SIZE];
         text out = text_into(label, sizeof label);
         describe_work(&out, &code->code.at[i], code->origins.at[i]);
+        if (code->code.at[i].a) add_tiling(&out, &code->tilings.at[code->code.at[i].a - 1]);
         p->lines[i] = profile_line_for(p->context->profile, label, e);
     }
     int loops = 0;

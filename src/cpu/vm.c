@@ -77,9 +77,15 @@ static void run_chosen_rows(const machine *m, const instruction *i) {
     }
 }
 
+void run_share(const machine *m, const instruction *i) { run_rows(m, i); }
+
 static inline bool run_work(const machine *m, const instruction *i) {
-    if (m->lengths) run_chosen_rows(m, i);
-    return m->lengths || run_rows(m, i);
+    if (!m->lengths && !i->a) return run_rows(m, i);
+    if (i->a)
+        run_tiled(m, i);
+    else
+        run_chosen_rows(m, i);
+    return true;
 }
 
 static void choose_rows(machine *m, const instruction *i) {

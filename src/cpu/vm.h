@@ -80,6 +80,13 @@ static inline int64_t register_file_size(const plan *p) {
 /* Runs a whole call. False after setting the run's error. */
 bool vm_run(gy_run *run);
 
+/* The machine's share of a map, a product or a reduction. */
+void run_share(const machine *m, const instruction *i);
+
+/* ---- tiles.c */
+
+void run_tiled(const machine *m, const instruction *i);
+
 /* ---- map.c, product.c and masked.c */
 
 /* Odd multiples of a cache line apart, so that tiles do not compete for the same cache sets. */

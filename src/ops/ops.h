@@ -73,6 +73,9 @@ ir_dim dim_quotient(ir_graph *g, const ir_type *whole, const ir_type *part);
 
 extern const op_def op_reshape, op_refine, op_broadcast, op_transpose, op_reverse, op_slice;
 
+/* Its operand, to be shared among cores in attrs.order[i] pieces along each axis i. */
+extern const op_def op_partition;
+
 /* These three take only the shape from `type`. Refining checks that x has that shape. */
 ir_value *ir_reshape(ir_graph *g, ir_value *x, ir_type type);
 ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type);

@@ -112,6 +112,8 @@ ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     return emit_view(g, &op_refine, NULL, x, type);
 }
 
+const op_def op_partition = {"partition", OP_VIEW, .eval = copy_eval, .vjp = refine_vjp};
+
 /* ---- broadcast: adds leading axes, and stretches those of size 1 */
 
 static bool broadcast_eval(const op_call *c) {

@@ -86,6 +86,7 @@ static ir_value *simplify_view(ir_graph *g, const ir_node *node) {
     const op_def *op = node->op;
     ir_value *x = node->operands[0];
     const ir_type *type = &node->results->type;
+    if (op == &op_partition) return NULL;
     if (op != &op_transpose && op != &op_reverse && type_same(&x->type, type)) return x;
     if (op == &op_broadcast) return ir_is(x, op) ? ir_broadcast(g, ir_operand(x, 0), *type) : NULL;
     if (ir_unbroadcast(x) != x && !ir_unbroadcast(x)->type.rank)

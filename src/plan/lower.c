@@ -122,7 +122,7 @@ static void lower_reduce(planner *p, const ir_node *node, reduce_kernel kernel) 
     w->in = touch(p, dense_place_of(p, node->operands[0]));
     w->out =
         touch(p, destination(p, node->results, &(writer){WRITES_DENSE, node->operands, 1, 0, 0}));
-    emit(p, (instruction){I_REDUCE, .work = w});
+    emit(p, (instruction){I_REDUCE, .a = tiling_for(p, node->operands, 1, from), .work = w});
 }
 
 static gemm_work *gemm_new(planner *p, const ir_type *type, ir_dim k) {
@@ -153,7 +153,8 @@ static void lower_matmul(planner *p, const ir_node *node) {
         w->addend = touch(p, addend);
     }
     w->c = touch(p, w->has_addend ? destination_over(p, y, &writes) : destination(p, y, &writes));
-    emit(p, (instruction){I_GEMM, .work = w});
+    int tiles = tiling_for(p, node->operands, 1, last > 1 ? last - 1 : 1);
+    emit(p, (instruction){I_GEMM, .a = tiles, .work = w});
 }
 
 static bool is_committed(const planner *p, const gy_var *var, int after, int until) {
@@ -222,6 +223,7 @@ static void lower_node(planner *p, const ir_node *node) {
     if (op->flags & OP_VIEW) {
         prepare(p, node, 1);
         lower_view(p, node);
+        if (op == &op_partition && node->attrs.order[0] > 1) p->batch_cut = node->results;
     } else if (op == &op_loop)
         lower_loop(p, p->task);
     else if (op == &op_case)

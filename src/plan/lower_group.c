@@ -199,5 +199,6 @@ void lower_group(planner *p, const task *t) {
     add_steps(&g);
     map_set_axes(p, w, &t->node->results->type);
     if (w->slot_count > p->plan->most_slots) p->plan->most_slots = w->slot_count;
-    emit(p, (instruction){I_MAP, .work = w});
+    int tiles = tiling_for(p, g.values, g.input_count, t->node->results->type.rank);
+    emit(p, (instruction){I_MAP, .a = tiles, .work = w});
 }

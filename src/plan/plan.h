@@ -65,6 +65,7 @@ typedef enum opcode {
     I_ALLOCATE, /* o = the address of buffer n, which gets room for a bytes */
     I_GROW,     /* the same, keeping what the buffer holds */
 
+    /* A map, a product or a reduction goes by tiling number a - 1, unless a is 0. */
     I_MAP,    /* a map_work with steps */
     I_COPY,   /* a map_work without: its first stream goes to its second */
     I_GEMM,   /* a gemm_work */
@@ -140,6 +141,13 @@ typedef struct reduce_work {
     access in, out;
 } reduce_work;
 
+/* Work whose first `rank` axes are those of a tensor that is cut into tiles. The `spare` cores
+   whose tiles differ only on later axes, such as one that is summed over, divide those entries. */
+typedef struct tiling {
+    int rank, cut_rank, dims[GY_MAX_RANK], parts[GY_MAX_RANK], spare;
+    bool direct; /* it reads the tensor itself */
+} tiling;
+
 /* A dense tensor, or a list's register. */
 typedef struct call_tensor {
     gy_dtype dtype;
@@ -175,6 +183,8 @@ typedef struct plan {
     VEC(instruction) code;
     VEC(const ir_node *) origins; /* of each instruction; may be NULL */
     map loops;                    /* from a loop's node to its loop_site */
+
+    VEC(tiling) tilings;
 
     VEC(reg) registers;
     VEC(relocation) relocations;

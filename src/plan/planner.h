@@ -94,7 +94,8 @@ typedef struct planner {
     const ir_region *region;
     int now;
     VEC(const task *) loops;
-    const task *forked; /* the loop whose rows are shared among threads */
+    const ir_value *batch_cut; /* the latest partition that cuts its first axis */
+    const task *forked;        /* the loop whose rows are shared among threads */
     VEC(struct request {
         storage *storage;
         ir_type type;
@@ -233,6 +234,11 @@ const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows);
 /* Comes before any question whether a loop skips its finished rows. */
 void survey_families(planner *p, const ir_region *region);
 bool skips_rows(const planner *p, const ir_control *loop);
+
+/* ---- tiles.c */
+
+/* For the instruction of work that reads these, and can be cut along their first `free_axes`. */
+int tiling_for(planner *p, ir_value *const *reads, int count, int free_axes);
 
 /* ---- bounds.c: upper bounds, INT64_MAX where there is none */
 

@@ -6,7 +6,7 @@
 #include "data/tensor.h"
 #include "gyre/gyre.h"
 #include "replicas/sum.h"
-#include "trace/tracer.h"
+#include "trace/steps.h"
 
 /* One collective in a trace, and the memory of its results. */
 typedef struct site {
@@ -284,7 +284,7 @@ static gy_value reduce(gy_value nest, const char *op, bool weighted) {
 gy_value gy_replica_sum(gy_value nest) { return reduce(nest, "replica_sum", false); }
 gy_value gy_replica_mean(gy_value nest) { return reduce(nest, "replica_mean", true); }
 
-static bool all_pass_here(gy_trace *t) { return has_company(t) && t->scope->is_step; }
+static bool all_pass_here(gy_trace *t) { return has_company(t) && trace_is_at_step(t); }
 
 gy_value combine_statistics(gy_value nest) {
     return all_pass_here(gy_trace_of(nest)) ? gy_replica_mean(nest) : nest;

@@ -35,6 +35,11 @@ static void visit_commit(survey *s, const ir_node *node) {
     }
 }
 
+static void refuse_divergence(ir_graph *g, ir_origin origin) {
+    g->origin = origin;
+    ir_fail(g, "replicas cannot meet under a condition or in a loop that may differ between them");
+}
+
 static void visit(survey *s, const ir_region *region, bool diverges);
 
 static void visit_control(survey *s, const ir_control *c, bool diverges) {
@@ -64,11 +69,6 @@ static void visit(survey *s, const ir_region *region, bool diverges) {
         if (op == &op_commit) visit_commit(s, node);
         if (node->control) visit_control(s, node->control, diverges);
     }
-}
-
-void refuse_divergence(ir_graph *g, ir_origin origin) {
-    g->origin = origin;
-    ir_fail(g, "replicas cannot meet under a condition or in a loop that may differ between them");
 }
 
 void check_agreement(gy_trace *t) {

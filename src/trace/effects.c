@@ -136,9 +136,19 @@ gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *ten
     call c;
     if (!call_on(&c, "exchange", t)) return c.failure;
     t->exchanges = true;
-    if (c.g->eager && t->scope->outer && !t->scope->is_step) refuse_divergence(c.g, c.g->origin);
+
     fields f = tree_fields(t, handle_object(t, operands));
     return add_source(t, &(host_source){.exchange = fn, .user = user, .count = count}, tensors, &f);
+}
+
+gy_value trace_partition(gy_value x, gy_shape parts) {
+    call c;
+    if (!call_tensors(&c, "partition", &x, 1)) return c.failure;
+    if (c.g->eager || !c.in[0]->type.rank) return x;
+    ir_attrs attrs = {0};
+    for (int i = 0; i < c.in[0]->type.rank; i++)
+        attrs.order[i] = (uint8_t)(i < parts.rank ? size_max(parts.dims[i], 1) : 1);
+    return call_result(&c, IR_EMIT(c.g, &op_partition, &attrs, &c.in[0]->type, c.in[0]));
 }
 
 /* ---- Host calls */
@@ -212,6 +222,8 @@ static void finish_calls(gy_trace *t, bool committed) {
 }
 
 /* ---- The end of a step */
+
+bool trace_is_at_step(const gy_trace *t) { return t && t->scope->is_step; }
 
 bool trace_settle(gy_trace *t, settle_fn fn, void *user) {
     if (trace_failed(t)) return false;

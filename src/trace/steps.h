@@ -26,8 +26,8 @@ gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, sour
 
 /* A source that also sees `operands`, a tuple of tensors, for meeting other replicas. No gradient
    passes through it. Its results are taken to be the same on all replicas, and it is refused where
-   they might not all come to it: when compiling, under a branch or a loop that depends on an input,
-   a source or a draw; in an eager trace, under any but the step loop. */
+   they might not all come to it: compiling fails if it is under a branch or a loop that depends on
+   an input, a source or a draw. */
 typedef bool (*exchange_fn)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
 gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
                         exchange_fn fn, void *user);
@@ -58,6 +58,14 @@ bool trace_settle(gy_trace *t, settle_fn fn, void *user);
    on, it keeps the row of each carried tensor and gives zeros in that of each y. The compiler may
    then skip the row. `lengths` is an i64 vector from outside the loop. */
 void trace_promise_lengths(gy_trace *t, gy_value lengths);
+
+/* x, cut into parts.dims[i] pieces along each axis i, for as many cores: see plan/tiles.c. A piece
+   has ceil(size / pieces) entries, or what is left; tile k, in row-major order, is part k of a job.
+ */
+gy_value trace_partition(gy_value x, gy_shape parts);
+
+/* Whether what is being traced stands right in the body of the step loop. */
+bool trace_is_at_step(const gy_trace *t);
 
 /* Where the trainer hangs its own state; NULL at first. */
 void **trace_attachment(gy_trace *t);

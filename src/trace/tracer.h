@@ -295,7 +295,6 @@ void step_abandon(gy_trace *t);
 
 /* ---- agreement.c */
 
-void refuse_divergence(ir_graph *g, ir_origin origin);
 void check_agreement(gy_trace *t);
 
 /* ---- slices.c, branch.c, gradient.c */
