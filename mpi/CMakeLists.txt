@@ -8,5 +8,4 @@ endif()
 add_library(gyre-mpi SHARED collectives.c)
 target_include_directories(gyre-mpi PRIVATE ../include)
 target_link_libraries(gyre-mpi PRIVATE MPI::MPI_C)
-set_target_properties(gyre-mpi PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                                          LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(gyre-mpi PROPERTIES SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -46,8 +46,8 @@ set_target_properties(readme PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT
 add_test(NAME readme COMMAND readme)
 set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "^rate 1.9572")
 
-add_subdirectory(interop)
 add_subdirectory(mpi)
+add_subdirectory(interop)
 if(GYRE_COMMAND)
   add_subdirectory(cli)
 endif()

@@ -34,6 +34,9 @@ GY_API gy_status gy_context_new(const gy_context_options *options, gy_context **
 /* Objects made from a context keep it alive, so they may be freed before or after it. */
 GY_API void gy_context_free(gy_context *context);
 
+/* Another reference, for `gy_context_free`. This keeps a replica's context after its function. */
+GY_API gy_context *gy_context_retain(gy_context *context);
+
 /* Why the latest failing call on the context, or on an object made from it, failed. The text
    belongs to the context and lasts until the next failure. Traces and runs, which may fail on
    several threads at once, also keep their own: `gy_trace_message` and `gy_run_message`. */

@@ -8,12 +8,12 @@
 #include "data/tensor.h"
 #include "replicas/config.h"
 
-bool tiles_check(const replica *r, const layout *batch, error *e) {
+bool tiles_check(const replica *r, const layout *batch, bool trains, error *e) {
     const gy_run_config *c = r->about.config;
     for (int64_t i = 0; i < c->input_partition_count && e->status == GY_OK; i++) {
         const gy_partition *p = &c->input_partition_dims[i];
-        int leaf = layout_find(batch, p->path, e);
-        int64_t rank = leaf < 0 ? 0 : batch->leaves.at[leaf].shape.rank;
+        int leaf = layout_find(batch, p->path, trains ? e : &(error){0});
+        int64_t rank = leaf < 0 ? p->dims.rank : batch->leaves.at[leaf].shape.rank;
         if (gy_shape_count(p->dims) > 1 && p->dims.rank != rank)
             error_set(e, GY_INVALID, "\"%s\" has %" PRId64 " axes, but parts for %" PRId64, p->path,
                       rank, p->dims.rank);

@@ -5,8 +5,9 @@
 #include "data/layout.h"
 #include "replicas/replica.h"
 
-/* Fails unless each partition names a leaf, and suits its rank. */
-bool tiles_check(const replica *r, const layout *batch, error *e);
+/* Fails unless each partition suits the rank of its leaf. Only in training must it have one, since
+   batches for predictions have no labels. */
+bool tiles_check(const replica *r, const layout *batch, bool trains, error *e);
 
 /* The parts of each axis of that leaf; of rank 0 if it is not partitioned. */
 gy_shape tiles_of(const replica *r, const gy_spec *leaf);

@@ -49,7 +49,7 @@ static bool set_up(stepper *r, replica *self) {
     layout_include(&l->layout, &l->arena, "", own);
     l->batch = ARENA_NEW(&l->arena, gy_field, count);
     gy_tensor *tensors = ARENA_NEW(&l->arena, gy_tensor, count);
-    if (r->iterator && r->error.status == GY_OK) tiles_check(self, own, &r->error);
+    if (r->iterator && r->error.status == GY_OK) tiles_check(self, own, r->settings.trains, &r->error);
     if (!replica_meet(self, (offer){TOPIC_INPUT, .number = rows}, &r->error)) return false;
 
     bool differ = false;

@@ -24,4 +24,5 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider ${source})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600
                        ENVIRONMENT GYRE_COMMAND=$<TARGET_FILE:gyre_command>)
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${GYRE_MPIRUN})
 endforeach()

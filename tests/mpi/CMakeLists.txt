@@ -1,3 +1,5 @@
+set(GYRE_MPIRUN "" CACHE INTERNAL "For the environment of other tests that can use MPI")
+
 # MPI itself leaks, and is not built for the sanitizers. The launcher's options are Open MPI's.
 if(NOT TARGET gyre-mpi OR GYRE_SANITIZE OR CMAKE_CROSSCOMPILING OR NOT MPIEXEC_EXECUTABLE)
   return()
@@ -8,6 +10,7 @@ if(NOT version MATCHES "Open MPI|OpenRTE")
   return()
 endif()
 
+set(GYRE_MPIRUN GYRE_MPIRUN=${CMAKE_CURRENT_SOURCE_DIR}/mpirun.sh CACHE INTERNAL "")
 add_executable(test_mpi test_mpi.c)
 target_link_libraries(test_mpi PRIVATE gyre_support)
 add_dependencies(test_mpi gyre-mpi)

@@ -59,7 +59,7 @@ static gy_status run_member(gy_context *context, void *user) {
     if (self->count > MOST_MEMBERS) return GY_OUT_OF_RANGE;
     if (self->index == 0) c->count = (int)self->count;
     member *m = &c->members[self->index];
-    *m = (member){.cluster = c, .index = (int)self->index, .context = context_retain(context)};
+    *m = (member){.cluster = c, .index = (int)self->index, .context = gy_context_retain(context)};
     gy_status status = c->fn(m);
     gy_trainer_free(m->trainer);
     gy_evaluator_free(m->evaluator);
