@@ -28,6 +28,14 @@ target_include_directories(gyre_python PRIVATE .)
 target_link_libraries(gyre_python PRIVATE gyre_core)
 set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY gyre INSTALL_RPATH_USE_LINK_PATH ON)
+if(TARGET gyre-mpi) # which is loaded by name, under mpirun
+  add_dependencies(gyre_python gyre-mpi)
+  set_target_properties(gyre_python PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR} INSTALL_RPATH $ORIGIN)
+  if(SKBUILD)
+    set_target_properties(gyre-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS gyre-mpi LIBRARY DESTINATION gyre COMPONENT python NAMELINK_SKIP)
+  endif()
+endif()
 if(SKBUILD)
   install(TARGETS gyre_python LIBRARY DESTINATION gyre COMPONENT python)
   return()
@@ -44,3 +52,4 @@ add_test(NAME python COMMAND Python::Interpreter -B -m pytest -q -p no:cacheprov
                              ${PROJECT_SOURCE_DIR}/tests/python)
 set_tests_properties(python PROPERTIES TIMEOUT 600
                      ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+set_property(TEST python APPEND PROPERTY ENVIRONMENT ${GYRE_MPIRUN})

@@ -213,6 +213,24 @@ TEST(sums_and_means_leave_out_a_replica_without_rows) {
     }
 }
 
+/* A little more than one bucket, and no multiple of the hosts. */
+static gy_value sum_much(gy_trace *t, gy_value batch, void *user) {
+    (void)user;
+    gy_value x = gy_cast(gy_mod(gy_range(t, GY_I32, 0, (1 << 23) + 5), gy_int(t, 1009)), GY_F32);
+    gy_value sums = gy_replica_sum(gy_mul(x, gy_cast(batch, GY_F32)));
+    gy_check(gy_equal(sums, gy_mul(x, gy_scalar(t, 1 + 2 + 3))), "a sum is wrong");
+    return GY_NONE;
+}
+
+TEST(a_sum_may_span_buckets) {
+    rows = counting_to(3);
+    batch_size = 3;
+    cluster c = {
+        .hosts = 3, .mode = STEP_IN_HOST_LOOP, .fn = run_step_once, .user = &(gy_fn){sum_much}};
+    assert_runs(&c);
+    cluster_close(&c);
+}
+
 static gy_value average_integers(gy_trace *t, gy_value batch, void *user) {
     (void)t, (void)user;
     return gy_replica_mean(gy_cast(batch, GY_I32));
@@ -413,6 +431,7 @@ int main(void) {
         cmocka_unit_test(sparse_gradients_travel_sparse),
         cmocka_unit_test(sharded_evaluation_counts_each_record_once),
         cmocka_unit_test(sums_and_means_leave_out_a_replica_without_rows),
+        cmocka_unit_test(a_sum_may_span_buckets),
         cmocka_unit_test(sums_and_means_check_their_operands),
         cmocka_unit_test(each_replica_has_its_own_draws_but_the_same_initial_weights),
         cmocka_unit_test(batch_norm_keeps_the_mean_of_the_replicas_statistics),

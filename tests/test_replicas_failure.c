@@ -138,7 +138,8 @@ TEST(a_link_that_fails_at_any_call_ends_every_host) {
 /* ---- Conditions */
 
 static gy_value leave_alone(gy_trace *t, gy_value batch, void *user) {
-    (void)t, (void)batch, (void)user;
+    (void)batch, (void)user;
+    scalar_weight(t);
     return GY_NONE;
 }
 
@@ -169,6 +170,13 @@ TEST(an_update_under_a_condition_that_may_differ_is_refused_when_compiling) {
     c.user = &(gy_fn){by_all_data};
     assert_runs(&c);
     assert_all_at(&c, 4, -(10.5 + 14.5));
+}
+
+TEST(eager_replicas_that_part_ways_find_out_at_once) {
+    cluster c = four_replicas(2, STEP_EAGERLY, train, &(gy_fn){by_own_data});
+    assert_run_ends(&c, GY_INVALID,
+                    "out of step: 0 is ending a step, while 2 is applying gradients");
+    assert_all_at(&c, 2, 0);
 }
 
 /* ---- Disagreements */
@@ -265,6 +273,7 @@ int main(void) {
         cmocka_unit_test(a_replica_that_returns_early_is_not_waited_for),
         cmocka_unit_test(a_link_that_fails_at_any_call_ends_every_host),
         cmocka_unit_test(an_update_under_a_condition_that_may_differ_is_refused_when_compiling),
+        cmocka_unit_test(eager_replicas_that_part_ways_find_out_at_once),
         cmocka_unit_test(replicas_that_disagree_are_refused_before_a_step),
         cmocka_unit_test(hosts_that_disagree_start_no_replica),
     };

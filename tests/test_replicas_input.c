@@ -291,6 +291,9 @@ TEST(joined_tensors_are_padded_with_zeros) {
 static gy_value project(gy_trace *t, gy_value batch, void *user) {
     (void)t, (void)user;
     gy_value y = gy_dense(gy_tanh(gy_dense(gy_sin(batch), "hidden", 3, NULL)), "out", 1, NULL);
+    y = gy_add(gy_add(y, gy_dense(batch, "direct", 1, NULL)),
+               gy_reduce_max(batch, GY_KEEP_AXES(1)));
+    y = gy_add(y, gy_reduce_mean(batch, GY_AXES(0)));
     minimize_by_sgd(gy_reduce_mean(gy_square(y), NULL), 0.1, NULL);
     return GY_NONE;
 }
@@ -311,18 +314,18 @@ static const char *profile_of(const cluster *c) {
 TEST(tiles_decide_who_loads_what_and_change_no_result) {
     const struct {
         gy_shape dims;
-        const char *lines[5];
+        const char *lines[7];
     } cases[] = {
         {GY_SHAPE(4, 1),
-         {"0 loads \"\"[0:4,0:5]", "1 loads \"\"[4:8,", "2 loads \"\"[8:12,",
-          "3 loads \"\"[12:14,"}},
+         {"0 loads \"\"[0:4,0:5]", "1 loads \"\"[4:8,", "2 loads \"\"[8:12,", "3 loads \"\"[12:14,",
+          "[tiles 4x1]", "[rows in 4]"}},
         {GY_SHAPE(1, 4),
          {"0 loads \"\"[0:14,0:2]", "1 loads \"\"[0:14,2:4]", "2 loads \"\"[0:14,4:5]",
-          "3 loads \"\"[0:14,5:5]"}},
+          "3 loads \"\"[0:14,5:5]", "[tiles 1x4]"}},
         {GY_SHAPE(2, 2),
          {"0 loads \"\"[0:7,0:3]", "1 loads \"\"[0:7,3:5]", "2 loads \"\"[7:14,0:3]",
-          "3 loads \"\"[7:14,3:5]"}},
-        {GY_SHAPE(1), {"core 0 loads \"\"[0:14,0:5]"}},
+          "3 loads \"\"[7:14,3:5]", "[tiles 2x2]", "[rows in 2]"}},
+        {GY_SHAPE(1), {"core 0 loads \"\"[0:14,0:5]", "[tiles 1x1]"}},
     };
     rows = random_tensor(GY_F64, GY_SHAPE(59, 5), 1);
     cluster plain = {.config = {.num_shards = 2,

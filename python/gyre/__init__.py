@@ -25,6 +25,7 @@ from ._losses import *
 from ._math import *
 from ._model import *
 from ._optimizers import *
+from ._replicas import *
 from ._rnn import *
 from ._shapes import *
 from ._spec import *

@@ -58,12 +58,22 @@ class Context:
             ),
             out,
         )
-        self._pointer = ffi.gc(out[0], lib.gy_context_free)
+        self._take(out[0])
+        self._check(status)
+
+    @classmethod
+    def _holding(cls, pointer: CData) -> Self:
+        """Takes over a reference to a context that the library made."""
+        context = cls.__new__(cls)
+        context._take(pointer)
+        return context
+
+    def _take(self, pointer: CData) -> None:
+        self._pointer = ffi.gc(pointer, lib.gy_context_free)
         self._variables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._local = threading.local()
         self._generator_error: BaseException | None = None  # may come from a prefetching thread
-        self._check(status)
 
     def __enter__(self) -> Self:
         state.contexts += (self,)

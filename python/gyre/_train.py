@@ -168,10 +168,10 @@ class Trainer(Stepper):
         begin: Callable[[], object] | None = None,
         end: Callable[[Any], Nest] | None = None,
         host_call: Callable[[Output], object] | None = None,
-        host_call_every_n_steps: int = 1,
+        host_call_every_n_steps: int | None = None,
         build_loop: Callable[[Loop], Loop] | None = None,
     ) -> None:
-        if host_call_every_n_steps < 1:
+        if host_call_every_n_steps is not None and host_call_every_n_steps < 1:
             raise InvalidError("trainer: host_call_every_n_steps must be at least 1")
 
         def run_begin(none: Handle) -> Handle:

@@ -87,7 +87,9 @@ gy_context *context_retain(gy_context *context) {
     return context;
 }
 
-gy_context *gy_context_retain(gy_context *context) { return context ? context_retain(context) : NULL; }
+gy_context *gy_context_retain(gy_context *context) {
+    return context ? context_retain(context) : NULL;
+}
 
 void gy_context_free(gy_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;

@@ -49,7 +49,8 @@ static bool set_up(stepper *r, replica *self) {
     layout_include(&l->layout, &l->arena, "", own);
     l->batch = ARENA_NEW(&l->arena, gy_field, count);
     gy_tensor *tensors = ARENA_NEW(&l->arena, gy_tensor, count);
-    if (r->iterator && r->error.status == GY_OK) tiles_check(self, own, r->settings.trains, &r->error);
+    if (r->iterator && r->error.status == GY_OK)
+        tiles_check(self, own, r->settings.trains, &r->error);
     if (!replica_meet(self, (offer){TOPIC_INPUT, .number = rows}, &r->error)) return false;
 
     bool differ = false;
@@ -261,7 +262,10 @@ gy_value lockstep_draw(stepper *r, gy_trace *t) {
     trace_veto(t, vote, r);
     gy_value drawn = trace_source(t, tensors, count, give_batch, r);
     trace_mute_calls(t, &r->lockstep.is_idle);
-    for (int i = 0; i < count; i++) entries[i].value = gy_at(drawn, i);
+    for (int i = 0; i < count; i++) {
+        gy_shape parts = tiles_of(self, &batch->leaves.at[i]);
+        entries[i].value = parts.rank ? trace_partition(gy_at(drawn, i), parts) : gy_at(drawn, i);
+    }
     return layout_nest(batch, t, entries);
 }
 
