@@ -31,7 +31,8 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 _NO_DATA = (
     "this tensor is being traced, and has no data yet. In place of Python's `if` and `while`, use "
-    "gy.cond and gy.while_loop; to see values, use gy.host_call or gy.function(f, eager=True)"
+    "gy.cond and gy.while_loop. To keep an argument a Python number, mark it as static. To see "
+    "values, use gy.host_call or gy.function(f, eager=True)"
 )
 _ESCAPED = (
     "this tensor escaped the function that was being traced when it was made; return it from there"
