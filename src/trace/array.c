@@ -62,8 +62,11 @@ static ir_type element_type(array *a, ir_value *slot, ir_dim count) {
         ir_fail(g, "the elements' shape is unknown: give element_shape, or write one first");
     if (e->open) {
         ir_value *none = ir_equal(g, ir_dim_value(g, count), ir_int(g, 0));
-        ir_check(g, ir_maximum(g, none, ir_list_has_tensor(g, elements)), GY_INVALID,
-                 "array: the elements' shape is unknown: give element_shape, or write one first");
+        ir_check(
+            g, ir_maximum(g, none, ir_list_has_tensor(g, elements)), GY_INVALID,
+            located(
+                a->c.t,
+                "array: the elements' shape is unknown: give element_shape, or write one first"));
     }
     ir_type type = e->type;
     for (int i = 0; i < type.rank; i++)

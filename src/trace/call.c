@@ -6,11 +6,11 @@
 
 #include "trace/tracer.h"
 
-static const char *located(gy_trace *t, const char *name) {
-    if (!t->place || !name) return name;
-    char text[320];
-    (void)snprintf(text, sizeof text, "%.256s: %s", t->place, name);
-    return keeper_string(t->keeper, text, strlen(text));
+const char *located(gy_trace *t, const char *text) {
+    if (!t->place || !text) return text;
+    char whole[384];
+    (void)snprintf(whole, sizeof whole, "%.256s: %s", t->place, text);
+    return keeper_string(t->keeper, whole, strlen(whole));
 }
 
 bool call_on(call *c, const char *name, gy_trace *t) {

@@ -170,7 +170,7 @@ static void set_inputs(loop_spec *l, gy_value xs, gy_value length) {
     }
     if (first && has_length && !dim_same(trips, count)) /* even if the body never reads them */
         ir_check(t->g, ir_less_equal(t->g, ir_dim_value(t->g, trips), ir_dim_value(t->g, count)),
-                 GY_OUT_OF_RANGE, "scan: the length is above the number of entries");
+                 GY_OUT_OF_RANGE, located(t, "scan: the length is above the number of entries"));
     l->xs = tree_fill(t, nest, leaves.at);
     if (first || has_length)
         l->limit = ir_dim_value(t->g, trips);

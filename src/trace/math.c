@@ -74,8 +74,8 @@ static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
     ir_value *y = ir_binary(c.g, op, c.in[0], c.in[1]), *divisor = c.in[1];
     if (dtype_is_integer(divisor->type.dtype))
         ir_check(c.g, ir_cast(c.g, divisor, GY_BOOL), GY_INVALID,
-                 op == &op_mod ? "mod: integer division by zero"
-                               : "floor_div: integer division by zero");
+                 located(c.t, op == &op_mod ? "mod: integer division by zero"
+                                            : "floor_div: integer division by zero"));
     return call_result(&c, y);
 }
 

@@ -60,7 +60,7 @@ gy_value slices_add(gy_value a, gy_value b) {
     ir_value *rows = x[SLICES_ROWS] ? x[SLICES_ROWS] : y[SLICES_ROWS];
     if (y[SLICES_ROWS] && rows != y[SLICES_ROWS])
         ir_check(c.g, ir_equal(c.g, rows, y[SLICES_ROWS]), GY_INVALID,
-                 "add: the slices differ in their number of rows");
+                 located(c.t, "add: the slices differ in their number of rows"));
     gy_dtype wider =
         x[SLICES_INDICES]->type.dtype == GY_I64 ? GY_I64 : y[SLICES_INDICES]->type.dtype;
     ir_value *indices[] = {ir_cast(c.g, x[SLICES_INDICES], wider),

@@ -231,6 +231,9 @@ typedef struct call {
     bool weak;       /* the result is a literal */
 } call;
 
+/* A short static text for a message, after the user's place if there is one. */
+const char *located(gy_trace *t, const char *text);
+
 /* Each begins a call, and is false if its result is `c->failure`. The first resolves no handles;
    the second fills in `objects`; the third `in` too, and takes `weak` from the first. */
 bool call_on(call *c, const char *name, gy_trace *t);

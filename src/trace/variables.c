@@ -164,7 +164,7 @@ static ir_value *add_change(gy_trace *t, const binding *b, object *change) {
                        type_name(&dense).text);
     if (rows)
         ir_check(g, ir_equal(g, rows, ir_dim_value(g, type.dims[0])), GY_INVALID,
-                 "update: the slices and the variable differ in their number of rows");
+                 located(t, "update: the slices and the variable differ in their number of rows"));
     return ir_scatter_add(g, b->current, 0, 0, ir_cast(g, change->parts[SLICES_INDICES], GY_I64),
                           values);
 }
