@@ -17,7 +17,7 @@ from ._native import lib
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Program
 from ._trace import eager_step, is_training
-from ._values import IndexedSlices, Operand, Tensor, handle, tensor
+from ._values import IndexedSlices, Operand, Tensor, handle, is_data, tensor
 from ._variables import Variable, variable_at
 
 __all__ = ["Function", "function"]
@@ -62,10 +62,6 @@ def _make(program: Program, recipe: Recipe) -> Any:
     return recipe[0](program, *recipe[1:])
 
 
-def _is_data(x: Any) -> bool:
-    return type(x) in NUMBERS or type(x) is list or hasattr(type(x), "__array__")
-
-
 def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recipe:
     """Describes a nest, and appends the arrays that it puts in. Without `varying`, it is static."""
     kind, literal = type(x), False
@@ -85,7 +81,7 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
         if x.context is not current_context():
             raise InvalidError(f'"{x.name}" belongs to another context')
         return _make_variable, x.name
-    elif varying is None or not _is_data(x):
+    elif varying is None or not is_data(x):
         return _make_static, kind, x
     elif isinstance(x, IndexedSlices):
         return (
@@ -108,7 +104,7 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
 
 def _as_tensor(x: Any) -> Any:
     """A leaf of the arguments of a function that runs inside another trace, or eagerly."""
-    return x if isinstance(x, Operand) or not _is_data(x) else tensor(handle(x))
+    return x if isinstance(x, Operand) or not is_data(x) else tensor(handle(x))
 
 
 # ---- Functions

@@ -17,7 +17,7 @@ __all__ = [
     "cos", "cumsum", "diagonal", "div", "equal", "erf", "exp", "expm1", "floor", "floor_div",
     "greater", "greater_equal", "is_finite", "less", "less_equal", "log", "log1p",
     "log_abs_determinant", "log_determinant", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul",
+    "logical_or", "logical_xor", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul",
     "neg", "not_equal", "pow", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "softmax",
     "softplus", "solve", "sqrt", "square", "sub", "sum", "tan", "tanh", "triangular_solve", "where",
 ]  # fmt: skip
@@ -233,6 +233,11 @@ def logical_or(a: TensorLike, b: TensorLike) -> Tensor:
     return apply(lib.gy_or, a, b)
 
 
+def logical_xor(a: TensorLike, b: TensorLike) -> Tensor:
+    """a ^ b, for bools."""
+    return not_equal(logical_not(a), logical_not(b))
+
+
 def logical_not(x: TensorLike) -> Tensor:
     """~x, for bools."""
     return apply(lib.gy_not, x)
@@ -267,14 +272,21 @@ def _reduce(op: Callable[..., Handle], x: TensorLike, axis: Axes, keepdims: bool
     return tensor(op(value, axes(chosen, keepdims)))
 
 
+def _counted(x: TensorLike, dtype: int) -> Tensor:
+    value = handle(x)
+    return tensor(lib.gy_cast(value, dtype) if lib.gy_dtype_of(value) == lib.GY_BOOL else value)
+
+
+@traced
 def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The sum."""
-    return _reduce(lib.gy_reduce_sum, x, axis, keepdims)
+    """The sum. That of bools is an i64 count."""
+    return _reduce(lib.gy_reduce_sum, _counted(x, lib.GY_I64), axis, keepdims)
 
 
+@traced
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The mean."""
-    return _reduce(lib.gy_reduce_mean, x, axis, keepdims)
+    """The mean of floats. That of bools is an f32 share."""
+    return _reduce(lib.gy_reduce_mean, _counted(x, lib.GY_F32), axis, keepdims)
 
 
 def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

@@ -17,7 +17,7 @@ import gyre
 
 from ._context import state
 from ._convert import (
-    DTYPES, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape, string,
+    DTYPES, NUMBERS, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape, string,
     structs,
 )  # fmt: skip
 from ._errors import InvalidError, TracedValueError
@@ -42,13 +42,18 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.floor_divide: "floor_div", np.remainder: "mod", np.power: "pow", np.matmul: "matmul",
     np.equal: "equal", np.not_equal: "not_equal", np.less: "less", np.less_equal: "less_equal",
     np.greater: "greater", np.greater_equal: "greater_equal", np.bitwise_and: "logical_and",
-    np.bitwise_or: "logical_or",
+    np.bitwise_or: "logical_or", np.bitwise_xor: "logical_xor",
 }  # fmt: skip
+
+
+def is_data(x: Any) -> bool:
+    """Whether x is meant as a tensor, if it is no nest."""
+    return isinstance(x, (*NUMBERS, list, tuple)) or hasattr(type(x), "__array__")
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], Tensor]:
     def method(self: Operand, other: TensorLike) -> Tensor:
-        if other is None or isinstance(other, str):
+        if not is_data(other):
             return NotImplemented
         op: Callable[..., Tensor] = getattr(gyre, name)
         return op(other, self) if reflected else op(self, other)
@@ -103,6 +108,7 @@ class Operand:
     __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
     __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
     __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
+    __xor__, __rxor__ = _binary("logical_xor"), _binary("logical_xor", True)
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
@@ -195,6 +201,9 @@ class Operand:
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __index__(self) -> int:
         return operator.index(self._data())  # type: ignore[arg-type]

@@ -195,6 +195,7 @@ def test_a_tracing_error_points_to_the_users_line(run):
         lambda x, i: gy.embedding(i, "table", 3, 2),
         lambda x, i: gy.TensorArray("f8", 3, element_shape=()).read(i),
         lambda x, i: gy.log(x - 5),
+        lambda x, i: i // (i - 7),
     ],
 )
 def test_an_error_in_a_compiled_run_names_the_users_line(fails):

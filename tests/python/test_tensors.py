@@ -89,6 +89,8 @@ OPS |= {
     "minimum": (lambda x: gy.minimum(x, B), lambda x: np.minimum(x, B), A),
     "clip": (lambda x: gy.clip(x, -0.5, 1), lambda x: x.clip(-0.5, 1), A),
     "logic": (lambda x: ~(x > 0) & (x > -1) | (x > 1), None, A),
+    "count": (lambda x: ((x > 0) ^ (x > 1)).sum(0), None, A),
+    "share": (lambda x: (x > 0).mean(1), lambda x: (x > 0).mean(1, np.float32), A),
     "is_finite": (gy.is_finite, np.isfinite, np.array([0, np.inf, np.nan])),
     "where": (lambda x: gy.where(x > 0, x, 2), lambda x: np.where(x > 0, x, 2), A),
     "astype": (lambda x: (x * 3).astype(np.int32), None, A),
@@ -217,6 +219,7 @@ def test_a_tensor_converts_like_an_array():
     assert [row.tolist() for row in x] == A.tolist()
     assert (float(x[0, 0]), f"{x[0, 0]:.2f}") == (A[0, 0], f"{A[0, 0]:.2f}")
     assert "abc"[gy.constant(1)] == "b" and not gy.constant(0) and x != None  # noqa: E711
+    assert x.sum() == pytest.approx(A.sum()) and round(x.sum(), 3) == round(A.sum(), 3)
     assert repr(gy.constant([1, 2])) == "Tensor([1, 2], dtype=int64)"
     assert_same(pickle.loads(pickle.dumps(x)), A)
     assert np.sum(x) == A.sum() and np.allclose(np.concatenate([x, x]), np.vstack([A, A]))
