@@ -197,17 +197,10 @@ def callbacks() -> Callbacks:
 # ---- Eager steps
 
 
-def _eager_trace(context: Context, settings: dict[str, bool]) -> OwnTrace:
-    if any(settings.values()):
-        return OwnTrace(context, eager=True, **settings)
+def _shared_trace(context: Context) -> OwnTrace | None:
+    """The one that holds this thread's arrays, if there are any."""
     reference = getattr(context._local, "eager", None)
-    shared: OwnTrace | None = reference and reference()
-    if shared is not None and not shared.running:
-        return shared
-    fresh = OwnTrace(context, eager=True)
-    if shared is None:
-        context._local.eager = weakref.ref(fresh)
-    return fresh
+    return None if reference is None else reference()
 
 
 def in_scopes(trace: Trace, body: Callable[[], T]) -> T:
@@ -223,7 +216,11 @@ def in_scopes(trace: Trace, body: Callable[[], T]) -> T:
 
 def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
     """Runs the body as one transaction. A branch around it ends all the handles that it makes."""
-    home = _eager_trace(context, settings)
+    is_plain, shared = not any(settings.values()), _shared_trace(context)
+    if is_plain and shared is not None and not shared.running:
+        home = shared
+    else:
+        home = OwnTrace(context, eager=True, **settings)
     t = home._pointer
     trace = Trace(context, t, [])
     results: list[T] = []
@@ -247,6 +244,8 @@ def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
         home.dead += always, arrays
         for i, array in enumerate(survivors):
             array._value, array._home = lib.gy_at(arrays, i), home
+        if survivors and is_plain and shared is None:
+            context._local.eager = weakref.ref(home)
         lib.gy_trace_commit(t)
         trace.check()
         return results[0]
@@ -255,6 +254,8 @@ def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
         raise
     finally:
         trace.home, home.running = None, False
+        if home is not shared and not survivors:
+            home._close()  # and not in a finalizer, which would swallow a KeyboardInterrupt
 
 
 def traced(function: Callable[P, T]) -> Callable[P, T]:
