@@ -91,8 +91,8 @@ class Checkpoint(Owner):
         self.context._check(lib.gy_checkpoint_write(self._pointer, text(path)))
 
     def export(self, base: Path, keep: int = 5) -> int:
-        """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the `keep`
-        highest, unless that is negative."""
+        """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the
+        `keep` highest, unless that is negative."""
         number = ffi.new("int64_t *")
         self.context._check(lib.gy_checkpoint_export(self._pointer, text(base), keep, number))
         return int(number[0])

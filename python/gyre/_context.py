@@ -121,7 +121,7 @@ _default: list[Context] = []
 
 
 def current_context() -> Context:
-    """The context that new variables, datasets and optimizers go into, and that functions run in."""
+    """The one that new variables, datasets and optimizers go into, and that functions run in."""
     if state.trace is not None:
         return state.trace.context
     if state.contexts:

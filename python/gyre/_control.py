@@ -1,6 +1,6 @@
 """Loops, branches, checks and host calls. They nest to any depth, and carry any nest.
 
-Compiled, a body is called only to trace it, perhaps more than once. Eagerly, it is called each trip.
+Compiled, a body is called only to trace it, perhaps more than once. Eagerly, it runs each trip.
 """
 
 from collections.abc import Callable, Mapping, Sequence

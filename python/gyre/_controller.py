@@ -150,7 +150,7 @@ class Controller(Owner):
         *actions: Callable[[Output], object],
         condition: Callable[[Output], bool] | None = None,
     ) -> None:
-        """Hands the output of each loop, or each evaluation, to the actions, if `condition` holds."""
+        """Hands the output of each loop or evaluation to the actions, if `condition` holds."""
         made = self._callbacks
 
         def test(user: CData, fields: CData, count: int, holds: CData) -> None:

@@ -1,4 +1,4 @@
-"""Datasets, which are recipes for a sequence of nests of tensors, and the iterators that read them."""
+"""Datasets, which are recipes for a sequence of nests of tensors, and their iterators."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from ._context import Context, current_context
 from ._convert import (
-    Array, CData, Path, c_array, c_fields, c_tensor, copy_of, dense, fields_of, options, string, structs,
-    text, typed,
+    Array, CData, Path, c_array, c_fields, c_tensor, copy_of, dense, fields_of, options, string,
+    structs, text, typed,
 )  # fmt: skip
 from ._errors import InvalidError
 from ._native import ffi, lib
@@ -184,8 +184,8 @@ class Dataset(Owner):
 
     @classmethod
     def from_sequence(cls, elements: Sequence[Nest], spec: Nest = None) -> Self:
-        """Anything with a length and indexing, such as a list of nests. Elements are fetched as they
-        are needed, even after a shuffle. `spec` is as for `from_generator`."""
+        """Anything with a length and indexing, such as a list of nests. Elements are fetched as
+        they are needed, even after a shuffle. `spec` is as for `from_generator`."""
         length = len(elements)
         source = _Source(lambda first: (elements[i] for i in range(first, length)), spec)
         return cls._from_source(source, length)
@@ -243,7 +243,7 @@ class Dataset(Owner):
     def shuffle(
         self, buffer: int | None = None, *, seed: int = 0, same_order: bool = False
     ) -> Self:
-        """Permutes all the elements, or each run of `buffer`, anew in each pass unless `same_order`."""
+        """Permutes all elements, or each run of `buffer`; anew in each pass unless `same_order`."""
         settings = options("shuffle", buffer=buffer, seed=seed, same_order=same_order)
         return self._with(lib.gy_dataset_shuffle, settings)
 

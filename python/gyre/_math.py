@@ -17,9 +17,10 @@ __all__ = [
     "cos", "cumsum", "diagonal", "div", "equal", "erf", "exp", "expm1", "floor", "floor_div",
     "greater", "greater_equal", "is_finite", "less", "less_equal", "log", "log1p",
     "log_abs_determinant", "log_determinant", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul",
-    "neg", "not_equal", "pow", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "softmax",
-    "softplus", "solve", "sqrt", "square", "sub", "sum", "tan", "tanh", "triangular_solve", "where",
+    "logical_or", "logical_xor", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum",
+    "mod", "mul", "neg", "not_equal", "pow", "relu", "round", "rsqrt", "sigmoid", "sign", "sin",
+    "softmax", "softplus", "solve", "sqrt", "square", "sub", "sum", "tan", "tanh",
+    "triangular_solve", "where",
 ]  # fmt: skip
 
 # ---- Arithmetic

@@ -155,8 +155,8 @@ class Model(Owner):
     def add_loss(
         self, loss: Callable[..., TensorLike], output: str = "", weight: float = 1
     ) -> None:
-        """Adds `weight` times `loss(output, target)`, such as `cross_entropy`, for the output at that
-        path. If there are any, it also gets the keywords `weights` and `mask`."""
+        """Adds `weight` times `loss(output, target)`, such as `cross_entropy`, for the output at
+        that path. If there are any, it also gets the keywords `weights` and `mask`."""
 
         def run(found: Handle, target: Handle, given: CData) -> Handle:
             return handle(loss(tensor(found), tensor(target), **_weighting(given)))
@@ -172,7 +172,7 @@ class Model(Owner):
         output: str = "",
         weighted: bool = False,
     ) -> None:
-        """Adds `measure(name, output, target)`, such as `metric_accuracy`, with keywords likewise."""
+        """Adds `measure(name, output, target)`, such as `metric_accuracy`, with those keywords."""
 
         def run(label: CData, found: Handle, target: Handle, given: CData) -> Handle:
             return handle(

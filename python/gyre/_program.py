@@ -1,4 +1,4 @@
-"""A compiled program and its runs. The path of a call is kept short, as it counts in microseconds."""
+"""A compiled program and its runs. The path of a call is kept short: microseconds count there."""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ def _data(x: Any) -> Any:
 
 @traced
 def summary(kind: Kind, tag: str, x: TensorLike | str) -> None:
-    """Records x in a step of a trainer or an evaluator, every `summary_interval` of a controller."""
+    """Records x in a trainer's or an evaluator's step, at a controller's `summary_interval`."""
     lib.gy_summary(choice("the kind", kind, _KINDS), text(tag), handle(_data(x)))
     current().check()
 

@@ -259,7 +259,7 @@ def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
 
 
 def traced(function: Callable[P, T]) -> Callable[P, T]:
-    """Has a function run in the current trace, or else as an eager step in its arguments' context."""
+    """Runs a function in the current trace, or else as an eager step in its arguments' context."""
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:

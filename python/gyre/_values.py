@@ -17,8 +17,8 @@ import gyre
 
 from ._context import state
 from ._convert import (
-    DTYPES, NUMBERS, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape, string,
-    structs,
+    DTYPES, NUMBERS, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape,
+    string, structs,
 )  # fmt: skip
 from ._errors import InvalidError, TracedValueError
 from ._native import ffi, lib
