@@ -192,6 +192,41 @@ TEST(the_job_name_labels_logs_and_summaries) {
     gy_context_free(context);
 }
 
+static gy_value count_replicas(gy_trace *t, gy_value none, void *user) {
+    (void)user;
+    gy_summary(GY_SUMMARY_SCALAR, "replicas", gy_replica_sum(gy_scalar(t, 1)));
+    return none;
+}
+
+static gy_status summarise(member *m) {
+    gy_controller *controller = NULL;
+    gy_trainer_options options = {.use_summary_optimization =
+                                      m->cluster->mode == STEP_IN_COMPILED_LOOP};
+    gy_status status = member_trainer(m, count_replicas, options);
+    if (status == GY_OK)
+        status =
+            gy_controller_new(m->context, m->trainer, NULL,
+                              GY_OPTIONS(gy_controller_options, .summary_dir = m->cluster->user,
+                                         .summary_interval = 4),
+                              &controller);
+    if (status == GY_OK) status = gy_controller_train(controller, 9, NULL);
+    gy_controller_free(controller);
+    return status;
+}
+
+TEST(only_the_first_replica_writes_the_summaries_of_a_step) {
+    FOR_EACH_STEP_MODE(mode) {
+        cluster c = {.config.num_shards = 4,
+                     .hosts = 2,
+                     .mode = mode,
+                     .fn = summarise,
+                     .user = (void *)temporary_folder()};
+        assert_runs(&c);
+        assert_string_equal(recorded_scalars(c.user, "replicas"), "0:4 4:4 8:4");
+        cluster_close(&c);
+    }
+}
+
 /* ---- Checkpoints */
 
 static gy_status cancel_at_6(void *context, const gy_field *output, int64_t count) {
@@ -342,6 +377,7 @@ int main(void) {
         cmocka_unit_test(replicas_do_not_nest),
         cmocka_unit_test(iterations_per_loop_is_the_controllers_default),
         cmocka_unit_test(the_job_name_labels_logs_and_summaries),
+        cmocka_unit_test(only_the_first_replica_writes_the_summaries_of_a_step),
         cmocka_unit_test(a_checkpoint_holds_what_each_replica_has_of_its_own),
         cmocka_unit_test(other_replicas_resume_from_the_start_of_the_epoch_and_say_so),
         cmocka_unit_test(a_checkpoint_that_cannot_be_written_fails_all),

@@ -180,6 +180,21 @@ TEST(a_host_reads_once_and_in_order_unless_it_may_read_in_parallel) {
     cluster_close(&c);
 }
 
+static gy_value cancel_on_1(gy_trace *t, gy_value none, void *user) {
+    (void)t;
+    const member *m = user;
+    if (m->index == 1) gy_evaluator_cancel(m->evaluator);
+    return none;
+}
+
+static gy_status read_stream_cancelled(member *m) {
+    gy_status status =
+        gy_iterator_distribute(m->context, 2, open_stream, m->cluster->user, NULL, &m->iterator);
+    if (status == GY_OK)
+        status = member_evaluator(m, note_batch, (gy_evaluator_options){.begin = cancel_on_1});
+    return status == GY_OK ? gy_evaluator_evaluate(m->evaluator, -1) : status;
+}
+
 TEST(the_first_batch_waits_for_the_infeed_sleep) {
     rows = counting_to(4);
     stream s = {0};
@@ -192,6 +207,12 @@ TEST(the_first_batch_waits_for_the_infeed_sleep) {
     assert_runs(&c);
     assert_true(clock_nanoseconds() - start >= 1000000000);
     assert_string_equal(cluster_notes(&c), "1 3|2 4");
+
+    s.reads = 0;
+    c.config.initial_infeed_sleep_secs = INT64_MAX;
+    c.fn = read_stream_cancelled;
+    assert_run_ends(&c, GY_CANCELLED, "replica 1: cancelled");
+    assert_int_equal(s.reads, 0);
     cluster_close(&c);
 }
 

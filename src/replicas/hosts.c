@@ -23,10 +23,13 @@ static bool is_one_of_many(void) {
     return size && strtol(size, NULL, 10) > 1;
 }
 
+static void *find_symbol(void *library) {
+    return library ? dlsym(library, "gy_mpi_collectives") : NULL;
+}
+
 /* The library is never closed, since MPI cannot start twice. Its own plug-ins need its symbols. */
 static bool connect_by_mpi(gy_collectives *link, error *e) {
-    void *library = dlopen(MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-    void *symbol = library ? dlsym(library, "gy_mpi_collectives") : NULL;
+    void *symbol = find_symbol(dlopen(MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL));
     if (!symbol)
         return error_set(e, GY_IO_ERROR,
                          "this process is one of an MPI job, which needs Gyre built with MPI: %s",

@@ -1,5 +1,6 @@
 #include "train/lockstep.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -42,7 +43,7 @@ static int leading_leaf(const layout *l) {
 static bool set_up(stepper *r, replica *self) {
     lockstep *l = &r->lockstep;
     const layout *own = r->iterator ? &iterator_stage(r->iterator)->layout : &(layout){0};
-    int leader = leading_leaf(own), count = own->leaves.count;
+    int leader = r->iterator ? leading_leaf(own) : -1, count = own->leaves.count;
     int64_t rows = leader < 0 ? 0 : own->leaves.at[leader].shape.dims[0];
     lockstep_reset(l);
     l->arena = (arena){&r->context->allocator, &r->error};
@@ -112,16 +113,25 @@ bool lockstep_check_program(stepper *r, const gy_program *program) {
 
 /* ---- The roll call */
 
+/* In naps with meetings between them, so that a cancel on any replica ends it. */
+static bool sleep_once(replica *self, const atomic_bool *cancel, error *e) {
+    int64_t seconds = self->about.config->initial_infeed_sleep_secs;
+    if (self->has_slept || seconds == 0) return true;
+    double end = pace_now() + (double)seconds;
+    for (bool sleeps = true; sleeps;) {
+        pace_sleep_until(fmin(end, pace_now() + 0.1), cancel, e);
+        sleeps = pace_now() < end;
+        if (!replica_any(self, TOPIC_PACE, &sleeps, e)) return false;
+    }
+    self->has_slept = true;
+    return true;
+}
+
 static bool peek(stepper *r, const atomic_bool *cancel, bool *found, error *e) {
     replica *self = replica_of(r->context);
     *found = true;
     if (!r->iterator) return true;
-    if (self && !self->has_slept) {
-        double seconds = (double)self->about.config->initial_infeed_sleep_secs;
-        if (!pace_sleep_until(pace_now() + seconds, cancel, e)) return false;
-        self->has_slept = true;
-    }
-    return iterator_peek(r->iterator, found, e);
+    return (!self || sleep_once(self, cancel, e)) && iterator_peek(r->iterator, found, e);
 }
 
 bool lockstep_peek(stepper *r, atomic_bool *cancel, bool *found, error *e) {

@@ -258,7 +258,7 @@ static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator
         {EPOCH_KEY, mark.epoch},
     };
     enum { COUNT = sizeof numbers / sizeof *numbers };
-    number_text digits[COUNT];
+    number_text digits[COUNT] = {0};
     gy_note notes[COUNT];
     for (int i = 0; i < COUNT; i++) {
         (void)snprintf(digits[i].text, sizeof digits[i].text, "%" PRId64, numbers[i].value);
