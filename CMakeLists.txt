@@ -54,8 +54,9 @@ target_include_directories(gyre_internal INTERFACE include src)
 target_link_libraries(gyre_internal INTERFACE PkgConfig::LIBRARIES Threads::Threads m ${CMAKE_DL_LIBS})
 
 include(cmake/kernels.cmake)
+include(cmake/runtime.cmake)
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
-add_library(gyre_objects OBJECT ${sources})
+add_library(gyre_objects OBJECT ${sources} ${runtime_source})
 target_link_libraries(gyre_objects PRIVATE gyre_internal)
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns

@@ -8,6 +8,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.c)
 if(support)
   add_library(gyre_support STATIC ${support})
   target_link_libraries(gyre_support PUBLIC gyre_testing)
+  target_compile_definitions(gyre_support PRIVATE GYRE_INCLUDE="${PROJECT_SOURCE_DIR}/include")
 endif()
 
 if(GYRE_EMULATE_AVX512 AND GYRE_X86_64)

@@ -16,6 +16,7 @@ static const char usage[] =
     "  --compiled-loop   run many steps in one compiled loop (the default)\n"
     "  --host-loop       compile one step, and call it from the host\n"
     "  --eager           compile nothing\n"
+    "  --native          build the programs with the system's C compiler\n"
     "  --replicas N      share each batch among N replicas: threads, or ranks under mpirun\n"
     "  --untimed         stop after step 20, and print only the losses\n"
     "  --profile         also print where the time went, on standard error\n"
@@ -43,7 +44,7 @@ static const mode modes[] = {
 typedef struct job {
     const workload *workload;
     const mode *mode;
-    bool untimed, gradient_norms, profile;
+    bool untimed, gradient_norms, profile, native;
     int64_t replicas;
     bool prints; /* of the replicas, only the first does */
     gy_context *context;
@@ -64,6 +65,8 @@ static void parse_argument(job *j, const char *argument) {
     }
     if (strcmp(argument, "--untimed") == 0)
         j->untimed = true;
+    else if (strcmp(argument, "--native") == 0)
+        j->native = true;
     else if (strcmp(argument, "--profile") == 0)
         j->profile = true;
     else if (strcmp(argument, "--gradient-norms") == 0)
@@ -193,7 +196,8 @@ int main(int argc, char **argv) {
             parse_argument(&j, argv[i]);
     if (!j.workload) die("%s", usage);
 
-    gy_context *context = open_context(GY_OPTIONS(gy_context_options, .profile = j.profile));
+    gy_context *context =
+        open_context(GY_OPTIONS(gy_context_options, .profile = j.profile, .native = j.native));
     const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = j.replicas);
     require(context,
             j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));

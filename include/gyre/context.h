@@ -25,6 +25,7 @@ typedef struct gy_context_options {
     const char *instruction_set;
     bool keep_denormals; /* by default a run flushes them to zero, which is much faster */
     bool profile;        /* time the compiled programs, which slows small steps down */
+    bool native;         /* the default for `gy_compile_options`, and so for trainers and models */
 } gy_context_options;
 
 /* On failure, `*out` is NULL if memory ran out, and otherwise a context that is good only for

@@ -16,6 +16,11 @@ typedef struct gy_compile_options {
     /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
        "all". Default: the environment variable GYRE_SKIP_PASSES. */
     const char *skip_passes;
+    /* Have the system's C compiler build the program, instead of running it on the virtual machine.
+       That takes a second or so unless the result is in the user's cache, and makes small and
+       scalar work several times faster. Without a compiler it is GY_IO_ERROR. Default: the
+       context's. */
+    gy_switch native;
 } gy_compile_options;
 
 /* Compiles what is needed for `outputs`, a nest of tensors and slices, and for the trace's
@@ -30,6 +35,11 @@ typedef enum gy_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_format;
 /* Writes the optimised IR as snprintf would, and returns the length of the whole text. */
 GY_API int64_t gy_program_print(const gy_program *program, gy_format format, char *buffer,
                                 int64_t capacity);
+
+/* Writes the program, with its variables' present values, as `path`.c and `path`.h, which need only
+   the C library. The path's last part starts their public names, so it must be a C identifier. The
+   program needs the bounds that `gy_run_reserve` does, and can have no iterator or host call. */
+GY_API gy_status gy_program_export(const gy_program *program, const char *path);
 
 GY_API gy_status gy_run_new(gy_program *program, gy_run **out);
 GY_API void gy_run_free(gy_run *run);

@@ -11,6 +11,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(memory, size) ((void)(memory), (void)(size))
 #endif
 
+#if EXPORTABLE
 enum { SMALLEST_SLAB = 4096, LARGEST_SLAB = 256 * 1024 };
 
 /* Its bytes begin MEMORY_ALIGNMENT further on. */
@@ -85,6 +86,7 @@ void block_free(blocks *b, void *block, uint8_t size_class) {
     ASAN_POISON_MEMORY_REGION((char *)block + sizeof block,
                               (size_t)class_bytes(size_class) - sizeof block);
 }
+#endif
 
 void blocks_free(blocks *b) {
     for (struct slab *slab = b->slabs, *next; slab; slab = next) {

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 
+#if EXPORTABLE
 /* A block of this size or more is aligned to MEMORY_ALIGNMENT, and a smaller one to 16. */
 enum { ALIGNED_BLOCK = 256 };
 
@@ -19,6 +20,7 @@ typedef struct blocks {
     bool reserved;
     void *spare[BLOCK_CLASSES];
 } blocks;
+#endif
 
 /* On failure, returns NULL and sets `e`. */
 void *block_new(blocks *b, int64_t bytes, uint8_t *size_class, error *e);

@@ -33,6 +33,7 @@ static bool configure(gy_context *context, const gy_context_options *options, er
                          options->threads, MAX_THREADS);
     if (!choose_isa(options->instruction_set, &context->isa, e)) return false;
     context->seed = options->seed;
+    context->native = options->native;
     context->keep_denormals = options->keep_denormals;
 
     int threads = options->threads ? (int)options->threads : cpu_count();

@@ -19,7 +19,7 @@ struct gy_context {
     bool usable; /* false if its options were refused */
     uint64_t seed;
     cpu_isa isa;
-    bool keep_denormals;
+    bool keep_denormals, native;
     pool *pool;
     profile *profile; /* NULL unless asked for */
 

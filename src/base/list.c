@@ -8,6 +8,7 @@
 
 #include "base/blocks.h"
 
+#if EXPORTABLE
 enum { BITS = 3, FANOUT = 1 << BITS, MAX_DEPTH = 63 / BITS };
 
 /* How both nodes and elements begin. */
@@ -35,27 +36,6 @@ struct list_pool {
 /* A large element starts on a cache line; for a small one that would be mostly padding. */
 static int64_t data_offset(int64_t bytes) {
     return bytes < ALIGNED_BLOCK / 2 ? (int64_t)sizeof(element) : size_aligned(sizeof(element));
-}
-
-list_pool *list_pool_new(const gy_allocator *allocator, error *e) {
-    list_pool *p = memory_zeroed(allocator, sizeof *p, e);
-    if (p) p->memory.allocator = allocator;
-    return p;
-}
-
-void list_pool_free(list_pool *p) {
-    if (!p) return;
-    blocks_free(&p->memory);
-    memory_free(p->memory.allocator, p);
-}
-
-bool list_pool_reserve(list_pool *p, int64_t bytes, error *e) {
-    return blocks_reserve(&p->memory, bytes, e);
-}
-
-int64_t list_write_cost(int64_t element_bytes) {
-    int64_t largest = size_add(data_offset(element_bytes), element_bytes);
-    return size_add(MAX_DEPTH * block_cost(sizeof(list)), block_cost_up_to(largest));
 }
 
 static item *retain(item *x) {
@@ -227,4 +207,26 @@ static item *add(list_pool *p, item *a, item *b, error *e) {
 bool list_sum(list_pool *p, list *a, list *b, list **out, error *e) {
     *out = a && b ? (list *)add(p, &a->head, &b->head, e) : list_retain(a ? a : b);
     return *out || !a;
+}
+#endif
+
+list_pool *list_pool_new(const gy_allocator *allocator, error *e) {
+    list_pool *p = memory_zeroed(allocator, sizeof *p, e);
+    if (p) p->memory.allocator = allocator;
+    return p;
+}
+
+void list_pool_free(list_pool *p) {
+    if (!p) return;
+    blocks_free(&p->memory);
+    memory_free(p->memory.allocator, p);
+}
+
+bool list_pool_reserve(list_pool *p, int64_t bytes, error *e) {
+    return blocks_reserve(&p->memory, bytes, e);
+}
+
+int64_t list_write_cost(int64_t element_bytes) {
+    int64_t largest = size_add(data_offset(element_bytes), element_bytes);
+    return size_add(MAX_DEPTH * block_cost(sizeof(list)), block_cost_up_to(largest));
 }

@@ -3,6 +3,7 @@
 #define GYRE_BASE_MEMORY_H
 
 #include "base/error.h"
+#include "base/exportable.h"
 #include "gyre/context.h"
 
 /* A cache line, and the widest vector. */

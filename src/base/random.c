@@ -7,6 +7,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 
+#if EXPORTABLE
 enum { ROUNDS = 10 };
 static const uint32_t MULTIPLIER[2] = {0xD2511F53, 0xCD9E8D57}, BUMP[2] = {0x9E3779B9, 0xBB67AE85};
 
@@ -35,17 +36,39 @@ static block philox(block x, uint64_t seed) {
     return x;
 }
 
-uint64_t random_bits(random_key key, int64_t index) {
-    block x = philox(counter_at(key, (uint64_t)index / 2), key.seed);
-    const uint32_t *half = x.word + (index & 1) * 2;
-    return (uint64_t)half[1] << 32 | half[0];
-}
-
 static void make_batch(block first, uint64_t seed, block *out) {
     for (uint32_t i = 0; i < BATCH; i++)
         out[i] =
             philox((block){{first.word[0] + i, first.word[1], first.word[2], first.word[3]}}, seed);
 }
+
+/* These take the top 24 and 53 bits. They convert from int32_t, as every vector unit can. */
+static float to_f32(uint32_t word) { return (float)(int32_t)(word >> 8) * 0x1p-24F; }
+
+static double to_f64(uint32_t low, uint32_t high) {
+    return (int32_t)(high >> 1) * 0x1p-31 + (int32_t)((high & 1) << 21 | low >> 11) * 0x1p-53;
+}
+
+static void fill_uniform(random_key key, gy_dtype dtype, void *out, int64_t count,
+                         void (*make)(block, uint64_t, block *)) {
+    union {
+        block blocks[BATCH];
+        uint32_t words[4 * BATCH];
+    } batch;
+    int64_t per_block = dtype == GY_F32 ? 4 : 2;
+    for (int64_t done = 0, position = 0; done < count; position += BATCH) {
+        make(counter_at(key, (uint64_t)position), key.seed, batch.blocks);
+        int64_t n = size_min(BATCH * per_block, count - done);
+        const uint32_t *w = batch.words;
+        if (dtype == GY_F32)
+            for (int64_t i = 0; i < n; i++) ((float *)out)[done + i] = to_f32(w[i]);
+        else
+            for (int64_t i = 0; i < n; i++)
+                ((double *)out)[done + i] = to_f64(w[2 * i], w[2 * i + 1]);
+        done += n;
+    }
+}
+#endif
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -80,33 +103,17 @@ __attribute__((target("avx2"))) static void make_batch_avx2(block first, uint64_
 }
 #endif
 
-/* These take the top 24 and 53 bits. They convert from int32_t, as every vector unit can. */
-static float to_f32(uint32_t word) { return (float)(int32_t)(word >> 8) * 0x1p-24F; }
-
-static double to_f64(uint32_t low, uint32_t high) {
-    return (int32_t)(high >> 1) * 0x1p-31 + (int32_t)((high & 1) << 21 | low >> 11) * 0x1p-53;
-}
-
 void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t count) {
     /* Both give the same bits, so the context's choice of kernels need not be asked. */
     void (*make)(block, uint64_t, block *) = make_batch;
 #if defined(__x86_64__)
     if (cpu_supports(ISA_AVX2)) make = make_batch_avx2;
 #endif
-    union {
-        block blocks[BATCH];
-        uint32_t words[4 * BATCH];
-    } batch;
-    int64_t per_block = dtype == GY_F32 ? 4 : 2;
-    for (int64_t done = 0, position = 0; done < count; position += BATCH) {
-        make(counter_at(key, (uint64_t)position), key.seed, batch.blocks);
-        int64_t n = size_min(BATCH * per_block, count - done);
-        const uint32_t *w = batch.words;
-        if (dtype == GY_F32)
-            for (int64_t i = 0; i < n; i++) ((float *)out)[done + i] = to_f32(w[i]);
-        else
-            for (int64_t i = 0; i < n; i++)
-                ((double *)out)[done + i] = to_f64(w[2 * i], w[2 * i + 1]);
-        done += n;
-    }
+    fill_uniform(key, dtype, out, count, make);
+}
+
+uint64_t random_bits(random_key key, int64_t index) {
+    block x = philox(counter_at(key, (uint64_t)index / 2), key.seed);
+    const uint32_t *half = x.word + (index & 1) * 2;
+    return (uint64_t)half[1] << 32 | half[0];
 }

@@ -2,14 +2,17 @@
 #ifndef GYRE_BASE_RANDOM_H
 #define GYRE_BASE_RANDOM_H
 
+#include "base/exportable.h"
 #include "gyre/base.h"
 
+#if EXPORTABLE
 /* Names one sequence. Sequences that differ in any field are independent. */
 typedef struct random_key {
     uint64_t seed, draw;
     uint16_t replica;
     uint8_t stream;
 } random_key;
+#endif
 
 /* The streams. A normal draw takes two uniform ones, from STREAM_DRAW and STREAM_ANGLE. */
 enum { STREAM_DRAW, STREAM_ANGLE, STREAM_INITIALIZER, STREAM_SHUFFLE };

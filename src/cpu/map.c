@@ -60,6 +60,13 @@ static span next_span(const machine *m, const map_work *w, int64_t *at, int64_t 
     return s;
 }
 
+static inline void run_tile(const map_work *w, int64_t n, void *const *slots) {
+    if (w->fused)
+        w->fused(n, slots);
+    else
+        w->kernels->run_steps(w->steps, w->step_count, n, slots);
+}
+
 static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
     matrix streams[MAP_MAX_STREAMS];
     void *slots[MAP_MAX_SLOTS];
@@ -103,7 +110,7 @@ static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
                                streams[i].column_stride};
                 copy_matrix(rows, columns, size, slots[i], columns, 1, from);
             }
-            w->kernels->run_steps(w->steps, w->step_count, rows * columns, slots);
+            run_tile(w, rows * columns, slots);
             for (int k = 0; k < stored_count; k++) {
                 int i = stored[k], size = w->streams[i].element_size;
                 copy_matrix(rows, columns, size, element_at(&streams[i], size, row, column),
@@ -130,7 +137,7 @@ static inline void map_flat(const reg *r, const map_work *w, int64_t at, int64_t
             const map_stream *s = &w->streams[i];
             slots[i] = address_of(r, &s->at) + (s->single ? 0 : at * s->element_size);
         }
-        w->kernels->run_steps(w->steps, w->step_count, size_min(MAP_TILE, end - at), slots);
+        run_tile(w, size_min(MAP_TILE, end - at), slots);
     }
 }
 
@@ -194,7 +201,7 @@ void run_map(const machine *m, const map_work *w) {
         int i = 0;
         for (; i < w->stream_count; i++) slots[i] = address_of(r, &w->streams[i].at);
         for (; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
-        w->kernels->run_steps(w->steps, w->step_count, count, slots);
+        run_tile(w, count, slots);
     } else if (count) {
         copy_flat(r, w, 0, count);
     }

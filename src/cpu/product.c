@@ -1,7 +1,7 @@
 /* Runs matrix products: finds each pair of matrices, and hands it to the kernels. */
 #include "cpu/vm.h"
 
-static inline matrix matrix_of(const reg *r, const access *at, int rank) {
+static inline matrix matrix_of(const reg *r, const strided *at, int rank) {
     return (matrix){address_of(r, at), r[at->strides[rank - 2]].i, r[at->strides[rank - 1]].i};
 }
 

@@ -26,8 +26,10 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
                              .fuse = passes & PASS_FUSE,
                              .reuse = passes & PASS_REUSE,
                              .ragged = passes & PASS_RAGGED,
+                             .native = o.native ? o.native == GY_ON : p->context->native,
                              .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
     bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
+    if (planned && planning.native) planned = native_load(&p->native, &p->plan, p->context->isa, e);
     if (planned && p->context->profile) planned = program_attach_profile(p, e);
     p->plan.arena.error = NULL;
     return planned;
@@ -55,6 +57,7 @@ gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *op
 void gy_program_free(gy_program *program) {
     if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
     gy_context *context = program->context;
+    native_unload(&program->native);
     arena_free(&program->plan.arena);
     ir_graph_free(program->graph);
     keeper_release(program->keeper);

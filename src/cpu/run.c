@@ -108,12 +108,8 @@ gy_status gy_run_reserve(gy_run *run) {
     const plan *p = &run->program->plan;
     error_clear(&run->error);
     run->output_count = 0;
-    if (p->unbounded) {
-        error_set(&run->error, GY_INVALID,
-                  "reserve: there is no bound on the memory for %s: give bounds to inputs and to "
-                  "dim_from, and a limit to each loop",
-                  p->unbounded->origin.subject);
-        error_name_scope(&run->error, p->unbounded->origin.scope);
+    if (!plan_is_bounded(p, &run->error)) {
+        error_prepend(&run->error, "reserve");
         return report(run);
     }
     bool ok = reserve_copies(run) && reserve(run, &run->queue, p->queue_bound) &&

@@ -112,6 +112,21 @@ static bool may_commit(gy_run *run, const commit_targets *targets) {
     return !is_cancelled(run) && (!v->allows || v->allows(v->user, &run->error));
 }
 
+/* Any instruction from I_MOVE_LIST on. False if it failed or was cancelled. */
+static inline bool perform(const machine *m, const instruction *i) {
+    if (is_tensor_work(i->op)) /* one thread speaks for a fork */
+        return m->run->program->lines && m->first_row == 0 ? run_timed(m, i) : run_work(m, i);
+    switch (i->op) {
+    case I_MOVE_LIST: set_list(m, i->o, list_retain(m->regs[i->a].list)); return true;
+    case I_SOURCE: return run_source(m, i->work, i->o);
+    case I_HOST_CALL: return queue_host_call(m, i->work);
+    case I_OUTPUT: note_outputs(m, i->work); return true;
+    case I_DECIDE: return may_commit(m->run, i->work);
+    case I_COMMITTED: return finish_step(m->run, i->work);
+    default: return allocate(m, i);
+    }
+}
+
 static int64_t wrapped(uint64_t n) { return (int64_t)n; }
 
 static const instruction *execute(machine *m, const instruction *i, const instruction *end);
@@ -157,9 +172,12 @@ static const instruction *execute(machine *m, const instruction *i, const instru
     gy_run *run = m->run;
     const instruction *code = run->program->plan.code.at;
     reg *r = m->regs;
-    bool timed = run->program->lines && m->first_row == 0; /* one thread speaks for a fork */
     for (const instruction *next;; i = next) {
         next = i + 1;
+        if (i->op >= I_MOVE_LIST) {
+            if (!perform(m, i)) return i;
+            continue;
+        }
         switch (i->op) {
         case I_MOVE: r[i->o] = r[i->a]; break;
         case I_ADD_F32: r[i->o].f32 = r[i->a].f32 + r[i->b].f32; break;
@@ -182,7 +200,6 @@ static const instruction *execute(machine *m, const instruction *i, const instru
         case I_STORE_1: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 1); break;
         case I_STORE_4: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 4); break;
         case I_STORE_8: memcpy(r[i->a].p + i->n + r[i->b].i * r[i->c].i, &r[i->o], 8); break;
-        case I_MOVE_LIST: set_list(m, i->o, list_retain(r[i->a].list)); break;
 
         case I_JUMP: next = code + i->n; break;
         case I_UNLESS:
@@ -219,37 +236,29 @@ static const instruction *execute(machine *m, const instruction *i, const instru
         case I_FINISHED_ROWS: choose_rows(m, i); break;
         case I_ALL_ROWS: *m = (machine){run, r, m->pool, 0, 0, 1, 1}; break;
 
-        case I_ALLOCATE:
-        case I_GROW:
-            if (!allocate(m, i)) return i;
-            break;
-
-        case I_MAP:
-        case I_COPY:
-        case I_GEMM:
-        case I_PACK:
-        case I_REDUCE:
-        case I_CHECK:
-        case I_EVAL:
-            if (!(timed ? run_timed(m, i) : run_work(m, i))) return i;
-            break;
-
-        case I_SOURCE:
-            if (!run_source(m, i->work, i->o)) return i;
-            break;
-        case I_HOST_CALL:
-            if (!queue_host_call(m, i->work)) return i;
-            break;
-        case I_OUTPUT: note_outputs(m, i->work); break;
-        case I_DECIDE:
-            if (!may_commit(run, i->work)) return i;
-            break;
-        case I_COMMITTED:
-            if (!finish_step(run, i->work)) return i;
-            break;
-        case I_END: return NULL;
+        default: return NULL; /* I_END */
         }
     }
+}
+
+/* ---- Native code, which hands back what it does not do itself */
+
+static bool perform_for_native(void *user, int at) {
+    const machine *m = user;
+    return perform(m, &m->run->program->plan.code.at[at]);
+}
+
+static int interpret_for_native(void *user, int at) {
+    machine *m = user;
+    const instruction *code = m->run->program->plan.code.at, *failed = execute(m, code + at, NULL);
+    return failed ? (int)(failed - code) : -1;
+}
+
+static const instruction *execute_natively(machine *m) {
+    const gy_program *p = m->run->program;
+    int failed = p->native.module->run(&(native_call){m->regs, m->run->buffers, m->run->cancel, m,
+                                                      perform_for_native, interpret_for_native});
+    return failed < 0 ? NULL : &p->plan.code.at[failed];
 }
 
 /* ---- Failing */
@@ -286,7 +295,8 @@ bool vm_run(gy_run *run) {
         run->context->keep_denormals ? run->host_mode : cpu_flushing_denormals(run->host_mode);
     cpu_set_float_mode(run->own_mode);
     int64_t start = run->program->lines ? clock_nanoseconds() : 0;
-    const instruction *failed = execute(&m, p->code.at, NULL);
+    const instruction *failed =
+        run->program->native.module ? execute_natively(&m) : execute(&m, p->code.at, NULL);
     if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
     cpu_set_float_mode(run->host_mode);
     FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);

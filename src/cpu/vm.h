@@ -2,6 +2,7 @@
 #ifndef GYRE_CPU_VM_H
 #define GYRE_CPU_VM_H
 
+#include "cpu/native.h"
 #include "cpu/run.h"
 #include "plan/plan.h"
 #include "trace/keeper.h"
@@ -13,14 +14,9 @@ struct gy_program {
     settler_vec settlers;
     ir_graph *graph;
     plan plan;
+    native_code native;   /* zeroed if the VM runs the plan */
     profile_line **lines; /* by instruction; NULL if the context has no profile */
 };
-
-/* Memory that grows to the most that was asked of it. */
-typedef struct growable {
-    char *data;
-    int64_t capacity;
-} growable;
 
 /* Keeps the first `kept` bytes. */
 bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept, error *e);
@@ -66,7 +62,7 @@ struct gy_run {
     int64_t queued;
 };
 
-static inline char *address_of(const reg *regs, const access *at) {
+static inline char *address_of(const reg *regs, const strided *at) {
     return regs[at->base].p + at->offset;
 }
 

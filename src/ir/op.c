@@ -8,6 +8,23 @@ const op_def op_constant = {.name = "constant"};
 const op_def op_loop = {.name = "loop"};
 const op_def op_case = {.name = "case"};
 
+#if EXPORTABLE
+int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to) {
+    int64_t product = 1;
+    for (int64_t i = from; i < to; i++) product = size_mul(product, shape->dims[i]);
+    return product;
+}
+
+double number_get(gy_dtype dtype, const void *data, int64_t i) {
+    switch (dtype) {
+    case GY_F32: return ((const float *)data)[i];
+    case GY_F64: return ((const double *)data)[i];
+    case GY_I32: return ((const int32_t *)data)[i];
+    case GY_I64: return (double)((const int64_t *)data)[i];
+    default: return ((const uint8_t *)data)[i];
+    }
+}
+
 /* The payload names the op that computed the operand. */
 static bool check_finite(const op_call *c) {
     int64_t i = 0, count = tensor_count(c->in);
@@ -19,9 +36,10 @@ static bool check_finite(const op_call *c) {
     if (call && strcmp(call, op) != 0) error_prepend(c->error, call);
     return false;
 }
+#endif
 
 const op_def op_check_finite = {
-    .name = "check_numerics", .flags = OP_EFFECT, .check = check_finite};
+    .name = "check_numerics", .flags = OP_EFFECT, OP_CHECK(check_finite)};
 
 ir_value *vjp_in(vjp *v, int operand) { return v->primal(v->frame, v->node->operands[operand]); }
 
@@ -49,22 +67,6 @@ bool op_run(const op_call *c) {
     }
     if (op->flags & OP_IN_PLACE) memcpy(c->out.data, c->in->data, (size_t)tensor_bytes(c->in));
     return !op->eval || op->eval(c);
-}
-
-int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to) {
-    int64_t product = 1;
-    for (int64_t i = from; i < to; i++) product = size_mul(product, shape->dims[i]);
-    return product;
-}
-
-double number_get(gy_dtype dtype, const void *data, int64_t i) {
-    switch (dtype) {
-    case GY_F32: return ((const float *)data)[i];
-    case GY_F64: return ((const double *)data)[i];
-    case GY_I32: return ((const int32_t *)data)[i];
-    case GY_I64: return (double)((const int64_t *)data)[i];
-    default: return ((const uint8_t *)data)[i];
-    }
 }
 
 void number_set(gy_dtype dtype, void *data, int64_t i, double x) {

@@ -60,6 +60,7 @@ struct op_def {
     /* An elementwise op has these, by the type of its last operand, instead of `eval`. All its
        operands have the result's shape. */
     op_map map[DTYPE_COUNT];
+    const char *form[DTYPE_COUNT]; /* the same as C expressions in a, b and c */
 
     /* Refuses operands that `eval` must not see. For a view, only scalars have data. */
     bool (*check)(const op_call *c);
@@ -70,6 +71,9 @@ struct op_def {
     /* The reference kernel. Only ops on lists fail here, for they allocate. */
     bool (*eval)(const op_call *c);
 
+    /* For exported code, which has the source of those two: see OP_CHECK and OP_EVAL. */
+    const char *check_name, *eval_name;
+
     /* The cotangent of a float operand; NULL stands for zero. */
     ir_value *(*vjp)(vjp *v, int operand);
 
@@ -79,6 +83,10 @@ struct op_def {
     /* Frees the payload of an eager node. */
     void (*dispose)(const void *payload);
 };
+
+/* For the row of an op whose check or kernel a plan may call. It must be EXPORTABLE. */
+#define OP_CHECK(function) .check = (function), .check_name = #function
+#define OP_EVAL(function) .eval = (function), .eval_name = #function
 
 /* The ops that the IR itself makes. */
 extern const op_def op_constant, op_loop, op_case, op_check_finite;
@@ -99,6 +107,7 @@ bool op_run(const op_call *c);
 /* The product of the sizes from axis `from` up to `to`. */
 int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to);
 
+#if EXPORTABLE
 static inline int64_t tensor_count(const gy_tensor *x) {
     return shape_product(&x->shape, 0, x->shape.rank);
 }
@@ -108,6 +117,7 @@ static inline int64_t tensor_bytes(const gy_tensor *x) {
 }
 
 static inline int64_t tensor_int(const gy_tensor *x) { return *(const int64_t *)x->data; }
+#endif
 
 /* Element i of any tensor; and the reverse, for a number that the type can hold. */
 double number_get(gy_dtype dtype, const void *data, int64_t i);

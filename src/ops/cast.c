@@ -1,18 +1,20 @@
 /* Conversions between element types: one row for each type of result. */
 #include "ops/kernel.h"
 
+#if EXPORTABLE
 /* C leaves the conversion of a float that does not fit undefined. */
-static int64_t saturated(double x, int64_t low, int64_t high) {
+static int64_t saturate_to(double x, int64_t low, int64_t high) {
     if (isnan(x)) return 0;
     return x <= (double)low ? low : x >= (double)high ? high : (int64_t)x;
 }
+#endif
 
 #define TO_FLOATS(T) MAP(to_f32, T, f32, a) MAP(to_f64, T, f64, a) MAP(to_bool, T, u8, a != 0)
 EACH_TYPE(TO_FLOATS)
 
 #define TO_INTEGER(To, low, high)                                                                  \
-    MAP(to_##To, f32, To, saturated(a, low, high))                                                 \
-    MAP(to_##To, f64, To, saturated(a, low, high))                                                 \
+    MAP(to_##To, f32, To, saturate_to(a, low, high))                                               \
+    MAP(to_##To, f64, To, saturate_to(a, low, high))                                               \
     MAP(to_##To, i32, To, a) MAP(to_##To, i64, To, a) MAP(to_##To, u8, To, a)
 TO_INTEGER(i32, INT32_MIN, INT32_MAX)
 TO_INTEGER(i64, INT64_MIN, INT64_MAX)
@@ -23,12 +25,12 @@ static ir_value *cast_vjp(vjp *v, int operand) {
 }
 
 const op_def op_casts[DTYPE_COUNT] = {
-    [GY_F32] = {"cast", .map = {ALL_TYPES(to_f32)}, .vjp = cast_vjp},
-    [GY_F64] = {"cast", .map = {ALL_TYPES(to_f64)}, .vjp = cast_vjp},
-    [GY_I32] = {"cast", .map = {ALL_TYPES(to_i32)}},
-    [GY_I64] = {"cast", .map = {ALL_TYPES(to_i64)}},
-    [GY_U8] = {"cast", .map = {ALL_TYPES(to_u8)}},
-    [GY_BOOL] = {"cast", .map = {ALL_TYPES(to_bool)}},
+    [GY_F32] = {"cast", MAPS(ALL_TYPES, to_f32), .vjp = cast_vjp},
+    [GY_F64] = {"cast", MAPS(ALL_TYPES, to_f64), .vjp = cast_vjp},
+    [GY_I32] = {"cast", MAPS(ALL_TYPES, to_i32)},
+    [GY_I64] = {"cast", MAPS(ALL_TYPES, to_i64)},
+    [GY_U8] = {"cast", MAPS(ALL_TYPES, to_u8)},
+    [GY_BOOL] = {"cast", MAPS(ALL_TYPES, to_bool)},
 };
 
 ir_value *ir_cast(ir_graph *g, ir_value *x, gy_dtype dtype) {

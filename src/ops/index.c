@@ -4,8 +4,17 @@
 
 #include "ops/kernel.h"
 
+#if EXPORTABLE
+#define ADD_INTO(T, As)                                                                            \
+    static void add_into_##T(int64_t n, void *to, const void *from) {                              \
+        for (int64_t i = 0; i < n; i++)                                                            \
+            ((T *)to)[i] = (T)((As)((T *)to)[i] + (As)((const T *)from)[i]);                       \
+    }
+EACH_ARITHMETIC(ADD_INTO)
+
 static void add_or_copy(gy_dtype dtype, bool add, int64_t n, char *to, const char *from) {
-    if (add) op_add.map[dtype](n, to, to, from, NULL);
+    static void (*const kernels[])(int64_t, void *, const void *) = {ALL_TYPES(add_into)};
+    if (add) kernels[dtype](n, to, from);
     if (!add) memcpy(to, from, (size_t)(n * gy_dtype_size(dtype)));
 }
 
@@ -20,6 +29,7 @@ static void write_part(const op_call *c, const gy_tensor *part, int64_t start, b
                     (char *)c->out.data + (o * shape->dims[axis] + start) * inner * size,
                     (const char *)part->data + o * run * size);
 }
+#endif
 
 /* Whether x could be joined to `type` along the axis; fails the graph if not. */
 static bool joins(ir_graph *g, const ir_type *type, const ir_value *x, int axis) {
@@ -85,15 +95,17 @@ ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis) {
 
 /* ---- update_slice(x, start, update), which adds instead of replacing if its flag is set */
 
+#if EXPORTABLE
 static bool update_check(const op_call *c) { return check_range(c, &c->in[2].shape); }
-
-static bool update_is_safe(const ir_node *node) {
-    return range_is_safe(node, &node->operands[2]->type);
-}
 
 static bool update_eval(const op_call *c) {
     write_part(c, &c->in[2], tensor_int(&c->in[1]), c->node->attrs.flag);
     return true;
+}
+#endif
+
+static bool update_is_safe(const ir_node *node) {
+    return range_is_safe(node, &node->operands[2]->type);
 }
 
 static ir_value *update_vjp(vjp *v, int operand) {
@@ -104,8 +116,8 @@ static ir_value *update_vjp(vjp *v, int operand) {
     return ir_update_slice(v->g, v->dy, a->axis, vjp_in(v, 1), ir_zeros(v->g, part), false);
 }
 
-const op_def op_update_slice = {"update_slice",      OP_IN_PLACE,       .check = update_check,
-                                .eval = update_eval, .vjp = update_vjp, .is_safe = update_is_safe};
+const op_def op_update_slice = {"update_slice",       OP_IN_PLACE,       OP_CHECK(update_check),
+                                OP_EVAL(update_eval), .vjp = update_vjp, .is_safe = update_is_safe};
 
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
                           bool add) {
@@ -116,6 +128,7 @@ ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, i
 
 /* ---- gather(x, indices) and scatter_add(x, indices, updates); attrs.span is the batch rank */
 
+#if EXPORTABLE
 /* The first attrs.n axes of the indices count the trips of loops that the node was lifted from. */
 static bool indices_check(const op_call *c) {
     const gy_shape *shape = &c->in[1].shape;
@@ -153,7 +166,7 @@ static void move_rows(const op_call *c, char *table, char *picked, bool scatter)
             for (int64_t k = 0; k < count; k++, picked += row) {
                 char *entry = table + indices[k] * row;
                 if (k + AHEAD < count) prefetch_row(table + indices[k + AHEAD] * row, row);
-                if (scatter) op_add.map[c->in->dtype](inner, entry, entry, picked, NULL);
+                if (scatter) add_or_copy(c->in->dtype, true, inner, entry, picked);
                 if (!scatter) memcpy(picked, entry, (size_t)row);
             }
 }
@@ -162,6 +175,7 @@ static bool gather_eval(const op_call *c) {
     move_rows(c, c->in->data, c->out.data, false);
     return true;
 }
+#endif
 
 static ir_value *gather_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -175,7 +189,8 @@ static ir_value *gather_vjp(vjp *v, int operand) {
     return ir_reshape(g, v->dy, type_with(type, a->axis, count));
 }
 
-const op_def op_gather = {"gather", .check = indices_check, .eval = gather_eval, .vjp = gather_vjp};
+const op_def op_gather = {"gather", OP_CHECK(indices_check), OP_EVAL(gather_eval),
+                          .vjp = gather_vjp};
 
 /* Fits the indices' batch axes to x, and gives the type of the gather. */
 static ir_type gathered_type(ir_graph *g, const ir_value *x, int axis, int batch,
@@ -196,18 +211,20 @@ ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *ind
     return IR_EMIT(g, &op_gather, ATTRS(.axis = axis, .span = (int16_t)batch), &type, x, indices);
 }
 
+#if EXPORTABLE
 static bool scatter_eval(const op_call *c) {
     move_rows(c, c->out.data, c->in[2].data, true);
     return true;
 }
+#endif
 
 static ir_value *scatter_vjp(vjp *v, int operand) {
     if (operand == 0) return v->dy;
     return ir_gather(v->g, v->dy, v->node->attrs.axis, v->node->attrs.span, vjp_in(v, 1));
 }
 
-const op_def op_scatter_add = {"scatter_add", OP_IN_PLACE, .check = indices_check,
-                               .eval = scatter_eval, .vjp = scatter_vjp};
+const op_def op_scatter_add = {"scatter_add", OP_IN_PLACE, OP_CHECK(indices_check),
+                               OP_EVAL(scatter_eval), .vjp = scatter_vjp};
 
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
                          ir_value *updates) {
@@ -222,12 +239,14 @@ ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value
 
 /* ---- iota */
 
+#if EXPORTABLE
 static bool iota_eval(const op_call *c) {
     for (int64_t i = 0; i < c->out.shape.dims[0]; i++) ((int64_t *)c->out.data)[i] = i;
     return true;
 }
+#endif
 
-const op_def op_iota = {"iota", .eval = iota_eval};
+const op_def op_iota = {"iota", OP_EVAL(iota_eval)};
 
 ir_value *ir_iota(ir_graph *g, ir_dim count) {
     return ir_emit(g, &op_iota, NULL, &(ir_type){.dtype = GY_I64, .rank = 1, .dims = {count}}, NULL,

@@ -6,15 +6,11 @@
 
 #include "ops/ops.h"
 
-typedef float f32;
-typedef double f64;
-typedef int32_t i32;
-typedef int64_t i64;
-typedef uint8_t u8;
-
-/* Defines the elementwise kernel name_T, whose expression sees the elements `a` and `b`. A unary
-   one sees its operand as both. */
-#define MAP(name, T, Out, expression)                                                              \
+/* Defines the elementwise kernel name_T and its text, name_form_T. The expression sees the elements
+   `a` and `b`; a unary one sees its operand as both. What it calls is either EXPORTABLE and has an
+   underscore in its name, or is in <math.h>. */
+#define MAP_AS(name, T, Out, expression, text)                                                     \
+    static const char name##_form_##T[] = text;                                                    \
     static void name##_##T(int64_t n, void *out, const void *x, const void *y, const void *z) {    \
         (void)z;                                                                                   \
         const T *left = x, *right = y ? y : x;                                                     \
@@ -25,10 +21,22 @@ typedef uint8_t u8;
         }                                                                                          \
     }
 
-#define FLOAT_MAPS(name, expression) MAP(name, f32, f32, expression) MAP(name, f64, f64, expression)
+#define MAP(name, T, Out, expression) MAP_AS(name, T, Out, expression, #expression)
 
-#define INTEGER_MAPS(name, expression)                                                             \
-    MAP(name, i32, i32, expression) MAP(name, i64, i64, expression) MAP(name, u8, u8, expression)
+#define FLOAT_MAPS(name, e) MAP_AS(name, f32, f32, e, #e) MAP_AS(name, f64, f64, e, #e)
+
+#define INTEGER_MAPS(name, e)                                                                      \
+    MAP_AS(name, i32, i32, e, #e) MAP_AS(name, i64, i64, e, #e) MAP_AS(name, u8, u8, e, #e)
+
+/* For an op's row, with one of the tables below. */
+#define MAPS(table, name) .map = {table(name)}, .form = {table(name##_form)}
+
+#if EXPORTABLE
+typedef float f32;
+typedef double f64;
+typedef int32_t i32;
+typedef int64_t i64;
+typedef uint8_t u8;
 
 #define EACH_TYPE(define) define(f32) define(f64) define(i32) define(i64) define(u8)
 
@@ -36,12 +44,19 @@ typedef uint8_t u8;
 #define FLOATS(name) name##_f32, name##_f64
 #define NUMBERS(name) FLOATS(name), name##_i32, name##_i64, name##_u8
 #define ALL_TYPES(name) NUMBERS(name), name##_u8
+#define SIZES(name) [GY_I64] = name##_i64
 
 /* Integer arithmetic is done unsigned, so that it wraps. */
 #define WRAPPING(x) ((uint64_t)(x))
 
+/* Each type, and the one in which its arithmetic is done. */
+#define EACH_ARITHMETIC(define)                                                                    \
+    define(f32, f32) define(f64, f64) define(i32, uint64_t) define(i64, uint64_t)                  \
+        define(u8, uint64_t)
+
 /* By way of double for floats, which keeps a long f32 sum accurate. */
 typedef double f32_sum, f64_sum;
 typedef uint64_t i32_sum, i64_sum, u8_sum;
+#endif
 
 #endif

@@ -8,6 +8,7 @@
 
 /* ---- Kernels, for one matrix. Those that return false could not factor it. */
 
+#if EXPORTABLE
 /* A matrix that may be transposed, or part of a wider one. */
 typedef struct matrix {
     const double *data;
@@ -120,6 +121,7 @@ static int64_t batch_size(const op_call *c) {
 static void give_nan(const op_call *c, int64_t i) {
     for (double *x = matrix_at(&c->out, i); x < matrix_at(&c->out, i + 1); x++) *x = NAN;
 }
+#endif
 
 /* ---- Primitives. Their operands have the same leading axes. */
 
@@ -135,6 +137,7 @@ static ir_dim order_of(const ir_value *a) {
     return a->type.rank < 2 ? dim_fixed(0) : a->type.dims[a->type.rank - 2];
 }
 
+#if EXPORTABLE
 /* Of (b, a); attrs.flag is set for the upper triangle. */
 static bool triangular_solve_eval(const op_call *c) {
     int64_t n = rows_of(&c->out);
@@ -144,6 +147,7 @@ static bool triangular_solve_eval(const op_call *c) {
             give_nan(c, i);
     return true;
 }
+#endif
 
 static ir_value *triangular(ir_graph *g, ir_value *a, ir_value *b, bool upper) {
     return IR_EMIT(g, &op_triangular_solve, ATTRS(.flag = upper), &b->type, b, a);
@@ -162,8 +166,9 @@ static ir_value *triangular_solve_vjp(vjp *v, int operand) {
 }
 
 static const op_def op_triangular_solve = {
-    "triangular_solve", OP_IN_PLACE, .eval = triangular_solve_eval, .vjp = triangular_solve_vjp};
+    "triangular_solve", OP_IN_PLACE, OP_EVAL(triangular_solve_eval), .vjp = triangular_solve_vjp};
 
+#if EXPORTABLE
 /* Of a symmetric matrix. */
 static bool cholesky_eval(const op_call *c) {
     for (int64_t i = 0; i < batch_size(c); i++)
@@ -171,6 +176,7 @@ static bool cholesky_eval(const op_call *c) {
             give_nan(c, i);
     return true;
 }
+#endif
 
 /* With P the lower triangle of L^T dL, its diagonal halved: da = L^-T P^T L^-1. That is right up to
    an antisymmetric part, which the symmetrising in the builder removes. */
@@ -184,17 +190,19 @@ static ir_value *cholesky_vjp(vjp *v, int operand) {
     return triangular(g, upper, ir_swap_last(g, triangular(g, upper, p, true)), true);
 }
 
-static const op_def op_cholesky = {"cholesky", .eval = cholesky_eval, .vjp = cholesky_vjp};
+static const op_def op_cholesky = {"cholesky", OP_EVAL(cholesky_eval), .vjp = cholesky_vjp};
 
+#if EXPORTABLE
 static bool lu_eval(const op_call *c) {
     for (int64_t i = 0; i < batch_size(c); i++)
         factor_lu(matrix_at(c->in, i), rows_of(c->in), matrix_at(&c->out, i));
     return true;
 }
+#endif
 
 /* It has no gradient. The ops that read it also take a, only to pass their gradient to, and so one
    factorisation serves them all, at every order. */
-static const op_def op_lu = {"lu", .eval = lu_eval};
+static const op_def op_lu = {"lu", OP_EVAL(lu_eval)};
 
 static ir_value *factored(ir_graph *g, ir_value *a) {
     if (ir_failed(g)) return &g->poison;
@@ -202,6 +210,7 @@ static ir_value *factored(ir_graph *g, ir_value *a) {
     return IR_EMIT(g, &op_lu, NULL, &type, ir_alias(g, &op_stop_gradient, a));
 }
 
+#if EXPORTABLE
 /* Of (b, a, lu); attrs.flag is set to solve with the transpose of a. */
 static bool solve_eval(const op_call *c) {
     for (int64_t i = 0; i < batch_size(c); i++)
@@ -210,6 +219,7 @@ static bool solve_eval(const op_call *c) {
             give_nan(c, i);
     return true;
 }
+#endif
 
 static ir_value *solve(ir_graph *g, ir_value *a, ir_value *lu, ir_value *b, bool transposed) {
     return IR_EMIT(g, &op_solve, ATTRS(.flag = transposed), &b->type, b, a, lu);
@@ -225,8 +235,9 @@ static ir_value *solve_vjp(vjp *v, int operand) {
     return ir_neg(g, ir_matmul(g, transposed ? x : db, ir_swap_last(g, transposed ? db : x)));
 }
 
-static const op_def op_solve = {"solve", OP_IN_PLACE, .eval = solve_eval, .vjp = solve_vjp};
+static const op_def op_solve = {"solve", OP_IN_PLACE, OP_EVAL(solve_eval), .vjp = solve_vjp};
 
+#if EXPORTABLE
 /* Of (a, lu), as [..., 1, 1]; attrs.flag is set for the absolute value. */
 static bool log_determinant_eval(const op_call *c) {
     for (int64_t i = 0; i < batch_size(c); i++)
@@ -234,6 +245,7 @@ static bool log_determinant_eval(const op_call *c) {
             log_determinant(matrix_at(&c->in[1], i), rows_of(c->in), c->node->attrs.flag);
     return true;
 }
+#endif
 
 /* da = dy a^-T */
 static ir_value *log_determinant_vjp(vjp *v, int operand) {
@@ -244,7 +256,7 @@ static ir_value *log_determinant_vjp(vjp *v, int operand) {
     return solve(g, a, vjp_in(v, 1), scaled, true);
 }
 
-static const op_def op_log_determinant = {"log_determinant", .eval = log_determinant_eval,
+static const op_def op_log_determinant = {"log_determinant", OP_EVAL(log_determinant_eval),
                                           .vjp = log_determinant_vjp};
 
 /* ---- Builders */

@@ -5,6 +5,7 @@
 
 #include "ops/ops.h"
 
+#if EXPORTABLE
 static list *list_in(const op_call *c, int operand) { return *(list **)c->in[operand].data; }
 static int64_t index_in(const op_call *c) { return tensor_int(&c->in[1]); }
 
@@ -21,29 +22,33 @@ static bool index_check(const op_call *c) {
     return index_in(c) >= 0 ||
            error_set(c->error, GY_OUT_OF_RANGE, "index %" PRId64 " is negative", index_in(c));
 }
+#endif
 
 /* ---- list_set(l, index, x) and list_clear(l, index) */
 
+#if EXPORTABLE
 static bool set_check(const op_call *c) {
     return index_check(c) && (!c->node->attrs.flag ||
                               has_shape(c, list_first_tensor(list_in(c, 0)), &c->in[2].shape));
 }
 
 static bool set_eval(const op_call *c) {
-    bool clears = c->node->op == &op_list_clear;
+    bool clears = c->node->operand_count == 2;
     if (clears || c->node->results->type.depth > 1)
         return list_with_inner(c->lists, list_in(c, 0), index_in(c), clears ? NULL : list_in(c, 2),
                                c->out.data, c->error);
     return list_with_tensor(c->lists, list_in(c, 0), index_in(c), &c->in[2], c->out.data, c->error);
 }
+#endif
 
 static ir_value *set_vjp(vjp *v, int operand) {
     if (operand == 0) return ir_list_clear(v->g, v->dy, vjp_in(v, 1));
     return ir_list_get(v->g, v->dy, vjp_in(v, 1), vjp_type(v, operand));
 }
 
-const op_def op_list_set = {"list_set", .check = set_check, .eval = set_eval, .vjp = set_vjp};
-const op_def op_list_clear = {"list_clear", .check = index_check, .eval = set_eval, .vjp = set_vjp};
+const op_def op_list_set = {"list_set", OP_CHECK(set_check), OP_EVAL(set_eval), .vjp = set_vjp};
+const op_def op_list_clear = {"list_clear", OP_CHECK(index_check), OP_EVAL(set_eval),
+                              .vjp = set_vjp};
 
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform) {
     return IR_EMIT(g, &op_list_set, ATTRS(.flag = uniform), &l->type, l, index, x);
@@ -55,6 +60,7 @@ ir_value *ir_list_clear(ir_graph *g, ir_value *l, ir_value *index) {
 
 /* ---- list_get(l, index) */
 
+#if EXPORTABLE
 static bool get_check(const op_call *c) {
     return index_check(c) && (c->node->results->type.depth ||
                               has_shape(c, list_tensor(list_in(c, 0), index_in(c)), &c->out.shape));
@@ -70,12 +76,13 @@ static bool get_eval(const op_call *c) {
     if (!element) memset(c->out.data, 0, (size_t)tensor_bytes(&c->out));
     return true;
 }
+#endif
 
 static ir_value *get_vjp(vjp *v, int operand) {
     return ir_list_set(v->g, ir_zeros(v->g, vjp_type(v, operand)), vjp_in(v, 1), v->dy, false);
 }
 
-const op_def op_list_get = {"list_get", .check = get_check, .eval = get_eval, .vjp = get_vjp};
+const op_def op_list_get = {"list_get", OP_CHECK(get_check), OP_EVAL(get_eval), .vjp = get_vjp};
 
 ir_value *ir_list_get(ir_graph *g, ir_value *l, ir_value *index, ir_type type) {
     return IR_EMIT(g, &op_list_get, NULL, &type, l, index);
@@ -83,6 +90,7 @@ ir_value *ir_list_get(ir_graph *g, ir_value *l, ir_value *index, ir_type type) {
 
 /* ---- list_size(l, index); axis -1 gives 1 if there is any tensor */
 
+#if EXPORTABLE
 static bool size_eval(const op_call *c) {
     const gy_tensor *element = list_tensor(list_in(c, 0), index_in(c));
     if (!element) element = list_first_tensor(list_in(c, 0));
@@ -91,8 +99,9 @@ static bool size_eval(const op_call *c) {
     *(int64_t *)c->out.data = !has_axis ? 0 : axis < 0 ? 1 : element->shape.dims[axis];
     return true;
 }
+#endif
 
-const op_def op_list_size = {"list_size", .check = index_check, .eval = size_eval};
+const op_def op_list_size = {"list_size", OP_CHECK(index_check), OP_EVAL(size_eval)};
 
 ir_dim ir_list_size(ir_graph *g, ir_value *l, ir_value *index, int axis) {
     return ir_dim_of(IR_EMIT(g, &op_list_size, ATTRS(.axis = axis), &index->type, l, index));
@@ -104,16 +113,18 @@ ir_value *ir_list_has_tensor(ir_graph *g, ir_value *l) {
 
 /* ---- list_sum(a, b) */
 
-static bool sum_eval(const op_call *c) {
+#if EXPORTABLE
+static bool list_sum_eval(const op_call *c) {
     return list_sum(c->lists, list_in(c, 0), list_in(c, 1), c->out.data, c->error);
 }
+#endif
 
 static ir_value *sum_vjp(vjp *v, int operand) {
     (void)operand;
     return v->dy;
 }
 
-const op_def op_list_sum = {"list_sum", .eval = sum_eval, .vjp = sum_vjp};
+const op_def op_list_sum = {"list_sum", OP_EVAL(list_sum_eval), .vjp = sum_vjp};
 
 ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b) {
     return a->type.depth ? IR_EMIT(g, &op_list_sum, NULL, &a->type, a, b) : ir_add(g, a, b);

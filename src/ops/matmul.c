@@ -3,6 +3,7 @@
 
 #include "ops/kernel.h"
 
+#if EXPORTABLE
 /* c[m][n] += a[m][k] b[k][n], where the arithmetic is done as `As`. */
 #define MULTIPLY(T, As)                                                                            \
     static void multiply_##T(int64_t m, int64_t n, int64_t k, void *out, const void *x,            \
@@ -14,11 +15,7 @@
                 for (int64_t j = 0; j < n; j++)                                                    \
                     c[i * n + j] = (T)((As)c[i * n + j] + (As)a[i * k + p] * (As)b[p * n + j]);    \
     }
-MULTIPLY(f32, f32)
-MULTIPLY(f64, f64)
-MULTIPLY(i32, uint64_t)
-MULTIPLY(i64, uint64_t)
-MULTIPLY(u8, uint64_t)
+EACH_ARITHMETIC(MULTIPLY)
 
 static bool matmul_eval(const op_call *c) {
     static void (*const kernels[])(int64_t, int64_t, int64_t, void *, const void *,
@@ -34,6 +31,7 @@ static bool matmul_eval(const op_call *c) {
                               (const char *)c->in[1].data + i * k * n * size);
     return true;
 }
+#endif
 
 ir_value *ir_swap_last(ir_graph *g, ir_value *x) {
     return ir_move_axis(g, x, x->type.rank - 1, x->type.rank - 2);
@@ -44,7 +42,7 @@ static ir_value *matmul_vjp(vjp *v, int operand) {
     return operand == 0 ? ir_matmul(v->g, v->dy, other) : ir_matmul(v->g, other, v->dy);
 }
 
-const op_def op_matmul = {"matmul", .eval = matmul_eval, .vjp = matmul_vjp};
+const op_def op_matmul = {"matmul", OP_EVAL(matmul_eval), .vjp = matmul_vjp};
 const op_def op_pack = {"pack"};
 
 static ir_type with_matrix(ir_type batch, ir_dim rows, ir_dim columns) {

@@ -134,10 +134,12 @@ ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis);
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis); /* keeps the axis */
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending);
 
+#if EXPORTABLE
 /* The operand as [outer][n][inner] around the node's axes. */
 typedef struct lanes {
     int64_t outer, n, inner;
 } lanes;
+#endif
 
 lanes lanes_of(const op_call *c);
 
@@ -222,9 +224,9 @@ static inline int64_t source_bound(const struct host_tensor *t, int axis) {
     return axis < t->bounds.rank && t->bounds.dims[axis] > 0 ? t->bounds.dims[axis] : INT64_MAX;
 }
 
-static inline bool source_call(const host_source *s, const gy_tensor *operands, gy_tensor *tensors,
+static inline bool source_call(const host_source *s, const gy_tensor *operands, gy_tensor *out,
                                error *e) {
-    return s->fn ? s->fn(s->user, tensors, e) : s->exchange(s->user, operands, tensors, e);
+    return s->fn ? s->fn(s->user, out, e) : s->exchange(s->user, operands, out, e);
 }
 
 typedef struct veto {

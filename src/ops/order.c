@@ -1,6 +1,7 @@
 /* Positions by order of value, in which NaN is the largest. */
 #include "ops/kernel.h"
 
+#if EXPORTABLE
 /* One lane of a tensor. */
 typedef struct keys {
     gy_dtype dtype;
@@ -30,10 +31,6 @@ static bool argmax_check(const op_call *c) {
     return lanes_of(c).n > 0 || error_set(c->error, GY_INVALID, "the axis is empty");
 }
 
-static bool argmax_is_safe(const ir_node *node) {
-    return node->operands[0]->type.dims[node->attrs.axis].n > 0;
-}
-
 static bool argmax_eval(const op_call *c) {
     lanes l = lanes_of(c);
     for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {
@@ -45,9 +42,14 @@ static bool argmax_eval(const op_call *c) {
     }
     return true;
 }
+#endif
 
-const op_def op_argmax = {"argmax", .check = argmax_check, .is_safe = argmax_is_safe,
-                          .eval = argmax_eval};
+static bool argmax_is_safe(const ir_node *node) {
+    return node->operands[0]->type.dims[node->attrs.axis].n > 0;
+}
+
+const op_def op_argmax = {"argmax", OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
+                          OP_EVAL(argmax_eval)};
 
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
     ir_type type = type_with(x->type, axis, dim_fixed(1));
@@ -55,6 +57,7 @@ ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
     return IR_EMIT(g, &op_argmax, ATTRS(.axis = axis, .span = 1), &type, x);
 }
 
+#if EXPORTABLE
 /* Breaking ties by position makes the sort stable. */
 static bool precedes(const keys *k, int64_t a, int64_t b) {
     int order = compare(k, a, b);
@@ -88,8 +91,9 @@ static bool argsort_eval(const op_call *c) {
     }
     return true;
 }
+#endif
 
-const op_def op_argsort = {"argsort", .eval = argsort_eval};
+const op_def op_argsort = {"argsort", OP_EVAL(argsort_eval)};
 
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
     ir_type type = x->type;

@@ -1,6 +1,7 @@
 /* Sums, extremes and running sums along axes. */
 #include "ops/kernel.h"
 
+#if EXPORTABLE
 lanes lanes_of(const op_call *c) {
     const gy_shape *shape = &c->in->shape;
     int from = c->node->attrs.axis, to = from + c->node->attrs.span;
@@ -47,10 +48,15 @@ FOLD(all, u8, u8, 1, so_far &&x, false)
     }
 
 EVAL(sum, NUMBERS(sum))
+EVAL(max, ALL_TYPES(max))
+EVAL(min, NUMBERS(min), all_u8)
+EVAL(cumsum, NUMBERS(cumsum))
+#endif
+
 static ir_value *sum_vjp(vjp *v, int operand) {
     return ir_broadcast(v->g, v->dy, vjp_type(v, operand));
 }
-const op_def op_sum = {"sum", .eval = sum_eval, .vjp = sum_vjp};
+const op_def op_sum = {"sum", OP_EVAL(sum_eval), .vjp = sum_vjp};
 
 static ir_value *extreme_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -60,11 +66,9 @@ static ir_value *extreme_vjp(vjp *v, int operand) {
     return ir_where(g, wins, ir_div(g, v->dy, ties), ir_like(g, ties, 0));
 }
 
-EVAL(max, ALL_TYPES(max))
-const op_def op_reduce_max = {"reduce_max", .eval = max_eval, .vjp = extreme_vjp};
+const op_def op_reduce_max = {"reduce_max", OP_EVAL(max_eval), .vjp = extreme_vjp};
 
-EVAL(min, NUMBERS(min), all_u8)
-const op_def op_reduce_min = {"reduce_min", .eval = min_eval, .vjp = extreme_vjp};
+const op_def op_reduce_min = {"reduce_min", OP_EVAL(min_eval), .vjp = extreme_vjp};
 
 static ir_value *refuse_bools(ir_graph *g) {
     return ir_fail(g, "it does not take bool; convert with cast");
@@ -106,13 +110,12 @@ ir_value *ir_reduce_all(ir_graph *g, const op_def *op, ir_value *x) {
     return ir_reshape(g, ir_reduce(g, op, x, (1U << x->type.rank) - 1), type_scalar(x->type.dtype));
 }
 
-EVAL(cumsum, NUMBERS(cumsum))
 static ir_value *cumsum_vjp(vjp *v, int operand) {
     (void)operand;
     int axis = v->node->attrs.axis;
     return ir_reverse(v->g, ir_cumsum(v->g, ir_reverse(v->g, v->dy, axis), axis), axis);
 }
-const op_def op_cumsum = {"cumsum", .eval = cumsum_eval, .vjp = cumsum_vjp};
+const op_def op_cumsum = {"cumsum", OP_EVAL(cumsum_eval), .vjp = cumsum_vjp};
 
 ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis) {
     if (x->type.dtype == GY_BOOL) return refuse_bools(g);

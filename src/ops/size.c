@@ -5,11 +5,12 @@
 #include "ops/kernel.h"
 
 MAP(size_add, i64, i64, size_add(a, b))
-const op_def op_size_add = {"size_add", .map = {[GY_I64] = size_add_i64}};
+const op_def op_size_add = {"size_add", MAPS(SIZES, size_add)};
 
 MAP(size_mul, i64, i64, size_mul(a, b))
-const op_def op_size_mul = {"size_mul", .map = {[GY_I64] = size_mul_i64}};
+const op_def op_size_mul = {"size_mul", MAPS(SIZES, size_mul)};
 
+#if EXPORTABLE
 static bool check_size(int64_t n, int64_t bound, error *e) {
     if (n < 0) return error_set(e, GY_OUT_OF_RANGE, "a size cannot be %" PRId64, n);
     return n <= bound ||
@@ -24,8 +25,9 @@ static bool as_size_eval(const op_call *c) {
     *(int64_t *)c->out.data = tensor_int(c->in);
     return true;
 }
+#endif
 
-const op_def op_as_size = {"as_size", .check = as_size_check, .eval = as_size_eval};
+const op_def op_as_size = {"as_size", OP_CHECK(as_size_check), OP_EVAL(as_size_eval)};
 
 ir_dim dim_from(ir_graph *g, ir_value *n, int64_t bound) {
     error e = {0};

@@ -26,25 +26,31 @@ ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
     return IR_EMIT(g, op, NULL, &x->type, x);
 }
 
+#if EXPORTABLE
 static bool random_eval(const op_call *c) {
-    const gy_context *context = c->node->attrs.payload;
-    random_key key = {.seed = context->seed,
-                      .replica = context->replica_index,
+    const uint16_t *replica = c->node->attrs.payload;
+    random_key key = {.seed = (uint64_t)c->node->attrs.n,
+                      .replica = replica ? *replica : 0,
                       .draw = (uint64_t)tensor_int(c->in),
                       .stream = (uint8_t)c->node->attrs.flag};
     random_uniform(key, c->out.dtype, c->out.data, tensor_count(&c->out));
     return true;
 }
+#endif
 
-const op_def op_random = {"random", .eval = random_eval};
+const op_def op_random = {"random", OP_EVAL(random_eval)};
 
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
                     ir_value *draw) {
     if (!dtype_is_float(type.dtype))
         return ir_fail(g, "it does not give %s", gy_dtype_name(type.dtype));
-    return IR_EMIT(g, &op_random, ATTRS(.payload = context, .flag = (int16_t)stream), &type, draw);
+    return IR_EMIT(g, &op_random,
+                   ATTRS(.n = (int64_t)context->seed, .payload = &context->replica_index,
+                         .flag = (int16_t)stream),
+                   &type, draw);
 }
 
+#if EXPORTABLE
 /* check(condition), or check(condition, index, size), which adds those two to the message. */
 static bool check_check(const op_call *c) {
     if (*(const bool *)c->in->data) return true;
@@ -54,12 +60,13 @@ static bool check_check(const op_call *c) {
                      tensor_int(&c->in[1]), tensor_int(&c->in[2]));
     return false;
 }
+#endif
 
 static bool check_is_safe(const ir_node *node) { return ir_is_filled(node->operands[0], 1); }
 
 static const char *check_label(const void *payload, int i) { return i ? NULL : payload; }
 
-const op_def op_check = {"check", OP_EFFECT, .check = check_check, .is_safe = check_is_safe,
+const op_def op_check = {"check", OP_EFFECT, OP_CHECK(check_check), .is_safe = check_is_safe,
                          .label = check_label};
 
 void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message) {

@@ -46,11 +46,13 @@ static bool copy_eval(const op_call *c) {
     return true;
 }
 
+#if EXPORTABLE
 static bool reshape_check(const op_call *c) {
     return tensor_count(c->in) == tensor_count(&c->out) ||
            error_set(c->error, GY_INVALID, "%s cannot be reshaped to %s",
                      shape_name(c->in->shape).text, shape_name(c->out.shape).text);
 }
+#endif
 
 static bool reshape_is_safe(const ir_node *node) {
     return same_count(&node->operands[0]->type, &node->results->type);
@@ -62,7 +64,7 @@ static ir_value *reshape_vjp(vjp *v, int operand) {
 
 const op_def op_reshape = {"reshape",
                            OP_VIEW,
-                           .check = reshape_check,
+                           OP_CHECK(reshape_check),
                            .eval = copy_eval,
                            .vjp = reshape_vjp,
                            .is_safe = reshape_is_safe};
@@ -85,6 +87,7 @@ ir_value *ir_squeeze(ir_graph *g, ir_value *x, int axis) {
     return ir_reshape(g, x, type_remove(x->type, axis));
 }
 
+#if EXPORTABLE
 static bool refine_check(const op_call *c) {
     for (int i = 0; i < c->out.shape.rank; i++)
         if (c->in->shape.dims[i] != c->out.shape.dims[i])
@@ -92,6 +95,7 @@ static bool refine_check(const op_call *c) {
                              shape_name(c->in->shape).text, shape_name(c->out.shape).text);
     return true;
 }
+#endif
 
 static bool refine_is_safe(const ir_node *node) {
     return type_same_shape(&node->operands[0]->type, &node->results->type);
@@ -101,7 +105,7 @@ static ir_value *refine_vjp(vjp *v, int operand) {
     return ir_refine(v->g, v->dy, vjp_type(v, operand));
 }
 
-const op_def op_refine = {"ensure_shape",    OP_VIEW,           .check = refine_check,
+const op_def op_refine = {"ensure_shape",    OP_VIEW,           OP_CHECK(refine_check),
                           .eval = copy_eval, .vjp = refine_vjp, .is_safe = refine_is_safe};
 
 ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
@@ -236,6 +240,7 @@ ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis) {
 
 /* ---- slice */
 
+#if EXPORTABLE
 static bool range_fits(int64_t start, int64_t count, int64_t size, error *e) {
     return (start >= 0 && start <= size && count <= size - start) ||
            error_set(e, GY_OUT_OF_RANGE,
@@ -248,6 +253,9 @@ bool check_range(const op_call *c, const gy_shape *part) {
     return range_fits(tensor_int(&c->in[1]), part->dims[axis], c->in->shape.dims[axis], c->error);
 }
 
+static bool slice_check(const op_call *c) { return check_range(c, &c->out.shape); }
+#endif
+
 bool range_is_safe(const ir_node *node, const ir_type *part) {
     ir_dim count = part->dims[node->attrs.axis];
     ir_dim size = node->operands[0]->type.dims[node->attrs.axis];
@@ -257,7 +265,6 @@ bool range_is_safe(const ir_node *node, const ir_type *part) {
     return !count.of && !size.of && count.n <= size.n - *start;
 }
 
-static bool slice_check(const op_call *c) { return check_range(c, &c->out.shape); }
 static bool slice_is_safe(const ir_node *node) { return range_is_safe(node, &node->results->type); }
 
 static bool slice_eval(const op_call *c) {
@@ -274,7 +281,7 @@ static ir_value *slice_vjp(vjp *v, int operand) {
 
 const op_def op_slice = {"slice",
                          OP_VIEW,
-                         .check = slice_check,
+                         OP_CHECK(slice_check),
                          .eval = slice_eval,
                          .vjp = slice_vjp,
                          .is_safe = slice_is_safe};

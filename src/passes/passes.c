@@ -68,3 +68,7 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     if (!sound) ir_graph_free(g);
     return sound ? g : NULL;
 }
+
+ir_graph *passes_unpack(const ir_graph *packed, error *e) {
+    return apply(pass_unpack, packed, 0, e);
+}

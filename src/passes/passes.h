@@ -30,6 +30,9 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e);
 /* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
 
+/* A copy of an optimised graph in which no matrix is packed; NULL on failure. */
+ir_graph *passes_unpack(const ir_graph *packed, error *e);
+
 /* ---- For the passes themselves. Each copies `old` into `g`. */
 
 void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch);
@@ -37,6 +40,7 @@ void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_unpack(ir_graph *g, const ir_graph *old, arena *scratch);
 
 /* A graph's `simplify`. */
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node);

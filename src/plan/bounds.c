@@ -135,3 +135,13 @@ int64_t bound_needed(planner *p, int64_t bound) {
     if (bound == INT64_MAX && !p->plan->unbounded) p->plan->unbounded = p->task->node;
     return bound;
 }
+
+bool plan_is_bounded(const plan *p, error *e) {
+    if (!p->unbounded) return true;
+    error_set(e, GY_INVALID,
+              "there is no bound on the memory for %s: give bounds to inputs and to dim_from, and "
+              "a limit to each loop",
+              p->unbounded->origin.subject);
+    error_name_scope(e, p->unbounded->origin.scope);
+    return false;
+}

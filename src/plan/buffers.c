@@ -1,5 +1,6 @@
 /* Gives storage its memory, in one sweep over time: a place in the arena if its size is fixed, and
    else one of the run's growing buffers. Storage that is no longer needed gives its memory back. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,7 @@ static void move_in(memory *m, tenant *t) {
     const storage *s = t->storage;
     if (s->kind == STORAGE_ARENA) {
         t->at = take(m, room_for(s));
+        if (s->end == INT_MAX) out->about.at[s->base].room = 0;
         VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->at});
         return;
     }

@@ -45,7 +45,7 @@ call_work *call_new(planner *p, const ir_node *node, int count) {
 }
 
 call_tensor call_tensor_at(planner *p, const ir_type *type, place at) {
-    access a = touch(p, at);
+    strided a = touch(p, at);
     call_tensor tensor = {type->dtype, type->rank, {0}, a.base, a.offset};
     for (int i = 0; i < type->rank; i++) tensor.dims[i] = reg_of_dim(p, type->dims[i]);
     return tensor;
@@ -187,17 +187,17 @@ static void lower_pack(planner *p, const ir_node *node) {
 
     gy_var *var = fixed ? variable_behind(b) : NULL;
     if (is_committed(p, var, 0, INT_MAX)) var = NULL;
-    int guard = -1;
+    int guard = -1, handover = var && p->options.native ? emit(p, (instruction){I_INTERPRET}) : -1;
     if (var) {
         s->start = 0;
         s->end = INT_MAX;
-        int version = reg_new(p);
+        int version = reg_new(p, &(ir_type){.dtype = GY_I64});
         if (!planner_failed(p)) p->plan->registers.at[version].i = -1;
-        guard =
-            emit(p, (instruction){I_IF_CHANGED, version, reg_constant(p, (reg){.p = (char *)var})});
+        guard = emit(p, (instruction){I_IF_CHANGED, version, reg_address(p, var, NULL, NULL)});
     }
     emit(p, (instruction){I_PACK, .work = w});
     if (var) land(p, guard);
+    if (handover >= 0) end_interpreting(p, handover);
 }
 
 /* A load is the variable's own memory, unless it is still needed when a commit overwrites that. */
@@ -269,7 +269,7 @@ bool plan_build(plan *out, const ir_graph *g, plan_options options) {
     p.facts = ARENA_NEW(&scratch, fact, g->value_count);
     p.uses = ir_count_uses(g, &scratch);
     block top = {0};
-    reg_new(&p); /* REG_SELF */
+    reg_new_address(&p); /* REG_SELF */
     if (!planner_failed(&p) && schedule(&p, &top, &g->top)) {
         find_lifetimes(&p, &top);
         survey_families(&p, &g->top);

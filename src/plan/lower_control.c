@@ -91,7 +91,7 @@ static void begin_trip(planner *p, const ir_control *c, int index) {
 
 /* Finished rows get zeros in each stack that anything is going to read there. */
 static void choose_rows(planner *p, const ir_control *c, place lengths, int index) {
-    access at = touch(p, lengths);
+    strided at = touch(p, lengths);
     instruction choice = {
         I_FINISHED_ROWS, 0, at.base, index, reg_of_dim(p, c->lengths->type.dims[0]), {at.offset}};
     emit(p, choice);
@@ -145,8 +145,7 @@ static void move_tensors(planner *p, const ir_control *c) {
 static int set_aside(planner *p, const map *overwritten, const ir_value *x) {
     int r = reg_of(p, x);
     if (!map_get(overwritten, (uint64_t)r)) return r;
-    int copy = reg_new(p);
-    if (x->type.depth) VEC_PUSH(&p->plan->arena, p->plan->list_registers, copy);
+    int copy = reg_new(p, &x->type);
     emit_move(p, &x->type, copy, r);
     return copy;
 }
@@ -219,6 +218,11 @@ static void finish_fork(planner *p, int detour, int fork) {
     land(p, exit);
 }
 
+void end_interpreting(planner *p, int handover) {
+    emit(p, (instruction){I_END});
+    land(p, handover);
+}
+
 void lower_loop(planner *p, const task *t) {
     const ir_control *c = t->node->control;
     const ir_type size = type_scalar(GY_I64);
@@ -231,6 +235,8 @@ void lower_loop(planner *p, const task *t) {
     place lengths = skips_rows(p, c) ? dense_place_of(p, c->lengths) : (place){0};
     ir_dim rows = dim_fixed(0);
     bool forks = note_site(p, c, index, &rows);
+    bool interpreted = p->options.native && (forks || lengths.storage);
+    int handover = interpreted ? emit(p, (instruction){I_INTERPRET}) : 0;
     int detour = forks ? emit(p, (instruction){I_JUMP}) : 0;
     int skip =
         emit(p, (instruction){I_ENTER, 0, c->enter ? reg_of(p, c->enter) : reg_true(p), limit});
@@ -254,6 +260,7 @@ void lower_loop(planner *p, const task *t) {
     p->now = t->end;
     if (forks) finish_fork(p, detour, fork);
     if (lengths.storage) emit(p, (instruction){I_ALL_ROWS});
+    if (interpreted) end_interpreting(p, handover);
     FOR_EACH_PORT(port, c, PORT_CARRY) finish_carry(p, port);
 }
 

@@ -99,10 +99,10 @@ static bool can_be_one(const group *g, const ir_value *x) {
 static place constant_tile(planner *p, const ir_value *scalar, int rank) {
     fact *f = fact_of(p, scalar);
     size_t size = (size_t)gy_dtype_size(scalar->type.dtype);
-    char *tile = f->tile ? NULL : arena_new(&p->plan->arena, MAP_TILE, size);
+    char *tile = f->address ? NULL : arena_new(&p->plan->arena, MAP_TILE, size);
     for (size_t i = 0; tile && i < MAP_TILE; i++) memcpy(tile + i * size, scalar->data, size);
-    if (tile) f->tile = reg_constant(p, (reg){.p = tile});
-    place at = {&p->foreign, {.base = f->tile}};
+    if (tile) f->address = reg_address(p, tile, NULL, scalar);
+    place at = {&p->foreign, {.base = f->address}};
     for (int i = 0; i < rank; i++) at.at.strides[i] = reg_int(p, 0);
     return at;
 }
@@ -114,6 +114,7 @@ static void add_inputs(group *g) {
         bool tiled = !g->one[i] && source->data && in_register(source);
         place at = tiled ? constant_tile(g->p, source, x->type.rank) : place_of(g->p, x);
         g->slots[i] = map_add_stream(g->p, g->work, x->type.dtype, at);
+        g->work->streams[i].value = x;
         g->work->streams[i].single = g->one[i] || tiled;
     }
     g->work->input_count = g->input_count;
@@ -127,6 +128,7 @@ static void add_outputs(group *g) {
         if (!fact_of(p, g->values[i])->escapes) continue;
         place at = destination(p, g->values[i], &writes);
         g->slots[i] = map_add_stream(p, g->work, g->values[i]->type.dtype, at);
+        g->work->streams[g->slots[i]].value = g->values[i];
         for (int in = 0; in < g->input_count; in++)
             if (place_of(p, g->values[in]).storage == at.storage &&
                 g->last_read[in] > i - g->input_count)
@@ -194,6 +196,7 @@ void lower_group(planner *p, const task *t) {
     if (!w) return;
     bool doubles = t->node->operands[t->node->operand_count - 1]->type.dtype == GY_F64;
     w->kernels = kernels_for(p->options.isa, doubles ? GY_F64 : GY_F32);
+    w->ops = arena_copy(&p->plan->arena, t->members.at, (size_t)t->members.count * sizeof *w->ops);
     add_inputs(&g);
     add_outputs(&g);
     add_steps(&g);

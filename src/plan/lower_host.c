@@ -14,7 +14,8 @@ static void lower_source(planner *p, const ir_node *node) {
         w->in[source->count + i] = call_tensor_at(p, &x->type, dense_place_of(p, x));
     }
     for (int i = 0; i < source->count; i++)
-        w->in[i] = call_tensor_at(p, &tensors[i].type, (place){&p->foreign, {.base = reg_new(p)}});
+        w->in[i] =
+            call_tensor_at(p, &tensors[i].type, (place){&p->foreign, {.base = reg_new_address(p)}});
     emit(p, (instruction){I_SOURCE, p->plan->inputs.count, .work = w});
     if (node->op == &op_input) VEC_PUSH(&p->plan->arena, p->plan->inputs, w);
 

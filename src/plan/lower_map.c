@@ -42,7 +42,7 @@ map_work *map_new(planner *p, int streams, int steps) {
 
 int map_add_stream(planner *p, map_work *w, gy_dtype dtype, place at) {
     w->streams[w->stream_count] =
-        (map_stream){touch(p, at), (int)gy_dtype_size(dtype), false, false};
+        (map_stream){touch(p, at), NULL, dtype, (int)gy_dtype_size(dtype), false, false};
     return w->stream_count++;
 }
 
@@ -61,7 +61,7 @@ void emit_transfer(planner *p, opcode first, const ir_type *type, int r, place a
                    int stride) {
     int64_t size = gy_dtype_size(type->dtype);
     int step = reg_apply(p, I_MUL, stride, reg_int(p, size));
-    access a = touch(p, at);
+    strided a = touch(p, at);
     emit(p, (instruction){
                 (opcode)(first + (size > 1) + (size > 4)), r, a.base, index, step, {a.offset}});
 }

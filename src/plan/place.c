@@ -6,7 +6,7 @@ storage *storage_new(planner *p, bool fixed_size, int64_t bytes) {
     storage *s = ARENA_NEW(p->scratch, storage, 1);
     if (!s || !VEC_PUSH(p->scratch, p->storages, s)) return &p->foreign;
     *s = (storage){.kind = fixed_size ? STORAGE_ARENA : STORAGE_BUFFER,
-                   .base = reg_new(p),
+                   .base = reg_new_address(p),
                    .bytes = bytes,
                    .start = p->now,
                    .end = p->now};
@@ -23,7 +23,7 @@ void storage_allocate(planner *p, storage *s, opcode op, int bytes, int64_t boun
     touch(p, (place){s, {0}});
 }
 
-access touch(planner *p, place at) {
+strided touch(planner *p, place at) {
     storage *s = at.storage;
     int time = p->now;
     FOR_EACH (const task *, loop, p->loops)
@@ -41,6 +41,9 @@ place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_typ
 place place_new(planner *p, const ir_type *type) {
     bool fixed = type_is_static(type);
     storage *s = storage_new(p, fixed, fixed ? type_bytes(type) : 0);
+    if (fixed && !planner_failed(p))
+        p->plan->about.at[s->base] =
+            (reg_info){HOLDS_ADDRESS, type->dtype, .room = type_count(type)};
     if (!fixed && p->forked)
         VEC_PUSH(p->scratch, p->requests, (struct request){s, *type});
     else if (!fixed)
@@ -55,7 +58,7 @@ place place_of_variable(planner *p, gy_var *var) {
         if (!s || !map_put(&p->variables, p->scratch, (uintptr_t)var, s))
             return (place){&p->foreign, {0}};
         *s = (storage){.kind = STORAGE_VARIABLE,
-                       .base = reg_constant(p, (reg){.p = var->tensor.data})};
+                       .base = reg_address(p, var->tensor.data, var, NULL)};
     }
     ir_type type = type_from_shape(var->tensor.dtype, var->tensor.shape);
     return place_dense(p, s, s->base, 0, &type);
@@ -64,10 +67,10 @@ place place_of_variable(planner *p, gy_var *var) {
 place place_of(planner *p, const ir_value *x) {
     if (in_register(x))
         return (place){&p->foreign, {REG_SELF, reg_of(p, x) * (int64_t)sizeof(reg), {0}}};
-    if (x->data)
-        return place_dense(p, &p->foreign, reg_constant(p, (reg){.p = x->data}), 0, &x->type);
-    place at = fact_of(p, x)->place;
-    return at.storage ? at : (place){&p->foreign, {0}}; /* after a failure */
+    fact *f = fact_of(p, x);
+    if (x->data && !f->address) f->address = reg_address(p, x->data, NULL, x);
+    if (x->data) return place_dense(p, &p->foreign, f->address, 0, &x->type);
+    return f->place.storage ? f->place : (place){&p->foreign, {0}}; /* after a failure */
 }
 
 void settle(planner *p, const ir_value *x, place at) {
@@ -96,13 +99,14 @@ bool place_same(place a, place b, const ir_type *type) {
 
 place place_advance(planner *p, place at, const ir_type *type, int axis, int start) {
     int step = reg_apply(p, I_MUL, at.at.strides[axis], reg_int(p, gy_dtype_size(type->dtype)));
-    if (planner_failed(p) || reg_is(p, step, 0) || reg_is(p, start, 0)) return at;
-    if (p->is_constant.at[step] && p->is_constant.at[start]) {
+    if (planner_failed(p) || at.at.base == REG_SELF || reg_is(p, step, 0) || reg_is(p, start, 0))
+        return at;
+    if (reg_is_constant(p, step) && reg_is_constant(p, start)) {
         int bytes = reg_apply(p, I_MUL, start, step);
         at.at.offset = (int64_t)((uint64_t)at.at.offset + (uint64_t)p->plan->registers.at[bytes].i);
         return at;
     }
-    int moved = reg_new(p);
+    int moved = reg_new_address(p);
     emit(p, (instruction){I_OFFSET, moved, touch(p, at).base, start, step});
     at.at.base = moved;
     return at;

@@ -16,8 +16,23 @@ typedef union reg {
     list *list;
 } reg;
 
+/* What a register holds. The VM need not know, but C does. */
+typedef struct reg_info {
+    enum { HOLDS_NUMBER, HOLDS_ADDRESS, HOLDS_LIST } holds;
+    gy_dtype dtype; /* of the number, or of the elements that `room` counts */
+    bool constant;
+    const struct gy_var *var; /* a constant address is that of this, or else of the next */
+    const ir_value *literal;
+    int64_t room; /* if not 0, it points to this many elements that last only for the call */
+} reg_info;
+
 /* Holds the address of the register file, so that a scalar can be read as a tensor. */
 enum { REG_SELF = 0 };
+
+/* The register that a place is in, or 0 if it is in memory. */
+static inline int register_at(int base, int64_t offset) {
+    return base == REG_SELF ? (int)(offset / (int64_t)sizeof(reg)) : 0;
+}
 
 /* With fewer, a product is better shared by columns, so that each core holds part of the weights.
  */
@@ -45,8 +60,7 @@ typedef enum opcode {
     I_LOAD_8, /* o = that many bytes at a + n + b * c */
     I_STORE_1,
     I_STORE_4,
-    I_STORE_8,   /* and the reverse */
-    I_MOVE_LIST, /* o = a, where each holds a reference */
+    I_STORE_8, /* and the reverse */
 
     I_JUMP,       /* go to n */
     I_UNLESS,     /* go to n unless a */
@@ -55,6 +69,7 @@ typedef enum opcode {
     I_NEXT,       /* o += 1; go to n if a and o < b, unless cancelled */
     I_PREVIOUS,   /* o -= 1; go to n if o >= 0, unless cancelled */
     I_IF_CHANGED, /* o = the version of the variable at a; go to n if it was that already */
+    I_INTERPRET,  /* native code has the VM run what follows, up to the I_END before n */
     I_FORK,       /* run up to n on several threads, each with a share of the a rows */
 
     /* From here on, tensor work covers only some of the c rows, by their lengths at a + n. */
@@ -62,8 +77,11 @@ typedef enum opcode {
     I_FINISHED_ROWS, /* the others */
     I_ALL_ROWS,
 
-    I_ALLOCATE, /* o = the address of buffer n, which gets room for a bytes */
-    I_GROW,     /* the same, keeping what the buffer holds */
+    I_END,
+
+    I_MOVE_LIST, /* o = a, where each holds a reference */
+    I_ALLOCATE,  /* o = the address of buffer n, which gets room for a bytes */
+    I_GROW,      /* the same, keeping what the buffer holds */
 
     /* A map, a product or a reduction goes by tiling number a - 1, unless a is 0. */
     I_MAP,    /* a map_work with steps */
@@ -79,7 +97,6 @@ typedef enum opcode {
     I_OUTPUT,    /* a call_work: notes where the results are */
     I_DECIDE,    /* the last chance to cancel the step, and then for its commit_targets' veto */
     I_COMMITTED, /* the commit_targets have been written; makes the queued host calls */
-    I_END,
 } opcode;
 
 static inline bool is_tensor_work(opcode op) { return op >= I_MAP && op <= I_EVAL; }
@@ -95,11 +112,11 @@ typedef struct instruction {
 } instruction;
 
 /* Elements from the address in `base` plus `offset` bytes on. Strides count elements. */
-typedef struct access {
+typedef struct strided {
     int base;
     int64_t offset;
     int strides[GY_MAX_RANK];
-} access;
+} strided;
 
 /* ---- Fused elementwise work, done a tile at a time. A slot holds one value's tile. */
 
@@ -109,7 +126,9 @@ enum { MAP_MAX_SLOTS = MAP_MAX_STEPS + MAP_MAX_STREAMS };
 
 /* A tensor in memory. Stream i uses slot i, and the temporaries come after the streams. */
 typedef struct map_stream {
-    access at;
+    strided at;
+    const ir_value *value; /* NULL in a copy */
+    gy_dtype dtype;
     int element_size;
     bool buffered; /* an output that must not be written until the tile is done */
     bool single;   /* an input that is the same all over a tile, and is read where it lies */
@@ -125,6 +144,8 @@ typedef struct map_work {
     const kernel_set *kernels; /* whose run_steps suits it best */
     map_stream *streams;
     map_step *steps;
+    const ir_node **ops;
+    void (*fused)(int64_t n, void *const *slots); /* native code for all the steps, or NULL */
 } map_work;
 
 /* c = addend + a b over `rank` axes, the last two of which are the matrices'. */
@@ -132,13 +153,13 @@ typedef struct gemm_work {
     const kernel_set *kernels;
     int rank, dims[GY_MAX_RANK], k, element_size;
     bool packed, has_addend;
-    access a, b, addend, c;
+    strided a, b, addend, c;
 } gemm_work;
 
 typedef struct reduce_work {
     reduce_kernel kernel;
     int outer, n, inner, element_size;
-    access in, out;
+    strided in, out;
 } reduce_work;
 
 /* Work whose first `rank` axes are those of a tensor that is cut into tiles. The `spare` cores
@@ -187,6 +208,7 @@ typedef struct plan {
     VEC(tiling) tilings;
 
     VEC(reg) registers;
+    VEC(reg_info) about;
     VEC(relocation) relocations;
     VEC(int) list_registers;
     int64_t arena_bytes;
@@ -205,10 +227,14 @@ typedef struct plan {
 typedef struct plan_options {
     cpu_isa isa;
     bool fuse, reuse, split, ragged;
+    bool native; /* the plan is for native code, and has I_INTERPRET */
 } plan_options;
 
 /* The plan points into the graph. Fill in `out->arena` and zero the rest; free it in any case. */
 bool plan_build(plan *out, const ir_graph *g, plan_options options);
+
+/* Fails with a message that names what has no bound. */
+bool plan_is_bounded(const plan *p, error *e);
 
 /* What a queued host call takes besides its data, which is aligned like any allocation. */
 static inline int64_t queued_call_bytes(int tensor_count) {

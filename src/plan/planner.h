@@ -46,7 +46,7 @@ typedef struct storage {
 
 typedef struct place {
     storage *storage;
-    access at;
+    strided at;
 } place;
 
 /* Where a value would best be computed, to save a copy. */
@@ -73,8 +73,8 @@ typedef struct fact {
 
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
-    place part; /* of a stack, the current row; of a late node's operand, its dense copy */
-    int tile;   /* of a constant scalar, the register that points to a tile full of it */
+    place part;  /* of a stack, the current row; of a late node's operand, its dense copy */
+    int address; /* the register that points to a constant; for a scalar, to a tile full of it */
     struct interval {
         int64_t low, high;
         bool known;
@@ -101,7 +101,6 @@ typedef struct planner {
         ir_type type;
     }) requests; /* for memory in front of it */
 
-    VEC(bool) is_constant;
     map constants, arithmetic, variables;
     map entangled; /* the families with a loop whose rows are not independent */
     VEC(storage *) storages;
@@ -130,9 +129,14 @@ int emit(planner *p, instruction i);
 /* Has a jump go to the next instruction to be emitted. */
 void land(planner *p, int jump);
 
-int reg_new(planner *p);
+int reg_new(planner *p, const ir_type *type); /* for a scalar or a list */
+int reg_new_address(planner *p);
 int reg_constant(planner *p, reg value);
 int reg_int(planner *p, int64_t n);
+
+/* The address of a variable's or a literal's elements. */
+int reg_address(planner *p, void *data, const struct gy_var *var, const ir_value *literal);
+bool reg_is_constant(const planner *p, int r);
 bool reg_is(const planner *p, int r, int64_t n);
 
 /* The value's register, which it gets now if it has none. */
@@ -156,7 +160,7 @@ void emit_move(planner *p, const ir_type *type, int to, int from);
 place place_of(planner *p, const ir_value *x);
 
 /* The place, for an instruction that is about to use it. */
-access touch(planner *p, place at);
+strided touch(planner *p, place at);
 
 /* Says that x is there from now on. */
 void settle(planner *p, const ir_value *x, place at);
@@ -208,6 +212,7 @@ void lower_block(planner *p, const block *b);
 void lower_group(planner *p, const task *t);
 void lower_loop(planner *p, const task *t);
 void lower_case(planner *p, const task *t);
+void end_interpreting(planner *p, int handover);    /* which is an I_INTERPRET */
 bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */
 
 map_work *map_new(planner *p, int streams, int steps);

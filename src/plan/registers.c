@@ -15,13 +15,20 @@ void land(planner *p, int jump) {
     if (!planner_failed(p)) p->plan->code.at[jump].n = p->plan->code.count;
 }
 
-static int add_register(planner *p, reg value, bool constant) {
-    bool added = !planner_failed(p) && VEC_PUSH(p->scratch, p->is_constant, constant) &&
+static int add_register(planner *p, reg value, reg_info about) {
+    bool added = !planner_failed(p) && VEC_PUSH(&p->plan->arena, p->plan->about, about) &&
                  VEC_PUSH(&p->plan->arena, p->plan->registers, value);
     return added ? p->plan->registers.count - 1 : REG_SELF;
 }
 
-int reg_new(planner *p) { return add_register(p, (reg){0}, false); }
+int reg_new(planner *p, const ir_type *type) {
+    int r =
+        add_register(p, (reg){0}, (reg_info){type->depth ? HOLDS_LIST : HOLDS_NUMBER, type->dtype});
+    if (type->depth) VEC_PUSH(&p->plan->arena, p->plan->list_registers, r);
+    return r;
+}
+
+int reg_new_address(planner *p) { return add_register(p, (reg){0}, (reg_info){HOLDS_ADDRESS}); }
 
 typedef struct known {
     int reg;
@@ -37,15 +44,26 @@ static int remember(planner *p, map *m, uint64_t key, int r) {
 int reg_constant(planner *p, reg value) {
     const known *old = map_get(&p->constants, (uint64_t)value.i);
     return old ? old->reg
-               : remember(p, &p->constants, (uint64_t)value.i, add_register(p, value, true));
+               : remember(p, &p->constants, (uint64_t)value.i,
+                          add_register(p, value, (reg_info){HOLDS_NUMBER, GY_I64, true}));
+}
+
+int reg_address(planner *p, void *data, const struct gy_var *var, const ir_value *literal) {
+    return add_register(
+        p, (reg){.p = data},
+        (reg_info){HOLDS_ADDRESS, .constant = true, .var = var, .literal = literal});
 }
 
 int reg_int(planner *p, int64_t n) { return reg_constant(p, (reg){.i = n}); }
 
-static bool is_constant(const planner *p, int r) { return r != REG_SELF && p->is_constant.at[r]; }
+bool reg_is_constant(const planner *p, int r) {
+    return r != REG_SELF && p->plan->about.at[r].constant;
+}
 static int64_t value_of(const planner *p, int r) { return p->plan->registers.at[r].i; }
 
-bool reg_is(const planner *p, int r, int64_t n) { return is_constant(p, r) && value_of(p, r) == n; }
+bool reg_is(const planner *p, int r, int64_t n) {
+    return reg_is_constant(p, r) && value_of(p, r) == n;
+}
 
 int reg_of(planner *p, const ir_value *x) {
     fact *f = fact_of(p, x);
@@ -55,9 +73,7 @@ int reg_of(planner *p, const ir_value *x) {
         memcpy(&value, x->data, (size_t)type_bytes(&x->type));
         return f->reg = reg_constant(p, value);
     }
-    f->reg = reg_new(p);
-    if (x->type.depth) VEC_PUSH(&p->plan->arena, p->plan->list_registers, f->reg);
-    return f->reg;
+    return f->reg = reg_new(p, &x->type);
 }
 
 int reg_of_dim(planner *p, ir_dim dim) { return dim.of ? reg_of(p, dim.of) : reg_int(p, dim.n); }
@@ -68,7 +84,7 @@ static uint64_t key_of(opcode op, int a, int b) {
 
 /* The register that holds the result already, or -1. */
 static int find(planner *p, opcode op, int a, int b) {
-    if (is_constant(p, a) && is_constant(p, b)) {
+    if (reg_is_constant(p, a) && reg_is_constant(p, b)) {
         uint64_t x = (uint64_t)value_of(p, a), y = (uint64_t)value_of(p, b);
         if (op == I_SIZE_MUL) return reg_int(p, size_mul((int64_t)x, (int64_t)y));
         return reg_int(p, (int64_t)(op == I_ADD ? x + y : x * y));
@@ -83,7 +99,7 @@ static int find(planner *p, opcode op, int a, int b) {
 int reg_apply(planner *p, opcode op, int a, int b) {
     int r = find(p, op, a, b);
     if (r >= 0) return r;
-    r = reg_new(p);
+    r = reg_new(p, &(ir_type){.dtype = GY_I64});
     emit(p, (instruction){op, r, a, b});
     return remember(p, &p->arithmetic, key_of(op, a, b), r);
 }

@@ -33,6 +33,7 @@ static bool replica_open(launch *l, int seat, error *e) {
                                   .allocator = &origin->allocator,
                                   .instruction_set = gy_context_instruction_set(origin),
                                   .keep_denormals = origin->keep_denormals,
+                                  .native = origin->native,
                                   .profile = origin->profile != NULL};
     gy_status status = gy_context_new(&options, &r->context);
     if (status != GY_OK) return error_set(e, status, "%s", gy_context_message(r->context));

@@ -114,10 +114,14 @@ static bool is_unsteady(const checker *c, int last_call) {
 static void check_compiled(checker *c, setting how) {
     if (c->verdict.fault || c->verdict.unsteady) return;
     char name[128];
-    (void)snprintf(name, sizeof name, "%s%s, skipping \"%s\", %d threads",
+    (void)snprintf(name, sizeof name, "%s%s%s, skipping \"%s\", %d threads",
+                   how.native     ? "native, "
+                   : how.exported ? "exported, "
+                                  : "",
                    how.open ? "open" : "fixed", how.reserved ? ", reserved" : "", how.skip_passes,
                    how.threads);
     session *s = session_new(c->p, how, c->arguments[0]);
+    c->verdict.exported = s->exported;
     for (int call = 0; call < CALLS - !how.open && !c->verdict.fault; call++) {
         outcome o = session_call(s, c->arguments[call]);
         const char *difference = difference_of(c->p, o, c->expected[call]);
@@ -147,6 +151,21 @@ static void check_settings(checker *c) {
                                 .reserved = bits & 16,
                                 .skip_passes = passes[c->p->seed % LENGTH(passes)],
                                 .threads = bits & 32 ? threads : 1});
+}
+
+static void check_emitted(checker *c) {
+    uint64_t bits = ~c->random;
+    bits = next_random(&bits);
+    const char *skipped = bits & 3 ? "" : "all";
+    check_compiled(c, (setting){.native = true,
+                                .open = bits & 4,
+                                .skip_passes = skipped,
+                                .threads = 1 + c->p->is_large});
+    check_compiled(c, (setting){.exported = true,
+                                .open = bits & 8,
+                                .reserved = true,
+                                .skip_passes = skipped,
+                                .threads = 1});
 }
 
 /* ---- Gradients against central differences */
@@ -198,7 +217,7 @@ static void probe(checker *c) {
           estimate);
 }
 
-verdict check_program(const program *p) {
+verdict check_program(const program *p, bool emitted) {
     checker c = {p, .random = ~p->seed};
     uint64_t sizes = next_random(&c.random);
     for (int call = 0; call < CALLS; call++)
@@ -206,6 +225,7 @@ verdict check_program(const program *p) {
             random_arguments(p, sizes + (call == CALLS - 1), next_random(&c.random));
     run_eagerly(&c);
     check_settings(&c);
+    if (emitted) check_emitted(&c);
     bool is_smooth = p->dtype == GY_F64 && p->has_gradient && !p->stops_gradient;
     for (int i = p->is_large ? 1 : 2; is_smooth && i > 0 && !c.verdict.fault; i--) probe(&c);
     return c.verdict;

@@ -17,11 +17,12 @@ typedef enum fault {
 typedef struct verdict {
     fault fault;
     bool unsteady; /* results differed, but eager ones do too if the inputs are rounded otherwise */
+    bool exported;
     int probes, skipped_probes;
     char message[1024];
 } verdict;
 
-/* Leaves much lasting memory behind. */
-verdict check_program(const program *p);
+/* With `emitted`, also as native and as exported code. Leaves much lasting memory behind. */
+verdict check_program(const program *p, bool emitted);
 
 #endif

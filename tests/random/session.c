@@ -67,10 +67,12 @@ static void compile(session *s, const arguments *a) {
     gy_value outputs = trace_session(s, a, &t);
     gy_program *compiled = NULL;
     s->compiled = gy_compile(t, outputs,
-                             GY_OPTIONS(gy_compile_options, .skip_passes = s->setting.skip_passes),
+                             GY_OPTIONS(gy_compile_options, .skip_passes = s->setting.skip_passes,
+                                        .native = s->setting.native ? GY_ON : GY_OFF),
                              &compiled);
     gy_trace_free(t);
     if (s->compiled == GY_OK) s->compiled = gy_run_new(compiled, &s->run);
+    if (s->run && s->setting.exported) s->exported = export_and_load(compiled);
     gy_program_free(compiled);
     s->reserved = s->run && s->setting.reserved && gy_run_reserve(s->run) == GY_OK;
 }
@@ -136,9 +138,19 @@ static outcome call_compiled(session *s, const arguments *a) {
     return o;
 }
 
+static outcome call_exported(session *s, const arguments *a) {
+    arguments inputs;
+    for (int i = 0, count = 0; i < s->p->source_count; i++)
+        if (!s->p->sources[i].is_variable) inputs.at[count++] = a->at[i];
+    return exported_call(s->exported, s->context, inputs.at);
+}
+
 outcome session_call(session *s, const arguments *a) {
-    outcome o = s->setting.eager ? call_eagerly(s, a) : call_compiled(s, a);
-    o.message = o.status == GY_OK ? "" : lasting_string(gy_context_message(s->context));
+    outcome o = s->setting.eager ? call_eagerly(s, a)
+                : s->exported    ? call_exported(s, a)
+                                 : call_compiled(s, a);
+    if (!s->exported)
+        o.message = o.status == GY_OK ? "" : lasting_string(gy_context_message(s->context));
     o.variables = copy_variables(s->context, &o.variable_count);
     return o;
 }

@@ -3,7 +3,7 @@
 #define GYRE_TESTS_RANDOM_SESSION_H
 
 #include "random/program.h"
-#include "support/runner.h"
+#include "support/exported.h"
 
 /* A tensor for each source. Those of variables count only at the start of a session. */
 typedef struct arguments {
@@ -12,7 +12,8 @@ typedef struct arguments {
 
 typedef struct setting {
     bool eager, without_gradient;
-    bool open, reserved; /* as in support/runner.h */
+    bool open, reserved;   /* as in support/runner.h */
+    bool native, exported; /* the latter must be reserved; without bounds, the VM stands in */
     const char *skip_passes;
     int threads;
 } setting;
@@ -24,6 +25,7 @@ typedef struct session {
     gy_context *context;
     gy_status compiled;
     gy_run *run;
+    exported_program *exported;
     bool reserved;
     uint64_t path; /* of the latest eager call */
 } session;

@@ -48,6 +48,9 @@ enum { PACK_COLUMNS = 64 };
 
 /* The kernels for one instruction set and one of f32 and f64. */
 typedef struct kernel_set {
+    /* The elements in a vector, and the columns in each row-major panel of a packed matrix whose k
+       is at most `depth`. */
+    int lanes, panel, depth;
     /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. There
        are also "mul_add", which rounds twice, and forms that read only the first element of b:
        "add_one", "sub_one", "mul_one", "div_one", "mul_one_add", and "one_sub" and "one_div",

@@ -3,10 +3,12 @@
 #ifndef GYRE_CPU_KERNELS_EXPONENTIAL_H
 #define GYRE_CPU_KERNELS_EXPONENTIAL_H
 
+#include "base/exportable.h"
 #include "cpu/kernels/simd/vector.h"
 
 #if REAL_BITS == 32 && !defined(VEC_IS_SCALAR)
 
+#if EXPORTABLE
 /* exp(x) 2^shift = scale (1 + fraction), where scale is a power of two. */
 typedef struct exponential {
     vec scale, fraction;
@@ -58,6 +60,7 @@ INLINE vec vec_sigmoid(vec x) {
     vec power = vec_fma(e.scale, e.fraction, e.scale);
     return power / (power + vec_splat(0x1p32F));
 }
+#endif
 
 #else
 

@@ -1,7 +1,10 @@
 /* The table through which a set is used. */
-#include "cpu/kernels/simd/set.h"
+#include "cpu/kernels/simd/gemm.h"
 
 const kernel_set IN_SET(kernels) = {
+    .lanes = LANES,
+    .panel = PANEL,
+    .depth = MAX_DEPTH,
     .find_map = IN_SET(find_map),
     .run_steps = IN_SET(run_steps),
     .find_reduce = IN_SET(find_reduce),

@@ -1,0 +1,63 @@
+# Turns source files into the strings of src/emit/runtime.h. A file gives its EXPORTABLE sections,
+# or all its text if it has none. Included, this sets up the step that runs it as a script.
+
+set(scalars emit/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c)
+set(exponentials cpu/kernels/simd/exponential.h)
+set(vectors emit/runtime/vectors.h)
+set(products emit/runtime/products.h)
+set(native emit/runtime/native.h)
+set(kernels emit/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
+            ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c)
+set(linalg ops/linalg.c)
+set(lists base/blocks.h base/blocks.c base/list.c ops/list.c)
+set(groups scalars exponentials vectors products native kernels linalg lists)
+set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
+
+if(NOT CMAKE_SCRIPT_MODE_FILE)
+  set(runtime_source ${PROJECT_BINARY_DIR}/runtime.c)
+  foreach(group ${groups})
+    list(TRANSFORM ${group} PREPEND ${folder}/)
+    list(APPEND runtime_inputs ${${group}})
+  endforeach()
+  add_custom_command(OUTPUT ${runtime_source}
+                     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${runtime_source} -P ${CMAKE_CURRENT_LIST_FILE}
+                     DEPENDS ${runtime_inputs} ${CMAKE_CURRENT_LIST_FILE})
+  return()
+endif()
+
+function(read_exportable path out)
+  file(READ ${path} rest)
+  string(FIND "${rest}" "#if EXPORTABLE\n" start)
+  if(start EQUAL -1)
+    set(${out} "${rest}\n" PARENT_SCOPE)
+    return()
+  endif()
+  set(sections "")
+  while(NOT start EQUAL -1)
+    math(EXPR start "${start} + 15")
+    string(SUBSTRING "${rest}" ${start} -1 rest)
+    string(FIND "${rest}" "#endif" length)
+    string(SUBSTRING "${rest}" 0 ${length} section)
+    string(APPEND sections "\n${section}")
+    string(FIND "${rest}" "#if EXPORTABLE\n" start)
+  endwhile()
+  # Two exported programs must be able to live in one executable.
+  string(REGEX REPLACE "\n(bool|void|double|int64_t|const|list|lanes) " "\nstatic \\1 " sections
+                       "${sections}")
+  set(${out} "${sections}" PARENT_SCOPE)
+endfunction()
+
+set(code "#include \"emit/runtime.h\"\n")
+foreach(group ${groups})
+  set(text "")
+  foreach(file ${${group}})
+    read_exportable(${folder}/${file} part)
+    string(APPEND text "${part}")
+  endforeach()
+  file(WRITE ${OUTPUT}.text "${text}")
+  file(READ ${OUTPUT}.text bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  string(APPEND code "const char runtime_${group}[] = {${bytes}0};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${code}")
+file(REMOVE ${OUTPUT}.text)

@@ -1,0 +1,82 @@
+/* What the parts of the emitter share. Registers become local variables, jumps become loops and
+   branches again, and tensor work becomes loops. The rest is up to the target. */
+#ifndef GYRE_EMIT_EMITTER_H
+#define GYRE_EMIT_EMITTER_H
+
+#include "emit/emit.h"
+
+typedef struct emitter emitter;
+
+struct emitter {
+    arena *arena;
+    const plan *plan;
+    source functions, body;
+
+    /* Writes the instruction and is true, or leaves it to `write_code`, which can do arithmetic,
+       jumps and any map, copy, product or reduction. */
+    bool (*write_own)(emitter *e, int at);
+    const char *cancelled; /* a condition that ends a loop by way of `failed`; or NULL */
+
+    struct reg_use {
+        bool read, written;
+        bool on_stack;  /* it points to an array that is a local variable */
+        int64_t offset; /* in the arena, or -1 */
+    } * regs;
+    map defined; /* the functions, by the hash of their names */
+    bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
+    VEC(const loop_site *) loops; /* all that have been written */
+};
+
+static inline bool emitter_failed(const emitter *e) { return e->arena->error->status != GY_OK; }
+
+/* ---- locals.c. The functions that return text give C expressions. */
+
+/* Small tensors may take that much of the stack. */
+bool emitter_init(emitter *e, arena *a, const plan *p, int64_t stack_bytes);
+
+static inline bool is_known(const emitter *e, int r) { return e->plan->about.at[r].constant; }
+static inline int64_t known(const emitter *e, int r) { return e->plan->registers.at[r].i; }
+static inline bool is_known_as(const emitter *e, int r, int64_t n) {
+    return is_known(e, r) && known(e, r) == n;
+}
+
+/* A register to read, where `dtype` tells how to spell a constant; and one to assign. */
+const char *get(emitter *e, int r, gy_dtype dtype);
+const char *get_int(emitter *e, int r);
+const char *set(emitter *e, int r);
+
+/* A pointer to elements of that type. For a place in a register, it is good only for reading. */
+const char *pointer_to(emitter *e, gy_dtype dtype, int base, int64_t offset);
+
+/* Declares the registers in use. `address` gives the value of one that is a fixed address. */
+void declare_registers(emitter *e, source *out, const char *(*address)(emitter *e, int r));
+
+/* ---- formulas.c */
+
+/* An elementwise node's result from those of its operands. */
+const char *formula(emitter *e, const op_def *op, gy_dtype from, gy_dtype to, const char *const *in,
+                    int count);
+const char *formula_of(emitter *e, const ir_node *node, const char *const *in);
+
+/* Whether a compiler can vectorise the formula. */
+bool is_inlined(const ir_node *node);
+
+/* The start of any source: all that the body has used, but for the target's own needs. */
+void paste_runtime(const emitter *e, source *out);
+
+/* ---- loops.c */
+
+void write_work(emitter *e, const instruction *i);
+
+/* Statements that compute element `i` of a map's outputs. There is an lvalue for each stream. */
+void write_element(emitter *e, source *out, const map_work *w, const char *const *elements);
+
+/* ---- flow.c */
+
+/* Writes the whole plan into the body. */
+void write_code(emitter *e);
+
+/* Has the function go to the label `failed`, with `at` set to the instruction's number. */
+void fail_if(emitter *e, int at, const char *condition);
+
+#endif

@@ -1,0 +1,92 @@
+#if VECTOR_BYTES
+typedef REAL TYPED(vector)
+    __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(REAL)), may_alias));
+#else
+typedef REAL TYPED(vector);
+#endif
+
+#define LANES ((ptrdiff_t)(sizeof(TYPED(vector)) / sizeof(REAL)))
+#define VECTOR_AT(address) (*(TYPED(vector) *)(address))
+
+INLINE TYPED(vector) TYPED(terms)(const REAL *x, const REAL *y, ptrdiff_t i) {
+    if (y) return VECTOR_AT(x + i) * VECTOR_AT(y + i);
+    return VECTOR_AT(x + i);
+}
+
+/* The sum of x[i] y[i], or of x[i] if y is NULL. */
+INLINE REAL TYPED(dot)(const REAL *x, const REAL *y, ptrdiff_t n) {
+    TYPED(vector) sums[4] = {0};
+    ptrdiff_t i = 0;
+    for (; i < n / (4 * LANES) * (4 * LANES); i += 4 * LANES) {
+        UNROLLED for (ptrdiff_t at = 0; at < 4 * LANES; at += LANES) sums[at / LANES] +=
+            TYPED(terms)(x, y, i + at);
+    }
+    for (; i < n / LANES * LANES; i += LANES) sums[0] += TYPED(terms)(x, y, i);
+    sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    REAL *lane = (REAL *)sums, rest = 0;
+    UNROLLED for (ptrdiff_t half = LANES / 2; half > 0; half /= 2) {
+        UNROLLED for (ptrdiff_t at = 0; at < half; at++) lane[at] += lane[at + half];
+    }
+    for (; i < n; i++) rest += y ? x[i] * y[i] : x[i];
+    return n < LANES ? rest : lane[0] + rest;
+}
+
+/* Its sums stay in registers. */
+INLINE void TYPED(tile)(product p, ptrdiff_t i, ptrdiff_t j, int rows, int vectors) {
+    const REAL *a = (const REAL *)p.a + i * p.a_row, *b = p.b, *addend = p.addend;
+    TYPED(vector) sums[12];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++) sums[r * vectors + v] =
+            addend ? VECTOR_AT(addend + (i + r) * p.addend_row + j + v * LANES)
+                   : (TYPED(vector)){0};
+    }
+    for (ptrdiff_t q = 0; q < p.k; q++) {
+        UNROLLED for (int r = 0; r < rows; r++) {
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r * vectors + v] +=
+                a[r * p.a_row + q * p.a_column] *
+                VECTOR_AT(b + q * p.b_row + column_of_b(p, j + v * LANES));
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++)
+            VECTOR_AT((REAL *)p.c + (i + r) * p.c_row + j + v * LANES) = sums[r * vectors + v];
+    }
+}
+
+/* Covers rows i to `end` from column j on with whole tiles, and returns where those stop. */
+INLINE ptrdiff_t TYPED(tiles)(product p, ptrdiff_t i, ptrdiff_t end, ptrdiff_t j, int rows,
+                              int vectors) {
+    ptrdiff_t width = vectors * LANES, stop = j + (p.n - j) / width * width;
+    for (; j < stop; j += width)
+        for (ptrdiff_t row = i; row < end; row += rows) TYPED(tile)(p, row, j, rows, vectors);
+    return stop;
+}
+
+SPECIALISED void TYPED(product)(product p) {
+    if (p.n == 1 && p.a_row == 1 && p.c_row == 1 && (!p.addend || p.addend_row == 1))
+        p = (product){1, p.m, p.k, p.c, 0, p.b, 0, p.b_row, p.a, p.a_column, 1, 0, p.addend, 0};
+    ptrdiff_t done = 0, fours = p.m / 4 * 4, eights = p.m / 8 * 8;
+    if (LANES > 1 && p.b_column == 1) {
+        ptrdiff_t wide = TYPED(tiles)(p, 0, fours, 0, 4, 2);
+        done = TYPED(tiles)(p, 0, eights, wide, 8, 1);
+        TYPED(tiles)(p, eights, fours, wide, 4, 1);
+        ptrdiff_t j = TYPED(tiles)(p, fours, p.m, 0, 1, 8);
+        TYPED(tiles)(p, fours, p.m, TYPED(tiles)(p, fours, p.m, j, 1, 4), 1, 1);
+    }
+    for (ptrdiff_t i = 0; i < p.m; i++)
+        for (ptrdiff_t j = done; j < p.n; j++) {
+            const REAL *a = (const REAL *)p.a + i * p.a_row,
+                       *b = (const REAL *)p.b + column_of_b(p, j);
+            REAL sum = p.addend ? ((const REAL *)p.addend)[i * p.addend_row + j] : 0;
+            if (LANES > 1 && p.a_column == 1 && p.b_row == 1)
+                sum += TYPED(dot)(a, b, p.k);
+            else
+                for (ptrdiff_t q = 0; q < p.k; q++) sum += a[q * p.a_column] * b[q * p.b_row];
+            ((REAL *)p.c)[i * p.c_row + j] = sum;
+        }
+}
+
+#undef VECTOR_AT
+#undef LANES
+#undef TYPED
+#undef REAL

@@ -1,0 +1,86 @@
+/* ---- What all emitted code starts with */
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wunused-const-variable"
+#define INLINE static inline __attribute__((always_inline))
+#define SHARES_MEMORY __attribute__((may_alias))
+#else
+#define INLINE static inline
+#define SHARES_MEMORY
+#endif
+
+/* For a loop in which no trip reads what another writes. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define UNROLLED
+#elif defined(__GNUC__) && !defined(__OPTIMIZE_SIZE__)
+#define INDEPENDENT _Pragma("GCC ivdep")
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define INDEPENDENT
+#define UNROLLED
+#endif
+
+/* Elements of tensors. The same memory holds one type after another. */
+typedef float SHARES_MEMORY f32s;
+typedef double SHARES_MEMORY f64s;
+typedef int32_t SHARES_MEMORY i32s;
+typedef int64_t SHARES_MEMORY i64s;
+typedef uint8_t u8s;
+
+/* Arithmetic on sizes saturates. */
+static inline int64_t size_add(int64_t a, int64_t b) {
+    return a > INT64_MAX - b ? INT64_MAX : a + b;
+}
+
+static inline int64_t size_mul(int64_t a, int64_t b) {
+    return (a | b) >> 31 && b && a > INT64_MAX / b ? INT64_MAX : a * b;
+}
+
+static inline int64_t size_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t size_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* ---- A vector layer of one lane, which leaves the vectorising to the compiler */
+
+#if defined(FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
+
+typedef float vec;
+typedef bool vec_mask;
+
+INLINE vec vec_splat(vec x) { return x; }
+INLINE vec vec_zero(void) { return 0; }
+INLINE vec vec_fma(vec a, vec b, vec c) { return fmaf(a, b, c); }
+INLINE vec vec_abs(vec a) { return fabsf(a); }
+INLINE vec vec_with_sign(vec a, vec b) { return copysignf(a, b); }
+INLINE vec vec_min(vec a, vec b) { return a < b ? a : b; }
+INLINE vec vec_max(vec a, vec b) { return a > b ? a : b; }
+INLINE vec_mask vec_less(vec a, vec b) { return a < b; }
+INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no; }
+
+INLINE vec vec_to_exponent(vec v) {
+    union {
+        vec number;
+        uint32_t bits;
+    } x = {v};
+    x.bits <<= 23;
+    return x.number;
+}
+
+/* Leaves the program, and tells which of its instructions failed. */
+#define FAIL_AT(instruction)                                                                       \
+    do {                                                                                           \
+        at = (instruction);                                                                        \
+        goto failed;                                                                               \
+    } while (0)

@@ -1,0 +1,169 @@
+/* The driver is written from the exported header alone, as a user would write it. */
+#include "support/exported.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cpu/native.h"
+#include "support/folder.h"
+
+enum { MOST_MEMORY = 1 << 26, MOST_OUTPUTS = 1024 };
+
+struct exported_program {
+    size_t memory_size;
+    int (*drive)(const gy_tensor *in, gy_field *out, int64_t *count, void *memory, size_t size,
+                 const char **cause);
+    void *(*variable)(const char *name);
+};
+
+/* A line such as `const float *w; / * "w": f32[2,?] * /`. */
+typedef struct declared {
+    char name[128], path[512], dtype[8], dims[256];
+    bool open;
+} declared;
+
+static bool read_member(const char *line, declared *d) {
+    const char *end = strstr(line, "; /* \""), *start = end;
+    if (!end || end > strchr(line, '\n')) return false;
+    while (!strchr(" *", start[-1])) start--;
+    *d = (declared){.open = strncmp(line, "    struct", 10) == 0};
+    assert_int_equal(sscanf(start, "%127[^[;]", d->name), 1);
+    const char *path = end + strlen("; /* \""), *type = strstr(path, "\": ");
+    memcpy(d->path, path, (size_t)(type - path));
+    assert_true(sscanf(type, "\": %7[^[][%255[^]]", d->dtype, d->dims) >= 1);
+    for (char *c = d->dtype; *c; c++) *c = (char)(*c >= 'a' ? *c - 'a' + 'A' : *c);
+    return true;
+}
+
+static int rank_of(const declared *d) {
+    int rank = *d->dims != 0;
+    for (const char *c = d->dims; *c; c++) rank += *c == ',';
+    return rank;
+}
+
+static void write_variable(FILE *f, const declared *d, int number) {
+    (void)number;
+    (void)fprintf(f, "if (!strcmp(name, \"%s\")) return &state.%s;\n", d->path, d->name);
+}
+
+static void write_input(FILE *f, const declared *d, int number) {
+    if (d->open)
+        (void)fprintf(
+            f,
+            "in.%s.data = x[%d].data; memcpy(in.%s.shape, x[%d].shape.dims, sizeof in.%s.shape);\n",
+            d->name, number, d->name, number, d->name);
+    else if (rank_of(d))
+        (void)fprintf(f, "in.%s = x[%d].data;\n", d->name, number);
+    else
+        (void)fprintf(f, "memcpy(&in.%s, x[%d].data, sizeof in.%s);\n", d->name, number, d->name);
+}
+
+static void write_output(FILE *f, const declared *d, int number) {
+    int rank = rank_of(d);
+    (void)fprintf(f,
+                  "y[(*count)++] = (gy_field){\"%s\", {GY_%s, {%d, {%s}}, (void *)%sout.%s%s}};\n",
+                  d->path, d->dtype, rank, rank && !d->open ? d->dims : "0", rank ? "" : "&",
+                  d->name, d->open ? ".data" : "");
+    if (d->open)
+        (void)fprintf(f, "memcpy(y[%d].tensor.shape.dims, out.%s.shape, sizeof out.%s.shape);\n",
+                      number, d->name, d->name);
+}
+
+static void write_members(FILE *f, const char *header, const char *opening,
+                          void (*write_one)(FILE *, const declared *, int)) {
+    declared d;
+    const char *line = strchr(strstr(header, opening), '\n') + 1;
+    for (int number = 0; read_member(line, &d); line = strchr(line, '\n') + 1)
+        write_one(f, &d, number++);
+}
+
+static void write_driver(const char *path, const char *header) {
+    FILE *f = fopen(path, "w");
+    assert_non_null(f);
+    (void)fputs("#include <string.h>\n#include <gyre/base.h>\n#include \"tried.h\"\n"
+                "static tried_state state;\n"
+                "__attribute__((constructor)) static void start(void) { state = tried_initial; }\n"
+                "void *variable(const char *name) {\n(void)name;\n",
+                f);
+    write_members(f, header, "struct tried_state {", write_variable);
+    (void)fputs(
+        "return NULL;\n}\n"
+        "int drive(const gy_tensor *x, gy_field *y, int64_t *count, void *memory, size_t size, "
+        "const char **cause) {\n"
+        "static tried_inputs in;\nstatic tried_outputs out;\n(void)x, (void)y, (void)count;\n",
+        f);
+    write_members(f, header, "struct tried_inputs {", write_input);
+    (void)fputs("int status = tried_run(&state, &in, &out, memory, size, cause);\nif (status) "
+                "return status;\n",
+                f);
+    write_members(f, header, "struct tried_outputs {", write_output);
+    (void)fputs("return 0;\n}\n", f);
+    assert_int_equal(fclose(f), 0);
+}
+
+static void build(const char *folder) {
+    static const char *const flags[] = {
+        "-std=c11",
+        "-Wall",
+        "-Wextra",
+        "-pedantic",
+        "-Werror",
+        "-fPIC",
+        "-shared",
+        "-I",
+        GYRE_INCLUDE,
+#if defined(__SANITIZE_ADDRESS__)
+        "-O1",
+        "-fsanitize=address,undefined",
+        "-fno-sanitize-recover=all",
+#else
+        "-O2",
+#endif
+    };
+    error e = {0};
+    arena a = {.allocator = &default_allocator, .error = &e};
+    compiler c;
+    assert_true(compiler_find(&c, ISA_PORTABLE, &a));
+    for (c.count = 1; c.count <= LENGTH(flags); c.count++) c.words[c.count] = flags[c.count - 1];
+    c.words[c.count++] = path_in(folder, "driver.c");
+    compiler_run(&c, path_in(folder, "tried.c"), path_in(folder, "tried.so"), STDERR_FILENO, &e);
+    arena_free(&a);
+    assert_string_equal(e.message, "");
+}
+
+exported_program *export_and_load(const gy_program *program) {
+    const char *folder = temporary_folder();
+    if (gy_program_export(program, path_in(folder, "tried")) != GY_OK) return NULL;
+    const char *header = (const char *)read_file(path_in(folder, "tried.h")).bytes;
+    exported_program *x = lasting_memory(sizeof *x);
+    x->memory_size = strtoull(strstr(header, "_MEMORY_SIZE ") + strlen("_MEMORY_SIZE "), NULL, 10);
+    if (x->memory_size > MOST_MEMORY) return NULL;
+    write_driver(path_in(folder, "driver.c"), header);
+    build(folder);
+    void *library = dlopen(path_in(folder, "tried.so"), RTLD_NOW | RTLD_LOCAL);
+    assert_non_null(library);
+    *(void **)&x->drive = dlsym(library, "drive");
+    *(void **)&x->variable = dlsym(library, "variable");
+    return x;
+}
+
+outcome exported_call(exported_program *x, gy_context *context, const gy_tensor *inputs) {
+    char *memory = malloc(x->memory_size + 1);
+    assert_non_null(memory);
+    memset(memory, 0xFF, x->memory_size + 1);
+    gy_field *fields = lasting_memory(MOST_OUTPUTS * sizeof *fields);
+    outcome o = {.message = "", .outputs = fields};
+    o.status = (gy_status)x->drive(inputs, fields, &o.output_count, memory + 1, x->memory_size,
+                                   &o.message);
+    for (int64_t i = 0; i < o.output_count; i++) fields[i].tensor = copy_tensor(fields[i].tensor);
+    free(memory);
+    for (int64_t i = 0; gy_var_at(context, i); i++) {
+        gy_var *var = gy_var_at(context, i);
+        gy_tensor value = gy_var_get(var);
+        value.data = x->variable(gy_var_name(var));
+        if (value.data) assert_int_equal(gy_var_set(var, value), GY_OK);
+    }
+    return o;
+}
