@@ -107,6 +107,9 @@ ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
     if (op_can_fail(node)) return NULL;
     if (op_is_elementwise(node->op)) return simplify_elementwise(g, node);
     if (node->op->flags & OP_VIEW) return simplify_view(g, node);
+    if (node->op == &op_sum && ir_is(node->operands[0], &op_neg))
+        return ir_neg(g,
+                      emit_like(g, node, &node->results->type, node->operands[0]->node->operands));
     if (node->op == &op_update_slice && type_same(&node->operands[2]->type, &node->results->type))
         return node->attrs.flag ? ir_add(g, node->operands[0], node->operands[2])
                                 : node->operands[2];

@@ -5,8 +5,9 @@
 #include "ir/verify.h"
 
 /* In the order of their bits. */
-static const char *const names[] = {"fold",     "share", "hoist", "algebra", "lift",  "sink",
-                                    "epilogue", "pack",  "fuse",  "reuse",   "split", "ragged"};
+static const char *const names[] = {"fold",  "share",     "hoist",    "algebra", "lift",
+                                    "sink",  "recompute", "epilogue", "pack",    "fuse",
+                                    "reuse", "split",     "ragged"};
 
 bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     const size_t count = sizeof names / sizeof names[0];
@@ -52,9 +53,15 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     static const struct {
         pass_fn pass;
         unsigned needs;
-    } order[] = {{pass_prune, 0},        {pass_lift, PASS_LIFT},  {pass_prune, PASS_LIFT},
-                 {pass_sink, PASS_SINK}, {pass_prune, PASS_SINK}, {pass_epilogue, PASS_EPILOGUE},
-                 {pass_pack, PASS_PACK}, {pass_prune, 0}};
+    } order[] = {{pass_prune, 0},
+                 {pass_lift, PASS_LIFT},
+                 {pass_prune, PASS_LIFT},
+                 {pass_sink, PASS_SINK},
+                 {pass_prune, PASS_SINK},
+                 {pass_recompute, PASS_RECOMPUTE},
+                 {pass_epilogue, PASS_EPILOGUE},
+                 {pass_pack, PASS_PACK},
+                 {pass_prune, 0}};
     ir_graph *g = apply(pass_prune, traced, passes, e);
     for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
         if (order[i].needs & ~passes) continue;

@@ -15,13 +15,14 @@ enum {
     PASS_ALGEBRA = 1 << 3,
     PASS_LIFT = 1 << 4,
     PASS_SINK = 1 << 5,
-    PASS_EPILOGUE = 1 << 6,
-    PASS_PACK = 1 << 7,
-    PASS_FUSE = 1 << 8,
-    PASS_REUSE = 1 << 9,
-    PASS_SPLIT = 1 << 10,
-    PASS_RAGGED = 1 << 11,
-    PASS_ALL = (1 << 12) - 1,
+    PASS_RECOMPUTE = 1 << 6,
+    PASS_EPILOGUE = 1 << 7,
+    PASS_PACK = 1 << 8,
+    PASS_FUSE = 1 << 9,
+    PASS_REUSE = 1 << 10,
+    PASS_SPLIT = 1 << 11,
+    PASS_RAGGED = 1 << 12,
+    PASS_ALL = (1 << 13) - 1,
 };
 
 /* From a list such as "fuse,hoist", or "all", or NULL. */
@@ -38,6 +39,7 @@ ir_graph *passes_unpack(const ir_graph *packed, error *e);
 void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_recompute(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_unpack(ir_graph *g, const ir_graph *old, arena *scratch);

@@ -138,9 +138,9 @@ static void check_compiled(checker *c, setting how) {
 }
 
 static void check_settings(checker *c) {
-    static const char *const passes[] = {"fold", "share", "hoist",    "algebra",
-                                         "lift", "sink",  "epilogue", "pack",
-                                         "fuse", "reuse", "split",    "ragged"};
+    static const char *const passes[] = {"fold",  "share",     "hoist",    "algebra", "lift",
+                                         "sink",  "recompute", "epilogue", "pack",    "fuse",
+                                         "reuse", "split",     "ragged"};
     uint64_t bits = next_random(&c->random);
     int threads = c->p->is_large ? 2 + (bits & 1) : 1;
     check_compiled(c, (setting){.open = bits & 2, .skip_passes = "all", .threads = 1});
