@@ -7,7 +7,7 @@ file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
 add_executable(gyre-bench ${workloads})
 target_link_libraries(gyre-bench PRIVATE gyre_bench_support PkgConfig::ZLIB)
 
-foreach(name compile embedding memory)
+foreach(name compile embedding memory rows)
   add_executable(gyre-bench-${name} ${name}.c)
   target_link_libraries(gyre-bench-${name} PRIVATE gyre_bench_support)
 endforeach()

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "workload.h"
 
@@ -18,6 +19,7 @@ static const char usage[] =
     "  --eager           compile nothing\n"
     "  --native          build the programs with the system's C compiler\n"
     "  --replicas N      share each batch among N replicas: threads, or ranks under mpirun\n"
+    "  --threads N       use N threads, however many cores there are\n"
     "  --untimed         stop after step 20, and print only the losses\n"
     "  --profile         also print where the time went, on standard error\n"
     "  --gradient-norms  print only the norm of each weight's gradient at step 1\n"
@@ -45,7 +47,7 @@ typedef struct job {
     const workload *workload;
     const mode *mode;
     bool untimed, gradient_norms, profile, native;
-    int64_t replicas;
+    int64_t replicas, threads;
     bool prints; /* of the replicas, only the first does */
     gy_context *context;
     gy_optimizer *optimizer;
@@ -133,6 +135,11 @@ static double time_step(const job *j) {
     return median(times + 1, ROUNDS - 1);
 }
 
+static int64_t peak_resident_bytes(void) {
+    struct rusage used;
+    return getrusage(RUSAGE_SELF, &used) == 0 ? used.ru_maxrss * INT64_C(1024) : 0;
+}
+
 static void report_training(const job *j) {
     double start = seconds();
     double loss_1 = train(j, 1);
@@ -147,7 +154,8 @@ static void report_training(const job *j) {
            gy_context_instruction_set(j->context));
     if (j->replicas) printf(", \"replicas\": %" PRId64, j->replicas);
     if (!j->untimed)
-        printf(", \"us_per_step\": %.3f, \"first_step_s\": %.5f", step * 1e6, first_step);
+        printf(", \"us_per_step\": %.3f, \"first_step_s\": %.5f, \"peak_bytes\": %" PRId64,
+               step * 1e6, first_step, peak_resident_bytes());
     print_number("loss_1", loss_1);
     print_number("loss_3", loss_3);
     print_number("loss_20", loss_20);
@@ -192,12 +200,14 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++)
         if (strcmp(argv[i], "--replicas") == 0 && i + 1 < argc)
             j.replicas = parse_count(argv[++i]);
+        else if (strcmp(argv[i], "--threads") == 0 && i + 1 < argc)
+            j.threads = parse_count(argv[++i]);
         else
             parse_argument(&j, argv[i]);
     if (!j.workload) die("%s", usage);
 
-    gy_context *context =
-        open_context(GY_OPTIONS(gy_context_options, .profile = j.profile, .native = j.native));
+    gy_context *context = open_context(GY_OPTIONS(gy_context_options, .threads = j.threads,
+                                                  .profile = j.profile, .native = j.native));
     const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = j.replicas);
     require(context,
             j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));

@@ -71,7 +71,7 @@ static int write_loop(emitter *e, int at) {
     const ir_node *node = e->plan->origins.at[at];
     const char *index = get_int(e, back->o), *limit = get_int(e, enter->b);
     VEC_PUSH(e->arena, e->loops, map_get(&e->plan->loops, (uintptr_t)node));
-    if (node->origin.subject) say(&e->body, "/* %s */", node->origin.subject);
+    if (*node->origin.scope) say(&e->body, "/* %s */", spell_escaped(e->arena, node->origin.scope));
     if (back->op == I_PREVIOUS)
         say(&e->body, "for (; %s >= 0; %s--) {", index, index);
     else if (!node->control->enter)
