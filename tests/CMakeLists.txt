@@ -1,5 +1,8 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# The tests take longer to compile than to run.
+add_compile_options(-O1)
+
 add_library(gyre_testing INTERFACE)
 target_include_directories(gyre_testing INTERFACE .)
 target_link_libraries(gyre_testing INTERFACE gyre_core PkgConfig::CMOCKA)
@@ -24,6 +27,9 @@ foreach(source ${tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:gyre_support> gyre_testing)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  if(NOT name MATCHES kernels)
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()

@@ -72,19 +72,19 @@ void *block_new(blocks *b, int64_t bytes, uint8_t *size_class, error *e) {
     int chosen = class_of(bytes, b->reserved);
     void *block = chosen < BLOCK_CLASSES ? b->spare[chosen] : NULL;
     if (block)
-        memcpy(&b->spare[chosen], block, sizeof block);
+        memcpy(&b->spare[chosen], block, sizeof(void *));
     else
         block = cut(b, class_bytes(chosen), e);
-    if (block) ASAN_UNPOISON_MEMORY_REGION(block, (size_t)size_max(bytes, sizeof block));
+    if (block) ASAN_UNPOISON_MEMORY_REGION(block, (size_t)size_max(bytes, sizeof(void *)));
     *size_class = (uint8_t)chosen;
     return block;
 }
 
 void block_free(blocks *b, void *block, uint8_t size_class) {
-    memcpy(block, &b->spare[size_class], sizeof block);
+    memcpy(block, &b->spare[size_class], sizeof(void *));
     b->spare[size_class] = block;
-    ASAN_POISON_MEMORY_REGION((char *)block + sizeof block,
-                              (size_t)class_bytes(size_class) - sizeof block);
+    ASAN_POISON_MEMORY_REGION((char *)block + sizeof(void *),
+                              (size_t)class_bytes(size_class) - sizeof(void *));
 }
 #endif
 

@@ -16,7 +16,7 @@ bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int6
     }
     char *data = memory_new(allocator, (size_t)(bytes < 0 ? INT64_MAX : capacity), e);
     if (!data) return false;
-    if (kept) memcpy(data, b->data, (size_t)kept);
+    if (kept && b->data) memcpy(data, b->data, (size_t)kept);
     memory_free(allocator, b->data);
     *b = (growable){data, capacity};
     return true;

@@ -12,7 +12,7 @@ void fail_if(emitter *e, int at, const char *condition) {
 static const char *arithmetic(emitter *e, const instruction *i) {
     const op_def *const ops[] = {&op_add, &op_sub, &op_mul, &op_div};
     gy_dtype dtype = i->op < I_ADD_F64 ? GY_F32 : i->op < I_ADD ? GY_F64 : GY_I64;
-    const op_def *op = i->op == I_SIZE_MUL ? &op_size_mul : ops[(i->op - I_ADD_F32) % 4];
+    const op_def *op = i->op == I_SIZE_MUL ? &op_size_mul : ops[(unsigned)(i->op - I_ADD_F32) % 4];
     return formula(e, op, dtype, dtype, (const char *[]){get(e, i->a, dtype), get(e, i->b, dtype)},
                    2);
 }

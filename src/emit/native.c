@@ -19,7 +19,7 @@ typedef struct native_emitter {
         int in, out; /* the latest call for which the register has gone that way, from 1 */
     } * crossed;
     int call;
-    source *direction;
+    source after; /* what follows the call */
 } native_emitter;
 
 /* ---- What is small */
@@ -80,7 +80,7 @@ static void cross(void *user, int r, bool written) {
                  (use->offset >= 0 && !use->on_stack);
     struct crossing *c = &n->crossed[r];
     if (stays) return;
-    if (written && c->out != n->call) say(n->direction, "%s = %s;", set(e, r), slot_of(e, r));
+    if (written && c->out != n->call) say(&n->after, "%s = %s;", set(e, r), slot_of(e, r));
     if (!written && c->in != n->call) say(&e->body, "%s = %s;", slot_of(e, r), get_int(e, r));
     *(written ? &c->out : &c->in) = n->call;
 }
@@ -108,9 +108,9 @@ static void write_kernel(native_emitter *n, int at, const map_work *w) {
 static void write_call(native_emitter *n, int at, int end) {
     emitter *e = &n->e;
     const instruction *code = e->plan->code.at;
-    source after = {e->arena, .depth = e->body.depth};
+    n->after = (source){e->arena, .depth = e->body.depth};
     n->call++;
-    n->direction = &after;
+
     for (int k = at; k < end; k++) {
         each_operand(e->plan, &code[k], cross, n);
         const map_work *w = code[k].op == I_MAP ? code[k].work : NULL;
@@ -122,7 +122,7 @@ static void write_call(native_emitter *n, int at, int end) {
     } else {
         fail_if(e, at, spell(e->arena, "!call->perform(call->machine, %d)", at));
     }
-    paste(&e->body, after.text);
+    paste(&e->body, n->after.text);
 }
 
 static bool write_own(emitter *e, int at) {

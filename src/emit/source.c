@@ -72,10 +72,12 @@ static numeral numeral_of(gy_dtype dtype, const void *data, int64_t i) {
     if (!dtype_is_float(dtype)) {
         int64_t whole = dtype == GY_I64 ? ((const int64_t *)data)[i] : (int64_t)x;
         (void)snprintf(n.text, sizeof n.text, "%" PRId64, whole);
-        return whole == INT64_MIN ? (numeral){"INT64_MIN"} : n;
+        if (whole == INT64_MIN) return (numeral){"INT64_MIN"};
+        return n;
     }
     if (isnan(x)) return (numeral){"NAN"};
-    if (isinf(x)) return x < 0 ? (numeral){"-INFINITY"} : (numeral){"INFINITY"};
+    if (x == INFINITY) return (numeral){"INFINITY"};
+    if (x == -INFINITY) return (numeral){"-INFINITY"};
 
     /* Whatever the locale has for a point becomes one. */
     (void)snprintf(raw.text, sizeof raw.text, "%.*g", dtype == GY_F32 ? 9 : 17, x);
@@ -110,7 +112,7 @@ const char *spell_escaped(arena *a, const char *text) {
     for (int i = 0; text[i] && i < LONGEST; i++) {
         unsigned char c = (unsigned char)text[i];
         bool plain = c >= ' ' && c < 0x7F && !strchr("\"\\*?", c);
-        paste(&s, plain ? (char[]){(char)c, '\0'} : spell(a, "\\%03o", c));
+        paste(&s, spell(a, plain ? "%c" : "\\%03o", c));
     }
     return s.text ? s.text : "";
 }

@@ -74,7 +74,7 @@ int64_t type_element_bytes(const ir_type *t) {
 int64_t type_bytes(const ir_type *t) { return size_mul(type_count(t), type_element_bytes(t)); }
 
 static type_text name_after(const char *prefix, gy_shape shape) {
-    type_text out;
+    type_text out = {{0}};
     char *at = out.text, *end = out.text + sizeof out.text;
     at += snprintf(at, (size_t)(end - at), "%s[", prefix);
     for (int i = 0; i < shape.rank && i < GY_MAX_RANK; i++) {
