@@ -18,6 +18,7 @@ from ._control import *
 from ._controller import *
 from ._dataset import *
 from ._errors import *
+from ._exchange import *
 from ._function import *
 from ._grad import *
 from ._layers import *

@@ -1,0 +1,143 @@
+"""Where Gyre and TensorFlow part, as docs/coming-from.md lists it. Both sides are pinned down."""
+
+from functools import partial
+
+import gyre as gy
+import numpy as np
+import pytest
+import tensorflow as tf
+from agreement import MODES, run
+from numpy import inf, nan
+
+
+def our_slope(f):
+    return lambda x: gy.grad(lambda x: gy.sum(f(x)))(x)
+
+
+def their_slope(f):
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = f(x)
+        return tape.gradient(y, x)
+
+    return slope
+
+
+def twice(array_type, x):
+    return array_type(x.dtype, 1).unstack(x).gather([0, 0])
+
+
+def read_twice(array_type, x):
+    array = array_type(x.dtype, 1).unstack(x)
+    return array.read(0) + array.read(0)
+
+
+REFUSED = gy.Error, tf.errors.InvalidArgumentError
+
+# The input; Gyre's function and result; TensorFlow's function and result.
+DIFFERENCES = {
+    "a tie in maximum": (
+        1.0,
+        (our_slope(lambda x: gy.maximum(x, 1)), 0.5),
+        (their_slope(lambda x: tf.maximum(x, 1)), 1),
+    ),
+    "a tie in minimum": (
+        1.0,
+        (our_slope(lambda x: gy.minimum(1, x)), 0.5),
+        (their_slope(lambda x: tf.minimum(np.float64(1), x)), 0),
+    ),
+    "a tie in max_pool": (
+        [[[1.0], [1.0]]],
+        (our_slope(lambda x: gy.max_pool(x, 2)), [[[0.5], [0.5]]]),
+        (their_slope(lambda x: tf.nn.max_pool(x, 2, 2, "VALID")), [[[1], [0]]]),
+    ),
+    "the slope by the exponent of a negative base": (
+        2.0,
+        (our_slope(lambda x: (-3.0) ** x), nan),
+        (their_slope(lambda x: (-3.0) ** x), 0),
+    ),
+    "the slope of x ** 0 at 0": (
+        0.0,
+        (our_slope(lambda x: x**0.0), 0),
+        (their_slope(lambda x: x**0.0), nan),
+    ),
+    "the slope of logsumexp over nothing but minus infinity": (
+        [-inf, -inf],
+        (our_slope(gy.logsumexp), [0, 0]),
+        (their_slope(tf.reduce_logsumexp), [nan, nan]),
+    ),
+    "an impossible class with probability 0": (
+        [[-inf, 2]],
+        (lambda x: gy.cross_entropy(x, [[0.0, 1]], reduction="each"), [0]),
+        (partial(tf.nn.softmax_cross_entropy_with_logits, [[0.0, 1]]), [nan]),
+    ),
+    "floor_div of floats": (
+        [1, inf],
+        (lambda x: x // 0.1, [9, nan]),
+        (lambda x: x // 0.1, [10, inf]),
+    ),
+    "erf of infinity in f64": ([inf] * 8, (gy.erf, [1] * 8), (tf.math.erf, [nan] * 8)),
+    "NaN in argmax": ([1, nan, 2], (gy.argmax, 1), (tf.argmax, 2)),
+    "clip with crossed bounds": (
+        0.5,
+        (lambda x: gy.clip(x, 1, 0), 0),
+        (lambda x: tf.clip_by_value(x, 1, 0), 1),
+    ),
+    "one_hot out of range": (
+        -1,
+        (lambda i: gy.one_hot(i, 2), REFUSED),
+        (lambda i: tf.one_hot(i, 2), [0, 0]),
+    ),
+    "div of integers": (1, (lambda n: n / 2, REFUSED), (lambda n: n / 2, 0.5)),
+    "mean of integers": ([1, 2], (gy.mean, REFUSED), (tf.reduce_mean, 1)),
+    "pow of integers": (2, (lambda n: n**3, REFUSED), (lambda n: n**3, 8)),
+    "solve with a singular matrix": (
+        [[0.0]],
+        (lambda a: gy.solve(a, a), [[nan]]),
+        (lambda a: tf.linalg.solve(a, a), REFUSED),
+    ),
+    "the logarithm of a determinant of 0": (
+        [[0.0]],
+        (gy.log_abs_determinant, nan),
+        (lambda a: tf.linalg.slogdet(a)[1], -inf),
+    ),
+    "cholesky of a matrix that is not symmetric": (
+        [[4.0, 0], [2, 4]],
+        (lambda a: gy.cholesky(a)[1, 0], 0.5),
+        (lambda a: tf.linalg.cholesky(a)[1, 0], 1),
+    ),
+    "a window longer than its input": (
+        [[[1.0]]],
+        (lambda x: gy.convolve(x, np.ones((3, 1, 1))), np.zeros((1, 0, 1))),
+        (lambda x: tf.nn.convolution(x, np.ones((3, 1, 1))), REFUSED),
+    ),
+    "the slope of an array's gather with a repeated index": (
+        [1.0],
+        (our_slope(partial(twice, gy.TensorArray)), [2]),
+        (their_slope(tf.function(partial(twice, tf.TensorArray), autograph=False)), [1]),
+    ),
+    "reading an array's slot twice, eagerly": (
+        [1.0],
+        (partial(read_twice, gy.TensorArray), 2),
+        (partial(read_twice, tf.TensorArray), REFUSED),
+    ),
+}
+
+
+def assert_gives(call, expected):
+    if expected is REFUSED:
+        with pytest.raises(REFUSED):
+            call()
+    else:
+        np.testing.assert_array_equal(
+            np.asarray(call(), float), np.asarray(expected, float), strict=True
+        )
+
+
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_difference(name):
+    x, (ours, our_result), (theirs, their_result) = DIFFERENCES[name]
+    assert_gives(partial(theirs, tf.constant(np.array(x))), their_result)
+    for mode in MODES:
+        assert_gives(partial(run, mode, ours, np.array(x)), our_result)
