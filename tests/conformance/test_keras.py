@@ -229,6 +229,36 @@ def test_attention(causal):
     compare(ours, theirs, *normal(3, 4, 7, 6), dtype=np.float32, axes=(0, 1))
 
 
+def from_tf1(name, kernel, bias, order):
+    """Makes a cell's variables from weights whose gates are in another order."""
+    kernel, bias = (
+        np.concatenate([np.split(x, len(order), -1)[i] for i in order], -1) for x in (kernel, bias)
+    )
+    for part, x in {"kernel": kernel[:3], "recurrent_kernel": kernel[3:], "bias": bias}.items():
+        gy.Variable(x, name=f"{name}/{part}")
+
+
+def test_tensorflow_1s_cells_are_laid_out_as_documented():
+    cells = tf_keras.__internal__.legacy.rnn_cell
+    lstm, gru = cells.LSTMCell(H), cells.GRUCell(H)
+
+    def theirs(cell):
+        return tf.compat.v1.nn.dynamic_rnn(cell, tf.constant(X), LENGTHS, dtype=tf.float32)
+
+    for cell in lstm, gru:
+        theirs(cell)
+        scramble(cell)
+    kernel, bias = lstm.get_weights()
+    from_tf1("lstm", kernel, bias + np.float32([0, 0, 1, 0]).repeat(H), [0, 2, 1, 3])
+    weights = gru.get_weights()
+    from_tf1("gru", np.hstack(weights[::2]), np.hstack(weights[1::2]), [1, 0, 2])
+
+    outputs, (c, h) = theirs(lstm)
+    assert_agree(gy.dynamic_rnn(gy.lstm_cell("lstm", H), X, None, LENGTHS), (outputs, h, c))
+    found = gy.dynamic_rnn(gy.gru_cell("gru", H, reset_before=True), X, None, LENGTHS)
+    assert_agree(found, theirs(gru))
+
+
 def snapshot():
     return {name: np.asarray(variable) for name, variable in gy.variables().items()}
 

@@ -130,6 +130,17 @@ def test_lazy_adam():
         assert_agree(train_ours(our_adam(lazy=True), np.float64, True, mode), expected, mode)
 
 
+def test_under_momentum_only_gyres_rate_scales_the_whole_velocity():
+    """The gradient is always 1, and the rate drops to 0 after the first step."""
+    ours, theirs = gy.Variable(0.0), tf.Variable(0.0)
+    our_sgd = gy.SGD(1, 0.5, schedule=lambda step: gy.where(step < 1, 1.0, 0.0))
+    their_sgd = legacy.SGD(schedules.PiecewiseConstantDecay([0], [1.0, 0.0]), 0.5)
+    for _ in range(2):
+        our_sgd.apply_gradients({ours: 1.0})
+        their_sgd.apply_gradients([(tf.constant(1.0), theirs)])
+    assert (float(ours), float(theirs.numpy())) == (-1, -1.5)
+
+
 SCHEDULES = {
     "cosine": schedules.CosineDecay(RATE, 4, 0.25),
     "linear": schedules.PolynomialDecay(RATE, 4, RATE * 0.25),
