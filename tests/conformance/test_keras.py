@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 from against_tensorflow import compare, dense
 from agreement import MODES, assert_agree, integers, leaves, normal, run, uniform
+from tf_keras.src.layers.rnn import legacy_cells
 
 # Keras 3 says this of any mask that is passed by keyword, though it does apply it.
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
@@ -239,8 +240,7 @@ def from_tf1(name, kernel, bias, order):
 
 
 def test_tensorflow_1s_cells_are_laid_out_as_documented():
-    cells = tf_keras.__internal__.legacy.rnn_cell
-    lstm, gru = cells.LSTMCell(H), cells.GRUCell(H)
+    lstm, gru = legacy_cells.LSTMCell(H), legacy_cells.GRUCell(H)
 
     def theirs(cell):
         return tf.compat.v1.nn.dynamic_rnn(cell, tf.constant(X), LENGTHS, dtype=tf.float32)
