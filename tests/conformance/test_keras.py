@@ -239,6 +239,7 @@ def from_tf1(name, kernel, bias, order):
         gy.Variable(x, name=f"{name}/{part}")
 
 
+@pytest.mark.filterwarnings("ignore:.* is deprecated")
 def test_tensorflow_1s_cells_are_laid_out_as_documented():
     lstm, gru = legacy_cells.LSTMCell(H), legacy_cells.GRUCell(H)
 
