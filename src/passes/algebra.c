@@ -38,7 +38,7 @@ static ir_value *add_in_place(ir_graph *g, ir_value *a, const ir_value *b) {
 }
 
 static ir_value *simplify_add(ir_graph *g, ir_value *a, ir_value *b) {
-    if (ir_is_filled(b, 0)) return a;
+
     return ir_is(b, &op_neg) ? ir_sub(g, a, ir_operand(b, 0)) : add_in_place(g, a, b);
 }
 
@@ -46,10 +46,11 @@ static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
     const op_def *op = node->op;
     ir_value *const *x = node->operands;
     gy_dtype dtype = node->results->type.dtype;
-    ir_value *y = NULL;
-    if (op == &op_add) y = simplify_add(g, x[0], x[1]);
-    if (op == &op_add && !y) y = simplify_add(g, x[1], x[0]);
-    if (y) return y;
+    for (int i = 0; op == &op_add && i < 2; i++) {
+        if (ir_is_filled(x[1 - i], 0)) return x[i];
+        ir_value *y = simplify_add(g, x[i], x[1 - i]);
+        if (y) return y;
+    }
     if (op == &op_sub && ir_is_filled(x[1], 0)) return x[0];
     if (op == &op_sub && ir_is(x[1], &op_neg)) return ir_add(g, x[0], ir_operand(x[1], 0));
     if ((op == &op_mul || op == &op_div) && ir_is_filled(x[1], 1)) return x[0];

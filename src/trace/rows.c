@@ -23,12 +23,15 @@ static object *substitute(gy_trace *t, object *rows, ir_value *chosen) {
     ir_graph *g = t->g;
     ir_value *places = ir_iota(g, chosen->type.dims[0]);
     ir_value *sample = ir_reduce_all(g, &op_reduce_max, ir_where(g, chosen, places, ir_int(g, 0)));
-    ir_value *sources = ir_broadcast(g, sample, places->type);
+    /* With no rows there is none to take; the maximum of that one or none always has one row. */
+    ir_dim few = ir_dim_of(ir_minimum(g, ir_dim_value(g, places->type.dims[0]), ir_int(g, 1)));
+    ir_value *sources = ir_broadcast(g, sample, type_with(places->type, 0, few));
     object_vec leaves = tree_leaves(t, rows);
     FOR_EACH (object *, leaf, leaves) {
         if ((*leaf)->kind == GY_KIND_NONE) continue;
         ir_value *x = with_rows(t, *leaf, chosen, "the argument");
-        ir_value *copies = ir_gather(g, ir_alias(g, &op_stop_gradient, x), 0, 0, sources);
+        ir_value *taken = ir_gather(g, ir_alias(g, &op_stop_gradient, x), 0, 0, sources);
+        ir_value *copies = ir_reduce(g, &op_reduce_max, taken, 1);
         *leaf = object_tensor(t, ir_where(g, by_row(t, chosen, x), x, copies), (*leaf)->weak);
     }
     return tree_fill(t, rows, leaves.at);
