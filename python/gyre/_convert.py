@@ -112,8 +112,13 @@ def c_shape(sizes: Sequence[int | None]) -> CData:
     return len(sizes), padded("a tensor", [lib.GY_ANY if n is None else n for n in sizes])
 
 
+def one_or_more(numbers: Any, copies: int = 1) -> list[int]:
+    """The items of a sequence or an array, or copies of a lone number."""
+    return list(numbers) if np.iterable(numbers) else [numbers] * copies
+
+
 def axes(axis: int | Sequence[int], keep: bool = False) -> CData:
-    listed = list(axis) if isinstance(axis, Sequence) else [axis]
+    listed = one_or_more(axis)
     return ffi.new("gy_axes *", (bool(keep), len(listed), padded("a tensor", listed)))
 
 

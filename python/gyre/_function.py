@@ -54,6 +54,11 @@ def _make_variable(program: Program, name: str) -> Variable:
     return variable_at(context, lib.gy_var_find(context._pointer, text(name)))
 
 
+def _make_float(program: Program, kind: type, digits: str) -> Any:
+    """As text, because 0.0 equals -0.0 and NaN does not equal itself."""
+    return kind(float.fromhex(digits))
+
+
 def _make_static(program: Program, kind: type, value: Any) -> Any:
     return value
 
@@ -82,6 +87,8 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
             raise InvalidError(f'"{x.name}" belongs to another context')
         return _make_variable, x.name
     elif varying is None or not is_data(x):
+        if kind is float or isinstance(x, np.floating):
+            return _make_float, kind, float(x).hex()
         return _make_static, kind, x
     elif isinstance(x, IndexedSlices):
         return (

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._convert import CData, axes, c_shape, choice, dtype_code, options, text
+from ._convert import CData, axes, c_shape, choice, dtype_code, one_or_more, options, text
 from ._errors import InvalidError
 from ._native import lib
 from ._trace import Handle, traced
@@ -102,7 +102,7 @@ def dropout(x: TensorLike, rate: float, *, shared: Axes = None) -> Tensor:
 
 
 def _per_axis(what: str, sizes: PerAxis, count: int) -> list[int]:
-    listed = list(sizes) if isinstance(sizes, Sequence) else [sizes] * count
+    listed = one_or_more(sizes, count)
     if len(listed) != count or any(size < 1 for size in listed):
         raise InvalidError(f"{what} needs a positive size for each of {count} axes, not {sizes}")
     return listed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -156,6 +156,15 @@ class Variable(Operand):
         """Adds a tensor or slices as an optimizer does: within bounds, and without a gradient."""
         lib.gy_update(current().pointer, self._pointer, handle(change))
         current().check()
+
+    def _in_place(self, other: TensorLike) -> NoReturn:
+        raise TypeError(
+            "an operator such as -= would put a tensor in the Variable's place, and leave that as it "
+            "was; use assign, assign_add or assign_sub"
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = _in_place
+    __ipow__ = __imatmul__ = __iand__ = __ior__ = __ixor__ = _in_place
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype})"

@@ -43,6 +43,14 @@ def test_varying_axes_share_one_program(varying):
         f(normal(2, 3, 4), normal(3))
 
 
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64])
+def test_static_floats_count_by_their_bits(kind):
+    f, traces = counted(lambda x, y: x / y, static="y")
+    found = [f(1.0, kind(y)).item() for y in ("0", "-0", "nan", "nan", "0.25")]
+    np.testing.assert_equal(found, [np.inf, -np.inf, np.nan, np.nan, 4])
+    assert len(traces) == 4
+
+
 def test_static_arguments_stay_pythons():
     f, traces = counted(lambda x, y: x + y if y > 1 else x, static="y")
     assert [f(1, 2).item(), f(5, 2).item(), f(5, 0).item(), f(5, y=3).item()] == [3, 7, 5, 8]

@@ -244,3 +244,16 @@ def test_draws_depend_on_the_seed_and_not_on_the_mode():
         for ours, theirs in zip(gy.function(draw)(), first):
             assert_same(ours, theirs)
     assert first[0].tolist() not in (second[0].tolist(), draw()[0].tolist())
+
+
+def test_axes_and_windows_may_be_arrays():
+    x = normal(2, 4, 6, 3)
+    assert_same(gy.transpose(x, np.argsort(x.shape)), x.transpose(0, 3, 1, 2))
+    assert_same(gy.sum(x, np.arange(1, 3)), x.sum((1, 2)))
+    assert_same(gy.max_pool(x, np.array([4, 6])), x.max((1, 2), keepdims=True))
+
+
+def test_an_operator_in_place_does_not_silently_replace_a_variable():
+    weight = gy.Variable(1.0)
+    with pytest.raises(TypeError, match="assign_sub"):
+        weight -= 0.5
