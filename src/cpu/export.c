@@ -1,5 +1,6 @@
 /* Exporting a program: it is planned again, for one thread and no tuned kernels, and written. */
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cpu/vm.h"
 #include "emit/emit.h"
@@ -8,11 +9,10 @@
 
 /* An earlier export may be replaced, but not the user's own file of that name. */
 static bool may_write(arena *a, const char *path) {
-    error ignored = {0};
+    struct stat about;
     file_view old;
-    if (!file_open(a->allocator, path, &old, &ignored))
-        return ignored.status != GY_OUT_OF_MEMORY ||
-               error_set(a->error, ignored.status, "%s", ignored.message);
+    if (lstat(path, &about) != 0) return true;
+    if (!file_open(a->allocator, path, &old, a->error)) return false;
     size_t length = strlen(EXPORT_MARK);
     bool ours = (size_t)old.size >= length && memcmp(old.bytes, EXPORT_MARK, length) == 0;
     file_close(a->allocator, &old);

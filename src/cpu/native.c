@@ -35,10 +35,12 @@ static const char *private_folder(arena *a) {
                   "there is no folder for the cache: set HOME or XDG_CACHE_HOME");
     if (!cache || !output_folder(cache, a->error)) return NULL;
     const char *folder = spell(a, "%s/gyre", cache);
-    struct stat about;
-    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || stat(folder, &about) != 0)
+    struct stat link, about; /* a link of someone else's could be turned elsewhere at any time */
+    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || lstat(folder, &link) != 0 ||
+        stat(folder, &about) != 0)
         file_fail(a->error, folder, "make this folder");
-    else if (!S_ISDIR(about.st_mode) || about.st_uid != geteuid() || about.st_mode & 077)
+    else if (!S_ISDIR(about.st_mode) || about.st_uid != geteuid() || link.st_uid != geteuid() ||
+             about.st_mode & 077)
         error_set(a->error, GY_IO_ERROR,
                   "%s: must be a folder of your own that others have no access to", folder);
     return a->error->status == GY_OK ? folder : NULL;

@@ -14,7 +14,7 @@ enum { STACK_BYTES = 512 };
 static bool stands_alone(const plan *p, const char *name, error *e) {
     if (!is_export_name(name))
         return error_set(e, GY_INVALID,
-                         "the path must end in a name of at most 60 ASCII letters, digits and "
+                         "the path must end in a name of 2 to 60 ASCII letters, digits and "
                          "underscores that begins with a letter, and is not \"gy\"");
     FOR_EACH (const ir_node *, node, p->origins)
         if (*node && ((*node)->op == &op_source || (*node)->op == &op_host_call))

@@ -23,11 +23,12 @@ static const char reserved[] =
     "unsigned"
     " using virtual void volatile wchar_t while xor xor_eq ";
 
-/* With "gy", the statuses would be the runtime's. */
+/* With one letter, a status could be <unistd.h>'s F_OK. With "gy", all would be the runtime's. */
 bool is_export_name(const char *name) {
     size_t length = strspn(name, LOWER UPPER "0123456789_");
     bool is_ours = length == 2 && strspn(name, "gG") == 1 && strchr("yY", name[1]);
-    return strspn(name, LOWER UPPER) && !name[length] && length <= LONGEST && !is_ours;
+    return strspn(name, LOWER UPPER) && !name[length] && length > 1 && length <= LONGEST &&
+           !is_ours;
 }
 
 const char *member_name(arena *a, map *taken, const char *path) {
