@@ -44,6 +44,7 @@ class Context:
         instruction_set: str | None = None,
         keep_denormals: bool = False,
         profile: bool = False,
+        native: bool = False,
     ) -> None:
         out = ffi.new("gy_context **")
         status = lib.gy_context_new(
@@ -55,6 +56,7 @@ class Context:
                 instruction_set=instruction_set,
                 keep_denormals=keep_denormals,
                 profile=profile,
+                native=native,
             ),
             out,
         )

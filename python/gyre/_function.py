@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
 from ._context import Context, current_context, state
-from ._convert import CODES, NUMBERS, Array, dense, is_number_list, text
+from ._convert import CODES, NUMBERS, Array, Path, dense, is_number_list, text
 from ._errors import InvalidError
 from ._native import lib
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
-from ._program import Program
+from ._program import Export, Program
 from ._trace import eager_step, is_training
 from ._values import IndexedSlices, Operand, Tensor, handle, is_data, tensor
 from ._variables import Variable, variable_at
@@ -35,6 +35,7 @@ class Settings(TypedDict, total=False):
     training: bool
     check_numerics: bool
     eager: bool
+    native: bool
 
 
 # ---- Arguments
@@ -107,6 +108,18 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
         if -len(sizes) <= axis < len(sizes):
             sizes[axis] = None
     return Program.input, array.dtype, tuple(sizes), literal
+
+
+def _input_paths(recipe: Recipe, path: str) -> Iterator[str]:
+    """A name for each array that the recipe puts in, in order."""
+    if recipe[0] is _make_nest:
+        keys, parts = recipe[2], recipe[3:]
+        for key, part in zip(keys or range(len(parts)), parts):
+            yield from _input_paths(part, f"{path}/{key}")
+    elif recipe[0] is _make_slices:
+        yield from (f"{path}/values", f"{path}/indices")
+    elif recipe[0] is Program.input:
+        yield path
 
 
 def _as_tensor(x: Any) -> Any:
@@ -185,6 +198,20 @@ class Function:
         """The same, in Graphviz's language."""
         return self._print(lib.GY_FORMAT_GRAPHVIZ, args, kwargs)
 
+    def export(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the program for such arguments as `path`.c and `path`.h, which need only libc.
+
+        The arguments' sizes are the bounds of their varying axes. Variables keep their present
+        values: nothing is run.
+        """
+        context = current_context()
+        inputs: list[Array] = []
+        recipes = self._recipes(args, kwargs, inputs)
+        names = [*(self._aliases(position)[-1] for position in range(len(args))), *kwargs]
+        paths = [p for name, recipe in zip(names, recipes) for p in _input_paths(recipe, str(name))]
+        body = functools.partial(self._trace, [*kwargs], recipes)
+        Export(context, body, [*zip(paths, inputs)], **self._mode).write(context, path)
+
     def _print(self, form: int, args: Any, kwargs: Any) -> str:
         return self._program(current_context(), args, kwargs, []).print(form)
 
@@ -199,15 +226,18 @@ class Function:
         )
         return map_leaves(lambda x: x.read() if isinstance(x, Variable) else _as_tensor(x), result)
 
-    def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array]) -> Program:
+    def _recipes(self, args: Any, kwargs: Any, inputs: list[Array]) -> list[Recipe]:
         axes, usual = self._axes.get, self._usual_axes
-        described: list[Any] = [state.scopes, tuple(kwargs)]
+        described = []
         for position, nest in enumerate(args):
             described.append(_recipe(nest, axes(position, usual), inputs))
         for name in kwargs:
             described.append(_recipe(kwargs[name], axes(name, usual), inputs))
+        return described
 
-        key = tuple(described)
+    def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array]) -> Program:
+        recipes = self._recipes(args, kwargs, inputs)
+        key = (state.scopes, tuple(kwargs), *recipes)
         programs = self._programs.get(context)
         if programs is None:
             programs = self._programs.setdefault(context, {})
@@ -216,8 +246,9 @@ class Function:
         except TypeError as error:
             raise TypeError(f"an argument must be data, a nest or hashable: {error}") from None
         if program is None:
-            body = functools.partial(self._trace, [*kwargs], described[2:])
-            program = programs[key] = Program(context, body, **self._mode)
+            body = functools.partial(self._trace, [*kwargs], recipes)
+            native = self._settings.get("native")
+            program = programs[key] = Program(context, body, native, **self._mode)
         return program
 
     def _trace(self, keywords: list[str], recipes: list[Recipe], program: Program) -> Nest:
@@ -250,5 +281,6 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
     training: turns on dropout and the updates of batch norm.
     check_numerics: fails at the first op that computes a NaN or an infinity.
     eager: runs f itself on each call, as one step, for debugging.
+    native: builds the program with the system's C compiler. By default, as the context says.
     """
     return functools.partial(Function, **settings) if f is None else Function(f, **settings)

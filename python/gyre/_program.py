@@ -8,13 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ._context import Context
-from ._convert import CODES, DTYPES, Array, CData, c_shape, printed, structs, text
+from ._convert import (
+    CODES, DTYPES, Array, CData, Path, c_shape, options, printed, structs, switch, text,
+)  # fmt: skip
 from ._errors import InvalidError
 from ._native import call, ffi, lib
 from ._nest import Nest, sequence
 from ._owner import Claim, Owner, c_watch, on_main_thread
 from ._trace import Handle, OwnTrace, Trace, current, in_scopes
-from ._values import ArrayHandle, IndexedSlices, Tensor, handle, tensor, tuple_of
+from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, tuple_of
 
 Reader: TypeAlias = Callable[[list[Array]], Nest]
 
@@ -41,7 +43,13 @@ class Program(Owner):
     It does not keep its Context alive, which is its key in a weak cache.
     """
 
-    def __init__(self, context: Context, body: Callable[[Program], Nest], **settings: bool) -> None:
+    def __init__(
+        self,
+        context: Context,
+        body: Callable[[Program], Nest],
+        native: bool | None,
+        **settings: bool,
+    ) -> None:
         super().__init__("program")
         self._declared: list[dict[str, Any]] = []
         self._kept: list[Any] = []
@@ -50,7 +58,8 @@ class Program(Owner):
             trace = Trace(context, own._pointer, self._kept)
             outputs = in_scopes(trace, lambda: self._declare_outputs(body(self)))
             trace.check()
-            context._check(lib.gy_compile(trace.pointer, outputs, ffi.NULL, self._box))
+            how = options("compile", native=switch(native))
+            context._check(lib.gy_compile(trace.pointer, outputs, how, self._box))
         finally:
             own._close()
         self.inputs = structs("gy_field", self._declared)
@@ -58,10 +67,14 @@ class Program(Owner):
         self._idle: list[Run] = []
 
     def input(self, dtype: np.dtype[Any], shape: Sequence[int | None], literal: bool) -> Tensor:
-        name, described = str(len(self._declared)), (CODES[dtype], c_shape(shape))
+        name, bounds = self._describe_input(len(self._declared))
+        described = CODES[dtype], c_shape(shape)
         self._declared.append({"path": name, "tensor": (*described, ffi.NULL)})
-        value = lib.gy_input(current().pointer, text(name), *described, ffi.NULL)
+        value = lib.gy_input(current().pointer, text(name), *described, bounds)
         return tensor(lib.gy_literal(value) if literal else value)
+
+    def _describe_input(self, position: int) -> tuple[str, CData]:
+        return str(position), ffi.NULL
 
     def _declare_outputs(self, result: Nest) -> Handle:
         values: list[Handle] = []
@@ -94,6 +107,30 @@ class Program(Owner):
         if not run.watch.fired:  # or else its cancel might be left for the next call
             self._idle.append(run)
         return outputs
+
+
+class Export(Program):
+    """Its inputs have names and bounds, and its outputs have paths, which all show in the C."""
+
+    def __init__(
+        self,
+        context: Context,
+        body: Callable[[Program], Nest],
+        largest: Sequence[tuple[str, Array]],
+        **settings: bool,
+    ) -> None:
+        self._largest = largest
+        super().__init__(context, body, False, **settings)
+
+    def _describe_input(self, position: int) -> tuple[str, CData]:
+        name, array = self._largest[position]
+        return name, options("input", bounds=c_shape(array.shape))
+
+    def _declare_outputs(self, result: Nest) -> Handle:
+        return pack(result)
+
+    def write(self, context: Context, path: Path) -> None:
+        context._check(lib.gy_program_export(self._pointer, text(path)))
 
 
 def _reader(x: Nest, values: list[Handle]) -> Reader:

@@ -1,0 +1,89 @@
+"""Native mode, and functions exported as C."""
+
+import subprocess
+
+import gyre as gy
+import numpy as np
+import pytest
+from support import assert_close
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "gyre"
+
+
+def passing_100(rate):
+    return gy.while_loop(lambda x: x < 100, lambda x: x * rate, 1.0)
+
+
+def test_a_native_function_is_built_once(cache):
+    for _ in range(2):
+        assert_close(gy.function(gy.grad(passing_100), native=True)(2.0), 7 * 2.0**6)
+    assert len(list(cache.glob("*.so"))) == 1
+
+
+@pytest.mark.parametrize("in_context", [False, True])
+@pytest.mark.parametrize("settings", [{}, {"native": False}, {"native": True}])
+def test_the_function_overrides_the_context(monkeypatch, in_context, settings):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    f = gy.function(passing_100, **settings)
+    with gy.Context(threads=1, native=in_context):
+        if settings.get("native", in_context):
+            with pytest.raises(gy.FileError, match="no-such-compiler"):
+                f(2.0)
+        else:
+            assert f(2.0) == 128
+
+
+APPLICATION = """
+#include <stdio.h>
+#include "fit.h"
+
+int main(void) {
+    static char memory[FIT_MEMORY_SIZE];
+    const double x[] = {1, 2, 3, 4, 5, 6, 7, 8}, y[] = {1, 0, -1, 0};
+    fit_state state = fit_initial;
+    fit_outputs out;
+    for (int rows = 2; rows <= 4; rows++) {
+        fit_inputs in = {.batch_x = {x, {rows, 2}}, .batch_y = {y, {rows}}, .rate = 0.01};
+        if (fit_run(&state, &in, &out, memory, sizeof memory, NULL) == FIT_OUT_OF_RANGE)
+            return rows != 4;
+        printf("%.17g %.17g %.17g %.17g\\n", out.loss, out.parts_0[1], state.w[0], state.w[1]);
+    }
+    return 1;
+}
+"""
+
+
+def test_an_exported_step_trains_as_it_does_here(tmp_path):
+    w = gy.Variable(np.array([0.5, -0.25]), name="w")
+
+    @gy.function(varying={"batch": 0}, static="power")
+    def step(batch, power, *, rate):
+        loss, slope = gy.value_and_grad(
+            lambda v: gy.mean((batch["x"] @ v - batch["y"]) ** power)
+        )(w.read())
+        w.assign(w - rate * slope)
+        return {"loss": loss, "parts": (slope, None)}
+
+    x, y = np.arange(1.0, 9).reshape(4, 2), np.array([1.0, 0, -1, 0])
+    step.export(tmp_path / "fit", {"x": x[:3], "y": y[:3]}, 2, rate=1.0)
+    assert_close(w, [0.5, -0.25])
+    (tmp_path / "main.c").write_text(APPLICATION)
+    subprocess.run(["cc", "main.c", "fit.c", "-lm"], cwd=tmp_path, check=True)
+    printed = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=True)
+
+    for rows, line in zip((2, 3), printed.stdout.splitlines(), strict=True):
+        out = step({"x": x[:rows], "y": y[:rows]}, 2, rate=0.01)
+        expected = [float(out["loss"]), float(out["parts"][0][1]), *np.asarray(w)]
+        assert_close([float(word) for word in line.split()], expected, 1e-12)
+
+
+def test_export_says_what_it_refuses(tmp_path):
+    with pytest.raises(gy.InvalidError, match="no bound"):
+        gy.function(gy.grad(passing_100)).export(tmp_path / "slope", 2.0)
+    with pytest.raises(gy.InvalidError, match="name"):
+        gy.function(passing_100).export(tmp_path / "my model", 2.0)
+    assert not list(tmp_path.iterdir())
