@@ -9,5 +9,9 @@ bool command_eval(model *m, const char *const *words);     /* DIR FILE */
 bool command_predict(model *m, const char *const *words);  /* DIR FILE */
 bool command_generate(model *m, const char *const *words); /* DIR */
 bool command_inspect(model *m, const char *const *words);  /* DIR */
+bool command_export(model *m, const char *const *words);   /* DIR */
+
+/* Reads a model folder, and starts the model with its weights. */
+bool open_model(model *m, const char *folder);
 
 #endif

@@ -43,6 +43,9 @@ static const command commands[] = {
      "  gyre generate novel --prompt 'It was' --temperature 0.7 --stop .\n"},
     {"inspect", NULL, INSPECT, command_inspect, 1, "DIR",
      "Describes a model: its data, options, weights and held-out loss.", "  gyre inspect topics\n"},
+    {"export", NULL, EXPORT, command_export, 1, "DIR --out NAME",
+     "Writes a model as C source that needs only the C library.",
+     "  gyre export sales --out src/sales\n"},
 };
 
 static const char *full_name(const command *c) {

@@ -17,7 +17,7 @@ static bool read_description(model *m, const char *folder, cJSON **description) 
            model_from_description(folder_path(folder, DESCRIPTION_FILE), *description, tasks, m);
 }
 
-static bool open_model(model *m, const char *folder) {
+bool open_model(model *m, const char *folder) {
     cJSON *description;
     return read_description(m, folder, &description) && model_start(m) &&
            weights_load(m, folder, description);

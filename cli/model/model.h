@@ -58,6 +58,10 @@ struct task {
        "loss". The second declares its own inputs, and gives a dict of outputs. */
     gy_fn loss, infer;
 
+    /* Like `infer`, for one example and with bounds; and the comment that tells C users of it. */
+    gy_fn exported;
+    const char *exported_usage;
+
     /* Adds "loss" and the task's other figures on the held-out part to `results`, and unless `page`
        is NULL, the task's part of the report to that. */
     bool (*measure)(model *m, const examples *data, cJSON *results, buffer *page);

@@ -24,11 +24,12 @@ typedef struct flag {
 } flag;
 
 #define AT(field) offsetof(options, field)
-enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT };
+enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT | EXPORT };
 
 /* clang-format off */
 static const flag flags[] = {
     {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = true},
+    {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h"},
     {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | USE, FIXED, "the texts", .required = true},
     {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | EVAL, FIXED, "their classes", .required = true},
     {"weight", "COLUMN", AT(weight), COLUMN, CLASSIFY, FIXED, "how much each row counts in training"},
@@ -62,6 +63,7 @@ static const flag flags[] = {
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.dates), CHOICE, FORECAST | USE, PASSING, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
+    {"native", NULL, AT(native), SWITCH, RUN, PASSING, "build the model with the system's C compiler"},
     {"loop", "compiled|host|eager", AT(loop), CHOICE, TRAIN, PASSING, "compile the loop, each step, or nothing"},
     {"iterations-per-loop", "N|TIME", AT(iterations_per_loop), ITERATIONS, TRAIN, PASSING, "steps between reports: 100, 30s, 5m or 1h"},
     {"replicas", "N", AT(replicas), WHOLE, TRAIN, PASSING, "copies that share each batch (default: one a process)", 1, 65536},
@@ -73,7 +75,7 @@ static const flag flags[] = {
     {"input-delay", "SECONDS", AT(input_delay), WHOLE, TRAIN, PASSING, "wait before the first batch", 0, 1e6},
     {"job-name", "NAME", AT(job_name), WORDS, TRAIN, PASSING, "labels progress and events (default: from TF_CONFIG)"},
     {"json", NULL, AT(json), SWITCH, TRAIN | EVAL | INSPECT, PASSING, "print the results as one JSON object"},
-    {"quiet", NULL, AT(quiet), SWITCH, RUN, PASSING, "show no progress, only warnings"},
+    {"quiet", NULL, AT(quiet), SWITCH, RUN | EXPORT, PASSING, "show no progress, only warnings"},
     {"help", NULL, AT(help), SWITCH, ANY, PASSING, "show this"},
 };
 /* clang-format on */
@@ -84,11 +86,13 @@ _Static_assert(COUNT(flags) <= 64, "`given` has a bit for each flag");
 
 static uint64_t bit_of(const flag *f) { return UINT64_C(1) << (f - flags); }
 
-static const flag *flag_called(const char *name) {
+static const flag *flag_of(unsigned commands, const char *name) {
     FOR_EACH (const flag, f, flags)
-        if (strcmp(f->name, name) == 0) return f;
+        if ((f->commands & commands) && strcmp(f->name, name) == 0) return f;
     return NULL;
 }
+
+static const flag *flag_called(const char *name) { return flag_of(ANY, name); }
 
 /* ---- Values */
 
@@ -171,8 +175,8 @@ static bool parse_flag(unsigned command, const char *usage, char ***cursor, opti
     const char *word = strcmp(**cursor, "-h") == 0 ? "--help" : **cursor,
                *value = strchr(word, '=');
     const char *typed = format("%.*s", (int)strcspn(word, "="), word);
-    const flag *f = typed[1] == '-' ? flag_called(typed + 2) : NULL;
-    if (!f || !(f->commands & command)) return unknown_flag(command, usage, typed);
+    const flag *f = typed[1] == '-' ? flag_of(command, typed + 2) : NULL;
+    if (!f) return unknown_flag(command, usage, typed);
     if (f->kind == SWITCH && value) return misuse("%s takes no value", typed);
     if (value) {
         value++;

@@ -16,6 +16,7 @@ enum {
     PREDICT = 16,
     GENERATE = 32,
     INSPECT = 64,
+    EXPORT = 128,
     TRAIN = TEXT | CLASSIFY | FORECAST,
 };
 
@@ -35,6 +36,7 @@ typedef struct options {
     int64_t length;
     dialect dialect;
     int64_t threads, loop;
+    bool native;
     int64_t replicas, cores_per_replica, input_mode, input_delay;
     const char *partition, *job_name;
     bool sliced_eval, parallel_input;

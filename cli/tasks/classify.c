@@ -121,6 +121,19 @@ static gy_value infer(gy_trace *t, gy_value none, void *user) {
                    {"log_probabilities", gy_log_softmax(scores(t, user, features, lengths), -1)});
 }
 
+static gy_value classify_one(gy_trace *t, gy_value none, void *user) {
+    (void)none;
+    const model *m = user;
+    gy_value features =
+        gy_input(t, "features", GY_I32, GY_SHAPE(GY_ANY, FEATURES),
+                 GY_OPTIONS(gy_input_options, .bounds = GY_SHAPE(m->options.window, FEATURES)));
+    gy_value length = gy_dim_value(t, gy_dim(features, 0));
+    gy_check(gy_greater(length, gy_int(t, 0)), "the text has no tokens");
+    gy_value logits =
+        scores(t, m, gy_expand_dims(features, 0), gy_expand_dims(gy_cast(length, GY_I32), 0));
+    return GY_DICT(t, {"log_probabilities", gy_log_softmax(gy_squeeze(logits, 0), 0)});
+}
+
 /* ---- Classifying */
 
 typedef struct verdict {
@@ -313,6 +326,17 @@ const task classify_task = {
     .batches = batches,
     .loss = loss,
     .infer = infer,
+    .exported = classify_one,
+    .exported_usage =
+        "   Each run gives the classes' `log_probabilities` for one text. Its `features` are a row "
+        "of\n"
+        "   four numbers in the vocabulary for each of its first WINDOW tokens, after folding "
+        "case.\n"
+        "   A run of letters and digits has \"w:\" with its first 32, \"b:\" with its first 3, "
+        "\"c:\" with\n"
+        "   its first 5 and \"e:\" with its last 3. Any other character but a blank has \"w:\" "
+        "with\n"
+        "   itself, and three zeros. Gyre's docs/native.md has the rules beyond ASCII.",
     .measure = measure,
     .predict = predict,
 };

@@ -173,6 +173,14 @@ static gy_value infer(gy_trace *t, gy_value none, void *user) {
                               GY_SHAPE(GY_ANY, m->options.window, m->columns.count), NULL))});
 }
 
+static gy_value forecast_one(gy_trace *t, gy_value none, void *user) {
+    (void)none;
+    const model *m = user;
+    gy_value past =
+        gy_input(t, "past", GY_F64, GY_SHAPE(m->options.window, m->columns.count), NULL);
+    return GY_DICT(t, {"forecast", gy_squeeze(forecast(t, m, gy_expand_dims(past, 0)), 0)});
+}
+
 /* ---- Forecasting */
 
 typedef void (*forecast_fn)(void *user, int64_t index, const double *values);
@@ -340,6 +348,11 @@ const task forecast_task = {
     .batches = batches,
     .loss = loss,
     .infer = infer,
+    .exported = forecast_one,
+    .exported_usage =
+        "   Each run reads the `past`: the last WINDOW rows of the columns, oldest first, evenly\n"
+        "   spaced and with no value missing. It gives the `forecast` of the target for the next\n"
+        "   HORIZON rows. Both are in the data's own units; the scaling is part of the code.",
     .measure = measure,
     .predict = predict,
 };

@@ -241,6 +241,18 @@ static gy_value infer(gy_trace *t, gy_value none, void *user) {
                       1)});
 }
 
+static gy_value read_character(gy_trace *t, gy_value none, void *user) {
+    (void)none;
+    const model *m = user;
+    gy_value id = gy_reshape(gy_input(t, "character", GY_I32, GY_SCALAR, NULL), GY_SHAPE(1, 1));
+    const gy_rnn_options *carried =
+        GY_OPTIONS(gy_rnn_options, .keep_state = "carried",
+                   .reset = gy_input(t, "restart", GY_BOOL, GY_SCALAR, NULL));
+    gy_value h = gy_at(gy_dynamic_rnn(t, model_stack(t, m), embed(m, id), GY_NONE, carried), 0);
+    gy_value logits = gy_reshape(scores(m, h), GY_SHAPE(m->vocabulary.count + 1));
+    return GY_DICT(t, {"log_probabilities", gy_log_softmax(logits, 0)});
+}
+
 static gy_tensor encode_flag(const model *m, const char *name, const char *value,
                              buffer *composed) {
     append_composed(composed, value ? value : "", value ? (int64_t)strlen(value) : 0);
@@ -328,5 +340,12 @@ const task text_task = {
     .batches = batches,
     .loss = loss,
     .infer = infer,
+    .exported = read_character,
+    .exported_usage =
+        "   Each run reads one `character`, a number in the vocabulary, and gives "
+        "`log_probabilities`\n"
+        "   for the next. The state remembers the text so far. Begin a text with `restart` and a "
+        "line\n"
+        "   break, or number 1 if the vocabulary has none. Texts are in Unicode's form NFC.",
     .measure = measure,
 };

@@ -1,0 +1,89 @@
+/* `gyre export`: a model's network as C, and a header with the texts that its numbers stand for. */
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/message.h"
+#include "commands.h"
+#include "model/folder.h"
+
+/* As the library's own files begin, which tells them from the user's. */
+static const char mark[] = "/* Exported by Gyre";
+
+static bool may_write(const char *path) {
+    char start[sizeof mark] = "";
+    FILE *file = fopen(path, "r");
+    if (!file) return errno == ENOENT || fail("%s: cannot be read: %s", path, strerror(errno));
+    bool ours = fgets(start, sizeof start, file) && strcmp(start, mark) == 0;
+    (void)fclose(file);
+    return ours || fail("%s: exists, and is not an export", path);
+}
+
+/* Question marks could make a trigraph. */
+static void append_literal(buffer *out, const char *text) {
+    append_format(out, "    \"");
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        append_format(out, *c >= ' ' && *c < 0x7F && !strchr("\"\\?", *c) ? "%c" : "\\%03o", *c);
+    append_format(out, "\",\n");
+}
+
+static char *in_capitals(const char *text) {
+    char *copy = format("%s", text);
+    for (char *c = copy; *c; c++) *c = (char)toupper((unsigned char)*c);
+    return copy;
+}
+
+/* `first`, unless it is NULL, comes before the entries. */
+static void append_table(buffer *out, const char *name, const char *about, const char *first,
+                         const names *entries) {
+    if (!entries->count) return;
+    append_format(out,
+                  "\n/* %s */\n#define %s_SIZE %" PRId64 "\nstatic const char *const %s[] = {\n",
+                  about, in_capitals(name), entries->count + (first != NULL), name);
+    if (first) append_literal(out, first);
+    for (int64_t i = 0; i < entries->count; i++) append_literal(out, entries->at[i]);
+    append_format(out, "};\n");
+}
+
+static const char *tables_of(const model *m, const char *name) {
+    const char *capitals = in_capitals(name);
+    buffer out = {0};
+    append_format(&out, "%s: what the numbers of %s.h stand for. Texts are in UTF-8.\n\n%s */\n",
+                  mark, name, m->task->exported_usage);
+    append_format(&out, "#ifndef %s_TABLES_H\n#define %s_TABLES_H\n\n", capitals, capitals);
+    append_format(&out, "#define %s_WINDOW %" PRId64 "\n", capitals, m->options.window);
+    if (m->columns.count)
+        append_format(&out, "#define %s_HORIZON %" PRId64 "\n", capitals, m->options.horizon);
+    append_table(&out, format("%s_vocabulary", name), "Number 0 is for all that is not here.", "",
+                 &m->vocabulary);
+    append_table(&out, format("%s_classes", name), "In the order of the outputs.", NULL,
+                 &m->classes);
+    append_table(&out, format("%s_columns", name), "The target, and then the other inputs.", NULL,
+                 &m->columns);
+    append_format(&out, "\n#endif");
+    return out.at;
+}
+
+static gy_status export_network(model *m, const char *path) {
+    gy_trace *t = NULL;
+    gy_program *program = NULL;
+    gy_status status = gy_trace_new(m->context, NULL, &t);
+    if (status == GY_OK) status = gy_compile(t, m->task->exported(t, GY_NONE, m), NULL, &program);
+    if (status == GY_OK) status = gy_program_export(program, path);
+    gy_program_free(program);
+    gy_trace_free(t);
+    return status;
+}
+
+bool command_export(model *m, const char *const *words) {
+    const char *path = m->options.out;
+    if (!path) return misuse("`gyre export` needs --out NAME: it writes NAME.c and NAME.h");
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *folder = slash ? format("%.*s", (int)(slash - path), path) : ".";
+    const char *tables = format("%s_tables.h", name);
+    if (!open_model(m, words[0]) || !may_write(format("%s_tables.h", path)) ||
+        !succeeded(m, export_network(m, path)) || !folder_write(folder, tables, tables_of(m, name)))
+        return false;
+    note("wrote %s.c, %s.h and %s_tables.h", path, path, path);
+    return true;
+}
