@@ -10,7 +10,8 @@ from running import (
 )  # fmt: skip
 
 CONTENT = {language: sentences(), classify: messages(), forecast: sales()}
-EXACT = ["--dropout", 0, "--steps", 6]
+# The history averages over loops, so their lengths must not depend on the clock.
+EXACT = ["--dropout", 0, "--steps", 6, "--iterations-per-loop", 2]
 V2 = ["--input-mode", "per-host-v2"]
 
 needs_mpi = pytest.mark.skipif("GYRE_MPIRUN" not in os.environ, reason="the build has no MPI")
