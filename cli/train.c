@@ -6,13 +6,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <time.h>
 
 #include "base/message.h"
 #include "commands.h"
 #include "model/folder.h"
 #include "model/replicas.h"
+#include "model/resume.h"
 #include "write/output.h"
 #include "write/report.h"
 
@@ -63,64 +63,7 @@ static void plan(training *t) {
          (double)t->last_step / (double)epoch);
 }
 
-/* ---- The folder */
-
-static bool start_folder(const training *t) {
-    static const char *const own[] = {WEIGHTS_FILE, HISTORY_FILE, REPORT_FILE, CHECKPOINTS_FOLDER};
-    for (int i = 0; i < COUNT(own); i++)
-        if (folder_has(t->folder, own[i]))
-            return misuse("%s: holds %s but no " DESCRIPTION_FILE
-                          ", and would be overwritten; choose another --out",
-                          t->folder, own[i]);
-    return folder_make(t->folder) &&
-           folder_write(t->folder, DESCRIPTION_FILE, cJSON_Print(t->description));
-}
-
-static void compare_data(const cJSON *before, const cJSON *now, buffer *changes) {
-    const cJSON *old = json_get(before, "data"), *new = json_get(now, "data");
-    double old_count = json_number(old, "training") + json_number(old, "held_out"),
-           count = json_number(new, "training") + json_number(new, "held_out");
-    if (strcmp(json_text(old, "fingerprint"), json_text(new, "fingerprint")) == 0) return;
-    /* Other options, such as another column, also make other data of the same file. */
-    if (changes->count && strcmp(json_text(old, "file"), json_text(new, "file")) == 0) return;
-    append_format(changes, "\n  the data was %s with %.0f examples, and is now %s with %s",
-                  json_text(old, "file"), old_count, json_text(new, "file"),
-                  count == old_count ? "as many, but other content" : format("%.0f", count));
-}
-
-/* The folder's own description is kept, since the weights are tied to its spelling. */
-static bool resume_folder(training *t) {
-    cJSON *before;
-    if (!folder_read_json(t->folder, DESCRIPTION_FILE, &before) ||
-        !description_check(folder_path(t->folder, DESCRIPTION_FILE), before))
-        return false;
-    buffer changes = {0};
-    if (strcmp(json_text(before, "task"), t->model->task->name) != 0) {
-        append_format(&changes, "\n  the task was %s, and is now %s", json_text(before, "task"),
-                      t->model->task->name);
-    } else {
-        options_compare(json_get(before, "options"), json_get(t->description, "options"), &changes);
-        compare_data(before, t->description, &changes);
-    }
-    if (changes.count)
-        return misuse("%s holds a different run:%s\nRepeat its command to resume it, or choose "
-                      "another --out.",
-                      t->folder, changes.at);
-
-    if (folder_has(t->folder, WEIGHTS_FILE) && !folder_has(t->folder, CHECKPOINTS_FOLDER))
-        return misuse("%s: holds a model, but no checkpoints to resume from; choose another --out",
-                      t->folder);
-
-    cJSON *length = cJSON_DetachItemFromObject(t->description, "length");
-    options_compare(json_get(before, "length"), length, &changes);
-    if (changes.count)
-        note("the run in %s goes on with another length, and the rate follows that:%s", t->folder,
-             changes.at);
-    cJSON_ReplaceItemInObject(before, "length", length);
-    t->description = before;
-    return !folder_has(t->folder, HISTORY_FILE) ||
-           folder_read_json(t->folder, HISTORY_FILE, &t->history);
-}
+/* ---- The history */
 
 /* After a kill, the history may reach past the checkpoint. */
 static void rewind_history(training *t) {
@@ -131,17 +74,6 @@ static void rewind_history(training *t) {
     t->history = kept;
     t->since = t->until = step_now(t);
     t->means = cJSON_CreateObject();
-}
-
-/* The first evaluation with the lowest loss, or NULL. */
-static const cJSON *best_entry(const training *t) {
-    const cJSON *best = NULL;
-    double lowest = INFINITY;
-    for (const cJSON *entry = t->history->child; entry; entry = entry->next) {
-        double loss = json_number(json_get(entry, "held_out"), "loss");
-        if (loss < lowest) best = entry, lowest = loss;
-    }
-    return best;
 }
 
 /* ---- Actions */
@@ -192,8 +124,9 @@ static gy_status after_evaluation(void *user, const gy_field *output, int64_t co
     cJSON_AddItemToArray(t->history, entry);
     t->means = cJSON_CreateObject();
     t->since = step;
-    bool saved = (best_entry(t) != entry || weights_save(t->model, t->folder, t->description)) &&
-                 folder_write(t->folder, HISTORY_FILE, cJSON_Print(t->history));
+    bool saved =
+        (history_best(t->history) != entry || weights_save(t->model, t->folder, t->description)) &&
+        folder_write(t->folder, HISTORY_FILE, cJSON_Print(t->history));
     return saved ? GY_OK : GY_IO_ERROR;
 }
 
@@ -289,9 +222,9 @@ static gy_status run(training *t, bool is_main_thread) {
 /* A run that ends before its first evaluation keeps its latest weights. */
 static bool keep_best(training *t) {
     model *m = t->model;
-    const char *path = folder_path(t->folder, CHECKPOINTS_FOLDER "/best.safetensors");
+    const char *path = folder_path(t->folder, BEST_FILE);
     m->step = step_now(t);
-    if (folder_has(t->folder, CHECKPOINTS_FOLDER "/best.safetensors")) {
+    if (folder_has(t->folder, BEST_FILE)) {
         gy_checkpoint *best;
         if (!succeeded(m, gy_checkpoint_read(m->context, path, &best))) return false;
         int64_t count;
@@ -375,8 +308,7 @@ static bool prepare(training *t) {
     said.silent = !replicas_led_by(m);
     if (!m->task->read(m, t->file, true, &t->data)) return false;
     t->description = model_describe(m, t->file, &t->data);
-    if (replicas_led_by(m) &&
-        (folder_has(t->folder, DESCRIPTION_FILE) ? !resume_folder(t) : !start_folder(t)))
+    if (replicas_led_by(m) && !start_or_resume(t->folder, &t->description, &t->history))
         return false;
     plan(t);
     return true;

@@ -10,6 +10,7 @@
 #define HISTORY_FILE "history.json"
 #define REPORT_FILE "report.html"
 #define CHECKPOINTS_FOLDER "checkpoints"
+#define BEST_FILE CHECKPOINTS_FOLDER "/best.safetensors"
 #define EVENTS_FOLDER "events"
 
 /* Has cJSON use the command's memory, so that nothing of it needs freeing or can be NULL. */

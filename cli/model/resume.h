@@ -1,0 +1,16 @@
+/* Whether a run may use a folder: it mixes with no other run, and replaces nothing of the user's.
+ */
+#ifndef CLI_RESUME_H
+#define CLI_RESUME_H
+
+#include <cJSON.h>
+#include <stdbool.h>
+
+/* Makes the folder for the run that `*description` describes. If it holds that run already, gives
+   the description to go on with, and the history if there is one. */
+bool start_or_resume(const char *folder, cJSON **description, cJSON **history);
+
+/* The first evaluation with the lowest loss, or NULL. */
+const cJSON *history_best(const cJSON *history);
+
+#endif
