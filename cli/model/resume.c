@@ -1,5 +1,6 @@
 #include "model/resume.h"
 
+#include <dirent.h>
 #include <math.h>
 #include <string.h>
 
@@ -38,6 +39,19 @@ static void compare_data(const cJSON *before, const cJSON *now, buffer *changes)
                   count == old_count ? "as many, but other content" : format("%.0f", count));
 }
 
+/* A run ends by writing the weights from its checkpoints, so without those it would replace a
+   trained model by a worse one. Before the first evaluation there is no best, only a latest. */
+static bool checkpoints_hold_weights(const char *folder, const cJSON *history) {
+    if (folder_has(folder, BEST_FILE)) return true;
+    DIR *listing = history_best(history) ? NULL : opendir(folder_path(folder, CHECKPOINTS_FOLDER));
+    if (!listing) return false;
+    bool found = false;
+    for (const struct dirent *file; !found && (file = readdir(listing));)
+        found = strstr(file->d_name, ".safetensors");
+    (void)closedir(listing);
+    return found;
+}
+
 /* The folder's own description is kept, since the weights are tied to its spelling. */
 static bool resume(const char *folder, cJSON **description, cJSON **history) {
     const char *task_name = json_text(*description, "task");
@@ -58,9 +72,12 @@ static bool resume(const char *folder, cJSON **description, cJSON **history) {
                       "another --out.",
                       folder, changes.at);
 
-    if (folder_has(folder, WEIGHTS_FILE) && !folder_has(folder, CHECKPOINTS_FOLDER))
-        return misuse("%s: holds a model, but no checkpoints to resume from; choose another --out",
-                      folder);
+    if (folder_has(folder, HISTORY_FILE) && !folder_read_json(folder, HISTORY_FILE, history))
+        return false;
+    if (folder_has(folder, WEIGHTS_FILE) && !checkpoints_hold_weights(folder, *history))
+        return misuse(
+            "%s: holds a model, but no checkpoints of it to resume from; choose another --out",
+            folder);
 
     cJSON *length = cJSON_DetachItemFromObject(*description, "length");
     options_compare(json_get(before, "length"), length, &changes);
@@ -69,7 +86,7 @@ static bool resume(const char *folder, cJSON **description, cJSON **history) {
              changes.at);
     cJSON_ReplaceItemInObject(before, "length", length);
     *description = before;
-    return !folder_has(folder, HISTORY_FILE) || folder_read_json(folder, HISTORY_FILE, history);
+    return true;
 }
 
 bool start_or_resume(const char *folder, cJSON **description, cJSON **history) {

@@ -249,6 +249,17 @@ def test_two_files_are_the_whole_model(table, tmp_path):
     assert "is not a model folder" in refusal("inspect", tmp_path)
 
 
+@pytest.mark.parametrize("removed", [["checkpoints/best*"], ["checkpoints/*", "history.json"]])
+def test_a_model_outlives_its_checkpoints(removed, table, tmp_path):
+    folder = tmp_path / "m"
+    gyre(*classify(table, folder, "--steps", 4))
+    before = weights(folder)
+    for path in [path for pattern in removed for path in folder.glob(pattern)]:
+        path.unlink()
+    assert "no checkpoints" in refusal(*classify(table, folder, "--steps", 1), status=2)
+    assert weights(folder) == before
+
+
 def test_other_files_are_not_overwritten(table, tmp_path):
     mine = save(tmp_path / "report.html", "mine")
     assert "would be overwritten" in refusal(*classify(table, tmp_path), status=2)
