@@ -157,6 +157,7 @@ static date assemble(const pieces *p, int64_t order, bool *uses_order) {
                              : (date){0};
     if (p->count == 1 && n[0].digits == 8)
         return (date){n[0].value / 10000, n[0].value / 100 % 100, n[0].value % 100};
+    if (p->count == 1 && n[0].digits == 6) return (date){n[0].value / 100, n[0].value % 100, 1};
     if (p->count == 2 && n[!year_first].digits == 4)
         return (date){n[!year_first].value, n[year_first].value, 1};
     if (p->count != 3) return (date){0};
@@ -177,6 +178,9 @@ static bool parse_date(char *text, int64_t order, moment *m) {
         d.day > days_in_month(d.year, d.month))
         return false;
     m->seconds += date_seconds(d);
+    m->lacks_century = true;
+    for (int i = 0; i < p.count; i++) m->lacks_century &= p.numbers[i].digits < 4;
+    m->may_lack_year = m->lacks_century && p.count == 1;
     return true;
 }
 

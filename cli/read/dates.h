@@ -10,6 +10,8 @@ typedef struct moment {
     double seconds;
     bool has_zone;   /* then it is in UTC */
     bool uses_order; /* it is written like 01/02/03 */
+    bool lacks_century;
+    bool may_lack_year; /* it is written like 24-Jan, and the number is taken as the year */
 } moment;
 
 /* `order` is DATES_DMY, DATES_MDY or DATES_YMD. */

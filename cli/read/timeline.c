@@ -167,10 +167,50 @@ static int64_t read_dates(const table *t, int64_t order, timeline *line, bool *u
     return -1;
 }
 
+static const char *const orders[] = {
+    [DATES_DMY] = "day first", [DATES_MDY] = "month first", [DATES_YMD] = "year first"};
+
+/* Whether the file runs neither from old to new nor from new to old. */
+static bool is_shuffled(const timeline *line) {
+    for (int64_t i = 1; i < line->count; i++)
+        if (llabs(line->at[i].row - line->at[i - 1].row) != 1) return true;
+    return false;
+}
+
+/* One slip, such as 30.02.24, rules out the true order and may leave a false one. */
+static bool no_order_is_near(const table *t, int64_t column) {
+    int64_t few = 1 + t->rows / 100;
+    for (int64_t order = DATES_DMY; order <= DATES_YMD; order++) {
+        incidents wrong = {0};
+        for (int64_t row = 0; row < t->rows && wrong.count <= few; row++)
+            if (!date_parse(table_cell(t, row, column), order, &(moment){0})) incident(&wrong, row);
+        if (wrong.count > 0 && wrong.count <= few)
+            return fail("%s: %s is not a date with the %s, unlike nearly all the others; mend it, "
+                        "or name the order with --dates",
+                        table_place(t, wrong.first_row, column),
+                        quoted(table_cell(t, wrong.first_row, column)), orders[order]);
+    }
+    return true;
+}
+
+/* Sorting by a year that was guessed wrongly would scramble the series. */
+static bool years_are_clear(const table *t, int64_t order, const timeline *line) {
+    const instant *oldest = line->at, *newest = line->at + line->count - 1;
+    const char *cell = table_cell(t, newest->row, line->column);
+    int64_t first = date_of(oldest->time).year, last = date_of(newest->time).year;
+    moment m;
+    date_parse(cell, order, &m);
+    bool may_be_days = m.may_lack_year && first > 2000 && last <= 2031 &&
+                       (is_shuffled(line) || line->months == 12);
+    bool may_wrap = m.lacks_century && first < 2000 && last >= 2050;
+    return !(may_be_days || may_wrap) ||
+           fail("%s: %s may %s; write the years with four digits",
+                table_place(t, newest->row, line->column), quoted(cell),
+                may_wrap ? "be in either century" : "be a day without a year");
+}
+
 /* Of the orders in which every date is valid, takes the one that spaces the rows evenly. */
 static bool choose_dates(const table *t, timeline *line) {
-    static const char *const orders[] = {
-        [DATES_DMY] = "day first", [DATES_MDY] = "month first", [DATES_YMD] = "year first"};
     const timeline blank = *line;
     int64_t chosen = 0, valid = 0, bad_row = 0, fewest_gaps = INT64_MAX;
     bool uses_order = false, is_tied = false;
@@ -194,9 +234,13 @@ static bool choose_dates(const table *t, timeline *line) {
         return fail("%s: %s is not a date%s", table_place(t, bad_row, line->column), quoted(cell),
                     is_date(cell) ? " with day, month and year in the order of the others" : "");
     }
-    if (valid == 1) return true;
+    bool is_uneven = 20 * fewest_gaps > t->rows;
+    if (valid == 1 && uses_order && t->dialect.dates == DATES_AUTO &&
+        (is_uneven || is_shuffled(line)) && !no_order_is_near(t, line->column))
+        return false;
+    if (valid == 1) return years_are_clear(t, chosen, line);
     int64_t row = least(1, t->rows - 1);
-    if (is_tied || 20 * fewest_gaps > t->rows)
+    if (is_tied || is_uneven)
         return fail("%s: in dates such as %s, day and month cannot be told apart; pass --dates "
                     "dmy, mdy or ymd",
                     table_place(t, row, line->column), quoted(table_cell(t, row, line->column)));
@@ -204,16 +248,20 @@ static bool choose_dates(const table *t, timeline *line) {
          "another order",
          table_place(t, row, line->column), quoted(table_cell(t, row, line->column)),
          orders[chosen]);
-    return true;
+    return years_are_clear(t, chosen, line);
+}
+
+/* 20240131, 202401 or 2024.01. */
+static bool is_numeric_date(const char *cell) {
+    size_t digits = strspn(cell, "0123456789");
+    return (digits == 8 || digits == 6 || (digits == 4 && strlen(cell) == 7)) && is_date(cell);
 }
 
 static bool read_times(const table *t, timeline *line) {
     bool is_text = mostly(t, line->column, is_only_date);
     line->is_dates = true;
-    for (int64_t row = 0; !is_text && line->is_dates && row < t->rows; row++) {
-        const char *cell = table_cell(t, row, line->column);
-        line->is_dates = strspn(cell, "0123456789") == 8 && is_date(cell);
-    }
+    for (int64_t row = 0; !is_text && line->is_dates && row < t->rows; row++)
+        line->is_dates = is_numeric_date(table_cell(t, row, line->column));
     if (line->is_dates) {
         bool has_clock = strchr(table_cell(t, t->rows / 2, line->column), ':');
         for (int64_t i = 0; !has_clock && line->clock_column < 0 && i < t->columns; i++)

@@ -191,6 +191,12 @@ AXES = {
         lambda i: f"{month(i):%d/%m/%Y}",
         ["2023-05-01", "2023-06-01", "2023-07-01"],
     ),
+    "months as numbers": (lambda i: f"{month(i):%Y%m}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
+    "months as decimals": (
+        lambda i: f"{month(i):%Y.%m}",
+        ["2023-05-01", "2023-06-01", "2023-07-01"],
+    ),
+    "short years": (lambda i: f"{month(i):%b-%y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
     "month ends": (
         lambda i: month(i + 9) - timedelta(1),
         ["2024-01-31", "2024-02-29", "2024-03-31"],
@@ -294,6 +300,21 @@ WRONG = {
         forecast,
         with_cell(sales(), 9, 0, "2023-02-29"),
         ', line 9, column 1 ("date"): "2023-02-29" is not a date',
+    ),
+    "no such day, but such a year": (
+        forecast,
+        with_cell(respelled(sales(), 0, lambda day: f"{day:%d.%m.%y}"), 61, 0, "30.02.24"),
+        ', line 61, column 1 ("date"): "30.02.24" is not a date with the day first',
+    ),
+    "no year": (
+        forecast,
+        respelled(sales(), 0, lambda day: f"{day:%d-%b}"),
+        ', line 92, column 1 ("date"): "31-Mar" may be a day without a year',
+    ),
+    "no century": (
+        forecast,
+        [["date", "sales"], *([f"{month(i - 660):%b-%y}", i] for i in range(60))],
+        ', line 49, column 1 ("date"): "Dec-68" may be in either century',
     ),
     "time twice": (
         forecast,
