@@ -92,6 +92,9 @@ cJSON *model_describe(const model *m, const char *path, const examples *data) {
     cJSON_AddNumberToObject(source, "training", (double)data->training);
     cJSON_AddNumberToObject(source, "held_out", (double)data->held_out);
     cJSON_AddStringToObject(source, "fingerprint", format("%016" PRIx64, data->fingerprint));
+    if (m->options.dialect.decimal != DECIMAL_AUTO)
+        cJSON_AddStringToObject(source, "decimal",
+                                m->options.dialect.decimal == DECIMAL_COMMA ? "," : ".");
 
     add_names(json, "columns", &m->columns);
     if (m->scales.count)
@@ -126,6 +129,8 @@ bool model_from_description(const char *path, const cJSON *description, const ta
     while (*tasks && strcmp((*tasks)->name, json_text(description, "task")) != 0) tasks++;
     if (!(m->task = *tasks))
         return fail("%s: the task %s is unknown", path, quoted(json_text(description, "task")));
+    char mark = *json_text(json_get(description, "data"), "decimal");
+    if (mark == ',' || mark == '.') m->options.dialect.trained_decimal = mark;
     const cJSON *scale;
     cJSON_ArrayForEach(scale, json_get(description, "scales"))
         PUSH(m->scales, cJSON_GetNumberValue(scale));

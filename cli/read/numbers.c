@@ -118,7 +118,8 @@ static void gather(const table *t, int64_t column, int64_t rows, evidence *e) {
     }
 }
 
-/* Goes by the column, then by the rest of the file, and then by what is usual for the separator. */
+/* Goes by the column, then by the rest of the file, then by the mark named for training, and
+   then by what is usual for the separator. */
 static bool choose_decimal(const table *t, int64_t column, char *decimal) {
     *decimal = t->dialect.decimal == DECIMAL_COMMA ? ',' : '.';
     if (t->dialect.decimal != DECIMAL_AUTO) return true;
@@ -133,12 +134,16 @@ static bool choose_decimal(const table *t, int64_t column, char *decimal) {
     const char *cell = table_cell(t, own.doubtful.first_row, column),
                *place = table_place(t, own.doubtful.first_row, column);
     bool has_comma = strchr(cell, ',');
-    if (t->separator == ',' && !has_comma) return true;
-    if (t->separator != ',' && (own.whole > 0 || (has_comma && t->separator != ';')))
+    if (t->dialect.trained_decimal)
+        *decimal = t->dialect.trained_decimal;
+    else if (t->separator == ',' && !has_comma)
+        return true;
+    else if (t->separator != ',' && (own.whole > 0 || (has_comma && t->separator != ';')))
         return fail("%s: the mark in %s may set off decimals or thousands; say which mark is the "
                     "decimal one, with --decimal point or --decimal comma",
                     place, quoted(cell));
-    if (has_comma && t->separator == ';') *decimal = ',';
+    else if (has_comma && t->separator == ';')
+        *decimal = ',';
     double value = 0;
     number_parse(cell, *decimal, &value);
     warn("%s: %s is read as %.15g; if that is wrong, pass --decimal %s", place, quoted(cell), value,
@@ -152,6 +157,7 @@ bool numbers_read(const table *t, int64_t column, double **values) {
     char decimal;
     if (!choose_decimal(t, column, &decimal)) return false;
     *values = allocate(t->rows, sizeof **values);
+    incidents percentages = {0}, plain = {0};
     for (int64_t row = 0; row < t->rows; row++) {
         const char *cell = table_cell(t, row, column);
         double *value = &(*values)[row];
@@ -166,6 +172,10 @@ bool numbers_read(const table *t, int64_t column, double **values) {
         else if (fabs(*value) > largest)
             return fail("%s: %s is beyond %g, which is the limit", table_place(t, row, column),
                         quoted(cell), largest);
+        if (fabs(*value) > 0) incident(strchr(cell, '%') ? &percentages : &plain, row);
     }
+    if (plain.count)
+        table_warn(t, percentages, column,
+                   "4% is read as 4 and not as 0.04, though other rows have no percent sign");
     return true;
 }

@@ -14,6 +14,7 @@ typedef struct dialect {
     const char *encoding;
     const char *missing; /* the spellings of a missing value, between commas */
     int64_t decimal, dates;
+    char trained_decimal; /* the mark that was named for training, or 0 */
 } dialect;
 
 typedef struct table {

@@ -152,6 +152,15 @@ def test_a_doubtful_mark_is_asked_about(tmp_path):
     told = results(*forecast(path, tmp_path / "m", "--steps", 1, "--decimal", "comma"))
     assert told == trained(forecast, tmp_path, whole)[1]
 
+    # The model remembers the answer, for files that leave the same doubt.
+    doubtful = save(path, respelled(whole, 1, lambda x: continental(f"{x:,}")))
+    assert predictions(tmp_path / "m", doubtful) == predictions(tmp_path / "m", tmp_path / "data")
+
+
+def test_a_percentage_among_plain_numbers_is_named(forecaster, tmp_path):
+    done = gyre("predict", forecaster, save(tmp_path / "data", with_cell(sales(), 9, 2, "5%")))
+    assert 'line 9, column 3 ("heat"): 4% is read as 4' in done.stderr
+
 
 @pytest.mark.parametrize(
     "spelling",
