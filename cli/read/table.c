@@ -23,6 +23,7 @@ typedef struct scanner {
     LIST(field) fields;
     int64_t first_line, filled; /* the number of fields up to the last that is not blank */
     const char *problem;        /* with its last field */
+    int64_t stray_quote;        /* the column, from 1, of a quote that would enclose rows */
 } scanner;
 
 static void trim(field *f) {
@@ -52,8 +53,10 @@ static field scan_field(scanner *s) {
     char *start = s->at + strspn(s->at, " ");
     if (*start == '"') {
         char *end = closing_quote(start + 1), *after = end ? end + 1 + strspn(end + 1, " ") : NULL;
-        if (after && (*after == s->separator || *after == '\n' || !*after) &&
-            !(s->separator == '\t' && encloses_rows(start, end))) {
+        bool is_closed = after && (*after == s->separator || *after == '\n' || !*after);
+        if (is_closed && s->separator == '\t' && encloses_rows(start, end)) {
+            s->stray_quote = s->fields.count + 1;
+        } else if (is_closed) {
             for (const char *c = start; c < end; c++) s->line += *c == '\n';
             s->at = after;
             return (field){start + 1, end, true};
@@ -74,6 +77,7 @@ static bool scan_record(scanner *s) {
         s->fields.count = 0;
         s->first_line = s->line;
         s->problem = NULL;
+        s->stray_quote = 0;
         do {
             if (s->fields.count > 0) s->at++;
             field f = scan_field(s);
@@ -193,6 +197,30 @@ static bool add_row(table *t, const scanner *s) {
     return true;
 }
 
+/* Files that were joined each bring their header, perhaps after a byte-order mark. */
+static bool repeats_header(const table *t, int64_t row) {
+    for (int64_t i = 1; i < t->columns; i++)
+        if (strcasecmp(table_cell(t, row, i), t->names[i]) != 0) return false;
+    return t->columns > 1 && same_name(table_cell(t, row, 0), t->names[0]);
+}
+
+static void drop_repeated_headers(table *t) {
+    incidents repeats = {0};
+    for (int64_t row = 0; row < t->rows; row++)
+        if (repeats_header(t, row)) incident(&repeats, row);
+    if (repeats.count == 0) return;
+    table_warn(t, repeats, 0, "the row repeats the header, and is left out");
+    int64_t kept = 0;
+    for (int64_t row = 0; row < t->rows; row++) {
+        if (repeats_header(t, row)) continue;
+        memmove(t->cells.at + kept * t->columns, t->cells.at + row * t->columns,
+                (size_t)t->columns * sizeof *t->cells.at);
+        t->lines.at[kept++] = t->lines.at[row];
+    }
+    t->rows = t->lines.count = kept;
+    t->cells.count = kept * t->columns;
+}
+
 char **split_list(const char *list, int64_t *count) {
     scanner s = {format("%s", list), ','};
     *count = scan_record(&s) ? s.filled : 0;
@@ -224,12 +252,18 @@ bool table_parse(const char *path, buffer text, const dialect *d, const char *co
         warn("%s: line %" PRId64 " is taken as the header, and what stands above it is left out",
              path, t->header_line);
 
-    incidents blanks = {0};
+    incidents blanks = {0}, strays = {0};
+    int64_t stray_column = 0;
     for (int64_t expected = s.line; scan_record(&s); expected = s.line) {
         if (t->columns == 1 && s.first_line > expected) incident(&blanks, t->rows);
+        if (s.stray_quote && !strays.count) stray_column = s.stray_quote - 1;
+        if (s.stray_quote) incident(&strays, t->rows);
         if (!add_row(t, &s)) return false;
     }
     table_warn(t, blanks, 0, "the empty line above it is left out; write NA for a missing value");
+    table_warn(t, strays, stray_column,
+               "the quote is taken as text, since it would enclose a tab and the end of the row");
+    drop_repeated_headers(t);
     return t->rows > 0 ||
            fail("%s: has no rows below the header on line %" PRId64, path, t->header_line);
 }

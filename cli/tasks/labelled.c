@@ -90,6 +90,31 @@ static void number_labels(const model *m, const table *t, int64_t column, exampl
                    quoted(table_cell(t, unknown.first_row, column))));
 }
 
+/* Whether a text of several lines has a class standing as a field of its own. */
+static bool holds_labelled_row(const model *m, const char *text, char separator) {
+    if (!strchr(text, '\n') || !strchr(text, separator)) return false;
+    bool found = false;
+    for (const char *at = text; !found && *at; at += *at != '\0') {
+        size_t size = strcspn(at, (char[]){separator, '\n', '\0'});
+        bool is_field = at[size] == separator || (at > text && at[-1] == separator);
+        char *piece = format("%.*s", (int)size, at);
+        found = is_field && names_find(&m->classes, piece) >= 0;
+        release(piece);
+        at += size;
+    }
+    return found;
+}
+
+/* Two stray quotes make one valid field of all the rows between them. */
+static void warn_of_joined_rows(const model *m, const table *t, int64_t column) {
+    incidents joined = {0};
+    for (int64_t row = 0; row < t->rows; row++)
+        if (holds_labelled_row(m, table_cell(t, row, column), t->separator)) incident(&joined, row);
+    table_warn(
+        t, joined, column,
+        "the quotes make one text of lines that look like rows; remove them if they are stray");
+}
+
 /* ---- Rows */
 
 typedef struct reading {
@@ -129,8 +154,9 @@ static example_list read_rows(const reading *r, int64_t window) {
             continue;
         }
         int64_t start = features.count;
-        if (words_append(table_cell(t, row, r->text), window, r->features, r->purpose == TO_LEARN,
-                         &features))
+        const char *text = table_cell(t, row, r->text);
+        if (words_append(table_is_missing(t, text) ? "" : text, window, r->features,
+                         r->purpose == TO_LEARN, &features))
             incident(&cut, row);
         int32_t length = (int32_t)((features.count - start) / FEATURES);
         if (length == 0) incident(&no_text, row);
@@ -246,6 +272,7 @@ bool labelled_read(model *m, const char *path, purpose p, labelled *data) {
     if (all.count == 0) return fail("%s: no row is left to use", path);
     if (p == TO_LEARN && !learn_classes(m, t, r.label, all)) return false;
     if (p != TO_PREDICT) number_labels(m, t, r.label, all);
+    warn_of_joined_rows(m, t, r.text);
     data->text_column = r.text;
     data->parts[HELD_OUT] = all;
     if (p != TO_LEARN) return true;

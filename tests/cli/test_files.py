@@ -110,6 +110,27 @@ def test_stray_quotes_do_not_swallow_rows(tmp_path):
     assert data["training"] + data["held_out"] == 93
 
 
+@pytest.mark.parametrize(
+    ("separator", "ending", "expected"),
+    [
+        (",", '"soup,food\ndog,pets\n16",cars\n', "the quotes make one text of lines"),
+        ("\t", '"soup\tfood\n16"\tcars\n', "the quote is taken as text"),
+        (",", "\ufeffMessage text,topic\nsoup,food\n", "the row repeats the header"),
+        (",", "NA,food\n", "there is no text"),
+    ],
+)
+def test_doubtful_rows_are_named(separator, ending, expected, tmp_path):
+    path = save(tmp_path / "data", as_csv(messages(), delimiter=separator) + ending)
+    done = gyre(*classify(path, tmp_path / "m", "--steps", 1))
+    assert f'line 92, column 1 ("Message text"): {expected}' in done.stderr
+    assert description(tmp_path / "m")["classes"] == ["cars", "food", "pets"]
+
+
+def test_joined_files_give_the_model_of_one(clean, tmp_path):
+    rows = sales()
+    assert trained(forecast, tmp_path, [*rows[:50], rows[0], *rows[50:]]) == clean[forecast]
+
+
 def test_a_named_encoding_and_standard_input(tmp_path):
     path = save(tmp_path / "data", ("猫が座る。\n" * 20).encode("shift_jis"))
     with path.open("rb") as stream:
