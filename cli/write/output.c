@@ -58,6 +58,16 @@ static bool looks_like_formula(const char *text) {
     return might_run;
 }
 
+/* A spreadsheet that splits at another mark than the comma starts a new cell after each. */
+static const char other_marks[] = ";\t\n";
+
+static bool begins_formula(const char *rest) {
+    char *cell = format("%.*s", (int)strcspn(rest, other_marks), rest);
+    bool might_run = looks_like_formula(cell + strspn(cell, " \""));
+    release(cell);
+    return might_run;
+}
+
 void print_cell(const char *text, char ending) {
     char *safe = printable(text);
     bool is_guarded = looks_like_formula(safe);
@@ -65,9 +75,7 @@ void print_cell(const char *text, char ending) {
     if (needs_quotes) putchar('"');
     if (is_guarded) putchar('\'');
     for (const char *c = safe; *c; c++) {
-        /* A spreadsheet that splits at another mark would start a new cell here. */
-        bool follows_mark = c > safe && strchr(";\t\n", c[-1]);
-        if (follows_mark && strchr("=@", *c)) putchar('\'');
+        if (c > safe && strchr(other_marks, c[-1]) && begins_formula(c)) putchar('\'');
         if (*c == '"') putchar('"');
         putchar(*c);
     }

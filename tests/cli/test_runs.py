@@ -301,6 +301,10 @@ def test_labels_and_texts_stay_text(tmp_path):
     assert {answer["label"] for answer in answers} == {SHOWN, "'=1+1", "-1"}
     assert all(answer["text"].startswith("'@") for answer in answers)
 
+    inner = {"a;+f(1)": "a;'+f(1)", "a; =1": "a;' =1", "a\n-f(1)": "a\n'-f(1)", "a;-1;b": "a;-1;b"}
+    answers = predictions(folder, save(path, [["message text"], *([text] for text in inner)]))
+    assert [answer["text"] for answer in answers] == list(inner.values())
+
 
 def test_columns_and_samples_stay_text(tmp_path):
     path = save(tmp_path / "data", [["date", f"={MARKUP}", "heat"], *sales()[1:]])
