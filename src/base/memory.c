@@ -12,7 +12,7 @@
 static void *default_allocate(void *user, size_t size, size_t alignment) {
     (void)user;
     const size_t huge_page = (size_t)2 << 20;
-    bool large = size >= huge_page;
+    bool large = size >= 2 * huge_page;
     void *memory;
     if (posix_memalign(&memory, large ? huge_page : alignment, size) != 0) return NULL;
 #ifdef MADV_HUGEPAGE
