@@ -1,4 +1,6 @@
 /* Replicas compute what a single one would: gradients, metrics, results and whole models. */
+#include <math.h>
+
 #include "support/allocator.h"
 #include "support/cluster.h"
 
@@ -81,6 +83,17 @@ TEST(gradients_and_results_are_weighted_by_rows) {
     assert_close(value_of(c.members[1].context, "w"), -4, 1e-15);
     assert_string_equal(cluster_notes(&c), "4|4");
     cluster_close(&c);
+}
+
+TEST(an_infinite_result_stays_infinite_whichever_replica_has_it) {
+    batch_size = 2;
+    for (int i = 0; i < 2; i++) {
+        rows = i ? REALS(1, INFINITY) : REALS(INFINITY, 1);
+        cluster c = {.config.num_shards = 2, .fn = descend_to_the_end};
+        assert_run_ends(&c, GY_END_OF_DATA, "ended");
+        assert_string_equal(cluster_notes(&c), "inf|inf");
+        cluster_close(&c);
+    }
 }
 
 TEST(clipping_follows_the_reduction) {
@@ -426,6 +439,7 @@ int main(void) {
         cmocka_unit_test(any_layout_reaches_the_weights_of_one_context),
         cmocka_unit_test(a_replica_whose_data_has_ended_adds_nothing_until_all_have),
         cmocka_unit_test(gradients_and_results_are_weighted_by_rows),
+        cmocka_unit_test(an_infinite_result_stays_infinite_whichever_replica_has_it),
         cmocka_unit_test(clipping_follows_the_reduction),
         cmocka_unit_test(sums_go_in_order_of_replica_and_then_of_host),
         cmocka_unit_test(sparse_gradients_travel_sparse),

@@ -1,5 +1,6 @@
 #include "replicas/combine.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -73,7 +74,7 @@ static void average(const replica *r, int leaf, const gy_tensor *mean) {
         gy_tensor x = parcel_tensor(p, leaf);
         double value = tensor_element(&x, 0);
         if (!has_first) memcpy(mean->data, x.data, (size_t)tensor_bytes(&x));
-        if (!has_first) first = value;
+        if (!has_first && isfinite(value)) first = value;
         if (value != first) shift += replica_share(r, i) * (value - first);
         has_first = true;
     }
