@@ -92,6 +92,36 @@ TEST(a_cancel_on_one_replica_stops_all_and_they_can_go_on) {
     }
 }
 
+static gy_status cancel_once_on_3(void *user, const gy_field *output, int64_t count) {
+    (void)output, (void)count;
+    member *m = user;
+    if (m->index != 3 || m->diary.message[0]) return GY_OK;
+    note_in(m, "cancelled");
+    return GY_CANCELLED;
+}
+
+static gy_status run_rounds_through_a_cancel(member *m) {
+    gy_controller *controller = NULL;
+    gy_status status = start(m, plain_step);
+    if (status == GY_OK) status = member_evaluator(m, measure_mean, (gy_evaluator_options){0});
+    if (status == GY_OK)
+        status = gy_controller_new(m->context, m->trainer, m->evaluator, NULL, &controller);
+    if (status == GY_OK)
+        status = gy_controller_add_actions(controller, GY_AFTER_EVALUATION, NULL,
+                                           &(gy_host_fn){cancel_once_on_3}, 1, m, NULL);
+    if (status == GY_OK) status = gy_controller_train_and_evaluate(controller, 4, 1, 2);
+    if (status == GY_CANCELLED) status = gy_controller_train_and_evaluate(controller, 4, 1, 2);
+    gy_controller_free(controller);
+    return status;
+}
+
+TEST(a_round_ends_for_all_replicas_or_for_none) {
+    cluster c = four_replicas(2, STEP_IN_COMPILED_LOOP, run_rounds_through_a_cancel, NULL);
+    assert_runs(&c);
+    assert_string_equal(cluster_notes(&c), "|||cancelled");
+    assert_all_at(&c, 4, -(2.5 + 6.5 + 10.5 + 14.5));
+}
+
 static gy_status refuse_8(void *user, const gy_field *fields, int64_t count) {
     (void)user;
     return gy_field_number(fields, count, "") == 8 ? GY_IO_ERROR : GY_OK;
@@ -269,6 +299,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_on_one_replica_undoes_the_step_on_all),
         cmocka_unit_test(a_cancel_on_one_replica_stops_all_and_they_can_go_on),
+        cmocka_unit_test(a_round_ends_for_all_replicas_or_for_none),
         cmocka_unit_test(a_host_call_that_fails_stops_all_after_its_step),
         cmocka_unit_test(a_replica_that_returns_early_is_not_waited_for),
         cmocka_unit_test(a_link_that_fails_at_any_call_ends_every_host),

@@ -21,6 +21,7 @@ static const struct {
     [TOPIC_RESULT] = {"handing in a step's result", "the form of a step's result"},
     [TOPIC_COMMIT] = {"ending a step"},
     [TOPIC_METRICS] = {"ending a loop"},
+    [TOPIC_ROUND] = {"ending an epoch or a round"},
     [TOPIC_CHECKPOINT] = {"at a checkpoint", "the step of a checkpoint"},
     [TOPIC_END_OF_CALL] = {"ending a call", "whether the data has ended"},
     [TOPIC_RETURN] = {"returning"},

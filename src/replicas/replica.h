@@ -27,6 +27,7 @@ typedef enum topic {
     TOPIC_RESULT,
     TOPIC_COMMIT,
     TOPIC_METRICS,
+    TOPIC_ROUND,
     TOPIC_CHECKPOINT,
     TOPIC_END_OF_CALL,
     TOPIC_RETURN,

@@ -162,7 +162,9 @@ static bool run_round(gy_controller *c, const schedule *plan, error *e) {
     if (is_empty || (!trained && shortfall.status != GY_END_OF_DATA))
         return error_set(e, shortfall.status, "%s", shortfall.message);
 
-    if (c->evaluator && !evaluate(c, plan->eval_steps, e)) {
+    /* An action or a write may fail on one replica alone, and then none may move on. */
+    if (c->evaluator) evaluate(c, plan->eval_steps, e);
+    if (!replica_meet(replica_of(c->context), (offer){TOPIC_ROUND}, e)) {
         error ignored = {0};
         (void)save(c, false, &ignored);
         return false;
