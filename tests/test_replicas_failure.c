@@ -229,11 +229,15 @@ static gy_status other_weights(member *m) {
     return status == GY_OK ? train(m) : status;
 }
 
+static gy_status set_other_weights(member *m) {
+    if (!is_odd_one(m)) return GY_OK;
+    return gy_var_set(gy_var_find(m->context, "w"), (gy_tensor){GY_F64, .data = &(double){7}});
+}
+
 static gy_status other_weights_later(member *m) {
     gy_status status = start(m, plain_step);
     if (status == GY_OK) status = gy_trainer_train(m->trainer, 1);
-    if (is_odd_one(m))
-        gy_var_set(gy_var_find(m->context, "w"), (gy_tensor){GY_F64, .data = &(double){7}});
+    if (status == GY_OK) status = set_other_weights(m);
     return status == GY_OK ? gy_trainer_train(m->trainer, 1) : status;
 }
 
@@ -268,6 +272,62 @@ TEST(replicas_that_disagree_are_refused_before_a_step) {
     assert_run_ends(&c, GY_INVALID, "disagree on the controller's options");
     cluster_close(&c);
 }
+
+/* ---- A loop of the user's own, which acts after each of the library's steps */
+
+static gy_loop inner_loops[MOST_MEMBERS];
+
+static gy_status step_and_act(void *user, int64_t steps) {
+    member *m = user;
+    const gy_loop *inner = &inner_loops[m->index];
+    gy_status status = GY_OK, (**act)(member *) = m->cluster->user;
+    for (int64_t i = 0; i < steps && status == GY_OK; i++) {
+        status = inner->run(inner->user, 1);
+        if (status == GY_OK) status = (*act)(m);
+    }
+    return status;
+}
+
+static gy_status wrap_loop(void *user, gy_loop *loop) {
+    inner_loops[((member *)user)->index] = *loop;
+    *loop = (gy_loop){step_and_act, user};
+    return GY_OK;
+}
+
+/* The last replica has no row in the second step. */
+static gy_status train_in_own_loop(member *m) {
+    gy_status status = member_distribute(m, rows, 4, false);
+    if (status == GY_OK)
+        status = member_trainer(m, plain_step, (gy_trainer_options){.build_loop = wrap_loop});
+    return status == GY_OK ? gy_trainer_train(m->trainer, 2) : status;
+}
+
+static gy_status count_heads(member *m) {
+    gy_trace *t;
+    gy_tensor heads;
+    gy_status status = gy_trace_new(m->context, GY_OPTIONS(gy_trace_options, .eager = true), &t);
+    if (status == GY_OK) status = gy_fetch(gy_replica_sum(gy_int(t, 1)), &heads);
+    if (status == GY_OK) note_in(m, "%d", (int)*(const int64_t *)heads.data);
+    gy_trace_free(t);
+    return status;
+}
+
+TEST(between_the_steps_of_a_users_loop_all_count_and_all_are_compared) {
+    gy_status (*act)(member *);
+    FOR_EACH_STEP_MODE(mode) {
+        cluster c = four_replicas(2, mode, train_in_own_loop, NULL);
+        rows = counting_to(7);
+        c.user = &act;
+        act = count_heads;
+        assert_runs(&c);
+        assert_string_equal(cluster_notes(&c), "44|44|44|44");
+        act = set_other_weights;
+        assert_run_ends(&c, GY_INVALID, "replica 3: its variable \"w\" differs");
+        cluster_close(&c);
+    }
+}
+
+/* ---- Hosts */
 
 static void other_seed(int host, gy_run_config *config, gy_context_options *options) {
     (void)config;
@@ -306,6 +366,7 @@ int main(void) {
         cmocka_unit_test(an_update_under_a_condition_that_may_differ_is_refused_when_compiling),
         cmocka_unit_test(eager_replicas_that_part_ways_find_out_at_once),
         cmocka_unit_test(replicas_that_disagree_are_refused_before_a_step),
+        cmocka_unit_test(between_the_steps_of_a_users_loop_all_count_and_all_are_compared),
         cmocka_unit_test(hosts_that_disagree_start_no_replica),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

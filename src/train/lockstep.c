@@ -74,6 +74,7 @@ bool lockstep_begin(stepper *r, int64_t steps) {
         lockstep_reset(&r->lockstep);
     }
     if (!self) return true;
+    r->lockstep.done_before = 0;
     const int64_t terms[] = {steps, r->settings.trains, r->mode, r->iterator != NULL,
                              r->settings.trains ? step_of(r->global_step) : 0};
     bool is_new = !r->lockstep.tensors;
@@ -92,9 +93,11 @@ static uint64_t versions_of(gy_context *context) {
     return sum;
 }
 
+static bool has_stepped(const stepper *r) { return r->done > r->lockstep.done_before; }
+
 bool lockstep_check_variables(stepper *r) {
     replica *self = replica_of(r->context);
-    if (!self || !r->settings.trains || r->done > 0) return true;
+    if (!self || !r->settings.trains || has_stepped(r)) return true;
     bool may_differ = versions_of(r->context) != r->lockstep.versions;
     return replica_any(self, TOPIC_VARIABLES, &may_differ, &r->error) &&
            (!may_differ || copies_check(self, &r->error));
@@ -307,5 +310,6 @@ void lockstep_end(stepper *r) {
     if (!self) return;
     self->weight = 1;
     r->lockstep.has_called_roll = false;
-    if (r->done > 0) r->lockstep.versions = versions_of(r->context);
+    if (has_stepped(r)) r->lockstep.versions = versions_of(r->context);
+    r->lockstep.done_before = r->done;
 }

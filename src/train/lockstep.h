@@ -22,7 +22,8 @@ typedef struct lockstep {
     gy_tensor *tensors; /* NULL until it is set up */
 
     scratch borrowed, tiles, tallies;
-    uint64_t versions; /* of the variables, when they were last known to be the same for all */
+    uint64_t versions;   /* of the variables, when they were last known to be the same for all */
+    int64_t done_before; /* the loop's steps up to the latest `lockstep_end` */
 
     /* The step in progress. */
     bool has_called_roll, has_drawn;
@@ -53,7 +54,7 @@ bool lockstep_peek(struct stepper *r, atomic_bool *cancel, bool *found, error *e
 gy_value lockstep_draw(struct stepper *r, gy_trace *t);
 gy_value lockstep_result(struct stepper *r, gy_trace *t, gy_value result);
 
-/* After the steps of a loop, however they ended. */
+/* After a run of steps, however it ended. A loop of the user's own may have several. */
 void lockstep_end(struct stepper *r);
 
 #endif

@@ -171,7 +171,6 @@ static bool begin_loop(stepper *r, int64_t steps) {
 /* The end of the data still ends a loop in good order, but a trainer then reports it. */
 static void run_loop(stepper *r, int64_t steps) {
     gy_status status = r->loop.run(r->loop.user, steps);
-    lockstep_end(r);
     if (status == GY_OK || status == GY_END_OF_DATA || status != r->error.status)
         error_clear(&r->error);
     if (status != GY_END_OF_DATA &&

@@ -242,5 +242,6 @@ gy_status stepper_steps(void *user, int64_t steps) {
         return context_fail(r->context, GY_INVALID, "a loop runs only inside train or evaluate");
     error_clear(&r->error);
     run_steps(r, steps);
+    lockstep_end(r);
     return r->error.status;
 }
