@@ -34,8 +34,8 @@ static void store(gy_tensor x, int64_t i, double value) {
 static bool can_hold(gy_dtype dtype, double value) {
     bool whole = value == floor(value);
     switch (dtype) {
-    case GY_I32: return whole && value >= -0x1p31 && value < 0x1p31;
-    case GY_I64: return whole && value >= -0x1p63 && value < 0x1p63;
+    case GY_I32: return whole && value >= INT32_MIN && value <= INT32_MAX;
+    case GY_I64: return whole && value >= (double)INT64_MIN && value < -(double)INT64_MIN;
     case GY_U8: return whole && value >= 0 && value <= 255;
     case GY_BOOL: return value == 0 || value == 1;
     default: return true;

@@ -109,7 +109,7 @@ void say_elements(source *s, gy_dtype dtype, const void *data, int64_t count) {
 const char *spell_escaped(arena *a, const char *text) {
     enum { LONGEST = 500 };
     source s = {a};
-    for (int i = 0; text[i] && i < LONGEST; i++) {
+    for (int i = 0; i < LONGEST && text[i]; i++) {
         unsigned char c = (unsigned char)text[i];
         bool plain = c >= ' ' && c < 0x7F && !strchr("\"\\*?", c);
         paste(&s, spell(a, plain ? "%c" : "\\%03o", c));

@@ -74,17 +74,21 @@ static void compile(session *s, const arguments *a) {
     if (s->compiled == GY_OK) s->compiled = gy_run_new(compiled, &s->run);
     if (s->run && s->setting.exported) s->exported = export_and_load(compiled);
     gy_program_free(compiled);
+    s->reserving = true;
     s->reserved = s->run && s->setting.reserved && gy_run_reserve(s->run) == GY_OK;
+    s->reserving = false;
 }
 
 /* Bounds can multiply up to far more than a call needs, and the allocator fills what it gives. */
 static void *allocate_modestly(void *user, size_t size, size_t alignment) {
-    const gy_allocator *counting = user;
-    return size > 1 << 26 ? NULL : counting->allocate(counting->user, size, alignment);
+    const session *s = user;
+    const gy_allocator *counting = &s->memory.allocator;
+    return s->reserving && size > 1 << 26 ? NULL
+                                          : counting->allocate(counting->user, size, alignment);
 }
 
 static void release(void *user, void *memory) {
-    const gy_allocator *counting = user;
+    const gy_allocator *counting = &((const session *)user)->memory.allocator;
     counting->release(counting->user, memory);
 }
 
@@ -92,7 +96,7 @@ session *session_new(const program *p, setting how, const arguments *first) {
     session *s = lasting_memory(sizeof *s);
     *s = (session){p, how};
     counting_allocator_init(&s->memory);
-    gy_allocator allocator = {allocate_modestly, release, &s->memory.allocator};
+    gy_allocator allocator = {allocate_modestly, release, s};
     assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = p->seed,
                                                .threads = how.threads ? how.threads : 1,
                                                .allocator = &allocator),

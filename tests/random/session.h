@@ -26,7 +26,7 @@ typedef struct session {
     gy_status compiled;
     gy_run *run;
     exported_program *exported;
-    bool reserved;
+    bool reserved, reserving;
     uint64_t path; /* of the latest eager call */
 } session;
 
