@@ -61,4 +61,8 @@ endif()
 add_subdirectory(random)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)
+else() # never built, but tells the linter how to read them
+  file(GLOB harnesses CONFIGURE_DEPENDS fuzz/*.c)
+  add_library(gyre_harnesses OBJECT EXCLUDE_FROM_ALL ${harnesses})
+  target_link_libraries(gyre_harnesses PRIVATE gyre_testing)
 endif()

@@ -38,7 +38,8 @@ bool options_read(void *out, size_t out_size, const void *options, error *e) {
     size_t size;
     memcpy(&size, options, sizeof size);
     if (size < sizeof size || size > 4096)
-        return error_set(e, GY_INVALID, "options must begin with their size, as GY_OPTIONS sets it");
+        return error_set(e, GY_INVALID,
+                         "options must begin with their size, as GY_OPTIONS sets it");
     for (size_t i = out_size; i < size; i++)
         if (((const char *)options)[i])
             return error_set(e, GY_INVALID, "an option is set that needs a newer version of Gyre");

@@ -10,7 +10,7 @@ void fail_if(emitter *e, int at, const char *condition) {
 /* ---- Scalars */
 
 static const char *arithmetic(emitter *e, const instruction *i) {
-    const op_def *const ops[] = {&op_add, &op_sub, &op_mul, &op_div};
+    static const op_def *const ops[] = {&op_add, &op_sub, &op_mul, &op_div};
     gy_dtype dtype = i->op < I_ADD_F64 ? GY_F32 : i->op < I_ADD ? GY_F64 : GY_I64;
     const op_def *op = i->op == I_SIZE_MUL ? &op_size_mul : ops[(unsigned)(i->op - I_ADD_F32) % 4];
     return formula(e, op, dtype, dtype, (const char *[]){get(e, i->a, dtype), get(e, i->b, dtype)},
@@ -20,7 +20,7 @@ static const char *arithmetic(emitter *e, const instruction *i) {
 static const char *scalar_op(emitter *e, const instruction *i, const ir_node *node) {
     const int regs[] = {i->a, i->b, i->c};
     const char *in[3] = {"", "", ""};
-    for (int k = 0; k < node->operand_count; k++)
+    for (int k = 0; k < 3 && k < node->operand_count; k++)
         in[k] = get(e, regs[k], node->operands[k]->type.dtype);
     return formula_of(e, node, in);
 }

@@ -122,8 +122,7 @@ static object *record_body(recording *r) {
     if (r->again || trace_failed(t)) return &t->poison;
     if (l->first_step) step_commit(t);
     if (l->condition) ask_again(r, tree_fill(t, l->state, trip.state.at));
-    for (int i = 0; i < trip.state.count; i++)
-        trip.state.at[i] = final_leaf(r, i, trip.state.at[i]);
+    for (int i = 0; i < r->params.count; i++) trip.state.at[i] = final_leaf(r, i, trip.state.at[i]);
     state = tree_fill(t, l->state, trip.state.at);
     return OBJECT_TUPLE(t, state, stacked(r, trip.y));
 }
