@@ -26,6 +26,7 @@ static bool for_each_file(const char *prefix, bool (*visit)(void *user, const ch
     bool going = true;
     while (going) {
         errno = 0;
+        /* cppcheck-suppress readdirCalled ; no other thread has this listing */
         const struct dirent *entry = readdir(listing);
         if (!entry) break;
         if (strncmp(entry->d_name, stem, strlen(stem)) == 0)
