@@ -1,5 +1,5 @@
 # The `gyre` command. It uses the library's public API only.
-pkg_check_modules(COMMAND_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc zlib libcjson)
+pkg_check_modules(GYRE_COMMAND_NEEDS REQUIRED IMPORTED_TARGET libutf8proc zlib libcjson)
 find_package(Iconv REQUIRED)
 
 # All but the commands themselves, which is what the fuzzers need.
@@ -7,7 +7,7 @@ file(GLOB parts CONFIGURE_DEPENDS */*.c)
 add_library(gyre_command_parts STATIC ${parts})
 target_include_directories(gyre_command_parts PUBLIC .)
 target_compile_definitions(gyre_command_parts PUBLIC GYRE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gyre_command_parts PUBLIC gyre PkgConfig::COMMAND_LIBRARIES Iconv::Iconv m)
+target_link_libraries(gyre_command_parts PUBLIC gyre PkgConfig::GYRE_COMMAND_NEEDS Iconv::Iconv m)
 
 file(GLOB commands CONFIGURE_DEPENDS *.c)
 add_executable(gyre_command ${commands})

@@ -29,13 +29,20 @@ bool cpu_supports(cpu_isa isa) {
     return isa == ISA_PORTABLE;
 }
 
+int cpu_online(void) {
+#ifdef _SC_NPROCESSORS_ONLN
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    if (online > 0) return (int)online;
+#endif
+    return 1;
+}
+
 static int allowed_cores(void) {
 #if defined(__linux__)
     cpu_set_t sets[8]; /* the kernel refuses a mask smaller than its own, of up to 8192 cores */
     if (sched_getaffinity(0, sizeof sets, sets) == 0) return CPU_COUNT_S(sizeof sets, sets);
 #endif
-    long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (int)online : 1;
+    return cpu_online();
 }
 
 int cpu_count(void) {

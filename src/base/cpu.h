@@ -17,6 +17,9 @@ bool cpu_supports(cpu_isa isa);
 /* The cores that affinity and cgroup quotas leave to this process; at least 1. */
 int cpu_count(void);
 
+/* All the cores of the machine; 1 if the system does not tell. */
+int cpu_online(void);
+
 /* The calling thread's floating-point control word. */
 typedef uint64_t cpu_float_mode;
 

@@ -1,84 +1,23 @@
-/* Plain and compressed streams: the only user of zlib among the array readers. */
+/* Plain and compressed streams. */
 #include "io/stream.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include "base/crc.h"
+#include "io/inflate.h"
 
-enum {
-    LARGEST_PIECE = 1 << 30, /* zlib counts in 32 bits */
-    BEST_RATIO = 1032,       /* deflate's longest match, 258 bytes, takes at least two bits */
-    GZIP_WRAPPER = 16,       /* added to zlib's window size, selects the gzip format */
-};
+enum { BEST_RATIO = 1032 }; /* deflate's longest match, 258 bytes, takes at least two bits */
 
-static void *zlib_allocate(void *opaque, unsigned count, unsigned size) {
-    stream *s = opaque;
-    return memory_new(s->allocator, (size_t)count * size, s->error);
-}
-
-static void zlib_release(void *opaque, void *memory) {
-    const stream *s = opaque;
-    memory_free(s->allocator, memory);
-}
-
-bool stream_open(stream *s) {
-    if (s->packing == PACKING_NONE) return true;
-    z_stream *z = s->inflater = memory_new(s->allocator, sizeof *z, s->error);
-    if (!z) return false;
-    *z = (z_stream){.zalloc = zlib_allocate, .zfree = zlib_release, .opaque = s};
-    int window = s->packing == PACKING_GZIP ? MAX_WBITS + GZIP_WRAPPER : -MAX_WBITS;
-    return inflateInit2(z, window) == Z_OK || error_set(s->error, GY_IO_ERROR, "zlib cannot start");
-}
+bool stream_open(stream *s) { return s->packing == PACKING_NONE || inflate_start(s); }
 
 void stream_close(stream *s) {
-    if (s->inflater) (void)inflateEnd(s->inflater);
-    memory_free(s->allocator, s->inflater);
-    s->inflater = NULL;
-}
-
-static void pass_over(stream *s, int64_t size) {
-    s->next += size;
-    s->left -= size;
+    if (s->inflater) inflate_end(s);
 }
 
 static void count_given(stream *s, const uint8_t *bytes, int64_t size) {
     s->given += size;
-    if (s->summing && size > 0) s->crc = (uint32_t)crc32_z(s->crc, bytes, (size_t)size);
-}
-
-/* A gzip file may hold several members, as `cat` and bgzip make them, and end in zeros. */
-static bool start_next_member(stream *s) {
-    if (s->packing != PACKING_GZIP) return false;
-    while (s->left > 0 && *s->next == 0) pass_over(s, 1);
-    return s->left > 0 && inflateReset(s->inflater) == Z_OK;
-}
-
-static int64_t unpack(stream *s, uint8_t *out, int64_t size) {
-    z_stream *z = s->inflater;
-    int64_t done = 0;
-    while (done < size && !s->ended) {
-        z->next_in = s->next;
-        z->avail_in = (unsigned)size_min(s->left, LARGEST_PIECE);
-        z->next_out = out + done;
-        z->avail_out = (unsigned)size_min(size - done, LARGEST_PIECE);
-        int result = inflate(z, Z_NO_FLUSH);
-        pass_over(s, z->next_in - s->next);
-        done = z->next_out - out;
-
-        if (result == Z_STREAM_END) {
-            s->ended = !start_next_member(s);
-        } else if (result == Z_BUF_ERROR) {
-            error_set(s->error, GY_BAD_FILE, "truncated: the compressed data stops short");
-            return -1;
-        } else if (result != Z_OK) {
-            error_set(s->error, GY_BAD_FILE, "the compressed data is damaged: %s",
-                      z->msg ? z->msg : "no cause given");
-            return -1;
-        }
-    }
-    return done;
+    if (s->summing) s->crc = crc_add(s->crc, bytes, (size_t)size);
 }
 
 int64_t stream_read_some(stream *s, void *out, int64_t size) {
@@ -87,7 +26,7 @@ int64_t stream_read_some(stream *s, void *out, int64_t size) {
         if (size > 0) memcpy(out, stream_borrow(s, size), (size_t)size);
         return size;
     }
-    int64_t got = unpack(s, out, size);
+    int64_t got = inflate_some(s, out, size);
     if (got > 0) count_given(s, out, got);
     return got;
 }
@@ -100,7 +39,8 @@ bool stream_read(stream *s, void *out, int64_t size, const char *what) {
 
 const uint8_t *stream_borrow(stream *s, int64_t size) {
     const uint8_t *bytes = s->next;
-    pass_over(s, size);
+    s->next += size;
+    s->left -= size;
     count_given(s, bytes, size);
     return bytes;
 }

@@ -1,6 +1,5 @@
 #include "replicas/hosts.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,10 +8,9 @@
 
 #include "base/map.h"
 #include "replicas/config.h"
+#include "replicas/mpi.h"
 
 /* ---- MPI, which is loaded only where a launcher has started several processes */
-
-#define MPI_LIBRARY "libgyre-mpi.so.0"
 
 /* What Open MPI's mpirun, MPICH's and Slurm's srun set. Without a PMI, srun starts separate jobs.
  */
@@ -23,26 +21,9 @@ static bool is_one_of_many(void) {
     return size && strtol(size, NULL, 10) > 1;
 }
 
-static void *find_symbol(void *library) {
-    return library ? dlsym(library, "gy_mpi_collectives") : NULL;
-}
-
-/* The library is never closed, since MPI cannot start twice. Its own plug-ins need its symbols. */
-static bool connect_by_mpi(gy_collectives *link, error *e) {
-    void *symbol = find_symbol(dlopen(MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL));
-    if (!symbol)
-        return error_set(e, GY_IO_ERROR,
-                         "this process is one of an MPI job, which needs Gyre built with MPI: %s",
-                         dlerror());
-    gy_status (*connect)(gy_collectives *);
-    memcpy(&connect, &symbol, sizeof connect);
-    gy_status status = connect(link);
-    return status == GY_OK || error_set(e, status, "MPI could not be started");
-}
-
 bool hosts_connect(gy_collectives *link, const gy_collectives *given, error *e) {
     *link = (gy_collectives){sizeof *link, .hosts = 1};
-    if (!given) return !is_one_of_many() || connect_by_mpi(link, e);
+    if (!given) return !is_one_of_many() || mpi_connect(link, e);
     if (!options_read(link, sizeof *link, given, e)) return false;
     return (link->host >= 0 && link->host < link->hosts && link->hosts <= MAX_REPLICAS &&
             link->all_gather && link->all_to_all) ||
@@ -100,7 +81,7 @@ static greeting greeting_of(const gy_context *context, const gy_run_config *c) {
                       hash_text(0, machine),
                       pool_threads(context->pool),
                       cpu_count(),
-                      sysconf(_SC_NPROCESSORS_ONLN)};
+                      cpu_online()};
 }
 
 static void compare_greetings(const greeting *all, int64_t hosts, error *e) {

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "base/context.h"
+#include "base/crc.h"
 #include "data/iterator.h"
 #include "io/file.h"
 #include "io/safetensors.h"
@@ -37,13 +37,13 @@ typedef struct checksum {
     char text[9];
 } checksum;
 
-static uLong add_text(uLong crc, const char *text) {
-    return crc32_z(crc, (const Bytef *)text, strlen(text) + 1);
+static uint32_t add_text(uint32_t crc, const char *text) {
+    return crc_add(crc, text, strlen(text) + 1);
 }
 
 /* Of what the file says rather than of its bytes, so it holds when another program rewrites it. */
 static checksum checksum_of(const safetensors *table) {
-    uLong crc = 0;
+    uint32_t crc = 0;
     FOR_EACH (const gy_note, note, table->notes)
         if (strcmp(note->key, CHECKSUM_KEY) != 0)
             crc = add_text(add_text(crc, note->key), note->text);
@@ -51,11 +51,11 @@ static checksum checksum_of(const safetensors *table) {
         const gy_tensor *x = &entry->field.tensor;
         int64_t bytes = entry->readable ? gy_shape_count(x->shape) * gy_dtype_size(x->dtype) : 0;
         crc = add_text(add_text(crc, entry->field.path), entry->type);
-        crc = crc32_z(crc, (const Bytef *)&x->shape, (size_t)(1 + x->shape.rank) * sizeof(int64_t));
-        if (bytes) crc = crc32_z(crc, x->data, (size_t)bytes);
+        crc = crc_add(crc, &x->shape, (size_t)(1 + x->shape.rank) * sizeof(int64_t));
+        crc = crc_add(crc, x->data, (size_t)bytes);
     }
     checksum sum;
-    (void)snprintf(sum.text, sizeof sum.text, "%08" PRIx32, (uint32_t)crc);
+    (void)snprintf(sum.text, sizeof sum.text, "%08" PRIx32, crc);
     return sum;
 }
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
+#include "base/crc.h"
 #include "base/map.h"
 #include "base/variable.h"
 #include "data/layout.h"
@@ -17,7 +17,7 @@ static uint64_t fingerprint(const gy_var *var) {
     const gy_shape *shape = &var->tensor.shape;
     uint64_t hash = hash_bytes(var->tensor.dtype, var->name, strlen(var->name) + 1);
     hash = hash_bytes(hash, shape, (size_t)(1 + shape->rank) * sizeof(int64_t));
-    return hash + crc32_z(0, var->tensor.data, var->bytes);
+    return hash + crc_add(0, var->tensor.data, var->bytes);
 }
 
 typedef struct census {

@@ -56,9 +56,11 @@ static void append_speed(text *line, double steps_per_second) {
 
 /* A line that wraps could not be drawn over, and half a number would mislead. */
 static void clip_to_terminal(char *line) {
+    size_t room = 79;
+#ifdef TIOCGWINSZ
     struct winsize window = {0};
-    (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    size_t room = window.ws_col ? window.ws_col - 1U : 79;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col) room = window.ws_col - 1U;
+#endif
     if (strlen(line) <= room) return;
     line[room] = '\0';
     char *cut = strrchr(line, '|');

@@ -52,6 +52,15 @@ static bool exists(const char *path) {
     return lstat(path, &about) == 0;
 }
 
+/* POSIX's own locks keep other processes out, but not other trainers in this one. */
+static bool try_lock(int file) {
+#ifdef LOCK_EX
+    return flock(file, LOCK_EX | LOCK_NB) == 0;
+#else
+    return fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET}) == 0;
+#endif
+}
+
 /* The system drops such a lock when its process dies, so a kill leaves none behind. */
 static bool lock_folder(saver *s, error *e) {
     path_buffer path;
@@ -59,8 +68,8 @@ static bool lock_folder(saver *s, error *e) {
     s->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     s->locked = s->lock >= 0;
     if (!s->locked) return file_fail(e, path.text, "open");
-    if (flock(s->lock, LOCK_EX | LOCK_NB) == 0) return true;
-    if (errno == EWOULDBLOCK)
+    if (try_lock(s->lock)) return true;
+    if (errno == EWOULDBLOCK || errno == EACCES)
         return error_set(e, GY_IO_ERROR, "%s: another trainer is using this folder", s->folder);
     report_line(s->reporter, GY_LOG_WARNING,
                 "%s: the file system has no locks, so a second trainer here would go unnoticed",

@@ -70,8 +70,8 @@ static inline __m128i words_to_bytes(emulated v) {
 
 #include "cpu/kernels/simd/vector_avx512.h"
 
-#undef VEC_MATH
-#define VEC_MATH(name) by_halves_##name
+#undef SLEEF
+#define SLEEF(name) by_halves_##name
 #define ON_HALF(name) BY_TYPE(Sleef_finz_##name##f8_u10avx2, Sleef_finz_##name##d4_u10avx2)
 
 #define OF_ONE(name)                                                                               \

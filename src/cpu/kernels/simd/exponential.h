@@ -64,8 +64,8 @@ INLINE vec vec_sigmoid(vec x) {
 
 #else
 
-INLINE vec vec_exp(vec x) { return VEC_MATH(exp)(x); }
-INLINE vec vec_tanh(vec x) { return VEC_MATH(tanh)(x); }
+INLINE vec vec_exp(vec x) { return VEC_MATH(exp, x); }
+INLINE vec vec_tanh(vec x) { return VEC_MATH(tanh, x); }
 
 /* exp(-|x|) cannot overflow. */
 INLINE vec vec_sigmoid(vec x) {

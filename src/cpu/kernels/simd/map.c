@@ -84,7 +84,7 @@ INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
 /* SLEEF's log1p overflows for the largest numbers, where it is log(x / 256) + log 256. */
 INLINE vec vec_log1p(vec x) {
     vec_mask large = vec_less(vec_splat(0x1p100F), x);
-    vec y = VEC_MATH(log1p)(vec_select(large, x * vec_splat(0x1p-8F), x));
+    vec y = VEC_MATH(log1p, vec_select(large, x * vec_splat(0x1p-8F), x));
     return vec_select(large, y + vec_splat((real)5.545177444479562), y);
 }
 
@@ -117,21 +117,21 @@ INLINE vec vec_log1p(vec x) {
     BINARY(div, x / y)                                                                             \
     BINARY(maximum, vec_maximum(x, y))                                                             \
     BINARY(minimum, vec_minimum(x, y))                                                             \
-    BINARY(pow, VEC_MATH(pow)(x, y))                                                               \
-    BINARY(atan2, VEC_MATH(atan2)(x, y))                                                           \
+    BINARY(pow, VEC_MATH2(pow, x, y))                                                              \
+    BINARY(atan2, VEC_MATH2(atan2, x, y))                                                          \
     UNARY(neg, -x)                                                                                 \
     UNARY(abs, vec_abs(x))                                                                         \
     UNARY(sqrt, vec_sqrt(x))                                                                       \
     UNARY(floor, vec_floor(x))                                                                     \
     UNARY(exp, vec_exp(x))                                                                         \
-    UNARY(expm1, VEC_MATH(expm1)(x))                                                               \
-    UNARY(log, VEC_MATH(log)(x))                                                                   \
+    UNARY(expm1, VEC_MATH(expm1, x))                                                               \
+    UNARY(log, VEC_MATH(log, x))                                                                   \
     UNARY(log1p, vec_log1p(x))                                                                     \
-    UNARY(sin, VEC_MATH(sin)(x))                                                                   \
-    UNARY(cos, VEC_MATH(cos)(x))                                                                   \
+    UNARY(sin, VEC_MATH(sin, x))                                                                   \
+    UNARY(cos, VEC_MATH(cos, x))                                                                   \
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
-    UNARY(erf, VEC_MATH(erf)(x))                                                                   \
+    UNARY(erf, VEC_MATH(erf, x))                                                                   \
     KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \

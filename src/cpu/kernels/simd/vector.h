@@ -20,12 +20,13 @@
    vec_swap(v, distance)          lane i takes lane i ^ distance, a power of two below LANES
    vec_transpose(v)               of LANES vectors, in place
    vec_to_exponent(v)             f32, unless VEC_IS_SCALAR: each lane's bits, shifted left by 23
-   VEC_MATH(name)                 the function of that name in <math.h>, for vectors; of SLEEF's
-                                  variants, only "finz" keeps a lane independent of the others
+   SLEEF(name)                    unless VEC_IS_SCALAR: SLEEF's form of that function of <math.h>;
+                                  only the "finz" ones keep a lane independent of the others
    VEC_REGISTERS                  how many vectors the processor holds */
 #ifndef GYRE_CPU_KERNELS_VECTOR_H
 #define GYRE_CPU_KERNELS_VECTOR_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -40,7 +41,32 @@ typedef double real;
 #define BY_TYPE(f32, f64) f64
 #endif
 
+#define LIBM(name) BY_TYPE(name##f, name)
+
 #include VECTOR_HEADER
+
+/* VEC_MATH(name, x) and VEC_MATH2(name, x, y) apply that function of <math.h> to each lane. */
+#if defined(VEC_IS_SCALAR)
+#define VEC_MATH(name, x) LIBM(name)(x)
+#define VEC_MATH2(name, x, y) LIBM(name)(x, y)
+#elif !defined(GYRE_MINIMAL)
+#include <sleef.h>
+#define VEC_MATH(name, x) SLEEF(name)(x)
+#define VEC_MATH2(name, x, y) SLEEF(name)(x, y)
+#else
+#define VEC_MATH(name, x) by_lanes(LIBM(name), x)
+#define VEC_MATH2(name, x, y) by_lanes2(LIBM(name), x, y)
+
+INLINE vec by_lanes(real (*f)(real), vec x) {
+    for (int i = 0; i < LANES; i++) x[i] = f(x[i]);
+    return x;
+}
+
+INLINE vec by_lanes2(real (*f)(real, real), vec x, vec y) {
+    for (int i = 0; i < LANES; i++) x[i] = f(x[i], y[i]);
+    return x;
+}
+#endif
 
 /* Gives an external name the set's prefix, as in avx2_f32_pack. */
 #define IN_SET(name) PASTE(KERNEL_SET, _##name)

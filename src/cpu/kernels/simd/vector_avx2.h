@@ -1,6 +1,5 @@
 /* The vector layer for AVX2 with FMA. A mask has all of a true lane's bits set. See vector.h. */
 #include <immintrin.h>
-#include <sleef.h>
 
 typedef BY_TYPE(__m256, __m256d) vec;
 typedef vec vec_mask;
@@ -12,7 +11,7 @@ typedef struct vec_part {
 
 enum { LANES = 256 / REAL_BITS };
 #define VEC_REGISTERS 16
-#define VEC_MATH(name) BY_TYPE(Sleef_finz_##name##f8_u10avx2, Sleef_finz_##name##d4_u10avx2)
+#define SLEEF(name) BY_TYPE(Sleef_finz_##name##f8_u10avx2, Sleef_finz_##name##d4_u10avx2)
 
 #define AVX(name) BY_TYPE(_mm256_##name##_ps, _mm256_##name##_pd)
 

@@ -1,6 +1,5 @@
 /* The vector layer for AVX-512, using its Foundation instructions only. See vector.h. */
 #include <immintrin.h>
-#include <sleef.h>
 
 typedef BY_TYPE(__m512, __m512d) vec;
 typedef BY_TYPE(__mmask16, __mmask8) vec_mask;
@@ -8,7 +7,7 @@ typedef vec_mask vec_part;
 
 enum { LANES = 512 / REAL_BITS };
 #define VEC_REGISTERS 32
-#define VEC_MATH(name) BY_TYPE(Sleef_finz_##name##f16_u10avx512f, Sleef_finz_##name##d8_u10avx512f)
+#define SLEEF(name) BY_TYPE(Sleef_finz_##name##f16_u10avx512f, Sleef_finz_##name##d8_u10avx512f)
 
 #define AVX(name) BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
 #define AVX_COMPARE BY_TYPE(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)

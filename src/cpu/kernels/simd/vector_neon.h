@@ -1,6 +1,5 @@
 /* The vector layer for 64-bit Arm. It has no masked loads, so a part is a count. See vector.h. */
 #include <arm_neon.h>
-#include <sleef.h>
 
 typedef BY_TYPE(float32x4_t, float64x2_t) vec;
 typedef BY_TYPE(uint32x4_t, uint64x2_t) vec_mask;
@@ -8,7 +7,7 @@ typedef int vec_part;
 
 enum { LANES = 128 / REAL_BITS };
 #define VEC_REGISTERS 32
-#define VEC_MATH(name) BY_TYPE(Sleef_finz_##name##f4_u10advsimd, Sleef_finz_##name##d2_u10advsimd)
+#define SLEEF(name) BY_TYPE(Sleef_finz_##name##f4_u10advsimd, Sleef_finz_##name##d2_u10advsimd)
 
 #define NEON(name) BY_TYPE(name##_f32, name##_f64)
 

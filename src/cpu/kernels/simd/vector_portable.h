@@ -1,6 +1,4 @@
 /* The vector layer in plain C: a vector is one number. See vector.h. */
-#include <math.h>
-
 typedef real vec;
 typedef bool vec_mask;
 typedef int vec_part;
@@ -8,7 +6,6 @@ typedef int vec_part;
 enum { LANES = 1 };
 #define VEC_REGISTERS 16
 #define VEC_IS_SCALAR
-#define VEC_MATH(name) BY_TYPE(name##f, name)
 
 INLINE vec vec_splat(real x) { return x; }
 INLINE vec vec_load(const real *p) { return *p; }
@@ -27,10 +24,10 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) { *p = mask; }
 /* Without the instruction, libm's fma is a hundred times slower. */
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
 
-INLINE vec vec_abs(vec a) { return VEC_MATH(fabs)(a); }
-INLINE vec vec_sqrt(vec a) { return VEC_MATH(sqrt)(a); }
-INLINE vec vec_floor(vec a) { return VEC_MATH(floor)(a); }
-INLINE vec vec_with_sign(vec a, vec b) { return VEC_MATH(copysign)(a, b); }
+INLINE vec vec_abs(vec a) { return LIBM(fabs)(a); }
+INLINE vec vec_sqrt(vec a) { return LIBM(sqrt)(a); }
+INLINE vec vec_floor(vec a) { return LIBM(floor)(a); }
+INLINE vec vec_with_sign(vec a, vec b) { return LIBM(copysign)(a, b); }
 INLINE vec vec_min(vec a, vec b) { return a < b ? a : b; }
 INLINE vec vec_max(vec a, vec b) { return a > b ? a : b; }
 

@@ -1,0 +1,70 @@
+# The library: gyre::gyre, which is shared unless the build is minimal, and gyre::static.
+
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
+find_package(Threads REQUIRED)
+set(dependencies Threads::Threads m)
+
+if(GYRE_MINIMAL)
+  # These need zlib or a dynamic loader, and src/minimal stands in for them. The kernels look at
+  # GYRE_MINIMAL, and then do without SLEEF.
+  list(FILTER sources EXCLUDE REGEX "/(base/crc|io/inflate|cpu/native|cpu/compiler|replicas/mpi).c$")
+  add_compile_definitions(GYRE_MINIMAL)
+  add_compile_options(-ffunction-sections -fdata-sections) # for the program's --gc-sections
+else()
+  list(FILTER sources EXCLUDE REGEX "/minimal/[^/]*$")
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(GYRE_NEEDS REQUIRED IMPORTED_TARGET sleef zlib)
+  list(PREPEND dependencies PkgConfig::GYRE_NEEDS ${CMAKE_DL_LIBS})
+endif()
+
+# What code needs in order to use the library's insides.
+add_library(gyre_internal INTERFACE)
+target_include_directories(gyre_internal INTERFACE include src)
+target_link_libraries(gyre_internal INTERFACE ${dependencies})
+
+include(cmake/kernels.cmake)
+include(cmake/runtime.cmake)
+add_library(gyre_objects OBJECT ${sources} ${runtime_source})
+target_link_libraries(gyre_objects PRIVATE gyre_internal)
+set(objects $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
+
+# Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
+# through a table. Conditional branches are predicted everywhere.
+set_source_files_properties(src/cpu/vm.c PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
+
+# Only this one keeps the internal symbols in reach, for the tests.
+add_library(gyre_core STATIC EXCLUDE_FROM_ALL ${objects})
+target_link_libraries(gyre_core PUBLIC gyre_internal)
+
+# In an archive, hidden symbols such as `error_set` would still clash with a program's own. So the
+# objects are linked into one, in which they can be made local. Apple's linker does that unasked.
+set(whole ${PROJECT_BINARY_DIR}/gyre${CMAKE_C_OUTPUT_EXTENSION})
+separate_arguments(target_flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
+if(CMAKE_C_COMPILER_TARGET)
+  list(APPEND target_flags --target=${CMAKE_C_COMPILER_TARGET})
+endif()
+if(NOT APPLE)
+  set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole})
+endif()
+add_custom_command(OUTPUT ${whole}
+                   COMMAND ${CMAKE_C_COMPILER} ${target_flags} -r -nostdlib -o ${whole} ${objects}
+                   ${localize}
+                   DEPENDS gyre_core COMMAND_EXPAND_LISTS VERBATIM)
+add_library(gyre_static STATIC ${whole})
+target_include_directories(gyre_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(gyre_static PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
+set_target_properties(gyre_static PROPERTIES OUTPUT_NAME gyre EXPORT_NAME static LINKER_LANGUAGE C)
+add_library(gyre::static ALIAS gyre_static)
+
+if(GYRE_MINIMAL)
+  add_library(gyre INTERFACE)
+  target_link_libraries(gyre INTERFACE gyre_static)
+else()
+  add_library(gyre SHARED ${objects})
+  target_link_libraries(gyre PRIVATE gyre_internal)
+  target_include_directories(gyre PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  # It looks for libgyre-mpi beside itself.
+  set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                        BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
+endif()
+add_library(gyre::gyre ALIAS gyre)
