@@ -347,11 +347,11 @@ bool command_train(model *m, const char *const *words) {
     job j = {{m, words[0], folder, folder_path(folder, CHECKPOINTS_FOLDER),
               folder_path(folder, EVENTS_FOLDER)},
              PTHREAD_MUTEX_INITIALIZER};
-    gy_run_config config;
+    gy_replica_config config;
     if (!model_start(m) || !replicas_configure(m, &config)) return false;
     gy_context *own = m->context;
     pthread_mutex_lock(&j.preparing);
-    gy_status status = gy_replicate(own, &config, run_replica, &j);
+    gy_status status = gy_replicate(own, run_replica, &j, &config);
     if (m->context == own) pthread_mutex_unlock(&j.preparing);
     m->context = own;
     /* A launcher ends a job when one process fails, so the others leave that to the first. */

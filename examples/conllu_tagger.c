@@ -157,12 +157,12 @@ static bool train_and_test(vocabulary *v, const corpus *train, const corpus *tes
     if (s == GY_OK) s = gy_model_add_loss(model, "", gy_cross_entropy, 1);
     if (s == GY_OK) s = gy_model_add_metric(model, "", "accuracy", gy_metric_accuracy, false);
     if (s == GY_OK)
-        s = gy_fit(model, adam, &training, GY_OPTIONS(gy_data_options, .epochs = EPOCHS),
-                   show_progress);
-    if (s == GY_OK) s = gy_evaluate(model, &testing, NULL);
+        s = gy_model_fit(model, adam, &training, GY_OPTIONS(gy_data_options, .epochs = EPOCHS),
+                         show_progress);
+    if (s == GY_OK) s = gy_model_evaluate(model, &testing, NULL);
 
     int64_t count;
-    const gy_field *output = gy_model_output(model, &count);
+    const gy_field *output = gy_model_outputs(model, &count);
     if (s == GY_OK)
         printf("tested on %" PRId64 " words in %" PRId64 " sentences\ntest accuracy %.4f\n",
                test->words, test->sentences, gy_field_number(output, count, "accuracy"));

@@ -122,7 +122,7 @@ static gy_status train(const run *r) {
     double started = now();
     gy_status status = gy_controller_train_and_evaluate(r->controller, steps, -1, r->epoch_steps);
     /* A run that was killed at its very end has nothing left to do, and so has not evaluated. */
-    gy_evaluator_output(r->evaluator, &count);
+    gy_evaluator_outputs(r->evaluator, &count);
     if (status == GY_OK && count == 0) status = gy_controller_evaluate(r->controller, -1);
     if (status != GY_OK) return status;
 
@@ -133,7 +133,7 @@ static gy_status train(const run *r) {
     (void)snprintf(model, sizeof model, "%s/model.safetensors", r->folder);
     printf("trained in %.1f s; the model is %s\n", now() - started,
            rename(checkpoint, model) == 0 ? model : checkpoint);
-    const gy_field *output = gy_evaluator_output(r->evaluator, &count);
+    const gy_field *output = gy_evaluator_outputs(r->evaluator, &count);
     printf("test accuracy %.4f\n", gy_field_number(output, count, "accuracy"));
     return GY_OK;
 }

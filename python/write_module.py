@@ -20,7 +20,7 @@ def declarations(header: Path, seen: set[Path]) -> str:
         return ""
     seen.add(header)
     text = header.read_text(encoding="utf-8")
-    included = re.findall(r'^#include "(gyre/.*)"', text, re.MULTILINE)
+    included = re.findall(r'^#include "(gyre/(?!cxx).*)"', text, re.MULTILINE)
     before = "".join(declarations(HERE.parent / "include" / name, seen) for name in included)
     return before + re.sub(r"^#(.*\\\n)*.*|\bGY_API\b", "", text, flags=re.MULTILINE)
 

@@ -61,12 +61,13 @@ TEST(headers_as_other_writers_spell_them) {
 TEST(elements_need_not_be_aligned_in_the_file) {
     write_npy(HEADER("<i4", "(1,)") " ", 4, false);
     gy_file *file;
-    gy_tensor x;
+    int64_t count;
     assert_int_equal(gy_file_read(shared_context(), path, NULL, &file), GY_OK);
-    assert_int_equal(gy_file_tensor(file, "", &x), GY_OK);
-    assert_int_equal((uintptr_t)x.data % 4, 0);
-    assert_tensor(x, VECTOR(GY_I32, 0x04030201), 0);
-    assert_refused(gy_file_tensor(file, "x", &x), GY_INVALID, path, "no array is called \"x\"");
+    const gy_field *arrays = gy_file_tensors(file, &count);
+    const gy_tensor *x = gy_field_tensor(arrays, count, "");
+    assert_int_equal((uintptr_t)x->data % 4, 0);
+    assert_tensor(*x, VECTOR(GY_I32, 0x04030201), 0);
+    assert_null(gy_field_tensor(arrays, count, "x"));
     gy_file_free(file);
 }
 

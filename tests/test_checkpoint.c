@@ -340,19 +340,19 @@ TEST(exports_count_on_from_the_highest_and_keep_five) {
     gy_context *context = small_model(1);
     gy_checkpoint *checkpoint = checkpoint_of(context, NULL);
     int64_t id;
-    assert_done(context, gy_checkpoint_export(checkpoint, base, 0, &id));
+    assert_done(context, gy_checkpoint_write_numbered(checkpoint, base, 0, &id));
     assert_int_equal(id, 0);
     const char *const others[] = {"m-8.safetensors", "m-099.safetensors", "m-x-50.safetensors"};
     for (int i = 0; i < LENGTH(others); i++) write_file(path_in(folder, others[i]), "", 0);
     for (int expected = 9; expected < 13; expected++) {
-        assert_done(context, gy_checkpoint_export(checkpoint, base, 0, &id));
+        assert_done(context, gy_checkpoint_write_numbered(checkpoint, base, 0, &id));
         assert_int_equal(id, expected);
     }
-    assert_done(context, gy_checkpoint_export(checkpoint, base, -1, NULL));
+    assert_done(context, gy_checkpoint_write_numbered(checkpoint, base, -1, NULL));
     assert_string_equal(folder_listing(folder, ""),
                         "m-8.safetensors m-9.safetensors m-10.safetensors m-11.safetensors "
                         "m-12.safetensors m-13.safetensors m-099.safetensors m-x-50.safetensors");
-    assert_done(context, gy_checkpoint_export(checkpoint, base, 1, NULL));
+    assert_done(context, gy_checkpoint_write_numbered(checkpoint, base, 1, NULL));
     assert_string_equal(folder_listing(folder, ""),
                         "m-14.safetensors m-099.safetensors m-x-50.safetensors");
     gy_checkpoint_free(checkpoint), gy_context_free(context);
@@ -367,7 +367,7 @@ static gy_status round_trip(const gy_allocator *allocator, void *user) {
     if (s == GY_OK) s = gy_checkpoint_read(context, base, &foreign);
     if (s == GY_OK) s = RESTORE(foreign, .extra = GY_EXTRA_CREATE);
     if (s == GY_OK) s = gy_checkpoint_new(context, NULL, &made);
-    if (s == GY_OK) s = gy_checkpoint_export(made, base, 1, NULL);
+    if (s == GY_OK) s = gy_checkpoint_write_numbered(made, base, 1, NULL);
     int64_t size;
     const void *bytes = gy_checkpoint_bytes(made, &size);
     if (s == GY_OK) s = gy_checkpoint_parse(context, bytes, size, &read);

@@ -43,7 +43,7 @@ static void assert_refused(const gy_context_options *options, const char *phrase
     gy_var *var;
     assert_int_equal(gy_context_new(options, &context), GY_INVALID);
     assert_mentions(gy_context_message(context), phrase);
-    assert_int_equal(gy_var_new(context, "w", GY_F32, GY_SCALAR, NULL, &var), GY_INVALID);
+    assert_int_equal(gy_var_create(context, "w", GY_F32, GY_SCALAR, NULL, &var), GY_INVALID);
     gy_context_free(context);
 }
 

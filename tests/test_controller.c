@@ -49,10 +49,10 @@ TEST(checkpoints_are_saved_when_due_or_forced) {
                                            .checkpoint_interval = cases[i].interval,
                                            .max_to_keep = cases[i].max_to_keep}};
         project_start(&p);
-        assert_done(p.context,
-                    gy_controller_train(p.controller, 10,
-                                        GY_OPTIONS(gy_train_options, .checkpoint_at_completion =
-                                                                         cases[i].at_completion)));
+        assert_done(p.context, gy_controller_train(
+                                   p.controller, 10,
+                                   GY_OPTIONS(gy_controller_train_options,
+                                              .checkpoint_at_completion = cases[i].at_completion)));
         assert_string_equal(saved_steps(&p), cases[i].steps);
         project_close(&p);
     }

@@ -122,7 +122,7 @@ FN(printed_step) {
     return gy_cond(t, is_positive(total(y)), identity, take_log, y, NULL);
 }
 
-static const char *printed(const char *scope, const char *skip_passes, gy_format format) {
+static const char *printed(const char *scope, const char *skip_passes, gy_print_format format) {
     gy_trace *t = lone_trace(false);
     gy_value x = gy_input(t, "signal", GY_F64, GY_SHAPE(GY_ANY, 3), NULL);
     gy_value twice = gy_add(gy_sin(x), gy_sin(x));

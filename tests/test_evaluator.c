@@ -65,7 +65,7 @@ TEST(a_state_can_start_as_none_and_grow) {
         for (int again = 0; again < 2; again++) {
             assert_done(s.context, gy_evaluator_evaluate(s.evaluator, -1));
             int64_t count;
-            const gy_field *output = gy_evaluator_output(s.evaluator, &count);
+            const gy_field *output = gy_evaluator_outputs(s.evaluator, &count);
             assert_int_equal(count, 1);
             assert_string_equal(output->path, "result");
             assert_tensor(output->tensor, VECTOR(GY_F32, 1, 2, 3, 4, 5), 0);
@@ -83,7 +83,7 @@ static int tracings_for(int64_t rows) {
         STEP_IN_COMPILED_LOOP, context, iterator_over(context, counting_to(rows), 0, 1), as_row,
         &tracings, &(gy_evaluator_options){.reduce = gather_all});
     assert_done(context, gy_evaluator_evaluate(evaluator, -1));
-    assert_tensor(gy_evaluator_output(evaluator, NULL)->tensor, counting_to(rows), 0);
+    assert_tensor(gy_evaluator_outputs(evaluator, NULL)->tensor, counting_to(rows), 0);
     gy_evaluator_free(evaluator), gy_context_free(context);
     return tracings;
 }

@@ -30,7 +30,7 @@ static void tear_down(setup *s) {
 
 static double number(const setup *s, const char *path) {
     int64_t count;
-    const gy_field *output = gy_model_output(s->model, &count);
+    const gy_field *output = gy_model_outputs(s->model, &count);
     return gy_field_number(output, count, path);
 }
 
@@ -51,13 +51,14 @@ static void assert_epoch_loss(gy_tensor losses, gy_tensor weights, double loss,
             assert_done(s.context, gy_model_add_loss(s.model, "", distance, 1));
             assert_done(s.context,
                         gy_model_add_metric(s.model, "", "error", gy_metric_absolute_error, true));
-            assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = size)));
+            assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = size)));
             assert_close(number(&s, "loss"), loss, 1e-12);
             assert_close(number(&s, "error"), weighted_mean, 1e-12);
-            assert_done(s.context,
-                        gy_fit(s.model, s.sgd, &data, BATCHING(.batch_size = size, .epochs = 2),
-                               GY_OPTIONS(gy_fit_options, .validation = &data,
-                                          .controller = CONTROL(.iterations_per_loop = {2}))));
+            assert_done(
+                s.context,
+                gy_model_fit(s.model, s.sgd, &data, BATCHING(.batch_size = size, .epochs = 2),
+                             GY_OPTIONS(gy_fit_options, .validation = &data,
+                                        .controller = CONTROL(.iterations_per_loop = {2}))));
             assert_close(number(&s, "loss"), loss, 1e-12);
             assert_close(number(&s, "validation/loss"), loss, 1e-12);
             assert_true(number(&s, "epoch") == 2);
@@ -107,7 +108,7 @@ TEST(the_total_weighs_each_output_and_adds_the_regularizer) {
             data.size = sizeof data;
             data.x = &(gy_field){"", a};
             data.x_count = 1;
-            assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 2)));
+            assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 2)));
             assert_close(number(&s, "a/loss"), cases[i].a, 0);
             assert_close(number(&s, "b/loss"), cases[i].b, 0);
             assert_true(number(&s, "loss") ==
@@ -115,7 +116,7 @@ TEST(the_total_weighs_each_output_and_adds_the_regularizer) {
             if (i == 0) {
                 /* The total's derivative is 0.5 * -4 + 2 * -1 + 20. */
                 assert_done(s.context,
-                            gy_fit(s.model, s.sgd, &data, BATCHING(.batch_size = 2), NULL));
+                            gy_model_fit(s.model, s.sgd, &data, BATCHING(.batch_size = 2), NULL));
                 assert_true(value_of(s.context, "w") == -8);
             }
             tear_down(&s);
@@ -133,12 +134,12 @@ TEST(labels_may_be_a_column_and_one_out_of_range_is_named) {
     assert_done(s.context, gy_model_add_metric(s.model, "", "accuracy", gy_metric_accuracy, false));
     gy_field labels = {"", TENSOR(GY_I32, GY_SHAPE(2, 1), 1, 0)};
     gy_data data = {sizeof data, FIELDS({"", MATRIX(2, 2, 0, log(3), 0, log(7))}), &labels, 1};
-    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 2)));
+    assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 2)));
     assert_close(number(&s, "loss"), -log(3.0 / 4 / 8) / 2, 1e-12);
     assert_true(number(&s, "accuracy") == 0.5);
     labels.tensor = INDICES(1, 2);
-    assert_ends(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 1)), GY_OUT_OF_RANGE,
-                "index 2", "cross_entropy", "step 2");
+    assert_ends(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 1)),
+                GY_OUT_OF_RANGE, "index 2", "cross_entropy", "step 2");
     tear_down(&s);
 }
 
@@ -155,7 +156,7 @@ TEST(a_mask_divides_by_what_it_keeps_and_an_empty_one_gives_zero) {
     assert_done(s.context,
                 gy_model_add_metric(s.model, "", "error", gy_metric_absolute_error, false));
     for (int size = 1; size <= 2; size++) {
-        assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = size)));
+        assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = size)));
         assert_true(number(&s, "loss") == (size == 2 ? 4 : 2) && number(&s, "error") == 3);
     }
     tear_down(&s);
@@ -188,18 +189,18 @@ TEST(a_fitted_line_predicts_every_row_in_order) {
     set_up_line(&s);
     gy_data data = line_data();
     const gy_data_options *batching = BATCHING(.batch_size = 2, .epochs = 60, .shuffle = true);
-    assert_done(s.context, gy_fit(s.model, s.sgd, &data, batching, NULL));
+    assert_done(s.context, gy_model_fit(s.model, s.sgd, &data, batching, NULL));
     assert_true(number(&s, "loss") < 1e-8 && value_of(s.context, "global_step") == 180);
-    assert_done(s.context, gy_predict(s.model, &data, batching));
-    assert_tensor(gy_model_output(s.model, NULL)->tensor,
+    assert_done(s.context, gy_model_predict(s.model, &data, batching));
+    assert_tensor(gy_model_outputs(s.model, NULL)->tensor,
                   TENSOR(GY_F32, GY_SHAPE(5, 1), -1, 0, 1, 2, 3), 1e-4);
 
-    gy_data own = {sizeof own, gy_model_output(s.model, NULL), 1};
-    assert_done(s.context, gy_predict(s.model, &own, batching));
-    assert_tensor(gy_model_output(s.model, NULL)->tensor,
+    gy_data own = {sizeof own, gy_model_outputs(s.model, NULL), 1};
+    assert_done(s.context, gy_model_predict(s.model, &own, batching));
+    assert_tensor(gy_model_outputs(s.model, NULL)->tensor,
                   TENSOR(GY_F32, GY_SHAPE(5, 1), -1, 1, 3, 5, 7), 1e-4);
-    data.y = gy_model_output(s.model, NULL);
-    assert_done(s.context, gy_fit(s.model, s.sgd, &data, batching, NULL));
+    data.y = gy_model_outputs(s.model, NULL);
+    assert_done(s.context, gy_model_fit(s.model, s.sgd, &data, batching, NULL));
     assert_close(value_of(s.context, "line/kernel"), 4, 1e-3);
     tear_down(&s);
 }
@@ -224,13 +225,15 @@ TEST(steps_per_epoch_do_not_rewind_and_running_dry_is_a_warning) {
         GY_OPTIONS(gy_fit_options, .after_epoch = note_epoch, .user = &s,
                    .controller = CONTROL(.log = note_warnings, .user = &s));
     assert_done(s.context,
-                gy_fit(s.model, s.sgd, &data,
-                       BATCHING(.batch_size = 2, .steps_per_epoch = 2, .epochs = 2), options));
+                gy_model_fit(s.model, s.sgd, &data,
+                             BATCHING(.batch_size = 2, .steps_per_epoch = 2, .epochs = 2),
+                             options));
     assert_string_equal(s.diary.message, "1 2 3 4 1@2 5 1 2 2@4 ");
     error_clear(&s.diary);
     assert_done(s.context,
-                gy_fit(s.model, s.sgd, &data,
-                       BATCHING(.batch_size = 2, .steps_per_epoch = 4, .epochs = 2), options));
+                gy_model_fit(s.model, s.sgd, &data,
+                             BATCHING(.batch_size = 2, .steps_per_epoch = 4, .epochs = 2),
+                             options));
     assert_string_equal(
         s.diary.message,
         "1 2 3 4 5 1 2 1@8 3 4 5 2@10 training ends early: the data ended after step 10\n");
@@ -243,26 +246,28 @@ TEST(a_pass_covers_all_rows_and_an_endless_iterator_needs_steps) {
     assert_done(s.context, gy_model_add_loss(s.model, "", distance, 1));
     gy_data data = {sizeof data, FIELDS({"", counting_to(5)}), FIELDS({"", counting_to(5)})};
     const gy_data_options *batching = BATCHING(.batch_size = 2, .steps_per_epoch = 1);
-    assert_done(s.context, gy_evaluate(s.model, &data, batching));
+    assert_done(s.context, gy_model_evaluate(s.model, &data, batching));
     assert_true(number(&s, "loss") == 3);
-    assert_done(s.context, gy_predict(s.model, &data, batching));
-    assert_tensor(gy_model_output(s.model, NULL)->tensor, REALS(0, 0, 0, 0, 0), 0);
+    assert_done(s.context, gy_model_predict(s.model, &data, batching));
+    assert_tensor(gy_model_outputs(s.model, NULL)->tensor, REALS(0, 0, 0, 0, 0), 0);
 
     gy_data endless = {sizeof endless};
     assert_done(s.context,
                 gy_data_iterator(s.context, &data, BATCHING(.batch_size = 2, .epochs = GY_ENDLESS),
                                  &endless.iterator, NULL));
-    assert_ends(s.context, gy_fit(s.model, s.sgd, &endless, NULL, NULL), GY_INVALID,
+    assert_ends(s.context, gy_model_fit(s.model, s.sgd, &endless, NULL, NULL), GY_INVALID,
                 "steps_per_epoch");
-    assert_ends(s.context, gy_evaluate(s.model, &endless, NULL), GY_INVALID, "steps_per_epoch");
-    assert_ends(s.context, gy_predict(s.model, &endless, NULL), GY_INVALID, "steps_per_epoch");
-    assert_ends(
-        s.context,
-        gy_fit(s.model, s.sgd, &data, batching, GY_OPTIONS(gy_fit_options, .validation = &endless)),
-        GY_INVALID, "validation", "for ever");
-    assert_done(s.context, gy_evaluate(s.model, &endless, batching));
+    assert_ends(s.context, gy_model_evaluate(s.model, &endless, NULL), GY_INVALID,
+                "steps_per_epoch");
+    assert_ends(s.context, gy_model_predict(s.model, &endless, NULL), GY_INVALID,
+                "steps_per_epoch");
+    assert_ends(s.context,
+                gy_model_fit(s.model, s.sgd, &data, batching,
+                             GY_OPTIONS(gy_fit_options, .validation = &endless)),
+                GY_INVALID, "validation", "for ever");
+    assert_done(s.context, gy_model_evaluate(s.model, &endless, batching));
     assert_true(number(&s, "loss") == 1.5);
-    assert_done(s.context, gy_fit(s.model, s.sgd, &endless, batching, NULL));
+    assert_done(s.context, gy_model_fit(s.model, s.sgd, &endless, batching, NULL));
     assert_true(number(&s, "loss") == 1.5);
     gy_iterator_free(endless.iterator), tear_down(&s);
 }
@@ -275,8 +280,8 @@ TEST(one_fit_after_another_shuffles_anew) {
     const char *orders[2];
     for (int i = 0; i < 2; i++) {
         error_clear(&s.diary);
-        assert_done(s.context, gy_fit(s.model, s.sgd, &data,
-                                      BATCHING(.batch_size = 20, .shuffle = true), NULL));
+        assert_done(s.context, gy_model_fit(s.model, s.sgd, &data,
+                                            BATCHING(.batch_size = 20, .shuffle = true), NULL));
         orders[i] = lasting_string(s.diary.message);
     }
     assert_int_equal(strlen(orders[0]), strlen(orders[1]));
@@ -302,7 +307,7 @@ static gy_status fit_line(setup *s, bool ready, const gy_controller_options *con
     set_up_line(s);
     gy_data data =
         ready ? (gy_data){sizeof data, .iterator = shuffled_line(s->context)} : line_data();
-    gy_status status = gy_fit(
+    gy_status status = gy_model_fit(
         s->model, s->sgd, &data, BATCHING(.batch_size = 2, .epochs = 4, .shuffle = true),
         GY_OPTIONS(gy_fit_options, .controller = control, .after_epoch = note_epoch, .user = s));
     gy_iterator_free(data.iterator);
@@ -340,11 +345,12 @@ TEST(early_stopping_ends_with_the_best_weights) {
     assert_done(s.context, gy_model_add_loss(s.model, "", distance, 1));
     gy_data data = {sizeof data, FIELDS({"", REALS(0)}), FIELDS({"", REALS(100)})};
     gy_data validation = {sizeof data, FIELDS({"", REALS(0, 0)}), FIELDS({"", REALS(3, 3)})};
-    assert_done(s.context,
-                gy_fit(s.model, s.sgd, &data, BATCHING(.steps_per_epoch = 1, .epochs = GY_ENDLESS),
-                       GY_OPTIONS(gy_fit_options, .validation = &validation,
-                                  .controller = CONTROL(.best_metric = "loss",
-                                                        .lower_is_better = true, .patience = 2))));
+    assert_done(
+        s.context,
+        gy_model_fit(s.model, s.sgd, &data, BATCHING(.steps_per_epoch = 1, .epochs = GY_ENDLESS),
+                     GY_OPTIONS(gy_fit_options, .validation = &validation,
+                                .controller = CONTROL(.best_metric = "loss",
+                                                      .lower_is_better = true, .patience = 2))));
     assert_true(number(&s, "epoch") == 5 && number(&s, "validation/loss") == 2 &&
                 value_of(s.context, "w") == 3);
     tear_down(&s);
@@ -367,10 +373,10 @@ TEST(evaluate_and_predict_trace_once_and_keep_no_data) {
     for (int n = 1; n <= 3; n++) {
         rows.tensor = counting_to(n);
         assert_done(s.context, gy_var_set(w, REAL(10 * n)));
-        assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+        assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
         assert_true(number(&s, "loss") == 10 * n);
-        assert_done(s.context, gy_predict(s.model, &data, BATCHING(.batch_size = 4)));
-        assert_true(element_at(gy_model_output(s.model, NULL)->tensor, n - 1) == 11 * n);
+        assert_done(s.context, gy_model_predict(s.model, &data, BATCHING(.batch_size = 4)));
+        assert_true(element_at(gy_model_outputs(s.model, NULL)->tensor, n - 1) == 11 * n);
     }
     assert_string_equal(s.diary.message,
                         "traced released traced released released released released released ");
@@ -378,13 +384,13 @@ TEST(evaluate_and_predict_trace_once_and_keep_no_data) {
     /* Another batch size each time, and so more programs than are kept. */
     for (int n = 0; n < 20; n++) {
         rows.tensor = counting_to(1 + n % 10);
-        assert_done(s.context, gy_predict(s.model, &data, BATCHING(.steps_per_epoch = 1)));
-        assert_true(element_at(gy_model_output(s.model, NULL)->tensor, n % 10) == 31 + n % 10);
+        assert_done(s.context, gy_model_predict(s.model, &data, BATCHING(.steps_per_epoch = 1)));
+        assert_true(element_at(gy_model_outputs(s.model, NULL)->tensor, n % 10) == 31 + n % 10);
     }
-    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+    assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
     assert_done(s.context,
                 gy_model_add_metric(s.model, "", "error", gy_metric_squared_error, false));
-    assert_done(s.context, gy_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
+    assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = 4)));
     assert_true(number(&s, "error") == 900);
     tear_down(&s);
 }
@@ -399,8 +405,8 @@ TEST(predictions_of_ragged_batches_are_padded) {
                                NULL, &rows);
         gy_dataset_padded_batch(rows, 2, &(gy_pad_rule){"x", "n"}, 1, NULL);
         assert_done(s.context, gy_iterator_new(rows, &data.iterator));
-        assert_done(s.context, gy_predict(s.model, &data, NULL));
-        const gy_field *output = gy_model_output(s.model, NULL);
+        assert_done(s.context, gy_model_predict(s.model, &data, NULL));
+        const gy_field *output = gy_model_outputs(s.model, NULL);
         assert_tensor(output[0].tensor, MATRIX(3, 3, 2, 0, 0, 4, 6, 0, 8, 10, 12), 0);
         assert_tensor(output[1].tensor, VECTOR(GY_I32, 1, 2, 3), 0);
         gy_iterator_free(data.iterator), gy_dataset_free(rows), tear_down(&s);
@@ -415,9 +421,9 @@ static const char *standard_error_of_fit(bool progress) {
     set_up_line(&s);
     gy_model_add_metric(s.model, "", "error\033[2J", gy_metric_absolute_error, false);
     gy_data data = line_data();
-    gy_status status = gy_fit(s.model, s.sgd, &data, BATCHING(.batch_size = 2, .epochs = 2),
-                              GY_OPTIONS(gy_fit_options, .validation = &data,
-                                         .controller = CONTROL(.progress = progress)));
+    gy_status status = gy_model_fit(s.model, s.sgd, &data, BATCHING(.batch_size = 2, .epochs = 2),
+                                    GY_OPTIONS(gy_fit_options, .validation = &data,
+                                               .controller = CONTROL(.progress = progress)));
     assert_true(dup2(original, STDERR_FILENO) >= 0 && close(original) == 0 && close(file) == 0);
     assert_done(s.context, status);
     tear_down(&s);
@@ -439,18 +445,18 @@ TEST(mistakes_are_named_and_the_data_is_released) {
     gy_data data = {sizeof data, FIELDS({"", REALS(1, 2)}),
                     FIELDS({"a", REALS(1, 2)}, {"B", REALS(1, 2)}), .user = &s,
                     .release = note_release};
-    assert_ends(s.context, gy_evaluate(s.model, &data, batching), GY_INVALID,
+    assert_ends(s.context, gy_model_evaluate(s.model, &data, batching), GY_INVALID,
                 "no target has the path \"b\"", "\"B\"");
-    assert_ends(
-        s.context,
-        gy_fit(s.model, NULL, &data, batching, GY_OPTIONS(gy_fit_options, .validation = &data)),
-        GY_INVALID, "optimizer");
-    assert_ends(s.context, gy_predict(s.model, &data, NULL), GY_INVALID, "batch_size");
-    assert_int_equal(gy_predict(NULL, &data, batching), GY_INVALID);
+    assert_ends(s.context,
+                gy_model_fit(s.model, NULL, &data, batching,
+                             GY_OPTIONS(gy_fit_options, .validation = &data)),
+                GY_INVALID, "optimizer");
+    assert_ends(s.context, gy_model_predict(s.model, &data, NULL), GY_INVALID, "batch_size");
+    assert_int_equal(gy_model_predict(NULL, &data, batching), GY_INVALID);
     assert_string_equal(s.diary.message, "released released released released released ");
 
     data = (gy_data){sizeof data, FIELDS({"", REALS(1, 2)}), FIELDS({"", REALS(1, 2)})};
-    assert_ends(s.context, gy_evaluate(s.model, &data, batching), GY_INVALID,
+    assert_ends(s.context, gy_model_evaluate(s.model, &data, batching), GY_INVALID,
                 "2 losses, but 1 targets");
     assert_ends(s.context, gy_model_add_loss(s.model, "a", distance, 1), GY_INVALID,
                 "has a loss already");
@@ -459,14 +465,15 @@ TEST(mistakes_are_named_and_the_data_is_released) {
     tear_down(&s);
 
     set_up(&s, constant_w, (gy_model_options){0}, 1);
-    assert_ends(s.context, gy_fit(s.model, s.sgd, &data, batching, NULL), GY_INVALID, "no loss");
+    assert_ends(s.context, gy_model_fit(s.model, s.sgd, &data, batching, NULL), GY_INVALID,
+                "no loss");
     assert_done(s.context, gy_model_add_loss(s.model, "logits", distance, 1));
-    assert_ends(s.context, gy_fit(s.model, s.sgd, &data, batching, NULL), GY_INVALID,
+    assert_ends(s.context, gy_model_fit(s.model, s.sgd, &data, batching, NULL), GY_INVALID,
                 "no output has the path \"logits\"");
     tear_down(&s);
 
     set_up(&s, penalty, (gy_model_options){0}, 1);
-    assert_ends(s.context, gy_predict(s.model, &data, batching), GY_INVALID, "no batch axis");
+    assert_ends(s.context, gy_model_predict(s.model, &data, batching), GY_INVALID, "no batch axis");
     tear_down(&s);
 }
 
@@ -482,8 +489,8 @@ static gy_status fit_and_predict(const gy_allocator *allocator, void *user) {
         s = gy_model_new(context, constant_w, NULL, GY_OPTIONS(gy_model_options, .eager = true),
                          &model);
     if (s == GY_OK) s = gy_model_add_loss(model, "", distance, 1);
-    if (s == GY_OK) s = gy_fit(model, sgd, data, BATCHING(.batch_size = 1), NULL);
-    if (s == GY_OK) s = gy_predict(model, data, BATCHING(.batch_size = 1));
+    if (s == GY_OK) s = gy_model_fit(model, sgd, data, BATCHING(.batch_size = 1), NULL);
+    if (s == GY_OK) s = gy_model_predict(model, data, BATCHING(.batch_size = 1));
     gy_model_free(model), gy_optimizer_free(sgd), gy_context_free(context);
     return s;
 }

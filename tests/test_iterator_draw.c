@@ -114,7 +114,7 @@ static gy_status call_failing(caller *c, const guarded *g) {
 
 static gy_var *switch_variable(void) {
     gy_var *var = gy_var_find(shared_context(), "passes");
-    if (!var) gy_var_new(shared_context(), "passes", GY_BOOL, GY_SCALAR, NULL, &var);
+    if (!var) gy_var_create(shared_context(), "passes", GY_BOOL, GY_SCALAR, NULL, &var);
     return var;
 }
 

@@ -178,9 +178,9 @@ static gy_status evaluate_twice(member *m) {
 
 TEST(sharded_evaluation_counts_each_record_once) {
     rows = REALS(10, 1, 2, 3, 9);
-    const gy_run_config configs[] = {{.per_host_input_for_training = GY_PER_HOST_V1},
-                                     {.per_host_input_for_training = GY_PER_HOST_V2},
-                                     {.eval_training_input_configuration = GY_SLICED}};
+    const gy_replica_config configs[] = {{.per_host_input_for_training = GY_PER_HOST_V1},
+                                         {.per_host_input_for_training = GY_PER_HOST_V2},
+                                         {.eval_training_input_configuration = GY_SLICED}};
     FOR_EACH_STEP_MODE(mode)
     for (int workers = 1; workers <= 8; workers *= 2)
         for (int i = 0; i < 2 * LENGTH(configs); i++) {
@@ -334,14 +334,13 @@ static gy_status fit_and_use(gy_context *context, const gy_data *data, diary *no
     if (status == GY_OK) status = gy_model_add_loss(*model, "", gy_squared_error, 1);
     if (status == GY_OK) status = gy_optimizer_new(context, "adam", GY_ADAM, 0.05, NULL, &adam);
     for (int call = 0; call < 3 && status == GY_OK; call++) {
-        status =
-            call == 0
-                ? gy_fit(*model, adam, data, &batching,
-                         GY_OPTIONS(gy_fit_options, .validation = data, .controller = &control))
-            : call == 1 ? gy_evaluate(*model, data, &batching)
-                        : gy_predict(*model, data, &batching);
+        status = call == 0   ? gy_model_fit(*model, adam, data, &batching,
+                                            GY_OPTIONS(gy_fit_options, .validation = data,
+                                                       .controller = &control))
+                 : call == 1 ? gy_model_evaluate(*model, data, &batching)
+                             : gy_model_predict(*model, data, &batching);
         int64_t count;
-        const gy_field *output = gy_model_output(*model, &count);
+        const gy_field *output = gy_model_outputs(*model, &count);
         note_fields(notes, output, count);
     }
     gy_optimizer_free(adam);
@@ -362,13 +361,14 @@ TEST(fit_evaluate_and_predict_give_every_replica_the_output_of_one) {
     diary expected = {0};
     assert_done(alone, fit_and_use(alone, &f.data, &expected, &model));
     int64_t count;
-    gy_tensor predictions = gy_model_output(model, &count)->tensor;
+    gy_tensor predictions = gy_model_outputs(model, &count)->tensor;
 
-    const gy_run_config configs[] = {{.num_shards = 4},
-                                     {.num_shards = 2, .per_host_input_for_training = GY_BROADCAST},
-                                     {.num_shards = 4,
-                                      .per_host_input_for_training = GY_BROADCAST,
-                                      .eval_training_input_configuration = GY_SLICED}};
+    const gy_replica_config configs[] = {
+        {.num_shards = 4},
+        {.num_shards = 2, .per_host_input_for_training = GY_BROADCAST},
+        {.num_shards = 4,
+         .per_host_input_for_training = GY_BROADCAST,
+         .eval_training_input_configuration = GY_SLICED}};
     for (int i = 0; i < LENGTH(configs); i++) {
         cluster c = {.config = configs[i], .hosts = 2, .fn = fit_member, .user = &f};
         assert_runs(&c);
@@ -376,8 +376,8 @@ TEST(fit_evaluate_and_predict_give_every_replica_the_output_of_one) {
         for (int k = 0; k < c.count; k++) {
             assert_string_equal(c.members[k].diary.message, expected.message);
             /* Afterwards, a model stands alone. */
-            assert_done(c.members[k].context, gy_predict(f.models[k], &f.data, &batching));
-            assert_tensor(gy_model_output(f.models[k], &count)->tensor, predictions, 1e-10);
+            assert_done(c.members[k].context, gy_model_predict(f.models[k], &f.data, &batching));
+            assert_tensor(gy_model_outputs(f.models[k], &count)->tensor, predictions, 1e-10);
             gy_model_free(f.models[k]);
         }
         cluster_close(&c);

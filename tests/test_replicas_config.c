@@ -5,12 +5,12 @@
 #include "support/cluster.h"
 #include "support/folder.h"
 
-static gy_status check(gy_context *context, gy_run_config config) {
+static gy_status check(gy_context *context, gy_replica_config config) {
     config.size = sizeof config;
-    return gy_run_config_check(context, &config);
+    return gy_replica_config_check(context, &config);
 }
 
-#define CONFIG(...) ((gy_run_config){__VA_ARGS__})
+#define CONFIG(...) ((gy_replica_config){__VA_ARGS__})
 #define TILED(cores, ...)                                                                          \
     CONFIG(.num_cores_per_replica = cores, .per_host_input_for_training = GY_PER_HOST_V2,          \
            .input_partition_dims = (gy_partition[]){__VA_ARGS__},                                  \
@@ -19,7 +19,7 @@ static gy_status check(gy_context *context, gy_run_config config) {
 TEST(each_rule_is_checked) {
     const gy_partition halves = {"x", GY_SHAPE(2, 1)};
     const struct {
-        gy_run_config config;
+        gy_replica_config config;
         const char *message;
     } cases[] = {
         {CONFIG(.iterations_per_loop = {-1}), "iterations_per_loop"},
@@ -54,7 +54,7 @@ TEST(each_rule_is_checked) {
     gy_context *context = small_context(NULL);
     for (int i = 0; i < LENGTH(cases); i++)
         assert_ends(context, check(context, cases[i].config), GY_INVALID, cases[i].message);
-    assert_done(context, gy_run_config_check(context, NULL));
+    assert_done(context, gy_replica_config_check(context, NULL));
     for (int cores = 1; cores <= 128; cores *= 2)
         assert_done(context,
                     check(context, TILED(cores, {"x", GY_SHAPE(1, cores)}, {"y", GY_SHAPE(1)})));
@@ -107,16 +107,16 @@ TEST(more_than_the_machine_has_runs_with_a_warning) {
     gy_context *context = small_context(NULL);
     for (int excess = 0; excess < 2; excess++) {
         diary warnings = {0};
-        const gy_run_config *config =
-            GY_OPTIONS(gy_run_config, .num_shards = cpu_count() + excess, .log = note_warnings);
-        assert_done(context, gy_replicate(context, config, do_nothing, &warnings));
+        const gy_replica_config *config =
+            GY_OPTIONS(gy_replica_config, .num_shards = cpu_count() + excess, .log = note_warnings);
+        assert_done(context, gy_replicate(context, do_nothing, &warnings, config));
         assert_int_equal(strstr(warnings.message, "take turns") != NULL, excess);
     }
     gy_context_free(context);
 }
 
 static gy_status replicate_again(member *m) {
-    return gy_replicate(m->context, NULL, do_nothing, NULL);
+    return gy_replicate(m->context, do_nothing, NULL, NULL);
 }
 
 TEST(replicas_do_not_nest) {
@@ -185,9 +185,9 @@ TEST(the_job_name_labels_logs_and_summaries) {
     }
     gy_context *context = small_context(NULL);
     setenv("TF_CONFIG", "{\"service\": ", true);
-    assert_ends(context, gy_run_config_check(context, NULL), GY_INVALID, "TF_CONFIG", "JSON");
+    assert_ends(context, gy_replica_config_check(context, NULL), GY_INVALID, "TF_CONFIG", "JSON");
     setenv("TF_CONFIG", "{\"service\": {\"tpu_worker_job_name\": 7}}", true);
-    assert_ends(context, gy_run_config_check(context, NULL), GY_INVALID, "is not a text");
+    assert_ends(context, gy_replica_config_check(context, NULL), GY_INVALID, "is not a text");
     unsetenv("TF_CONFIG");
     gy_context_free(context);
 }

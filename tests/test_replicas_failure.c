@@ -224,8 +224,8 @@ static gy_value other_rate(gy_trace *t, gy_value batch, void *user) {
 
 static gy_status other_weights(member *m) {
     double w = is_odd_one(m);
-    gy_status status = gy_var_new(m->context, "w", GY_F64, GY_SCALAR,
-                                  GY_OPTIONS(gy_var_options, .data = &w), NULL);
+    gy_status status = gy_var_create(m->context, "w", GY_F64, GY_SCALAR,
+                                     GY_OPTIONS(gy_var_options, .data = &w), NULL);
     return status == GY_OK ? train(m) : status;
 }
 
@@ -329,17 +329,17 @@ TEST(between_the_steps_of_a_users_loop_all_count_and_all_are_compared) {
 
 /* ---- Hosts */
 
-static void other_seed(int host, gy_run_config *config, gy_context_options *options) {
+static void other_seed(int host, gy_replica_config *config, gy_context_options *options) {
     (void)config;
     options->seed = (uint64_t)host;
 }
 
-static void other_mode(int host, gy_run_config *config, gy_context_options *options) {
+static void other_mode(int host, gy_replica_config *config, gy_context_options *options) {
     (void)options;
     if (host) config->per_host_input_for_training = GY_BROADCAST;
 }
 
-static void bad_cores(int host, gy_run_config *config, gy_context_options *options) {
+static void bad_cores(int host, gy_replica_config *config, gy_context_options *options) {
     (void)options;
     if (host) config->num_cores_per_replica = 3;
 }

@@ -64,14 +64,14 @@ TEST(the_output_is_the_last_result_and_no_iterator_is_needed) {
         assert_done(context, gy_trainer_train(trainer, 3));
         assert_true(value_of(context, "w") == 4.5 && trainer_number(trainer, "loss") == 0.5);
         int64_t count;
-        const gy_field *output = gy_trainer_output(trainer, &count);
+        const gy_field *output = gy_trainer_outputs(trainer, &count);
         assert_int_equal(count, 2);
         assert_string_equal(output[1].path, "more/1");
         assert_tensor(output[1].tensor, VECTOR(GY_I32, 0, 1, 2), 0);
         assert_true(isnan(trainer_number(trainer, "more/1")));
 
         assert_done(context, gy_trainer_train(trainer, 0));
-        gy_trainer_output(trainer, &count);
+        gy_trainer_outputs(trainer, &count);
         assert_true(count == 0 && value_of(context, "global_step") == 3);
         gy_context_free(context), gy_trainer_free(trainer);
     }

@@ -19,7 +19,7 @@ static gy_var *make(gy_context *context, const char *name, gy_dtype dtype, gy_sh
     gy_var *var;
     const gy_var_options *options =
         GY_OPTIONS(gy_var_options, .initializer = initializer, .scale = scale);
-    assert_int_equal(gy_var_new(context, name, dtype, shape, options, &var), GY_OK);
+    assert_int_equal(gy_var_create(context, name, dtype, shape, options, &var), GY_OK);
     return var;
 }
 
@@ -70,13 +70,13 @@ TEST(bad_declarations_are_named_and_add_nothing) {
     gy_context *context = seeded(0);
     gy_var *var;
     for (int i = 0; i < LENGTH(cases); i++) {
-        assert_int_equal(gy_var_new(context, cases[i].name, cases[i].dtype, cases[i].shape,
-                                    cases[i].options, &var),
+        assert_int_equal(gy_var_create(context, cases[i].name, cases[i].dtype, cases[i].shape,
+                                       cases[i].options, &var),
                          GY_INVALID);
         assert_null(var);
         assert_mentions(gy_context_message(context), cases[i].phrase);
     }
-    assert_int_equal(gy_var_new(context, "w", GY_F64, GY_SHAPE(INT64_MAX / 2), NULL, &var),
+    assert_int_equal(gy_var_create(context, "w", GY_F64, GY_SHAPE(INT64_MAX / 2), NULL, &var),
                      GY_OUT_OF_MEMORY);
     assert_null(gy_var_at(context, 1));
     gy_context_free(context);
@@ -198,8 +198,8 @@ static gy_status make_many(const gy_allocator *allocator, void *user) {
         GY_OPTIONS(gy_context_options, .allocator = allocator, .threads = 1), &context);
     for (char name[] = "a"; status == GY_OK && name[0] <= 'q'; name[0]++) {
         gy_var *var;
-        status = gy_var_new(context, name, GY_F32, GY_SHAPE(2, 2),
-                            GY_OPTIONS(gy_var_options, .initializer = GY_INIT_ORTHOGONAL), &var);
+        status = gy_var_create(context, name, GY_F32, GY_SHAPE(2, 2),
+                               GY_OPTIONS(gy_var_options, .initializer = GY_INIT_ORTHOGONAL), &var);
         assert_ptr_equal(gy_var_find(context, name), var);
     }
     gy_context_free(context);

@@ -143,7 +143,7 @@ TEST(parameters_are_named_by_scope_and_trainable_if_used) {
     gy_scope_leave(t);
     gy_scope_leave(t);
     assert_string_equal(gy_var_name(kernel), "encoder/bw/kernel");
-    assert_int_equal(gy_var_new(gy_trace_context(t), "unused", GY_F64, GY_SCALAR, NULL, &unused),
+    assert_int_equal(gy_var_create(gy_trace_context(t), "unused", GY_F64, GY_SCALAR, NULL, &unused),
                      GY_OK);
     gy_var_freeze(frozen, true);
     gy_add(gy_read(t, kernel), gy_read(t, frozen));

@@ -31,12 +31,13 @@ static const uint8_t *read_bytes(gy_context *context, const char *name, int64_t 
                                  gy_file **file) {
     const char *folder = getenv("GYRE_FASHION_MNIST");
     const char *path = path_in(folder ? folder : "/usr/share/datasets/fashion-mnist", name);
-    gy_tensor bytes;
     require(context, gy_file_read(context, path, NULL, file));
-    require(context, gy_file_tensor(*file, "", &bytes));
-    if (bytes.dtype != GY_U8 || gy_shape_count(bytes.shape) != count)
+    int64_t array_count;
+    const gy_field *arrays = gy_file_tensors(*file, &array_count);
+    const gy_tensor *bytes = gy_field_tensor(arrays, array_count, "");
+    if (!bytes || bytes->dtype != GY_U8 || gy_shape_count(bytes->shape) != count)
         die("%s is not from Fashion-MNIST's training set", path);
-    return bytes.data;
+    return bytes->data;
 }
 
 static gy_iterator *load_mlp(gy_context *context) {

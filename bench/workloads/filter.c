@@ -24,7 +24,7 @@ static double *read_temperatures(void) {
 
 static gy_iterator *load(gy_context *context) {
     gy_var *theta;
-    require(context, gy_var_new(context, "theta", GY_F64, GY_SHAPE(6), NULL, &theta));
+    require(context, gy_var_create(context, "theta", GY_F64, GY_SHAPE(6), NULL, &theta));
     double *y = read_temperatures();
     return CYCLE_ARRAYS(context, 0, {"y", {GY_F64, GY_SHAPE(SERIES, STEPS), y}});
 }

@@ -108,7 +108,7 @@ static gy_value norms_step(gy_trace *t, gy_value batch, void *user) {
 static double train(const job *j, int64_t steps) {
     require(j->context, gy_trainer_train(j->trainer, steps));
     int64_t count;
-    const gy_field *output = gy_trainer_output(j->trainer, &count);
+    const gy_field *output = gy_trainer_outputs(j->trainer, &count);
     return gy_field_number(output, count, "loss");
 }
 
@@ -116,7 +116,7 @@ static void report_norms(const job *j) {
     require(j->context, gy_trainer_train(j->trainer, 1));
     if (!j->prints) return;
     int64_t count;
-    const gy_field *norms = gy_trainer_output(j->trainer, &count);
+    const gy_field *norms = gy_trainer_outputs(j->trainer, &count);
     printf("{\"workload\": \"%s\"", j->workload->name);
     for (int64_t i = 0; i < count; i++)
         print_number(norms[i].path, gy_field_number(norms, count, norms[i].path));
@@ -208,9 +208,9 @@ int main(int argc, char **argv) {
 
     gy_context *context = open_context(GY_OPTIONS(gy_context_options, .threads = j.threads,
                                                   .profile = j.profile, .native = j.native));
-    const gy_run_config *config = GY_OPTIONS(gy_run_config, .num_shards = j.replicas);
+    const gy_replica_config *config = GY_OPTIONS(gy_replica_config, .num_shards = j.replicas);
     require(context,
-            j.replicas ? gy_replicate(context, config, run_job, &j) : run_job(context, &j));
+            j.replicas ? gy_replicate(context, run_job, &j, config) : run_job(context, &j));
     gy_context_free(context);
     return 0;
 }

@@ -7,7 +7,7 @@
 static void add(gy_context *context, const char *name, gy_shape shape,
                 const gy_var_options *options) {
     gy_var *var;
-    require(context, gy_var_new(context, name, GY_F32, shape, options, &var));
+    require(context, gy_var_create(context, name, GY_F32, shape, options, &var));
 }
 
 void add_filled(gy_context *context, const char *name, int64_t size, double value) {

@@ -11,7 +11,7 @@ static void log_warning(void *user, gy_log_level level, const char *line) {
 }
 
 /* "2x1": the parts along the batch and along time. */
-static bool parse_partition(const model *m, gy_run_config *config) {
+static bool parse_partition(const model *m, gy_replica_config *config) {
     const char *text = m->options.partition;
     gy_partition *tiles = allocate(1, sizeof *tiles);
     char *end;
@@ -23,11 +23,11 @@ static bool parse_partition(const model *m, gy_run_config *config) {
            misuse("--partition must be two counts such as 2x1, not %s", quoted(text));
 }
 
-bool replicas_configure(const model *m, gy_run_config *config) {
+bool replicas_configure(const model *m, gy_replica_config *config) {
     static const gy_input_mode modes[] = {GY_PER_HOST_V1, GY_PER_HOST_V2, GY_PER_SHARD_V1,
                                           GY_BROADCAST};
     const options *o = &m->options;
-    *config = (gy_run_config){
+    *config = (gy_replica_config){
         sizeof *config,
         .num_shards = o->replicas,
         .num_cores_per_replica = o->cores_per_replica,
@@ -39,7 +39,7 @@ bool replicas_configure(const model *m, gy_run_config *config) {
         .log = log_warning,
     };
     return (!o->partition || parse_partition(m, config)) &&
-           (gy_run_config_check(m->context, config) == GY_OK ||
+           (gy_replica_config_check(m->context, config) == GY_OK ||
             misuse("%s", gy_context_message(m->context)));
 }
 

@@ -5,7 +5,7 @@
 #include "model/model.h"
 
 /* Fails if the flags break one of its rules. */
-bool replicas_configure(const model *m, gy_run_config *config);
+bool replicas_configure(const model *m, gy_replica_config *config);
 
 /* Of the model's context, which is the only one unless it is training. */
 int64_t replicas_count(const model *m);

@@ -313,7 +313,7 @@ static bool measure(model *m, const examples *data, cJSON *results, buffer *page
                     succeeded(m, gy_evaluator_evaluate(evaluator, -1));
     if (measured) {
         int64_t count;
-        const gy_field *output = gy_evaluator_output(evaluator, &count);
+        const gy_field *output = gy_evaluator_outputs(evaluator, &count);
         double nats = gy_field_number(output, count, "loss");
         cJSON_AddNumberToObject(results, "loss", nats);
         cJSON_AddNumberToObject(results, "bits_per_character", nats / log(2));

@@ -18,6 +18,14 @@
 #define GY_API GY_VISIBLE
 #endif
 
+/* Of these headers. A later version with the same major number only adds to them. */
+#define GY_VERSION_MAJOR 0
+#define GY_VERSION_MINOR 1
+#define GY_VERSION_PATCH 0
+
+/* That of the library in use, such as "0.1.0". The text is static. */
+GY_API const char *gy_version(void);
+
 /* What a call that runs or does I/O returns. `gy_context_message` has the details. */
 typedef enum gy_status {
     GY_OK = 0,
@@ -82,10 +90,15 @@ GY_API int64_t gy_dtype_size(gy_dtype dtype);
 /* The number of elements; -1 if a size is negative or the count overflows. */
 GY_API int64_t gy_shape_count(gy_shape shape);
 
-/* Shorthands for C. Other languages fill in the structs.
+/* The tensor of the field at `path`, within `fields`; NULL if there is none. */
+GY_API const gy_tensor *gy_field_tensor(const gy_field *fields, int64_t count, const char *path);
 
-   An options struct begins with its own size, so that it can grow; zero in a field, or NULL for
-   the whole struct, means the default: GY_OPTIONS(gy_context_options, .threads = 1). */
+/* The same as a number; NaN if there is none, or if it is not a single element. */
+GY_API double gy_field_number(const gy_field *fields, int64_t count, const char *path);
+
+/* Shorthands for C, as in GY_SHAPE(2, 3) and GY_OPTIONS(gy_context_options, .threads = 1), which
+   lasts until the end of its block. They only fill in structs, as other languages do themselves;
+   cxx.h has those for C++. */
 #ifndef __cplusplus
 #define GY_COUNT(type, ...) ((int64_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
 #define GY_SHAPE(...) ((gy_shape){GY_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})

@@ -60,8 +60,8 @@ GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char
 
 /* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes
    all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL. */
-GY_API gy_status gy_checkpoint_export(const gy_checkpoint *checkpoint, const char *base,
-                                      int64_t keep, int64_t *id);
+GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, const char *base,
+                                              int64_t keep, int64_t *id);
 
 /* What these three return is read-only, and lasts as long as the checkpoint. */
 

@@ -10,7 +10,7 @@ typedef struct gy_context gy_context;
    be called from any thread that uses the context. */
 typedef struct gy_allocator {
     void *(*allocate)(void *user, size_t size, size_t alignment);
-    void (*release)(void *user, void *memory);
+    void (*deallocate)(void *user, void *memory);
     void *user;
 } gy_allocator;
 
@@ -40,9 +40,11 @@ GY_API gy_context *gy_context_retain(gy_context *context);
 
 /* Why the latest failing call on the context, or on an object made from it, failed. The text
    belongs to the context and lasts until the next failure. Traces and runs, which may fail on
-   several threads at once, also keep their own: `gy_trace_message` and `gy_run_message`. */
+   several threads at once, also keep their own: `gy_trace_message` and `gy_run_message`. Given
+   NULL, it says that memory ran out. */
 GY_API const char *gy_context_message(const gy_context *context);
 
+/* How many it uses, the caller's included. */
 GY_API int64_t gy_context_threads(const gy_context *context);
 
 /* Writes, as snprintf would, where the context's programs have spent their time so far, and what

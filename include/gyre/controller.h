@@ -55,15 +55,15 @@ GY_API gy_status gy_controller_new(gy_context *context, gy_trainer *trainer,
                                    gy_controller **out);
 GY_API void gy_controller_free(gy_controller *controller);
 
-typedef struct gy_train_options {
+typedef struct gy_controller_train_options {
     size_t size;
     gy_switch checkpoint_at_completion; /* default: on */
-} gy_train_options;
+} gy_controller_train_options;
 
 /* Trains until the global step is `step`. If the data ends first, saves a checkpoint and returns
    GY_END_OF_DATA. */
 GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
-                                     const gy_train_options *options);
+                                     const gy_controller_train_options *options);
 
 /* As `gy_evaluator_evaluate`, with actions, log and summaries. The evaluator has the output. */
 GY_API gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps);
@@ -118,6 +118,7 @@ typedef struct gy_best_options {
     const char *file; /* JSON that keeps the value between runs; it is replaced atomically */
 } gy_best_options;
 
+/* `metric` is the number's path. A `file` that exists is read now. */
 GY_API gy_status gy_best_new(gy_context *context, const char *metric,
                              const gy_best_options *options, gy_best **out);
 GY_API void gy_best_free(gy_best *best);

@@ -23,7 +23,7 @@ typedef struct gy_spec {
     gy_shape bounds; /* the most that each GY_ANY can be, or GY_ANY; zeroed, none is known */
 } gy_spec;
 
-/* ---- Sources. On failure `*out` is NULL. */
+/* ---- Sources */
 
 /* Element i holds row i of each array. The arrays have one leading size, and are borrowed until
    `release`. A field whose tensor is zeroed stands for None. */
@@ -141,8 +141,8 @@ GY_API gy_status gy_dataset_padded_batch(gy_dataset *dataset, int64_t size,
 
 /* An element goes to the first bucket that is long enough for it. */
 typedef struct gy_bucket {
-    int64_t
-        longest; /* GY_ANY for the last bucket to take the rest; else a longer one is an error */
+    /* GY_ANY for the last bucket to take the rest; else a longer element is an error. */
+    int64_t longest;
     int64_t batch_size;
 } gy_bucket;
 

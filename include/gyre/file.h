@@ -15,14 +15,13 @@ typedef struct gy_file_options {
 
 /* A type that Gyre lacks is widened if no value changes, and is otherwise an error. Large arrays
    that need no conversion are mapped into memory, so the file must not be rewritten meanwhile.
-   On failure `*out` is NULL, and the message names the file and the cause. */
+   A message names the file and the cause. */
 GY_API gy_status gy_file_read(gy_context *context, const char *path, const gy_file_options *options,
                               gy_file **out);
 GY_API void gy_file_free(gy_file *file);
 
 /* The arrays of an npz file have their names as paths; a lone array has the path "". They are
    read-only, and last as long as `file`. */
-GY_API const gy_field *gy_file_fields(const gy_file *file, int64_t *count);
-GY_API gy_status gy_file_tensor(const gy_file *file, const char *path, gy_tensor *out);
+GY_API const gy_field *gy_file_tensors(const gy_file *file, int64_t *count);
 
 #endif

@@ -22,8 +22,8 @@ typedef struct gy_model_options {
 } gy_model_options;
 
 /* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
-   callbacks get `user`. `gy_evaluate` and `gy_predict` reuse what they have traced, until the next
-   `gy_fit`, loss or metric. */
+   callbacks get `user`. `gy_model_evaluate` and `gy_model_predict` reuse what they have traced,
+   until the next `gy_model_fit`, loss or metric. */
 GY_API gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
                               const gy_model_options *options, gy_model **out);
 GY_API void gy_model_free(gy_model *model);
@@ -60,18 +60,20 @@ typedef struct gy_fit_options {
    The output is that of the last epoch: "epoch", from 1; "loss", the mean over batches weighted by
    their rows; with several losses, "PATH/loss" for each; the metrics; and the same again under
    "validation/". */
-GY_API gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
-                        const gy_data_options *batching, const gy_fit_options *options);
+GY_API gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
+                              const gy_data_options *batching, const gy_fit_options *options);
 
 /* Both make one pass in order, from the start; `steps_per_epoch` cuts it short only for a ready
    iterator. The output of the first is the losses and metrics. That of the second is the model's,
    for all rows; where batches differ in another size, it is padded with zeros. */
-GY_API gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching);
-GY_API gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options *batching);
+GY_API gy_status gy_model_evaluate(gy_model *model, const gy_data *data,
+                                   const gy_data_options *batching);
+GY_API gy_status gy_model_predict(gy_model *model, const gy_data *data,
+                                  const gy_data_options *batching);
 
 /* Of the latest of those three calls. The fields last until the next one ends, so they can be
    its data. */
-GY_API const gy_field *gy_model_output(const gy_model *model, int64_t *count);
+GY_API const gy_field *gy_model_outputs(const gy_model *model, int64_t *count);
 
 /* As `gy_controller_cancel`, for those three calls. */
 GY_API void gy_model_cancel(gy_model *model);

@@ -1,13 +1,32 @@
-/* Gyre compiles a whole training loop into one program. This header brings in all of it. */
+/* Gyre compiles a whole training loop into one program. This header brings in all of it.
+
+   These rules hold wherever a declaration does not say otherwise.
+
+   Owning.   An object that comes through `out` is the caller's, until its `_free`, which accepts
+             NULL. Objects keep alive what they were made from, so any order of freeing is fine.
+             Values belong to their trace, and variables to their context. Arguments are borrowed
+             for the call: what is kept is copied. What a function returns by pointer is read-only.
+   Failing.  A function that returns a `gy_status` leaves the cause in `gy_context_message`, and
+             NULL in `*out`. One that takes a trace or a `gy_value` fails the trace instead, and
+             returns poison, zero or NULL. Any other cannot fail, and finds a NULL object empty.
+   Calling.  A callback's `user` is passed on untouched, and must last for as long as the callback
+             can run: during the call, unless a `release` or an object's lifetime says more. It
+             comes after the inputs of a callback that gets a trace or a context, and else first.
+   Growing.  A struct that begins with `size` is set to its own `sizeof`, and gains fields only at
+             its end. Zero in a field, or NULL for all options, means the default. `gy_replica` and
+             `gy_input_context`, which only the library makes, may grow too; no other struct ever
+             changes. An enum keeps its values, and may gain more. */
 #ifndef GYRE_H
 #define GYRE_H
 
 #include "gyre/array.h"
 #include "gyre/base.h"
+#include "gyre/binding.h"
 #include "gyre/checkpoint.h"
 #include "gyre/context.h"
 #include "gyre/control.h"
 #include "gyre/controller.h"
+#include "gyre/cxx.h"
 #include "gyre/data.h"
 #include "gyre/dataset.h"
 #include "gyre/file.h"

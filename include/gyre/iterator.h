@@ -6,7 +6,7 @@
 
 typedef struct gy_iterator gy_iterator;
 
-/* Reports the dataset's failure, if it has one; `*out` is then NULL. */
+/* Reports the dataset's failure, if it has one. */
 GY_API gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out);
 
 /* Traces and programs that draw from an iterator keep it alive. */

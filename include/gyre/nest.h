@@ -9,6 +9,7 @@ typedef struct gy_entry {
     gy_value value;
 } gy_entry;
 
+/* Any number of items, of any kind. */
 GY_API gy_value gy_tuple(gy_trace *t, const gy_value *items, int64_t count);
 
 /* Keys are copied, must differ, and are kept in sorted order. */

@@ -14,7 +14,7 @@ typedef struct gy_run gy_run;
 typedef struct gy_compile_options {
     size_t size;
     /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
-       "all". Default: the environment variable GYRE_SKIP_PASSES. */
+       "all"; their names may change. Default: the environment variable GYRE_SKIP_PASSES. */
     const char *skip_passes;
     /* Have the system's C compiler build the program, instead of running it on the virtual machine.
        That takes a second or so unless the result is in the user's cache, and makes small and
@@ -30,10 +30,11 @@ GY_API gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_opti
                             gy_program **out);
 GY_API void gy_program_free(gy_program *program);
 
-typedef enum gy_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_format;
+/* Both are for people, and their form may change. */
+typedef enum gy_print_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_print_format;
 
 /* Writes the optimised IR as snprintf would, and returns the length of the whole text. */
-GY_API int64_t gy_program_print(const gy_program *program, gy_format format, char *buffer,
+GY_API int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,
                                 int64_t capacity);
 
 /* Writes the program, with its variables' present values, as `path`.c and `path`.h, which need only
@@ -41,6 +42,7 @@ GY_API int64_t gy_program_print(const gy_program *program, gy_format format, cha
    program needs the bounds that `gy_run_reserve` does, and can have no iterator or host call. */
 GY_API gy_status gy_program_export(const gy_program *program, const char *path);
 
+/* The run keeps the program alive. */
 GY_API gy_status gy_run_new(gy_program *program, gy_run **out);
 GY_API void gy_run_free(gy_run *run);
 
@@ -54,11 +56,14 @@ GY_API gy_status gy_run_reserve(gy_run *run);
    results is copied now, so that a state can be fed back. */
 GY_API gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor);
 
+/* Runs the program once. Every input must be bound. */
 GY_API gy_status gy_run_call(gy_run *run);
 
 /* The results of the latest call, if it succeeded. They belong to the run, and last until its
    next call. None has no field; slices have two, with "values" and "indices" ending their paths. */
 GY_API const gy_field *gy_run_outputs(const gy_run *run, int64_t *count);
+
+/* The one at `path`, which is "" for a lone tensor. It is an error if there is none. */
 GY_API gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out);
 
 /* Makes the call in progress, or else the next one, return GY_CANCELLED at its next loop trip or

@@ -38,7 +38,8 @@ typedef struct gy_collectives {
     gy_release_fn release; /* runs as `gy_replicate` returns */
 } gy_collectives;
 
-typedef struct gy_run_config {
+/* The run configuration. */
+typedef struct gy_replica_config {
     size_t size;
     gy_iterations iterations_per_loop; /* of controllers that set none; default: 2 steps */
 
@@ -58,8 +59,8 @@ typedef struct gy_run_config {
     int64_t input_partition_count;
 
     /* Sees each batch before a replica's step does, on that replica's thread. The data is
-       read-only, but it may put other tensors in the fields, which must last until its next call.
-     */
+       read-only, but it may put other tensors in the fields, which must last until its next
+       call. */
     gy_status (*feed_hook)(gy_context *replica, gy_field *batch, int64_t count, void *user);
 
     int64_t host_call_every_n_steps; /* of trainers that set none; default 1 */
@@ -72,10 +73,10 @@ typedef struct gy_run_config {
     const gy_collectives *collectives;
 
     void (*log)(void *user, gy_log_level level, const char *line); /* gets warnings, on host 0 */
-} gy_run_config;
+} gy_replica_config;
 
 /* Applies the rules that depend neither on the hosts nor on the data, as `gy_replicate` does. */
-GY_API gy_status gy_run_config_check(gy_context *context, const gy_run_config *config);
+GY_API gy_status gy_replica_config_check(gy_context *context, const gy_replica_config *config);
 
 typedef gy_status (*gy_replica_fn)(gy_context *replica, void *user);
 
@@ -85,13 +86,13 @@ typedef gy_status (*gy_replica_fn)(gy_context *replica, void *user);
 
    Returns when all are done. If any fails, the calls of the others fail too, and every host reports
    that failure in `context`. The callbacks of `config` get `user` as well. */
-GY_API gy_status gy_replicate(gy_context *context, const gy_run_config *config, gy_replica_fn fn,
-                              void *user);
+GY_API gy_status gy_replicate(gy_context *context, gy_replica_fn fn, void *user,
+                              const gy_replica_config *config);
 
 typedef struct gy_replica {
     int64_t index, count; /* those of a host are consecutive */
     int64_t host, hosts;
-    const gy_run_config *config; /* with the replicas, cores, modes and job name filled in */
+    const gy_replica_config *config; /* with the replicas, cores, modes and job name filled in */
 } gy_replica;
 
 /* NULL outside `gy_replicate`. It lasts until the replica's function returns. */

@@ -43,6 +43,7 @@ typedef struct gy_trace_options {
 GY_API gy_status gy_trace_new(gy_context *context, const gy_trace_options *options, gy_trace **out);
 GY_API void gy_trace_free(gy_trace *t);
 
+/* That of the first error, or GY_OK. */
 GY_API gy_status gy_trace_status(const gy_trace *t);
 
 /* The first error, or "". The text lasts as long as the trace. */
@@ -61,10 +62,6 @@ GY_API gy_status gy_trace_commit(gy_trace *t);
    inside a loop or a branch, this is itself an error. */
 GY_API gy_status gy_trace_rollback(gy_trace *t);
 
-/* Has messages about the calls that follow begin with a copy of `place`, such as "model.py:12",
-   even those given at run time. NULL ends that. */
-GY_API void gy_trace_locate(gy_trace *t, const char *place);
-
 /* Fails the trace with GY_INVALID and a copy of `message`. Returns poison. */
 GY_API gy_value gy_fail(gy_trace *t, const char *message);
 
@@ -78,10 +75,6 @@ GY_API void gy_scope_leave(gy_trace *t);
 GY_API gy_value gy_scalar(gy_trace *t, double value);
 GY_API gy_value gy_int(gy_trace *t, int64_t value);
 GY_API gy_value gy_bool(gy_trace *t, bool value);
-
-/* An f64 or i64 tensor as a literal, such as a number that is an input; any other as it is. */
-GY_API gy_value gy_literal(gy_value x);
-GY_API bool gy_is_literal(gy_value x);
 
 /* Copies the data. */
 GY_API gy_value gy_constant(gy_trace *t, gy_tensor tensor);
@@ -98,10 +91,6 @@ GY_API gy_value gy_input(gy_trace *t, const char *name, gy_dtype dtype, gy_shape
 
 /* Describes a tensor of an eager trace. The data is read-only, and lasts as long as the handle. */
 GY_API gy_status gy_fetch(gy_value x, gy_tensor *out);
-
-/* Ends a handle early, so that an eager trace can free what only it kept alive. This is for
-   languages that collect garbage. It ignores a handle that has ended already. */
-GY_API void gy_discard(gy_value x);
 
 GY_API gy_kind gy_kind_of(gy_value x);
 

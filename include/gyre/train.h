@@ -13,9 +13,6 @@
    ends. NULL on failure. */
 GY_API gy_var *gy_global_step(gy_context *context);
 
-/* The field at `path` as a number; NaN if there is none, or if it is not a single element. */
-GY_API double gy_field_number(const gy_field *fields, int64_t count, const char *path);
-
 /* Runs some steps, or with -1 all that the data has left. Where the data ends too soon, it returns
    GY_END_OF_DATA. A trainer's loop must add its steps to `gy_global_step`. */
 typedef struct gy_loop {
@@ -26,7 +23,7 @@ typedef struct gy_loop {
 
 /* Runs once, before the first loop. `*loop` is the library's own, to be replaced; a copy of it
    stays usable, for a replacement that wraps it. */
-typedef gy_status (*gy_loop_builder)(void *user, gy_loop *loop);
+typedef gy_status (*gy_build_loop_fn)(void *user, gy_loop *loop);
 
 /* ---- Trainers */
 
@@ -48,7 +45,7 @@ typedef struct gy_trainer_options {
     gy_host_fn host_call;
     int64_t host_call_every_n_steps; /* default 1 */
 
-    gy_loop_builder build_loop;
+    gy_build_loop_fn build_loop;
     gy_release_fn release; /* gets `user` when the trainer is gone, or cannot be made */
 } gy_trainer_options;
 
@@ -71,7 +68,7 @@ GY_API gy_status gy_trainer_train(gy_trainer *trainer, int64_t steps);
 
 /* Of the latest loop: its metrics, and the last step's result, where a lone tensor is called
    "loss". The fields last until the next loop. */
-GY_API const gy_field *gy_trainer_output(const gy_trainer *trainer, int64_t *count);
+GY_API const gy_field *gy_trainer_outputs(const gy_trainer *trainer, int64_t *count);
 
 /* Makes the `gy_trainer_train` in progress, or else the next one, return GY_CANCELLED, even from an
    endless loop inside a step. Safe from any thread and from a signal handler. */
@@ -96,7 +93,7 @@ typedef struct gy_evaluator_options {
        it is, and is the output. */
     gy_fn begin, reduce, end;
 
-    gy_loop_builder build_loop;
+    gy_build_loop_fn build_loop;
     gy_release_fn release;
 } gy_evaluator_options;
 
@@ -113,7 +110,7 @@ GY_API gy_status gy_evaluator_prepare(gy_evaluator *evaluator);
 GY_API gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps);
 
 /* The metrics, and what `end` returned, where a lone tensor is called "result". */
-GY_API const gy_field *gy_evaluator_output(const gy_evaluator *evaluator, int64_t *count);
+GY_API const gy_field *gy_evaluator_outputs(const gy_evaluator *evaluator, int64_t *count);
 
 GY_API void gy_evaluator_cancel(gy_evaluator *evaluator);
 

@@ -23,14 +23,15 @@ typedef enum gy_initializer {
 typedef struct gy_var_options {
     size_t size;
     gy_initializer initializer;
-    double scale;     /* multiplies random values, and then 0 means 1 */
+    double scale;     /* the constant; or a factor on random values, and then 0 means 1 */
     const void *data; /* the initial elements, copied; overrides the initializer */
     bool frozen;
 } gy_var_options;
 
-/* The name is a path such as "encoder/bw/kernel", and must be new to the context. */
-GY_API gy_status gy_var_new(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
-                            const gy_var_options *options, gy_var **out);
+/* The name is a path such as "encoder/bw/kernel", and must be new to the context. The context owns
+   the variable, which is never freed by itself. `out` may be NULL. */
+GY_API gy_status gy_var_create(gy_context *context, const char *name, gy_dtype dtype,
+                               gy_shape shape, const gy_var_options *options, gy_var **out);
 
 /* NULL if there is none. */
 GY_API gy_var *gy_var_find(gy_context *context, const char *name);
@@ -39,12 +40,13 @@ GY_API gy_var *gy_var_find(gy_context *context, const char *name);
    position in the random stream. */
 GY_API gy_var *gy_var_at(gy_context *context, int64_t position);
 
+/* The text lasts as long as the variable. */
 GY_API const char *gy_var_name(const gy_var *var);
 
 /* The variable's own memory, to be read only. It stays at one address. */
 GY_API gy_tensor gy_var_get(const gy_var *var);
 
-/* Copies a tensor of the variable's type and shape. */
+/* Copies a tensor of the variable's type and shape. Any other is an error, and changes nothing. */
 GY_API gy_status gy_var_set(gy_var *var, gy_tensor value);
 
 /* A frozen variable is not among `gy_trainable`. Like bounds, this affects only later tracing. */
@@ -71,9 +73,6 @@ GY_API void gy_update(gy_trace *t, gy_var *var, gy_value change);
 
 /* The variable itself as a value, to take gradients with respect to. */
 GY_API gy_value gy_ref(gy_trace *t, gy_var *var);
-
-/* The reverse of `gy_ref`; NULL after failing the trace. */
-GY_API gy_var *gy_var_of(gy_value ref);
 
 /* A dict from name to `gy_ref` of each float variable that the trace has used so far, frozen ones
    aside. */

@@ -94,7 +94,9 @@ class Checkpoint(Owner):
         """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the
         `keep` highest, unless that is negative."""
         number = ffi.new("int64_t *")
-        self.context._check(lib.gy_checkpoint_export(self._pointer, text(base), keep, number))
+        self.context._check(
+            lib.gy_checkpoint_write_numbered(self._pointer, text(base), keep, number)
+        )
         return int(number[0])
 
     def tensors(self) -> dict[str, Array]:

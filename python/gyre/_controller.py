@@ -102,7 +102,9 @@ class Controller(Owner):
 
     def train(self, step: int, *, checkpoint_at_completion: bool = True) -> Output:
         """Trains until the global step is `step`. Returns the output of the latest loop."""
-        settings = options("train", checkpoint_at_completion=switch(checkpoint_at_completion))
+        settings = options(
+            "controller_train", checkpoint_at_completion=switch(checkpoint_at_completion)
+        )
         self._call(lib.gy_controller_train, step, settings)
         return self.trainer.output() if self.trainer else {}
 

@@ -177,7 +177,7 @@ def by_path(fields: CData, count: int) -> dict[str, Any]:
 
 
 def fields_of(get: Callable[[CData, CData], CData], pointer: CData) -> dict[str, Any]:
-    """`by_path` of what a function such as gy_trainer_output gives."""
+    """`by_path` of what a function such as gy_trainer_outputs gives."""
     count = ffi.new("int64_t *")
     return by_path(get(pointer, count), count[0])
 

@@ -44,7 +44,7 @@ def read_arrays(
     try:
         settings = _file_options(names, memory_limit)
         context._check(lib.gy_file_read(context._pointer, text(path), settings, out))
-        found = fields_of(lib.gy_file_fields, out[0])
+        found = fields_of(lib.gy_file_tensors, out[0])
     finally:
         lib.gy_file_free(out[0])
     return found.get("", found)

@@ -188,7 +188,7 @@ class Model(Owner):
     def _call(self, call: Callable[[], int], *sets: _Data | None) -> Output:
         with self._claim(*[data.iterator for data in sets if data]):
             self.context._check(self._watch.call(call))
-            return fields_of(lib.gy_model_output, self._pointer)
+            return fields_of(lib.gy_model_outputs, self._pointer)
 
     def fit(
         self,
@@ -219,20 +219,22 @@ class Model(Owner):
         def call() -> int:
             chosen[0].validation = held_out.lent() if held_out else ffi.NULL
             pointers = self._pointer, optimizer._pointer
-            return int(lib.gy_fit(*pointers, data.lent(), data.options, chosen))
+            return int(lib.gy_model_fit(*pointers, data.lent(), data.options, chosen))
 
         return self._call(call, data, held_out)
 
     def evaluate(self, x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> Output:
         """The losses and metrics over one pass."""
         data = _Data(x, y, batching)
-        return self._call(lambda: lib.gy_evaluate(self._pointer, data.lent(), data.options), data)
+        return self._call(
+            lambda: lib.gy_model_evaluate(self._pointer, data.lent(), data.options), data
+        )
 
     def predict(self, x: Nest, **batching: Unpack[Batching]) -> Any:
         """The outputs for all rows, as a nest of NumPy arrays."""
         data = _Data(x, None, batching)
         return from_paths(
-            self._call(lambda: lib.gy_predict(self._pointer, data.lent(), data.options), data)
+            self._call(lambda: lib.gy_model_predict(self._pointer, data.lent(), data.options), data)
         )
 
     def cancel(self) -> None:

@@ -60,7 +60,7 @@ def _partitions(dims: Sequence[Nest] | None) -> list[dict[str, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    """How a job runs. The fields are those of gy_run_config, and are checked at once.
+    """How a job runs. The fields are those of gy_replica_config, and are checked at once.
 
     iterations_per_loop: steps, or a duration such as "30s". By default 2, and in `fit` a second.
     per_host_input_for_training: an InputMode; True is PER_HOST_V1, and False PER_SHARD_V1.
@@ -83,7 +83,7 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         context = current_context()
-        context._check(lib.gy_run_config_check(context._pointer, self._struct(context)))
+        context._check(lib.gy_replica_config_check(context._pointer, self._struct(context)))
 
     def _struct(self, context: Context, **callbacks: CData) -> CData:
         loop = ffi.new("gy_iterations *")
@@ -101,13 +101,13 @@ class RunConfig:
         _whole("initial_infeed_sleep_secs", self.initial_infeed_sleep_secs, 0)
         partitions = _partitions(self.input_partition_dims)
         members |= {
-            "size": ffi.sizeof("gy_run_config"),
+            "size": ffi.sizeof("gy_replica_config"),
             "iterations_per_loop": loop[0],
             "input_partition_dims": structs("gy_partition", partitions) if partitions else None,
             "input_partition_count": len(partitions),
             "feed_hook": None,
         }
-        return structs("gy_run_config", [members | callbacks])
+        return structs("gy_replica_config", [members | callbacks])
 
 
 class Replica(NamedTuple):
@@ -126,7 +126,9 @@ def replica() -> Replica:
     if not found:
         return Replica(0, 1, 0, 1, None)
     name = found.config.job_name
-    return Replica(found.index, found.count, found.host, found.hosts, string(name) if name else None)
+    return Replica(
+        found.index, found.count, found.host, found.hosts, string(name) if name else None
+    )
 
 
 def _feed_hook(made: Callbacks, hook: Callable[[Any], Nest] | None) -> CData:
@@ -186,7 +188,7 @@ def replicate(fn: Callable[[], T], config: RunConfig | None = None) -> T:
         feed_hook=_feed_hook(made, config.feed_hook),
         log=made.host("void (*)(void *, gy_log_level, const char *)", warn),
     )
-    status = lib.gy_replicate(context._pointer, settings, made.host("gy_replica_fn", run), ffi.NULL)
+    status = lib.gy_replicate(context._pointer, made.host("gy_replica_fn", run), ffi.NULL, settings)
     try:
         if errors:
             raise errors[min(errors, key=lambda index: (_is_echo(errors[index]), index))]
@@ -228,7 +230,12 @@ def distribute(
     settings = options("distribute", evaluates=evaluates)
     context._check(
         lib.gy_iterator_distribute(
-            context._pointer, batch_size, made.host("gy_input_fn", set_up), ffi.NULL, settings, iterator._box
+            context._pointer,
+            batch_size,
+            made.host("gy_input_fn", set_up),
+            ffi.NULL,
+            settings,
+            iterator._box,
         )
     )
     return iterator

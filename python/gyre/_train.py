@@ -118,7 +118,7 @@ class Stepper(Owner):
             loops[:] = [build_loop(run_theirs)]
             loop.run = ours
 
-        return self._callbacks.host("gy_loop_builder", build)
+        return self._callbacks.host("gy_build_loop_fn", build)
 
     def _call(self, name: str, *args: Any) -> None:
         with self._claim(self.iterator):
@@ -138,7 +138,7 @@ class Stepper(Owner):
     def output(self) -> Output:
         """That of the latest loop."""
         with self._claim():
-            return fields_of(self._c("output"), self._pointer)
+            return fields_of(self._c("outputs"), self._pointer)
 
     def cancel(self) -> None:
         """Has the call in progress, or else the next, raise CancelledError. For any thread."""

@@ -85,7 +85,7 @@ class Variable(Operand):
                 "gy.parameter"
             )
         context, array, out = current_context(), typed(value, dtype), ffi.new("gy_var **")
-        status = lib.gy_var_new(
+        status = lib.gy_var_create(
             context._pointer,
             text(context._new_name("variable") if name is None else name),
             CODES[array.dtype],

@@ -67,8 +67,8 @@ gy_status gy_context_new(const gy_context_options *options, gy_context **out) {
     options_read(&chosen, sizeof chosen, options, &e);
 
     const gy_allocator *allocator = chosen.allocator ? chosen.allocator : &default_allocator;
-    if (!allocator->allocate || !allocator->release) {
-        error_set(&e, GY_INVALID, "the allocator needs both allocate and release");
+    if (!allocator->allocate || !allocator->deallocate) {
+        error_set(&e, GY_INVALID, "the allocator needs both allocate and deallocate");
         allocator = &default_allocator;
     }
     *out = allocate_context(allocator, &e);

@@ -21,12 +21,12 @@ static void *default_allocate(void *user, size_t size, size_t alignment) {
     return memory;
 }
 
-static void default_release(void *user, void *memory) {
+static void default_deallocate(void *user, void *memory) {
     (void)user;
     free(memory);
 }
 
-const gy_allocator default_allocator = {default_allocate, default_release, NULL};
+const gy_allocator default_allocator = {default_allocate, default_deallocate, NULL};
 
 void *memory_new(const gy_allocator *allocator, size_t size, error *e) {
     /* No address space is larger, and what asks for more has usually overflowed. */
@@ -45,7 +45,7 @@ void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e) {
 }
 
 void memory_free(const gy_allocator *allocator, void *memory) {
-    if (memory) allocator->release(allocator->user, memory);
+    if (memory) allocator->deallocate(allocator->user, memory);
 }
 
 struct chunk {

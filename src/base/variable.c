@@ -156,8 +156,8 @@ void variables_free(gy_context *context) {
     memory_free(&context->allocator, context->variables);
 }
 
-gy_status gy_var_new(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
-                     const gy_var_options *options, gy_var **out) {
+gy_status gy_var_create(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
+                        const gy_var_options *options, gy_var **out) {
     error e = {0};
     gy_var *var = variable_declare(context, name, dtype, shape, options, false, &e);
     if (out) *out = var;

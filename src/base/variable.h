@@ -16,7 +16,7 @@ struct gy_var {
     char name[];
 };
 
-/* `gy_var_new`, but one that exists with that type and shape is accepted if `reuse` is set. */
+/* `gy_var_create`, but one that exists with that type and shape is accepted if `reuse` is set. */
 gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
                          const gy_var_options *options, bool reuse, error *e);
 

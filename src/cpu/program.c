@@ -65,7 +65,7 @@ void gy_program_free(gy_program *program) {
     gy_context_free(context);
 }
 
-int64_t gy_program_print(const gy_program *program, gy_format format, char *buffer,
+int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,
                          int64_t capacity) {
     text out = text_into(buffer, capacity);
     if (program && format == GY_FORMAT_TEXT) ir_print_text(program->graph, &out);

@@ -75,7 +75,7 @@ static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
 gy_input_mode input_mode_of(const gy_context *context, bool evaluates) {
     if (!context->replica) return GY_BROADCAST;
-    const gy_run_config *c = context->replica->config;
+    const gy_replica_config *c = context->replica->config;
     if (evaluates && c->eval_training_input_configuration == GY_SLICED) return GY_SLICED;
     gy_input_mode mode = c->per_host_input_for_training;
     return evaluates && mode == GY_PER_SHARD_V1 ? GY_PER_HOST_V1 : mode;

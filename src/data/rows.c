@@ -131,7 +131,7 @@ gy_status gy_dataset_from_file(gy_context *context, const char *path,
     gy_status status = gy_file_read(context, path, options, &file);
     if (status != GY_OK) return status;
     int64_t count;
-    const gy_field *arrays = gy_file_fields(file, &count);
+    const gy_field *arrays = gy_file_tensors(file, &count);
     status = gy_dataset_from_arrays(context, arrays, count, file, release_file, out);
     if (status == GY_OK) return status;
     error e = {GY_OK};

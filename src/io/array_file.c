@@ -66,23 +66,7 @@ void gy_file_free(gy_file *file) {
     gy_context_free(context);
 }
 
-const gy_field *gy_file_fields(const gy_file *file, int64_t *count) {
+const gy_field *gy_file_tensors(const gy_file *file, int64_t *count) {
     if (count) *count = file ? file->arrays.fields.count : 0;
     return file ? file->arrays.fields.at : NULL;
-}
-
-gy_status gy_file_tensor(const gy_file *file, const char *path, gy_tensor *out) {
-    if (out) *out = (gy_tensor){0};
-    if (!file) return GY_INVALID;
-    if (!path || !out)
-        return context_fail(file->context, GY_INVALID, "file_tensor: an argument is NULL");
-    FOR_EACH (const gy_field, field, file->arrays.fields) {
-        if (strcmp(field->path, path) != 0) continue;
-        *out = field->tensor;
-        return GY_OK;
-    }
-    error e = {GY_OK};
-    error_set(&e, GY_INVALID, "%s: no array is called \"%s\"; there are:", file->path, path);
-    FOR_EACH (const gy_field, field, file->arrays.fields) error_append(&e, " \"%s\"", field->path);
-    return context_report(file->context, &e);
 }

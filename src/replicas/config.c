@@ -8,7 +8,7 @@
 #include "io/json.h"
 #include "io/utf8.h"
 
-static bool check_numbers(const gy_run_config *c, error *e) {
+static bool check_numbers(const gy_replica_config *c, error *e) {
     gy_iterations loop = c->iterations_per_loop;
     int64_t cores = c->num_cores_per_replica;
     if (loop.value < 0 || (loop.unit != GY_STEPS && (loop.unit != GY_SECONDS || !loop.value)))
@@ -26,7 +26,7 @@ static bool check_numbers(const gy_run_config *c, error *e) {
            error_set(e, GY_INVALID, "host_call_every_n_steps must be at least 1");
 }
 
-static bool check_modes(const gy_run_config *c, error *e) {
+static bool check_modes(const gy_replica_config *c, error *e) {
     gy_input_mode mode = c->per_host_input_for_training;
     gy_input_mode evaluation = c->eval_training_input_configuration;
     const struct {
@@ -52,7 +52,7 @@ static bool check_modes(const gy_run_config *c, error *e) {
     return true;
 }
 
-static bool check_partition(const gy_run_config *c, int64_t i, error *e) {
+static bool check_partition(const gy_replica_config *c, int64_t i, error *e) {
     const gy_partition *p = &c->input_partition_dims[i];
     if (!p->path) return error_set(e, GY_INVALID, "input_partition_dims: a path is NULL");
     bool sound = p->dims.rank >= 0 && p->dims.rank <= GY_MAX_RANK;
@@ -108,8 +108,8 @@ static bool take_name_from_environment(const gy_context *context, job_name *name
     return e->status == GY_OK;
 }
 
-bool config_read(const gy_context *context, gy_run_config *out, job_name *name,
-                 const gy_run_config *given, error *e) {
+bool config_read(const gy_context *context, gy_replica_config *out, job_name *name,
+                 const gy_replica_config *given, error *e) {
     name->text[0] = '\0';
     if (!options_read(out, sizeof *out, given, e)) return false;
     out->size = sizeof *out;
@@ -128,15 +128,15 @@ bool config_read(const gy_context *context, gy_run_config *out, job_name *name,
     return sound;
 }
 
-gy_status gy_run_config_check(gy_context *context, const gy_run_config *config) {
+gy_status gy_replica_config_check(gy_context *context, const gy_replica_config *config) {
     error e = {0};
-    gy_run_config copy;
+    gy_replica_config copy;
     job_name name;
     config_read(context, &copy, &name, config, &e);
     return context_report(context, &e);
 }
 
-bool config_divide(gy_run_config *c, int64_t hosts, int64_t cores, error *e) {
+bool config_divide(gy_replica_config *c, int64_t hosts, int64_t cores, error *e) {
     int64_t each = c->num_cores_per_replica;
     if (!c->num_shards && each && cores > each && cores % each != 0)
         return error_set(e, GY_INVALID,

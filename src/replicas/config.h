@@ -12,11 +12,11 @@ typedef struct job_name {
 } job_name;
 
 /* Copies and checks a configuration, and fills in its modes and job name, which is NULL or lies in
-   `name`. The loop's length stays unset, since `gy_fit` has a default of its own. */
-bool config_read(const gy_context *context, gy_run_config *out, job_name *name,
-                 const gy_run_config *given, error *e);
+   `name`. The loop's length stays unset, since `gy_model_fit` has a default of its own. */
+bool config_read(const gy_context *context, gy_replica_config *out, job_name *name,
+                 const gy_replica_config *given, error *e);
 
 /* Fills in the replicas and their cores, where each host has `cores`. */
-bool config_divide(gy_run_config *c, int64_t hosts, int64_t cores, error *e);
+bool config_divide(gy_replica_config *c, int64_t hosts, int64_t cores, error *e);
 
 #endif

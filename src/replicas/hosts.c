@@ -63,7 +63,7 @@ static uint64_t hash_text(uint64_t hash, const char *text) {
     return text ? hash_bytes(hash, text, strlen(text) + 1) : hash;
 }
 
-static greeting greeting_of(const gy_context *context, const gy_run_config *c) {
+static greeting greeting_of(const gy_context *context, const gy_replica_config *c) {
     uint64_t partitions = 0;
     for (int64_t i = 0; i < c->input_partition_count; i++) {
         const gy_partition *p = &c->input_partition_dims[i];
@@ -129,7 +129,7 @@ static double cores_for(const greeting *all, int64_t hosts, const greeting *g, i
     return neighbours > 1 && share < (double)visible ? share : (double)visible;
 }
 
-bool hosts_plan(const gy_collectives *link, const gy_context *context, gy_run_config *config,
+bool hosts_plan(const gy_collectives *link, const gy_context *context, gy_replica_config *config,
                 void *user, error *e) {
     int64_t hosts = link->hosts;
     greeting own = e->status == GY_OK ? greeting_of(context, config) : (greeting){{0}};

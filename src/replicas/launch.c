@@ -128,8 +128,8 @@ static void run_team(launch *l, error *e) {
     pthread_mutex_destroy(&l->gate);
 }
 
-gy_status gy_replicate(gy_context *context, const gy_run_config *config, gy_replica_fn fn,
-                       void *user) {
+gy_status gy_replicate(gy_context *context, gy_replica_fn fn, void *user,
+                       const gy_replica_config *config) {
     launch l = {.team.user = user, .origin = context, .fn = fn, .gate = PTHREAD_MUTEX_INITIALIZER};
     team *t = &l.team;
     error e = {0}, link_error = {0};

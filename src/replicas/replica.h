@@ -72,7 +72,7 @@ typedef struct replica {
 
 /* The replicas of one host. Only the first of them talks to other hosts. */
 struct team {
-    gy_run_config config;
+    gy_replica_config config;
     void *user;
     gy_collectives link; /* with one host, it has no functions */
     gy_status link_status;

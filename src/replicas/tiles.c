@@ -9,7 +9,7 @@
 #include "replicas/config.h"
 
 bool tiles_check(const replica *r, const layout *batch, bool trains, error *e) {
-    const gy_run_config *c = r->about.config;
+    const gy_replica_config *c = r->about.config;
     for (int64_t i = 0; i < c->input_partition_count && e->status == GY_OK; i++) {
         const gy_partition *p = &c->input_partition_dims[i];
         int leaf = layout_find(batch, p->path, trains ? e : &(error){0});
@@ -23,7 +23,7 @@ bool tiles_check(const replica *r, const layout *batch, bool trains, error *e) {
 }
 
 gy_shape tiles_of(const replica *r, const gy_spec *leaf) {
-    const gy_run_config *c = r->about.config;
+    const gy_replica_config *c = r->about.config;
     for (int64_t i = 0; i < c->input_partition_count; i++) {
         gy_shape parts = c->input_partition_dims[i].dims;
         if (strcmp(c->input_partition_dims[i].path, leaf->path) != 0) continue;

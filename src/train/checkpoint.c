@@ -361,8 +361,8 @@ static bool export_to(const gy_checkpoint *c, const char *base, int64_t keep, in
     return keep < 0 || series_prune(base, next, keep ? keep : 5, a->allocator, a->error);
 }
 
-gy_status gy_checkpoint_export(const gy_checkpoint *checkpoint, const char *base, int64_t keep,
-                               int64_t *id) {
+gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, const char *base,
+                                       int64_t keep, int64_t *id) {
     if (!checkpoint) return GY_INVALID;
     error e = {0};
     arena scratch = {&checkpoint->context->allocator, &e};

@@ -234,11 +234,11 @@ static gy_status leave(gy_controller *c, error *e) {
 }
 
 gy_status gy_controller_train(gy_controller *controller, int64_t step,
-                              const gy_train_options *options) {
+                              const gy_controller_train_options *options) {
     gy_controller *c = controller;
     if (!c) return GY_INVALID;
     error e = {0};
-    gy_train_options o;
+    gy_controller_train_options o;
     if (!options_read(&o, sizeof o, options, &e) || !has(c, NEEDS_TRAINER, "train", &e) ||
         !enter(c, step, &e))
         return context_report(c->context, &e);

@@ -1,4 +1,4 @@
-/* The controller's insides, and what `gy_fit` needs of it beyond the public API. */
+/* The controller's insides, and what `gy_model_fit` needs of it beyond the public API. */
 #ifndef GYRE_TRAIN_CONTROLLER_H
 #define GYRE_TRAIN_CONTROLLER_H
 

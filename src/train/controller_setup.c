@@ -45,7 +45,7 @@ static bool copy_texts(gy_controller_options *o, arena *a) {
 /* Fills in what the run configuration gives, and checks that the replicas agree on the rest. */
 static bool join_replicas(gy_controller *c, replica *self, error *e) {
     gy_controller_options *o = &c->options;
-    const gy_run_config *config = self->about.config;
+    const gy_replica_config *config = self->about.config;
     if (o->iterations_per_loop.value == 0 && o->iterations_per_loop.unit == GY_STEPS)
         o->iterations_per_loop = config->iterations_per_loop.value ? config->iterations_per_loop
                                                                    : (gy_iterations){2, GY_STEPS};

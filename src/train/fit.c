@@ -99,8 +99,8 @@ static model_job open_validation(gy_model *m, const gy_data *data,
     return job_open_pass(m, data, &o);
 }
 
-gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
-                 const gy_data_options *batching, const gy_fit_options *options) {
+gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
+                       const gy_data_options *batching, const gy_fit_options *options) {
     fit f = {model};
     gy_controller_options control;
     error e = {0};
@@ -130,7 +130,7 @@ gy_status gy_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *
     return entered ? model_leave(model) : GY_INVALID;
 }
 
-gy_status gy_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+gy_status gy_model_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching) {
     model_job job = job_open_pass(model, data, batching);
     bool entered = model_enter(model);
     if (entered) {

@@ -100,7 +100,7 @@ gy_status gy_model_add_metric(gy_model *model, const char *output, const char *n
     return model_leave(model);
 }
 
-const gy_field *gy_model_output(const gy_model *model, int64_t *count) {
+const gy_field *gy_model_outputs(const gy_model *model, int64_t *count) {
     if (count) *count = model ? model->output.count : 0;
     return model ? model->output.at : NULL;
 }

@@ -66,7 +66,7 @@ void model_forget_passes(gy_model *model);
 /* The model's outputs for a batch. */
 gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch);
 
-/* The step of `gy_fit` and `gy_evaluate`, in objective.c. */
+/* The step of `gy_model_fit` and `gy_model_evaluate`, in objective.c. */
 gy_value model_step(gy_trace *t, gy_value batch, void *job);
 
 /* Around each of the three calls. The second reports the model's error. */

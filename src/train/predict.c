@@ -78,7 +78,7 @@ static void join_columns(const prediction *p) {
     }
 }
 
-gy_status gy_predict(gy_model *model, const gy_data *data, const gy_data_options *batching) {
+gy_status gy_model_predict(gy_model *model, const gy_data *data, const gy_data_options *batching) {
     prediction p = {job_open_pass(model, data, batching)};
     bool entered = model_enter(model);
     if (entered) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "gyre/binding.h"
 #include "gyre/nest.h"
 #include "ir/op.h"
 #include "trace/steps.h"

@@ -26,7 +26,7 @@ typedef struct stepper_settings {
     gy_fn step, begin, reduce, end;
     gy_host_fn host_call;
     int64_t host_call_every_n_steps;
-    gy_loop_builder build_loop;
+    gy_build_loop_fn build_loop;
     void *user;
     gy_release_fn release;
 } stepper_settings;

@@ -1,10 +1,7 @@
 /* Trainers and evaluators: the two public faces of a stepper. */
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
 #include "base/context.h"
-#include "data/tensor.h"
 #include "train/stepper.h"
 
 gy_var *gy_global_step(gy_context *context) {
@@ -12,13 +9,6 @@ gy_var *gy_global_step(gy_context *context) {
     gy_var *var = global_step_declare(context, &e);
     context_report(context, &e);
     return var;
-}
-
-double gy_field_number(const gy_field *fields, int64_t count, const char *path) {
-    for (int64_t i = 0; fields && path && i < count; i++)
-        if (strcmp(fields[i].path, path) == 0 && gy_shape_count(fields[i].tensor.shape) == 1)
-            return tensor_element(&fields[i].tensor, 0);
-    return NAN;
 }
 
 /* ---- Both */
@@ -111,7 +101,7 @@ gy_status gy_trainer_train(gy_trainer *trainer, int64_t steps) {
     return loop((stepper *)trainer, steps);
 }
 
-const gy_field *gy_trainer_output(const gy_trainer *trainer, int64_t *count) {
+const gy_field *gy_trainer_outputs(const gy_trainer *trainer, int64_t *count) {
     return output((const stepper *)trainer, count);
 }
 
@@ -159,7 +149,7 @@ gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps) {
     return loop((stepper *)evaluator, steps);
 }
 
-const gy_field *gy_evaluator_output(const gy_evaluator *evaluator, int64_t *count) {
+const gy_field *gy_evaluator_outputs(const gy_evaluator *evaluator, int64_t *count) {
     return output((const stepper *)evaluator, count);
 }
 

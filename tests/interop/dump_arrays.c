@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
     if (status != GY_OK) printf("%s\n", gy_context_message(context));
 
     int64_t count;
-    const gy_field *arrays = gy_file_fields(file, &count);
+    const gy_field *arrays = gy_file_tensors(file, &count);
     for (int64_t i = 0; i < count; i++) print_array(&arrays[i]);
     gy_file_free(file);
     gy_context_free(context);

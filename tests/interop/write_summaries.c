@@ -65,8 +65,9 @@ static gy_status train(gy_context *context, const char *folder, int64_t last_ste
                                          .summary_dir = folder, .summary_interval = 4),
                               &controller);
     if (s == GY_OK)
-        s = gy_controller_train(controller, last_step,
-                                GY_OPTIONS(gy_train_options, .checkpoint_at_completion = GY_OFF));
+        s = gy_controller_train(
+            controller, last_step,
+            GY_OPTIONS(gy_controller_train_options, .checkpoint_at_completion = GY_OFF));
     gy_controller_free(controller);
     gy_trainer_free(trainer);
     return s;

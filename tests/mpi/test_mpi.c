@@ -62,10 +62,10 @@ static gy_status run_replica(gy_context *context, void *user) {
 static int run_rank(char **arguments) {
     job_folder = arguments[1];
     scenario = arguments[3];
-    const gy_run_config *config =
-        GY_OPTIONS(gy_run_config, .num_shards = strtol(arguments[2], NULL, 10));
+    const gy_replica_config *config =
+        GY_OPTIONS(gy_replica_config, .num_shards = strtol(arguments[2], NULL, 10));
     gy_context *context = small_context(NULL);
-    gy_status status = gy_replicate(context, config, run_replica, NULL);
+    gy_status status = gy_replicate(context, run_replica, NULL, config);
     if (status != GY_OK) (void)fprintf(stderr, "%s\n", gy_context_message(context));
     gy_context_free(context);
     return status != GY_OK;

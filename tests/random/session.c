@@ -89,7 +89,7 @@ static void *allocate_modestly(void *user, size_t size, size_t alignment) {
 
 static void release(void *user, void *memory) {
     const gy_allocator *counting = &((const session *)user)->memory.allocator;
-    counting->release(counting->user, memory);
+    counting->deallocate(counting->user, memory);
 }
 
 session *session_new(const program *p, setting how, const arguments *first) {
@@ -106,8 +106,8 @@ session *session_new(const program *p, setting how, const arguments *first) {
         gy_tensor x = first->at[i];
         gy_var *var;
         if (p->sources[i].is_variable)
-            assert_int_equal(gy_var_new(s->context, p->sources[i].name, x.dtype, x.shape,
-                                        GY_OPTIONS(gy_var_options, .data = x.data), &var),
+            assert_int_equal(gy_var_create(s->context, p->sources[i].name, x.dtype, x.shape,
+                                           GY_OPTIONS(gy_var_options, .data = x.data), &var),
                              GY_OK);
     }
     if (!how.eager) compile(s, first);

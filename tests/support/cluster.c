@@ -71,7 +71,7 @@ static void *run_host(void *argument) {
     host *h = argument;
     cluster *c = h->cluster;
     gy_collectives link = {sizeof link, h->index, c->hosts, all_gather, all_to_all, h};
-    gy_run_config config = c->config;
+    gy_replica_config config = c->config;
     gy_context_options options = c->options;
     config.size = sizeof config;
     config.collectives = c->hosts > 1 ? &link : NULL;
@@ -81,7 +81,7 @@ static void *run_host(void *argument) {
     if (c->vary) c->vary(h->index, &config, &options);
     gy_context *context;
     gy_status status = gy_context_new(&options, &context);
-    if (status == GY_OK) status = gy_replicate(context, &config, run_member, c);
+    if (status == GY_OK) status = gy_replicate(context, run_member, c, &config);
     if (status != GY_OK)
         error_set(&c->outcomes[h->index], status, "%s", gy_context_message(context));
     gy_context_free(context);

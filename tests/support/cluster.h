@@ -26,11 +26,11 @@ typedef struct member {
 /* Set the first group of fields as needed. */
 struct cluster {
     diary diary; /* the run configuration's warnings */
-    gy_run_config config;
+    gy_replica_config config;
     int hosts;                  /* default 1 */
     int mode;                   /* of `member_trainer` and `member_evaluator` */
     gy_context_options options; /* default: one thread */
-    void (*vary)(int host, gy_run_config *config, gy_context_options *options);
+    void (*vary)(int host, gy_replica_config *config, gy_context_options *options);
     gy_status (*fn)(member *m);
     void *user;
     int64_t link_fails_after; /* that many calls; default: never */

@@ -23,8 +23,8 @@ gy_context *native_context(const gy_allocator *allocator) { return context_with(
 
 gy_var *variable_of(gy_context *context, const char *name, gy_tensor value) {
     gy_var *var;
-    assert_done(context, gy_var_new(context, name, value.dtype, value.shape,
-                                    GY_OPTIONS(gy_var_options, .data = value.data), &var));
+    assert_done(context, gy_var_create(context, name, value.dtype, value.shape,
+                                       GY_OPTIONS(gy_var_options, .data = value.data), &var));
     return var;
 }
 

@@ -31,13 +31,13 @@ gy_evaluator *evaluator_in(int mode, gy_context *context, gy_iterator *iterator,
 
 double trainer_number(const gy_trainer *trainer, const char *path) {
     int64_t count;
-    const gy_field *output = gy_trainer_output(trainer, &count);
+    const gy_field *output = gy_trainer_outputs(trainer, &count);
     return gy_field_number(output, count, path);
 }
 
 double evaluator_number(const gy_evaluator *evaluator, const char *path) {
     int64_t count;
-    const gy_field *output = gy_evaluator_output(evaluator, &count);
+    const gy_field *output = gy_evaluator_outputs(evaluator, &count);
     return gy_field_number(output, count, path);
 }
 

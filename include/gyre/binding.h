@@ -1,0 +1,22 @@
+/* What a binding for another language needs, and a C program does not. */
+#ifndef GYRE_BINDING_H
+#define GYRE_BINDING_H
+
+#include "gyre/variable.h"
+
+/* Has messages about the calls that follow begin with a copy of `place`, such as "model.py:12",
+   even those given at run time. NULL ends that. */
+GY_API void gy_trace_locate(gy_trace *t, const char *place);
+
+/* Ends a handle early, so that an eager trace can free what only it kept alive. This is for
+   languages that collect garbage. It ignores a handle that has ended already. */
+GY_API void gy_discard(gy_value x);
+
+/* An f64 or i64 tensor as a literal, such as a number that is an input; any other as it is. */
+GY_API gy_value gy_literal(gy_value x);
+GY_API bool gy_is_literal(gy_value x);
+
+/* The reverse of `gy_ref`; NULL after failing the trace. */
+GY_API gy_var *gy_var_of(gy_value ref);
+
+#endif
