@@ -3,6 +3,8 @@
 Code is eager unless it is inside `gy.function` or a trainer's step. docs/python.md is the manual.
 """
 
+import typing as _typing
+
 from numpy import bool_ as bool_
 from numpy import float32 as float32
 from numpy import float64 as float64
@@ -35,3 +37,6 @@ from ._trace import *
 from ._train import *
 from ._values import *
 from ._variables import *
+
+if not _typing.TYPE_CHECKING:  # a checker follows the imports, but not a computed list
+    __all__ = sorted(name for name in globals() if not name.startswith("_"))

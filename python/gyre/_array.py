@@ -36,6 +36,7 @@ class TensorArray(ArrayHandle):
         size: Size = 0,
         dynamic_size: bool = False,
         element_shape: Sequence[Size | None] | None = None,
+        *,
         infer_shape: bool = True,
     ) -> None:
         shape = None if element_shape is None else ffi.new("gy_shape *", c_sizes(element_shape))

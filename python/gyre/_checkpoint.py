@@ -6,7 +6,9 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 import numpy as np
 
 from ._context import current_context
-from ._convert import Array, CData, Path, choice, fields_of, options, string, structs, text
+from ._convert import (
+    Array, CData, Path, check_keywords, choice, fields_of, options, string, structs, text,
+)  # fmt: skip
 from ._dataset import Iterator
 from ._native import ffi, lib
 from ._owner import Owner
@@ -27,8 +29,7 @@ class Selection(TypedDict, total=False):
 
 
 def _options(iterator: Iterator | None, selection: Selection, **rest: Any) -> CData:
-    if unknown := selection.keys() - Selection.__optional_keys__:
-        raise TypeError(f"a checkpoint has no option {unknown.pop()!r}")
+    check_keywords("a checkpoint", selection, Selection)
     return options("checkpoint", iterator=iterator and iterator._pointer, **selection, **rest)
 
 
@@ -90,7 +91,7 @@ class Checkpoint(Owner):
         """Replaces the file atomically."""
         self.context._check(lib.gy_checkpoint_write(self._pointer, text(path)))
 
-    def export(self, base: Path, keep: int = 5) -> int:
+    def export(self, base: Path, *, keep: int = 5) -> int:
         """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the
         `keep` highest, unless that is negative."""
         number = ffi.new("int64_t *")

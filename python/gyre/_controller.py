@@ -6,7 +6,8 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 
 from ._context import Context, current_context
 from ._convert import (
-    CData, Path, by_path, c_fields, choice, dense, message, number_or_null, options, switch, text,
+    CData, Path, by_path, c_fields, check_keywords, choice, dense, message, number_or_null, options,
+    switch, text,
 )  # fmt: skip
 from ._native import ffi, lib
 from ._owner import Claim, Owner, Watch
@@ -36,8 +37,7 @@ class Control(TypedDict, total=False):
 
 
 def control_options(context: Context, made: Callbacks, control: Mapping[str, Any]) -> CData:
-    if unknown := control.keys() - Control.__optional_keys__:
-        raise TypeError(f"there is no option {unknown.pop()!r}")
+    check_keywords("a controller", control, Control)
     members = dict(control)
     if (iterations := control.get("iterations_per_loop")) is not None:
         parsed = ffi.new("gy_iterations *")
@@ -69,6 +69,9 @@ class Controller(Owner):
     best_metric, lower_is_better, patience: keep the best evaluation's variables, and stop early.
     progress, log: a bar on standard error; `log(level, line)`, with "info" or "warning".
     """
+
+    trainer: Trainer | None
+    evaluator: Evaluator | None
 
     def __init__(
         self,
@@ -114,7 +117,7 @@ class Controller(Owner):
         return self._evaluation()
 
     def train_and_evaluate(
-        self, step: int, eval_steps: int = -1, eval_interval: int | None = None
+        self, step: int, *, eval_steps: int = -1, eval_interval: int | None = None
     ) -> Output:
         """Trains until `step`, or until the patience runs out, evaluating after every
         `eval_interval` steps and at the end. Returns the latest evaluation."""
@@ -124,6 +127,7 @@ class Controller(Owner):
     def evaluate_continuously(
         self,
         steps: int = -1,
+        *,
         timeout: float | None = None,
         timeout_fn: Callable[[], bool] | None = None,
     ) -> Output:

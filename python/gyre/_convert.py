@@ -57,6 +57,13 @@ def choice(what: str, name: str, choices: Mapping[str, int]) -> int:
     return choices[name]
 
 
+def check_keywords(what: str, given: Mapping[str, Any], allowed: Any) -> None:
+    """For a signature's `**given: Unpack[allowed]`, which only a type checker would enforce."""
+    if unknown := given.keys() - allowed.__optional_keys__:
+        known = ", ".join(allowed.__annotations__)
+        raise TypeError(f"{what} has no option {min(unknown)!r}; it takes {known}")
+
+
 def switch(value: bool | None) -> int:
     return int(lib.GY_DEFAULT if value is None else lib.GY_ON if value else lib.GY_OFF)
 

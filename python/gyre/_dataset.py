@@ -14,7 +14,7 @@ from ._convert import (
     Array, CData, Path, c_array, c_fields, c_tensor, copy_of, dense, fields_of, options, string,
     structs, text, typed,
 )  # fmt: skip
-from ._errors import InvalidError
+from ._errors import InvalidError, NoConstructor
 from ._native import ffi, lib
 from ._nest import Nest, from_paths, to_paths
 from ._owner import RELEASE, Owner, lend, lent
@@ -37,7 +37,7 @@ def _file_options(names: Sequence[str] | None, memory_limit: int | None) -> CDat
 
 
 def read_arrays(
-    path: Path, names: Sequence[str] | None = None, *, memory_limit: int | None = None
+    path: Path, *, names: Sequence[str] | None = None, memory_limit: int | None = None
 ) -> Any:
     """The array of an npy or IDX file, or a dict of those of an npz file. It may be gzipped."""
     context, out = current_context(), ffi.new("gy_file **")
@@ -63,6 +63,7 @@ class _Source:
     def __init__(self, start: Callable[[int], Iterable[Nest]], spec: Nest) -> None:
         self._start = start
         self._places: weakref.WeakKeyDictionary[_Cursor, Any] = weakref.WeakKeyDictionary()
+        self._is_inferred = spec is None
         if spec is None:
             first = list(itertools.islice(start(0), 1))
             if not first:
@@ -76,7 +77,14 @@ class _Source:
         leaves = {path: x for path, x in to_paths(element).items() if x is not None}
         if leaves.keys() != self.specs.keys():
             raise InvalidError(f"an element has the paths {[*leaves]}, not {[*self.specs]}")
-        return [spec.convert(path, leaves[path]) for path, spec in self.specs.items()]
+        arrays = [spec._convert(path, leaves[path]) for path, spec in self.specs.items()]
+        for array, (path, spec) in zip(arrays, self.specs.items()):
+            if self._is_inferred and array.shape != spec.shape:
+                raise InvalidError(
+                    f'"{path}" has the shape {array.shape}, but {spec.shape} in the first element; '
+                    "give a spec, with None for the sizes that vary"
+                )
+        return arrays
 
     def read(self, cursor: _Cursor, lap: int, index: int, tensors: CData) -> int:
         """After a seek or a failure, the elements start over."""
@@ -120,26 +128,39 @@ def _pad_rules(
 ) -> tuple[CData, int]:
     rules: dict[str, dict[str, Any]] = {}
     for member, by_path in ("lengths", lengths), ("fill", fill), ("length", pad_to):
+        if not isinstance(by_path, Mapping | None):
+            raise TypeError(f"lengths, fill and pad_to are dicts by path, not {by_path!r:.60}")
         for path, value in (by_path or {}).items():
             rules.setdefault(path, {"path": path})[member] = value
     return structs("gy_pad_rule", rules.values()), len(rules)
 
 
-class Dataset(Owner):
+class _Pipeline(NoConstructor, Owner):
+    """Keeps alive what the library will call."""
+
+    _kept: tuple[object, ...]
+
+    @classmethod
+    def _empty(cls, context: Context, kept: Iterable[object] = ()) -> Self:
+        """For the library to fill."""
+        made = object.__new__(cls)
+        Owner.__init__(made, "dataset" if isinstance(made, Dataset) else "iterator")
+        made.context, made._kept = context, tuple(kept)
+        return made
+
+
+class Dataset(_Pipeline):
     """Start from one of the class methods. Each transform returns a new dataset.
 
     Elements are nests of tuples and dicts. A path such as "x" or "0/ids" names one of their leaves,
     and "" a lone tensor. Iterating gives NumPy arrays.
     """
 
-    def __init__(self, context: Context, kept: Iterable[object] = ()) -> None:
-        super().__init__("dataset")
-        self.context = context
-        self._kept = tuple(kept)
+    _made_by = "Dataset.from_arrays or the like"
 
     @classmethod
     def _make(cls, make: Callable[..., int], *args: Any, kept: Iterable[object] = ()) -> Self:
-        made = cls(current_context(), kept)
+        made = cls._empty(current_context(), kept)
         made.context._check(make(made.context._pointer, *args, made._box))
         return made
 
@@ -151,7 +172,10 @@ class Dataset(Owner):
 
     @classmethod
     def from_ragged(cls, values: Nest, offsets: TensorLike) -> Self:
-        """Element i holds rows offsets[i] to offsets[i + 1] - 1 of each array of `values`."""
+        """Element i holds rows offsets[i] to offsets[i + 1] - 1 of each array of `values`.
+
+        For a list of arrays, give `np.concatenate(rows)` and `np.cumsum([0, *map(len, rows)])`.
+        """
         fields, bounds = c_fields(arrays_of(values)), c_tensor(dense(offsets))
         return cls._make(
             lib.gy_dataset_from_ragged, fields, len(fields), bounds, lend(fields), RELEASE
@@ -159,7 +183,7 @@ class Dataset(Owner):
 
     @classmethod
     def from_file(
-        cls, path: Path, names: Sequence[str] | None = None, *, memory_limit: int | None = None
+        cls, path: Path, *, names: Sequence[str] | None = None, memory_limit: int | None = None
     ) -> Self:
         """The rows of what `read_arrays` finds. A large file is mapped, and not read."""
         return cls._make(lib.gy_dataset_from_file, text(path), _file_options(names, memory_limit))
@@ -214,12 +238,12 @@ class Dataset(Owner):
         return {lib.GY_ENDLESS: np.inf, lib.GY_ANY: None}.get(length, length)
 
     def __iter__(self) -> Iterator:
-        made = Iterator(self.context, self._kept)
+        made = Iterator._empty(self.context, self._kept)
         self.context._check(lib.gy_iterator_new(self._pointer, made._box))
         return made
 
     def _with(self, transform: Callable[..., int], *args: Any) -> Self:
-        made = type(self)(self.context, self._kept)
+        made = self._empty(self.context, self._kept)
         self.context._check(
             lib.gy_dataset_copy(self._pointer, made._box) or transform(made._pointer, *args)
         )
@@ -267,7 +291,7 @@ class Dataset(Owner):
         """Stacks of `size` consecutive elements, starting at 0, shift, ... Each is whole."""
         return self._with(lib.gy_dataset_window, size, shift)
 
-    def batch(self, size: int, drop_remainder: bool = False) -> Self:
+    def batch(self, size: int, *, drop_remainder: bool = False) -> Self:
         """Stacks each run of `size` elements, which must agree in shape."""
         return self._with(
             lib.gy_dataset_batch, size, options("batch", drop_remainder=drop_remainder)
@@ -276,8 +300,8 @@ class Dataset(Owner):
     def padded_batch(
         self,
         size: int,
-        drop_remainder: bool = False,
         *,
+        drop_remainder: bool = False,
         lengths: Mapping[str, str] | None = None,
         fill: Mapping[str, float] | None = None,
         pad_to: Mapping[str, int] | None = None,
@@ -297,8 +321,8 @@ class Dataset(Owner):
         self,
         path: str,
         batch_sizes: Mapping[int | None, int],
-        drop_remainder: bool = False,
         *,
+        drop_remainder: bool = False,
         lengths: Mapping[str, str] | None = None,
         fill: Mapping[str, float] | None = None,
         pad_to: Mapping[str, int] | None = None,
@@ -319,13 +343,10 @@ class Dataset(Owner):
         return self._with(lib.gy_dataset_prefetch, count)
 
 
-class Iterator(Owner):
+class Iterator(_Pipeline):
     """What `iter(dataset)` gives. It reads on the host with `next`, and in a step with `draw`."""
 
-    def __init__(self, context: Context, kept: Iterable[object] = ()) -> None:
-        super().__init__("iterator")
-        self.context = context
-        self._kept = tuple(kept)
+    _made_by = "iter(dataset)"
 
     def __iter__(self) -> Self:
         return self

@@ -1,4 +1,6 @@
-"""The exceptions: one for each failing status of the library."""
+"""The exceptions: one for each failing status of the library, and that of a wrong constructor."""
+
+from typing import Any, ClassVar
 
 from ._native import lib
 
@@ -58,3 +60,13 @@ BY_STATUS: dict[int, type[Error]] = {
     lib.GY_IO_ERROR: FileError,
     lib.GY_BAD_FILE: BadFileError,
 }
+
+
+class NoConstructor:
+    """The base of the public classes whose instances only the package makes."""
+
+    __slots__ = ()
+    _made_by: ClassVar[str]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(f"{type(self).__name__} has no constructor; use {self._made_by}")

@@ -6,13 +6,13 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
 from ._context import Context, current_context, state
-from ._convert import CODES, NUMBERS, Array, Path, dense, is_number_list, text
-from ._errors import InvalidError
+from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list, text
+from ._errors import InvalidError, NoConstructor
 from ._native import lib
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Export, Program
@@ -130,12 +130,13 @@ def _as_tensor(x: Any) -> Any:
 # ---- Functions
 
 
-class Function:
+class Function(NoConstructor):
     """What `function` returns."""
 
-    def __init__(self, f: Callable[..., Any], **settings: Unpack[Settings]) -> None:
-        if unknown := settings.keys() - Settings.__optional_keys__:
-            raise TypeError(f"function() has no option {unknown.pop()!r}")
+    _made_by = "gy.function"
+
+    def _wrap(self, f: Callable[..., Any], settings: Settings) -> Self:
+        check_keywords("function", settings, Settings)
         functools.update_wrapper(self, f, updated=())
         self._f, self._settings = f, settings
         self._mode = {key: bool(settings.get(key)) for key in ("training", "check_numerics")}
@@ -150,6 +151,7 @@ class Function:
             self._axes |= dict.fromkeys(self._aliases(name), _axes(axes))
         for name in [static] if isinstance(static, str | int) else static:
             self._axes |= dict.fromkeys(self._aliases(name))
+        return self
 
     def _aliases(self, argument: str | int) -> list[str | int]:
         """The position and the keyword by which an argument may be given."""
@@ -176,10 +178,10 @@ class Function:
         key = f"_gyre_function_{id(self)}"
         method: Function | None = vars(instance).get(key)
         if method is None or getattr(method._f, "__self__", None) is not instance:
-            method = vars(instance)[key] = Function(self._f.__get__(instance), **self._settings)
+            method = vars(instance)[key] = function(self._f.__get__(instance), **self._settings)
         return method
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.trace is not None:
             if self._mode["training"] and not is_training():
                 raise InvalidError("a function with training=True is called in a step without it")
@@ -190,11 +192,11 @@ class Function:
         inputs: list[Array] = []
         return self._program(context, args, kwargs, inputs).call(context, inputs)
 
-    def text(self, *args: Any, **kwargs: Any) -> str:
+    def text(self, /, *args: Any, **kwargs: Any) -> str:
         """The optimised program for such arguments, for people to read."""
         return self._print(lib.GY_FORMAT_TEXT, args, kwargs)
 
-    def graphviz(self, *args: Any, **kwargs: Any) -> str:
+    def graphviz(self, /, *args: Any, **kwargs: Any) -> str:
         """The same, in Graphviz's language."""
         return self._print(lib.GY_FORMAT_GRAPHVIZ, args, kwargs)
 
@@ -283,4 +285,6 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
     eager: runs f itself on each call, as one step, for debugging.
     native: builds the program with the system's C compiler. By default, as the context says.
     """
-    return functools.partial(Function, **settings) if f is None else Function(f, **settings)
+    if f is None:
+        return functools.partial(function, **settings)
+    return object.__new__(Function)._wrap(f, settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._convert import is_number_list, options, switch
 from ._errors import InvalidError
-from ._function import Function
+from ._function import Function, function
 from ._native import lib
 from ._nest import Nest, map_leaves
 from ._owner import RELEASE, lend
@@ -61,7 +61,7 @@ def _differentiate(
         return choose((value, result[1]) if has_aux else value, gradient)
 
     functools.update_wrapper(differentiated, f, updated=())
-    return Function(differentiated, **f._settings) if isinstance(f, Function) else differentiated
+    return function(differentiated, **f._settings) if isinstance(f, Function) else differentiated
 
 
 def value_and_grad(

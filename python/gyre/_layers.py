@@ -2,12 +2,14 @@
 share them. Features lie along the last axis, and weights have the type of x."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._convert import CData, axes, c_shape, choice, dtype_code, one_or_more, options, text
+from ._convert import (
+    CData, axes, c_shape, check_keywords, choice, dtype_code, one_or_more, options, text,
+)  # fmt: skip
 from ._errors import InvalidError
 from ._native import lib
 from ._trace import Handle, traced
@@ -28,22 +30,38 @@ PerAxis: TypeAlias = int | Sequence[int]
 _PADDINGS = {"valid": lib.GY_PAD_VALID, "same": lib.GY_PAD_SAME, "causal": lib.GY_PAD_CAUSAL}
 
 
-def _weights(kernel: InitializerLike | None, bias: InitializerLike | None, use_bias: bool) -> Any:
-    return {"kernel": var_options(kernel), "bias": var_options(bias), "no_bias": not use_bias}
+class Weights(TypedDict, total=False):
+    kernel: InitializerLike | None
+    bias: InitializerLike | None
+    use_bias: bool
+
+
+class Sliding(TypedDict, total=False):
+    padding: Padding
+    stride: PerAxis
+    dilation: PerAxis
+
+
+class Convolution(Sliding, Weights, total=False):
+    pass
+
+
+def _weights(given: Weights) -> dict[str, Any]:
+    return {
+        "kernel": var_options(given.get("kernel")),
+        "bias": var_options(given.get("bias")),
+        "no_bias": not given.get("use_bias", True),
+    }
 
 
 @traced
-def dense(
-    x: TensorLike,
-    name: str,
-    units: int,
-    *,
-    kernel: InitializerLike | None = None,
-    bias: InitializerLike | None = None,
-    use_bias: bool = True,
-) -> Tensor:
-    """[..., D] to [..., units], by "kernel" (Glorot uniform at first) and "bias" (zeros)."""
-    settings = options("dense", **_weights(kernel, bias, use_bias))
+def dense(x: TensorLike, name: str, units: int, **weights: Unpack[Weights]) -> Tensor:
+    """[..., D] to [..., units], by the variables "kernel" and, unless `use_bias` is off, "bias".
+
+    The keywords `kernel` and `bias` are their initializers: by default Glorot uniform and zeros.
+    """
+    check_keywords("dense", weights, Weights)
+    settings = options("dense", **_weights(weights))
     return tensor(lib.gy_dense(settled(x), text(name), units, settings))
 
 
@@ -112,67 +130,44 @@ def _window_axes(x: Handle) -> int:
     return 2 if lib.gy_shape_of(x).rank >= 4 else 1
 
 
-def _conv(count: int, padding: str, stride: PerAxis, dilation: PerAxis, **rest: Any) -> CData:
+def _conv(count: int, given: Any, allowed: type) -> CData:
+    check_keywords("a convolution", given, allowed)
     return options(
         "conv",
-        padding=choice("padding", padding, _PADDINGS),
-        stride=_per_axis("stride", stride, count),
-        dilation=_per_axis("dilation", dilation, count),
-        **rest,
+        padding=choice("padding", given.get("padding", "valid"), _PADDINGS),
+        stride=_per_axis("stride", given.get("stride", 1), count),
+        dilation=_per_axis("dilation", given.get("dilation", 1), count),
+        **_weights(given),
     )
 
 
 @traced
-def convolve(
-    x: TensorLike,
-    kernel: TensorLike,
-    *,
-    padding: Padding = "valid",
-    stride: PerAxis = 1,
-    dilation: PerAxis = 1,
-) -> Tensor:
-    """Slides a kernel, [width, C, filters] or [height, width, C, filters], over x, unflipped."""
+def convolve(x: TensorLike, kernel: TensorLike, **how: Unpack[Sliding]) -> Tensor:
+    """Slides a kernel, [width, C, filters] or [height, width, C, filters], over x, unflipped.
+
+    `padding` is "valid" (the default), "same" or "causal". `stride` and `dilation` are 1 by
+    default, and may be given for each axis.
+    """
     value = handle(x)
-    settings = _conv(_window_axes(value), padding, stride, dilation)
-    return tensor(lib.gy_convolve(value, handle(kernel), settings))
+    return tensor(lib.gy_convolve(value, handle(kernel), _conv(_window_axes(value), how, Sliding)))
 
 
 @traced
 def conv1d(
-    x: TensorLike,
-    name: str,
-    filters: int,
-    width: int,
-    *,
-    padding: Padding = "valid",
-    stride: int = 1,
-    dilation: int = 1,
-    kernel: InitializerLike | None = None,
-    bias: InitializerLike | None = None,
-    use_bias: bool = True,
+    x: TensorLike, name: str, filters: int, window: int, **how: Unpack[Convolution]
 ) -> Tensor:
-    """`convolve` of [B, T, C] by "kernel", plus "bias"."""
-    settings = _conv(1, padding, stride, dilation, **_weights(kernel, bias, use_bias))
-    return tensor(lib.gy_conv1d(settled(x), text(name), filters, width, settings))
+    """A layer for [B, T, C], with the keywords of `convolve` and of `dense`."""
+    settings = _conv(1, how, Convolution)
+    return tensor(lib.gy_conv1d(settled(x), text(name), filters, window, settings))
 
 
 @traced
 def conv2d(
-    x: TensorLike,
-    name: str,
-    filters: int,
-    window: PerAxis,
-    *,
-    padding: Padding = "valid",
-    stride: PerAxis = 1,
-    dilation: PerAxis = 1,
-    kernel: InitializerLike | None = None,
-    bias: InitializerLike | None = None,
-    use_bias: bool = True,
+    x: TensorLike, name: str, filters: int, window: PerAxis, **how: Unpack[Convolution]
 ) -> Tensor:
-    """`convolve` of [B, H, W, C] by "kernel", plus "bias"."""
+    """The same for [B, H, W, C]."""
     height, width = _per_axis("window", window, 2)
-    settings = _conv(2, padding, stride, dilation, **_weights(kernel, bias, use_bias))
+    settings = _conv(2, how, Convolution)
     return tensor(lib.gy_conv2d(settled(x), text(name), filters, height, width, settings))
 
 

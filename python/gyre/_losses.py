@@ -1,17 +1,9 @@
-"""Losses and metrics. Weights and masks line up with the leading axes of what they weigh.
+"""Losses and metrics. Weights and masks line up with the leading axes of what they weigh."""
 
-With weights w, mask m and losses l, the reductions are "mean", sum(w m l) / sum(m);
-"weighted_mean", sum(w m l) / sum(w m); "sum"; and "each", which is none. Where the mask is false,
-the other tensors may hold anything.
-
-A metric is a weighted mean over all the steps of a trainer's loop or an evaluation, and appears
-under its name in their output. Each call returns that of its own batch.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
-from ._convert import CData, choice, options, text
+from ._convert import CData, check_keywords, choice, options, text
 from ._native import lib
 from ._trace import Handle, traced
 from ._values import Tensor, TensorLike, handle, meeting, optional, tensor
@@ -39,20 +31,19 @@ class Reduction(Weighting, total=False):
     reduction: Literal["mean", "weighted_mean", "sum", "each"]
 
 
-def _weighting(*, weights: Any = None, mask: Any = None) -> dict[str, Handle]:
-    return {"weights": optional(weights), "mask": optional(mask)}
+class Classes(Reduction, total=False):
+    class_weights: TensorLike | None
+    label_smoothing: float
 
 
-def _loss(
-    class_weights: Any = None, smoothing: float = 0, /, reduction: str = "mean", **weighting: Any
-) -> CData:
-    return options(
-        "loss",
-        reduction=choice("reduction", reduction, REDUCTIONS),
-        class_weights=optional(class_weights),
-        label_smoothing=smoothing,
-        **_weighting(**weighting),
-    )
+def _options(subject: str, how: Mapping[str, Any], allowed: type) -> CData:
+    check_keywords(f"this {subject}", how, allowed)
+    members = dict(how)
+    for name in how.keys() & {"weights", "mask", "class_weights"}:
+        members[name] = optional(how[name])
+    if "reduction" in how:
+        members["reduction"] = choice("reduction", how["reduction"], REDUCTIONS)
+    return options(subject, **members)
 
 
 def _pair(a: TensorLike, b: TensorLike) -> tuple[Handle, Handle]:
@@ -62,54 +53,51 @@ def _pair(a: TensorLike, b: TensorLike) -> tuple[Handle, Handle]:
 
 
 @traced
-def cross_entropy(
-    logits: TensorLike,
-    targets: TensorLike,
-    *,
-    class_weights: TensorLike | None = None,
-    label_smoothing: float = 0,
-    **how: Unpack[Reduction],
-) -> Tensor:
-    """-log_softmax(logits) at integer targets [...], or under probabilities [..., classes]."""
-    settings = _loss(class_weights, label_smoothing, **how)
+def cross_entropy(logits: TensorLike, targets: TensorLike, **how: Unpack[Classes]) -> Tensor:
+    """-log_softmax(logits) at integer targets [...], or under probabilities [..., classes].
+
+    Takes the keywords of `reduce_loss`, a vector of `class_weights`, and `label_smoothing`.
+    """
+    settings = _options("loss", how, Classes)
     return tensor(lib.gy_cross_entropy(handle(logits), handle(targets), settings))
 
 
 @traced
-def binary_cross_entropy(
-    logits: TensorLike,
-    targets: TensorLike,
-    *,
-    class_weights: TensorLike | None = None,
-    label_smoothing: float = 0,
-    **how: Unpack[Reduction],
-) -> Tensor:
-    """Between sigmoid(logits) and targets in [0, 1]."""
-    settings = _loss(class_weights, label_smoothing, **how)
+def binary_cross_entropy(logits: TensorLike, targets: TensorLike, **how: Unpack[Classes]) -> Tensor:
+    """Between sigmoid(logits) and targets in [0, 1], with the keywords of `cross_entropy`."""
+    settings = _options("loss", how, Classes)
     return tensor(lib.gy_binary_cross_entropy(handle(logits), handle(targets), settings))
 
 
 @traced
-def squared_error(a: TensorLike, b: TensorLike, **how: Unpack[Reduction]) -> Tensor:
-    """(a - b) ** 2, of two tensors of one shape."""
-    return tensor(lib.gy_squared_error(*_pair(a, b), _loss(**how)))
+def squared_error(predictions: TensorLike, targets: TensorLike, **how: Unpack[Reduction]) -> Tensor:
+    """(predictions - targets) ** 2, with the keywords of `reduce_loss`. They never broadcast."""
+    settings = _options("loss", how, Reduction)
+    return tensor(lib.gy_squared_error(*_pair(predictions, targets), settings))
 
 
-def mean_squared_error(a: TensorLike, b: TensorLike) -> Tensor:
+def mean_squared_error(predictions: TensorLike, targets: TensorLike) -> Tensor:
     """`squared_error` without options."""
-    return squared_error(a, b)
+    return squared_error(predictions, targets)
 
 
 @traced
-def huber(a: TensorLike, b: TensorLike, delta: float = 1.0, **how: Unpack[Reduction]) -> Tensor:
-    """With e = |a - b|: e ** 2 / 2 up to `delta`, and linear beyond it."""
-    return tensor(lib.gy_huber(*_pair(a, b), delta, _loss(**how)))
+def huber(
+    predictions: TensorLike, targets: TensorLike, delta: float = 1.0, **how: Unpack[Reduction]
+) -> Tensor:
+    """Half the `squared_error` for errors up to `delta`, and linear beyond it."""
+    settings = _options("loss", how, Reduction)
+    return tensor(lib.gy_huber(*_pair(predictions, targets), delta, settings))
 
 
 @traced
 def reduce_loss(losses: TensorLike, **how: Unpack[Reduction]) -> Tensor:
-    """Weights, masks and reduces losses of your own."""
-    return tensor(lib.gy_reduce_loss(handle(losses), _loss(**how)))
+    """Reduces losses l of your own, under `weights` w and a `mask` m along their leading axes.
+
+    The `reduction` is "mean", sum(w m l) / sum(m); "weighted_mean", sum(w m l) / sum(w m); "sum";
+    or "each", which is none. Where the mask is false, the other tensors may hold anything.
+    """
+    return tensor(lib.gy_reduce_loss(handle(losses), _options("loss", how, Reduction)))
 
 
 # ---- Metrics
@@ -117,11 +105,15 @@ def reduce_loss(losses: TensorLike, **how: Unpack[Reduction]) -> Tensor:
 
 @traced
 def _metric(op: Callable[..., Handle], name: str, *operands: TensorLike, how: Weighting) -> Tensor:
-    return tensor(op(text(name), *map(handle, operands), options("metric", **_weighting(**how))))
+    return tensor(op(text(name), *map(handle, operands), _options("metric", how, Weighting)))
 
 
 def metric_mean(name: str, values: TensorLike, **how: Unpack[Weighting]) -> Tensor:
-    """The mean of any tensor."""
+    """The mean of any tensor, under `weights` and a `mask` as in `reduce_loss`.
+
+    Like every metric, it covers all the steps of a trainer's loop or an evaluation, and appears
+    under its name in their output. Each call returns that of its own batch.
+    """
     return _metric(lib.gy_metric_mean, name, values, how=how)
 
 

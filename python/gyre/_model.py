@@ -7,7 +7,9 @@ import numpy as np
 
 from ._context import current_context
 from ._controller import Control, control_options
-from ._convert import CData, c_fields, choice, fields_of, options, string, structs, text
+from ._convert import (
+    CData, c_fields, check_keywords, choice, fields_of, options, string, structs, text,
+)  # fmt: skip
 from ._dataset import Dataset, Iterator, arrays_of, iterator_of
 from ._native import ffi, lib
 from ._nest import Nest, from_paths, to_paths
@@ -56,8 +58,7 @@ class _Data:
     """A gy_data and its gy_data_options."""
 
     def __init__(self, x: Nest, y: Nest, given: Mapping[str, Any]) -> None:
-        if unknown := given.keys() - Batching.__optional_keys__:
-            raise TypeError(f"there is no option {unknown.pop()!r}")
+        check_keywords("batching", given, Batching)
         self.iterator = iterator_of(x) if isinstance(x, Dataset | Iterator) else None
         members: dict[str, Any] = {"size": ffi.sizeof("gy_data")}
         for name, count, nest in (
@@ -107,7 +108,7 @@ def data_iterator(x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> tupl
     """
     data, steps = _Data(x, y, batching), ffi.new("int64_t *")
     context = data.iterator.context if data.iterator else current_context()
-    made = Iterator(context)
+    made = Iterator._empty(context)
     context._check(
         lib.gy_data_iterator(context._pointer, data.lent(), data.options, made._box, steps)
     )
@@ -153,7 +154,7 @@ class Model(Owner):
         self._watch = Watch("model", self._pointer)
 
     def add_loss(
-        self, loss: Callable[..., TensorLike], output: str = "", weight: float = 1
+        self, loss: Callable[..., TensorLike], *, output: str = "", weight: float = 1
     ) -> None:
         """Adds `weight` times `loss(output, target)`, such as `cross_entropy`, for the output at
         that path. If there are any, it also gets the keywords `weights` and `mask`."""
@@ -169,6 +170,7 @@ class Model(Owner):
         self,
         name: str,
         measure: Callable[..., TensorLike],
+        *,
         output: str = "",
         weighted: bool = False,
     ) -> None:
@@ -206,6 +208,7 @@ class Model(Owner):
         Returns the last epoch's output, as `after_epoch` gets each: "epoch", "loss", the metrics,
         and the same under "validation/". With a `best_metric`, the best variables are restored.
         """
+        check_keywords("fit", settings, Fitting)
         control = {k: v for k, v in settings.items() if k in Control.__optional_keys__}
         batching = {k: v for k, v in settings.items() if k not in control}
         data, held_out = _Data(x, y, batching), _validation(validation, batching)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack
 
 from ._context import current_context
-from ._convert import choice, number_or_null, options, text
-from ._errors import InvalidError
+from ._convert import check_keywords, choice, number_or_null, options, text
+from ._errors import InvalidError, NoConstructor
 from ._grad import require_step
 from ._native import lib
 from ._nest import Nest
@@ -41,7 +41,7 @@ class Settings(TypedDict, total=False):
     schedule: Callable[[Tensor], TensorLike]
 
 
-class Optimizer(Owner):
+class Optimizer(NoConstructor, Owner):
     """The base of the optimizers, whose state is in frozen variables under their name.
 
     All take these keywords, of which gy_optimizer_options has the details:
@@ -53,16 +53,19 @@ class Optimizer(Owner):
     schedule: from the count of updates so far, as an f64 scalar, to a further factor on the rate.
     """
 
-    def __init__(self, method: int, rate: float, settings: Settings, **own: Any) -> None:
-        super().__init__("optimizer")
-        if unknown := settings.keys() - Settings.__optional_keys__:
-            raise TypeError(f"{type(self).__name__}() has no option {unknown.pop()!r}")
+    _made_by = "gy.Adam or the like"
+    name: str
+
+    def _open(self, method: int, rate: float, settings: Settings, **own: Any) -> None:
+        Owner.__init__(self, "optimizer")
+        check_keywords(type(self).__name__, settings, Settings)
         self.context = context = current_context()
         self._callbacks = Callbacks(context)
         members: dict[str, Any] = {**settings, **own}
-        self.name: str = members.pop("name", None) or context._new_name(
+        self.name = members.pop("name", None) or context._new_name(
             type(self).__name__.lower(), "/step"
         )
+        members |= {beta: number_or_null(own.get(beta)) for beta in ("beta1", "beta2")}
         members["decay"] = choice("decay", settings.get("decay") or "none", _DECAYS)
         if schedule := settings.get("schedule"):
             members["schedule"] = self._callbacks.fn(lambda step: handle(schedule(tensor(step))))
@@ -122,9 +125,14 @@ class SGD(Optimizer):
     """Gradient descent. Without momentum, a sparse gradient touches only its rows."""
 
     def __init__(
-        self, rate: float, momentum: float = 0, nesterov: bool = False, **settings: Unpack[Settings]
+        self,
+        learning_rate: float,
+        *,
+        momentum: float = 0,
+        nesterov: bool = False,
+        **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(lib.GY_SGD, rate, settings, momentum=momentum, nesterov=nesterov)
+        self._open(lib.GY_SGD, learning_rate, settings, momentum=momentum, nesterov=nesterov)
 
 
 class Adam(Optimizer):
@@ -132,21 +140,16 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        rate: float = 1e-3,
+        learning_rate: float = 1e-3,
+        *,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         lazy: bool = False,
         **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(
-            lib.GY_LAZY_ADAM if lazy else lib.GY_ADAM,
-            rate,
-            settings,
-            beta1=number_or_null(beta1),
-            beta2=number_or_null(beta2),
-            epsilon=epsilon,
-        )
+        method = lib.GY_LAZY_ADAM if lazy else lib.GY_ADAM
+        self._open(method, learning_rate, settings, beta1=beta1, beta2=beta2, epsilon=epsilon)
 
 
 class RMSProp(Optimizer):
@@ -154,22 +157,16 @@ class RMSProp(Optimizer):
 
     def __init__(
         self,
-        rate: float = 1e-3,
+        learning_rate: float = 1e-3,
+        *,
         beta2: float = 0.9,
+        epsilon: float = 1e-8,
         momentum: float = 0,
         nesterov: bool = False,
-        epsilon: float = 1e-8,
         **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(
-            lib.GY_RMSPROP,
-            rate,
-            settings,
-            beta2=number_or_null(beta2),
-            momentum=momentum,
-            nesterov=nesterov,
-            epsilon=epsilon,
-        )
+        own = {"beta2": beta2, "epsilon": epsilon, "momentum": momentum, "nesterov": nesterov}
+        self._open(lib.GY_RMSPROP, learning_rate, settings, **own)
 
 
 class Adagrad(Optimizer):
@@ -177,14 +174,14 @@ class Adagrad(Optimizer):
 
     def __init__(
         self,
-        rate: float,
+        learning_rate: float,
+        *,
         initial_accumulator: float = 0,
         epsilon: float = 1e-8,
         **settings: Unpack[Settings],
     ) -> None:
-        super().__init__(
-            lib.GY_ADAGRAD, rate, settings, initial_accumulator=initial_accumulator, epsilon=epsilon
-        )
+        own = {"initial_accumulator": initial_accumulator, "epsilon": epsilon}
+        self._open(lib.GY_ADAGRAD, learning_rate, settings, **own)
 
 
 # ---- On nests of float tensors, slices and Nones. Slices stay sparse.

@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from ._context import Context
 from ._convert import CData
 from ._errors import InvalidError
 from ._native import ffi, lib
@@ -57,6 +58,8 @@ def _dispose(free: Callable[[CData], None], box: CData, busy: threading.RLock, m
 
 class Owner:
     """Owns a gy_KIND, which a constructor of the library is to put into `_box`."""
+
+    context: Context
 
     def __init__(self, kind: str) -> None:
         self._kind = kind

@@ -16,7 +16,7 @@ from ._native import call, ffi, lib
 from ._nest import Nest, sequence
 from ._owner import Claim, Owner, c_watch, on_main_thread
 from ._trace import Handle, OwnTrace, Trace, current, in_scopes
-from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, tuple_of
+from ._values import ArrayHandle, IndexedSlices, Tensor, handle, new_tensor, pack, tensor, tuple_of
 
 Reader: TypeAlias = Callable[[list[Array]], Nest]
 
@@ -154,4 +154,4 @@ def _reader(x: Nest, values: list[Handle]) -> Reader:
     position = len(values)
     values.append(handle(x))
     literal = lib.gy_is_literal(values[position])
-    return lambda arrays: Tensor(arrays[position], literal)
+    return lambda arrays: new_tensor(arrays[position], literal)

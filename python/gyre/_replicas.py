@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ._context import Context, current_context, state
 from ._convert import (
@@ -110,7 +110,8 @@ class RunConfig:
         return structs("gy_replica_config", [members | callbacks])
 
 
-class Replica(NamedTuple):
+@dataclass(frozen=True)
+class Replica:
     """Which replica this is. A host is a process, and its replicas are consecutive."""
 
     number: int
@@ -199,7 +200,8 @@ def replicate(fn: Callable[[], T], config: RunConfig | None = None) -> T:
         results.clear()
 
 
-class InputContext(NamedTuple):
+@dataclass(frozen=True)
+class InputContext:
     """What an input function is to make: batches of `batch_size`, from shard `shard` of `shards`."""
 
     host: int
@@ -218,10 +220,11 @@ def distribute(
     training, or with `evaluates` that of evaluation.
     """
     context = current_context()
-    made, iterator = Callbacks(context), Iterator(context)
+    made, iterator = Callbacks(context), Iterator._empty(context)
 
     def set_up(pointer: CData, given: CData, user: CData, out: CData) -> int:
-        dataset = input_fn(InputContext(*(getattr(given, name) for name in InputContext._fields)))
+        told = (getattr(given, name) for name in InputContext.__dataclass_fields__)
+        dataset = input_fn(InputContext(*told))
         if not isinstance(dataset, Dataset):
             raise TypeError(f"an input function must give a Dataset, not {type(dataset).__name__}")
         iterator._kept = (dataset,)

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from ._control import Results
-from ._convert import CData, options, text
+from ._convert import CData, check_keywords, options, text
+from ._errors import NoConstructor
 from ._native import ffi, lib
 from ._nest import Nest
 from ._trace import Callbacks, Handle, callbacks, current, traced
@@ -46,14 +47,14 @@ class Builder:
         return step, zero_state, ffi.NULL
 
 
-class Cell:
+class Cell(NoConstructor):
     """One of the library's cells. Its weights are parameters, made when it first steps.
 
     A cell of your own may have a method `zero_state` too, for drivers to use in place of None.
     """
 
-    def __init__(self, build: Callable[[Builder], CData]) -> None:
-        self._build = build
+    _made_by = "gy.lstm_cell or the like; any callable serves as a cell of your own"
+    _build: Callable[[Builder], CData]
 
     @traced
     def __call__(self, x: Nest, state: Nest) -> tuple[Any, Any]:
@@ -70,6 +71,12 @@ class Cell:
         builder = Builder()
         cell = self._build(builder)
         return unpack(cell.zero_state(builder.t, _data(self, x), cell.user))
+
+
+def _new_cell(build: Callable[[Builder], CData]) -> Cell:
+    made = object.__new__(Cell)
+    made._build = build
+    return made
 
 
 def _data(cell: CellLike, nest: Nest) -> Handle:
@@ -94,8 +101,7 @@ def _gated(
     given: CellOptions,
     reset_before: bool = False,
 ) -> Cell:
-    if unknown := given.keys() - CellOptions.__optional_keys__:
-        raise TypeError(f"a cell has no option {unknown.pop()!r}")
+    check_keywords("a cell", given, CellOptions)
     activation = given.get("activation")
 
     def build(builder: Builder) -> CData:
@@ -112,7 +118,7 @@ def _gated(
         )
         return make(builder.t, text(name), units, settings)
 
-    return Cell(build)
+    return _new_cell(build)
 
 
 def simple_cell(name: str, units: int, **settings: Unpack[CellOptions]) -> Cell:
@@ -143,12 +149,12 @@ def gru_cell(
 def stacked_cell(cells: Sequence[CellLike]) -> Cell:
     """Feeds each cell's output to the next. The state is the tuple of their states."""
     listed = list(cells)
-    return Cell(lambda b: lib.gy_stacked_cell(b.t, [b.cell(c) for c in listed], len(listed)))
+    return _new_cell(lambda b: lib.gy_stacked_cell(b.t, [b.cell(c) for c in listed], len(listed)))
 
 
 def residual_cell(cell: CellLike) -> Cell:
     """Adds the cell's input to its output."""
-    return Cell(lambda b: lib.gy_residual_cell(b.t, b.cell(cell)))
+    return _new_cell(lambda b: lib.gy_residual_cell(b.t, b.cell(cell)))
 
 
 def dropout_cell(
@@ -164,7 +170,7 @@ def dropout_cell(
     settings = options(
         "dropout_cell", input=input, output=output, state=state, per_sequence=per_sequence
     )
-    return Cell(lambda b: lib.gy_dropout_cell(b.t, b.cell(cell), settings))
+    return _new_cell(lambda b: lib.gy_dropout_cell(b.t, b.cell(cell), settings))
 
 
 # ---- Drivers
@@ -309,7 +315,7 @@ def raw_rnn(
 
 @traced
 def reverse_sequence(
-    x: Nest, lengths: TensorLike | None, batch_axis: int = 0, time_axis: int = 1
+    x: Nest, lengths: TensorLike | None, *, batch_axis: int = 0, time_axis: int = 1
 ) -> Any:
     """Reverses the first lengths[b] steps of each row b, and leaves the rest in place."""
     value = lib.gy_reverse_sequence(pack(x, True), optional(lengths), batch_axis, time_axis)

@@ -17,8 +17,8 @@ from ._native import lib
 from ._nest import flatten
 from ._trace import current, traced
 from ._values import (
-    Axes, Operand, Shape, Size, Tensor, TensorLike, apply, c_size, c_sizes, handle, optional,
-    settled, tensor, tuple_of, unpack,
+    Axes, Operand, Shape, Size, Tensor, TensorLike, apply, c_size, c_sizes, handle, new_tensor,
+    optional, settled, tensor, tuple_of, unpack,
 )  # fmt: skip
 
 __all__ = [
@@ -37,7 +37,7 @@ def constant(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
     flatten(x, leaves, data=True)
     if any(isinstance(leaf, Operand) for leaf in leaves):
         return _typed(x) if dtype is None else cast(x, dtype)
-    made = Tensor(typed(x, dtype).copy())
+    made = new_tensor(typed(x, dtype).copy())
     if state.trace is not None:  # one value, so that a gradient can be taken by it
         made._value, made._trace = handle(made), state.trace
     return made
@@ -219,7 +219,7 @@ def split(x: TensorLike, parts: int, axis: int = 0) -> list[Tensor]:
 
 @traced
 def pad(
-    x: TensorLike, before: Size, after: Size, axis: int = 0, fill: TensorLike | None = None
+    x: TensorLike, before: Size, after: Size, axis: int = 0, *, fill: TensorLike | None = None
 ) -> Tensor:
     """Adds entries of the scalar `fill`, or of zero, at both ends of an axis."""
     return tensor(lib.gy_pad(handle(x), axis, c_size(before), c_size(after), optional(fill)))

@@ -1,7 +1,7 @@
 """Descriptions of the leaves of a dataset's elements."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,10 @@ class Spec:
 
     shape: Sequence[int | None] = ()
     dtype: DTypeLike = np.float32
+    _: KW_ONLY
     bounds: Sequence[int | None] | None = None
 
-    def convert(self, path: str, x: Any) -> Array:
+    def _convert(self, path: str, x: Any) -> Array:
         """x in this type, to which floats may be rounded but nothing else may lose its value."""
         given, converted = np.asarray(x), typed(x, self.dtype)
         if converted.dtype.kind != "f" and converted.dtype != given.dtype:
@@ -51,7 +52,9 @@ def specs_of(get: Callable[[CData, CData], CData], pointer: CData) -> Nest:
 
     def spec(leaf: CData) -> Spec:
         shape, bounds = sizes(leaf.shape), sizes(leaf.bounds)
-        return Spec(shape, DTYPES[leaf.dtype], bounds if bounds and bounds != shape else None)
+        return Spec(
+            shape, DTYPES[leaf.dtype], bounds=bounds if bounds and bounds != shape else None
+        )
 
     count = ffi.new("int64_t *")
     leaves = get(pointer, count)

@@ -6,24 +6,31 @@ Outputs are dicts from paths to NumPy values.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict, Unpack
 
 from ._context import current_context, state
 from ._control import Results
-from ._convert import CData, by_path, fields_of, options, switch
+from ._convert import CData, by_path, check_keywords, fields_of, options, switch
 from ._dataset import Dataset, Iterator, iterator_of
 from ._errors import BY_STATUS, EndOfDataError, Error, InvalidError
 from ._native import ffi, lib
 from ._nest import Nest, map_leaves
 from ._owner import Owner, Watch
 from ._trace import Callbacks, Handle
-from ._values import Tensor, pack, unpack
+from ._values import new_tensor, pack, unpack
 from ._variables import Variable, variable_at
 
 __all__ = ["Evaluator", "Trainer", "global_step"]
 
 Output: TypeAlias = dict[str, Any]
 Loop: TypeAlias = Callable[[int], object]
+
+
+class Stepping(TypedDict, total=False):
+    use_function: bool | None
+    use_while_loop: bool | None
+    check_numerics: bool
+    build_loop: Callable[[Loop], Loop] | None
 
 
 def global_step() -> Variable:
@@ -46,21 +53,24 @@ def receiver(callbacks: Callbacks, fn: Callable[[Output], object] | None) -> CDa
 
 def _for_hook(value: Handle, like: Nest = None) -> Nest:
     """Nothing is differentiated in a hook, so it gets plain tensors, which NumPy accepts."""
-    return map_leaves(lambda x: Tensor(x._data(), x._literal), unpack(value, like))
+    return map_leaves(lambda x: new_tensor(x._data(), x._literal), unpack(value, like))
 
 
 class Stepper(Owner):
     """What trainers and evaluators share."""
+
+    iterator: Iterator | None
 
     def __init__(
         self,
         kind: str,
         step: Callable[..., Nest] | None,
         data: Dataset | Iterator | None,
-        build_loop: Callable[[Loop], Loop] | None,
+        how: Stepping,
         members: Callable[[Callbacks], dict[str, Any]],
     ) -> None:
         super().__init__(kind)
+        check_keywords(type(self).__name__, how, Stepping)
         self.iterator = None if data is None else iterator_of(data)
         self.context = self.iterator.context if self.iterator else current_context()
         self._callbacks = made = Callbacks(self.context)
@@ -70,12 +80,21 @@ class Stepper(Owner):
             nest = unpack(batch)
             return pack(step() if nest is None else step(nest))
 
+        build_loop = how.get("build_loop")
+        settings = options(
+            kind,
+            use_function=switch(how.get("use_function")),
+            use_while_loop=switch(how.get("use_while_loop")),
+            check_numerics=how.get("check_numerics"),
+            build_loop=build_loop and self._builder(build_loop),
+            **members(made),
+        )
         status = self._c("new")(
             self.context._pointer,
             self.iterator._pointer if self.iterator else ffi.NULL,
             made.fn(run_step) if step else ffi.NULL,
             ffi.NULL,
-            options(kind, build_loop=build_loop and self._builder(build_loop), **members(made)),
+            settings,
             self._box,
         )
         self.context._check(status)
@@ -153,6 +172,7 @@ class Trainer(Stepper):
     begin, end: run eagerly before and after each loop. `end` maps the last step's result to the
         one that takes its place.
     host_call: gets the result of steps 0, n, 2n, ... of each loop, as soon as they are committed.
+    check_numerics: fails at the first op that computes a NaN or an infinity.
     build_loop: maps the library's `loop(steps)` to one of your own, which may call it.
     """
 
@@ -161,15 +181,12 @@ class Trainer(Stepper):
         step: Callable[..., Nest] | None,
         data: Dataset | Iterator | None = None,
         *,
-        use_function: bool | None = None,
-        use_while_loop: bool | None = None,
         use_summary_optimization: bool = False,
-        check_numerics: bool = False,
         begin: Callable[[], object] | None = None,
         end: Callable[[Any], Nest] | None = None,
         host_call: Callable[[Output], object] | None = None,
         host_call_every_n_steps: int | None = None,
-        build_loop: Callable[[Loop], Loop] | None = None,
+        **how: Unpack[Stepping],
     ) -> None:
         if host_call_every_n_steps is not None and host_call_every_n_steps < 1:
             raise InvalidError("trainer: host_call_every_n_steps must be at least 1")
@@ -181,17 +198,14 @@ class Trainer(Stepper):
 
         def members(made: Callbacks) -> dict[str, Any]:
             return {
-                "use_function": switch(use_function),
-                "use_while_loop": switch(use_while_loop),
                 "use_summary_optimization": use_summary_optimization,
-                "check_numerics": check_numerics,
                 "begin": begin and made.fn(run_begin),
                 "end": end and made.fn(lambda result: pack(end(_for_hook(result)))),
                 "host_call": receiver(made, host_call),
                 "host_call_every_n_steps": host_call_every_n_steps,
             }
 
-        super().__init__("trainer", step, data, build_loop, members)
+        super().__init__("trainer", step, data, how, members)
 
     def train(self, steps: int) -> Output:
         """One loop. Returns its metrics and the last step's result, where a lone tensor is "loss".
@@ -210,7 +224,7 @@ class Evaluator(Stepper):
 
     use_function, use_while_loop: compile the step (on by default), and the loop around it (off).
     recreate_iterator_for_each_eval: start from the first batch, and not where the last one stopped.
-    build_loop: as for a Trainer.
+    check_numerics, build_loop: as for a Trainer.
     """
 
     def __init__(
@@ -218,30 +232,24 @@ class Evaluator(Stepper):
         step: Callable[..., Nest] | None,
         data: Dataset | Iterator | None = None,
         *,
-        use_function: bool | None = None,
-        use_while_loop: bool | None = None,
         recreate_iterator_for_each_eval: bool = True,
-        check_numerics: bool = False,
         begin: Callable[[], Nest] | None = None,
         reduce: Callable[[Any, Any], Nest] | None = None,
         end: Callable[[Any], Nest] | None = None,
-        build_loop: Callable[[Loop], Loop] | None = None,
+        **how: Unpack[Stepping],
     ) -> None:
         states = Results()
 
         def members(made: Callbacks) -> dict[str, Any]:
             return {
-                "use_function": switch(use_function),
-                "use_while_loop": switch(use_while_loop),
                 "recreate_iterator_for_each_eval": switch(recreate_iterator_for_each_eval),
-                "check_numerics": check_numerics,
                 "begin": begin and made.fn(lambda _: states.pack(begin())),
                 "reduce": reduce
                 and made.fn(lambda pair: states.pack(reduce(*unpack(pair, (states.last, None))))),
                 "end": end and made.fn(lambda last: pack(end(_for_hook(last, states.last)))),
             }
 
-        super().__init__("evaluator", step, data, build_loop, members)
+        super().__init__("evaluator", step, data, how, members)
 
     def evaluate(self, steps: int = -1) -> Output:
         """At most that many steps, or with -1 all the data. Returns the metrics and what `end`

@@ -15,17 +15,17 @@ from numpy.typing import ArrayLike, DTypeLike
 
 import gyre
 
-from ._context import state
+from ._context import Context, state
 from ._convert import (
     DTYPES, NUMBERS, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape,
     string, structs,
 )  # fmt: skip
-from ._errors import InvalidError, TracedValueError
+from ._errors import InvalidError, NoConstructor, TracedValueError
 from ._native import ffi, lib
 from ._nest import Nest, map_leaves, sequence
 from ._trace import NONE, Handle, OwnTrace, Trace, current, traced
 
-__all__ = ["IndexedSlices", "Operand", "Tensor", "TensorLike"]
+__all__ = ["IndexedSlices", "Tensor", "TensorLike"]
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -159,6 +159,14 @@ class Operand:
         """`reshape`, to one shape or to the sizes given."""
         return gyre.reshape(self, shape[0] if len(shape) == 1 else shape)
 
+    def transpose(self, *order: Any) -> Tensor:
+        """`transpose`, by one order or by the axes given."""
+        return gyre.transpose(self, order[0] if len(order) == 1 else order or None)
+
+    def squeeze(self, axis: int | None = None) -> Tensor:
+        """`squeeze`."""
+        return gyre.squeeze(self, axis)
+
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
         """`sum`."""
         return gyre.sum(self, axis, keepdims=keepdims)
@@ -182,6 +190,14 @@ class Operand:
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
         """`all`."""
         return gyre.all(self, axis, keepdims=keepdims)
+
+    def argmax(self, axis: int | None = None) -> Tensor:
+        """`argmax`."""
+        return gyre.argmax(self, axis)
+
+    def cumsum(self, axis: int | None = None) -> Tensor:
+        """`cumsum`."""
+        return gyre.cumsum(self, axis)
 
     # ---- To Python and NumPy
 
@@ -254,7 +270,7 @@ def _in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -
     return function(*args, **kwargs)
 
 
-class Tensor(Operand):
+class Tensor(Operand, NoConstructor):
     """An array that never changes. `constant` makes one, and `np.asarray` copies its data.
 
     A literal is one that came from Python's numbers alone. It keeps 64 bits until it meets a typed
@@ -262,18 +278,11 @@ class Tensor(Operand):
     """
 
     __slots__ = ("_array", "_literal", "_trace", "_value")
-
-    def __init__(
-        self,
-        array: Array | None,
-        literal: bool = False,
-        trace: Trace | None = None,
-        value: Handle = None,
-    ) -> None:
-        self._array = array
-        self._literal = literal
-        self._trace = trace
-        self._value = value
+    _made_by = "gy.constant"
+    _array: Array | None
+    _literal: bool
+    _trace: Trace | None
+    _value: Handle
 
     def _handle(self, trace: Trace) -> Handle:
         return (
@@ -311,7 +320,15 @@ class Tensor(Operand):
         return f"Tensor(<traced>, shape=[{sizes}], dtype={self.dtype})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self._data(), self._literal)
+        return new_tensor, (self._data(), self._literal)
+
+
+def new_tensor(
+    array: Array | None, literal: bool = False, trace: Trace | None = None, value: Handle = None
+) -> Tensor:
+    made = object.__new__(Tensor)
+    made._array, made._literal, made._trace, made._value = array, literal, trace, value
+    return made
 
 
 class IndexedSlices(Operand):
@@ -370,6 +387,7 @@ class IndexedSlices(Operand):
 class ArrayHandle:
     """The part of a TensorArray that lives in a trace: see the module `_trace`."""
 
+    context: Context
     _home: OwnTrace | None = None
 
     def _adopt(self, value: Handle) -> None:
@@ -487,7 +505,7 @@ def _unpack_tensor(trace: Trace, value: Handle) -> Tensor:
         out = ffi.new("gy_tensor *")
         trace.context._check(lib.gy_fetch(value, out))
         array = copy_of(out)
-    return Tensor(array, lib.gy_is_literal(value), trace, value)
+    return new_tensor(array, lib.gy_is_literal(value), trace, value)
 
 
 def _unpack_slices(value: Handle) -> IndexedSlices:

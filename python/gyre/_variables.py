@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,7 +16,7 @@ from ._convert import (
 from ._errors import InvalidError
 from ._native import ffi, lib
 from ._trace import Handle, Trace, current, traced
-from ._values import Operand, Shape, Tensor, TensorLike, c_sizes, handle, tensor
+from ._values import Operand, Shape, Tensor, TensorLike, c_sizes, handle, new_tensor, tensor
 
 __all__ = ["Initializer", "Variable", "parameter", "trainable", "variables"]
 
@@ -27,21 +28,26 @@ _KINDS = {
     "he_normal": lib.GY_INIT_HE_NORMAL,
     "orthogonal": lib.GY_INIT_ORTHOGONAL,
 }
+Kind: TypeAlias = Literal[
+    "constant", "uniform", "normal", "glorot_uniform", "he_normal", "orthogonal"
+]
 
 
-class Initializer(NamedTuple):
+@dataclass(frozen=True)
+class Initializer:
     """How a parameter starts. Random values depend only on the seed and the parameter's name.
 
     `kind` is "constant", "uniform", "normal", "glorot_uniform", "he_normal" or "orthogonal", and
     `scale` multiplies its values. A kind alone, or a number for a constant, does as well.
     """
 
-    kind: str
+    kind: Kind
     scale: float = 1.0
+    _: KW_ONLY
     frozen: bool = False
 
 
-InitializerLike: TypeAlias = Initializer | str | float
+InitializerLike: TypeAlias = Initializer | Kind | float
 
 
 def var_options(initializer: InitializerLike | None) -> CData:
@@ -133,7 +139,7 @@ class Variable(Operand):
     def read(self) -> Tensor:
         """The value now, which later assignments leave as it is."""
         if state.trace is None:
-            return Tensor(copy_of(lib.gy_var_get(self._pointer)))
+            return new_tensor(copy_of(lib.gy_var_get(self._pointer)))
         return tensor(handle(self))
 
     @traced

@@ -233,7 +233,7 @@ case("concat", lambda op, *xs: op(xs), lambda *xs: tf.concat(xs, 0), CUBE[0].T, 
 case("split", given(2, 1), partial(tf.split, num_or_size_splits=2, axis=1), CUBE)
 case("split", lambda op, x: op(x, 3)[1], lambda x: tf.split(x, 3)[1], CUBE)
 case("pad", given(2, 1, 1), lambda x: tf.pad(x, [(0, 0), (2, 1), (0, 0)]), CUBE)
-case("pad", given(0, 3, 0, 1.5), lambda x: tf.pad(x, [(0, 3), (0, 0)], constant_values=1.5), X)
+case("pad", given(0, 3, fill=1.5), lambda x: tf.pad(x, [(0, 3), (0, 0)], constant_values=1.5), X)
 case("tile", given(3, 1), partial(tf.tile, multiples=(1, 3, 1)), CUBE)
 case("tile", None, lambda x, n: tf.tile(x, (1, n)), X, N)
 

@@ -23,23 +23,29 @@ def adam_epsilon(step):
 
 
 def our_adam(**settings):
-    return gy.Adam(RATE, BETA1, BETA2, EPSILON, **settings)
+    return gy.Adam(RATE, beta1=BETA1, beta2=BETA2, epsilon=EPSILON, **settings)
 
 
 PAIRS = {
     "sgd": (lambda: gy.SGD(RATE), lambda: legacy.SGD(RATE)),
-    "momentum": (lambda: gy.SGD(RATE, BETA1), lambda: legacy.SGD(RATE, BETA1)),
-    "nesterov": (lambda: gy.SGD(RATE, BETA1, True), lambda: legacy.SGD(RATE, BETA1, True)),
+    "momentum": (lambda: gy.SGD(RATE, momentum=BETA1), lambda: legacy.SGD(RATE, BETA1)),
+    "nesterov": (
+        lambda: gy.SGD(RATE, momentum=BETA1, nesterov=True),
+        lambda: legacy.SGD(RATE, BETA1, True),
+    ),
     "adam": (our_adam, lambda: legacy.Adam(RATE, BETA1, BETA2)),
     "adamw": (
         lambda: our_adam(weight_decay=0.25),
         lambda: AdamW(RATE, 0.25, BETA1, BETA2, jit_compile=False),
     ),
     "rmsprop": (
-        lambda: gy.RMSProp(RATE, BETA1, epsilon=EPSILON),
+        lambda: gy.RMSProp(RATE, beta2=BETA1, epsilon=EPSILON),
         lambda: legacy.RMSprop(RATE, BETA1, epsilon=EPSILON),
     ),
-    "adagrad": (lambda: gy.Adagrad(RATE, 0.5, EPSILON), lambda: legacy.Adagrad(RATE, 0.5, EPSILON)),
+    "adagrad": (
+        lambda: gy.Adagrad(RATE, initial_accumulator=0.5, epsilon=EPSILON),
+        lambda: legacy.Adagrad(RATE, 0.5, EPSILON),
+    ),
     "clip_value": (lambda: gy.SGD(RATE, clip_value=0.25), lambda: legacy.SGD(RATE, clipvalue=0.25)),
     "clip_norm": (
         lambda: gy.SGD(RATE, clip_norm=0.5),
@@ -107,7 +113,10 @@ def test_where_keras_2_depends_on_the_form_of_the_gradient(name):
 @pytest.mark.parametrize("nesterov", [False, True])
 def test_sparse_momentum_is_that_of_keras_3(nesterov):
     expected = train_theirs(keras.optimizers.SGD(RATE, BETA1, nesterov), np.float32, True)
-    assert_agree(train_ours(gy.SGD(RATE, BETA1, nesterov), np.float32, True, "one loop"), expected)
+    assert_agree(
+        train_ours(gy.SGD(RATE, momentum=BETA1, nesterov=nesterov), np.float32, True, "one loop"),
+        expected,
+    )
 
 
 class LazyAdam(legacy.Adam):
@@ -133,7 +142,7 @@ def test_lazy_adam():
 def test_under_momentum_only_gyres_rate_scales_the_whole_velocity():
     """The gradient is always 1, and the rate drops to 0 after the first step."""
     ours, theirs = gy.Variable(0.0), tf.Variable(0.0)
-    our_sgd = gy.SGD(1, 0.5, schedule=lambda step: gy.where(step < 1, 1.0, 0.0))
+    our_sgd = gy.SGD(1, momentum=0.5, schedule=lambda step: gy.where(step < 1, 1.0, 0.0))
     their_sgd = legacy.SGD(schedules.PiecewiseConstantDecay([0], [1.0, 0.0]), 0.5)
     for _ in range(2):
         our_sgd.apply_gradients({ours: 1.0})

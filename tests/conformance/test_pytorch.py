@@ -136,14 +136,17 @@ def test_a_projection_is_refused():
 # Gyre puts epsilon where PyTorch does, so here the settings carry over as they are.
 optim = torch.optim
 OPTIMIZERS = {
-    "nesterov": (lambda: gy.SGD(0.1, 0.9, True), lambda w: optim.SGD(w, 0.1, 0.9, nesterov=True)),
+    "nesterov": (
+        lambda: gy.SGD(0.1, momentum=0.9, nesterov=True),
+        lambda w: optim.SGD(w, 0.1, 0.9, nesterov=True),
+    ),
     "adam": (gy.Adam, optim.Adam),
     "adamw": (
         lambda: gy.Adam(0.1, epsilon=0.01, weight_decay=0.2),
         lambda w: optim.AdamW(w, 0.1, eps=0.01, weight_decay=0.2),
     ),
     "rmsprop": (
-        lambda: gy.RMSProp(0.1, 0.8, 0.5, epsilon=0.01),
+        lambda: gy.RMSProp(0.1, beta2=0.8, momentum=0.5, epsilon=0.01),
         lambda w: optim.RMSprop(w, 0.1, 0.8, 0.01, momentum=0.5),
     ),
     "adagrad": (lambda: gy.Adagrad(0.1, epsilon=0.01), lambda w: optim.Adagrad(w, 0.1, eps=0.01)),

@@ -148,7 +148,7 @@ def test_raw_rnn_that_feeds_on_its_outputs(dtype):
 def test_reverse_sequence(dtype, axes):
     batch, time = axes
     compare(
-        lambda x, n: gy.reverse_sequence(x, n, batch, time),
+        lambda x, n: gy.reverse_sequence(x, n, batch_axis=batch, time_axis=time),
         lambda x, n: tf.reverse_sequence(x, n, time, batch),
         np.moveaxis(X * 9, (0, 1), axes).astype(dtype),
         each=WITHIN,
@@ -165,7 +165,12 @@ def test_reverse_sequence_errors(lengths, batch, time):
         tf.reverse_sequence(X, lengths, time, batch)
     for mode in MODES:
         with pytest.raises(gy.Error, match="reverse_sequence|sizes differ"):
-            run(mode, lambda x, n: gy.reverse_sequence(x, n, batch, time), X, np.array(lengths))
+            run(
+                mode,
+                lambda x, n: gy.reverse_sequence(x, n, batch_axis=batch, time_axis=time),
+                X,
+                np.array(lengths),
+            )
 
 
 def test_nan_in_the_padding_spoils_only_tensorflows_gradient():

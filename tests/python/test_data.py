@@ -20,7 +20,9 @@ def test_transforms_leave_their_dataset_as_it_is():
     ten = gy.Dataset.from_arrays(TEN)
     assert listed(ten.skip(1).shard(2, 1).take(3).repeat(2).batch(4)) == [[2, 4, 6, 2], [4, 6]]
     assert listed(ten.window(3, 4)) == [[0, 1, 2], [4, 5, 6]]
-    assert listed(ten.filter(lambda x: x % 3 == 0).map(gy.square).batch(3, True)) == [[0, 9, 36]]
+    assert listed(
+        ten.filter(lambda x: x % 3 == 0).map(gy.square).batch(3, drop_remainder=True)
+    ) == [[0, 9, 36]]
     assert listed(ten.prefetch(2)) == list(range(10))
     lengths = [d.length for d in (ten.batch(4), ten.repeat(), ten.filter(lambda x: x > 0))]
     assert lengths == [3, np.inf, None]
@@ -42,7 +44,7 @@ def test_elements_are_nests():
     both = gy.Dataset.zip({"pair": pairs, "n": gy.Dataset.from_arrays(TEN)})
     assert list(both)[1] == {"pair": ({"x": 1.5}, None, 1), "n": 1}
     assert pairs.spec == ({"x": gy.Spec()}, None, gy.Spec((), np.int64))
-    assert iter(pairs.repeat(3).batch(4)).spec[2] == gy.Spec((None,), np.int64, (4,))
+    assert iter(pairs.repeat(3).batch(4)).spec[2] == gy.Spec((None,), np.int64, bounds=(4,))
     assert_same(next(iter(pairs.map(lambda pair: 0.5))), np.float32(0.5))
 
 
@@ -64,7 +66,7 @@ def test_ragged_sources_and_padding():
 def test_files(tmp_path):
     np.savez(tmp_path / "both.npz", x=TEN, y=-TEN)
     np.save(tmp_path / "one.npy", TEN)
-    assert list(gy.Dataset.from_file(tmp_path / "both.npz", ["y"]))[3] == {"y": -3}
+    assert list(gy.Dataset.from_file(tmp_path / "both.npz", names=["y"]))[3] == {"y": -3}
     assert_same(gy.read_arrays(tmp_path / "one.npy"), TEN)
     assert_same(gy.read_arrays(tmp_path / "both.npz")["y"], -TEN)
     with pytest.raises(OSError, match="missing"):
@@ -177,3 +179,10 @@ def test_data_iterator_batches_inputs_targets_and_weights():
     assert (x["a"].tolist(), y.tolist(), w.tolist()) == ([[8], [9]], [0, 1], [8, 90])
     with pytest.raises(gy.InvalidError, match="class"):
         gy.data_iterator(TEN, TEN % 3, class_weights={0: 1, 2: 1}, batch_size=4)
+
+
+def test_elements_that_differ_in_shape_ask_for_a_spec():
+    rows = [np.ones(2), np.ones(3)]
+    with pytest.raises(gy.InvalidError, match=r"\(3,\), but \(2,\).*give a spec"):
+        list(gy.Dataset.from_sequence(rows))
+    assert listed(gy.Dataset.from_sequence(rows, gy.Spec([None]))) == [[1, 1], [1, 1, 1]]

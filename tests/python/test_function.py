@@ -144,7 +144,7 @@ def test_parameters_are_named_by_their_scopes(run):
             y = (
                 x
                 * gy.parameter("w", (), 3)
-                * gy.parameter("k", 1, gy.Initializer("constant", 2, True))
+                * gy.parameter("k", 1, gy.Initializer("constant", 2, frozen=True))
             )
         assert list(gy.trainable()) == ["outer/inner/w"]
         return y

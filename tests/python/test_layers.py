@@ -231,7 +231,7 @@ def test_losses_and_metrics():
     "make, expected",
     [  # two steps from 1, with gradient 2
         (lambda: gy.SGD(0.1), 0.6),
-        (lambda: gy.SGD(0.1, 0.5, nesterov=True), 1 - 0.3 - 0.35),
+        (lambda: gy.SGD(0.1, momentum=0.5, nesterov=True), 1 - 0.3 - 0.35),
         (lambda: gy.SGD(0.1, clip_value=1, warmup_steps=2), 0.85),
         (lambda: gy.SGD(0.1, decay="linear", decay_steps=2, clip_norm=1), 0.85),
         (lambda: gy.SGD(0.1, schedule=lambda step: step * 3), 0.4),

@@ -62,9 +62,9 @@ def test_an_exported_step_trains_as_it_does_here(tmp_path):
 
     @gy.function(varying={"batch": 0}, static="power")
     def step(batch, power, *, rate):
-        loss, slope = gy.value_and_grad(
-            lambda v: gy.mean((batch["x"] @ v - batch["y"]) ** power)
-        )(w.read())
+        loss, slope = gy.value_and_grad(lambda v: gy.mean((batch["x"] @ v - batch["y"]) ** power))(
+            w.read()
+        )
         w.assign(w - rate * slope)
         return {"loss": loss, "parts": (slope, None)}
 

@@ -68,8 +68,8 @@ def test_a_broken_rule_is_refused_at_once(fields):
 
 def test_the_job_name_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"service": {"tpu_worker_job_name": "found"}}')
-    assert gy.replica() == (0, 1, 0, 1, None)
-    assert gy.replicate(gy.replica, gy.RunConfig(num_shards=2)) == (0, 2, 0, 1, "found")
+    assert gy.replica() == gy.Replica(0, 1, 0, 1, None)
+    assert gy.replicate(gy.replica, gy.RunConfig(num_shards=2)) == gy.Replica(0, 2, 0, 1, "found")
 
 
 @pytest.mark.filterwarnings("error")
@@ -106,7 +106,9 @@ def test_host_calls_gather_the_batches(fields, expected):
 
 def test_sharded_evaluation_of_a_generator_counts_each_record_once():
     def losses(given):
-        return gy.Dataset.from_generator(lambda: iter([10.0, 1.0, 2.0, 3.0, 9.0])).batch(given.batch_size)
+        return gy.Dataset.from_generator(lambda: iter([10.0, 1.0, 2.0, 3.0, 9.0])).batch(
+            given.batch_size
+        )
 
     def step(batch):
         gy.metric_mean("mean", batch)
@@ -114,7 +116,9 @@ def test_sharded_evaluation_of_a_generator_counts_each_record_once():
 
     def evaluate():
         data = gy.distribute(losses, 4, evaluates=True)
-        return gy.Evaluator(step, data, reduce=lambda n, more: more if n is None else n + more).evaluate()
+        return gy.Evaluator(
+            step, data, reduce=lambda n, more: more if n is None else n + more
+        ).evaluate()
 
     assert gy.replicate(evaluate, gy.RunConfig(num_shards=4)) == {"mean": 5, "result": 5}
 

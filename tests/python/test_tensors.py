@@ -94,6 +94,8 @@ OPS |= {
     "is_finite": (gy.is_finite, np.isfinite, np.array([0, np.inf, np.nan])),
     "where": (lambda x: gy.where(x > 0, x, 2), lambda x: np.where(x > 0, x, 2), A),
     "astype": (lambda x: (x * 3).astype(np.int32), None, A),
+    "reordering": (lambda x: x[None].squeeze().transpose(2, 0, 1).cumsum(1).argmax(0), None, CUBE),
+    "reversed axes": (lambda x: x.transpose() + x.transpose((2, 1, 0)), None, CUBE),
     "methods": (
         lambda x: x.sum(0) + x.max((0, 2), keepdims=True) + x.mean(keepdims=True),
         None,

@@ -212,8 +212,8 @@ def test_a_model_with_masks_weights_and_losses_of_ones_own():
         mask=lambda outputs, batch: batch[0] < 4,
         regularizer=lambda outputs, batch: 100.0,
     )
-    model.add_loss(cubed, "a")
-    model.add_loss(gy.squared_error, "b", weight=10)
+    model.add_loss(cubed, output="a")
+    model.add_loss(gy.squared_error, output="b", weight=10)
     x, zeros = COUNTING[:4], np.zeros(4)
     found = model.evaluate(x, {"a": zeros, "b": zeros}, sample_weights={"a": x}, batch_size=4)
     assert found == pytest.approx({"a/loss": 98 / 3, "b/loss": 14 / 3, "loss": 238 / 3 + 100})
