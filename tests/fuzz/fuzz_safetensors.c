@@ -1,10 +1,59 @@
 /* Feeds any bytes to the safetensors reader. Whatever it accepts must survive being restored, saved
-   by Gyre and read again. */
+   by Gyre and read again. Mutation cannot keep a length or a checksum right, so those are mended:
+   an input of the form HEADER NUL DATA gets its length, and an iterator's position its checksum. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "data/cursor.h"
 #include "gyre/gyre.h"
+#include "io/output.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+static gy_status parse(gy_context *context, const uint8_t *bytes, size_t size,
+                       gy_checkpoint **out) {
+    const uint8_t *end = size && bytes[0] == '{' ? memchr(bytes, 0, size) : NULL;
+    if (!end) return gy_checkpoint_parse(context, bytes, (int64_t)size, out);
+    size_t length = (size_t)(end - bytes);
+    uint8_t *file = malloc(8 + size);
+    if (!file) abort();
+    write_little_endian(file, 8, length);
+    memcpy(file + 8, bytes, length);
+    memcpy(file + 8 + length, end + 1, size - length - 1);
+    gy_status status = gy_checkpoint_parse(context, file, (int64_t)(8 + size - 1), out);
+    free(file);
+    return status;
+}
+
+/* Each bit of `stages` adds one. */
+static gy_iterator *pipeline(gy_context *context, size_t stages) {
+    static int32_t values[12], offsets[] = {0, 1, 3, 6, 7, 9, 12};
+    gy_dataset *d;
+    gy_iterator *iterator;
+    gy_dataset_from_ragged(context, &(gy_field){"", {GY_I32, GY_SHAPE(12), values}}, 1,
+                           (gy_tensor){GY_I32, GY_SHAPE(7), offsets}, NULL, NULL, &d);
+    if (stages & 1) gy_dataset_shuffle(d, GY_OPTIONS(gy_shuffle_options, .buffer = 4));
+    if (stages & 2) gy_dataset_bucket(d, "", (gy_bucket[]){{1, 2}, {GY_ANY, 3}}, 2, NULL, 0, NULL);
+    if (stages & 4) gy_dataset_repeat(d, 3);
+    if (stages & 8) gy_dataset_shard(d, 2, 1);
+    if (stages & 16) gy_dataset_padded_batch(d, 2, NULL, 0, NULL);
+    if (gy_iterator_new(d, &iterator) != GY_OK) abort();
+    gy_dataset_free(d);
+    return iterator;
+}
+
+static void read_from(gy_context *context, const gy_tensor *position, size_t stages) {
+    gy_iterator *iterator = pipeline(context, stages);
+    gy_tensor mended = gy_iterator_position(iterator);
+    int64_t words[64], count = mended.shape.dims[0];
+    mended.data = memcpy(words, mended.data, (size_t)count * sizeof *words);
+    for (int64_t i = 2; i < count && i < gy_shape_count(position->shape); i++)
+        words[i] = ((const int64_t *)position->data)[i];
+    words[0] = integers_hash(words + 1, (int)count - 1);
+    gy_status status = gy_iterator_seek(iterator, mended);
+    for (int i = 0; i < 8 && status == GY_OK; i++) status = gy_iterator_next(iterator, NULL, NULL);
+    gy_iterator_free(iterator);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     const gy_checkpoint_options *create =
@@ -12,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     gy_context *context;
     gy_checkpoint *given, *saved = NULL, *again = NULL;
     if (gy_context_new(GY_OPTIONS(gy_context_options, .threads = 1), &context) != GY_OK) abort();
-    if (gy_checkpoint_parse(context, bytes, (int64_t)size, &given) == GY_OK &&
+    if (parse(context, bytes, size, &given) == GY_OK &&
         gy_checkpoint_restore(given, create) == GY_OK) {
         if (gy_checkpoint_new(context, NULL, &saved) != GY_OK) abort();
         int64_t length;
@@ -21,6 +70,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
             gy_checkpoint_restore(again, NULL) != GY_OK)
             abort();
     }
+    const gy_field *first = gy_checkpoint_tensors(given, NULL);
+    if (first && strcmp(first->path, "gyre/iterator") == 0 && first->tensor.dtype == GY_I64)
+        read_from(context, &first->tensor, size);
     gy_checkpoint_free(given);
     gy_checkpoint_free(saved);
     gy_checkpoint_free(again);

@@ -1,0 +1,149 @@
+"""`seeds.py PARSER FOLDER` writes sound inputs to FOLDER/corpus, and words to FOLDER/dictionary."""
+
+import datetime
+import gzip
+import io
+import json
+import pathlib
+import struct
+import sys
+import zipfile
+
+import numpy as np
+
+TYPES = ["?", "u1", "i1", "<i2", ">u2", "<i4", ">u4", "<i8", "<u8", "<f2", ">f4", "<f4", ">f8"]
+SHAPES = [(), (0,), (3,), (2, 3), (2, 0, 2), (1, 2, 1, 2, 1, 1, 1, 2)]
+
+
+def arrays():
+    for i, dtype in enumerate(TYPES):
+        for shape in SHAPES[i % 2 :: 2]:
+            yield np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype, "CF"[i % 3 % 2])
+
+
+def npy_bytes(array, version=None):
+    out = io.BytesIO()
+    np.lib.format.write_array(out, array, version)
+    return out.getvalue()
+
+
+def npy():
+    seeds = [npy_bytes(array, (1 + i % 3, 0)) for i, array in enumerate(arrays())]
+    words = ["'descr'", "'fortran_order'", "'shape'", "True", "False", "4294967296", "L", *TYPES]
+    return [*seeds, gzip.compress(seeds[0][:9]) + gzip.compress(seeds[0][9:]) + b"\0"], words
+
+
+def npz():
+    seeds = []
+    for i, array in enumerate(arrays()):
+        out = io.BytesIO()
+        zipfile.ZIP64_LIMIT = 2**31 if i % 3 else 0
+        with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED if i % 2 else zipfile.ZIP_STORED) as z:
+            for name in ["x.npy", "y.npy", "notes.txt", "__MACOSX/x.npy"][: 1 + i % 4]:
+                z.writestr(zipfile.ZipInfo(name), npy_bytes(array), z.compression)
+            z.comment = b"!" * (i % 5)
+        seeds.append(out.getvalue())
+    return seeds, ["PK\3\4", "PK\1\2", "PK\5\6", "PK\6\6", "PK\6\7", ".npy", b"\xff" * 4]
+
+
+def idx():
+    codes = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+    seeds = [
+        struct.pack(f">HBB{len(shape)}I", 0, code, len(shape), *shape)
+        + np.ones(shape, dtype).tobytes()
+        for code, dtype in codes.items()
+        for shape in SHAPES
+    ]
+    return [*seeds, gzip.compress(seeds[3])], [b"\xff" * 4, b"\x80\0\0\0", b"\0\1\0\0"]
+
+
+def safetensors():
+    widths = {"BOOL": 1, "U8": 1, "I8": 1, "F8_E4M3": 1, "F16": 2, "BF16": 2, "I16": 2, "U16": 2}
+    widths |= {"F32": 4, "I32": 4, "U32": 4, "F64": 8, "I64": 8}
+    own = ["global_step", "random/counter", "gyre/iterator"]
+    notes = {"note": "é😀\n", "other": ""}
+
+    def file(tensors, notes=None):
+        header, end = {"__metadata__": notes}, 0
+        for name, dtype, shape in tensors:
+            start, end = end, end + int(np.prod(shape)) * widths[dtype]
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
+        return json.dumps(header).encode() + b"\0" + bytes(end)
+
+    seeds = [file([("a/b", t, SHAPES[i % 6]), ("w", "F32", [2])]) for i, t in enumerate(widths)]
+    seeds += [file([(name, "I64", [])], notes) for name in own]
+    seeds += [file([("gyre/iterator", "I64", [size])]) for size in (8, 16, 24)]
+    seeds += [file([], {"gyre.format": "1", "gyre.crc32": "00000000"})]
+    whole = [struct.pack("<Q", s.index(0)) + s.replace(b"\0", b"", 1) for s in seeds[:3]]
+    keys = ["dtype", "shape", "data_offsets", "__metadata__", *own, *widths]
+    words = [*map(json.dumps, keys), "null", "true", "1e3", "-0.0", "4294967296", "\\ud83d", "\\u0"]
+    return seeds + whole, words
+
+
+def tables():
+    dates = ["%Y-%m-%d", "%d/%m/%y", "%m.%d.%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S.5+01:00", "%d-%b"]
+    dates += ["%B %Y", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%d", "%Y", "%Y-%m", "%s", "%d/%m/%Y;%H:%M"]
+    numbers = ["{}", '"1,23{}.5"', "({}.5)", "${}", "{}%", "{},5", "1 23{}", "-{}e-2"]
+    for i, form in enumerate(dates):
+        step = datetime.timedelta(days=366 if form == "%Y" else 31 if "d" not in form else 1)
+        separator = ";" if ";" in form else ";\t|"[i % 3]
+        rows = [["date", *["time"] * (";" in form), "a", "b", "c"]]
+        for row in range(14):
+            time = (datetime.datetime(2020, 1, 9) + row * step).strftime(form)
+            rows.append([time, numbers[i % 8].format(row % 10), "xy"[row % 2], str(row % 3 or "NA")])
+        yield "\n".join(separator.join(row) for row in rows)
+    yield "sep=,\r\nA title\r\n\r\na,b\r\n" + '"good, ""é""\nthing",yes\r\nbad 日本,no\r\n' * 6
+    yield "a,b\n" + "".join(f"{i},{i % 2}\n" for i in range(14))
+
+
+def csv():
+    seeds = [text.encode() for text in tables()]
+    text = seeds[-1].decode() + "é,1\n"
+    seeds += [text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32", "cp1252")]
+    words = ["NaN", "1e308", "1e-320", "9999", "Q1", "W01", "Feb", "UTC", "Z", "PM", "24:00", "Total"]
+    return [*seeds, gzip.compress(seeds[0])], [*words, "\u0301", "\u00a0", "\ufeff", "€", "−", '""']
+
+
+def model():
+    options = {"cell": "gru", "layers": 1, "window": 3, "dropout": 0.1, "rate": 0.01, "batch": 8}
+    options |= {"holdout": 0.2, "seed": 0, "missing": None, "text": "b", "label": "c"}
+    options |= {"weight": None, "balance": False, "target": "a", "horizon": 2}
+    options |= {"time": None, "inputs": None}
+    rest = {
+        "text": {"vocabulary": ["a", "é", "\n"]},
+        "classify": {"vocabulary": ["x", "y"], "classes": ["1", "2"]},
+        "forecast": {"columns": ["a", "c"], "scales": [1.5, 2]},
+    }
+    data = {"file": "x.csv", "training": 9, "held_out": 3, "fingerprint": "0", "decimal": "."}
+    history = [{"step": i, "training": {"loss": 2}, "held_out": {"loss": i}} for i in (1, 2)]
+    seeds = [
+        json.dumps(
+            {"format": 1, "task": task, "options": options | {"size": size}, "data": data}
+            | {"length": {"epochs": 1, "steps": None, "patience": 5}, **rest[task]},
+            separators=",:",
+        ).encode()
+        + b"\0"
+        + json.dumps(history).encode()
+        for task in rest
+        for size in (2, 64)
+    ]
+    keys = [*options, *rest, *data, "vocabulary", "classes", "lstm", "simple", "norm-lstm"]
+    return seeds, [*map(json.dumps, keys), "null", "true", "1e999", "1e-300", "[]", "{}", "\\u0000"]
+
+
+def durations():
+    return [b"100", b"30s", b"5m", b"1h"], [str((2**63 - 1) // scale) for scale in (1, 60, 3600)]
+
+
+def main(parser, folder):
+    seeds, words = globals()[parser]()
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for i, seed in enumerate(seeds):
+        (folder / "corpus" / f"seed-{i}").write_bytes(seed)
+    encoded = (word.encode() if isinstance(word, str) else word for word in words)
+    lines = ('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in encoded)
+    (folder / "dictionary").write_text("".join(lines))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], pathlib.Path(sys.argv[2]))
