@@ -252,9 +252,9 @@ static bool finish(training *t) {
                                  : step < t->last_step ? "stopped early"
                                                        : "ended",
                                  step, m->step);
-    if (!folder_write(
-            t->folder, REPORT_FILE,
-            report_page(m, &(report){t->description, t->history, figures, outcome, task_part.at})))
+    if (!folder_write(t->folder, REPORT_FILE,
+                      report_page(m, &(report){&t->data, t->description, t->history, figures,
+                                               outcome, task_part.at})))
         return false;
     if (was_stopped) {
         record_failure(128 + (stopped_by ? stopped_by : SIGINT),

@@ -94,6 +94,9 @@ typedef struct axis {
     double from, to; /* in the picture */
 } axis;
 
+/* Nearer to the end of the doubles, an axis would overflow. */
+static bool is_drawn(double value) { return fabs(value) < 1e300; }
+
 static double place(const axis *a, double value) {
     return a->from + (a->to - a->from) * (value - a->low) / (a->high - a->low);
 }
@@ -108,7 +111,7 @@ static axis y_axis(const chart *c, int curves) {
     double low = INFINITY, high = -INFINITY;
     for (int k = 0; k < curves; k++)
         for (int64_t i = 0; i < c->count; i++) {
-            if (!isfinite(c->curves[k].y[i])) continue;
+            if (!is_drawn(c->curves[k].y[i])) continue;
             low = fmin(low, c->curves[k].y[i]);
             high = fmax(high, c->curves[k].y[i]);
         }
@@ -145,12 +148,12 @@ static void add_curve(buffer *page, const chart *c, int k, const axis *x, const 
     const double *values = c->curves[k].y;
     append_format(page, "<g class=\"c%d\"><path d=\"", k);
     for (int64_t i = 0; i < c->count; i++)
-        if (isfinite(values[i]))
-            append_format(page, "%c%.1f %.1f", i && isfinite(values[i - 1]) ? 'L' : 'M',
+        if (is_drawn(values[i]))
+            append_format(page, "%c%.1f %.1f", i && is_drawn(values[i - 1]) ? 'L' : 'M',
                           place(x, c->x[i]), place(y, values[i]));
     append_format(page, "\"/>\n");
     for (int64_t i = 0; c->count <= MOST_DOTS && i < c->count; i++)
-        if (isfinite(values[i]))
+        if (is_drawn(values[i]))
             append_format(page,
                           "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"><title>%.5g</title></circle>\n",
                           place(x, c->x[i]), place(y, values[i]), values[i]);

@@ -10,8 +10,9 @@ static void add_curves(buffer *page, const cJSON *history, const char *metric, c
     LIST(double) steps = {0}, training = {0}, held_out = {0};
     for (const cJSON *entry = history->child; entry; entry = entry->next) {
         double value = json_number(json_get(entry, "held_out"), metric);
-        if (isnan(value)) continue;
-        PUSH(steps, json_number(entry, "step"));
+        double step = json_number(entry, "step");
+        if (isnan(value) || !(step >= 0 && step < 1e15)) continue;
+        PUSH(steps, step);
         PUSH(training, json_number(json_get(entry, "training"), metric));
         PUSH(held_out, value);
     }
@@ -26,10 +27,9 @@ char *report_page(const model *m, const report *r) {
     const cJSON *data = json_get(r->description, "data");
     buffer page = {0};
     page_begin(&page, format("%s trained on %s", m->task->title, json_text(data, "file")));
-    append_format(&page,
-                  "<p>%s It learned from %s, and is measured on %.0f that were held out.</p>\n",
-                  html(r->outcome), counted((int64_t)json_number(data, "training"), m->task->unit),
-                  json_number(data, "held_out"));
+    append_format(
+        &page, "<p>%s It learned from %s, and is measured on %" PRId64 " that were held out.</p>\n",
+        html(r->outcome), counted(r->data->training, m->task->unit), r->data->held_out);
     page_figures(&page, r->figures);
 
     if (r->history->child)

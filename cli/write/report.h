@@ -5,6 +5,7 @@
 #include "model/model.h"
 
 typedef struct report {
+    const examples *data;
     const cJSON *description;
     const cJSON *history; /* of {"step", "training": {metrics}, "held_out": {metrics}} */
     const cJSON *figures; /* what the task measured */

@@ -45,7 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         size_t end = strlen(text.at);
         if (end < size && json_parse("history", (buffer){text.at + end + 1}, &history)) {
             (void)history_best(history);
-            (void)report_page(&m, &(report){description, history, cJSON_CreateObject(), ""});
+            (void)report_page(
+                &m, &(report){&(examples){0}, description, history, cJSON_CreateObject(), ""});
         }
         use(&m);
     }

@@ -249,6 +249,20 @@ def test_two_files_are_the_whole_model(table, tmp_path):
     assert "is not a model folder" in refusal("inspect", tmp_path)
 
 
+def test_a_report_survives_any_numbers_in_the_folder(table, tmp_path):
+    folder = tmp_path / "m"
+    gyre(*classify(table, folder, "--steps", 2))
+    edited = description(folder)
+    edited["data"]["training"] = None
+    save(folder / "model.json", json.dumps(edited))
+    entries = json.loads((folder / "history.json").read_text())
+    entries[0]["training"]["loss"] = -1.79e308
+    save(folder / "history.json", json.dumps(entries))
+    gyre(*classify(table, folder, "--steps", 4), timeout=60)
+    page = (folder / "report.html").read_text()
+    assert "learned from 81 " in page and "nan" not in page
+
+
 @pytest.mark.parametrize("removed", [["checkpoints/best*"], ["checkpoints/*", "history.json"]])
 def test_a_model_outlives_its_checkpoints(removed, table, tmp_path):
     folder = tmp_path / "m"
