@@ -1,12 +1,12 @@
 #include "base/profile.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/context.h"
 #include "base/map.h"
+#include "base/sort.h"
 #include "base/text.h"
 
 typedef struct line_set {
@@ -92,8 +92,7 @@ static void print_time(text *out, int64_t nanoseconds, int64_t total) {
 
 static void print_profile(profile *p, text *out) {
     int64_t total = atomic_load(&p->total->nanoseconds), rest = total;
-    if (p->work.lines.count)
-        qsort(p->work.lines.at, (size_t)p->work.lines.count, sizeof(profile_line *), slowest_first);
+    sort_items(p->work.lines.at, p->work.lines.count, sizeof(profile_line *), slowest_first);
     text_add(out, "%10s %6s %10s %8s  %s\n", "ms", "share", "calls", "GFLOP/s", "work");
     FOR_EACH (profile_line *, entry, p->work.lines) {
         const profile_line *line = *entry;

@@ -1,8 +1,8 @@
 /* The public face of exported code: a struct each for its state, inputs and outputs. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "base/variable.h"
 #include "emit/export.h"
 #include "emit/names.h"
@@ -25,7 +25,7 @@ void find_members(exporter *x) {
             VEC_PUSH(a, x->state,
                      (member){NULL, v->name, v->tensor.dtype, v->tensor.shape, .var = v});
     }
-    if (x->state.count) qsort(x->state.at, (size_t)x->state.count, sizeof(member), by_path);
+    sort_items(x->state.at, x->state.count, sizeof(member), by_path);
     FOR_EACH (const call_work *, w, p->inputs) {
         const host_source *s = (*w)->node->attrs.payload;
         VEC_PUSH(a, x->inputs,

@@ -1,7 +1,7 @@
 /* Searches back from the outputs, noting each edge, and then forward from `wrt` along those edges.
    Neither search recurses, as an eager loop is one chain as long as the loop. */
-#include <stdlib.h>
 
+#include "base/sort.h"
 #include "grad/reverse.h"
 
 typedef struct mark {
@@ -110,7 +110,7 @@ bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena 
             activate(&s, u->mark);
         }
 
-    if (a->nodes.count) qsort(a->nodes.at, (size_t)a->nodes.count, sizeof(ir_node *), later_first);
+    sort_items(a->nodes.at, a->nodes.count, sizeof(ir_node *), later_first);
     int distinct = 0;
     FOR_EACH (const ir_node *, node, a->nodes)
         if (!distinct || *node != a->nodes.at[distinct - 1]) a->nodes.at[distinct++] = *node;

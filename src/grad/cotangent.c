@@ -1,7 +1,7 @@
 /* Sums of cotangents. Rows and slices are kept apart for as long as they can be, so that the
    gradient of reading a small part of a tensor costs as much as that part. */
-#include <stdlib.h>
 
+#include "base/sort.h"
 #include "grad/reverse.h"
 
 cotangent *cotangent_of(const frame *f, const ir_value *x) {
@@ -113,7 +113,7 @@ static ir_value *join_slices(frame *f, const cotangent *c, const ir_type *type) 
             return NULL;
     op_piece *sorted = arena_copy(f->scratch, c->pieces.at, (size_t)count * sizeof *sorted);
     if (!sorted) return NULL;
-    qsort(sorted, (size_t)count, sizeof *sorted, by_start);
+    sort_items(sorted, count, sizeof *sorted, by_start);
 
     value_vec parts = {0};
     int64_t end = 0;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "io/headers.h"
 #include "io/zip.h"
 
@@ -68,7 +69,7 @@ static bool read_npz(array_set *set, const uint8_t *bytes, int64_t size,
 
     zip_member *sorted = arena_copy(a, directory.at, (size_t)count * sizeof *sorted);
     if (!sorted) return false;
-    qsort(sorted, (size_t)count, sizeof *sorted, compare_members);
+    sort_items(sorted, count, sizeof *sorted, compare_members);
     for (int i = 1; i < count; i++)
         if (compare_members(&sorted[i - 1], &sorted[i]) == 0)
             return error_set(a->error, GY_BAD_FILE, "two arrays are called \"%s\"", sorted[i].name);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "io/file.h"
 #include "io/json.h"
 #include "io/output.h"
@@ -51,7 +52,7 @@ static int compare_names(const void *a, const void *b) {
 
 /* Returns a name that occurs twice, if one does. */
 static const char *sort_by_name(void *items, int count, size_t size) {
-    if (count) qsort(items, (size_t)count, size, compare_names);
+    sort_items(items, count, size, compare_names);
     for (int i = 1; i < count; i++) {
         const void *item = (const char *)items + (size_t)i * size;
         if (compare_names((const char *)item - size, item) == 0) return *(const char *const *)item;
@@ -155,9 +156,7 @@ static int compare_ranges(const void *a, const void *b) {
 
 /* The tensors must cover the data exactly, so that no byte is hidden or read twice. */
 static bool check_ranges(safetensors *file, int64_t size, error *e) {
-    if (file->entries.count)
-        qsort(file->entries.at, (size_t)file->entries.count, sizeof(safetensors_entry),
-              compare_ranges);
+    sort_items(file->entries.at, file->entries.count, sizeof(safetensors_entry), compare_ranges);
     int64_t covered = 0;
     FOR_EACH (const safetensors_entry, entry, file->entries) {
         if (entry->begin != covered)

@@ -1,9 +1,9 @@
 /* Gives storage its memory, in one sweep over time: a place in the arena if its size is fixed, and
    else one of the run's growing buffers. Storage that is no longer needed gives its memory back. */
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "plan/planner.h"
 
 typedef struct gap {
@@ -107,8 +107,8 @@ void assign_memory(planner *p) {
         tenants[i].storage = p->storages.at[i];
         leaving[i] = &tenants[i];
     }
-    qsort(tenants, (size_t)count, sizeof *tenants, by_start);
-    qsort(leaving, (size_t)count, sizeof(const tenant *), by_end);
+    sort_items(tenants, count, sizeof *tenants, by_start);
+    sort_items(leaving, count, sizeof(const tenant *), by_end);
     memory m = {.p = p};
     for (int i = 0, gone = 0; i < count && !planner_failed(p); i++) {
         while (p->options.reuse && leaving[gone]->storage->end < tenants[i].storage->start)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "trace/tracer.h"
 
 enum { MAX_ITEMS = 1 << 24 };
@@ -28,7 +29,7 @@ static int by_key(const void *a, const void *b) {
 
 static object *dict_of(gy_trace *t, item *items, int64_t count) {
     if (trace_failed(t)) return &t->poison;
-    qsort(items, (size_t)count, sizeof *items, by_key);
+    sort_items(items, count, sizeof *items, by_key);
     for (int64_t i = 1; i < count; i++)
         if (items[i].key == items[i - 1].key)
             ir_fail(t->g, "the key \"%s\" is repeated", items[i].key);
@@ -88,7 +89,7 @@ static object *from_paths(gy_trace *t, item *leaves, int count, int depth) {
     if (depth > 64) ir_fail(t->g, "a path has too many parts");
     item *items = items_new(t, leaves, count);
     if (!items) return &t->poison;
-    qsort(leaves, (size_t)count, sizeof *leaves, by_first_part);
+    sort_items(leaves, count, sizeof *leaves, by_first_part);
     int groups = 0;
     for (int first = 0, end = 0; first < count && !trace_failed(t); first = end) {
         while (end < count && by_first_part(&leaves[first], &leaves[end]) == 0) end++;

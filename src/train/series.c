@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/sort.h"
 #include "io/file.h"
 
 #define EXTENSION ".safetensors"
@@ -66,7 +67,7 @@ static int compare_ids(const void *a, const void *b) {
 bool series_list(const char *base, arena *a, id_list *ids) {
     *ids = (id_list){0};
     if (!for_each_file(base, add_id, &(listing){a, ids}, a->error)) return false;
-    if (ids->count) qsort(ids->at, (size_t)ids->count, sizeof(int64_t), compare_ids);
+    sort_items(ids->at, ids->count, sizeof(int64_t), compare_ids);
     return true;
 }
 
