@@ -1,0 +1,31 @@
+# A project of a user's, which .ci/run builds outside the tree. It finds an installed Gyre, or with
+# GYRE_SOURCE takes it in as a subdirectory.
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+enable_testing()
+
+function(list_targets folder)
+  get_directory_property(own DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
+  list(APPEND targets ${own})
+  foreach(folder ${folders})
+    list_targets(${folder})
+  endforeach()
+  set(targets ${targets} PARENT_SCOPE)
+endfunction()
+
+if(GYRE_SOURCE)
+  add_subdirectory(${GYRE_SOURCE} gyre)
+  list_targets(${GYRE_SOURCE})
+  list(FILTER targets EXCLUDE REGEX "^gyre")
+  if(targets OR CMAKE_BUILD_TYPE)
+    message(FATAL_ERROR "Gyre has given its parent these: ${targets} ${CMAKE_BUILD_TYPE}")
+  endif()
+else()
+  find_package(gyre 0.1 REQUIRED)
+endif()
+
+foreach(kind gyre static)
+  add_executable(with_${kind} train.c)
+  target_link_libraries(with_${kind} PRIVATE gyre::${kind})
+endforeach()
