@@ -6,7 +6,6 @@ find_package(Iconv REQUIRED)
 file(GLOB parts CONFIGURE_DEPENDS */*.c)
 add_library(gyre_command_parts STATIC ${parts})
 target_include_directories(gyre_command_parts PUBLIC .)
-target_compile_definitions(gyre_command_parts PUBLIC GYRE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gyre_command_parts PUBLIC gyre PkgConfig::GYRE_COMMAND_NEEDS Iconv::Iconv m)
 
 file(GLOB commands CONFIGURE_DEPENDS *.c)

@@ -130,7 +130,7 @@ static bool dispatch(char **words, model *m) {
         said.status = helps ? 0 : EXIT_MISUSE;
         return helps;
     }
-    if (strcmp(words[0], "--version") == 0) return puts("gyre " GYRE_VERSION), true;
+    if (strcmp(words[0], "--version") == 0) return printf("gyre %s\n", gy_version()), true;
     for (const command *c = commands; c < commands + COUNT(commands); c++) {
         if (strcmp(words[0], c->name) != 0) continue;
         if (!c->task) return run_command(c, words + 1, helps, m);

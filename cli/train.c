@@ -356,5 +356,5 @@ bool command_train(model *m, const char *const *words) {
     m->context = own;
     /* A launcher ends a job when one process fails, so the others leave that to the first. */
     if (said.silent) return !said.failure;
-    return succeeded(m, status) && finish(&j.first);
+    return replicas_succeeded(m, status) && finish(&j.first);
 }

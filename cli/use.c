@@ -74,8 +74,8 @@ static void add_weights(const model *m, cJSON *facts) {
 }
 
 bool command_inspect(model *m, const char *const *words) {
-    static const char *const keys[] = {"task",   "format",  "version", "data",   "options",
-                                       "length", "columns", "scales",  "classes"};
+    static const char *const keys[] = {"task",   "format",   "version", "data",   "options",
+                                       "length", "notation", "columns", "scales", "classes"};
     const char *folder = words[0];
     cJSON *description, *history = NULL, *facts = cJSON_CreateObject();
     if (!read_description(m, folder, &description)) return false;

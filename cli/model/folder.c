@@ -81,10 +81,12 @@ static void add_names(cJSON *object, const char *key, const names *n) {
 cJSON *model_describe(const model *m, const char *path, const examples *data) {
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "format", FORMAT);
-    cJSON_AddStringToObject(json, "version", GYRE_VERSION);
+    cJSON_AddStringToObject(json, "version", gy_version());
     cJSON_AddStringToObject(json, "task", m->task->name);
     cJSON_AddItemToObject(json, "options", options_to_json(m->task->command, FIXED, &m->options));
     cJSON_AddItemToObject(json, "length", options_to_json(m->task->command, LENGTH, &m->options));
+    cJSON_AddItemToObject(json, "notation",
+                          options_to_json(m->task->command, NOTATION, &m->options));
 
     cJSON *source = cJSON_AddObjectToObject(json, "data");
     const char *slash = strrchr(path, '/');
@@ -92,9 +94,6 @@ cJSON *model_describe(const model *m, const char *path, const examples *data) {
     cJSON_AddNumberToObject(source, "training", (double)data->training);
     cJSON_AddNumberToObject(source, "held_out", (double)data->held_out);
     cJSON_AddStringToObject(source, "fingerprint", format("%016" PRIx64, data->fingerprint));
-    if (m->options.dialect.decimal != DECIMAL_AUTO)
-        cJSON_AddStringToObject(source, "decimal",
-                                m->options.dialect.decimal == DECIMAL_COMMA ? "," : ".");
 
     add_names(json, "columns", &m->columns);
     if (m->scales.count)
@@ -129,13 +128,15 @@ bool model_from_description(const char *path, const cJSON *description, const ta
     while (*tasks && strcmp((*tasks)->name, json_text(description, "task")) != 0) tasks++;
     if (!(m->task = *tasks))
         return fail("%s: the task %s is unknown", path, quoted(json_text(description, "task")));
-    char mark = *json_text(json_get(description, "data"), "decimal");
-    if (mark == ',' || mark == '.') m->options.dialect.trained_decimal = mark;
     const cJSON *scale;
     cJSON_ArrayForEach(scale, json_get(description, "scales"))
         PUSH(m->scales, cJSON_GetNumberValue(scale));
-    if (!options_from_json(m->task->command, json_get(description, "options"), path, &m->options))
+    options trained = {0};
+    unsigned command = m->task->command;
+    if (!options_from_json(command, FIXED, json_get(description, "options"), path, &m->options) ||
+        !options_from_json(command, NOTATION, json_get(description, "notation"), path, &trained))
         return false;
+    m->options.dialect.trained = trained.dialect.named;
     return (take_names(description, "vocabulary", &m->vocabulary) &&
             take_names(description, "classes", &m->classes) &&
             take_names(description, "columns", &m->columns) && m->task->is_whole(m)) ||

@@ -57,10 +57,10 @@ static const flag flags[] = {
     {"temperature", "X", AT(temperature), REAL, GENERATE, PASSING, "higher is wilder; 0 takes the likeliest", 0, 100},
     {"stop", "TEXT", AT(stop), WORDS, GENERATE, PASSING, "end as soon as this has been written"},
 
-    {"encoding", "NAME", AT(dialect.encoding), WORDS, TRAIN | USE, PASSING, "of the file, such as shift_jis"},
+    {"encoding", "NAME", AT(dialect.named.encoding), WORDS, TRAIN | USE, NOTATION, "of the file, such as shift_jis"},
     {"missing", "A,B,...", AT(dialect.missing), WORDS, CLASSIFY | FORECAST | USE, FIXED, "what marks a missing value (default: NA, -, ...)"},
-    {"decimal", "auto|point|comma", AT(dialect.decimal), CHOICE, CLASSIFY | FORECAST | USE, PASSING, "the decimal mark"},
-    {"dates", "auto|dmy|mdy|ymd", AT(dialect.dates), CHOICE, FORECAST | USE, PASSING, "the order in dates like 01/02/03"},
+    {"decimal", "auto|point|comma", AT(dialect.named.decimal), CHOICE, CLASSIFY | FORECAST | USE, NOTATION, "the decimal mark"},
+    {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
     {"native", NULL, AT(native), SWITCH, RUN, PASSING, "build the model with the system's C compiler"},
@@ -235,12 +235,12 @@ cJSON *options_to_json(unsigned command, role r, const options *o) {
     return json;
 }
 
-bool options_from_json(unsigned command, const cJSON *json, const char *path, options *o) {
+bool options_from_json(unsigned command, role r, const cJSON *json, const char *path, options *o) {
     FOR_EACH (const flag, f, flags) {
         bool is_given = o->given & bit_of(f), applies = f->commands & command;
-        if (f->role == FIXED && is_given && !applies)
+        if (f->role == r && is_given && !applies)
             return misuse("%s: --%s does not apply to this kind of model", path, f->name);
-        if (f->role != FIXED || is_given || !applies) continue;
+        if (f->role != r || is_given || !applies) continue;
         const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
         if (cJSON_IsNull(value) && f->kind >= PATH && !f->required) continue;
         const char *expected = value && !cJSON_IsNull(value) ? set(f, text_of(value), o) : "given";

@@ -48,9 +48,10 @@ typedef struct options {
 
 /* What a flag means to a model folder. */
 typedef enum role {
-    PASSING, /* nothing: it may differ in every run */
-    FIXED,   /* it is part of the model, and a resumed run must agree */
-    LENGTH,  /* it is recorded, and a resumed run may change it */
+    PASSING,  /* nothing: it may differ in every run */
+    FIXED,    /* it is part of the model, and a resumed run must agree */
+    LENGTH,   /* it is recorded, and a resumed run may change it */
+    NOTATION, /* it is recorded, for later files whose content leaves the same doubt */
 } role;
 
 typedef LIST(const char *) operands;
@@ -63,8 +64,8 @@ void options_print_help(unsigned command, const options *defaults, FILE *out);
 /* The options of a training command that have this role, by the names of their flags. */
 cJSON *options_to_json(unsigned command, role r, const options *o);
 
-/* Sets the fixed options that the command line has not. `path` is for messages. */
-bool options_from_json(unsigned command, const cJSON *json, const char *path, options *o);
+/* Sets those of this role that the command line has not. `path` is for messages. */
+bool options_from_json(unsigned command, role r, const cJSON *json, const char *path, options *o);
 
 /* Appends a line for each option that differs between two results of `options_to_json`. */
 void options_compare(const cJSON *before, const cJSON *now, buffer *changes);

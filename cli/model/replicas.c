@@ -1,6 +1,7 @@
 #include "model/replicas.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/message.h"
 #include "base/unicode.h"
@@ -8,6 +9,38 @@
 static void log_warning(void *user, gy_log_level level, const char *line) {
     (void)user;
     if (level == GY_LOG_WARNING) warn("%s", line);
+}
+
+/* The library speaks of fields and modes, and the user knows them as flags and their values. */
+static const char *in_terms_of_flags(const char *message) {
+    static const char *const terms[][2] = {
+        {"run configuration: ", ""},
+        {"num_shards", "--replicas"},
+        {"num_cores_per_replica", "--cores-per-replica"},
+        {"per_host_input_for_training", "--input-mode"},
+        {"the input mode PER_HOST_V2", "--input-mode per-host-v2"},
+        {"PER_SHARD_V1", "--input-mode per-shard"},
+        {"eval_training_input_configuration", "--sliced-eval"},
+        {"allow_per_host_v2_parallel_get_next", "--parallel-input"},
+        {"initial_infeed_sleep_secs", "--input-delay"},
+        {"input_partition_dims", "--partition"},
+        {"job_name must", "--job-name must"},
+    };
+    for (int i = 0; i < COUNT(terms); i++) {
+        const char *at = strstr(message, terms[i][0]);
+        if (at)
+            message = format("%.*s%s%s", (int)(at - message), message, terms[i][1],
+                             at + strlen(terms[i][0]));
+    }
+    return message;
+}
+
+bool replicas_succeeded(const model *m, gy_status status) {
+    const char *message = gy_context_message(m->context);
+    bool blames_flags =
+        status == GY_INVALID && (strstr(message, "run configuration: ") == message ||
+                                 strstr(message, "hosts 0 and ") == message);
+    return blames_flags ? misuse("%s", in_terms_of_flags(message)) : succeeded(m, status);
 }
 
 /* "2x1": the parts along the batch and along time. */
@@ -39,8 +72,7 @@ bool replicas_configure(const model *m, gy_replica_config *config) {
         .log = log_warning,
     };
     return (!o->partition || parse_partition(m, config)) &&
-           (gy_replica_config_check(m->context, config) == GY_OK ||
-            misuse("%s", gy_context_message(m->context)));
+           replicas_succeeded(m, gy_replica_config_check(m->context, config));
 }
 
 int64_t replicas_count(const model *m) {

@@ -7,6 +7,9 @@
 /* Fails if the flags break one of its rules. */
 bool replicas_configure(const model *m, gy_replica_config *config);
 
+/* As `succeeded`, but a fault in the run configuration is a misuse of the flags that set it. */
+bool replicas_succeeded(const model *m, gy_status status);
+
 /* Of the model's context, which is the only one unless it is training. */
 int64_t replicas_count(const model *m);
 bool replicas_led_by(const model *m);

@@ -121,8 +121,8 @@ static void gather(const table *t, int64_t column, int64_t rows, evidence *e) {
 /* Goes by the column, then by the rest of the file, then by the mark named for training, and
    then by what is usual for the separator. */
 static bool choose_decimal(const table *t, int64_t column, char *decimal) {
-    *decimal = t->dialect.decimal == DECIMAL_COMMA ? ',' : '.';
-    if (t->dialect.decimal != DECIMAL_AUTO) return true;
+    *decimal = t->dialect.named.decimal == DECIMAL_COMMA ? ',' : '.';
+    if (t->dialect.named.decimal != DECIMAL_AUTO) return true;
     evidence own = {0}, others = {0};
     gather(t, column, t->rows, &own);
     for (int64_t i = 0; own.for_point == 0 && own.doubtful.count && i < t->columns; i++)
@@ -134,8 +134,8 @@ static bool choose_decimal(const table *t, int64_t column, char *decimal) {
     const char *cell = table_cell(t, own.doubtful.first_row, column),
                *place = table_place(t, own.doubtful.first_row, column);
     bool has_comma = strchr(cell, ',');
-    if (t->dialect.trained_decimal)
-        *decimal = t->dialect.trained_decimal;
+    if (t->dialect.trained.decimal != DECIMAL_AUTO)
+        *decimal = t->dialect.trained.decimal == DECIMAL_COMMA ? ',' : '.';
     else if (t->separator == ',' && !has_comma)
         return true;
     else if (t->separator != ',' && (own.whole > 0 || (has_comma && t->separator != ';')))

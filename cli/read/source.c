@@ -76,7 +76,7 @@ static const signature byte_order_marks[] = {
     {"\xff\xfe", 2, "UTF-16LE"},  {"\xfe\xff", 2, "UTF-16BE"},
 };
 
-static const char *encoding_of(const char *path, const buffer *bytes) {
+static const char *encoding_of(const char *path, const buffer *bytes, const char *likely) {
     const char *b = bytes->at,
                *marked = recognise(bytes, byte_order_marks, COUNT(byte_order_marks));
     if (marked) return marked;
@@ -91,7 +91,13 @@ static const char *encoding_of(const char *path, const buffer *bytes) {
         good += c >= 0x80;
         if (c < 0 && bad++ == 0) first_bad = at - 1;
     }
-    if (bad <= 4 * good || strlen(b) < (size_t)bytes->count) return "UTF-8";
+    /* ISO-2022 passes for ASCII, but for its escapes. */
+    bool has_nul = strlen(b) < (size_t)bytes->count;
+    if (likely && (bad || has_nul || (!good && strchr(b, '\033')))) {
+        note("%s: is read as %s, like the training data; --encoding names another", path, likely);
+        return likely;
+    }
+    if (bad <= 4 * good || has_nul) return "UTF-8";
     warn("%s, line %" PRId64
          ": is not UTF-8, so the file is read as Latin-1 (Windows-1252); --encoding names another",
          path, line_at(b, first_bad));
@@ -125,11 +131,14 @@ static bool convert(const char *path, const buffer *bytes, const char *encoding,
                 line_at(text->at, end));
 }
 
-bool source_decode(const char *path, buffer bytes, const char *encoding, buffer *text) {
+bool source_read(const char *path, const char *encoding, const char *likely, buffer *text) {
+    buffer bytes;
+    if (!source_read_bytes(path, &bytes)) return false;
     const char *other = recognise(&bytes, other_formats, COUNT(other_formats));
     if (other) return fail("%s: is %s; save its content as CSV or plain text", path, other);
     buffer raw = {0};
-    if (!convert(path, &bytes, encoding ? encoding : encoding_of(path, &bytes), &raw)) return false;
+    if (!convert(path, &bytes, encoding ? encoding : encoding_of(path, &bytes, likely), &raw))
+        return false;
     release(bytes.at);
 
     *text = (buffer){0};
@@ -144,9 +153,4 @@ bool source_decode(const char *path, buffer bytes, const char *encoding, buffer 
     }
     release(raw.at);
     return text->count > 0 || fail("%s: is empty", path);
-}
-
-bool source_read(const char *path, const char *encoding, buffer *text) {
-    buffer bytes;
-    return source_read_bytes(path, &bytes) && source_decode(path, bytes, encoding, text);
 }

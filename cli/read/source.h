@@ -10,9 +10,8 @@ enum { LARGEST_FILE_MIB = 256 };
 /* The bytes of a file, which may be gzipped. "-" is standard input. */
 bool source_read_bytes(const char *path, buffer *bytes);
 
-/* Uses up `bytes`. `encoding` is one that iconv knows, or NULL to go by the content. */
-bool source_decode(const char *path, buffer bytes, const char *encoding, buffer *text);
-
-bool source_read(const char *path, const char *encoding, buffer *text);
+/* `encoding` is one that iconv knows, or NULL to go by the content. `likely` is the one to take
+   where the content does not tell, or NULL. */
+bool source_read(const char *path, const char *encoding, const char *likely, buffer *text);
 
 #endif

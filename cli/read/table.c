@@ -255,12 +255,14 @@ bool table_parse(const char *path, buffer text, const dialect *d, const char *co
     incidents blanks = {0}, strays = {0};
     int64_t stray_column = 0;
     for (int64_t expected = s.line; scan_record(&s); expected = s.line) {
-        if (t->columns == 1 && s.first_line > expected) incident(&blanks, t->rows);
+        if (s.first_line > expected) incident(&blanks, t->rows);
         if (s.stray_quote && !strays.count) stray_column = s.stray_quote - 1;
         if (s.stray_quote) incident(&strays, t->rows);
         if (!add_row(t, &s)) return false;
     }
-    table_warn(t, blanks, 0, "the empty line above it is left out; write NA for a missing value");
+    table_warn(t, blanks, 0,
+               t->columns == 1 ? "the empty line above it is left out; write NA for a missing value"
+                               : "the empty row above it is left out");
     table_warn(t, strays, stray_column,
                "the quote is taken as text, since it would enclose a tab and the end of the row");
     drop_repeated_headers(t);
@@ -271,7 +273,8 @@ bool table_parse(const char *path, buffer text, const dialect *d, const char *co
 bool table_read(const char *path, const dialect *d, const char *const *wanted, int64_t count,
                 table *t) {
     buffer text;
-    return source_read(path, d->encoding, &text) && table_parse(path, text, d, wanted, count, t);
+    return source_read(path, d->named.encoding, d->trained.encoding, &text) &&
+           table_parse(path, text, d, wanted, count, t);
 }
 
 static bool lacks_column(const table *t, const char *name) {

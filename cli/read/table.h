@@ -9,12 +9,16 @@ enum { MOST_ROWS = 5000000, MOST_COLUMNS = 4096 };
 enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA };
 enum { DATES_AUTO, DATES_DMY, DATES_MDY, DATES_YMD };
 
-/* What the user may say about a file, where its content does not tell. */
-typedef struct dialect {
+typedef struct notation {
     const char *encoding;
-    const char *missing; /* the spellings of a missing value, between commas */
     int64_t decimal, dates;
-    char trained_decimal; /* the mark that was named for training, or 0 */
+} notation;
+
+/* What the user may say about a file. */
+typedef struct dialect {
+    const char *missing; /* the spellings of a missing value, between commas */
+    notation named;      /* for this file, whatever its content */
+    notation trained; /* named for the training data: it counts where the content does not tell */
 } dialect;
 
 typedef struct table {

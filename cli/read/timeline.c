@@ -209,13 +209,23 @@ static bool years_are_clear(const table *t, int64_t order, const timeline *line)
                 may_wrap ? "be in either century" : "be a day without a year");
 }
 
+/* The order named for this file, or else the one named for training if every date fits it. */
+static int64_t known_order(const table *t, int64_t column) {
+    if (t->dialect.named.dates != DATES_AUTO) return t->dialect.named.dates;
+    int64_t order = t->dialect.trained.dates;
+    for (int64_t row = 0; order != DATES_AUTO && row < t->rows; row++)
+        if (!date_parse(table_cell(t, row, column), order, &(moment){0})) return DATES_AUTO;
+    return order;
+}
+
 /* Of the orders in which every date is valid, takes the one that spaces the rows evenly. */
 static bool choose_dates(const table *t, timeline *line) {
     const timeline blank = *line;
+    int64_t known = known_order(t, line->column);
     int64_t chosen = 0, valid = 0, bad_row = 0, fewest_gaps = INT64_MAX;
     bool uses_order = false, is_tied = false;
     for (int64_t order = DATES_DMY; order <= DATES_YMD && (uses_order || !valid); order++) {
-        if (t->dialect.dates != DATES_AUTO && t->dialect.dates != order) continue;
+        if (known != DATES_AUTO && known != order) continue;
         timeline tried = blank;
         int64_t row = read_dates(t, order, &tried, &uses_order);
         bad_row = most(bad_row, row);
@@ -235,8 +245,8 @@ static bool choose_dates(const table *t, timeline *line) {
                     is_date(cell) ? " with day, month and year in the order of the others" : "");
     }
     bool is_uneven = 20 * fewest_gaps > t->rows;
-    if (valid == 1 && uses_order && t->dialect.dates == DATES_AUTO &&
-        (is_uneven || is_shuffled(line)) && !no_order_is_near(t, line->column))
+    if (valid == 1 && uses_order && known == DATES_AUTO && (is_uneven || is_shuffled(line)) &&
+        !no_order_is_near(t, line->column))
         return false;
     if (valid == 1) return years_are_clear(t, chosen, line);
     int64_t row = least(1, t->rows - 1);

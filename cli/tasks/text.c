@@ -86,7 +86,8 @@ static stretch in_lanes(const model *m, const uint16_t *ids, int64_t count, int6
 static bool read_text(model *m, const char *path, bool learns, examples *data) {
     const options *o = &m->options;
     buffer text;
-    if (!source_read(path, o->dialect.encoding, &text)) return false;
+    if (!source_read(path, o->dialect.named.encoding, o->dialect.trained.encoding, &text))
+        return false;
     int64_t count = 0;
     for (const char *at = text.at; next_character(&at);) count++;
     if (learns && count < SHORTEST_TEXT)

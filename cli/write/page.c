@@ -1,5 +1,6 @@
 #include "write/page.h"
 
+#include <gyre/gyre.h>
 #include <math.h>
 #include <string.h>
 
@@ -52,7 +53,7 @@ void page_begin(buffer *page, const char *title) {
 }
 
 void page_end(buffer *page) {
-    append_format(page, "<p>Written by gyre " GYRE_VERSION ".</p>\n</body>\n</html>");
+    append_format(page, "<p>Written by gyre %s.</p>\n</body>\n</html>", gy_version());
 }
 
 static void add_members(buffer *page, const cJSON *object, const char *row, const char *name,

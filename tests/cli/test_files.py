@@ -178,6 +178,44 @@ def test_a_doubtful_mark_is_asked_about(tmp_path):
     assert predictions(tmp_path / "m", doubtful) == predictions(tmp_path / "m", tmp_path / "data")
 
 
+@pytest.mark.parametrize("encoding", ["shift_jis", "euc-jp", "iso-2022-jp", "utf-32be"])
+def test_the_encoding_is_remembered_for_files_that_do_not_tell_theirs(encoding, tmp_path):
+    text, model = "猫が座る。\n" * 20, tmp_path / "m"
+    path = save(tmp_path / "data", text.encode(encoding))
+    gyre(*language(path, model, "--steps", 1, "--encoding", encoding))
+    expected = results("eval", model, path, "--encoding", encoding)
+    assert expected["examples"] == len(text)
+    assert f"is read as {encoding}" in gyre("eval", model, path).stderr
+    for form in encoding, "utf-8", "utf-16":
+        assert results("eval", model, save(path, text.encode(form))) == expected
+
+
+def test_the_order_of_dates_is_remembered_for_files_that_fit_it(tmp_path):
+    def hourly(start, spelling):
+        rows = sales(24)
+        for hour, row in enumerate(rows[1:]):
+            row[0] = (start + timedelta(hours=hour)).strftime(f"{spelling} %H:%M")
+        return save(tmp_path / "data.csv", rows)
+
+    def next_day(path, *flags):
+        return predictions(tmp_path / "m", path, *flags)[0]["date"][:10]
+
+    doubtful = hourly(datetime(2024, 3, 4), "%m/%d/%Y")
+    assert "cannot be told apart" in refusal(*forecast(doubtful, tmp_path / "m"))
+    gyre(*forecast(doubtful, tmp_path / "m", "--steps", 1, "--dates", "mdy"))
+    assert next_day(doubtful) == "2024-03-05"
+    assert next_day(doubtful, "--dates", "dmy") == "2024-04-04"
+    assert next_day(hourly(datetime(2024, 3, 14), "%d/%m/%Y")) == "2024-03-15"
+
+
+def test_predict_names_the_empty_rows_that_it_leaves_out(tmp_path):
+    trained(classify, tmp_path, messages())
+    path = save(tmp_path / "new.csv", "id,message text\n1,soup\n,\n2,dog\n\n3,tyre\n\n")
+    done = gyre("predict", tmp_path / "model", path, "--quiet")
+    assert 'line 4, column 1 ("id"): the empty row above it is left out' in done.stderr
+    assert "1 more row" in done.stderr and len(done.stdout.splitlines()) == 4
+
+
 def test_a_percentage_among_plain_numbers_is_named(forecaster, tmp_path):
     done = gyre("predict", forecaster, save(tmp_path / "data", with_cell(sales(), 9, 2, "5%")))
     assert 'line 9, column 3 ("heat"): 4% is read as 4' in done.stderr

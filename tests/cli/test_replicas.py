@@ -63,13 +63,14 @@ def test_a_carried_state_does_not_keep_other_replicas_from_resuming(tmp_path):
     ("flags", "expected"),
     [
         (["--replicas", 0], "--replicas must be a whole number"),
-        (["--cores-per-replica", 3], "num_cores_per_replica must be 1, 2, 4"),
-        (["--cores-per-replica", 2, "--input-mode", "per-shard"], "with PER_SHARD_V1"),
-        (["--partition", "2x1"], "needs the input mode PER_HOST_V2"),
-        ([*V2, "--cores-per-replica", 2, "--partition", "2x2"], "has 4 tiles"),
+        (["--cores-per-replica", 3], "gyre: --cores-per-replica must be 1, 2, 4"),
+        (["--cores-per-replica", 2, "--threads", 3], "3 cores; set --replicas too"),
+        (["--cores-per-replica", 2, "--input-mode", "per-shard"], "with --input-mode per-shard"),
+        (["--partition", "2x1"], "--partition needs --input-mode per-host-v2"),
+        ([*V2, "--cores-per-replica", 2, "--partition", "2x2"], "1 nor --cores-per-replica"),
         (["--partition", "2"], "two counts such as 2x1"),
         (["--input-delay", -1], "--input-delay must be"),
-        (["--job-name", "../up"], "job_name must be fit"),
+        (["--job-name", "../up"], "--job-name must be fit"),
     ],
 )
 def test_a_broken_rule_is_a_misuse(flags, expected, tmp_path):

@@ -114,12 +114,14 @@ def model():
         "classify": {"vocabulary": ["x", "y"], "classes": ["1", "2"]},
         "forecast": {"columns": ["a", "c"], "scales": [1.5, 2]},
     }
-    data = {"file": "x.csv", "training": 9, "held_out": 3, "fingerprint": "0", "decimal": "."}
+    data = {"file": "x.csv", "training": 9, "held_out": 3, "fingerprint": "0"}
+    notation = {"encoding": None, "decimal": "point", "dates": "auto"}
     history = [{"step": i, "training": {"loss": 2}, "held_out": {"loss": i}} for i in (1, 2)]
     seeds = [
         json.dumps(
             {"format": 1, "task": task, "options": options | {"size": size}, "data": data}
-            | {"length": {"epochs": 1, "steps": None, "patience": 5}, **rest[task]},
+            | {"length": {"epochs": 1, "steps": None, "patience": 5}, **rest[task]}
+            | {"notation": notation},
             separators=",:",
         ).encode()
         + b"\0"
@@ -127,7 +129,8 @@ def model():
         for task in rest
         for size in (2, 64)
     ]
-    keys = [*options, *rest, *data, "vocabulary", "classes", "lstm", "simple", "norm-lstm"]
+    keys = [*options, *rest, *data, *notation, "vocabulary", "classes", "lstm", "norm-lstm"]
+    keys += ["simple", "comma", "dmy"]
     return seeds, [*map(json.dumps, keys), "null", "true", "1e999", "1e-300", "[]", "{}", "\\u0000"]
 
 
