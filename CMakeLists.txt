@@ -36,9 +36,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_definitions(_POSIX_C_SOURCE=200809L)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
-                    -Wmissing-prototypes -Wformat=2 -Wno-missing-field-initializers
-                    -fno-math-errno -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wformat=2
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    -Wno-missing-field-initializers -fno-math-errno -ffp-contract=off)
 if(GYRE_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -83,6 +83,15 @@ if(GYRE_PROGRAMS)
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE gyre m z)
   endforeach()
+  include(CheckLanguage)
+  check_language(CXX)
+  if(CMAKE_CXX_COMPILER)
+    enable_language(CXX)
+    add_executable(drag examples/drag.cpp)
+    set_target_properties(drag PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+    target_link_libraries(drag PRIVATE gyre)
+    add_test(NAME example_drag COMMAND drag)
+  endif()
   add_subdirectory(examples/export)
   add_subdirectory(bench)
 endif()

@@ -9,7 +9,7 @@ jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 # Debian's names.
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev
     libutf8proc-dev)
-test_packages=(libcmocka-dev)
+test_packages=(libcmocka-dev g++)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 
 # PyPI's names, for tests/interop and tests/python.
@@ -24,6 +24,7 @@ python_headers() { python3 -c 'import sysconfig; print(sysconfig.get_path("inclu
 is_present() {
     case $1 in
     gcc) has "${CC:-cc}" && return ;;
+    g++) has "${CXX:-c++}" && return ;;
     ninja-build) { has ninja || has make; } && return ;;
     cmake | pkg-config | clang-format | clang-tidy | cppcheck | shellcheck) has "$1" && return ;;
     libc6-dev) "${CC:-cc}" -E -include stdio.h - </dev/null &>/dev/null && return ;;

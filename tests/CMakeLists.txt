@@ -36,7 +36,7 @@ endforeach()
 
 # These examples check their own results.
 if(GYRE_PROGRAMS)
-  foreach(name kalman ode seq2seq)
+  foreach(name kalman ode seq2seq stream)
     add_test(NAME example_${name} COMMAND ${name})
   endforeach()
 endif()
@@ -53,6 +53,7 @@ set_target_properties(readme PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT
 add_test(NAME readme COMMAND readme)
 set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "^rate 1.9572")
 
+add_subdirectory(frozen)
 add_subdirectory(mpi)
 add_subdirectory(interop)
 if(GYRE_COMMAND)
