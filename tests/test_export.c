@@ -60,9 +60,12 @@ FN(every_family) {
     gy_value drawn =
         GY_TUPLE(t, gy_random_normal(t, GY_F64, GY_SHAPE(5)), gy_random_categorical(a));
     gy_value seven = gy_int(t, -7), wrapped = gy_mul(n, gy_int(t, 1 << 30));
-    gy_value whole = GY_TUPLE(t, gy_floor_div(n, seven), gy_mod(n, seven), gy_abs(wrapped),
-                              gy_cast(n, GY_U8), gy_and(gy_less(n, seven), gy_equal(n, n)));
+    gy_value whole =
+        GY_TUPLE(t, gy_floor_div(n, seven), gy_mod(n, seven), gy_abs(wrapped),
+                 gy_pow(n, gy_abs(gy_mod(n, seven))), gy_div(n, seven), gy_reduce_mean(n, NULL),
+                 gy_cast(n, GY_U8), gy_and(gy_less(n, seven), gy_equal(n, n)));
     gy_value real = gy_add(gy_atan2(gy_erf(a), gy_cos(a)), gy_pow(gy_softplus(a), gy_round(a)));
+    real = gy_add(real, gy_floor_div(a, gy_scalar(t, 0.1)));
     gy_value moved = gy_pad(gy_concat(GY_TUPLE(t, gy_reverse(real, 0), gy_tile(a, 0, 2)), 0), 1, 1,
                             2, gy_scalar(t, -INFINITY));
     return GY_TUPLE(t, training_step(t, GY_TUPLE(t, ids), NULL), solved, ordered, drawn, whole,
@@ -88,7 +91,7 @@ static void assert_every_family_works(void) {
     for (int call = 0; call < 2; call++, inputs[0] = training_ids(6, 4, 1)) {
         outcome expected = runner_call(eager, all), actual = exported_call(x, context, inputs);
         assert_string_equal(actual.message, "");
-        assert_int_equal(actual.output_count, 17);
+        assert_int_equal(actual.output_count, 20);
         for (int i = 0; i < actual.output_count; i++)
             assert_tensor(actual.outputs[i].tensor, expected.outputs[i].tensor, i ? 1e-12 : 1e-5);
         assert_same_variables(context, eager->context, 1e-5);

@@ -31,7 +31,7 @@ TEST(solves_pivot_and_read_only_their_triangle) {
 TEST(cholesky_and_determinants_match_closed_forms) {
     for (gy_dtype d = GY_F32; d <= GY_F64; d++) {
         assert_gives(
-            TRIAL(cholesky, TENSORS(TENSOR(d, GY_SHAPE(3, 3), 4, 2, -2, 2, 10, 5, -2, 5, 6))),
+            TRIAL(cholesky, TENSORS(TENSOR(d, GY_SHAPE(3, 3), 4, 9, NAN, 2, 10, 9, -2, 5, 6))),
             TENSORS(TENSOR(d, GY_SHAPE(3, 3), 2, 0, 0, 1, 3, 0, -1, 2, 1)));
         assert_gives(TRIAL(log_det, TENSORS(awkward(d))), TENSORS(SCALAR(d, log(11))));
     }
@@ -56,7 +56,8 @@ TEST(a_matrix_that_cannot_be_factored_gives_nan_alone) {
                                                              0, 0, 1, NAN, NAN, NAN, NAN)));
     assert_gives(TRIAL(cholesky, TENSORS(MATRIX(2, 2, 1, 2, 2, 1))),
                  TENSORS(MATRIX(2, 2, NAN, NAN, NAN, NAN)));
-    assert_gives(TRIAL(log_abs_det, TENSORS(a)), TENSORS(REALS(NAN, log(4), NAN)));
+    assert_gives(TRIAL(log_abs_det, TENSORS(a)), TENSORS(REALS(-INFINITY, log(4), NAN)));
+    assert_gives(TRIAL(log_det, TENSORS(MATRIX(2, 2, 1, 2, 2, 4))), TENSORS(REAL(-INFINITY)));
 }
 
 static gy_tensor dominant(gy_shape shape) {

@@ -201,8 +201,8 @@ TEST(gradients_at_kinks_and_far_out_are_as_stated) {
     assert_gives(TRIAL(of_sum, TENSORS(far), find("softplus")), TENSORS(REALS(0, 0.5, 1)));
     assert_gives(TRIAL(of_sum, TENSORS(far), find("sigmoid")), TENSORS(REALS(0, 0.25, 0)));
     assert_gives(TRIAL(of_sum, TENSORS(far), find("tanh")), TENSORS(REALS(0, 1, 0)));
-    assert_gives(TRIAL(of_sum, TENSORS(REALS(0, 0), REALS(2, 1)), find("pow")),
-                 TENSORS(REALS(0, 1), REALS(0, 0)));
+    assert_gives(TRIAL(of_sum, TENSORS(REALS(0, 0, -3), REALS(2, 1, 2)), find("pow")),
+                 TENSORS(REALS(0, 1, -6), REALS(0, 0, 0)));
 }
 
 FN(integer_powers) {
@@ -262,9 +262,24 @@ TEST(an_integer_divisor_of_zero_is_an_error) {
     }
 }
 
+TEST(integers_have_quotients_and_powers) {
+    for (gy_dtype d = GY_I32; d <= GY_U8; d++) {
+        tensors inputs = TENSORS(VECTOR(d, 3, 0, 1, 2), VECTOR(d, 4, 0, 0, 1));
+        assert_gives(TRIAL(apply, inputs, find("div")),
+                     TENSORS(VECTOR(d == GY_U8 ? GY_F32 : GY_F64, 0.75, NAN, INFINITY, 2)));
+        assert_gives(TRIAL(apply, inputs, find("pow")), TENSORS(VECTOR(d, 81, 1, 1, 2)));
+    }
+    tensors signs = TENSORS(VECTOR(GY_I32, -2, -1, 2, 2), VECTOR(GY_I32, 3, INT32_MAX, 31, 32));
+    assert_gives(TRIAL(apply, signs, find("pow")), TENSORS(VECTOR(GY_I32, -8, -1, INT32_MIN, 0)));
+    assert_fails(TRIAL(apply, TENSORS(INDEX(2), INDEX(-1)), find("pow")), GY_INVALID, "negative");
+    assert_gives(TRIAL(apply, TENSORS(REALS(1, INFINITY), REAL(0.1)), find("floor_div")),
+                 TENSORS(REALS(10, INFINITY)));
+}
+
 TEST(a_wrong_type_is_named) {
     for (op *o = ops; o < ops + LENGTH(ops); o++) {
-        gy_dtype wrong = o->types == NUMBERS ? GY_BOOL : GY_I32;
+        gy_dtype wrong =
+            o->types == NUMBERS || o == find("div") || o == find("pow") ? GY_BOOL : GY_I32;
         gy_tensor x = VECTOR(wrong, 1, 1), f32 = VECTOR(GY_F32, 1, 1);
         if (o->types != ALL_TYPES && !(o->traits & GIVES_BOOL && o->types & FLOATS))
             assert_fails(TRIAL(apply, TENSORS(x, x), o, EAGER | FIXED, .label = o->name),
@@ -290,7 +305,9 @@ TEST(clip_passes_the_gradient_on_the_closed_range) {
     for (gy_dtype d = GY_F32; d <= GY_U8; d++)
         assert_gives(TRIAL(clip, TENSORS(VECTOR(d, 0, 1, 2, 3, 4), SCALAR(d, 1), SCALAR(d, 3))),
                      TENSORS(VECTOR(d, 1, 1, 2, 3, 3)));
-    assert_gives(TRIAL(clip, TENSORS(REAL(NAN), REAL(1), REAL(3))), TENSORS(REAL(NAN)));
+    assert_gives(
+        TRIAL(clip, TENSORS(REALS(NAN, 2, 2, 2), REALS(1, NAN, 1, 3), REALS(3, 3, NAN, 1))),
+        TENSORS(REALS(NAN, NAN, NAN, 3)));
     assert_gives(TRIAL(clip_gradient, TENSORS(REALS(0, 1, 2, 3, 4, 5), REAL(1), REAL(3))),
                  TENSORS(REALS(0, 1, 1, 1, 0, 0), REAL(1), REAL(2)));
     assert_derivatives(TRIAL(clip, TENSORS(REALS(0, 2, 4), REALS(1, 1, 1), REAL(3))), 2);
@@ -361,6 +378,7 @@ int main(void) {
         cmocka_unit_test(integers_wrap),
         cmocka_unit_test(large_integers_stay_exact),
         cmocka_unit_test(an_integer_divisor_of_zero_is_an_error),
+        cmocka_unit_test(integers_have_quotients_and_powers),
         cmocka_unit_test(a_wrong_type_is_named),
         cmocka_unit_test(sizes_that_meet_must_be_equal),
         cmocka_unit_test(clip_passes_the_gradient_on_the_closed_range),

@@ -133,7 +133,7 @@ TEST(bad_axes_and_types_are_errors) {
     assert_fails(REDUCE(gy_reduce_max, GY_AXES(-3), x), GY_INVALID, "max", "axis -3");
     assert_fails(REDUCE(gy_reduce_sum, GY_AXES(1, -1), x), GY_INVALID, "sum", "repeated");
     assert_fails(REDUCE(gy_reduce_sum, (&(gy_axes){.count = 99}), x), GY_INVALID, "sum");
-    assert_fails(REDUCE(gy_reduce_mean, NULL, INDICES(1, 2)), GY_INVALID, "mean", "i64");
+    assert_fails(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_BOOL, 1)), GY_INVALID, "mean", "bool");
     assert_fails(REDUCE(gy_logsumexp, NULL, INDICES(1, 2)), GY_INVALID, "logsumexp", "i64");
 }
 
@@ -189,13 +189,23 @@ TEST(cumsum_runs_along_an_axis) {
     assert_fails(ALONG(gy_cumsum, 0, REAL(1)), GY_INVALID, "cumsum", "axis 0");
 }
 
+TEST(the_mean_of_integers_rounds_towards_zero) {
+    gy_tensor x = TENSOR(GY_I32, GY_SHAPE(4, 2), 1, 2, -1, -2, -3, -1, INT32_MAX, INT32_MAX);
+    assert_gives(REDUCE(gy_reduce_mean, GY_AXES(1), x),
+                 TENSORS(VECTOR(GY_I32, 1, -1, -2, INT32_MAX)));
+    assert_gives(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_U8, 200, 203)),
+                 TENSORS(SCALAR(GY_U8, 201)));
+    assert_gives(REDUCE(gy_reduce_mean, NULL, zero_tensor(GY_I64, GY_SHAPE(0))), TENSORS(INDEX(0)));
+}
+
 TEST(argmax_takes_the_first_maximum) {
     for (gy_dtype d = GY_F32; d <= GY_U8; d++) {
         gy_tensor x = TENSOR(d, GY_SHAPE(2, 3), 1, 7, 7, 4, 0, 7);
         assert_gives(ALONG(gy_argmax, 0, x), TENSORS(INDICES(1, 0, 0)));
         assert_gives(ALONG(gy_argmax, -1, x), TENSORS(INDICES(1, 2)));
     }
-    assert_gives(ALONG(gy_argmax, 0, REALS(INFINITY, NAN, NAN)), TENSORS(INDEX(1)));
+    assert_gives(ALONG(gy_argmax, 0, REALS(NAN, -3, NAN, -2, NAN)), TENSORS(INDEX(3)));
+    assert_gives(ALONG(gy_argmax, 0, REALS(NAN, -INFINITY, NAN)), TENSORS(INDEX(0)));
     assert_gives(ALONG(gy_argmax, 0, REALS(-INFINITY, -INFINITY)), TENSORS(INDEX(0)));
     gy_tensor empty = zero_tensor(GY_F64, GY_SHAPE(0, 2));
     assert_gives(ALONG(gy_argmax, 1, empty), TENSORS(zero_tensor(GY_I64, GY_SHAPE(0))));
@@ -261,6 +271,7 @@ int main(void) {
         cmocka_unit_test(softmax_normalises_each_axis),
         cmocka_unit_test(huge_and_masked_logits_are_safe),
         cmocka_unit_test(cumsum_runs_along_an_axis),
+        cmocka_unit_test(the_mean_of_integers_rounds_towards_zero),
         cmocka_unit_test(argmax_takes_the_first_maximum),
         cmocka_unit_test(argsort_is_stable_in_both_directions),
         cmocka_unit_test(impossible_terms_do_not_spoil_the_gradient_of_logsumexp),

@@ -50,10 +50,12 @@ static void plain_update(const setting *s, row *r, double g, int step) {
     double b2 = o->beta2 ? *o->beta2 : s->method == GY_RMSPROP ? 0.9 : 0.999;
     r->m = b1 * r->m + (1 - b1) * g;
     r->v = s->method == GY_ADAGRAD ? r->v + g * g : b2 * r->v + (1 - b2) * g * g;
+    bool keras = o->formulas == GY_FORMULAS_KERAS;
+    double share = 1 - pow(b2, step);
     if (s->method == GY_ADAM || s->method == GY_LAZY_ADAM)
-        d = r->m / (1 - pow(b1, step)) / (sqrt(r->v / (1 - pow(b2, step))) + epsilon);
+        d = r->m / (1 - pow(b1, step)) / (sqrt(r->v / share) + epsilon / (keras ? sqrt(share) : 1));
     else if (s->method != GY_SGD)
-        d = g / (sqrt(r->v) + epsilon);
+        d = g / (keras ? sqrt(r->v + epsilon) : sqrt(r->v) + epsilon);
     r->velocity = o->momentum * r->velocity + d;
     d = o->nesterov ? d + o->momentum * r->velocity : r->velocity;
     r->w -= rate * (d + (o->decay_matrices_only ? 0 : o->weight_decay) * r->w);
@@ -62,6 +64,8 @@ static void plain_update(const setting *s, row *r, double g, int step) {
 static gy_tensor plain_history(const setting *s) {
     const gy_optimizer_options *o = &s->options;
     bool lazy = s->sparse && o->momentum == 0 && s->method != GY_ADAM && s->method != GY_RMSPROP;
+    if (o->formulas == GY_FORMULAS_KERAS && o->weight_decay > 0 && s->method != GY_LAZY_ADAM)
+        lazy = false;
     gy_tensor history = zero_tensor(GY_F64, GY_SHAPE(STEPS, ROWS));
     row rows[ROWS];
     for (int i = 0; i < ROWS; i++) rows[i] = (row){.w = start[i], .v = o->initial_accumulator};
@@ -110,9 +114,12 @@ TEST(each_method_follows_its_formula) {
         CHECK(method, 0);
         CHECK(method, .weight_decay = 0.3);
         CHECK(method, .clip_value = 3, .clip_norm = 3.2);
+        CHECK(method, .formulas = GY_FORMULAS_KERAS, .weight_decay = 0.3,
+              .epsilon = method == GY_SGD ? 0 : 0.1);
     }
     CHECK(GY_SGD, .momentum = 0.8);
     CHECK(GY_SGD, .momentum = 0.8, .nesterov = true);
+    CHECK(GY_SGD, .momentum = 0.8, .nesterov = true, .formulas = GY_FORMULAS_KERAS);
     CHECK(GY_ADAM, .beta1 = &(double){0}, .beta2 = &(double){0.5}, .epsilon = 0.1);
     CHECK(GY_ADAM, .weight_decay = 0.3, .decay_matrices_only = true);
     CHECK(GY_RMSPROP, .momentum = 0.5, .beta2 = &(double){0.99});

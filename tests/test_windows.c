@@ -58,8 +58,10 @@ static double one_window(const setting *s, tensors in, int64_t row, const int64_
 
 static void check(setting s, int order) {
     int64_t count[2], before[2], depth = s.kind == CONVOLUTION ? FILTERS : CHANNELS;
+    bool too_short = false;
     for (int a = 0; a < 2; a++) {
         int64_t span = (s.taps[a] - 1) * s.dilation[a] + 1;
+        too_short |= s.padding == GY_PAD_VALID && span - s.size[a] >= 2 * s.stride[a];
         int64_t needed = s.padding == GY_PAD_VALID ? span : 1;
         for (count[a] = 0; count[a] * s.stride[a] + needed <= s.size[a];) count[a]++;
         int64_t missing = (count[a] - 1) * s.stride[a] + span - s.size[a];
@@ -69,6 +71,10 @@ static void check(setting s, int order) {
     }
     tensors in = TENSORS(random_reals(around(ROWS, s.size, s.axes, CHANNELS), 1),
                          random_reals(kernel_shape(&s), 2));
+    if (too_short) {
+        assert_fails(TRIAL(apply, in, &s, EAGER | FIXED), GY_INVALID, "longer than its input");
+        return;
+    }
     gy_tensor y = zero_tensor(GY_F64, around(ROWS, count, s.axes, depth));
     for (int64_t i = 0; i < gy_shape_count(y.shape); i++) {
         int64_t at = i / depth;

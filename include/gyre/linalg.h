@@ -14,10 +14,12 @@ GY_API gy_value gy_solve(gy_value a, gy_value b);
 /* The same, reading only the lower or the upper triangle of a, with the diagonal. */
 GY_API gy_value gy_triangular_solve(gy_value a, gy_value b, bool upper);
 
-/* The lower triangular L for which L L^T = (a + a^T) / 2, which must be positive definite. */
+/* The lower triangular L for which L L^T = a, which must be positive definite. It reads only the
+   lower triangle of a, and so the gradient is zero above the diagonal. */
 GY_API gy_value gy_cholesky(gy_value a);
 
-/* log det a, which is NaN unless the determinant is positive, and log |det a|. Both are [...]. */
+/* log det a, which is NaN if the determinant is negative, and log |det a|. Both are [...], and
+   minus infinity for a singular matrix. */
 GY_API gy_value gy_log_determinant(gy_value a);
 GY_API gy_value gy_log_abs_determinant(gy_value a);
 

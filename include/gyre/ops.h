@@ -15,7 +15,7 @@ GY_API gy_value gy_zeros_like(gy_value x);
 /* start, start + 1, ... : `count` integers of that type, or floats. */
 GY_API gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count);
 
-/* Adds a last axis of `depth`, with 1 at each index. */
+/* Adds a last axis of `depth`, with 1 at each index. One out of range gives all zeros. */
 GY_API gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype);
 
 /* Each draw advances the context's random stream, and depends on nothing but the seed and its
@@ -32,18 +32,23 @@ GY_API gy_value gy_add(gy_value a, gy_value b);
 GY_API gy_value gy_sub(gy_value a, gy_value b);
 GY_API gy_value gy_mul(gy_value a, gy_value b);
 
-/* For floats and literals only; integers have `gy_floor_div`. */
+/* The quotient of i32s or i64s is f64, and that of u8s is f32. */
 GY_API gy_value gy_div(gy_value a, gy_value b);
 
-/* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. */
+/* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. Of
+   floats, the first is floor(a / b), while the remainder is exact. */
 GY_API gy_value gy_floor_div(gy_value a, gy_value b);
 GY_API gy_value gy_mod(gy_value a, gy_value b);
+
+/* For a negative x, the gradient by the exponent is 0. An integer's exponent must not be negative;
+   two literals count as floats. */
+GY_API gy_value gy_pow(gy_value x, gy_value exponent);
 
 /* NaN wins. A tie splits the gradient equally. */
 GY_API gy_value gy_maximum(gy_value a, gy_value b);
 GY_API gy_value gy_minimum(gy_value a, gy_value b);
 
-/* Passes the gradient to x on the closed range. */
+/* Passes the gradient to x on the closed range. If the bounds cross, `low` wins. */
 GY_API gy_value gy_clip(gy_value x, gy_value low, gy_value high);
 
 GY_API gy_value gy_neg(gy_value x);
@@ -61,7 +66,6 @@ GY_API gy_value gy_ceil(gy_value x);
 GY_API gy_value gy_round(gy_value x); /* halves go to the even neighbour */
 GY_API gy_value gy_sqrt(gy_value x);
 GY_API gy_value gy_rsqrt(gy_value x);
-GY_API gy_value gy_pow(gy_value x, gy_value exponent);
 GY_API gy_value gy_exp(gy_value x);
 GY_API gy_value gy_expm1(gy_value x);
 GY_API gy_value gy_log(gy_value x);
@@ -106,6 +110,8 @@ typedef struct gy_axes {
 } gy_axes;
 
 GY_API gy_value gy_reduce_sum(gy_value x, const gy_axes *axes);
+
+/* That of typed integers is one of them, rounded towards zero; and 0 if there are none. */
 GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
 
 /* Of no elements, these give the type's lowest and highest values. On bools they are "any" and
@@ -120,7 +126,7 @@ GY_API gy_value gy_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_cumsum(gy_value x, int64_t axis);
 
-/* The i64 position of the first maximum, where NaN is the largest value. Drops the axis, which
+/* The i64 position of the first maximum, where NaN counts as minus infinity. Drops the axis, which
    must not be empty. */
 GY_API gy_value gy_argmax(gy_value x, int64_t axis);
 

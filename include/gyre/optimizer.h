@@ -29,6 +29,15 @@ typedef enum gy_decay {
     GY_DECAY_STAIRCASE = 4,   /* f^floor(p) */
 } gy_decay;
 
+/* Where the two differ, whose formulas to follow. This changes no default. */
+typedef enum gy_formulas {
+    GY_FORMULAS_PYTORCH = 0,
+    /* Those of Keras 3. The rate scales a gradient as it joins the velocity, and not the whole
+       velocity. Adam adds epsilon before the correction for bias, and RMSProp and Adagrad add it
+       under the root. Weight decay reaches every row, except under lazy Adam. */
+    GY_FORMULAS_KERAS = 1,
+} gy_formulas;
+
 typedef struct gy_optimizer_options {
     size_t size;
 
@@ -38,6 +47,7 @@ typedef struct gy_optimizer_options {
     const double *beta2; /* the decay of the mean square; default 0.999, but 0.9 for RMSProp */
     double epsilon;      /* added to the root of the squares; default 1e-8 */
     double initial_accumulator; /* for Adagrad */
+    gy_formulas formulas;
 
     /* Each update also takes rate * weight_decay of the weights that it touches. */
     double weight_decay;

@@ -13,6 +13,7 @@ from numpy import int64 as int64
 from numpy import uint8 as uint8
 
 from . import _indexing as _indexing
+from . import _native
 from ._array import *
 from ._checkpoint import *
 from ._context import *
@@ -37,6 +38,8 @@ from ._trace import *
 from ._train import *
 from ._values import *
 from ._variables import *
+
+__version__: str = _native.ffi.string(_native.lib.gy_version()).decode()
 
 if not _typing.TYPE_CHECKING:  # a checker follows the imports, but not a computed list
     __all__ = sorted(name for name in globals() if not name.startswith("_"))

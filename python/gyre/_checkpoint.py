@@ -91,7 +91,7 @@ class Checkpoint(Owner):
         """Replaces the file atomically."""
         self.context._check(lib.gy_checkpoint_write(self._pointer, text(path)))
 
-    def export(self, base: Path, *, keep: int = 5) -> int:
+    def write_numbered(self, base: Path, *, keep: int = 5) -> int:
         """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the
         `keep` highest, unless that is negative."""
         number = ffi.new("int64_t *")

@@ -109,7 +109,7 @@ class Controller(Owner):
             "controller_train", checkpoint_at_completion=switch(checkpoint_at_completion)
         )
         self._call(lib.gy_controller_train, step, settings)
-        return self.trainer.output() if self.trainer else {}
+        return self.trainer.outputs() if self.trainer else {}
 
     def evaluate(self, steps: int = -1) -> Output:
         """As the evaluator does, with actions, log and summaries."""
@@ -140,7 +140,7 @@ class Controller(Owner):
         return self._evaluation()
 
     def _evaluation(self) -> Output:
-        return self.evaluator.output() if self.evaluator else {}
+        return self.evaluator.outputs() if self.evaluator else {}
 
     def save(self) -> None:
         """Forces a checkpoint, unless this step has one."""

@@ -42,7 +42,7 @@ def mul(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def div(a: TensorLike, b: TensorLike) -> Tensor:
-    """a / b, for floats."""
+    """a / b. That of integers is f64, or f32 for u8."""
     return apply(lib.gy_div, a, b)
 
 
@@ -67,14 +67,14 @@ def minimum(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def pow(x: TensorLike, exponent: TensorLike) -> Tensor:
-    """x ** exponent, for floats. Integers can only be squared."""
+    """x ** exponent. An integer's exponent must not be negative."""
     if type(exponent) is int and exponent == 2:
         return square(x)
     return apply(lib.gy_pow, x, exponent)
 
 
 def clip(x: TensorLike, low: TensorLike, high: TensorLike) -> Tensor:
-    """x, clamped. The gradient goes to x on the closed range."""
+    """x, clamped. The gradient goes to x on the closed range. If the bounds cross, `low` wins."""
     return apply(lib.gy_clip, x, low, high)
 
 
@@ -286,7 +286,7 @@ def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 @traced
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The mean of floats. That of bools is an f32 share."""
+    """The mean. That of an integer tensor is rounded towards 0, and that of bools is an f32 share."""
     return _reduce(lib.gy_reduce_mean, _counted(x, lib.GY_F32), axis, keepdims)
 
 
@@ -340,7 +340,10 @@ def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
 
 
 def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
-    """The i64 position of the first maximum along an axis, or in the flattened tensor."""
+    """The i64 position of the first maximum along an axis, or in the flattened tensor.
+
+    NaN counts as minus infinity.
+    """
     return _along(lib.gy_argmax, x, axis)
 
 
@@ -370,12 +373,12 @@ def triangular_solve(a: TensorLike, b: TensorLike, *, upper: bool = False) -> Te
 
 
 def cholesky(x: TensorLike) -> Tensor:
-    """The lower triangular L for which L @ L.mT is the symmetric part of x."""
+    """The lower triangular L for which L @ L.mT is x, whose lower triangle alone is read."""
     return apply(lib.gy_cholesky, x)
 
 
 def log_determinant(x: TensorLike) -> Tensor:
-    """log det x, which is NaN unless the determinant is positive."""
+    """log det x, which is NaN if the determinant is negative."""
     return apply(lib.gy_log_determinant, x)
 
 

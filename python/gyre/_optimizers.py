@@ -26,10 +26,12 @@ _DECAYS = {
     "exponential": lib.GY_DECAY_EXPONENTIAL,
     "staircase": lib.GY_DECAY_STAIRCASE,
 }
+_FORMULAS = {"pytorch": lib.GY_FORMULAS_PYTORCH, "keras": lib.GY_FORMULAS_KERAS}
 
 
 class Settings(TypedDict, total=False):
     name: str
+    formulas: Literal["pytorch", "keras"]
     weight_decay: float
     decay_matrices_only: bool
     clip_value: float
@@ -47,6 +49,7 @@ class Optimizer(NoConstructor, Owner):
     All take these keywords, of which gy_optimizer_options has the details:
 
     name: by default the next of "adam", "adam_1", ... Optimizers of one name share their state.
+    formulas: "pytorch" by default, or "keras" for those of Keras 3. This changes no default.
     weight_decay, decay_matrices_only: decoupled, as in AdamW.
     clip_value, clip_norm: applied to the gradients in this order.
     warmup_steps, decay, decay_steps, decay_to: the rate rises, and then falls to that share.
@@ -66,6 +69,7 @@ class Optimizer(NoConstructor, Owner):
             type(self).__name__.lower(), "/step"
         )
         members |= {beta: number_or_null(own.get(beta)) for beta in ("beta1", "beta2")}
+        members["formulas"] = choice("formulas", settings.get("formulas") or "pytorch", _FORMULAS)
         members["decay"] = choice("decay", settings.get("decay") or "none", _DECAYS)
         if schedule := settings.get("schedule"):
             members["schedule"] = self._callbacks.fn(lambda step: handle(schedule(tensor(step))))

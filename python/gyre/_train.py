@@ -154,8 +154,8 @@ class Stepper(Owner):
         """Traces the step now, so that its variables exist before the first one runs."""
         self._call("prepare")
 
-    def output(self) -> Output:
-        """That of the latest loop."""
+    def outputs(self) -> Output:
+        """Those of the latest loop."""
         with self._claim():
             return fields_of(self._c("outputs"), self._pointer)
 
@@ -213,7 +213,7 @@ class Trainer(Stepper):
         Raises EndOfDataError if the data ends first.
         """
         self._call("train", steps)
-        return self.output()
+        return self.outputs()
 
 
 class Evaluator(Stepper):
@@ -255,4 +255,4 @@ class Evaluator(Stepper):
         """At most that many steps, or with -1 all the data. Returns the metrics and what `end`
         gave, where a lone tensor is "result"."""
         self._call("evaluate", steps)
-        return self.output()
+        return self.outputs()

@@ -47,6 +47,7 @@ static bool check_uses(gy_method method, const gy_optimizer_options *o, error *e
     } rules[] = {
         {(unsigned)method > GY_ADAGRAD, "the method is unknown"},
         {(unsigned)o->decay > GY_DECAY_STAIRCASE, "the kind of decay is unknown"},
+        {(unsigned)o->formulas > GY_FORMULAS_KERAS, "the formulas are unknown"},
         {o->momentum > 0 && method != GY_SGD && method != GY_RMSPROP,
          "only SGD and RMSProp have a momentum"},
         {o->nesterov && o->momentum == 0, "nesterov needs a momentum"},
@@ -126,7 +127,8 @@ uint64_t optimizer_hash(const gy_optimizer *optimizer) {
                               o->weight_decay,    o->clip_value,    o->clip_norm,
                               o->decay_to};
     const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only,
-                               o->warmup_steps,   o->decay,    o->decay_steps};
+                               o->warmup_steps,   o->decay,    o->decay_steps,
+                               o->formulas};
     uint64_t hash = hash_bytes(0, optimizer->name, strlen(optimizer->name));
     return hash_bytes(hash_bytes(hash, numbers, sizeof numbers), choices, sizeof choices);
 }

@@ -77,30 +77,49 @@ static gy_value with_momentum(const update *u, gy_value g) {
     return o->nesterov ? gy_add(g, nn_times(velocity, o->momentum)) : velocity;
 }
 
-static gy_value over_root(const update *u, gy_value g, gy_value root) {
-    return gy_div(g, gy_add(root, gy_scalar(u->t, u->optimizer->epsilon)));
+static bool follows_keras(const update *u) {
+    return u->optimizer->options.formulas == GY_FORMULAS_KERAS;
 }
 
-/* What the rate multiplies. */
+static gy_value plus_epsilon(const update *u, gy_value x) {
+    return gy_add(x, gy_scalar(u->t, u->optimizer->epsilon));
+}
+
+static gy_value over_root(const update *u, gy_value g, gy_value squares) {
+    return gy_div(g, follows_keras(u) ? gy_sqrt(plus_epsilon(u, squares))
+                                      : plus_epsilon(u, gy_sqrt(squares)));
+}
+
+/* Before momentum, weight decay and the rate. */
 static gy_value direction(const update *u, gy_value g) {
     const gy_optimizer *optimizer = u->optimizer;
     switch (optimizer->method) {
     case GY_ADAM:
     case GY_LAZY_ADAM: {
         gy_value m = moving_mean(u, "m", optimizer->beta1, g);
-        gy_value v = moving_mean(u, "v", optimizer->beta2, gy_square(g));
-        return over_root(u, scaled(m, u->mean_correction), scaled(gy_sqrt(v), u->root_correction));
+        gy_value root = gy_sqrt(moving_mean(u, "v", optimizer->beta2, gy_square(g)));
+        root = follows_keras(u) ? scaled(plus_epsilon(u, root), u->root_correction)
+                                : plus_epsilon(u, scaled(root, u->root_correction));
+        return gy_div(scaled(m, u->mean_correction), root);
     }
-    case GY_RMSPROP: {
-        gy_value v = moving_mean(u, "v", optimizer->beta2, gy_square(g));
-        return with_momentum(u, over_root(u, g, gy_sqrt(v)));
-    }
+    case GY_RMSPROP: return over_root(u, g, moving_mean(u, "v", optimizer->beta2, gy_square(g)));
     case GY_ADAGRAD: {
         gy_var *slot = find_slot(u, "accumulator", optimizer->options.initial_accumulator);
-        return over_root(u, g, gy_sqrt(advance(u, slot, read_rows(u, slot), gy_square(g))));
+        return over_root(u, g, advance(u, slot, read_rows(u, slot), gy_square(g)));
     }
-    default: return with_momentum(u, g);
+    default: return g;
     }
+}
+
+/* What is added to the rows. */
+static gy_value change_of(const update *u, gy_value g, bool decays) {
+    gy_value d = direction(u, g), descent = gy_neg(u->rate);
+    d = with_momentum(u, follows_keras(u) ? scaled(d, descent) : d);
+    if (decays) {
+        gy_value decay = nn_times(read_rows(u, u->var), u->optimizer->options.weight_decay);
+        d = gy_add(d, follows_keras(u) ? scaled(decay, descent) : decay);
+    }
+    return follows_keras(u) ? d : scaled(d, descent);
 }
 
 static gy_value expect_gradient(gy_trace *t, const gy_var *var, gy_value g) {
@@ -123,17 +142,15 @@ static void update_variable(update *u, gy_value g) {
     bool decays =
         o->weight_decay > 0 && (!o->decay_matrices_only || u->var->tensor.shape.rank >= 2);
     bool plain = method == GY_SGD && o->momentum == 0;
+    bool others_rest = (plain || method == GY_ADAGRAD) && !(decays && follows_keras(u));
 
     u->rows = GY_NONE;
-    if (gy_kind_of(g) == GY_KIND_SLICES &&
-        (plain || method == GY_ADAGRAD || method == GY_LAZY_ADAM)) {
+    if (gy_kind_of(g) == GY_KIND_SLICES && (others_rest || method == GY_LAZY_ADAM)) {
         if (!plain || decays) g = gy_slices_merge(g); /* a bare sum needs no merging */
         u->rows = gy_slices_indices(g);
         g = gy_slices_values(g);
     }
-    gy_value d = direction(u, gy_to_dense(g));
-    if (decays) d = gy_add(d, nn_times(read_rows(u, u->var), o->weight_decay));
-    add_to_rows(u, u->var, scaled(d, gy_neg(u->rate)));
+    add_to_rows(u, u->var, change_of(u, gy_to_dense(g), decays));
 }
 
 static gy_value unbiased_share(gy_trace *t, double beta, gy_value step) {

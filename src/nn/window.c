@@ -21,6 +21,20 @@ static bool check_setting(gy_trace *t, const char *op, const char *what, int64_t
     return nn_check_positive(t, op, what, n);
 }
 
+/* As in TensorFlow, an input that is short of one window gives no outputs, and one that is short by
+   two strides or more is a mistake. */
+static void check_fit(gy_trace *t, const char *op, gy_value x, const window *w, int64_t i) {
+    int64_t size = gy_dim(x, i + 1), span = (w->taps.dims[i] - 1) * w->dilation[i] + 1;
+    int64_t too_short = span - 2 * w->stride[i];
+    if (w->padding != GY_PAD_VALID || too_short < 0 || size > too_short) return;
+    if (size >= 0)
+        nn_fail(t, op, "a window of %" PRId64 " is longer than its input, %s", span,
+                nn_describe(gy_shape_of(x)).text);
+    else
+        gy_check(gy_greater(gy_dim_value(t, size), gy_int(t, too_short)),
+                 "a window is longer than its input");
+}
+
 static bool check_window(gy_trace *t, const char *op, gy_value x, const window *w) {
     if (!nn_check_tensor(t, op, "the input", x, NN_FLOATS, 0)) return false;
     if (w->taps.rank != 1 && w->taps.rank != 2)
@@ -34,7 +48,7 @@ static bool check_window(gy_trace *t, const char *op, gy_value x, const window *
         for (int64_t i = 0; i < w->taps.rank; i++) {
             check_setting(t, op, "the window's size", w->taps.dims[i]);
             check_setting(t, op, "the stride", w->stride[i]);
-            check_setting(t, op, "the dilation", w->dilation[i]);
+            if (check_setting(t, op, "the dilation", w->dilation[i])) check_fit(t, op, x, w, i);
         }
     return gy_trace_status(t) == GY_OK;
 }

@@ -89,14 +89,9 @@ static double float_mod(double a, double b) {
     double rest = fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
-
-/* Not floor(a / b), whose rounding could disagree with the remainder. */
-static double float_floor_div(double a, double b) {
-    return b == 0 || isinf(b) ? floor(a / b) : round((a - float_mod(a, b)) / b);
-}
 #endif
 
-FLOAT_MAPS(floor_div, float_floor_div(a, b))
+FLOAT_MAPS(floor_div, floor(a / b))
 INTEGER_MAPS(floor_div, integer_floor_div(a, b))
 UNARY_VJP(flat, ir_zeros(g, v->dy->type))
 const op_def op_floor_div = {"floor_div", MAPS(NUMBERS, floor_div), .vjp = flat_vjp};
@@ -159,19 +154,36 @@ FLOAT_MAPS(sqrt, sqrt(a))
 UNARY_VJP(sqrt, dy_over(v, ir_add(g, vjp_out(v), vjp_out(v))))
 const op_def op_sqrt = {"sqrt", MAPS(FLOATS, sqrt), .vjp = sqrt_vjp};
 
-/* The selects keep 0^0 and 0^b from giving zero times infinity. */
+/* The selects keep 0^0 and 0^b from giving zero times infinity. A negative base has no slope by the
+   exponent, and is given 0. */
 FLOAT_MAPS(pow, pow(a, b))
 static ir_value *pow_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
-    ir_value *a = vjp_in(v, 0), *b = vjp_in(v, 1), *at_zero = ir_equal(g, a, zero(v));
-    if (operand == 1)
-        return dy_times(
-            v, ir_mul(g, vjp_out(v), ir_unary(g, &op_log, ir_where(g, at_zero, one(v), a))));
+    ir_value *a = vjp_in(v, 0), *b = vjp_in(v, 1);
+    if (operand == 1) {
+        ir_value *positive = ir_where(g, ir_less(g, zero(v), a), a, one(v));
+        return dy_times(v, ir_mul(g, vjp_out(v), ir_unary(g, &op_log, positive)));
+    }
+    ir_value *at_zero = ir_equal(g, a, zero(v));
     ir_value *both = ir_minimum(g, at_zero, ir_equal(g, b, zero(v)));
     ir_value *lower = ir_where(g, both, one(v), ir_sub(g, b, one(v)));
     return dy_times(v, ir_mul(g, b, ir_binary(g, &op_pow, a, lower)));
 }
 const op_def op_pow = {"pow", MAPS(FLOATS, pow), .vjp = pow_vjp};
+
+#if EXPORTABLE
+/* By squaring. Callers check for a negative exponent. */
+static uint64_t wrapping_pow(uint64_t base, int64_t exponent) {
+    uint64_t power = 1;
+    for (; exponent > 0; exponent >>= 1, base *= base)
+        if (exponent & 1) power *= base;
+    return power;
+}
+#endif
+
+/* A row of its own, since the passes take an op that has an i64 kernel to be cheap arithmetic. */
+MAP(whole_pow, i64, i64, wrapping_pow(a, b))
+const op_def op_whole_pow = {"whole_pow", MAPS(SIZES, whole_pow)};
 
 FLOAT_MAPS(exp, exp(a))
 UNARY_VJP(exp, dy_times(v, vjp_out(v)))

@@ -97,11 +97,10 @@ static double log_determinant(const double *lu, int64_t n, bool absolute) {
     bool negative = false;
     for (int64_t i = 0; i < n; i++) {
         double pivot = lu[i * (n + 1) + i];
-        if (!is_pivot(pivot)) return NAN;
         sum += log(fabs(pivot));
         negative ^= (pivot < 0) != (swapped_with(lu, n, i) != i);
     }
-    return negative && !absolute ? NAN : sum;
+    return negative && !absolute && sum != -INFINITY ? NAN : sum;
 }
 
 /* ---- Batches of them */
@@ -179,7 +178,7 @@ static bool cholesky_eval(const op_call *c) {
 #endif
 
 /* With P the lower triangle of L^T dL, its diagonal halved: da = L^-T P^T L^-1. That is right up to
-   an antisymmetric part, which the symmetrising in the builder removes. */
+   an antisymmetric part, which the mirroring in the builder removes. */
 static ir_value *cholesky_vjp(vjp *v, int operand) {
     (void)operand;
     ir_graph *g = v->g;
@@ -330,8 +329,8 @@ ir_value *ir_triangular_solve(ir_graph *g, ir_value *a, ir_value *b, bool upper)
 ir_value *ir_cholesky(ir_graph *g, ir_value *a) {
     ir_value *wide = wide_matrix(g, a);
     if (ir_failed(g)) return &g->poison;
-    ir_value *half = ir_mul(g, wide, ir_like(g, wide, 0.5));
-    ir_value *symmetric = ir_add(g, half, ir_swap_last(g, half));
+    ir_value *is_lower = triangle(g, &op_less_equal, order_of(wide));
+    ir_value *symmetric = ir_where(g, is_lower, wide, ir_swap_last(g, wide));
     return ir_cast(g, IR_EMIT(g, &op_cholesky, NULL, &symmetric->type, symmetric), a->type.dtype);
 }
 

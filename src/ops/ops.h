@@ -9,8 +9,9 @@
 /* ---- Elementwise (elementwise.c, cast.c) */
 
 extern const op_def op_add, op_sub, op_mul, op_div, op_floor_div, op_mod, op_maximum, op_minimum,
-    op_neg, op_abs, op_floor, op_round, op_sqrt, op_pow, op_exp, op_expm1, op_log, op_log1p, op_sin,
-    op_cos, op_atan2, op_tanh, op_sigmoid, op_erf, op_equal, op_less, op_less_equal, op_where;
+    op_neg, op_abs, op_floor, op_round, op_sqrt, op_pow, op_whole_pow, op_exp, op_expm1, op_log,
+    op_log1p, op_sin, op_cos, op_atan2, op_tanh, op_sigmoid, op_erf, op_equal, op_less,
+    op_less_equal, op_where;
 extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
 
 /* These broadcast their operands. On bools, minimum is "and" and maximum is "or". */

@@ -1,4 +1,4 @@
-/* Positions by order of value, in which NaN is the largest. */
+/* Positions by order of value. NaN sorts last, but to argmax it is minus infinity. */
 #include "ops/kernel.h"
 
 #if EXPORTABLE
@@ -7,12 +7,12 @@ typedef struct keys {
     gy_dtype dtype;
     const void *data;
     int64_t first, stride;
-    bool descending;
+    bool descending, nan_is_least;
 } keys;
 
-static keys keys_of(const op_call *c, lanes l, int64_t lane) {
-    return (keys){c->in->dtype, c->in->data, lane / l.inner * l.n * l.inner + lane % l.inner,
-                  l.inner, c->node->attrs.flag};
+static keys keys_of(const op_call *c, lanes l, int64_t lane, bool nan_is_least) {
+    int64_t first = lane / l.inner * l.n * l.inner + lane % l.inner;
+    return (keys){c->in->dtype, c->in->data, first, l.inner, c->node->attrs.flag, nan_is_least};
 }
 
 /* The sign of key a minus key b. */
@@ -24,6 +24,10 @@ static int compare(const keys *k, int64_t a, int64_t b) {
         return (data[a] > data[b]) - (data[a] < data[b]);
     }
     double x = number_get(k->dtype, k->data, a), y = number_get(k->dtype, k->data, b);
+    if (k->nan_is_least) {
+        x = isnan(x) ? -INFINITY : x;
+        y = isnan(y) ? -INFINITY : y;
+    }
     return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
 }
 
@@ -34,7 +38,7 @@ static bool argmax_check(const op_call *c) {
 static bool argmax_eval(const op_call *c) {
     lanes l = lanes_of(c);
     for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {
-        keys k = keys_of(c, l, lane);
+        keys k = keys_of(c, l, lane, true);
         int64_t best = 0;
         for (int64_t i = 1; i < l.n; i++)
             if (compare(&k, i, best) > 0) best = i;
@@ -78,7 +82,7 @@ static void sift_down(const keys *k, int64_t *heap, int64_t root, int64_t count)
 static bool argsort_eval(const op_call *c) {
     lanes l = lanes_of(c);
     for (int64_t lane = 0; l.n && lane < l.outer * l.inner; lane++) {
-        keys k = keys_of(c, l, lane);
+        keys k = keys_of(c, l, lane, false);
         int64_t *heap = (int64_t *)c->out.data + k.first;
         for (int64_t i = 0; i < l.n; i++) heap[i * k.stride] = i;
         for (int64_t i = l.n / 2 - 1; i >= 0; i--) sift_down(&k, heap, i, l.n);

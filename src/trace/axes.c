@@ -47,17 +47,29 @@ static bool begin_floats(call *c, const char *name, gy_value x) {
     return true;
 }
 
+/* Rounds towards zero, and gives 0 for no elements. */
+static ir_value *whole_mean(ir_graph *g, ir_value *x, unsigned mask, ir_value *count) {
+    ir_value *sum = ir_reduce(g, &op_sum, ir_cast(g, x, GY_I64), mask), *one = ir_int(g, 1);
+    count = ir_maximum(g, count, one);
+    ir_value *raised = ir_add(g, sum, ir_sub(g, count, one));
+    sum = ir_where(g, ir_less(g, sum, ir_int(g, 0)), raised, sum);
+    return ir_cast(g, ir_floor_div(g, sum, count), x->type.dtype);
+}
+
 gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
     call c;
-    if (!begin_floats(&c, "reduce_mean", x)) return c.failure;
+    if (!call_tensors(&c, "reduce_mean", &x, 1)) return c.failure;
+    bool whole = !c.weak && dtype_is_integer(c.in[0]->type.dtype);
+    if (!whole) call_float(&c, 0);
     unsigned mask = axes_mask(&c, axes);
     const ir_type *type = &c.in[0]->type;
     ir_dim count = dim_fixed(1);
     for (int i = 0; i < type->rank; i++)
         if (mask >> i & 1) count = dim_mul(c.g, count, type->dims[i]);
+    ir_value *n = ir_dim_value(c.g, count);
+    if (whole) return reduced(&c, whole_mean(c.g, c.in[0], mask, n), mask, axes);
     ir_value *sum = ir_reduce(c.g, &op_sum, c.in[0], mask);
-    return reduced(&c, ir_div(c.g, sum, ir_cast(c.g, ir_dim_value(c.g, count), type->dtype)), mask,
-                   axes);
+    return reduced(&c, ir_div(c.g, sum, ir_cast(c.g, n, type->dtype)), mask, axes);
 }
 
 /* ---- Softmax and its kin subtract the maximum, which changes neither value nor gradient */

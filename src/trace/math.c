@@ -65,7 +65,13 @@ gy_value gy_mul(gy_value a, gy_value b) {
 
 gy_value gy_div(gy_value a, gy_value b) {
     if (is_slices(a) && is_scalar(b)) return with_values(a, gy_div(gy_slices_values(a), b));
-    return binary("div", &op_div, a, b);
+    call c;
+    if (!begin_binary(&c, "div", a, b)) return c.failure;
+    gy_dtype dtype = c.in[0]->type.dtype;
+    bool whole = dtype_is_integer(dtype) && c.in[1]->type.dtype == dtype;
+    for (int i = 0; whole && i < 2; i++)
+        c.in[i] = ir_cast(c.g, c.in[i], dtype == GY_U8 ? GY_F32 : GY_F64);
+    return call_result(&c, ir_div(c.g, c.in[0], c.in[1]));
 }
 
 static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
@@ -84,12 +90,32 @@ gy_value gy_mod(gy_value a, gy_value b) { return divide_whole(&op_mod, a, b); }
 gy_value gy_maximum(gy_value a, gy_value b) { return binary("maximum", &op_maximum, a, b); }
 gy_value gy_minimum(gy_value a, gy_value b) { return binary("minimum", &op_minimum, a, b); }
 
+gy_value gy_pow(gy_value x, gy_value exponent) {
+    call c;
+    if (!begin_binary(&c, "pow", x, exponent)) return c.failure;
+    for (int i = 0; c.weak && i < 2; i++) call_float(&c, i);
+    gy_dtype dtype = c.in[0]->type.dtype;
+    if (!dtype_is_integer(dtype) || c.in[1]->type.dtype != dtype)
+        return call_result(&c, ir_binary(c.g, &op_pow, c.in[0], c.in[1]));
+    ir_value *base = ir_cast(c.g, c.in[0], GY_I64), *times = ir_cast(c.g, c.in[1], GY_I64);
+    ir_check(c.g, ir_less_equal(c.g, ir_int(c.g, 0), times), GY_INVALID,
+             located(c.t, "pow: an integer's exponent is negative; convert with cast"));
+    return call_result(&c, ir_cast(c.g, ir_binary(c.g, &op_whole_pow, base, times), dtype));
+}
+
+/* The bound where x is beyond it, or where it is NaN. Unlike a maximum, it leaves a tie to x. */
+static ir_value *bounded(ir_graph *g, ir_value *x, ir_value *beyond, ir_value *bound) {
+    ir_value *is_number = ir_equal(g, bound, bound);
+    if (!ir_is_filled(is_number, 1)) beyond = ir_maximum(g, beyond, ir_not(g, is_number));
+    return ir_where(g, beyond, bound, x);
+}
+
 gy_value gy_clip(gy_value x, gy_value low, gy_value high) {
     call c;
     if (!call_tensors(&c, "clip", VALUES(x, low, high))) return c.failure;
     call_meet(&c, 0, 3);
-    ir_value *raised = ir_where(c.g, ir_less(c.g, c.in[0], c.in[1]), c.in[1], c.in[0]);
-    return call_result(&c, ir_where(c.g, ir_less(c.g, c.in[2], raised), c.in[2], raised));
+    ir_value *lowered = bounded(c.g, c.in[0], ir_less(c.g, c.in[2], c.in[0]), c.in[2]);
+    return call_result(&c, bounded(c.g, lowered, ir_less(c.g, lowered, c.in[1]), c.in[1]));
 }
 
 static ir_value *square(ir_graph *g, ir_value *x) { return ir_mul(g, x, x); }
@@ -133,7 +159,6 @@ gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
 gy_value gy_round(gy_value x) { return unary(&op_round, x); }
 gy_value gy_sqrt(gy_value x) { return unary(&op_sqrt, x); }
 gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }
-gy_value gy_pow(gy_value x, gy_value exponent) { return binary("pow", &op_pow, x, exponent); }
 gy_value gy_exp(gy_value x) { return unary(&op_exp, x); }
 gy_value gy_expm1(gy_value x) { return unary(&op_expm1, x); }
 gy_value gy_log(gy_value x) { return unary(&op_log, x); }

@@ -34,6 +34,7 @@ def read_twice(array_type, x):
 
 
 REFUSED = gy.Error, tf.errors.InvalidArgumentError
+LOWEST = np.finfo(np.float64).min
 
 # The input; Gyre's function and result; TensorFlow's function and result.
 DIFFERENCES = {
@@ -52,11 +53,6 @@ DIFFERENCES = {
         (our_slope(lambda x: gy.max_pool(x, 2)), [[[0.5], [0.5]]]),
         (their_slope(lambda x: tf.nn.max_pool(x, 2, 2, "VALID")), [[[1], [0]]]),
     ),
-    "the slope by the exponent of a negative base": (
-        2.0,
-        (our_slope(lambda x: (-3.0) ** x), nan),
-        (their_slope(lambda x: (-3.0) ** x), 0),
-    ),
     "the slope of x ** 0 at 0": (
         0.0,
         (our_slope(lambda x: x**0.0), 0),
@@ -72,45 +68,37 @@ DIFFERENCES = {
         (lambda x: gy.cross_entropy(x, [[0.0, 1]], reduction="each"), [0]),
         (partial(tf.nn.softmax_cross_entropy_with_logits, [[0.0, 1]]), [nan]),
     ),
-    "floor_div of floats": (
-        [1, inf],
-        (lambda x: x // 0.1, [9, nan]),
-        (lambda x: x // 0.1, [10, inf]),
-    ),
     "erf of infinity in f64": ([inf] * 8, (gy.erf, [1] * 8), (tf.math.erf, [nan] * 8)),
-    "NaN in argmax": ([1, nan, 2], (gy.argmax, 1), (tf.argmax, 2)),
-    "clip with crossed bounds": (
-        0.5,
-        (lambda x: gy.clip(x, 1, 0), 0),
-        (lambda x: tf.clip_by_value(x, 1, 0), 1),
+    "NaN in argsort": (
+        [1, nan, 0, 2, nan, -1],
+        (partial(gy.argsort, descending=True), [1, 4, 3, 0, 2, 5]),
+        (partial(tf.argsort, direction="DESCENDING"), [3, 0, 1, 2, 4, 5]),
     ),
-    "one_hot out of range": (
-        -1,
-        (lambda i: gy.one_hot(i, 2), REFUSED),
-        (lambda i: tf.one_hot(i, 2), [0, 0]),
+    "argmax of the lowest number": ([-inf, LOWEST], (gy.argmax, 1), (tf.argmax, 0)),
+    "the slope of clip at NaN": (
+        nan,
+        (our_slope(lambda x: gy.clip(x, 0, 1)), 1),
+        (their_slope(lambda x: tf.clip_by_value(x, 0, 1)), 0),
     ),
-    "div of integers": (1, (lambda n: n / 2, REFUSED), (lambda n: n / 2, 0.5)),
-    "mean of integers": ([1, 2], (gy.mean, REFUSED), (tf.reduce_mean, 1)),
-    "pow of integers": (2, (lambda n: n**3, REFUSED), (lambda n: n**3, 8)),
     "solve with a singular matrix": (
         [[0.0]],
         (lambda a: gy.solve(a, a), [[nan]]),
         (lambda a: tf.linalg.solve(a, a), REFUSED),
     ),
-    "the logarithm of a determinant of 0": (
+    "triangular_solve with a singular matrix": (
         [[0.0]],
-        (gy.log_abs_determinant, nan),
-        (lambda a: tf.linalg.slogdet(a)[1], -inf),
+        (lambda a: gy.triangular_solve(a, a + 1), [[nan]]),
+        (lambda a: tf.linalg.triangular_solve(a, a + 1), [[inf]]),
     ),
-    "cholesky of a matrix that is not symmetric": (
-        [[4.0, 0], [2, 4]],
-        (lambda a: gy.cholesky(a)[1, 0], 0.5),
-        (lambda a: tf.linalg.cholesky(a)[1, 0], 1),
+    "the slope of the logarithm of a determinant of 0": (
+        [[0.0]],
+        (our_slope(gy.log_abs_determinant), [[nan]]),
+        (their_slope(lambda a: tf.linalg.slogdet(a)[1]), [[0]]),
     ),
-    "a window longer than its input": (
-        [[[1.0]]],
-        (lambda x: gy.convolve(x, np.ones((3, 1, 1))), np.zeros((1, 0, 1))),
-        (lambda x: tf.nn.convolution(x, np.ones((3, 1, 1))), REFUSED),
+    "the slope of cholesky, which does not read above the diagonal": (
+        [[1.0, 0], [0, 1]],
+        (our_slope(lambda a: gy.cholesky(a)[1, 0]), [[0, 0], [1, 0]]),
+        (their_slope(lambda a: tf.linalg.cholesky(a)[1, 0]), [[0, 0.5], [0.5, 0]]),
     ),
     "the slope of an array's gather with a repeated index": (
         [1.0],

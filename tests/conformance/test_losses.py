@@ -70,6 +70,19 @@ def test_loss(name, reduction, weighting):
     compare(ours, theirs, logits, targets, WEIGHTS, MASK, dtype=np.float32, axes=(0, 1))
 
 
+def test_unreduced_elementwise_losses_keep_their_last_axis_as_tensorflows_own_do():
+    v1 = tf.compat.v1.losses
+    compare(
+        lambda x, y: [loss(x, y, reduction="each") for loss in (gy.squared_error, gy.huber)],
+        lambda x, y: [
+            loss(y, x, reduction="none") for loss in (v1.mean_squared_error, v1.huber_loss)
+        ],
+        LOGITS,
+        SOFT,
+        dtype=np.float32,
+    )
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_losses_against_tensorflows_ops_even_for_huge_logits(dtype):
     def ours(logits, labels, soft):

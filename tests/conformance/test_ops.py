@@ -73,12 +73,19 @@ for name, theirs in BINARY.items():
     case(name, None, theirs, left[:, None, :1], right[:3])
     case(name, None, theirs, left[0, 0], right)
     case(name, None, theirs, EMPTY, right[0, :4])
-    case(name, None, theirs, (FINITE if name == "floor_div" else EDGES)[:, None], EDGES, order=0)
-    if name not in ("div", "pow", "atan2"):
+    case(name, None, theirs, EDGES[:, None], EDGES, order=0)
+    if name not in ("pow", "atan2"):
         case(name, None, theirs, INTS, DIVISORS)
         case(name, None, theirs, INTS.astype(np.int32), DIVISORS[0].astype(np.int32))
         case(name, None, theirs, INTS.astype(np.uint8), DIVISORS.astype(np.uint8))
 case("pow", None, tf.pow, np.array([[0.0], [3]]), np.array([1.0, 2, 3]), order=1)
+case("pow", None, tf.pow, -POSITIVE, INTS[0] / 3 // 1, order=1)
+for dtype in np.int32, np.int64:  # some of these wrap
+    case("pow", None, tf.pow, INTS.astype(dtype), (INTS[0] ** 2).astype(dtype))
+case("pow", given(3), partial(tf.pow, y=3), INTS)
+case("div", None, tf.divide, INTS, INTS[0] % 2)
+for name in "floor_div", "mod":  # quotients that round up to a whole number
+    case(name, None, BINARY[name], np.arange(-18, 19.0), np.array([[0.1], [-0.2], [1 / 3]]))
 case("pow", given(3), partial(tf.pow, y=3), X)
 for exponent in 2, 3, -1, 0.5, -0.5, 1, 0:
     case("pow", given(exponent), partial(tf.pow, y=exponent), POSITIVE)
@@ -93,6 +100,9 @@ case("where", None, tf.where, X > 0, INTS, DIVISORS)
 case("where", None, tf.where, np.isfinite(EDGES), EDGES, np.ones_like(EDGES))
 case("clip", given(-0.5, 1.5), lambda x: tf.clip_by_value(x, -0.5, 1.5), EDGES[:-1])
 case("clip", None, tf.clip_by_value, X, -POSITIVE, POSITIVE[::-1] / 2)
+case("clip", None, tf.clip_by_value, X, Y, Y[::-1])  # half of the bounds cross
+case("clip", None, tf.clip_by_value, *np.meshgrid(*[[-1.0, 0, 1]] * 3))
+case("clip", None, tf.clip_by_value, *np.meshgrid(*[EDGES[-6:]] * 3), order=0)
 case("clip", given(-3, 4), lambda x: tf.clip_by_value(x, -3, 4), INTS)
 for dtype in np.float32, np.float64, np.int32, np.int64, np.uint8, np.bool_:
     signed = X * 20 if dtype != np.uint8 else POSITIVE * 80
@@ -122,7 +132,9 @@ for name in "sum", "mean", "max", "min", "logsumexp":
         case(name, given(axis), partial(REDUCTIONS[name], axis=axis), normal(70, 131))
     pairs = np.stack(np.meshgrid(EDGES, EDGES), -1)
     case(name, given(-1), partial(REDUCTIONS[name], axis=-1), pairs, order=0)
-for name in "sum", "max", "min":
+case("mean", given(1), partial(tf.reduce_mean, axis=1), INTS.astype(np.uint8))
+case("mean", given(0), partial(tf.reduce_mean, axis=0), (INTS * 2**27).astype(np.int32))
+for name in "sum", "mean", "max", "min":
     case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS.astype(np.int32))
     case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS[:, :0])
     case(name, given(1), partial(REDUCTIONS[name], axis=1), X.round())  # with ties
@@ -140,6 +152,9 @@ for name in "softmax", "log_softmax":
     case(name, None, ALONG[name], np.where(Y > 1, -np.inf, X), order=1)
 for name in "cumsum", "argmax", "argsort":
     case(name, given(1), partial(ALONG[name], axis=1), INTS)
+for axis in 0, 1:
+    case("argmax", given(axis), partial(tf.argmax, axis=axis), np.where(Y > 0, np.nan, X))
+case("argmax", given(-1), partial(tf.argmax, axis=-1), np.stack(np.meshgrid(EDGES, EDGES), -1))
 case(
     "argsort",
     given(descending=True),
@@ -177,13 +192,27 @@ def symmetric(x):
     return (x + tf.linalg.matrix_transpose(x)) / 2
 
 
+def mirrored(x):
+    return tf.where(np.tri(x.shape[-1], dtype=bool), x, tf.linalg.matrix_transpose(x))
+
+
 case("solve", None, tf.linalg.solve, PIVOTED, RIGHT)
 case("solve", None, lambda a, b: tf.linalg.solve(a, b[:, None])[:, 0], PIVOTED[0], normal(5))
 for upper in False, True:
     theirs = partial(tf.linalg.triangular_solve, lower=not upper)
     case("triangular_solve", given(upper=upper), theirs, SQUARES, RIGHT)
     case("triangular_solve", given(upper=upper), theirs, SQUARES[0], RIGHT)
-case("cholesky", None, lambda x: tf.linalg.cholesky(symmetric(x)), SQUARES)
+case(
+    "cholesky",
+    lambda op, x: op((x + x.mT) / 2),
+    lambda x: tf.linalg.cholesky(symmetric(x)),
+    SQUARES,
+)
+case("cholesky", None, tf.linalg.cholesky, SQUARES, order=0)
+case("cholesky", None, lambda x: tf.linalg.cholesky(mirrored(x)), SQUARES)
+SINGULAR = np.array([[[1.0, 2], [2, 4]], [[0, 0], [0, 0]], [[2, 1], [1, 3]], [[np.inf, 0], [0, 1]]])
+case("log_abs_determinant", None, lambda x: tf.linalg.slogdet(x)[1], SINGULAR, order=0)
+case("log_determinant", None, tf.linalg.logdet, SINGULAR, order=0)
 case("log_determinant", None, lambda x: tf.math.log(tf.linalg.det(x)), SQUARES)
 case("log_abs_determinant", None, lambda x: tf.linalg.slogdet(x)[1], PIVOTED)
 case("diagonal", None, tf.linalg.diag_part, SQUARES)
@@ -200,7 +229,7 @@ case("identity", None, tf.eye, N)
 for bounds in (0, 5, 1), (2, 11, 3), (7, -2, -2), (3, 3, 1):
     ends = np.array(bounds[:2])
     case("arange", given(bounds[2]), partial(tf.range, delta=bounds[2]), *ends)
-case("one_hot", given(7), partial(tf.one_hot, depth=7), integers(0, 7, 3, 4))
+case("one_hot", given(7), partial(tf.one_hot, depth=7), integers(-3, 10, 3, 9))
 case("one_hot", None, tf.one_hot, integers(0, 4, 6).astype(np.uint8), N)
 case("sequence_mask", given(5), partial(tf.sequence_mask, maxlen=5), np.array([0, 2, 5, 7, -1]))
 
@@ -302,6 +331,42 @@ for limit in 2, 100:
 @pytest.mark.parametrize("ours, theirs, args, settings", CASES)
 def test_op(ours, theirs, args, settings):
     compare(ours, theirs, *args, **settings)
+
+
+# ---- What one refuses, so does the other
+
+
+def outcome(call):
+    try:
+        return np.shape(call())
+    except (gy.Error, tf.errors.InvalidArgumentError):
+        return "refused"
+
+
+def test_a_negative_power_of_an_integer():
+    assert outcome(lambda: tf.pow(INTS, INTS)) == "refused"
+    assert {outcome(partial(run, mode, gy.pow, INTS, INTS)) for mode in MODES} == {"refused"}
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize(
+    "ours, theirs",
+    [
+        (partial(gy.max_pool, window=7), partial(tf.nn.max_pool, ksize=7)),
+        (partial(gy.mean_pool, window=7), partial(tf.nn.avg_pool, ksize=7)),
+        (
+            partial(gy.convolve, kernel=normal(7, 2, 3)),
+            partial(tf.nn.convolution, filters=normal(7, 2, 3)),
+        ),
+    ],
+)
+def test_a_window_longer_than_its_input(ours, theirs, stride):
+    inputs = [normal(2, length, 2) for length in range(8)]
+    expected = [outcome(partial(theirs, x, strides=stride, padding="VALID")) for x in inputs]
+    assert "refused" in expected
+    for mode in MODES:
+        call = partial(run, mode, partial(ours, stride=stride), axes=(0, 1))
+        assert [outcome(partial(call, x)) for x in inputs] == expected
 
 
 # ---- Random draws come from other streams, so only their distributions can agree

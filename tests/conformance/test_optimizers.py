@@ -1,4 +1,7 @@
-"""Optimizers and schedules against Keras 2's, which sum a sparse gradient's repeated rows."""
+"""Optimizers and schedules against Keras 2's, which sum a sparse gradient's repeated rows, and with
+`formulas="keras"` against Keras 3's."""
+
+from functools import partial
 
 import gyre as gy
 import keras
@@ -17,13 +20,8 @@ IDS = integers(
 )  # some rows repeat in a step, some rest for several, one is never used
 
 
-def adam_epsilon(step):
-    """Keras adds epsilon before the correction for bias, and Gyre after it."""
-    return EPSILON * np.sqrt(1 - BETA2 ** (step + 1))
-
-
 def our_adam(**settings):
-    return gy.Adam(RATE, beta1=BETA1, beta2=BETA2, epsilon=EPSILON, **settings)
+    return gy.Adam(RATE, beta1=BETA1, beta2=BETA2, epsilon=EPSILON, formulas="keras", **settings)
 
 
 PAIRS = {
@@ -33,10 +31,10 @@ PAIRS = {
         lambda: gy.SGD(RATE, momentum=BETA1, nesterov=True),
         lambda: legacy.SGD(RATE, BETA1, True),
     ),
-    "adam": (our_adam, lambda: legacy.Adam(RATE, BETA1, BETA2)),
+    "adam": (our_adam, lambda: legacy.Adam(RATE, BETA1, BETA2, EPSILON)),
     "adamw": (
         lambda: our_adam(weight_decay=0.25),
-        lambda: AdamW(RATE, 0.25, BETA1, BETA2, jit_compile=False),
+        lambda: AdamW(RATE, 0.25, BETA1, BETA2, EPSILON, jit_compile=False),
     ),
     "rmsprop": (
         lambda: gy.RMSProp(RATE, beta2=BETA1, epsilon=EPSILON),
@@ -62,22 +60,20 @@ def loss(m, table, kernel, ids):
     return m.sin(m.gather(table, ids) @ kernel)
 
 
-def train_theirs(optimizer, dtype, sparse):
+def train_theirs(optimizer, dtype, sparse, batches=IDS):
     variable = keras.Variable if isinstance(optimizer, keras.Optimizer) else tf.Variable
     weights = [variable(x, dtype=x.dtype.name) for x in in_type(dtype, [TABLE, KERNEL])]
-    for step, ids in enumerate(IDS):
+    for ids in batches:
         with tf.GradientTape() as tape:
             losses = loss(tf, *weights, ids)
         gradients = tape.gradient(losses, weights)
         assert isinstance(gradients[0], tf.IndexedSlices)
-        if hasattr(optimizer, "beta_2"):
-            optimizer.epsilon = adam_epsilon(step)
         gradients = gradients if sparse else map(tf.convert_to_tensor, gradients)
         optimizer.apply_gradients(zip(gradients, weights))
     return weights
 
 
-def train_ours(optimizer, dtype, sparse, mode):
+def train_ours(optimizer, dtype, sparse, mode, batches=IDS):
     weights = [gy.Variable(x) for x in in_type(dtype, [TABLE, KERNEL])]
 
     def step(ids):
@@ -87,9 +83,9 @@ def train_ours(optimizer, dtype, sparse, mode):
         optimizer.apply_gradients(gradients, weights)
 
     if mode == "one loop":
-        gy.function(lambda batches: gy.map(step, batches))(IDS)
+        gy.function(lambda all_ids: gy.map(step, all_ids))(batches)
     else:
-        for ids in IDS:
+        for ids in batches:
             run(mode, step, ids)
     return weights
 
@@ -110,13 +106,60 @@ def test_where_keras_2_depends_on_the_form_of_the_gradient(name):
     assert not np.allclose(*tables, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("nesterov", [False, True])
-def test_sparse_momentum_is_that_of_keras_3(nesterov):
-    expected = train_theirs(keras.optimizers.SGD(RATE, BETA1, nesterov), np.float32, True)
-    assert_agree(
-        train_ours(gy.SGD(RATE, momentum=BETA1, nesterov=nesterov), np.float32, True, "one loop"),
-        expected,
+# Gyre's class and settings; Keras 3's class and settings.
+KERAS_3 = {
+    "sgd": ("SGD", {}, "SGD", {}),
+    "momentum": ("SGD", {"momentum": BETA1}) * 2,
+    "nesterov": ("SGD", {"momentum": BETA1, "nesterov": True}) * 2,
+    "adam": ("Adam", {"beta1": BETA1, "beta2": BETA2}, "Adam", {"beta_1": BETA1, "beta_2": BETA2}),
+    "rmsprop": ("RMSProp", {"beta2": BETA1}, "RMSprop", {"rho": BETA1}),
+    "rmsprop with momentum": (
+        *("RMSProp", {"beta2": BETA1, "momentum": 0.5}),
+        *("RMSprop", {"rho": BETA1, "momentum": 0.5}),
+    ),
+    "adagrad": (
+        *("Adagrad", {"initial_accumulator": 0.5}),
+        *("Adagrad", {"initial_accumulator_value": 0.5}),
+    ),
+}
+UNIQUE_IDS = np.argsort(normal(STEPS, 8))[:, :3]
+
+
+def keras_3_pair(name, formulas="keras", **shared):
+    """Both halve their rate every other step."""
+    ours, our_settings, theirs, their_settings = KERAS_3[name]
+    shared |= {} if ours == "SGD" else {"epsilon": EPSILON}
+    falling = keras.optimizers.schedules.ExponentialDecay(RATE, 2, 0.5, staircase=True)
+    schedule = {"decay": "staircase", "decay_steps": 2, "decay_to": 0.5}
+    return (
+        getattr(gy, ours)(RATE, formulas=formulas, **schedule, **our_settings, **shared),
+        getattr(keras.optimizers, theirs)(falling, **their_settings, **shared),
     )
+
+
+@pytest.mark.parametrize("dtype, weight_decay", [(np.float32, None), (np.float64, 0.25)])
+@pytest.mark.parametrize("rows", ["dense", "sparse", "repeated"])
+@pytest.mark.parametrize("name", KERAS_3)
+def test_keras_3s_formulas(name, rows, dtype, weight_decay):
+    """Keras 3 may square repeated rows apart, so it is given their sum."""
+    batches = UNIQUE_IDS if rows == "sparse" else IDS
+    pair = partial(keras_3_pair, name, weight_decay=weight_decay)
+    expected = train_theirs(pair()[1], dtype, rows == "sparse", batches)
+    for mode in *MODES, "one loop":
+        assert_agree(train_ours(pair()[0], dtype, rows != "dense", mode, batches), expected, mode)
+
+
+@pytest.mark.parametrize("name", [*KERAS_3][1:])
+def test_the_default_formulas_are_others(name):
+    ours, theirs = keras_3_pair(name, "pytorch")
+    found = train_ours(ours, np.float64, False, "one loop")
+    assert not np.allclose(found[0], train_theirs(theirs, np.float64, False)[0], 0, 1e-6)
+
+
+def test_keras_3_squares_repeated_rows_apart():
+    ours, theirs = keras_3_pair("adagrad")
+    found = train_ours(ours, np.float64, True, "one loop")
+    assert not np.allclose(found[0], train_theirs(theirs, np.float64, True)[0], 0, 1e-6)
 
 
 class LazyAdam(legacy.Adam):
@@ -134,20 +177,9 @@ class LazyAdam(legacy.Adam):
 
 
 def test_lazy_adam():
-    expected = train_theirs(LazyAdam(RATE, BETA1, BETA2), np.float64, True)
+    expected = train_theirs(LazyAdam(RATE, BETA1, BETA2, EPSILON), np.float64, True)
     for mode in *MODES, "one loop":
         assert_agree(train_ours(our_adam(lazy=True), np.float64, True, mode), expected, mode)
-
-
-def test_under_momentum_only_gyres_rate_scales_the_whole_velocity():
-    """The gradient is always 1, and the rate drops to 0 after the first step."""
-    ours, theirs = gy.Variable(0.0), tf.Variable(0.0)
-    our_sgd = gy.SGD(1, momentum=0.5, schedule=lambda step: gy.where(step < 1, 1.0, 0.0))
-    their_sgd = legacy.SGD(schedules.PiecewiseConstantDecay([0], [1.0, 0.0]), 0.5)
-    for _ in range(2):
-        our_sgd.apply_gradients({ours: 1.0})
-        their_sgd.apply_gradients([(tf.constant(1.0), theirs)])
-    assert (float(ours), float(theirs.numpy())) == (-1, -1.5)
 
 
 SCHEDULES = {

@@ -166,7 +166,7 @@ def test_checkpoints(tmp_path):
     assert_same(w, normal(2, 3), 0)
     assert next(iterator) == 2 and (saved.note("why"), saved.note("how")) == ("test", None)
     assert list(gy.Checkpoint(only_scope="layer").tensors()) == ["layer/w"]
-    assert [saved.export(tmp_path / "model", keep=1) for _ in range(2)] == [0, 1]
+    assert [saved.write_numbered(tmp_path / "model", keep=1) for _ in range(2)] == [0, 1]
 
     with gy.Context(threads=1):
         loaded = gy.Checkpoint.read(tmp_path / "saved")
