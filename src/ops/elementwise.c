@@ -63,7 +63,11 @@ const op_def op_sub = {"sub", MAPS(NUMBERS, sub), .vjp = sub_vjp};
 
 FLOAT_MAPS(mul, (a)*b)
 INTEGER_MAPS(mul, WRAPPING(a) * WRAPPING(b))
-static ir_value *mul_vjp(vjp *v, int operand) { return dy_times(v, vjp_in(v, 1 - operand)); }
+static ir_value *mul_vjp(vjp *v, int operand) {
+    if (v->node->operands[0] != v->node->operands[1]) return dy_times(v, vjp_in(v, 1 - operand));
+    /* A square's dy is often a broadcast, and then costs nothing to double. */
+    return operand ? NULL : ir_mul(v->g, ir_add(v->g, v->dy, v->dy), vjp_in(v, 0));
+}
 const op_def op_mul = {"mul", MAPS(NUMBERS, mul), .vjp = mul_vjp};
 
 FLOAT_MAPS(div, a / b)

@@ -72,20 +72,35 @@ static bool grant(planner *p, const ir_value *x, const writer *w, place *at) {
     return f->granted;
 }
 
-place destination(planner *p, const ir_value *x, const writer *w) {
-    if (in_register(x)) return place_of(p, x);
-    place at;
-    if (!grant(p, x, w, &at)) at = place_new(p, &x->type);
-    settle(p, x, at);
-    return at;
+/* Threads are at different points of a forked loop. But tensors of one type have each thread's rows
+   in the same bytes, so they can take turns in one storage, which then stays in the cache. */
+static place own_place(planner *p, const ir_value *x, const writer *w) {
+    enum { MOST_TRIED = 64 };
+    if (!p->forked || !p->options.reuse) return place_new(p, &x->type);
+    writer apart = {w->layout, w->reads, w->read_count, 0, 0};
+    for (int i = 0; i < size_min(p->spares.count, MOST_TRIED); i++) {
+        const ir_value *earlier = p->spares.at[i];
+        place at = place_of(p, earlier);
+        if (type_same(&earlier->type, &x->type) && is_free(p, at, &x->type, &apart)) return at;
+    }
+    VEC_PUSH(p->scratch, p->spares, x);
+    return place_new(p, &x->type);
 }
 
-place destination_over(planner *p, const ir_value *x, const writer *w) {
-    place old = place_of(p, w->reads[w->in_place_from]), at;
-    bool granted = grant(p, x, w, &at);
-    bool takes =
-        may_take(p, old) && place_is_dense(p, old, &x->type) && is_free(p, old, &x->type, w);
-    if (!granted) at = takes ? old : place_new(p, &x->type);
+place destination(planner *p, const ir_value *x, const writer *w) {
+    return destination_over(p, x, w, NULL);
+}
+
+static bool can_replace(planner *p, const ir_value *old, const ir_value *x, const writer *w) {
+    place at = place_of(p, old);
+    return may_take(p, at) && place_is_dense(p, at, &x->type) && is_free(p, at, &x->type, w);
+}
+
+place destination_over(planner *p, const ir_value *x, const writer *w, const ir_value *old) {
+    if (in_register(x)) return place_of(p, x);
+    place at;
+    if (!grant(p, x, w, &at))
+        at = old && can_replace(p, old, x, w) ? place_of(p, old) : own_place(p, x, w);
     settle(p, x, at);
     return at;
 }

@@ -83,7 +83,7 @@ static void lower_call(planner *p, const ir_node *node) {
     if (!w) return;
     const ir_value *y = node->results;
     writer writes = {WRITES_DENSE, node->operands, node->operand_count, 0, in_place};
-    place at = in_place ? destination_over(p, y, &writes) : destination(p, y, &writes);
+    place at = destination_over(p, y, &writes, in_place ? node->operands[0] : NULL);
     if (in_place) emit_copy(p, &y->type, at, place_of(p, node->operands[0]));
     for (int i = 0; i < node->operand_count; i++) {
         const ir_value *x = node->operands[i];
@@ -152,7 +152,7 @@ static void lower_matmul(planner *p, const ir_node *node) {
         if (!reg_is(p, addend.at.strides[last], 1)) addend = dense_place_of(p, node->operands[2]);
         w->addend = touch(p, addend);
     }
-    w->c = touch(p, w->has_addend ? destination_over(p, y, &writes) : destination(p, y, &writes));
+    w->c = touch(p, destination_over(p, y, &writes, w->has_addend ? node->operands[2] : NULL));
     int tiles = tiling_for(p, node->operands, 1, last > 1 ? last - 1 : 1);
     emit(p, (instruction){I_GEMM, .a = tiles, .work = w});
 }

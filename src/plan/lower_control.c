@@ -213,7 +213,7 @@ static void finish_fork(planner *p, int detour, int fork) {
     FOR_EACH (struct request, r, p->requests)
         storage_allocate(p, r->storage, I_ALLOCATE, reg_bytes(p, &r->type),
                          bound_of_bytes(p, &r->type));
-    p->requests.count = 0;
+    p->requests.count = p->spares.count = 0;
     emit(p, (instruction){I_JUMP, .n = detour + 1});
     land(p, exit);
 }

@@ -120,13 +120,27 @@ static void add_inputs(group *g) {
     g->work->input_count = g->input_count;
 }
 
+/* An input that a result may overwrite, as its lines are in the cache already; or NULL. A carry is
+   left for its own next value. */
+static const ir_value *spent_input(const group *g, int result) {
+    for (int in = 0; in < g->input_count; in++) {
+        const ir_value *x = g->values[in];
+        const fact *f = fact_of(g->p, x);
+        if (f->root == x && !x->port && !f->granted &&
+            x->type.dtype == g->values[result]->type.dtype &&
+            g->last_read[in] <= result - g->input_count && may_take(g->p, place_of(g->p, x)))
+            return x;
+    }
+    return NULL;
+}
+
 static void add_outputs(group *g) {
     planner *p = g->p;
     writer writes = {WRITES_ANY, g->values, g->input_count, 0, g->input_count};
     for (int i = g->input_count; i < g->count; i++) {
         g->slots[i] = -1;
         if (!fact_of(p, g->values[i])->escapes) continue;
-        place at = destination(p, g->values[i], &writes);
+        place at = destination_over(p, g->values[i], &writes, spent_input(g, i));
         g->slots[i] = map_add_stream(p, g->work, g->values[i]->type.dtype, at);
         g->work->streams[g->slots[i]].value = g->values[i];
         for (int in = 0; in < g->input_count; in++)

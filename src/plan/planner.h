@@ -60,7 +60,9 @@ typedef struct wish {
 typedef struct fact {
     task *task;
     int late_users;
-    int laziness; /* of a view that waits for a group, its distance from the group */
+    int stretch;  /* of an elementwise node: counts the control nodes and effects before it */
+    bool follows; /* it is fused when its one reader is */
+    int laziness; /* the length of the chain of views, or of followers, that ends here */
     bool late;
 
     const ir_value *root; /* what it is a view of, or itself */
@@ -99,7 +101,8 @@ typedef struct planner {
     VEC(struct request {
         storage *storage;
         ir_type type;
-    }) requests; /* for memory in front of it */
+    }) requests;                  /* for memory in front of it */
+    VEC(const ir_value *) spares; /* the values in it that got storage of their own */
 
     map constants, arithmetic, variables;
     map entangled; /* the families with a loop whose rows are not independent */
@@ -196,9 +199,8 @@ typedef struct writer {
 /* Chooses and settles the place of a result: as wished if that can be. */
 place destination(planner *p, const ir_value *x, const writer *w);
 
-/* The same for a result that starts out as a copy of `w->reads[w->in_place_from]`, whose memory it
-   takes over if that can be. */
-place destination_over(planner *p, const ir_value *x, const writer *w);
+/* The same for a result that is best written over `old`, one of the reads. */
+place destination_over(planner *p, const ir_value *x, const writer *w, const ir_value *old);
 
 /* Whether what is in that place is no longer needed after now, and may be overwritten. */
 bool may_take(const planner *p, place at);

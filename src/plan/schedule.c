@@ -1,5 +1,6 @@
 /* Orders a region's nodes, and fuses them. There is one open group for each shape; an elementwise
-   node joins it, and the group is put off until something else needs one of its values.
+   node joins it, and the group is put off until something else needs one of its values. A node that
+   only one other such node reads joins right before that one, so that its value stays in the tile.
 
    Before a commit, the nodes that only lead to it and cannot fail are put last. These late nodes
    may write the variables in place. */
@@ -59,6 +60,12 @@ static task *open_group(const scheduler *s, const ir_node *node) {
 }
 
 static void fuse(scheduler *s, const ir_node *node) {
+    /* Products come last, since one that is followed by its sum makes a single step. */
+    for (int products = 0; products < 2; products++)
+        for (int i = 0; i < node->operand_count; i++) {
+            const ir_value *x = node->operands[i];
+            if (fact_of(s->p, x)->follows && ir_is(x, &op_mul) == products) fuse(s, x->node);
+        }
     task *group = open_group(s, node);
     int streams = 1;
     for (int i = 0; i < node->operand_count; i++) {
@@ -90,14 +97,33 @@ static bool waits(scheduler *s, task *t) {
     const ir_node *node = t->node;
     if (!(node->op->flags & OP_VIEW) || node->operands[0]->region != node->region) return false;
     const fact *source = fact_of(s->p, node->operands[0]);
-    if (!source->task || source->task->scheduled || source->laziness == MAX_LAZINESS) return false;
-    fact_of(s->p, node->results)->laziness = source->laziness + 1;
+    int laziness = is_fusable(node->operands[0]->node) ? 0 : source->laziness;
+    if (!source->task || source->task->scheduled || laziness == MAX_LAZINESS) return false;
+    fact_of(s->p, node->results)->laziness = laziness + 1;
     return VEC_PUSH(s->p->scratch, s->waiting, t);
+}
+
+/* None is put off past a loop, a case or an effect, or into the commit phase. */
+static void find_followers(planner *p, const ir_region *region) {
+    int stretch = 1;
+    FOR_EACH_NODE (node, region) {
+        stretch += node->control || node->op->flags & OP_EFFECT;
+        if (!is_fusable(node)) continue;
+        fact *reader = fact_of(p, node->results);
+        reader->stretch = stretch;
+        for (int i = 0; i < node->operand_count; i++) {
+            const ir_value *x = node->operands[i];
+            fact *f = fact_of(p, x);
+            if (x->region != region || f->stretch != stretch || p->uses[x->id] != 1) continue;
+            f->follows = f->late == reader->late && f->laziness < MAX_LAZINESS;
+            if (f->follows && f->laziness >= reader->laziness) reader->laziness = f->laziness + 1;
+        }
+    }
 }
 
 static void add_node(scheduler *s, const ir_node *node) {
     if (is_fusable(node)) {
-        fuse(s, node);
+        if (!fact_of(s->p, node->results)->follows) fuse(s, node);
         return;
     }
     task *t = task_new(s, node);
@@ -141,7 +167,6 @@ static bool is_late(const planner *p, const ir_node *node) {
 
 static void add_step(scheduler *s, int commit) {
     const ir_region *region = s->block->region;
-    if (s->p->options.reuse) find_late(s->p, region, commit);
     for (int i = 0; i < commit; i++)
         if (!is_late(s->p, region->nodes.at[i])) add_node(s, region->nodes.at[i]);
     flush(s);
@@ -165,6 +190,8 @@ bool schedule(planner *p, block *b, const ir_region *region) {
     b->region = region;
     int commit = region->nodes.count - 1;
     while (commit >= 0 && region->nodes.at[commit]->op != &op_commit) commit--;
+    if (p->options.reuse) find_late(p, region, commit);
+    if (p->options.fuse) find_followers(p, region);
     if (commit >= 0) add_step(&s, commit);
     for (int i = commit + 1; i < region->nodes.count; i++) add_node(&s, region->nodes.at[i]);
     flush(&s);
