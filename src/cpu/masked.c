@@ -1,27 +1,31 @@
-/* Products with many rows of zeros. Masking a ragged batch leaves such rows in the inputs and in
-   every cotangent; skipping them is how padding comes to cost few multiplications, for any cell.
-   The other rows are gathered a block at a time, so that the kernels still see dense matrices.
+/* Products that skip rows: those that are past their length, or else those that are found to be
+   zero, as masking leaves them in the inputs and in every cotangent. The other rows are gathered a
+   block at a time, so that the kernels still see dense matrices.
 
-   A skipped row adds exactly zero, even where the other operand holds a NaN or an infinity. */
+A skipped row adds exactly zero, even where the other operand holds a NaN or an infinity. */
 #include <string.h>
 
 #include "cpu/vm.h"
 
-enum {
-
-    SHARED_WORK = 1 << 20,
-    MOST_ROWS = 256, /* in a block */
-    FEWEST_ROWS = 12,
-};
+enum { SHARED_WORK = 1 << 20, MOST_ROWS = 256 /* in a block */ };
 
 typedef struct masked {
     const machine *m;
     const gemm_work *w;
     const gemm *g;
-    bool along_k; /* the zeros are rows of b, not of a */
+    bool along_k; /* the rows are b's, not a's */
     int parts;
-    bool by_length; /* rows are chosen by the machine, and the others are left alone */
+    /* Unless NULL, row t * batch + i is there if t + first_trip < lengths[i]. */
+    const int64_t *lengths;
+    int64_t batch, first_trip;
+    bool leaves_c; /* as it is, where a's row is skipped */
 } masked;
+
+/* Goes from `row` to `end`; with lengths, only over the batch's rows from `first` up to `last`. */
+typedef struct walk {
+    int64_t row, end, first, last;
+    int64_t trip, at; /* of `row` */
+} walk;
 
 static char *row_of(matrix x, int64_t row, int64_t column, int size) {
     return (char *)x.data + (row * x.row_stride + column * x.column_stride) * size;
@@ -50,8 +54,13 @@ static bool is_mostly_masked(matrix x, int64_t rows, int64_t columns, int size) 
 
 static matrix gather(char *to, matrix from, const int64_t *rows, int count, int64_t columns,
                      int size) {
-    for (int i = 0; i < count; i++)
-        memcpy(to + i * columns * size, row_of(from, rows[i], 0, size), (size_t)(columns * size));
+    for (int i = 0; i < count; i++) {
+        matrix row = {row_of(from, rows[i], 0, size), 0, from.column_stride};
+        if (row.column_stride == 1)
+            memcpy(to + i * columns * size, row.data, (size_t)(columns * size));
+        else
+            copy_matrix(1, columns, size, to + i * columns * size, columns, 1, row);
+    }
     return (matrix){to, columns, 1};
 }
 
@@ -59,24 +68,41 @@ static int block_rows(int64_t columns, int size) {
     return (int)size_min(MOST_ROWS, GATHER_BYTES / (columns * size));
 }
 
-static void skip_rows_of_a(const masked *job, int64_t row, int64_t end, char *scratch, char *room) {
+/* Moves on, and tells whether the row that it leaves is there. */
+static bool step(const masked *job, walk *w, matrix x, int64_t columns) {
+    int size = job->w->element_size;
+    if (!job->lengths) return !is_zero(row_of(x, w->row++, 0, size), columns, size);
+    bool is_there = w->trip < job->lengths[w->at];
+    if (++w->at == w->last) {
+        w->at = w->first;
+        w->trip++;
+    }
+    w->row = (w->trip - job->first_trip) * job->batch + w->at;
+    return is_there;
+}
+
+static void clear_row(const gemm *g, int64_t row, int size) {
+    char *to = (char *)g->c + row * g->c_row_stride * size;
+    if (g->addend.data)
+        memmove(to, row_of(g->addend, row, 0, size), (size_t)(g->n * size));
+    else
+        memset(to, 0, (size_t)(g->n * size));
+}
+
+static void skip_rows_of_a(const masked *job, walk w, char *scratch, char *room) {
     const gemm *g = job->g;
     int size = job->w->element_size, most = block_rows(g->k + g->n, size);
     matrix c = {g->c, g->c_row_stride, 1};
     size_t row_bytes = (size_t)(g->n * size);
-    while (row < end) {
+    while (w.row < w.end) {
         int64_t rows[MOST_ROWS];
         int count = 0;
-        for (; row < end && count < most; row++) {
-            if (job->by_length ? row_is_chosen(job->m, row)
-                               : !is_zero(row_of(g->a, row, 0, size), g->k, size))
+        while (w.row < w.end && count < most) {
+            int64_t row = w.row;
+            if (step(job, &w, g->a, g->k))
                 rows[count++] = row;
-            else if (job->by_length)
-                continue;
-            else if (g->addend.data)
-                memmove(row_of(c, row, 0, size), row_of(g->addend, row, 0, size), row_bytes);
-            else
-                memset(row_of(c, row, 0, size), 0, row_bytes);
+            else if (!job->leaves_c)
+                clear_row(g, row, size);
         }
         gemm block = *g;
         block.m = count;
@@ -91,7 +117,6 @@ static void skip_rows_of_a(const masked *job, int64_t row, int64_t end, char *sc
     }
 }
 
-/* a is transposed, as in a weight's gradient, so its columns are contiguous. */
 static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char *scratch,
                            char *room) {
     const gemm *g = job->g;
@@ -100,13 +125,15 @@ static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char 
     block.n = end - column;
     block.c = (char *)g->c + column * size;
     if (g->addend.data) block.addend.data = row_of(g->addend, 0, column, size);
-    matrix a = {g->a.data, g->a.column_stride, 1},
+    matrix a = {g->a.data, g->a.column_stride, g->a.row_stride},
            b = {row_of(g->b, 0, column, size), g->b.row_stride, 1};
-    for (int64_t row = 0; row < g->k;) {
+    for (walk w = {.end = g->k, .last = job->batch}; w.row < w.end;) {
         int64_t rows[MOST_ROWS];
         int count = 0;
-        for (; row < g->k && count < most; row++)
-            if (!is_zero(row_of(b, row, 0, size), block.n, size)) rows[count++] = row;
+        while (w.row < w.end && count < most) {
+            rows[count] = w.row;
+            count += step(job, &w, b, block.n);
+        }
         block.k = count;
         block.b = gather(room, b, rows, count, block.n, size);
         block.a = (matrix){gather(room + count * block.n * size, a, rows, count, g->m, size).data,
@@ -116,55 +143,78 @@ static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char 
     }
 }
 
-static void run_range(const masked *job, int64_t first, int64_t end, int worker) {
-    const gy_run *run = job->m->run;
-    char *scratch = run->gemm_scratch + (size_t)worker * GEMM_SCRATCH_BYTES;
-    char *room = run->gemm_scratch + (size_t)pool_threads(run->context->pool) * GEMM_SCRATCH_BYTES +
-                 (size_t)worker * GATHER_BYTES;
-    if (job->along_k)
-        skip_rows_of_b(job, first, end, scratch, room);
-    else
-        skip_rows_of_a(job, first, end, scratch, room);
+static char *scratch_of(const gy_run *run, int worker) {
+    return run->gemm_scratch + (size_t)worker * GEMM_SCRATCH_BYTES;
 }
 
+static char *room_of(const gy_run *run, int worker) {
+    return scratch_of(run, pool_threads(run->context->pool)) + (size_t)worker * GATHER_BYTES;
+}
+
+/* With lengths, a thread takes the rows that it has in the loop, as they are in its cache. */
 static void run_part(void *user, int part, int worker) {
     const masked *job = user;
-    int64_t total = job->along_k ? job->g->n : job->g->m;
+    const gemm *g = job->g;
     worker += job->m->worker; /* one of the two is 0 */
-    run_range(job, total * part / job->parts, total * (part + 1) / job->parts, worker);
+    char *scratch = scratch_of(job->m->run, worker), *room = room_of(job->m->run, worker);
+    if (job->along_k) {
+        skip_rows_of_b(job, g->n * part / job->parts, g->n * (part + 1) / job->parts, scratch,
+                       room);
+    } else if (job->lengths) {
+        int64_t trips = g->m / job->batch,
+                first = first_of_share(job->lengths, job->batch, trips, part, job->parts),
+                last = first_of_share(job->lengths, job->batch, trips, part + 1, job->parts);
+        if (first < last)
+            skip_rows_of_a(job, (walk){first, g->m, first, last, 0, first}, scratch, room);
+    } else {
+        skip_rows_of_a(job, (walk){g->m * part / job->parts, g->m * (part + 1) / job->parts},
+                       scratch, room);
+    }
 }
 
-static bool gathering_pays(const gemm *g, int64_t other, int size) {
-    return other >= 2 && g->n >= 2 && other * g->n >= LEAST_ROW_WORK &&
-           block_rows(other + g->n, size) >= FEWEST_ROWS;
+/* Zeros gather at the end of time-major rows, so those are cut finer than there are threads. */
+static void run_job(masked job) {
+    const gemm *g = job.g;
+    int64_t threads =
+        size_mul(size_mul(g->m, g->k), g->n) < SHARED_WORK ? 1 : pool_threads(job.m->pool);
+    job.parts = (int)(threads == 1  ? 1
+                      : job.along_k ? size_min(threads, g->n / 2)
+                      : job.lengths ? size_min(threads, job.batch)
+                                    : size_min(4 * threads, g->m / 64 + 1));
+    pool_run(job.m->pool, job.parts, run_part, &job);
 }
 
 bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g) {
     int64_t runs = 0;
     for (int64_t row = m->first_row; row < m->end_row; row++)
         runs += row_is_chosen(m, row) && (row == m->first_row || !row_is_chosen(m, row - 1));
-    if (runs < 2 || g->a.column_stride != 1 || !gathering_pays(g, g->k, w->element_size))
-        return false;
-    run_range(&(masked){m, w, g, .by_length = true}, m->first_row, m->end_row, m->worker);
+    if (runs < 2 || !gathering_pays(g->k, g->n, w->element_size)) return false;
+    masked job = {m, w, g, false, 1, m->lengths, g->m, m->position, true};
+    walk share = {m->first_row, m->end_row, m->first_row, m->end_row, m->position, m->first_row};
+    skip_rows_of_a(&job, share, scratch_of(m->run, m->worker), room_of(m->run, m->worker));
+    return true;
+}
+
+bool multiply_padded(const machine *m, const gemm_work *w, const gemm *g) {
+    masked job = {m, w, g, w->padding == PADDING_IN_B, .leaves_c = w->padding == PADDING_IN_C};
+    job.lengths = (const int64_t *)(const void *)address_of(m->regs, &w->lengths);
+    job.batch = m->regs[w->length_count].i;
+    int64_t rows = job.along_k ? g->k : g->m, full = 0;
+    while (rows && full < job.batch && job.lengths[full] >= rows / job.batch) full++;
+    if (!rows || full == job.batch) return false;
+    run_job(job);
     return true;
 }
 
 bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g) {
     int size = w->element_size;
-    masked job = {m, w, g, g->a.column_stride != 1, 1};
-    int64_t rows = job.along_k ? g->k : g->m, other = job.along_k ? g->m : g->k;
-    if (rows < 4 || !gathering_pays(g, other, size)) return false;
+    masked job = {m, w, g, g->a.column_stride != 1};
+    int64_t rows = job.along_k ? g->k : g->m;
+    if (rows < 4 || !gathering_pays(job.along_k ? g->m : g->k, g->n, size)) return false;
     if (job.along_k && (g->b_is_packed || g->a.row_stride != 1 || g->b.column_stride != 1))
         return false;
     if (!is_mostly_masked(job.along_k ? g->b : g->a, rows, job.along_k ? g->n : g->k, size))
         return false;
-
-    /* Padding gathers at the end of time-major rows, so those are cut finer than there are threads.
-     */
-    int threads = rows * other * g->n < SHARED_WORK ? 1 : pool_threads(m->pool);
-    if (threads > 1)
-        job.parts =
-            (int)(job.along_k ? size_min(threads, g->n / 2) : size_min(4 * threads, rows / 64 + 1));
-    pool_run(m->pool, job.parts, run_part, &job);
+    run_job(job);
     return true;
 }

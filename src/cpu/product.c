@@ -62,7 +62,7 @@ void run_gemm(const machine *m, const gemm_work *w) {
         advance(&g, m->regs, w, 0, first);
         g.m = share_at(m, g.m, m->end_row) - first;
     }
-    multiply(m, w, &g);
+    if (!w->padding || !multiply_padded(m, w, &g)) multiply(m, w, &g);
 }
 
 bool run_gemm_gathered(const machine *m, const gemm_work *w) {

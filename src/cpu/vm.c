@@ -137,7 +137,7 @@ typedef struct fork_job {
     const machine *parent;
     const instruction *first, *end;
     int parts;
-    int64_t rows;
+    int64_t rows, trips;
     atomic_bool stopped;
 } fork_job;
 
@@ -145,19 +145,33 @@ static reg *file_of(const gy_run *run, int part) {
     return run->regs + (size_t)part * (size_t)register_file_size(&run->program->plan);
 }
 
+int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts) {
+    if (!lengths || part == 0 || part == parts) return rows * part / parts;
+    double total = 0, before = 0;
+    for (int64_t row = 0; row < rows; row++)
+        total += (double)size_max(0, size_min(lengths[row], trips));
+    int64_t row = 1;
+    for (; row < rows; row++) {
+        before += (double)size_max(0, size_min(lengths[row - 1], trips));
+        double next = (double)size_max(0, size_min(lengths[row], trips));
+        if (before + next / 2 >= total * part / parts) break;
+    }
+    return row;
+}
+
 static void run_part(void *job, int part, int worker) {
     fork_job *f = job;
     gy_run *run = f->parent->run;
-    machine m = {run,    file_of(run, part),        NULL,
-                 worker, f->rows * part / f->parts, f->rows * (part + 1) / f->parts,
-                 f->rows};
+    machine m = {run, file_of(run, part), NULL, worker, .rows = f->rows};
+    m.first_row = first_of_share(f->parent->lengths, f->rows, f->trips, part, f->parts);
+    m.end_row = first_of_share(f->parent->lengths, f->rows, f->trips, part + 1, f->parts);
     if (execute(&m, f->first, f->end)) atomic_store(&f->stopped, true);
 }
 
-static bool run_fork(const machine *m, const instruction *first, const instruction *end,
-                     int64_t rows) {
-    fork_job f = {m,    first, end, (int)size_min(pool_threads(m->pool), rows / ROWS_PER_THREAD),
-                  rows, false};
+static bool run_fork(const machine *m, const instruction *fork, const instruction *end) {
+    int64_t rows = m->regs[fork->a].i;
+    int parts = (int)size_min(pool_threads(m->pool), rows / ROWS_PER_THREAD);
+    fork_job f = {m, fork + 1, end, parts, rows, m->regs[fork->b].i, false};
     for (int part = 1; part < f.parts; part++) {
         reg *file = memcpy(file_of(m->run, part), m->regs,
                            (size_t)m->run->program->plan.registers.count * sizeof(reg));
@@ -229,7 +243,7 @@ static const instruction *execute(machine *m, const instruction *i, const instru
         case I_FORK:
             if (r[i->a].i < 2 * ROWS_PER_THREAD) break;
             next = code + i->n;
-            if (!run_fork(m, i + 1, next, r[i->a].i)) return i;
+            if (!run_fork(m, i, next)) return i;
             break;
 
         case I_ACTIVE_ROWS:

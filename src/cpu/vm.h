@@ -79,6 +79,9 @@ bool vm_run(gy_run *run);
 /* The machine's share of a map, a product or a reduction. */
 void run_share(const machine *m, const instruction *i);
 
+/* The first row of a share, such that all shares have about as many trips to make. */
+int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts);
+
 /* ---- tiles.c */
 
 void run_tiled(const machine *m, const instruction *i);
@@ -91,9 +94,7 @@ enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
 void run_map(const machine *m, const map_work *w);
 void run_reduce(const machine *m, const reduce_work *w);
 /* For each thread: what the kernels need, and then room to gather the rows that are not zero. */
-enum { GATHER_BYTES = 512 * 1024, PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
-
-enum { LEAST_ROW_WORK = 4096 }; /* multiply-adds a row, below which gathering costs too much */
+enum { PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
 
 static inline bool may_be_masked(const gemm *g) {
     return size_max(g->m, g->k) * g->n >= LEAST_ROW_WORK && g->m >= 2;
@@ -101,6 +102,9 @@ static inline bool may_be_masked(const gemm *g) {
 
 /* Does the product and is true if many rows of an operand are zero, as masking leaves them. */
 bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g);
+
+/* Does a product with `padding` and is true, unless every row is there. */
+bool multiply_padded(const machine *m, const gemm_work *w, const gemm *g);
 
 /* Does a product of two matrices for the machine's chosen rows, and is true, if gathering pays. */
 bool run_gemm_gathered(const machine *m, const gemm_work *w);

@@ -48,7 +48,8 @@ static bool map_is_small(const emitter *e, const map_work *w) {
 static bool product_is_small(const emitter *e, const gemm_work *w) {
     int last = w->rank - 1;
     int64_t work = size_mul(product_of(e, w->dims, w->rank), product_of(e, &w->k, 1));
-    if (work > SMALL_PRODUCT || (w->packed && known(e, w->k) > w->kernels->depth)) return false;
+    if (w->padding || work > SMALL_PRODUCT || (w->packed && known(e, w->k) > w->kernels->depth))
+        return false;
     int64_t n = known(e, w->dims[last]);
     bool rows = (w->packed || is_known_as(e, w->b.strides[last], 1)) && n % w->kernels->lanes == 0;
     return rows || work <= NEXT_TO_NOTHING || (n == 1 && !w->packed && work <= SMALL_SUM);

@@ -68,6 +68,7 @@ static void visit_node(planner *p, const task *t, const ir_node *node) {
         const commit_targets *targets = node->attrs.payload;
         make_wish(p, x, node->region, (wish){WISH_VARIABLE, NULL, 0, targets->vars[i]});
     }
+    if (node->op == &op_matmul) use(p, fact_of(p, node->results)->lengths, NULL, time + 1);
     for (int i = 0; i < node->result_count; i++)
         define(p, &node->results[i], shown_by(p, node), t->position);
 }

@@ -146,6 +146,12 @@ static void lower_matmul(planner *p, const ir_node *node) {
     w->has_addend = node->operand_count == 3;
     w->a = touch(p, place_of(p, a));
     w->b = touch(p, place_of(p, b));
+    const ir_value *lengths = fact_of(p, y)->lengths;
+    if (lengths) {
+        w->padding = fact_of(p, y)->padding;
+        w->lengths = touch(p, dense_place_of(p, lengths));
+        w->length_count = reg_of_dim(p, lengths->type.dims[0]);
+    }
     writer writes = {WRITES_ROWS, node->operands, node->operand_count, 2, 3};
     if (w->has_addend) {
         place addend = place_of(p, node->operands[2]);
@@ -153,7 +159,7 @@ static void lower_matmul(planner *p, const ir_node *node) {
         w->addend = touch(p, addend);
     }
     w->c = touch(p, destination_over(p, y, &writes, w->has_addend ? node->operands[2] : NULL));
-    int tiles = tiling_for(p, node->operands, 1, last > 1 ? last - 1 : 1);
+    int tiles = lengths ? 0 : tiling_for(p, node->operands, 1, last > 1 ? last - 1 : 1);
     emit(p, (instruction){I_GEMM, .a = tiles, .work = w});
 }
 
@@ -270,9 +276,10 @@ bool plan_build(plan *out, const ir_graph *g, plan_options options) {
     p.uses = ir_count_uses(g, &scratch);
     block top = {0};
     reg_new_address(&p); /* REG_SELF */
+    if (!planner_failed(&p)) survey_families(&p, &g->top);
+    if (!planner_failed(&p)) survey_padding(&p, &g->top);
     if (!planner_failed(&p) && schedule(&p, &top, &g->top)) {
         find_lifetimes(&p, &top);
-        survey_families(&p, &g->top);
         lower_block(&p, &top);
         emit(&p, (instruction){I_END});
     }

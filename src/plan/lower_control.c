@@ -89,21 +89,23 @@ static void begin_trip(planner *p, const ir_control *c, int index) {
     }
 }
 
+static void emit_choice(planner *p, opcode op, const ir_control *c, place lengths, int index) {
+    strided at = touch(p, lengths);
+    emit(p, (instruction){
+                op, 0, at.base, index, reg_of_dim(p, c->lengths->type.dims[0]), {at.offset}});
+}
+
 /* Finished rows get zeros in each stack that anything is going to read there. */
 static void choose_rows(planner *p, const ir_control *c, place lengths, int index) {
-    strided at = touch(p, lengths);
-    instruction choice = {
-        I_FINISHED_ROWS, 0, at.base, index, reg_of_dim(p, c->lengths->type.dims[0]), {at.offset}};
-    emit(p, choice);
+    emit_choice(p, I_FINISHED_ROWS, c, lengths, index);
     place zeros = {&p->foreign, {REG_SELF, reg_int(p, 0) * (int64_t)sizeof(reg), {0}}};
     for (int i = 0; i < GY_MAX_RANK; i++) zeros.at.strides[i] = reg_int(p, 0);
     FOR_EACH_PORT(port, c, PORT_STACK) {
         const fact *stack = fact_of(p, port->result);
-        if (stack->family_uses < p->uses[port->result->id])
+        if (stack->sparing_uses < p->uses[port->result->id])
             emit_copy(p, &port->yields[0]->type, stack->part, zeros);
     }
-    choice.op = I_ACTIVE_ROWS;
-    emit(p, choice);
+    emit_choice(p, I_ACTIVE_ROWS, c, lengths, index);
 }
 
 static bool tensor_moves(planner *p, const ir_port *port) {
@@ -241,7 +243,8 @@ void lower_loop(planner *p, const task *t) {
     int skip =
         emit(p, (instruction){I_ENTER, 0, c->enter ? reg_of(p, c->enter) : reg_true(p), limit});
 
-    int fork = forks ? emit(p, (instruction){I_FORK, 0, reg_of_dim(p, rows)}) : 0;
+    if (forks && lengths.storage) emit_choice(p, I_ACTIVE_ROWS, c, lengths, index);
+    int fork = forks ? emit(p, (instruction){I_FORK, 0, reg_of_dim(p, rows), limit}) : 0;
     if (forks) p->forked = t;
     int top = p->plan->code.count;
     if (!VEC_PUSH(p->scratch, p->loops, t)) return;

@@ -46,7 +46,8 @@ static op_map kernel_with_one(const group *g, const ir_node *node, int one) {
     } forms[] = {{&op_add, {"add_one", "add_one"}},
                  {&op_sub, {"one_sub", "sub_one"}},
                  {&op_mul, {"mul_one", "mul_one"}},
-                 {&op_div, {"one_div", "div_one"}}};
+                 {&op_div, {"one_div", "div_one"}},
+                 {&op_where, {"one_where", ""}}};
     const kernel_set *set = kernels_for(g->p->options.isa, node->results->type.dtype);
     const char *name = "";
     for (size_t i = 0; i < sizeof forms / sizeof forms[0]; i++)
@@ -88,7 +89,7 @@ static bool can_be_one(const group *g, const ir_value *x) {
     FOR_EACH (const ir_node *, member, g->task->members)
         for (int i = 0; i < (*member)->operand_count; i++) {
             if ((*member)->operands[i] != x) continue;
-            if (!kernel_with_one(g, *member, i == 1)) return false;
+            if (!kernel_with_one(g, *member, i != 0)) return false;
             const ir_value *other = (*member)->operands[1 - i];
             if (other == x || g->one[find_value(g, other)]) return false;
         }

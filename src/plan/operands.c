@@ -43,7 +43,8 @@ static void visit_work(visitor v, const instruction *i) {
         const strided *matrices[] = {&product->a, &product->b, &product->addend, &product->c};
         for (int k = 0; k < 4; k++) reads_access(v, matrices[k], product->rank);
         reads(v, product->dims, product->rank);
-        reads(v, &product->k, 1);
+        reads(v, (int[]){product->k, product->length_count}, 2);
+        reads_access(v, &product->lengths, 0);
     } else {
         for (int k = 0; k < elementwise->stream_count; k++)
             reads_access(v, &elementwise->streams[k].at, elementwise->rank);

@@ -70,7 +70,7 @@ typedef enum opcode {
     I_PREVIOUS,   /* o -= 1; go to n if o >= 0, unless cancelled */
     I_IF_CHANGED, /* o = the version of the variable at a; go to n if it was that already */
     I_INTERPRET,  /* native code has the VM run what follows, up to the I_END before n */
-    I_FORK,       /* run up to n on several threads, each with a share of the a rows */
+    I_FORK,       /* run the b trips up to n on several threads, each with a share of the a rows */
 
     /* From here on, tensor work covers only some of the c rows, by their lengths at a + n. */
     I_ACTIVE_ROWS,   /* those that are longer than b */
@@ -148,12 +148,33 @@ typedef struct map_work {
     void (*fused)(int64_t n, void *const *slots); /* native code for all the steps, or NULL */
 } map_work;
 
+/* Which matrix has a row for each trip and row of a ragged loop, of which only some are there. */
+typedef enum padding {
+    PADDING_NONE,
+    PADDING_IN_A, /* the others count as zeros */
+    PADDING_IN_B, /* the same, and a's columns for them are not read either */
+    PADDING_IN_C, /* nothing will read the others */
+} padding;
+
+/* Rows are gathered a block at a time, into this much room for each thread. */
+enum { GATHER_BYTES = 512 * 1024, LEAST_ROW_WORK = 4096 /* multiply-adds */ };
+
+/* For a row that meets an `other` by n matrix. */
+static inline bool gathering_pays(int64_t other, int64_t n, int element_size) {
+    enum { FEWEST_ROWS = 12 };
+    return other >= 2 && n >= 2 && size_mul(other, n) >= LEAST_ROW_WORK &&
+           size_add(other, n) <= GATHER_BYTES / FEWEST_ROWS / element_size;
+}
+
 /* c = addend + a b over `rank` axes, the last two of which are the matrices'. */
 typedef struct gemm_work {
     const kernel_set *kernels;
     int rank, dims[GY_MAX_RANK], k, element_size;
     bool packed, has_addend;
     strided a, b, addend, c;
+    padding padding;
+    strided lengths;
+    int length_count;
 } gemm_work;
 
 typedef struct reduce_work {

@@ -70,8 +70,10 @@ typedef struct fact {
     bool escapes; /* is used outside its own task */
     wish wish;
     bool granted;
-    int family_uses; /* of a stack: its scans by loops of the same family */
-    bool split;      /* by rows among threads, if its loop is forked */
+    int sparing_uses; /* of a stack, or a view of one: those that read no finished row */
+    padding padding;  /* of a product, with the lengths that it goes by */
+    const ir_value *lengths;
+    bool split; /* by rows among threads, if its loop is forked */
 
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
@@ -241,6 +243,13 @@ const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows);
 /* Comes before any question whether a loop skips its finished rows. */
 void survey_families(planner *p, const ir_region *region);
 bool skips_rows(const planner *p, const ir_control *loop);
+
+/* Whether a loop that skips rows reads only the active ones of what it scans there. */
+bool scan_keeps_rows(planner *p, const ir_control *loop, const ir_port *scan);
+
+/* ---- padding.c */
+
+void survey_padding(planner *p, const ir_region *region);
 
 /* ---- tiles.c */
 

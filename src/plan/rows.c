@@ -98,13 +98,16 @@ void survey_families(planner *p, const ir_region *region) {
         if (!loop || !loop->lengths) continue;
         if (why_entangled(&(row_check){p, loop, loop->lengths->type.dims[0], 0}))
             map_put(&p->entangled, p->scratch, (uint64_t)loop->family, p);
-        FOR_EACH (ir_port *, port, loop->ports) {
-            const ir_control *source =
-                (*port)->kind == PORT_SCAN ? (*port)->init->node->control : NULL;
-            if (source && source->lengths && source->family == loop->family)
-                fact_of(p, (*port)->init)->family_uses++;
-        }
     }
+}
+
+bool scan_keeps_rows(planner *p, const ir_control *loop, const ir_port *scan) {
+    row_check c = {p, loop, loop->lengths->type.dims[0], 0};
+    fact *param = fact_of(p, scan->param);
+    param->split = true;
+    bool keeps = has_rows(&c, scan->param) && !why_entangled(&c);
+    param->split = false;
+    return keeps;
 }
 
 bool skips_rows(const planner *p, const ir_control *loop) {

@@ -39,6 +39,7 @@ static void append(scheduler *s, task *t) {
     t->scheduled = true;
     if (t->kind == TASK_NODE || t->kind == TASK_PREPARE) {
         for (int i = 0; i < t->node->operand_count; i++) need(s, t->node->operands[i]);
+        if (t->node->op == &op_matmul) need(s, fact_of(s->p, t->node->results)->lengths);
         need_sizes(s, t->node);
     }
     for (int i = 0; i < s->open_count; i++)

@@ -53,8 +53,8 @@ typedef struct kernel_set {
     int lanes, panel, depth;
     /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. There
        are also "mul_add", which rounds twice, and forms that read only the first element of b:
-       "add_one", "sub_one", "mul_one", "div_one", "mul_one_add", and "one_sub" and "one_div",
-       in which it is the left operand. */
+       "add_one", "sub_one", "mul_one", "div_one", "mul_one_add", and "one_sub", "one_div" and
+       "one_where", in which it is the op's first operand. */
     map_kernel (*find_map)(const char *op);
 
     /* Calls each step's kernel, which may be any, on n elements. */

@@ -71,6 +71,10 @@ INLINE void select_reals(int64_t n, real *out, const uint8_t *which, const real 
     }
 }
 
+INLINE void copy_reals(int64_t n, real *out, const real *x) {
+    if (out != x && n > 0) memcpy(out, x, (size_t)n * sizeof(real));
+}
+
 INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
     if (n >= LANES) {
         int64_t last = n - LANES;
@@ -136,6 +140,7 @@ INLINE vec vec_log1p(vec x) {
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \
     KERNEL(where, select_reals(n, out, a, b, c))                                                   \
+    KERNEL(one_where, copy_reals(n, out, *(const uint8_t *)b ? a : c))                             \
     KERNEL(from_bool, widen(n, out, a))                                                            \
     KERNEL(from_u8, widen(n, out, a))
 /* clang-format on */
@@ -168,8 +173,8 @@ void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const 
         const void *a = arrays[s->in[0]], *b = arrays[s->in[1]], *c = arrays[s->in[2]];
         /* clang-format off */
         IF_IT_IS(mul) IF_IT_IS(add) IF_IT_IS(mul_one) IF_IT_IS(mul_add) IF_IT_IS(one_sub)
-        IF_IT_IS(mul_one_add) IF_IT_IS(sub) IF_IT_IS(sigmoid) IF_IT_IS(tanh) IF_IT_IS(where)
-        IF_IT_IS(add_one) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt)
+        IF_IT_IS(mul_one_add) IF_IT_IS(sub) IF_IT_IS(sigmoid) IF_IT_IS(tanh) IF_IT_IS(one_where)
+        IF_IT_IS(add_one) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt) IF_IT_IS(where)
         s->kernel(n, out, a, b, c);
         /* clang-format on */
     }
