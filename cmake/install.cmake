@@ -9,7 +9,7 @@ set(description "Compiles a whole training loop into one program for the CPU")
 
 install(TARGETS gyre gyre_static EXPORT gyre INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/gyre TYPE INCLUDE)
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC OPTIONAL)
+install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 if(TARGET gyre_command)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -336,7 +336,7 @@ const task classify_task = {
         "\"c:\" with\n"
         "   its first 5 and \"e:\" with its last 3. Any other character but a blank has \"w:\" "
         "with\n"
-        "   itself, and three zeros. Gyre's docs/native.md has the rules beyond ASCII.",
+        "   itself, and three zeros. Gyre's docs/export.md has the rules beyond ASCII.",
     .measure = measure,
     .predict = predict,
 };

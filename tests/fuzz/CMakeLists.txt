@@ -1,4 +1,4 @@
-# A libFuzzer program for each fuzz_*.c. See docs/data.md for how to run one.
+# A libFuzzer program for each fuzz_*.c. scripts/fuzz runs them.
 file(GLOB harnesses CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${harnesses})
   get_filename_component(name ${source} NAME_WE)
