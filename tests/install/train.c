@@ -30,7 +30,7 @@ static gy_status train(gy_context *context, gy_model *model, const gy_data *data
     gy_status status = gy_optimizer_new(context, "adam", GY_ADAM, 0.03, NULL, &adam);
     if (status == GY_OK)
         status = gy_model_fit(model, adam, data,
-                        GY_OPTIONS(gy_data_options, .batch_size = ROWS, .epochs = 100), NULL);
+                              GY_OPTIONS(gy_data_options, .batch_size = ROWS, .epochs = 100), NULL);
     if (status == GY_OK) status = gy_checkpoint_new(context, NULL, &checkpoint);
     if (status == GY_OK) status = gy_checkpoint_write(checkpoint, path);
     gy_checkpoint_free(checkpoint);
