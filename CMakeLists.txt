@@ -91,6 +91,8 @@ if(GYRE_PROGRAMS)
     set_target_properties(drag PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
     target_link_libraries(drag PRIVATE gyre)
     add_test(NAME example_drag COMMAND drag)
+  else()
+    unset(CMAKE_CXX_COMPILER CACHE) # so as to look again, once scripts/test has installed one
   endif()
   add_subdirectory(examples/export)
   add_subdirectory(bench)
