@@ -1,7 +1,7 @@
-/* gyre._native: cffi's module, and one function more. Through cffi, the few crossings of a compiled
-   function's call would take many times as long as a small program does. */
-#define Py_LIMITED_API 0x030B0000
-#include <Python.h>
+/* gyre._native: cffi's module, and two functions more. Through cffi, the few crossings of a
+   compiled function's call would take many times as long as a small program does. */
+#include "match.h" /* first, for Python.h */
+
 #include <string.h>
 
 #include "interrupt.h"
@@ -86,7 +86,9 @@ static PyObject *call(PyObject *module, PyObject *const *args, Py_ssize_t count)
 
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
-        {"call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL}, {NULL, NULL, 0, NULL}};
+        {"call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
+        {"match", (PyCFunction)(void (*)(void))gyre_match, METH_FASTCALL, NULL},
+        {NULL, NULL, 0, NULL}};
     PyObject *module = gyre_cffi_module();
     if (module && PyModule_AddFunctions(module, methods) != 0) Py_CLEAR(module);
     return module;

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from ._context import Context, current_context, state
 from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list, text
 from ._errors import InvalidError, NoConstructor
-from ._native import lib
+from ._native import lib, match
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Export, Program
 from ._trace import eager_step, is_training
@@ -27,6 +29,7 @@ VaryingAxes: TypeAlias = int | Sequence[int]
 # What a program depends on in an argument: a function that makes the argument while
 # tracing, and that function's hashable arguments.
 Recipe: TypeAlias = tuple[Any, ...]
+Pattern: TypeAlias = tuple[Any, ...]
 
 
 class Settings(TypedDict, total=False):
@@ -127,6 +130,44 @@ def _as_tensor(x: Any) -> Any:
     return x if isinstance(x, Operand) or not is_data(x) else tensor(handle(x))
 
 
+# ---- The same arguments as last time, which `match` can tell without a recipe
+
+
+def _is_all_literals(recipe: Recipe) -> bool:
+    if recipe[0] is _make_nest:
+        return all(map(_is_all_literals, recipe[3:]))
+    return recipe[0] is Program.input and recipe[-1]
+
+
+def _pattern(recipe: Recipe) -> Pattern:
+    if recipe[0] is _make_nest:
+        _, kind, keys, *parts = recipe
+        if kind is list and _is_all_literals(recipe):
+            return ()  # with numbers in their place, it would be one array
+        patterns = map(_pattern, parts)
+        return kind, tuple(patterns if keys is None else chain(*zip(keys, patterns)))
+    if recipe[0] is _make_static:
+        return recipe[2:]
+    return recipe[1:] if recipe[0] is Program.input else ()
+
+
+def _as_array(x: Any, literal: bool) -> Array | None:
+    if type(x) is Tensor:
+        return x._array if x._literal == literal else None
+    return np.asarray(x) if literal and type(x) in NUMBERS else None
+
+
+_get_dtype = operator.attrgetter("dtype")
+
+
+class _Programs:
+    """Those of one function in one context."""
+
+    def __init__(self) -> None:
+        self.by_recipe: dict[Recipe, tuple[Pattern, Program]] = {}
+        self.latest: tuple[Pattern, Any] = (), None
+
+
 # ---- Functions
 
 
@@ -141,8 +182,7 @@ class Function(NoConstructor):
         self._f, self._settings = f, settings
         self._mode = {key: bool(settings.get(key)) for key in ("training", "check_numerics")}
         self._eager = settings.get("eager", False)
-        self._programs: weakref.WeakKeyDictionary[Context, dict[Any, Program]]
-        self._programs = weakref.WeakKeyDictionary()
+        self._programs: weakref.WeakKeyDictionary[Context, _Programs] = weakref.WeakKeyDictionary()
 
         static, varying = settings.get("static", ()), settings.get("varying", ())
         self._usual_axes = () if isinstance(varying, Mapping) else _axes(varying)
@@ -188,7 +228,12 @@ class Function(NoConstructor):
             return self._inline(args, kwargs)
         context = current_context()
         if self._eager:
-            return eager_step(context, lambda: self._inline(args, kwargs), **self._mode)
+            return eager_step(context, functools.partial(self._inline, args, kwargs), **self._mode)
+        if programs := self._programs.get(context):
+            pattern, program = programs.latest
+            found = match(pattern, (state.scopes, args, kwargs), _as_array, np.ndarray, _get_dtype)
+            if found is not None:
+                return program.call(context, found)
         inputs: list[Array] = []
         return self._program(context, args, kwargs, inputs).call(context, inputs)
 
@@ -240,18 +285,22 @@ class Function(NoConstructor):
     def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array]) -> Program:
         recipes = self._recipes(args, kwargs, inputs)
         key = (state.scopes, tuple(kwargs), *recipes)
-        programs = self._programs.get(context)
-        if programs is None:
-            programs = self._programs.setdefault(context, {})
+        programs = self._programs.get(context) or self._programs.setdefault(context, _Programs())
         try:
-            program = programs.get(key)
+            entry = programs.by_recipe.get(key)
         except TypeError as error:
             raise TypeError(f"an argument must be data, a nest or hashable: {error}") from None
-        if program is None:
+        if entry is None:
             body = functools.partial(self._trace, [*kwargs], recipes)
-            native = self._settings.get("native")
-            program = programs[key] = Program(context, body, native, **self._mode)
-        return program
+            program = Program(context, body, self._settings.get("native"), **self._mode)
+            parts = (
+                _recipe(state.scopes, None, []),
+                (_make_nest, tuple, None, *recipes[: len(args)]),
+                (_make_nest, dict, tuple(kwargs), *recipes[len(args) :]),
+            )
+            entry = programs.by_recipe[key] = (tuple, tuple(map(_pattern, parts))), program
+        programs.latest = entry
+        return entry[1]
 
     def _trace(self, keywords: list[str], recipes: list[Recipe], program: Program) -> Nest:
         given = [_make(program, recipe) for recipe in recipes]

@@ -13,7 +13,7 @@ from ._convert import (
 )  # fmt: skip
 from ._errors import InvalidError
 from ._native import call, ffi, lib
-from ._nest import Nest, sequence
+from ._nest import Nest
 from ._owner import Claim, Owner, c_watch, on_main_thread
 from ._trace import Handle, OwnTrace, Trace, current, in_scopes
 from ._values import ArrayHandle, IndexedSlices, Tensor, handle, new_tensor, pack, tensor, tuple_of
@@ -137,10 +137,25 @@ def _reader(x: Nest, values: list[Handle]) -> Reader:
     """Appends the outputs for a part of the result, and returns what makes it from their data."""
     if isinstance(x, dict):
         by_key = [(key, _reader(item, values)) for key, item in x.items()]
-        return lambda arrays: {key: read(arrays) for key, read in by_key}
+
+        def read_dict(arrays: list[Array]) -> Nest:
+            items = {}
+            for key, read in by_key:  # a comprehension would cost another frame
+                items[key] = read(arrays)
+            return items
+
+        return read_dict
     if isinstance(x, tuple | list):
         kind, parts = type(x), [_reader(item, values) for item in x]
-        return lambda arrays: sequence(kind, [read(arrays) for read in parts])
+        make = getattr(kind, "_make", kind)
+
+        def read_sequence(arrays: list[Array]) -> Nest:
+            items = []
+            for read in parts:
+                items.append(read(arrays))
+            return make(items)
+
+        return read_sequence
     if isinstance(x, IndexedSlices):
         entries, indices, rows = (_reader(part, values) for part in (x.values, x.indices, x.rows))
         has_rows = x.rows is not None

@@ -259,3 +259,43 @@ def test_an_exception_in_a_callback_comes_through_unchanged(run, call, capfd):
     assert caught.value is mine and caught.traceback[-1].name == "fail"
     assert capfd.readouterr() == ("", "")
     assert_close(run(gy.neg, 1.0), -1)
+
+
+GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
+ALIKE = [
+    *(GRID, GRID[:1], GRID[:, :2].copy(), GRID[0], GRID[:, ::-1], np.asfortranarray(GRID)),
+    *(GRID.astype(">f4"), GRID.astype(np.int32), np.ma.array(GRID), GRID.tolist()),
+    np.frombuffer(b"." + GRID.tobytes(), np.float32, offset=1).reshape(2, 3),
+    *(1.0, 2.0, 1, True, np.array(1.0), np.float64(1), None, "a", "b"),
+    *((GRID, 1.0), [GRID, 1.0], Pair(GRID, 1.0), (1.0, 1.0), [1.0, 1.0], (GRID,), (), {}),
+    *({"a": GRID, "b": -GRID}, {"b": GRID, "a": -GRID}, {"a": GRID}, {"c": GRID}),
+    collections.OrderedDict(a=GRID),
+]
+
+
+@pytest.mark.parametrize("varying", [(), 0])
+def test_no_call_is_mistaken_for_the_one_before(varying):
+    """Each follows each, and must give what it gives to a function that is new."""
+
+    def echo(x):
+        return x, repr(x), str(getattr(x, "_literal", None))
+
+    arguments = [*ALIKE, gy.constant(GRID), gy.constant(1.0, np.float64), gy.neg(1.0)]
+    arguments.append([gy.neg(1.0), 1.0])
+    expected = [repr(gy.function(echo, varying=varying)(x)) for x in arguments]
+    f = gy.function(echo, varying=varying)
+    for before in arguments:
+        for x, result in zip(arguments, expected):
+            f(before)
+            assert repr(f(x)) == result
+
+
+def test_nor_are_its_keywords_scopes_or_static_values():
+    f = gy.function(lambda a=0.0, b=0.0, n=1: (a - b) * n + gy.parameter("p", ()), static="n")
+    assert [float(f(**how)) for how in ({"a": 1.0}, {"b": 1.0}, {"a": 1.0})] == [1, -1, 1]
+    assert [float(f(1.0, n=n)) for n in (2, 3, 0.5, 0.25)] == [2, 3, 0.5, 0.25]
+    with gy.scope("inner"):
+        gy.parameter("p", (), 10)
+    assert float(f(1.0)) == 1
+    with gy.scope("inner"):
+        assert float(f(1.0)) == 11
