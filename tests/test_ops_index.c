@@ -93,8 +93,6 @@ TEST(one_hot_adds_a_last_axis) {
         for (gy_dtype i = GY_I32; i <= GY_U8; i++)
             assert_gives(TRIAL(one_hot, TENSORS(VECTOR(i, 2, 0)), &d),
                          TENSORS(TENSOR(d, GY_SHAPE(2, 3), 0, 0, 1, 1, 0, 0)));
-    assert_gives(TRIAL(one_hot, TENSORS(INDICES(-1, 3, 0x1p32)), &(gy_dtype){GY_F32}),
-                 TENSORS(zero_tensor(GY_F32, GY_SHAPE(3, 3))));
 }
 
 TEST(an_index_out_of_range_is_named) {
@@ -110,6 +108,8 @@ TEST(an_index_out_of_range_is_named) {
         assert_fails(TRIAL(gather_along, TENSORS(REALS(1, 2, 3), bad), &rows), GY_OUT_OF_RANGE,
                      "gather_along", text);
         assert_fails(TRIAL(scatter_add, TENSORS(x, bad, x), &rows), GY_OUT_OF_RANGE, "scatter_add",
+                     text);
+        assert_fails(TRIAL(one_hot, TENSORS(bad), &(gy_dtype){GY_F32}), GY_OUT_OF_RANGE, "one_hot",
                      text);
     }
     gy_tensor within_the_tensor = TENSOR(GY_I32, GY_SHAPE(3, 1), 2, 0, 0);

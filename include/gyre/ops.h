@@ -15,7 +15,7 @@ GY_API gy_value gy_zeros_like(gy_value x);
 /* start, start + 1, ... : `count` integers of that type, or floats. */
 GY_API gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count);
 
-/* Adds a last axis of `depth`, with 1 at each index. One out of range gives all zeros. */
+/* Adds a last axis of `depth`, with 1 at each index. One out of range is an error. */
 GY_API gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype);
 
 /* Each draw advances the context's random stream, and depends on nothing but the seed and its

@@ -101,7 +101,7 @@ def identity(n: Size, dtype: DTypeLike = np.float32) -> Tensor:
 
 @traced
 def one_hot(indices: TensorLike, depth: Size, dtype: DTypeLike = np.float32) -> Tensor:
-    """Adds a last axis of `depth`, with 1 at each index. One out of range gives all zeros."""
+    """Adds a last axis of `depth`, with 1 at each index. One out of range is an error."""
     return tensor(lib.gy_one_hot(handle(indices), c_size(depth), dtype_code(dtype)))
 
 

@@ -29,6 +29,8 @@ gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype) {
     if (!call_objects(&c, "one_hot", &indices, 1)) return c.failure;
     ir_value *classes = ir_iota(c.g, as_size(c.t, depth));
     ir_value *at = as_indices(c.t, c.objects[0], "the indices");
+    /* The same numbers, once they are known to be in range. */
+    at = ir_gather(c.g, classes, 0, 0, at);
     ir_value *hot = ir_equal(c.g, ir_expand(c.g, at, at->type.rank), classes);
     return call_result(&c, ir_cast(c.g, hot, as_dtype(c.t, dtype)));
 }

@@ -80,6 +80,12 @@ DIFFERENCES = {
         (our_slope(lambda x: gy.clip(x, 0, 1)), 1),
         (their_slope(lambda x: tf.clip_by_value(x, 0, 1)), 0),
     ),
+    "the slope of relu at NaN": (nan, (our_slope(gy.relu), 1), (their_slope(tf.nn.relu), 0)),
+    "one_hot out of range": (
+        -1,
+        (lambda i: gy.one_hot(i, 2), REFUSED),
+        (lambda i: tf.one_hot(i, 2), [0, 0]),
+    ),
     "solve with a singular matrix": (
         [[0.0]],
         (lambda a: gy.solve(a, a), [[nan]]),

@@ -229,7 +229,7 @@ case("identity", None, tf.eye, N)
 for bounds in (0, 5, 1), (2, 11, 3), (7, -2, -2), (3, 3, 1):
     ends = np.array(bounds[:2])
     case("arange", given(bounds[2]), partial(tf.range, delta=bounds[2]), *ends)
-case("one_hot", given(7), partial(tf.one_hot, depth=7), integers(-3, 10, 3, 9))
+case("one_hot", given(7), partial(tf.one_hot, depth=7), integers(0, 7, 3, 4))
 case("one_hot", None, tf.one_hot, integers(0, 4, 6).astype(np.uint8), N)
 case("sequence_mask", given(5), partial(tf.sequence_mask, maxlen=5), np.array([0, 2, 5, 7, -1]))
 
