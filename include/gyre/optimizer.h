@@ -47,7 +47,6 @@ typedef struct gy_optimizer_options {
     const double *beta2; /* the decay of the mean square; default 0.999, but 0.9 for RMSProp */
     double epsilon;      /* added to the root of the squares; default 1e-8 */
     double initial_accumulator; /* for Adagrad */
-    gy_formulas formulas;
 
     /* Each update also takes rate * weight_decay of the weights that it touches. */
     double weight_decay;
@@ -65,6 +64,8 @@ typedef struct gy_optimizer_options {
     gy_fn schedule;
     void *user;
     gy_release_fn release;
+
+    gy_formulas formulas;
 } gy_optimizer_options;
 
 /* Copies the name and the options. A setting that is out of range, or that the method has no use
