@@ -1,6 +1,5 @@
 /* Each allocation of a training job is refused in turn. The call that fails is then made again,
    and the job must end as it does with all the memory that it asks for. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "support/folder.h"
@@ -28,12 +27,6 @@ static bool succeeds(job *j, gy_status status) {
     if (j->first_failure == GY_OK) j->first_failure = status;
     if (status != GY_OK) assert_mentions(gy_context_message(j->context), "out of memory");
     return status == GY_OK;
-}
-
-static void empty_folder(const char *folder) {
-    char *names = (char *)folder_listing(folder, ""), *rest;
-    for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
-        assert_int_equal(remove(path_in(folder, name)), 0);
 }
 
 static gy_status do_job(const gy_allocator *allocator, void *user) {

@@ -102,6 +102,12 @@ void gy_context_free(gy_context *context) {
     memory_free(&allocator, context);
 }
 
+bool context_check(const gy_context *context, error *e) {
+    if (context && context->usable) return true;
+    error_set(e, GY_INVALID, "it needs a context that was made without error");
+    return false;
+}
+
 gy_status context_report(gy_context *context, const error *e) {
     /* Of two failures at once either may count as the latest, so neither thread has to wait. */
     if (context && e->status != GY_OK && !atomic_flag_test_and_set(&context->reporting)) {

@@ -41,6 +41,9 @@ struct gy_context {
 
 gy_context *context_retain(gy_context *context);
 
+/* False, with an error, for NULL or a context whose options were refused. */
+bool context_check(const gy_context *context, error *e);
+
 /* Makes a failure in `e` the context's latest, and returns its status either way. */
 gy_status context_report(gy_context *context, const error *e);
 gy_status context_fail(gy_context *context, gy_status status, const char *format, ...)

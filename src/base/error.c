@@ -37,7 +37,7 @@ bool options_read(void *out, size_t out_size, const void *options, error *e) {
     if (!options) return true;
     size_t size;
     memcpy(&size, options, sizeof size);
-    if (size < sizeof size || size > 4096)
+    if (size == 0 || size % sizeof size != 0 || size > 4096)
         return error_set(e, GY_INVALID,
                          "options must begin with their size, as GY_OPTIONS sets it");
     for (size_t i = out_size; i < size; i++)
@@ -45,4 +45,9 @@ bool options_read(void *out, size_t out_size, const void *options, error *e) {
             return error_set(e, GY_INVALID, "an option is set that needs a newer version of Gyre");
     memcpy(out, options, size < out_size ? size : out_size);
     return true;
+}
+
+bool switch_check(gy_switch value, const char *name, error *e) {
+    return (unsigned)value <= GY_OFF ||
+           error_set(e, GY_INVALID, "%s must be GY_DEFAULT, GY_ON or GY_OFF", name);
 }

@@ -33,4 +33,7 @@ static inline void error_clear(error *e) {
 /* Copies the caller's options over the zeroed `out`, whose type may be newer and so larger. */
 bool options_read(void *out, size_t out_size, const void *options, error *e);
 
+/* Whether the option of that name holds one of the enum's values. */
+bool switch_check(gy_switch value, const char *name, error *e);
+
 #endif

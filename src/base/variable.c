@@ -136,10 +136,7 @@ static gy_var *declare_locked(gy_context *context, const char *name, gy_tensor t
 
 gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
                          const gy_var_options *options, bool reuse, error *e) {
-    if (!context || !context->usable) {
-        error_set(e, GY_INVALID, "a variable needs a context that was made without error");
-        return NULL;
-    }
+    if (!context_check(context, e)) return NULL;
     gy_tensor type = {dtype, shape, NULL};
     gy_var_options chosen;
     if (e->status != GY_OK || !check_declaration(name, type, e) ||

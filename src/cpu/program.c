@@ -11,7 +11,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     gy_compile_options o;
     unsigned skipped;
     sealed_trace sealed;
-    if (!options_read(&o, sizeof o, options, e) ||
+    if (!options_read(&o, sizeof o, options, e) || !switch_check(o.native, "native", e) ||
         !passes_parse(o.skip_passes ? o.skip_passes : getenv("GYRE_SKIP_PASSES"), &skipped, e) ||
         !trace_seal(t, outputs, &sealed, e))
         return false;

@@ -12,6 +12,8 @@ const gy_tensor *gy_field_tensor(const gy_field *fields, int64_t count, const ch
 
 double gy_field_number(const gy_field *fields, int64_t count, const char *path) {
     const gy_tensor *x = gy_field_tensor(fields, count, path);
-    bool is_number = x && x->data && gy_dtype_size(x->dtype) && gy_shape_count(x->shape) == 1;
+    error ignored;
+    error_clear(&ignored);
+    bool is_number = x && tensor_check(x, path, &ignored) && gy_shape_count(x->shape) == 1;
     return is_number ? tensor_element(x, 0) : NAN;
 }

@@ -81,6 +81,7 @@ gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
         return nn_fail(t, op, "queries %s, keys %s and values %s must be [Q,D], [K,D] and [K,E]",
                        nn_describe(gy_shape_of(queries)).text, nn_describe(gy_shape_of(keys)).text,
                        nn_describe(gy_shape_of(values)).text);
+    if (!isfinite(o.scale)) return nn_fail(t, op, "the scale is %g", o.scale);
 
     double scale = o.scale != 0 ? o.scale : sqrt((double)heads / (double)gy_dim(keys, -1));
     gy_value visible = visibility(queries, keys, &o);

@@ -4,6 +4,7 @@
 #include "gyre/ops.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
+#include "trace/steps.h"
 
 bool cell_check(gy_trace *t, const char *op, gy_cell cell) {
     if (!cell.step) nn_fail(t, op, "the cell has no step function");
@@ -18,8 +19,7 @@ static gy_value refuse(gy_trace *t, gy_value argument, void *user) {
 gy_cell cell_failed(void) { return (gy_cell){refuse, refuse, NULL}; }
 
 cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state) {
-    gy_value argument = GY_TUPLE(t, input, state);
-    gy_value result = gy_trace_status(t) == GY_OK ? cell.step(t, argument, cell.user) : argument;
+    gy_value result = trace_call(t, cell.step, GY_TUPLE(t, input, state), cell.user);
     if (!nn_check_tuple(t, op, "the cell's result (output, state)", result, 2))
         return (cell_result){nn_poison(t), nn_poison(t)};
     return (cell_result){gy_at(result, 0), gy_at(result, 1)};
@@ -27,7 +27,7 @@ cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input,
 
 gy_value cell_zero_state(gy_trace *t, gy_cell cell, gy_value input) {
     if (gy_trace_status(t) != GY_OK) return nn_poison(t);
-    return cell.zero_state ? cell.zero_state(t, input, cell.user) : GY_NONE;
+    return cell.zero_state ? trace_call(t, cell.zero_state, input, cell.user) : GY_NONE;
 }
 
 gy_value cell_inner_zero_state(gy_trace *t, gy_value input, void *user) {

@@ -9,6 +9,8 @@
 #include "nn/parts.h"
 #include "trace/steps.h"
 
+enum { MOST_CELLS = 1 << 16 };
+
 typedef struct stack {
     int64_t count;
     gy_cell cells[];
@@ -40,6 +42,8 @@ gy_cell gy_stacked_cell(gy_trace *t, const gy_cell *cells, int64_t count) {
     const char *op = "stacked_cell";
     if (!nn_check_positive(t, op, "the number of cells", cells ? count : 0) || !cells)
         return cell_failed();
+    if (count > MOST_CELLS)
+        return nn_fail(t, op, "a stack has at most %d cells", MOST_CELLS), cell_failed();
     for (int64_t i = 0; i < count; i++)
         if (!cell_check(t, op, cells[i])) return cell_failed();
     size_t bytes = (size_t)count * sizeof *cells;

@@ -12,7 +12,8 @@ typedef struct array {
 gy_value gy_array(gy_trace *t, gy_dtype dtype, int64_t slots, const gy_array_options *options) {
     call c;
     gy_array_options o;
-    if (!call_on(&c, "array", t) || !call_options(&c, &o, sizeof o, options))
+    if (!call_on(&c, "array", t) || !call_options(&c, &o, sizeof o, options) ||
+        !call_switch(&c, o.infer_shape, "infer_shape"))
         return handle_new(t, NULL);
     element_info e = {.dynamic_size = o.dynamic_size,
                       .infer_shape = o.infer_shape != GY_OFF,

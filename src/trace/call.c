@@ -67,6 +67,13 @@ bool call_options(const call *c, void *out, size_t size, const void *options) {
     return !ir_failed(c->g);
 }
 
+bool call_switch(const call *c, gy_switch value, const char *name) {
+    error e;
+    error_clear(&e);
+    if (!switch_check(value, name, &e)) ir_fail(c->g, "%s", e.message);
+    return !ir_failed(c->g);
+}
+
 /* ---- Literals */
 
 /* A loop's counter is taken to fit in i32, as a check would keep the loop on one thread. */

@@ -79,7 +79,9 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
     gy_grad_options o;
     if (!call_objects(&c, "grad", VALUES(y, wrt))) return c.failure;
     gy_trace *t = c.t;
-    if (!call_options(&c, &o, sizeof o, options)) return handle_new(t, NULL);
+    if (!call_options(&c, &o, sizeof o, options) ||
+        !call_switch(&c, o.unconnected_zeros, "unconnected_zeros"))
+        return handle_new(t, NULL);
     grad_request request = {0};
     object *nest = handle_hold(t, wrt);
     add_outputs(t, &request, handle_hold(t, y), handle_hold(t, o.cotangent));

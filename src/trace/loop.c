@@ -1,6 +1,7 @@
 /* The public loops, and the rules that traced and eager ones share. */
 #include "trace/loop.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 ir_value *loop_ask(const loop_spec *l, object *state, ir_value *trip) {
@@ -113,6 +114,8 @@ gy_value gy_while(gy_trace *t, gy_fn condition, gy_fn body, gy_value state, void
         return handle_new(t, NULL);
     if (!condition) ir_fail(t->g, "the condition is NULL");
     if (o.invariant_count && !o.invariants) ir_fail(t->g, "the invariants are NULL");
+    if (o.invariant_count < 0 || o.invariant_count > l.state->leaf_count)
+        ir_fail(t->g, "the state cannot have %" PRId64 " invariants", o.invariant_count);
     set_maximum(&l, o.maximum_iterations);
     object_vec leaves = tree_leaves(t, l.state);
     for (int64_t i = 0; o.invariants && i < o.invariant_count && !trace_failed(t); i++)

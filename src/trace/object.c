@@ -34,13 +34,14 @@ object *object_tensor(gy_trace *t, ir_value *x, bool weak) {
 
 object *object_nest(gy_trace *t, gy_kind kind, const item *items, int64_t count) {
     if (trace_failed(t)) return &t->poison;
-    object like = {.kind = kind, .count = (int)count, .height = 1};
+    object like = {.kind = kind, .count = (int)count, .height = 1, .hollow_count = count == 0};
     for (int64_t i = 0; i < count; i++) {
         like.height = (int)size_max(like.height, items[i].value->height + 1);
         like.leaf_count += size_max(items[i].value->leaf_count, 0);
+        like.hollow_count += items[i].value->hollow_count;
     }
     if (like.height > MAX_HEIGHT) ir_fail(t->g, "a nest is at most %d deep", MAX_HEIGHT);
-    if (size_max(like.leaf_count, count) > MAX_LEAVES)
+    if (like.leaf_count + like.hollow_count > MAX_LEAVES)
         ir_fail(t->g, "a nest has at most %d leaves", MAX_LEAVES);
     object *o = allocate(t, &like, count);
     if (!o) return &t->poison;

@@ -1,4 +1,5 @@
 /* Scopes: the lifetime of a callback's values. */
+#include "trace/steps.h"
 #include "trace/tracer.h"
 
 void scope_begin(gy_trace *t, scope *s) {
@@ -46,11 +47,10 @@ void scope_end(gy_trace *t) {
 /* The callback's handles belong to the scope, but the user's code must not sweep away what the
    caller holds there; so it gets a fresh mark and temporaries of its own. */
 object *scope_call(gy_trace *t, gy_fn fn, object *argument, void *user) {
-    enum { MAX_DEPTH = 200 };
     ir_graph *g = t->g;
     scope *s = t->scope;
     if (!fn) ir_fail(g, "a callback is NULL");
-    if (s->depth > MAX_DEPTH) ir_fail(g, "callbacks are nested more than %d deep", MAX_DEPTH);
+    if (s->depth > MAX_NESTING) ir_fail(g, "callbacks are nested more than %d deep", MAX_NESTING);
     gy_value handle = handle_new(t, tree_alias(t, argument, &op_entry));
     if (!fn || trace_failed(t)) return &t->poison;
 
@@ -71,6 +71,18 @@ object *scope_call(gy_trace *t, gy_fn fn, object *argument, void *user) {
     t->names.count = s->first_name;
     g->origin.scope = name;
     return handle_hold(t, result);
+}
+
+gy_value trace_call(gy_trace *t, gy_fn fn, gy_value argument, void *user) {
+    if (!trace_failed(t) && t->plain_calls == MAX_NESTING) {
+        t->g->origin.subject = NULL;
+        ir_fail(t->g, "cells are nested more than %d deep", MAX_NESTING);
+    }
+    if (trace_failed(t)) return handle_new(t, NULL);
+    t->plain_calls++;
+    gy_value result = fn(t, argument, user);
+    t->plain_calls--;
+    return result;
 }
 
 bool trace_may_go_on(gy_trace *t) {

@@ -67,6 +67,10 @@ gy_value trace_partition(gy_value x, gy_shape parts);
 /* Whether what is being traced stands right in the body of the step loop. */
 bool trace_is_at_step(const gy_trace *t);
 
+/* Calls a cell's function in the current scope, unless the trace has failed or such calls are
+   nested too deeply. */
+gy_value trace_call(gy_trace *t, gy_fn fn, gy_value argument, void *user);
+
 /* Where the trainer hangs its own state; NULL at first. */
 void **trace_attachment(gy_trace *t);
 

@@ -75,7 +75,7 @@ gy_value trace_raise(gy_trace *t, const error *e) {
 
 gy_value gy_fail(gy_trace *t, const char *message) {
     error e = {0};
-    error_set(&e, GY_INVALID, "%s", message ? message : "failed");
+    error_set(&e, GY_INVALID, "%s", message && *message ? message : "failed");
     return trace_raise(t, &e);
 }
 
@@ -102,6 +102,10 @@ void gy_scope_enter(gy_trace *t, const char *name) {
     if (!call_on(&c, "scope_enter", t)) return;
     if (!name || !*name) {
         ir_fail(c.g, "a scope needs a name");
+        return;
+    }
+    if (t->names.count == MAX_NESTING) {
+        ir_fail(c.g, "scopes are nested more than %d deep", MAX_NESTING);
         return;
     }
     const char *outer = c.g->origin.scope;

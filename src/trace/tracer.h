@@ -51,7 +51,7 @@ struct object {
     gy_var *var;
     element_info element;
     int count, height;
-    int64_t leaf_count;
+    int64_t leaf_count, hollow_count; /* the latter of empty tuples and dicts, which cost as much */
     item *items;
 };
 
@@ -120,6 +120,9 @@ element_info element_merge(element_info a, element_info b, const ir_region *regi
 
 /* ---- scope.c */
 
+/* Of callbacks, which recurse, and of the user's scopes, each of which keeps its whole path. */
+enum { MAX_NESTING = 200 };
+
 /* A variable's values in a scope: the one that gradients refer to, and the latest. */
 typedef struct binding {
     gy_var *var;
@@ -168,6 +171,7 @@ struct gy_trace {
 
     scope top, *scope;
     int64_t stamps;
+    int plain_calls;         /* in progress, by `trace_call` */
     VEC(const char *) names; /* the user's scopes, as whole paths */
     map sizes, inputs, used;
     VEC(gy_var *) used_variables;
@@ -267,6 +271,7 @@ void adapt_all(gy_trace *t, object **leaves, int count);
 
 /* Reports a fault in the options as the call's own. */
 bool call_options(const call *c, void *out, size_t size, const void *options);
+bool call_switch(const call *c, gy_switch value, const char *name);
 
 /* ---- sizes.c */
 

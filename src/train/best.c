@@ -14,18 +14,18 @@
 
 bool best_compare(const best_value *best, const gy_field *output, int64_t count, double *value,
                   bool *better, error *e) {
-    for (int64_t i = 0; output && i < count; i++) {
-        if (strcmp(output[i].path, best->metric) != 0 ||
-            gy_shape_count(output[i].tensor.shape) != 1)
-            continue;
-        *value = tensor_element(&output[i].tensor, 0);
+    const gy_tensor *x = gy_field_tensor(output, count, best->metric);
+    if (x && !tensor_check(x, best->metric, e)) return false;
+    if (x && gy_shape_count(x->shape) == 1) {
+        *value = tensor_element(x, 0);
         *better = isfinite(*value) &&
                   (isnan(best->value) ||
                    (best->lower_is_better ? *value < best->value : *value > best->value));
         return true;
     }
     error_set(e, GY_INVALID, "the output has no number called \"%s\"; it has:", best->metric);
-    for (int64_t i = 0; output && i < count; i++) error_append(e, " \"%s\"", output[i].path);
+    for (int64_t i = 0; output && i < count; i++)
+        if (output[i].path) error_append(e, " \"%s\"", output[i].path);
     return false;
 }
 
@@ -52,8 +52,8 @@ static bool load(gy_best *b, error *e) {
 gy_status gy_best_new(gy_context *context, const char *metric, const gy_best_options *options,
                       gy_best **out) {
     if (out) *out = NULL;
-    if (!context || !metric || !out)
-        return context_fail(context, GY_INVALID, "best: an argument is NULL");
+    if (!context || !context->usable) return GY_INVALID;
+    if (!metric || !out) return context_fail(context, GY_INVALID, "best: an argument is NULL");
     error e = {0};
     gy_best_options o;
     gy_best *b = options_read(&o, sizeof o, options, &e)
@@ -82,7 +82,8 @@ void gy_best_free(gy_best *best) {
 double gy_best_value(const gy_best *best) { return best ? best->best.value : NAN; }
 
 gy_status gy_best_test(const gy_best *best, const gy_field *output, int64_t count, bool *better) {
-    if (!best || !better) return GY_INVALID;
+    if (!best) return GY_INVALID;
+    if (!better) return context_fail(best->context, GY_INVALID, "best: `better` is NULL");
     error e = {0};
     double value;
     *better = false;

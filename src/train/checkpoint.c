@@ -76,8 +76,9 @@ static bool verify(const safetensors *table, error *e) {
 static gy_checkpoint *begin(gy_context *context, const char *origin, gy_checkpoint **out,
                             error *e) {
     if (out) *out = NULL;
-    if (!context || !origin || !out) error_set(e, GY_INVALID, "checkpoint: an argument is NULL");
-    gy_checkpoint *c = e->status == GY_OK ? memory_zeroed(&context->allocator, sizeof *c, e) : NULL;
+    if (!origin || !out) error_set(e, GY_INVALID, "checkpoint: an argument is NULL");
+    if (!context_check(context, e) || e->status != GY_OK) return NULL;
+    gy_checkpoint *c = memory_zeroed(&context->allocator, sizeof *c, e);
     if (!c) return NULL;
     c->context = context_retain(context);
     c->arena = (arena){&context->allocator, e};
@@ -151,6 +152,8 @@ static bool is_chosen(const gy_context *context, const gy_checkpoint_options *o,
 }
 
 static bool add_notes(safetensors *table, const gy_note *notes, int64_t count, arena *a) {
+    if (count < 0 || count > SAFETENSORS_LARGEST_HEADER)
+        return error_set(a->error, GY_INVALID, "there cannot be %" PRId64 " notes", count);
     for (int64_t i = 0; i < count; i++) {
         if (!notes || !notes[i].key || !notes[i].text)
             return error_set(a->error, GY_INVALID, "note %" PRId64 " is NULL", i);

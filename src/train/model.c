@@ -15,8 +15,10 @@ gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
     error e = {0};
     gy_model_options o;
     options_read(&o, sizeof o, options, &e);
-    if (!context || !forward || !out) error_set(&e, GY_INVALID, "model: an argument is NULL");
-    gy_model *m = e.status == GY_OK ? memory_zeroed(&context->allocator, sizeof *m, &e) : NULL;
+    if (!forward || !out) error_set(&e, GY_INVALID, "model: an argument is NULL");
+    gy_model *m = context_check(context, &e) && e.status == GY_OK
+                      ? memory_zeroed(&context->allocator, sizeof *m, &e)
+                      : NULL;
     if (out) *out = m;
     if (!m) {
         if (o.release) o.release(user);

@@ -18,11 +18,10 @@ bool check_eval_steps(const stepper *r, int64_t steps, error *e) {
                      steps);
 }
 
-static bool is_switch(gy_switch s) { return s == GY_DEFAULT || s == GY_ON || s == GY_OFF; }
-
 static bool choose_mode(const stepper_settings *s, stepper_mode *mode, error *e) {
-    if (!is_switch(s->use_function) || !is_switch(s->use_while_loop))
-        return error_set(e, GY_INVALID, "a switch must be GY_DEFAULT, GY_ON or GY_OFF");
+    if (!switch_check(s->use_function, "use_function", e) ||
+        !switch_check(s->use_while_loop, "use_while_loop", e))
+        return false;
     if (s->use_function == GY_OFF && s->use_while_loop == GY_ON)
         return error_set(e, GY_INVALID, "use_while_loop needs use_function");
     bool loops = s->use_while_loop == GY_DEFAULT ? s->trains : s->use_while_loop == GY_ON;

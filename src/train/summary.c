@@ -125,7 +125,7 @@ struct gy_summary_writer {
 gy_status gy_summary_writer_new(gy_context *context, const char *directory,
                                 gy_summary_writer **out) {
     if (out) *out = NULL;
-    if (!context) return GY_INVALID;
+    if (!context || !context->usable) return GY_INVALID;
     if (!directory || !out)
         return context_fail(context, GY_INVALID, "summary writer: an argument is NULL");
     error e = {0};

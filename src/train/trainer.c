@@ -115,6 +115,7 @@ gy_status gy_evaluator_new(gy_context *context, gy_iterator *iterator, gy_fn ste
     gy_evaluator_options o;
     options_read(&o, sizeof o, options, &e);
     if (!out) error_set(&e, GY_INVALID, "`out` is NULL");
+    switch_check(o.recreate_iterator_for_each_eval, "recreate_iterator_for_each_eval", &e);
     stepper_settings settings = {
         .use_function = o.use_function,
         .use_while_loop = o.use_while_loop,

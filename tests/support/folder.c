@@ -30,8 +30,14 @@ static int compare_names(const struct dirent **a, const struct dirent **b) {
 }
 
 static void remove_tree(const char *path) {
+    if (unlink(path) == 0) return;
+    empty_folder(path);
+    (void)rmdir(path);
+}
+
+void empty_folder(const char *path) {
     struct dirent **entries = NULL;
-    int count = unlink(path) == 0 ? 0 : scandir(path, &entries, is_child, NULL);
+    int count = scandir(path, &entries, is_child, NULL);
     for (int i = 0; i < count; i++) {
         char child[4096];
         (void)snprintf(child, sizeof child, "%s/%s", path, entries[i]->d_name);
@@ -39,7 +45,6 @@ static void remove_tree(const char *path) {
         free(entries[i]);
     }
     free((void *)entries);
-    (void)rmdir(path);
 }
 
 static void remove_root(void) {

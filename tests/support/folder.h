@@ -7,6 +7,8 @@
 /* A new, empty folder, which goes with all that is in it when this process ends. */
 const char *temporary_folder(void);
 
+void empty_folder(const char *path);
+
 const char *path_in(const char *folder, const char *name);
 
 /* The names that begin with `prefix`, between spaces: the shortest first, then in order. */
