@@ -1,5 +1,5 @@
-/* Each limit in docs/limits.md holds at its edge, and is an error just past it. What has no limit,
-   such as the length of a chain of ops, needs no stack for it. */
+/* The limits on nesting in docs/limits.md hold at their edges, and are errors just past them. What
+   has no limit, such as the length of a chain of ops, needs no stack for it. */
 #include <pthread.h>
 
 #include "support/fixture.h"

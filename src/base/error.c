@@ -49,5 +49,5 @@ bool options_read(void *out, size_t out_size, const void *options, error *e) {
 
 bool switch_check(gy_switch value, const char *name, error *e) {
     return (unsigned)value <= GY_OFF ||
-           error_set(e, GY_INVALID, "%s must be GY_DEFAULT, GY_ON or GY_OFF", name);
+           error_set(e, GY_INVALID, "the switch %s must be GY_DEFAULT, GY_ON or GY_OFF", name);
 }

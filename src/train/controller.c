@@ -233,12 +233,6 @@ static gy_status leave(gy_controller *c, error *e) {
     return status;
 }
 
-/* Otherwise a -1 that was meant as "for ever" would quietly train nothing. */
-static bool check_last_step(int64_t step, error *e) {
-    return step >= 0 ||
-           error_set(e, GY_INVALID, "the step to train until cannot be %" PRId64, step);
-}
-
 gy_status gy_controller_train(gy_controller *controller, int64_t step,
                               const gy_controller_train_options *options) {
     gy_controller *c = controller;
@@ -247,7 +241,7 @@ gy_status gy_controller_train(gy_controller *controller, int64_t step,
     gy_controller_train_options o;
     if (!options_read(&o, sizeof o, options, &e) ||
         !switch_check(o.checkpoint_at_completion, "checkpoint_at_completion", &e) ||
-        !check_last_step(step, &e) || !has(c, NEEDS_TRAINER, "train", &e) || !enter(c, step, &e))
+        !has(c, NEEDS_TRAINER, "train", &e) || !enter(c, step, &e))
         return context_report(c->context, &e);
     if (train_until(c, step, false, false, &e)) save(c, o.checkpoint_at_completion != GY_OFF, &e);
     return leave(c, &e);
@@ -277,8 +271,7 @@ gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t st
     if (!c) return GY_INVALID;
     error e = {0};
     if (eval_interval < 0) error_set(&e, GY_INVALID, "eval_interval cannot be negative");
-    if (e.status != GY_OK || !check_last_step(step, &e) ||
-        !has(c, NEEDS_TRAINER | NEEDS_EVALUATOR, "train_and_evaluate", &e) ||
+    if (e.status != GY_OK || !has(c, NEEDS_TRAINER | NEEDS_EVALUATOR, "train_and_evaluate", &e) ||
         !check_eval_steps(c->evaluator, eval_steps, &e))
         return context_report(c->context, &e);
     return controller_run(

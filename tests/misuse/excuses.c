@@ -32,6 +32,7 @@ static const char *const allowed[] = {
 
     /* What takes any number. */
     "^gy_(int value|range start|summary_write step|checkpoint_write_numbered keep)" NEGATIVE,
+    "^gy_controller_train(_and_evaluate)? step" NEGATIVE, /* which the global step has passed */
     "^gy_scalar value: NaN",
     "(\\.fill|(kernel|bias|table|(parameter|create) options)\\.scale): NaN",
 
