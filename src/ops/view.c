@@ -256,12 +256,19 @@ bool check_range(const op_call *c, const gy_shape *part) {
 static bool slice_check(const op_call *c) { return check_range(c, &c->out.shape); }
 #endif
 
+static bool is_capped_at(ir_dim count, ir_dim size) {
+    const ir_value *n = count.of && ir_is(count.of, &op_as_size) ? ir_operand(count.of, 0) : NULL;
+    for (int i = 0; n && ir_is(n, &op_minimum) && i < 2; i++)
+        if (dim_same(ir_dim_of(ir_operand(n, i)), size)) return true;
+    return dim_same(count, size);
+}
+
 bool range_is_safe(const ir_node *node, const ir_type *part) {
     ir_dim count = part->dims[node->attrs.axis];
     ir_dim size = node->operands[0]->type.dims[node->attrs.axis];
     const int64_t *start = node->operands[1]->data;
     if (!start || *start < 0) return false;
-    if (*start == 0 && dim_same(count, size)) return true;
+    if (*start == 0 && is_capped_at(count, size)) return true;
     return !count.of && !size.of && count.n <= size.n - *start;
 }
 

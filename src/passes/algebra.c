@@ -38,7 +38,6 @@ static ir_value *add_in_place(ir_graph *g, ir_value *a, const ir_value *b) {
 }
 
 static ir_value *simplify_add(ir_graph *g, ir_value *a, ir_value *b) {
-
     return ir_is(b, &op_neg) ? ir_sub(g, a, ir_operand(b, 0)) : add_in_place(g, a, b);
 }
 
@@ -104,6 +103,18 @@ static ir_value *simplify_view(ir_graph *g, const ir_node *node) {
     return op == &op_slice ? part_of_concat(node) : NULL;
 }
 
+/* Zeros with their start replaced are a concat, whose parts can be computed where they belong. */
+static ir_value *simplify_update(ir_graph *g, const ir_node *node) {
+    ir_value *x = node->operands[0], *part = node->operands[2];
+    if (type_same(&part->type, &x->type)) return node->attrs.flag ? ir_add(g, x, part) : part;
+    int axis = node->attrs.axis;
+    ir_dim size = x->type.dims[axis], count = part->type.dims[axis];
+    if (!count.of || !ir_is_filled(x, 0)) return NULL; /* so it starts at 0, to be safe */
+    ir_dim rest = dim_from(g, ir_sub(g, ir_dim_value(g, size), count.of), INT64_MAX);
+    return IR_EMIT(g, &op_concat, ATTRS(.axis = axis), &x->type, part,
+                   ir_zeros(g, type_with(x->type, axis, rest)));
+}
+
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
     if (op_can_fail(node)) return NULL;
     if (op_is_elementwise(node->op)) return simplify_elementwise(g, node);
@@ -111,8 +122,5 @@ ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
     if (node->op == &op_sum && ir_is(node->operands[0], &op_neg))
         return ir_neg(g,
                       emit_like(g, node, &node->results->type, node->operands[0]->node->operands));
-    if (node->op == &op_update_slice && type_same(&node->operands[2]->type, &node->results->type))
-        return node->attrs.flag ? ir_add(g, node->operands[0], node->operands[2])
-                                : node->operands[2];
-    return NULL;
+    return node->op == &op_update_slice ? simplify_update(g, node) : NULL;
 }

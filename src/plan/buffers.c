@@ -12,13 +12,13 @@ typedef struct gap {
 
 typedef struct tenant {
     storage *storage;
-    int64_t at; /* an offset, or a buffer's number */
+    gap room; /* for a buffer, its number and the guess at its size */
 } tenant;
 
 typedef struct memory {
     planner *p;
     VEC(gap) gaps; /* in order, and never adjacent */
-    VEC(int) idle_buffers;
+    VEC(gap) idle_buffers;
 } memory;
 
 static void remove_gap(memory *m, int i) {
@@ -60,27 +60,41 @@ static void give_back(memory *m, gap freed) {
 
 static int64_t room_for(const storage *s) { return size_aligned(size_max(s->bytes, 1)); }
 
+/* The smallest that is likely to do, since one that grows has to touch fresh pages. */
+static gap take_buffer(memory *m, int64_t guess) {
+    enum { MOST_TRIED = 64 };
+    gap *idle = m->idle_buffers.at;
+    int last = m->idle_buffers.count - 1, best = -1;
+    for (int i = last; i >= 0 && i > last - MOST_TRIED; i--)
+        if (idle[i].bytes >= guess && (best < 0 || idle[i].bytes < idle[best].bytes)) best = i;
+    if (best < 0) return (gap){m->p->plan->buffer_bounds.count, guess};
+    gap found = idle[best];
+    idle[best] = idle[--m->idle_buffers.count];
+    return found;
+}
+
 static void move_in(memory *m, tenant *t) {
     plan *out = m->p->plan;
     const storage *s = t->storage;
     if (s->kind == STORAGE_ARENA) {
-        t->at = take(m, room_for(s));
+        t->room = (gap){take(m, room_for(s)), room_for(s)};
         if (s->end == INT_MAX) out->about.at[s->base].room = 0;
-        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->at});
+        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->room.offset});
         return;
     }
-    t->at = m->idle_buffers.count ? m->idle_buffers.at[--m->idle_buffers.count]
-                                  : out->buffer_bounds.count;
-    if (t->at == out->buffer_bounds.count && !VEC_PUSH(&out->arena, out->buffer_bounds, 0)) return;
-    out->buffer_bounds.at[t->at] = size_max(out->buffer_bounds.at[t->at], s->bytes);
-    FOR_EACH (int, at, s->allocators) out->code.at[*at].n = t->at;
+    t->room = take_buffer(m, s->guess);
+    if (t->room.offset == out->buffer_bounds.count && !VEC_PUSH(&out->arena, out->buffer_bounds, 0))
+        return;
+    out->buffer_bounds.at[t->room.offset] =
+        size_max(out->buffer_bounds.at[t->room.offset], s->bytes);
+    FOR_EACH (int, at, s->allocators) out->code.at[*at].n = t->room.offset;
 }
 
 static void move_out(memory *m, const tenant *t) {
     if (t->storage->kind == STORAGE_ARENA)
-        give_back(m, (gap){t->at, room_for(t->storage)});
+        give_back(m, t->room);
     else
-        VEC_PUSH(m->p->scratch, m->idle_buffers, (int)t->at);
+        VEC_PUSH(m->p->scratch, m->idle_buffers, t->room);
 }
 
 static int compare(int a, int b, const storage *x, const storage *y) {

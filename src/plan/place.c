@@ -38,12 +38,23 @@ place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_typ
     return at;
 }
 
+int64_t guess_size(ir_dim dim) {
+    enum { UNKNOWN = 16 };
+    if (!dim.of) return dim.n;
+    for (int i = 0; ir_is(dim.of, &op_size_mul) && i < 2; i++)
+        if (ir_operand(dim.of, i)->data)
+            return size_mul(UNKNOWN, ir_dim_of(ir_operand(dim.of, i)).n);
+    return ir_is(dim.of, &op_size_mul) ? UNKNOWN * UNKNOWN : UNKNOWN;
+}
+
 place place_new(planner *p, const ir_type *type) {
     bool fixed = type_is_static(type);
     storage *s = storage_new(p, fixed, fixed ? type_bytes(type) : 0);
     if (fixed && !planner_failed(p))
         p->plan->about.at[s->base] =
             (reg_info){HOLDS_ADDRESS, type->dtype, .room = type_count(type)};
+    s->guess = gy_dtype_size(type->dtype);
+    for (int i = 0; i < type->rank; i++) s->guess = size_mul(s->guess, guess_size(type->dims[i]));
     if (!fixed && p->forked)
         VEC_PUSH(p->scratch, p->requests, (struct request){s, *type});
     else if (!fixed)

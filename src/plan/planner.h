@@ -39,6 +39,7 @@ typedef struct storage {
     } kind;
     int base;
     int64_t bytes;       /* of a buffer, the bound */
+    int64_t guess;       /* and what it may well take, to find it one of a like size */
     int busy_until;      /* the last use of anything that it holds now */
     int start, end;      /* when it needs its memory */
     VEC(int) allocators; /* the instructions that name a buffer */
@@ -169,6 +170,9 @@ strided touch(planner *p, place at);
 
 /* Says that x is there from now on. */
 void settle(planner *p, const ir_value *x, place at);
+
+/* For choices that only affect speed. */
+int64_t guess_size(ir_dim dim);
 
 place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_type *type);
 place place_new(planner *p, const ir_type *type);

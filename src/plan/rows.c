@@ -24,9 +24,6 @@ static bool is_split(const row_check *c, const ir_value *x) {
     return x->region == c->loop->regions && fact_of(c->p, x)->split;
 }
 
-/* A size that is found at run time is guessed. */
-static int64_t guess(ir_dim dim) { return dim.of ? 16 : dim.n; }
-
 static bool view_keeps_rows(const row_check *c, const ir_node *node) {
     const ir_value *x = node->operands[0];
     if (!has_rows(c, x) || !has_rows(c, node->results)) return false;
@@ -56,8 +53,8 @@ static bool node_keeps_rows(row_check *c, const ir_node *node) {
         return !is_split(c, y) || view_keeps_rows(c, node);
     }
     int64_t work =
-        node->op == &op_matmul ? guess(node->operands[1]->type.dims[y->type.rank - 2]) / 2 : 1;
-    for (int i = 0; i < y->type.rank; i++) work = size_mul(work, guess(y->type.dims[i]));
+        node->op == &op_matmul ? guess_size(node->operands[1]->type.dims[y->type.rank - 2]) / 2 : 1;
+    for (int i = 0; i < y->type.rank; i++) work = size_mul(work, guess_size(y->type.dims[i]));
     c->work = size_add(c->work, work);
     fact_of(c->p, y)->split = true;
     return has_rows(c, y) && op_keeps_rows(c, node);
@@ -85,10 +82,11 @@ const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
     if (!p->options.split) return "there is one thread, or the pass is off";
     const char *why = why_entangled(&c);
     if (why) return why;
-    if (guess(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
+    if (guess_size(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
     *rows = c.rows;
-    return size_mul(c.work, guess(ir_dim_of(loop->limit))) >= WORTHWHILE ? NULL
-                                                                         : "it has too little work";
+    return size_mul(c.work, guess_size(ir_dim_of(loop->limit))) >= WORTHWHILE
+               ? NULL
+               : "it has too little work";
 }
 
 void survey_families(planner *p, const ir_region *region) {

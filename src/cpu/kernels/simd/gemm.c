@@ -187,14 +187,69 @@ static void multiply_in_parts(const gemm *g, void *scratch, pool *threads, int64
     pool_run(threads, (int)parts, multiply_part, &best);
 }
 
+/* With few rows and a deep b, as in a layer with many inputs, most of the traffic is b. Each part
+   then takes whole slabs, which are the rows of b that its core also updates. The first part's go
+   to c. The others' wait in the part's scratch, and are added in order, so the result is the same.
+ */
+typedef struct pile {
+    const gemm *g;
+    real *scratch;
+    int64_t depth, slabs_per_part;
+} pile;
+
+static real *slab_result(const pile *p, int64_t slab) {
+    return p->scratch + slab / p->slabs_per_part * SCRATCH + B_BLOCK +
+           slab % p->slabs_per_part * p->g->m * p->g->n;
+}
+
+static void multiply_layer(void *job, int part, int worker) {
+    const pile *p = job;
+    const gemm *g = p->g;
+    for (int64_t slab = part * p->slabs_per_part; slab < (part + 1) * p->slabs_per_part; slab++) {
+        int64_t start = slab * p->depth, depth = size_min(p->depth, g->k - start);
+        gemm apart = {g->m,
+                      g->n,
+                      depth,
+                      matrix_from(g->a, 0, start),
+                      matrix_from(g->b, start, 0),
+                      .c = slab_result(p, slab),
+                      .c_row_stride = g->n};
+        multiply_slab(part ? &apart : g, (area){.m = g->m, .n = g->n}, part ? 0 : start, depth,
+                      p->scratch + (int64_t)worker * SCRATCH);
+    }
+}
+
+/* A row-major a is never packed, which leaves all the scratch but b's block for the results. */
+INLINE bool is_deep(const gemm *g, int64_t parts) {
+    int64_t slabs = pieces_of(g->k, slab_depth(g->k));
+    return !g->b_is_packed && g->b.column_stride == 1 && g->a.row_stride != 1 && g->n > 1 &&
+           8 * g->m <= g->k && slabs % parts == 0 &&
+           slabs / parts * g->m * g->n <= A_BLOCK + C_BLOCK;
+}
+
+static void multiply_in_layers(const gemm *g, void *scratch, pool *threads, int64_t parts) {
+    int64_t depth = slab_depth(g->k), slabs = pieces_of(g->k, depth);
+    pile p = {g, scratch, depth, slabs / parts};
+    pool_run(threads, (int)parts, multiply_layer, &p);
+    map_kernel add = IN_SET(find_map)("add");
+    for (int64_t slab = p.slabs_per_part; slab < slabs; slab++)
+        for (int64_t i = 0; i < g->m; i++) {
+            real *row = (real *)g->c + i * g->c_row_stride;
+            add(g->n, row, slab_result(&p, slab) + i * g->n, row, NULL);
+        }
+}
+
 static void multiply(const gemm *g, void *scratch, pool *threads) {
     /* With few rows, the time goes into loading b. */
     int64_t steps = is_dot(g) ? pieces_of(g->k, LANES) : g->k;
     int64_t work = size_mul(size_max(g->m, 2) * pieces_of(g->n, LANES), steps);
-    if (work >= 2 * LEAST_PART && pool_threads(threads) > 1)
-        multiply_in_parts(g, scratch, threads, size_min(pool_threads(threads), work / LEAST_PART));
-    else
+    int64_t parts = size_min(pool_threads(threads), work / LEAST_PART);
+    if (parts < 2)
         multiply_area(g, (area){.m = g->m, .n = g->n}, scratch);
+    else if (is_deep(g, parts))
+        multiply_in_layers(g, scratch, threads, parts);
+    else
+        multiply_in_parts(g, scratch, threads, parts);
 }
 
 /* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
