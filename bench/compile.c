@@ -1,6 +1,7 @@
 /* How the time to trace, differentiate and compile grows: with the ops of an unrolled recurrence,
-   and with the trips of the same recurrence as a loop. Each ratio is to the first line of its kind,
-   per op or in all, so both should stay near 1. The gradient's ops are timed but not counted.
+   alone or as the body of a loop, and with the trips of the same recurrence as a loop. Each ratio
+   is to the first line of its kind, per op or in all, so both should stay near 1. The gradient's
+   ops are timed but not counted.
 
    Usage: gyre-bench-compile [MOST_OPS] */
 #include <inttypes.h>
@@ -34,6 +35,24 @@ static gy_value looped(gy_trace *t, recurrence *r, gy_value h, int64_t trips) {
     return gy_fold(t, trip, h, xs, r, NULL);
 }
 
+typedef struct body {
+    recurrence *r;
+    int64_t ops;
+} body;
+
+static gy_value long_trip(gy_trace *t, gy_value argument, void *user) {
+    (void)t;
+    const body *b = user;
+    gy_value h = gy_at(argument, 0);
+    for (int64_t i = 0; i < b->ops / OPS_PER_LINK; i++) h = link_of(b->r, h, gy_at(argument, 1));
+    return h;
+}
+
+static gy_value in_a_body(gy_trace *t, recurrence *r, gy_value h, int64_t ops) {
+    gy_value xs = gy_input(t, "xs", GY_F32, GY_SHAPE(3, BATCH, UNITS), NULL);
+    return gy_fold(t, long_trip, h, xs, &(body){r, ops}, NULL);
+}
+
 typedef gy_value (*form)(gy_trace *t, recurrence *r, gy_value h, int64_t size);
 
 static double time_once(gy_context *context, form build, int64_t size) {
@@ -58,6 +77,16 @@ static double time_of(gy_context *context, form build, int64_t size) {
     return median(times, ROUNDS);
 }
 
+static void report_ops(gy_context *context, const char *key, form build, int64_t most_ops) {
+    double first = 0;
+    for (int64_t ops = 1000; ops <= most_ops; ops *= 10) {
+        double time = time_of(context, build, ops), per_op = time / (double)ops;
+        if (first == 0) first = per_op;
+        printf("{\"%s\": %" PRId64 ", \"ms\": %.3f, \"time_per_op_ratio\": %.3f}\n", key, ops,
+               time * 1e3, per_op / first);
+    }
+}
+
 int main(int argc, char **argv) {
     if (argc > 2) die("usage: gyre-bench-compile [MOST_OPS]");
     int64_t most_ops = argc == 2 ? parse_count(argv[1]) : 100000;
@@ -72,13 +101,8 @@ int main(int argc, char **argv) {
                time / first);
     }
 
-    first = 0;
-    for (int64_t ops = 1000; ops <= most_ops; ops *= 10) {
-        double time = time_of(context, unrolled, ops), per_op = time / (double)ops;
-        if (first == 0) first = per_op;
-        printf("{\"ops\": %" PRId64 ", \"ms\": %.3f, \"time_per_op_ratio\": %.3f}\n", ops,
-               time * 1e3, per_op / first);
-    }
+    report_ops(context, "ops", unrolled, most_ops);
+    report_ops(context, "ops_in_a_loop", in_a_body, most_ops);
     gy_context_free(context);
     return 0;
 }

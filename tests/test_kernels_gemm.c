@@ -144,8 +144,9 @@ static void every_pair_of_layouts(void **state) {
 }
 
 /* Each crosses a border: of slabs, of blocks of a or b, or of threads' parts. */
-static const int64_t large[][3] = {{7, 10, 1030}, {13, 530, 257}, {203, 35, 260}, {1, 700, 300},
-                                   {6, 1, 4500},  {700, 33, 70},  {530, 1, 520},  {99, 130, 65}};
+static const int64_t large[][3] = {{7, 10, 1030},   {13, 530, 257}, {203, 35, 260}, {1, 700, 300},
+                                   {6, 1, 4500},    {700, 33, 70},  {530, 1, 520},  {99, 130, 65},
+                                   {21, 300, 1400}, {17, 150, 700}};
 
 enum { LARGE = LENGTH(large) };
 

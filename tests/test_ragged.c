@@ -52,6 +52,40 @@ TEST(a_cell_that_mixes_rows_sees_the_finished_ones) {
     assert_modes_agree(gradient_of(ragged(true, 2)));
 }
 
+FN(plain_cell) {
+    const model *m = user;
+    gy_value projected = gy_matmul(gy_at(in, 0), m->w);
+    gy_value z = gy_add(projected, gy_matmul(gy_at(in, 1), m->u));
+    /* Each row's state keeps to itself, but it reads every row of the product that is lifted. */
+    if (m->mixes_rows) z = gy_add(z, gy_reverse(projected, 0));
+    gy_value h = gy_tanh(z);
+    return GY_TUPLE(t, h, h);
+}
+
+FN(both_ways) {
+    model m = {gy_ensure_shape(gy_at(in, 2), GY_SHAPE(UNITS, UNITS)),
+               gy_ensure_shape(gy_at(in, 3), GY_SHAPE(UNITS, UNITS)), .mixes_rows = user != NULL};
+    gy_value x = gy_ensure_shape(gy_at(in, 0), GY_SHAPE(GY_ANY, GY_ANY, UNITS));
+    gy_value first = gy_zeros(t, GY_F64, GY_SHAPE(gy_dim(x, 0), UNITS));
+    gy_cell cell = {plain_cell, NULL, &m};
+    return gy_bidirectional_dynamic_rnn(t, cell, cell, x, first, first,
+                                        GY_OPTIONS(gy_rnn_options, .lengths = gy_at(in, 1)));
+}
+
+/* Fresh memory holds NaN, so a row of padding that was read without being written would show. */
+TEST(products_outside_the_loop_go_by_the_lengths) {
+    enum { MIXED, ALL_FULL, ALL_EMPTY, ALL_SHORT, ONE_LONG, PATTERNS };
+    for (int pattern = 0; pattern < PATTERNS; pattern++) {
+        trial c = ragged(pattern == ONE_LONG, pattern % 2 ? 3 : 2);
+        c.fn = both_ways;
+        int32_t *lengths = c.inputs.at[1].data;
+        for (int i = 0; i < ROWS; i++)
+            lengths[i] = (int32_t[]){i * 7 % (STEPS + 1), STEPS, 0, 2, i ? 1 : STEPS}[pattern];
+        assert_modes_agree(c);
+        assert_modes_agree(gradient_of(c));
+    }
+}
+
 /* The text of the profile, after one call of the network's gradient. */
 static const char *profile_of(trial c, bool wanted) {
     gy_context *context;
@@ -100,6 +134,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finished_rows_are_skipped_without_a_trace),
         cmocka_unit_test(a_cell_that_mixes_rows_sees_the_finished_ones),
+        cmocka_unit_test(products_outside_the_loop_go_by_the_lengths),
         cmocka_unit_test(the_profile_says_what_became_of_each_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,13 +69,18 @@ typedef struct queued_call {
     gy_field fields[];
 } queued_call;
 
+static int64_t bytes_of(const reg *regs, const call_tensor *t) {
+    int64_t bytes = gy_dtype_size(t->dtype);
+    for (int i = 0; i < t->rank; i++) bytes = size_mul(bytes, regs[t->dims[i]].i);
+    return bytes;
+}
+
 bool queue_host_call(const machine *m, const call_work *w) {
     gy_run *run = m->run;
     const host_callback *callback = w->node->attrs.payload;
     if (callback->muted && *callback->muted) return true;
-    const gy_tensor *tensors = call_tensors_of(m, w);
     int64_t bytes = queued_call_bytes(w->count);
-    for (int i = 0; i < w->count; i++) bytes += size_aligned(tensor_bytes(&tensors[i]));
+    for (int i = 0; i < w->count; i++) bytes += size_aligned(bytes_of(m->regs, &w->in[i]));
     if (run->queued + bytes > run->queue.capacity &&
         !buffer_grow(&run->queue, &run->context->allocator, run->queued + bytes, run->queued,
                      &run->error))
@@ -86,9 +91,12 @@ bool queue_host_call(const machine *m, const call_work *w) {
     call->callback = callback;
     call->bytes = bytes;
     for (int i = 0; i < w->count; i++) {
-        call->fields[i] = (gy_field){call->callback->paths[i], call_tensor_of(m->regs, &w->in[i])};
-        memcpy(data, tensors[i].data, (size_t)tensor_bytes(&tensors[i]));
-        data += size_aligned(tensor_bytes(&tensors[i]));
+        gy_field *field = &call->fields[i];
+        *field = (gy_field){callback->paths[i]};
+        describe(&field->tensor, m->regs, &w->in[i]);
+        int64_t size = bytes_of(m->regs, &w->in[i]);
+        memcpy(data, field->tensor.data, (size_t)size);
+        data += size_aligned(size);
     }
     run->queued += bytes;
     return true;

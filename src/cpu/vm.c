@@ -22,7 +22,7 @@ bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int6
     return true;
 }
 
-static bool allocate(const machine *m, const instruction *i) {
+static inline bool allocate(const machine *m, const instruction *i) {
     gy_run *run = m->run;
     growable *b = &run->buffers[i->n];
     int64_t bytes = m->regs[i->a].i;
@@ -186,10 +186,18 @@ static const instruction *execute(machine *m, const instruction *i, const instru
     gy_run *run = m->run;
     const instruction *code = run->program->plan.code.at;
     reg *r = m->regs;
+    /* Small work is commonest where nothing is timed, tiled or skipped, and then goes straight. */
+    const bool may_be_plain = !run->program->lines && !run->program->plan.tilings.count;
+    bool plain = may_be_plain;
     for (const instruction *next;; i = next) {
         next = i + 1;
         if (i->op >= I_MOVE_LIST) {
-            if (!perform(m, i)) return i;
+            if (plain && i->op == I_MAP)
+                run_map(m, i->work);
+            else if (plain && i->op == I_GEMM)
+                run_gemm(m, i->work);
+            else if (!perform(m, i))
+                return i;
             continue;
         }
         switch (i->op) {
@@ -247,8 +255,14 @@ static const instruction *execute(machine *m, const instruction *i, const instru
             break;
 
         case I_ACTIVE_ROWS:
-        case I_FINISHED_ROWS: choose_rows(m, i); break;
-        case I_ALL_ROWS: *m = (machine){run, r, m->pool, 0, 0, 1, 1}; break;
+        case I_FINISHED_ROWS:
+            choose_rows(m, i);
+            plain = false;
+            break;
+        case I_ALL_ROWS:
+            *m = (machine){run, r, m->pool, 0, 0, 1, 1};
+            plain = may_be_plain;
+            break;
 
         default: return NULL; /* I_END */
         }

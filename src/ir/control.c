@@ -128,12 +128,18 @@ ir_value *loop_yield(ir_graph *g, ir_value *param, ir_value *next) {
     return param->port->result;
 }
 
+static uint64_t port_key(port_kind kind, ir_value *const *values, int count) {
+    return hash_bytes(hash_bytes(0, &kind, sizeof kind), values,
+                      (size_t)count * sizeof(ir_value *));
+}
+
 ir_value *loop_scan(ir_graph *g, ir_control *c, ir_value *xs) {
     if (ir_failed(g)) return &g->poison;
-    FOR_EACH (ir_port *, old, c->ports)
-        if (g->share && (*old)->kind == PORT_SCAN && (*old)->init == xs) return (*old)->param;
+    uint64_t key = port_key(PORT_SCAN, &xs, 1);
+    const ir_port *old = g->share ? map_get(&c->known, key) : NULL;
+    if (old && old->kind == PORT_SCAN && old->init == xs) return old->param;
     ir_port *port = port_new(g, c, PORT_SCAN);
-    if (!port) return &g->poison;
+    if (!port || !map_put(&c->known, &g->arena, key, port)) return &g->poison;
     ir_type type = type_remove(xs->type, 0);
     port->init = xs;
     return port->param = port_value(g, c, port, &type, c->regions);
@@ -147,11 +153,11 @@ bool loop_can_stack(const ir_control *c, const ir_value *x) {
 static ir_value *output(ir_graph *g, ir_control *c, port_kind kind, ir_value *const *yields,
                         const ir_type *type) {
     size_t size = (size_t)c->region_count * sizeof(ir_value *);
-    FOR_EACH (ir_port *, old, c->ports)
-        if ((*old)->kind == kind && memcmp((*old)->yields, yields, size) == 0)
-            return (*old)->result;
+    uint64_t key = port_key(kind, yields, c->region_count);
+    const ir_port *old = map_get(&c->known, key);
+    if (old && old->kind == kind && memcmp(old->yields, yields, size) == 0) return old->result;
     ir_port *port = port_new(g, c, kind);
-    if (!port) return &g->poison;
+    if (!port || !map_put(&c->known, &g->arena, key, port)) return &g->poison;
     memcpy(port->yields, yields, size);
     return port->result = port_value(g, c, port, type, c->node->region);
 }

@@ -36,6 +36,7 @@ struct ir_control {
     ir_region *regions;
     int region_count;
     VEC(ir_port *) ports;
+    map known; /* finds the port that scans, stacks or merges given values */
 
     /* Of a case. True runs region 0; an i64 that names no region runs the last. */
     ir_value *selector;

@@ -155,7 +155,8 @@ static void lower_matmul(planner *p, const ir_node *node) {
     writer writes = {WRITES_ROWS, node->operands, node->operand_count, 2, 3};
     if (w->has_addend) {
         place addend = place_of(p, node->operands[2]);
-        if (!reg_is(p, addend.at.strides[last], 1)) addend = dense_place_of(p, node->operands[2]);
+        if (!reg_is(p, addend.at.strides[last], 1) && !dim_is(y->type.dims[last], 1))
+            addend = dense_place_of(p, node->operands[2]);
         w->addend = touch(p, addend);
     }
     w->c = touch(p, destination_over(p, y, &writes, w->has_addend ? node->operands[2] : NULL));

@@ -48,6 +48,11 @@ int map_add_stream(planner *p, map_work *w, gy_dtype dtype, place at) {
 
 void emit_copy(planner *p, const ir_type *type, place to, place from) {
     touch(p, to);
+    int held = register_at(from.at.base, from.at.offset);
+    if (held && to.at.base != REG_SELF && type_is_static(type) && type_count(type) == 1) {
+        emit_transfer(p, I_STORE_1, type, held, to, reg_int(p, 0), reg_int(p, 0));
+        return;
+    }
     map_work *w = place_same(to, from, type) ? NULL : map_new(p, 2, 0);
     if (!w) return;
     map_add_stream(p, w, type->dtype, from);

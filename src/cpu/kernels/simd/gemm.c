@@ -252,13 +252,6 @@ static void multiply(const gemm *g, void *scratch, pool *threads) {
         multiply_in_parts(g, scratch, threads, parts);
 }
 
-/* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
-   computed as a row. */
-INLINE bool is_a_row_transposed(const gemm *g) {
-    return g->n == 1 && g->m > 1 && g->a.row_stride == 1 && g->c_row_stride == 1 && !is_dot(g) &&
-           (!g->addend.data || g->addend.row_stride == 1);
-}
-
 NOINLINE void multiply_any(const gemm *g, void *scratch, pool *threads) {
     if (g->m == 0 || g->n == 0) return;
     if (g->k == 0) {
@@ -267,11 +260,6 @@ NOINLINE void multiply_any(const gemm *g, void *scratch, pool *threads) {
         if (from.data != g->c)
             copy_matrix(g->m, g->n, sizeof(real), g->c, g->c_row_stride, 1,
                         from.data ? from : (matrix){&zero, 0, 0});
-    } else if (is_a_row_transposed(g)) {
-        gemm row = {.m = 1, .n = g->m, .k = g->k, .addend = {g->addend.data, 0, 1}, .c = g->c};
-        row.a = (matrix){g->b.data, 0, g->b_is_packed ? PANEL : g->b.row_stride};
-        row.b = (matrix){g->a.data, g->a.column_stride, 1};
-        multiply(&row, scratch, threads);
     } else {
         multiply(g, scratch, threads);
     }
@@ -280,16 +268,38 @@ NOINLINE void multiply_any(const gemm *g, void *scratch, pool *threads) {
 /* Too little to share or to pack, and one block as it lies. */
 INLINE bool is_small(const gemm *g) {
     enum { MOST_ROWS = 64, MOST_COLUMNS = 1024 };
-    return g->m > 0 && g->m <= MOST_ROWS && g->n > 1 && g->n <= MOST_COLUMNS && g->k > 0 &&
-           g->k <= MAX_DEPTH && (g->b_is_packed || g->b.column_stride == 1) &&
-           size_max(g->m, 2) * g->n * g->k < LEAST_PART * LANES;
+    return (uint64_t)g->m - 1 < MOST_ROWS && (uint64_t)g->n - 1 < MOST_COLUMNS &&
+           (uint64_t)g->k - 1 < MAX_DEPTH && size_max(g->m, 2) * g->n * g->k < LEAST_PART * LANES;
 }
 
-void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
-    if (is_small(g)) {
+INLINE void multiply_wide(const gemm *g, void *scratch, pool *threads) {
+    if (is_small(g) && (g->b_is_packed || g->b.column_stride == 1)) {
         block w = block_at(g, (area){.m = g->m, .n = g->n}, 0, g->k);
         IN_SET(multiply_block)(&w);
     } else {
         multiply_any(g, scratch, threads);
     }
+}
+
+/* A column of c would use one lane of each vector. If it and a's columns are contiguous, it can be
+   computed as a row. */
+NOINLINE void multiply_column(const gemm *g, void *scratch, pool *threads) {
+    if (is_dot(g) && is_small(g)) {
+        dot_area(g, (area){.m = g->m, .n = 1}, scratch);
+    } else if (!is_dot(g) && g->m > 1 && g->a.row_stride == 1 && g->c_row_stride == 1 &&
+               (!g->addend.data || g->addend.row_stride == 1)) {
+        gemm row = {.m = 1, .n = g->m, .k = g->k, .addend = {g->addend.data, 0, 1}, .c = g->c};
+        row.a = (matrix){g->b.data, 0, g->b_is_packed ? PANEL : g->b.row_stride};
+        row.b = (matrix){g->a.data, g->a.column_stride, 1};
+        multiply_wide(&row, scratch, threads);
+    } else {
+        multiply_any(g, scratch, threads);
+    }
+}
+
+void IN_SET(multiply)(const gemm *g, void *scratch, pool *threads) {
+    if (g->n == 1)
+        multiply_column(g, scratch, threads);
+    else
+        multiply_wide(g, scratch, threads);
 }
