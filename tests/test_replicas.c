@@ -434,6 +434,39 @@ TEST(running_out_of_memory_anywhere_ends_all_replicas) {
     refuse_each_allocation(descend_with, NULL);
 }
 
+static const gy_allocator *second_hosts;
+
+static void starve_second(int host, gy_replica_config *config, gy_context_options *options) {
+    (void)config;
+    if (host == 1) options->allocator = second_hosts;
+}
+
+/* A host without a context never calls `gy_replicate`, so that much is tried beforehand. */
+static gy_status descend_on_two_hosts(const gy_allocator *allocator, void *user) {
+    (void)user;
+    gy_context *context;
+    gy_status status = gy_context_new(
+        GY_OPTIONS(gy_context_options, .threads = 1, .allocator = allocator), &context);
+    gy_context_free(context);
+    if (status != GY_OK) return status;
+    ((counting_allocator *)allocator->user)->requests = 0;
+
+    second_hosts = allocator;
+    cluster c = {
+        .hosts = 2, .mode = STEP_IN_COMPILED_LOOP, .vary = starve_second, .fn = descend_to_the_end};
+    cluster_run(&c);
+    status = c.outcomes[0].status;
+    assert_int_equal(c.outcomes[1].status, status);
+    cluster_close(&c);
+    return status == GY_END_OF_DATA ? GY_OK : status;
+}
+
+TEST(running_out_of_memory_on_one_host_ends_all) {
+    rows = counting_to(3);
+    batch_size = 2;
+    refuse_each_allocation(descend_on_two_hosts, NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_layout_reaches_the_weights_of_one_context),
@@ -452,6 +485,7 @@ int main(void) {
         cmocka_unit_test(fit_evaluate_and_predict_give_every_replica_the_output_of_one),
         cmocka_unit_test(warm_steps_allocate_nothing),
         cmocka_unit_test(running_out_of_memory_anywhere_ends_all_replicas),
+        cmocka_unit_test(running_out_of_memory_on_one_host_ends_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

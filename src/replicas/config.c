@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "data/layout.h"
 #include "io/json.h"
 #include "io/utf8.h"
 
@@ -46,6 +47,8 @@ static bool check_modes(const gy_replica_config *c, error *e) {
          "input_partition_dims needs num_cores_per_replica"},
         {c->input_partition_count < 0 || (c->input_partition_count && !c->input_partition_dims),
          "input_partition_dims is NULL, or its count is negative"},
+        {c->input_partition_count > MAX_LEAVES,
+         "input_partition_dims has more entries than a batch can have leaves"},
     };
     for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
         if (rules[i].broken) return error_set(e, GY_INVALID, "%s", rules[i].rule);

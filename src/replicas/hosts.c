@@ -98,9 +98,11 @@ static void compare_greetings(const greeting *all, int64_t hosts, error *e) {
 /* Gives the greetings of all the hosts, for `memory_free`; NULL on failure. */
 static greeting *greet(const gy_collectives *link, const gy_context *context, greeting own,
                        error *e) {
-    size_t hosts = (size_t)link->hosts;
-    greeting *all =
-        memory_zeroed(&context->allocator, hosts * sizeof own + (hosts + 1) * sizeof(int64_t), e);
+    size_t hosts = (size_t)link->hosts, size = hosts * sizeof own + (hosts + 1) * sizeof(int64_t);
+    const gy_allocator *allocator = &context->allocator;
+    greeting *all = memory_zeroed(allocator, size, e);
+    /* The others would wait for ever unless they hear of that, which takes the same memory. */
+    if (!all && hosts > 1) all = memory_zeroed(allocator = &default_allocator, size, e);
     if (!all) return NULL;
     own.failure.status = e->status;
     if (e->status != GY_OK) memcpy(own.failure.message, e->message, strlen(e->message));
@@ -112,7 +114,7 @@ static greeting *greet(const gy_collectives *link, const gy_context *context, gr
     if (status != GY_OK) error_set(e, status, "the other hosts cannot be reached");
     compare_greetings(all, link->hosts, e);
     if (e->status == GY_OK) return all;
-    memory_free(&context->allocator, all);
+    memory_free(allocator, all);
     return NULL;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "base/map.h"
+#include "data/dataset.h"
 #include "data/layout.h"
 #include "train/controller.h"
 
@@ -189,8 +190,8 @@ void controller_share_cancel(gy_controller *c, atomic_bool *cancel) {
 }
 
 static bool add_actions(gy_controller *c, action_list list, error *e) {
-    bool valid = (list.phase == GY_AFTER_TRAINING || list.phase == GY_AFTER_EVALUATION) &&
-                 list.count >= 0 && (list.actions || list.count == 0);
+    if (!check_list("actions", list.actions, list.count, e)) return false;
+    bool valid = list.phase == GY_AFTER_TRAINING || list.phase == GY_AFTER_EVALUATION;
     for (int64_t i = 0; valid && i < list.count; i++) valid = list.actions[i] != NULL;
     if (!valid) return error_set(e, GY_INVALID, "actions: the phase is unknown, or one is NULL");
     if (c->busy) return error_set(e, GY_INVALID, "actions: the controller is running");

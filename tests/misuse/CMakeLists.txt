@@ -9,7 +9,7 @@ add_custom_command(OUTPUT calls.c
                    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/write_calls.py
                            calls.c ${headers}
                    DEPENDS write_calls.py arguments.py ${headers})
-set_source_files_properties(calls.c PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=all")
+set_source_files_properties(calls.c PROPERTIES COMPILE_OPTIONS -O0)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(test_misuse ${sources} calls.c)

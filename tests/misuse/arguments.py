@@ -6,7 +6,7 @@ needs a line in BY_FUNCTION.
 
 import re
 
-HOST = "(gy_tensor){GY_F32, GY_SHAPE(2, 2), (float[]){2, 1, 1, 2}}"
+HOST = "(gy_tensor){GY_F32, GY_SHAPE(2, 2), (float[5]){2, 1, 1, 2}}"  # with room to misalign
 FIELD = f'&(gy_field){{"", {HOST}}}'
 LOSS = '&(gy_field){"loss", {GY_F64, GY_SCALAR, &(double){1}}}'
 SPEC = '&(gy_spec){"", GY_F32, GY_SHAPE(GY_ANY, 2)}'
