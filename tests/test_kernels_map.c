@@ -160,15 +160,19 @@ static void fused_forms_match_their_parts(void **state) {
     static const struct {
         const char *name;
         double (*twin)(double, double);
-        bool one, adds;
+        bool one;
+        double (*then)(double, double);
     } forms[] = {{"add_one", add, true},
                  {"sub_one", subtract, true},
                  {"one_sub", subtract_from, true},
                  {"mul_one", multiply, true},
                  {"div_one", divide, true},
                  {"one_div", divide_into, true},
-                 {"mul_add", multiply, false, true},
-                 {"mul_one_add", multiply, true, true}};
+                 {"mul_add", multiply, false, add},
+                 {"mul_one_add", multiply, true, add},
+                 {"mul_mul", multiply, false, multiply},
+                 {"mul_one_mul", multiply, true, multiply},
+                 {"one_sub_mul", subtract_from, true, multiply}};
     enum { MOST = 70 };
     const tested_set *set = *state;
     fenced arrays[4];
@@ -189,7 +193,8 @@ static void fused_forms_match_their_parts(void **state) {
             for (int64_t j = 0; j < n; j++) {
                 double b = element_get(at[2], set->size, forms[f].one ? 0 : j);
                 double y = rounded(set, forms[f].twin(element_get(at[1], set->size, j), b));
-                if (forms[f].adds) y = rounded(set, y + element_get(at[3], set->size, j));
+                if (forms[f].then)
+                    y = rounded(set, forms[f].then(y, element_get(at[3], set->size, j)));
                 assert_true(element_get(at[0], set->size, j) == y);
             }
         }

@@ -165,20 +165,29 @@ static map_step step_for(const group *g, const ir_node *node, int out) {
         {(uint8_t)g->slots[in[swaps]], (uint8_t)g->slots[in[!swaps]], (uint8_t)g->slots[in[2]]}};
 }
 
-/* Makes one step of a product and, right after it, the sum that alone reads it. */
-static bool absorb_sum(const group *g, map_step *product, const map_step *sum, int member) {
+/* Makes one step of two, where the second is a sum or a product that alone reads the first. */
+static bool absorb(const group *g, map_step *first, const map_step *second, int member) {
+    static const char *const pairs[][3] = {{"mul", "add", "mul_add"},
+                                           {"mul_one", "add", "mul_one_add"},
+                                           {"mul", "mul", "mul_mul"},
+                                           {"mul_one", "mul", "mul_one_mul"},
+                                           {"one_sub", "mul", "one_sub_mul"}};
     const ir_node *node = g->task->members.at[member];
     const ir_value *term = g->task->members.at[member - 1]->results;
     const kernel_set *set = kernels_for(g->p->options.isa, term->type.dtype);
-    if (!set || sum->kernel != set->find_map("add") || g->p->uses[term->id] != 1) return false;
-    bool by_one = product->kernel == set->find_map("mul_one"), first = node->operands[0] == term;
-    if (!(by_one || product->kernel == set->find_map("mul")) ||
-        !(first || node->operands[1] == term))
-        return false;
-    *product = (map_step){set->find_map(by_one ? "mul_one_add" : "mul_add"),
-                          sum->out,
-                          {product->in[0], product->in[1], sum->in[first]}};
-    return true;
+    if (!set || g->p->uses[term->id] != 1 || node->operand_count != 2) return false;
+    bool leads = node->operands[0] == term;
+    for (size_t i = 0; (leads || node->operands[1] == term) && i < sizeof pairs / sizeof *pairs;
+         i++) {
+        if (second->kernel != set->find_map(pairs[i][1]) ||
+            first->kernel != set->find_map(pairs[i][0]))
+            continue;
+        *first = (map_step){set->find_map(pairs[i][2]),
+                            second->out,
+                            {first->in[0], first->in[1], second->in[leads]}};
+        return true;
+    }
+    return false;
 }
 
 /* A temporary is reused once it has been read for the last time, to keep the tiles in L1. */
@@ -197,7 +206,7 @@ static void add_steps(group *g) {
             g->slots[own] = slot;
         }
         map_step step = step_for(g, node, g->slots[own]);
-        if (!member || !absorb_sum(g, &w->steps[w->step_count - 1], &step, member))
+        if (!member || !absorb(g, &w->steps[w->step_count - 1], &step, member))
             w->steps[w->step_count++] = step;
         w->cost += cost_of(node->op);
         w->op_count++;

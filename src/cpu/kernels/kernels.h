@@ -52,9 +52,10 @@ typedef struct kernel_set {
        is at most `depth`. */
     int lanes, panel, depth;
     /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. There
-       are also "mul_add", which rounds twice, and forms that read only the first element of b:
-       "add_one", "sub_one", "mul_one", "div_one", "mul_one_add", and "one_sub", "one_div" and
-       "one_where", in which it is the op's first operand. */
+       are also forms that read only the first element of b: "add_one", "sub_one", "mul_one" and
+       "div_one", and "one_sub", "one_div" and "one_where", in which it is the op's first operand.
+       And there are pairs, which round twice and give c to the second op: "mul_add",
+       "mul_one_add", "mul_mul", "mul_one_mul" and "one_sub_mul". */
     map_kernel (*find_map)(const char *op);
 
     /* Calls each step's kernel, which may be any, on n elements. */

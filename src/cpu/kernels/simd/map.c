@@ -115,6 +115,9 @@ INLINE vec vec_log1p(vec x) {
     FORMULA(one_div, y / x, a, b, a, true)                                                         \
     FORMULA(mul_add, x * y + z, a, b, c, false)                                                    \
     FORMULA(mul_one_add, x * y + z, a, b, c, true)                                                 \
+    FORMULA(mul_mul, x * y * z, a, b, c, false)                                                    \
+    FORMULA(mul_one_mul, x * y * z, a, b, c, true)                                                 \
+    FORMULA(one_sub_mul, (y - x) * z, a, b, c, true)                                               \
     BINARY(add, x + y)                                                                             \
     BINARY(sub, x - y)                                                                             \
     BINARY(mul, x * y)                                                                             \
@@ -172,9 +175,10 @@ void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const 
         void *out = arrays[s->out];
         const void *a = arrays[s->in[0]], *b = arrays[s->in[1]], *c = arrays[s->in[2]];
         /* clang-format off */
-        IF_IT_IS(mul) IF_IT_IS(add) IF_IT_IS(mul_one) IF_IT_IS(mul_add) IF_IT_IS(one_sub)
-        IF_IT_IS(mul_one_add) IF_IT_IS(sub) IF_IT_IS(sigmoid) IF_IT_IS(tanh) IF_IT_IS(one_where)
-        IF_IT_IS(add_one) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt) IF_IT_IS(where)
+        IF_IT_IS(mul) IF_IT_IS(mul_one_add) IF_IT_IS(one_sub_mul) IF_IT_IS(add) IF_IT_IS(mul_add)
+        IF_IT_IS(mul_mul) IF_IT_IS(tanh) IF_IT_IS(sigmoid) IF_IT_IS(sub) IF_IT_IS(mul_one)
+        IF_IT_IS(one_where) IF_IT_IS(mul_one_mul) IF_IT_IS(add_one) IF_IT_IS(sub_one)
+        IF_IT_IS(one_sub) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt) IF_IT_IS(where)
         s->kernel(n, out, a, b, c);
         /* clang-format on */
     }

@@ -8,6 +8,7 @@ static void pack_rows(real *packed, const real *b, int64_t stride, int64_t k, in
     for (int64_t first = 0; first < k; first += ROWS)
         for (int64_t j = 0; j < n; j += PANEL)
             for (int64_t p = first; p < size_min(first + ROWS, k); p++) {
+                if (p + ROWS < k) __builtin_prefetch(b + (p + ROWS) * stride + j);
                 UNROLLED for (int v = 0; v < PANEL; v += LANES) {
                     vec_store(packed + j * k + p * PANEL + v, vec_load(b + p * stride + j + v));
                 }
