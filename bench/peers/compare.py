@@ -38,6 +38,10 @@ def peer_command(form: str) -> list[str]:
     return [python, str(HERE / f"peer_{peer}.py"), *flags]
 
 
+def best(rows: Iterable[Row]) -> Row:
+    return min(rows, key=lambda row: row["us_per_step"])
+
+
 def fastest(commands: Iterable[list[str]], workload: str, data: Path) -> Row:
     cores = sorted(os.sched_getaffinity(0))
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "GYRE_DATA": str(data)}
@@ -51,7 +55,7 @@ def fastest(commands: Iterable[list[str]], workload: str, data: Path) -> Row:
             if done.returncode:
                 sys.exit(f"{done.stderr[-2000:]}\n{shlex.join(pinned)} failed")
             rows.append(json.loads(done.stdout.splitlines()[-1]))
-    return min(rows, key=lambda row: row["us_per_step"])
+    return best(rows)
 
 
 def losses_agree(ours: Row, theirs: Row) -> bool:
@@ -78,10 +82,18 @@ def parse_arguments() -> argparse.Namespace:
         default=shlex.quote(str(HERE.parents[1] / "build" / "gyre-bench")),
         help="the command that times one workload (default: %(default)s)",
     )
+    parser.add_argument(
+        "--repeats",
+        type=int,
+        default=1,
+        help="turns for each side, on a machine whose speed varies",
+    )
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--quick", action="store_true", help="run only the peer that usually wins")
     only.add_argument("--peer", choices=["jax", "torch", "tf"], help="run only this peer")
     args = parser.parse_intermixed_args()
+    if args.repeats < 1:
+        parser.error("--repeats must be at least 1")
     if not args.data.is_dir():
         parser.error(f"{args.data} is not a folder")
     for name in args.workloads:
@@ -98,8 +110,14 @@ def main() -> int:
         if not forms:
             print(f"Skipping {name}, which {args.peer} does not run", file=sys.stderr)
             continue
-        ours = fastest([shlex.split(args.gyre)], name, args.data)
-        row = fastest(map(peer_command, forms), name, args.data)
+        turns = [
+            (
+                fastest([shlex.split(args.gyre)], name, args.data),
+                fastest(map(peer_command, forms), name, args.data),
+            )
+            for _ in range(args.repeats)
+        ]
+        ours, row = (best(side) for side in zip(*turns, strict=True))
         same = losses_agree(ours, row)
         agree &= same
         speedup = round(row["us_per_step"] / ours["us_per_step"], 2)

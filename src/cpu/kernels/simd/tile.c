@@ -64,7 +64,7 @@ INLINE void multiply_tile(const block *w, const strip *s, tile t) {
     const int64_t k = w->k, a_step = s->a_column_stride, b_step = w->b_row_stride;
     const int64_t across = w->b_panel_stride, down = s->a_row_stride;
     const real *panel = w->b + (int64_t)((uint64_t)t.column / PANEL) * across;
-#pragma GCC unroll 2
+#pragma GCC unroll 2 /* a tile of four rows has only eight multiply-adds to a step */
     for (int64_t p = 0; p < k; p++) {
         const real *a = s->a + p * a_step, *b = panel + p * b_step;
         vec row[MAX_VECTORS];
