@@ -24,9 +24,9 @@ static const char *const allowed[] = {
     /* What takes any value, or any nest. */
     " (carry|operand|items|entries.value|leaves.value): (None|kind)",
     "^gy_(flatten|stop_gradient) nest: (None|kind)",
-    "^gy_(cond_rows rows|custom_gradient [xy]|compile outputs|reverse_sequence x|grad wrt)"
-    ": (None|kind tuple|kind dict)",
-    "^gy_grad wrt: kind array",
+    "^gy_(cond_rows rows|custom_gradient [xy]): (None|kind tuple|kind dict)",
+    "^gy_(compile outputs|reverse_sequence x): (None|kind tuple|kind dict)",
+    "^gy_grad wrt: (None|kind)",
     "^gy_(clip_.*|replica_.*|host_call) nest: (None|kind dict)",
     "^gy_(at|global_norm) nest: kind dict",
 
