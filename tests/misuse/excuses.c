@@ -4,8 +4,6 @@
 
 #include "support/testing.h"
 
-#define NEGATIVE ": (-9|lowest|a stray token)"
-
 static const char *const allowed[] = {
     /* These fail by their nature, or are meant for a trace that has. */
     "^gy_(fail|trip) (soundly|without)",
@@ -31,8 +29,10 @@ static const char *const allowed[] = {
     "^gy_(at|global_norm) nest: kind dict",
 
     /* What takes any number. */
-    "^gy_(int value|range start|summary_write step|checkpoint_write_numbered keep)" NEGATIVE,
-    "^gy_controller_train(_and_evaluate)? step" NEGATIVE, /* which the global step has passed */
+    "^gy_(int value|range start|summary_write step|checkpoint_write_numbered keep): (-9|lowest|a "
+    "stray)",
+    "^gy_controller_train(_and_evaluate)? step: (-9|lowest|a stray)", /* which the global step has
+                                                                         passed */
     "^gy_scalar value: NaN",
     "(\\.fill|(kernel|bias|table|(parameter|create) options)\\.scale): NaN",
 
@@ -46,7 +46,7 @@ static const char *const allowed[] = {
     "^gy_checkpoint_(new options.extra|restore options.note)",
     "^gy_model_(evaluate|predict) batching.epochs",
     "^gy_model_fit options.controller.iterations_per_loop.unit",
-    "\\.inputs\\.(bounds|shape" NEGATIVE ")",
+    "\\.inputs\\.(bounds|shape: (-9|lowest|a stray))",
     "^gy_convolve options.(kernel|bias)",
     "^gy_static_rnn options.gradient_memory",
     "^gy_replica_config_check config.collectives",
