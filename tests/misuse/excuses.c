@@ -28,11 +28,10 @@ static const char *const allowed[] = {
     "^gy_(clip_.*|replica_.*|host_call) nest: (None|kind dict)",
     "^gy_(at|global_norm) nest: kind dict",
 
-    /* What takes any number. */
-    "^gy_(int value|range start|summary_write step|checkpoint_write_numbered keep): (-9|lowest|a "
-    "stray)",
-    "^gy_controller_train(_and_evaluate)? step: (-9|lowest|a stray)", /* which the global step has
-                                                                         passed */
+    /* What takes any number. A negative step to train until is one that has been passed. */
+    "^gy_(int value|range start|summary_write step): (-9|lowest|a stray)",
+    "^gy_checkpoint_write_numbered keep: (-9|lowest|a stray)",
+    "^gy_controller_train(_and_evaluate)? step: (-9|lowest|a stray)",
     "^gy_scalar value: NaN",
     "(\\.fill|(kernel|bias|table|(parameter|create) options)\\.scale): NaN",
 
