@@ -3,9 +3,18 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "tasks/series.h"
 #include "tasks/tasks.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+/* As a forecast does. */
+static void name_next_times(model *m, const char *path) {
+    series s;
+    if (!series_read(m, path, false, &s)) abort();
+    double time = s.line.at[s.rows - 1].time;
+    for (int i = 0; i < 3; i++) (void)timeline_text(&s.line, time = timeline_next(&s.line, time));
+}
 
 static void read_as(const task *t, const char *path) {
     model m = {t, t->defaults};
@@ -17,6 +26,7 @@ static void read_as(const task *t, const char *path) {
     /* What was trained on can be evaluated. */
     if (learned ? !t->read(&m, path, false, &data) : !said.failure || !is_utf8(said.failure))
         abort();
+    if (learned && t == &forecast_task) name_next_times(&m, path);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
