@@ -1,5 +1,7 @@
 /* Ragged batches that are large enough for the compiler to skip their padding. Eager mode, which
    computes all of it, is the truth. */
+#include <string.h>
+
 #include "support/functions.h"
 
 enum { ROWS = 19, STEPS = 9, UNITS = 72 };
@@ -86,6 +88,105 @@ TEST(products_outside_the_loop_go_by_the_lengths) {
     }
 }
 
+/* Cells over a batch that has as many rows as they have units, so that no axis can be told from
+   its size. Each treats its weights, or its input, in another way. */
+enum { SQUARE = 64 };
+typedef enum manner {
+    PLAIN,
+    TURNED,
+    ON_THE_LEFT,
+    SLICED,
+    JOINED,
+    NORMED,
+    MIXED_INPUT,
+    DROPPED,
+    MANNERS
+} manner;
+
+typedef struct square {
+    manner manner;
+    gy_value w;
+} square;
+
+static gy_value weigh(gy_trace *t, const square *s, gy_value h) {
+    gy_value w = s->w, halves = gy_split(w, 1, 2);
+    switch (s->manner) {
+    case TURNED: return gy_matmul(h, gy_transpose(w, NULL));
+    case ON_THE_LEFT: return gy_transpose(gy_matmul(w, gy_transpose(h, NULL)), NULL);
+    case SLICED:
+        return gy_concat(
+            GY_TUPLE(t, gy_matmul(h, gy_at(halves, 1)), gy_matmul(h, gy_at(halves, 1))), 1);
+    case JOINED:
+        return gy_matmul(h, gy_concat(GY_TUPLE(t, gy_at(halves, 1), gy_neg(gy_at(halves, 0))), 1));
+    case NORMED:
+        return gy_matmul(h, gy_div(w, gy_sqrt(gy_reduce_sum(gy_square(w), GY_KEEP_AXES(0)))));
+    default: return gy_matmul(h, w);
+    }
+}
+
+FN(square_cell) {
+    const square *s = user;
+    gy_value x = gy_at(in, 0);
+    if (s->manner == MIXED_INPUT) x = gy_matmul(gy_transpose(gy_mul(x, x), NULL), s->w);
+    if (s->manner == DROPPED) x = gy_mul(x, gy_random_uniform(t, GY_F64, gy_shape_of(x)));
+    gy_value h = gy_tanh(gy_add(x, gy_mul(weigh(t, s, gy_at(in, 1)), gy_scalar(t, 0.2))));
+    return GY_TUPLE(t, h, h);
+}
+
+FN(square_network) {
+    square s = {*(const manner *)user, gy_at(in, 2)};
+    return gy_dynamic_rnn(t, (gy_cell){square_cell, NULL, &s}, gy_at(in, 0), gy_at(in, 2),
+                          GY_OPTIONS(gy_rnn_options, .lengths = gy_at(in, 1)));
+}
+
+static trial square_trial(manner how, int longest) {
+    gy_tensor *inputs = lasting_memory(3 * sizeof *inputs);
+    manner *kept = lasting_memory(sizeof *kept);
+    *kept = how;
+    inputs[0] = random_tensor(GY_F64, GY_SHAPE(SQUARE, 3, SQUARE), 1);
+    inputs[1] = random_tensor(GY_I32, GY_SHAPE(SQUARE), 2);
+    inputs[2] = random_tensor(GY_F64, GY_SHAPE(SQUARE, SQUARE), 3);
+    for (int i = 0; i < SQUARE; i++) ((int32_t *)inputs[1].data)[i] = i * 7 % (longest + 1);
+    return TRIAL(square_network, {inputs, 3}, kept, EAGER | FIXED, .tolerance = 1e-8, .threads = 2);
+}
+
+TEST(an_axis_with_the_size_of_the_batch_is_not_taken_for_it) {
+    for (manner how = PLAIN; how < MANNERS; how++) {
+        assert_modes_agree(gradient_of(square_trial(how, 3)));
+        assert_modes_agree(gradient_of(gradient_of(square_trial(how, 3))));
+    }
+}
+
+TEST(weights_that_no_trip_used_get_no_nan) {
+    trial c = square_trial(NORMED, 0);
+    memset(c.inputs.at[2].data, 0, sizeof(double[SQUARE][SQUARE]));
+    assert_modes_agree(gradient_of(c));
+}
+
+FN(counting_cell) {
+    gy_value state = gy_at(in, 1), h = gy_tanh(gy_add(gy_at(in, 0), gy_at(state, 0)));
+    gy_value total = gy_reduce_sum(gy_reduce_sum(h, GY_AXES(1)), NULL);
+    gy_var *tally = gy_parameter(t, "tally", GY_F64, GY_SCALAR, NULL);
+    if (user) gy_assign(t, tally, gy_add(gy_read(t, tally), total));
+    return GY_TUPLE(t, h, GY_TUPLE(t, h, user ? GY_NONE : gy_add(gy_at(state, 1), total)));
+}
+
+FN(counting_network) {
+    gy_value none_yet = user ? GY_NONE : gy_zeros(t, GY_F64, GY_SCALAR);
+    return gy_dynamic_rnn(t, (gy_cell){counting_cell, NULL, user}, gy_at(in, 0),
+                          GY_TUPLE(t, gy_at(in, 2), none_yet),
+                          GY_OPTIONS(gy_rnn_options, .lengths = gy_at(in, 1)));
+}
+
+TEST(a_number_in_the_state_or_in_a_variable_counts_the_finished_rows) {
+    trial c = square_trial(PLAIN, 3);
+    c.fn = counting_network;
+    assert_modes_agree(c);
+    c.user = NULL;
+    assert_modes_agree(c);
+    assert_modes_agree(gradient_of(c));
+}
+
 /* The text of the profile, after one call of the network's gradient. */
 static const char *profile_of(trial c, bool wanted) {
     gy_context *context;
@@ -97,9 +198,9 @@ static const char *profile_of(trial c, bool wanted) {
         GY_OK);
     assert_int_equal(gy_trace_new(context, NULL, &t), GY_OK);
     gy_value in[5];
-    for (int i = 0; i < 5; i++) in[i] = gy_constant(t, c.inputs.at[i]);
+    for (int i = 0; i < c.inputs.count; i++) in[i] = gy_constant(t, c.inputs.at[i]);
     gy_scope_enter(t, "encoder");
-    gy_value y = gy_reduce_sum(gy_at(network(t, gy_tuple(t, in, 5), c.user), 0), NULL);
+    gy_value y = gy_reduce_sum(gy_at(c.fn(t, gy_tuple(t, in, c.inputs.count), c.user), 0), NULL);
     assert_int_equal(gy_compile(t, gy_grad(y, in[2], NULL),
                                 GY_OPTIONS(gy_compile_options, .skip_passes = ""), &program),
                      GY_OK);
@@ -128,6 +229,12 @@ TEST(the_profile_says_what_became_of_each_loop) {
     assert_non_null(strstr(text, "is not split: an op in it mixes rows"));
     assert_non_null(strstr(text, "cannot skip"));
     assert_string_equal(profile_of(ragged(false, 2), false), "");
+
+    for (manner how = PLAIN; how < MANNERS; how++) {
+        text = profile_of(square_trial(how, 3), true);
+        if ((strstr(text, "cannot skip") || strstr(text, "is not split")) != (how == MIXED_INPUT))
+            fail_msg("manner %d:\n%s", how, text);
+    }
 }
 
 int main(void) {
@@ -135,6 +242,9 @@ int main(void) {
         cmocka_unit_test(finished_rows_are_skipped_without_a_trace),
         cmocka_unit_test(a_cell_that_mixes_rows_sees_the_finished_ones),
         cmocka_unit_test(products_outside_the_loop_go_by_the_lengths),
+        cmocka_unit_test(an_axis_with_the_size_of_the_batch_is_not_taken_for_it),
+        cmocka_unit_test(weights_that_no_trip_used_get_no_nan),
+        cmocka_unit_test(a_number_in_the_state_or_in_a_variable_counts_the_finished_rows),
         cmocka_unit_test(the_profile_says_what_became_of_each_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

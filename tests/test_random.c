@@ -31,12 +31,13 @@ TEST(floats_are_the_top_bits_of_the_words_for_any_count) {
         double twice[MOST + 1];
         single[count + 1] = -1;
         twice[count + 1] = -1;
-        random_uniform(key, GY_F32, single + 1, count);
-        random_uniform(key, GY_F64, twice + 1, count);
+        int first = count % 3 ? count * 7 % 150 : 0;
+        random_uniform(key, GY_F32, single + 1, first, count);
+        random_uniform(key, GY_F64, twice + 1, first, count);
         for (int i = 0; i < count; i++) {
-            uint32_t half = (uint32_t)(random_bits(key, i / 2) >> (i % 2 * 32));
+            uint32_t half = (uint32_t)(random_bits(key, (first + i) / 2) >> ((first + i) % 2 * 32));
             assert_close(single[i + 1], ldexp(half >> 8, -24), 0);
-            assert_close(twice[i + 1], ldexp((double)(random_bits(key, i) >> 11), -53), 0);
+            assert_close(twice[i + 1], ldexp((double)(random_bits(key, first + i) >> 11), -53), 0);
         }
         assert_true(single[count + 1] == -1 && twice[count + 1] == -1);
     }
@@ -47,7 +48,7 @@ TEST(keys_that_differ_in_one_field_are_uniform_and_uncorrelated) {
     const random_key keys[] = {{0}, {.seed = 1}, {.draw = 1}, {.replica = 1}, {.stream = 1}};
     static float x[LENGTH(keys)][N];
     for (int a = 0; a < LENGTH(keys); a++) {
-        random_uniform(keys[a], GY_F32, x[a], N);
+        random_uniform(keys[a], GY_F32, x[a], 0, N);
         for (int b = 0; b <= a; b++) {
             double mean = 0, covariance = 0;
             for (int i = 0; i < N; i++) {

@@ -49,17 +49,18 @@ static double to_f64(uint32_t low, uint32_t high) {
     return (int32_t)(high >> 1) * 0x1p-31 + (int32_t)((high & 1) << 21 | low >> 11) * 0x1p-53;
 }
 
-static void fill_uniform(random_key key, gy_dtype dtype, void *out, int64_t count,
+static void fill_uniform(random_key key, gy_dtype dtype, void *out, int64_t first, int64_t count,
                          void (*make)(block, uint64_t, block *)) {
     union {
         block blocks[BATCH];
         uint32_t words[4 * BATCH];
     } batch;
     int64_t per_block = dtype == GY_F32 ? 4 : 2;
-    for (int64_t done = 0, position = 0; done < count; position += BATCH) {
+    int64_t position = first / (BATCH * per_block) * BATCH, skipped = first % (BATCH * per_block);
+    for (int64_t done = 0; done < count; position += BATCH, skipped = 0) {
         make(counter_at(key, (uint64_t)position), key.seed, batch.blocks);
-        int64_t n = size_min(BATCH * per_block, count - done);
-        const uint32_t *w = batch.words;
+        int64_t n = size_min(BATCH * per_block - skipped, count - done);
+        const uint32_t *w = batch.words + skipped * 4 / per_block;
         if (dtype == GY_F32)
             for (int64_t i = 0; i < n; i++) ((float *)out)[done + i] = to_f32(w[i]);
         else
@@ -103,13 +104,13 @@ __attribute__((target("avx2"))) static void make_batch_avx2(block first, uint64_
 }
 #endif
 
-void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t count) {
+void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t first, int64_t count) {
     /* Both give the same bits, so the context's choice of kernels need not be asked. */
     void (*make)(block, uint64_t, block *) = make_batch;
 #if defined(__x86_64__)
     if (cpu_supports(ISA_AVX2)) make = make_batch_avx2;
 #endif
-    fill_uniform(key, dtype, out, count, make);
+    fill_uniform(key, dtype, out, first, count, make);
 }
 
 uint64_t random_bits(random_key key, int64_t index) {

@@ -20,7 +20,7 @@ enum { STREAM_DRAW, STREAM_ANGLE, STREAM_INITIALIZER, STREAM_SHUFFLE };
 /* Word `index` of the sequence, which repeats after 2^41 words. */
 uint64_t random_bits(random_key key, int64_t index);
 
-/* The sequence's first `count` floats in [0, 1), as GY_F32 or GY_F64. */
-void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t count);
+/* `count` of the sequence's floats in [0, 1), from number `first` on, as GY_F32 or GY_F64. */
+void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t first, int64_t count);
 
 #endif

@@ -39,8 +39,18 @@ static void set_list(const machine *m, int r, list *l) {
     m->regs[r].list = l;
 }
 
+/* The only reference kernel that runs on a share of the rows. Threads share the run's scratch. */
+static bool draw_share(const machine *m, const call_work *w) {
+    gy_tensor counter = call_tensor_of(m->regs, w->in), out = call_tensor_of(m->regs, &w->out);
+    int64_t count = tensor_count(&out), first = share_at(m, count, m->first_row);
+    out.shape = GY_SHAPE(share_at(m, count, m->end_row) - first);
+    out.data = (char *)out.data + first * gy_dtype_size(out.dtype);
+    return w->node->op->eval(&(op_call){w->node, &counter, out, .first = first});
+}
+
 static bool call_op(const machine *m, const instruction *i) {
     const call_work *w = i->work;
+    if (w->node->op == &op_random) return draw_share(m, w);
     op_call call = {w->node, call_tensors_of(m, w), call_tensor_of(m->regs, &w->out), m->run->lists,
                     &m->run->error};
     if (i->op == I_CHECK) return w->node->op->check(&call);

@@ -39,7 +39,7 @@ static bool permute(shuffle_cursor *c, int64_t pass, int64_t block, int64_t coun
         int64_t end = size_min(start + PIECE, count);
         double fractions[PIECE];
         random_uniform((random_key){s->seed, (uint64_t)draw, .stream = STREAM_SHUFFLE}, GY_F64,
-                       fractions, end - start);
+                       fractions, 0, end - start);
         for (int64_t i = start; i < end; i++) {
             int64_t j = size_min((int64_t)(fractions[i - start] * (double)(i + 1)), i);
             c->order[i] = j == i ? i : c->order[j];

@@ -119,8 +119,8 @@ static void write_kernel_call(exporter *x, int at, const instruction *i) {
     const char *data = result               ? "&result"
                        : node->result_count ? data_of(e, &w->out, node->results)
                                             : "NULL";
-    say(out, "const op_call c = {&node, %s, %s, LISTS, &status};", w->count ? "operands" : "NULL",
-        tensor_fields(e, &w->out, data));
+    say(out, "const op_call c = {&node, %s, %s, LISTS, &status, 0};",
+        w->count ? "operands" : "NULL", tensor_fields(e, &w->out, data));
     fail_because(x, at, spell(e->arena, "!run_kernel(%s, &c)", kernel), cause_of(node));
     if (result && depth) say(out, "list_release(LISTS, %s);", get_int(e, result));
     if (result) say(out, "%s = result;", set(e, result));

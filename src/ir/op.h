@@ -12,6 +12,7 @@ typedef struct op_call {
     gy_tensor out;
     list_pool *lists;
     error *error;
+    int64_t first; /* of a draw, `out` may be only the elements from this one on */
 } op_call;
 
 /* What part of an operand's cotangent a rule has returned. The rest of it is zero. */

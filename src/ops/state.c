@@ -33,7 +33,7 @@ static bool random_eval(const op_call *c) {
                       .replica = replica ? *replica : 0,
                       .draw = (uint64_t)tensor_int(c->in),
                       .stream = (uint8_t)c->node->attrs.flag};
-    random_uniform(key, c->out.dtype, c->out.data, tensor_count(&c->out));
+    random_uniform(key, c->out.dtype, c->out.data, c->first, tensor_count(&c->out));
     return true;
 }
 #endif

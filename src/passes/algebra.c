@@ -115,10 +115,38 @@ static ir_value *simplify_update(ir_graph *g, const ir_node *node) {
                    ir_zeros(g, type_with(x->type, axis, rest)));
 }
 
+static bool is_turned(const ir_value *x) {
+    return ir_is(x, &op_transpose) && x->type.rank == 2 && x->node->attrs.order[0] == 1;
+}
+
+/* Turning a vector is a reshape, which keeps it dense. */
+static ir_value *turn(ir_graph *g, ir_value *x) {
+    ir_type type = type_with(type_with(x->type, 0, x->type.dims[1]), 1, x->type.dims[0]);
+    return dim_is(type.dims[0], 1) || dim_is(type.dims[1], 1) ? ir_reshape(g, x, type)
+                                                              : ir_swap_last(g, x);
+}
+
+/* W x = (x' W')' in a loop, where W does not change and x is a column or is turned already.
+   Lifting, packing and splitting all look for the weights on the right. */
+static ir_value *simplify_product(ir_graph *g, const ir_node *node) {
+    ir_value *w = node->operands[0], *x = node->operands[1];
+    const ir_node *owner = g->region->owner;
+    if (!owner || owner->op != &op_loop || owner->control->first_step || node->operand_count != 2 ||
+        x->type.rank != 2 || w->region == g->region || x->region != g->region ||
+        !(dim_is(x->type.dims[1], 1) || is_turned(x)))
+        return NULL;
+    ir_value *row = turn(g, x);
+    return turn(g, ir_matmul(g, row, ir_swap_last(g, w)));
+}
+
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
     if (op_can_fail(node)) return NULL;
+    if (node->op == &op_add && is_turned(node->operands[0]) && is_turned(node->operands[1]))
+        return ir_swap_last(
+            g, ir_add(g, ir_operand(node->operands[0], 0), ir_operand(node->operands[1], 0)));
     if (op_is_elementwise(node->op)) return simplify_elementwise(g, node);
     if (node->op->flags & OP_VIEW) return simplify_view(g, node);
+    if (node->op == &op_matmul) return simplify_product(g, node);
     if (node->op == &op_sum && ir_is(node->operands[0], &op_neg))
         return ir_neg(g,
                       emit_like(g, node, &node->results->type, node->operands[0]->node->operands));

@@ -7,6 +7,15 @@ static bool works_along_axis(const op_def *op) {
            op == &op_reduce_max || op == &op_reduce_min || op == &op_cumsum;
 }
 
+bool keeps_first_axis(const ir_node *node) {
+    const op_def *op = node->op;
+    const ir_type *from = &node->operands[0]->type, *to = &node->results->type;
+    if (op == &op_transpose) return node->attrs.order[0] == 0;
+    if (op == &op_broadcast) return !from->rank || from->rank == to->rank;
+    if (op == &op_reshape) return !from->rank || (to->rank && dim_same(from->dims[0], to->dims[0]));
+    return !works_along_axis(op) || node->attrs.axis > 0;
+}
+
 bool can_batch(const ir_control *loop, const ir_node *node) {
     const op_def *op = node->op;
     if (node->result_count != 1 || !loop_can_stack(loop, node->results)) return false;

@@ -16,7 +16,8 @@ static bool can_lift(const lifter *l, const ir_control *loop, const ir_node *nod
         if (x->region == loop->regions && !is_loop_input(loop, x) && !l->possible[x->id])
             return false;
     }
-    return can_batch(loop, node);
+    /* A loop with lengths takes the first axis of what it scans for the batch. */
+    return can_batch(loop, node) && (!loop->lengths || keeps_first_axis(node));
 }
 
 static bool gains(const ir_node *node) {

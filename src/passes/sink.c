@@ -12,6 +12,7 @@ typedef struct note {
     bool sinks;         /* is computed after the loop */
     bool after_product; /* depends on a product that sinks */
     bool is_sum;        /* a carry's parameter that is only added to */
+    bool summable;      /* a product of two values that vary, or a linear function of one */
     int depth;
     ir_value *all_trips, *sum;
 } note;
@@ -27,10 +28,19 @@ static note *note_of(const sinker *s, const ir_value *x) { return &s->notes[x->i
 
 /* ---- Choosing */
 
+static bool varies(const sinker *s, const ir_value *x) { return x->region == s->loop->regions; }
+
+/* Whether the node adds operand 2 to the same part of operand 0 on every trip. */
+static bool adds_to_part(const ir_value *x) {
+    return ir_is(x, &op_update_slice) && x->node->attrs.flag && !op_can_fail(x->node) &&
+           ir_operand(x, 1)->region != x->region &&
+           !ir_type_is_local(&ir_operand(x, 2)->type, x->region);
+}
+
 /* The operand of an addition that leads, by more of them, to `param`; -1 if there is none. */
 static int way_to(const sinker *s, const ir_value *x, const ir_value *param, int depth) {
     if (depth == MAX_DEPTH || x->region != param->region || s->uses[x->id] != 1) return -1;
-    int ways = ir_is(x, &op_add) ? 2 : ir_is(x, &op_sub) ? 1 : 0;
+    int ways = ir_is(x, &op_add) ? 2 : ir_is(x, &op_sub) || adds_to_part(x) ? 1 : 0;
     for (int i = 0; i < ways; i++)
         if (ir_operand(x, i) == param || way_to(s, ir_operand(x, i), param, depth + 1) >= 0)
             return i;
@@ -73,6 +83,39 @@ static bool is_contraction(const sinker *s, const ir_value *x) {
     return true;
 }
 
+/* The operand that is a factor, a condition or a position, and is not summed; -1 if there is none.
+ */
+static int fixed_operand(const sinker *s, const ir_node *node) {
+    const op_def *op = node->op;
+    if (op == &op_mul || op == &op_matmul) return varies(s, node->operands[0]);
+    if (op == &op_where) return 0;
+    return op == &op_div || op == &op_slice || op == &op_update_slice ? 1 : -1;
+}
+
+/* Summing over the trips commutes with these. */
+static bool is_linear(const sinker *s, const ir_node *node) {
+    const op_def *const linear[] = {&op_add,     &op_sub,           &op_neg,          &op_sum,
+                                    &op_reshape, &op_transpose,     &op_reverse,      &op_broadcast,
+                                    &op_concat,  &op_casts[GY_F32], &op_casts[GY_F64]};
+    int fixed = fixed_operand(s, node);
+    bool found = fixed >= 0 && !varies(s, node->operands[fixed]);
+    for (size_t i = 0; i < sizeof linear / sizeof linear[0]; i++)
+        found = found || node->op == linear[i];
+    for (int i = 0; found && i < node->operand_count; i++)
+        found = loop_can_stack(s->loop, node->operands[i]);
+    return found && !note_of(s, node->results)->needed && loop_can_stack(s->loop, node->results);
+}
+
+/* The gradient of whatever a cell does to a weight, such as a transpose or a mask, is linear in the
+   gradient of the result. So it can wait for the one product that sums that over the trips. */
+static bool is_summable(const sinker *s, const ir_node *node) {
+    bool follows = false;
+    for (int i = 0; i < node->operand_count; i++)
+        follows =
+            follows || (varies(s, node->operands[i]) && note_of(s, node->operands[i])->summable);
+    return is_contraction(s, node->results) || (follows && is_linear(s, node));
+}
+
 /* A view of what is at hand for all trips costs nothing, but a slice is better stacked than the
    whole. */
 static verdict find_sinking(const sinker *s) {
@@ -83,6 +126,8 @@ static verdict find_sinking(const sinker *s) {
     FOR_EACH_NODE (node, s->loop->regions) {
         if (node->result_count != 1) continue;
         note *n = note_of(s, node->results);
+        n->summable = is_summable(s, node);
+        if (n->summable && !is_contraction(s, node->results)) continue;
         bool at_hand = true, is_view = node->op->flags & OP_VIEW;
         int64_t stacked = 0;
         for (int i = 0; i < node->operand_count; i++) {
@@ -143,17 +188,33 @@ static ir_value *sum_in_loop(rewriter *r, ir_value *x) {
     return sum;
 }
 
-/* Summing over the trips commutes with these. A sum over the batch is put off, so that in the loop
-   each row keeps to itself. */
-static bool is_linear(const sinker *s, const ir_node *node) {
+static ir_value *sum_over_trips(rewriter *r, ir_value *x, int depth);
+
+/* A sum over the batch is put off too, so that in the loop each row keeps to itself. */
+static bool sums_first(const sinker *s, const ir_node *node) {
+    const note *n = note_of(s, node->results);
     bool over_batch = node->op == &op_sum && node->attrs.axis == 0 && node->attrs.span == 1;
-    bool linear =
-        over_batch || node->op == &op_add || node->op == &op_reshape || node->op == &op_transpose;
-    return linear && !note_of(s, node->results)->needed &&
-           loop_can_stack(s->loop, node->operands[0]);
+    bool gains = n->summable || over_batch || (node->op == &op_add && !n->sinks) ||
+                 node->op == &op_reshape || node->op == &op_transpose;
+    return gains && is_linear(s, node);
 }
 
-static ir_value *sum_over_trips(rewriter *r, ir_value *x, int depth);
+/* After no trips the sum is zero, even if a factor is not finite. */
+static ir_value *apply_to_sums(rewriter *r, const ir_node *node, int depth) {
+    const sinker *s = r->user;
+    ir_graph *g = r->g;
+    ir_value **in = ARENA_NEW(r->scratch, ir_value *, node->operand_count);
+    if (!in) return &g->poison;
+    int fixed = fixed_operand(s, node);
+    for (int i = 0; i < node->operand_count; i++)
+        in[i] = i == fixed ? rewritten(r, node->operands[i])
+                           : sum_over_trips(r, node->operands[i], depth + 1);
+    ir_type type = rewritten_type(r, &node->results->type);
+    ir_value *y = ir_emit(g, node->op, &node->attrs, &type, in, node->operand_count);
+    bool scales = fixed >= 0 && dtype_is_float(in[fixed]->type.dtype);
+    if (!scales || loop_always_runs(s->loop)) return y;
+    return ir_where(g, ir_less(g, ir_int(g, 0), s->copy->count), y, ir_zeros(g, type));
+}
 
 static ir_value *build_sum(rewriter *r, ir_value *x, int depth) {
     enum { SHORT_ROW_BYTES = 2048 };
@@ -162,14 +223,8 @@ static ir_value *build_sum(rewriter *r, ir_value *x, int depth) {
     if (is_contraction(s, x)) return contract(r, x);
     const ir_node *node = x->node;
     const note *n = note_of(s, x);
-    if (!node->control && depth < MAX_DEPTH && is_linear(s, node) &&
-        !(n->sinks && node->op == &op_add)) {
-        ir_value *sums[2];
-        for (int i = 0; i < node->operand_count; i++)
-            sums[i] = sum_over_trips(r, node->operands[i], depth + 1);
-        ir_type type = rewritten_type(r, &x->type);
-        return ir_emit(g, node->op, &node->attrs, &type, sums, node->operand_count);
-    }
+    if (!node->control && depth < MAX_DEPTH && sums_first(s, node))
+        return apply_to_sums(r, node, depth);
     bool is_short = type_is_static(&x->type) && type_bytes(&x->type) <= SHORT_ROW_BYTES;
     bool at_hand =
         (n->sinks && !n->needed) || is_loop_input(s->loop, x) || (n->all_trips && is_short);
@@ -179,7 +234,8 @@ static ir_value *build_sum(rewriter *r, ir_value *x, int depth) {
 
 static ir_value *sum_over_trips(rewriter *r, ir_value *x, int depth) {
     const sinker *s = r->user;
-    if (x->region != s->loop->regions) return sum_in_loop(r, rewritten(r, x));
+    if (!varies(s, x))
+        return ir_is_filled(x, 0) ? rewritten(r, x) : sum_in_loop(r, rewritten(r, x));
     note *n = note_of(s, x);
     return n->sum ? n->sum : (n->sum = build_sum(r, x, depth));
 }
@@ -189,7 +245,11 @@ static ir_value *final_sum(rewriter *r, const ir_port *port) {
     for (const ir_value *x = port->yields[0]; x != port->param;) {
         int way = way_to(r->user, x, port->param, 0);
         r->g->origin = x->node->origin;
-        sum = ir_binary(r->g, x->node->op, sum, sum_over_trips(r, ir_operand(x, 1 - way), 0));
+        if (adds_to_part(x))
+            sum = ir_update_slice(r->g, sum, x->node->attrs.axis, rewritten(r, ir_operand(x, 1)),
+                                  sum_over_trips(r, ir_operand(x, 2), 0), true);
+        else
+            sum = ir_binary(r->g, x->node->op, sum, sum_over_trips(r, ir_operand(x, 1 - way), 0));
         x = ir_operand(x, way);
     }
     return sum;

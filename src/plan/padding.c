@@ -58,7 +58,7 @@ static void survey_lifted(planner *p, const ir_control *loop, const ir_port *sca
     fact *f = fact_of(p, y);
     if (f->padding || y->region != loop->node->region || loop->lengths->id > y->id ||
         !can_gather(ir_operand(y, 0)->type.dims[1], y->type.dims[1], y->type.dtype) ||
-        !scan_keeps_rows(p, loop, scan))
+        !dim_same(xs->type.dims[1], loop->lengths->type.dims[0]))
         return;
     f->padding = PADDING_IN_C;
     f->lengths = loop->lengths;

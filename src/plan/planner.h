@@ -248,9 +248,6 @@ const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows);
 void survey_families(planner *p, const ir_region *region);
 bool skips_rows(const planner *p, const ir_control *loop);
 
-/* Whether a loop that skips rows reads only the active ones of what it scans there. */
-bool scan_keeps_rows(planner *p, const ir_control *loop, const ir_port *scan);
-
 /* ---- padding.c */
 
 void survey_padding(planner *p, const ir_region *region);

@@ -38,7 +38,7 @@ static bool op_keeps_rows(const row_check *c, const ir_node *node) {
     if (op == &op_matmul)
         return fast && (node->results->type.rank > 2 || !is_split(c, node->operands[1]));
     bool along_axis = op == &op_concat || (fast && fast->find_reduce(op->name));
-    return op_is_elementwise(op) || (along_axis && node->attrs.axis > 0);
+    return op_is_elementwise(op) || op == &op_random || (along_axis && node->attrs.axis > 0);
 }
 
 static bool node_keeps_rows(row_check *c, const ir_node *node) {
@@ -71,9 +71,13 @@ static const char *why_entangled(row_check *c) {
             return "what it carries and stacks has no rows in common";
         if (port->param) fact_of(c->p, port->param)->split = true;
     }
+    /* Where rows are skipped, it is not enough that an axis has the size of the batch: every value
+       must come from the batch's own rows, in order. */
+    FOR_EACH (ir_port *, port, c->loop->ports)
+        if (c->loop->lengths && (*port)->kind == PORT_SCAN)
+            fact_of(c->p, (*port)->param)->split = has_rows(c, (*port)->param);
     FOR_EACH_NODE (node, c->loop->regions)
-        if (!node_keeps_rows(c, node))
-            return "an op in it mixes rows, draws, branches, loops or can fail";
+        if (!node_keeps_rows(c, node)) return "an op in it mixes rows, branches, loops or can fail";
     return NULL;
 }
 
@@ -97,15 +101,6 @@ void survey_families(planner *p, const ir_region *region) {
         if (why_entangled(&(row_check){p, loop, loop->lengths->type.dims[0], 0}))
             map_put(&p->entangled, p->scratch, (uint64_t)loop->family, p);
     }
-}
-
-bool scan_keeps_rows(planner *p, const ir_control *loop, const ir_port *scan) {
-    row_check c = {p, loop, loop->lengths->type.dims[0], 0};
-    fact *param = fact_of(p, scan->param);
-    param->split = true;
-    bool keeps = has_rows(&c, scan->param) && !why_entangled(&c);
-    param->split = false;
-    return keeps;
 }
 
 bool skips_rows(const planner *p, const ir_control *loop) {

@@ -136,11 +136,17 @@ void trace_promise_lengths(gy_trace *t, gy_value lengths) {
     loop->family = loop->index->id;
 }
 
-/* The caller masks only the state and y; it cannot speak for variables, or for a rule that may give
-   a gradient to a row that has no cotangent. */
+/* The caller masks only the rows of the state and y. It cannot speak for variables, for a number
+   that may be a sum over all rows, or for a rule that may give a gradient to a row that has no
+   cotangent. */
 static void doubt_lengths(ir_control *loop, const binding_vec *assigned) {
     FOR_EACH (binding *, b, *assigned)
-        if ((*b)->current->type.rank) loop->lengths = NULL;
+        if ((*b)->current->type.rank || dtype_is_float((*b)->current->type.dtype))
+            loop->lengths = NULL;
+    FOR_EACH (ir_port *, port, loop->ports) {
+        const ir_value *x = (*port)->kind == PORT_CARRY ? (*port)->param : NULL;
+        if (x && !x->type.rank && dtype_is_float(x->type.dtype)) loop->lengths = NULL;
+    }
     FOR_EACH_NODE (node, loop->regions)
         if (node->op == &op_custom_gradient) loop->lengths = NULL;
 }

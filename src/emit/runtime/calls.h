@@ -66,6 +66,7 @@ typedef struct op_call {
     gy_tensor out;
     list_pool *lists;
     error *error;
+    int64_t first;
 } op_call;
 
 static bool run_kernel(bool (*kernel)(const op_call *c), const op_call *c) {
@@ -92,7 +93,7 @@ static void error_name_trip(error *e, bool is_step, int64_t n) { (void)e, (void)
 
 static int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to);
 #define gy_shape_count(shape) shape_product(&(shape), 0, (shape).rank)
-#define random_uniform(key, dtype, out, count) fill_uniform(key, dtype, out, count, make_batch)
+#define random_uniform(...) fill_uniform(__VA_ARGS__, make_batch)
 
 /* Lists have only the memory that was set aside for them. */
 typedef struct gy_allocator gy_allocator;
