@@ -8,10 +8,20 @@
 
 /* ---- Elementwise (elementwise.c, cast.c) */
 
-extern const op_def op_add, op_sub, op_mul, op_div, op_floor_div, op_mod, op_maximum, op_minimum,
-    op_neg, op_abs, op_floor, op_round, op_sqrt, op_pow, op_whole_pow, op_exp, op_expm1, op_log,
-    op_log1p, op_sin, op_cos, op_atan2, op_tanh, op_sigmoid, op_erf, op_equal, op_less,
-    op_less_equal, op_where;
+/* Those that are public as they are. Each has a row, op_NAME, and gets a function, gy_NAME. */
+/* clang-format off */
+#define EACH_PLAIN_OP(UNARY, BINARY)                                                               \
+    UNARY(abs) UNARY(floor) UNARY(round) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log)            \
+    UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(sigmoid) UNARY(erf)                       \
+    BINARY(maximum) BINARY(minimum) BINARY(atan2) BINARY(equal) BINARY(less) BINARY(less_equal)
+/* clang-format on */
+
+#define DECLARE_ROW(name) extern const op_def op_##name;
+EACH_PLAIN_OP(DECLARE_ROW, DECLARE_ROW)
+#undef DECLARE_ROW
+
+extern const op_def op_add, op_sub, op_mul, op_div, op_floor_div, op_mod, op_neg, op_pow,
+    op_whole_pow, op_where;
 extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
 
 /* These broadcast their operands. On bools, minimum is "and" and maximum is "or". */

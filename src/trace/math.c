@@ -33,6 +33,12 @@ static gy_value binary(const char *name, const op_def *op, gy_value a, gy_value 
     return call_result(&c, ir_binary(c.g, op, c.in[0], c.in[1]));
 }
 
+#define PUBLIC_UNARY(name)                                                                         \
+    gy_value gy_##name(gy_value x) { return unary(&op_##name, x); }
+#define PUBLIC_BINARY(name)                                                                        \
+    gy_value gy_##name(gy_value a, gy_value b) { return binary(#name, &op_##name, a, b); }
+EACH_PLAIN_OP(PUBLIC_UNARY, PUBLIC_BINARY)
+
 /* ---- Arithmetic, in which slices stay slices where they can */
 
 static bool is_slices(gy_value x) { return gy_kind_of(x) == GY_KIND_SLICES; }
@@ -87,8 +93,6 @@ static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
 
 gy_value gy_floor_div(gy_value a, gy_value b) { return divide_whole(&op_floor_div, a, b); }
 gy_value gy_mod(gy_value a, gy_value b) { return divide_whole(&op_mod, a, b); }
-gy_value gy_maximum(gy_value a, gy_value b) { return binary("maximum", &op_maximum, a, b); }
-gy_value gy_minimum(gy_value a, gy_value b) { return binary("minimum", &op_minimum, a, b); }
 
 gy_value gy_pow(gy_value x, gy_value exponent) {
     call c;
@@ -128,7 +132,6 @@ static ir_value *relu(ir_graph *g, ir_value *x) {
 
 gy_value gy_square(gy_value x) { return composed("square", square, x, false); }
 gy_value gy_sign(gy_value x) { return composed("sign", ir_sign, x, false); }
-gy_value gy_abs(gy_value x) { return unary(&op_abs, x); }
 gy_value gy_relu(gy_value x) { return composed("relu", relu, x, false); }
 
 /* ---- Functions of floats */
@@ -154,33 +157,15 @@ static ir_value *softplus(ir_graph *g, ir_value *x) {
     return ir_add(g, ramp, ir_unary(g, &op_log1p, small));
 }
 
-gy_value gy_floor(gy_value x) { return unary(&op_floor, x); }
 gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
-gy_value gy_round(gy_value x) { return unary(&op_round, x); }
-gy_value gy_sqrt(gy_value x) { return unary(&op_sqrt, x); }
 gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }
-gy_value gy_exp(gy_value x) { return unary(&op_exp, x); }
-gy_value gy_expm1(gy_value x) { return unary(&op_expm1, x); }
-gy_value gy_log(gy_value x) { return unary(&op_log, x); }
-gy_value gy_log1p(gy_value x) { return unary(&op_log1p, x); }
-gy_value gy_sin(gy_value x) { return unary(&op_sin, x); }
-gy_value gy_cos(gy_value x) { return unary(&op_cos, x); }
 gy_value gy_tan(gy_value x) { return composed("tan", tangent, x, true); }
-gy_value gy_atan2(gy_value y, gy_value x) { return binary("atan2", &op_atan2, y, x); }
-gy_value gy_tanh(gy_value x) { return unary(&op_tanh, x); }
-gy_value gy_sigmoid(gy_value x) { return unary(&op_sigmoid, x); }
 gy_value gy_softplus(gy_value x) { return composed("softplus", softplus, x, true); }
-gy_value gy_erf(gy_value x) { return unary(&op_erf, x); }
 
 /* ---- Comparisons, logic and selection */
 
-gy_value gy_equal(gy_value a, gy_value b) { return binary("equal", &op_equal, a, b); }
 gy_value gy_not_equal(gy_value a, gy_value b) {
     return gy_not(binary("not_equal", &op_equal, a, b));
-}
-gy_value gy_less(gy_value a, gy_value b) { return binary("less", &op_less, a, b); }
-gy_value gy_less_equal(gy_value a, gy_value b) {
-    return binary("less_equal", &op_less_equal, a, b);
 }
 gy_value gy_greater(gy_value a, gy_value b) { return binary("greater", &op_less, b, a); }
 gy_value gy_greater_equal(gy_value a, gy_value b) {
