@@ -65,13 +65,10 @@ static const char *tables_of(const model *m, const char *name) {
 }
 
 static gy_status export_network(model *m, const char *path) {
-    gy_trace *t = NULL;
     gy_program *program = NULL;
-    gy_status status = gy_trace_new(m->context, NULL, &t);
-    if (status == GY_OK) status = gy_compile(t, m->task->exported(t, GY_NONE, m), NULL, &program);
+    gy_status status = model_program(m, m->task->exported, &program);
     if (status == GY_OK) status = gy_program_export(program, path);
     gy_program_free(program);
-    gy_trace_free(t);
     return status;
 }
 

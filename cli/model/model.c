@@ -27,14 +27,19 @@ gy_status model_evaluator(model *m, const examples *data, gy_evaluator **out) {
     return status;
 }
 
-gy_status model_compile(model *m, gy_run **out) {
+gy_status model_program(model *m, gy_fn network, gy_program **out) {
     gy_trace *t = NULL;
-    gy_program *program = NULL;
     gy_status status = gy_trace_new(m->context, NULL, &t);
-    if (status == GY_OK) status = gy_compile(t, m->task->infer(t, GY_NONE, m), NULL, &program);
+    if (status == GY_OK) status = gy_compile(t, network(t, GY_NONE, m), NULL, out);
+    gy_trace_free(t);
+    return status;
+}
+
+gy_status model_compile(model *m, gy_run **out) {
+    gy_program *program = NULL;
+    gy_status status = model_program(m, m->task->infer, &program);
     if (status == GY_OK) status = gy_run_new(program, out);
     gy_program_free(program);
-    gy_trace_free(t);
     return status;
 }
 

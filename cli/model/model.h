@@ -78,7 +78,10 @@ bool succeeded(const model *m, gy_status status);
 /* An evaluator of the task's loss on the held-out part. */
 gy_status model_evaluator(model *m, const examples *data, gy_evaluator **out);
 
-/* Compiles the task's `infer`. */
+/* Compiles the task's `infer` or `exported`. */
+gy_status model_program(model *m, gy_fn network, gy_program **out);
+
+/* Gives a run of the task's `infer`. */
 gy_status model_compile(model *m, gy_run **out);
 
 /* Binds the fields to the inputs of their names, runs, and describes one output. */

@@ -232,8 +232,9 @@ char **split_list(const char *list, int64_t *count) {
 static const char usually_missing[] =
     "NA,N/A,NaN,null,-,--,\u2013,\u2014,?,#N/A,#DIV/0!,#VALUE!,#NUM!,#REF!";
 
-bool table_parse(const char *path, buffer text, const dialect *d, const char *const *wanted,
-                 int64_t count, table *t) {
+/* Takes over the text. */
+static bool table_parse(const char *path, buffer text, const dialect *d, const char *const *wanted,
+                        int64_t count, table *t) {
     scanner s = find_header(text.at, wanted, count);
     bool has_title = s.at > text.at;
     *t = (table){path, *d, s.separator, .text = text.at};

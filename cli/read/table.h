@@ -34,9 +34,7 @@ typedef struct table {
     LIST(char *) missing;
 } table;
 
-/* Takes over the text. The `wanted` names help to tell the header from what stands above it. */
-bool table_parse(const char *path, buffer text, const dialect *d, const char *const *wanted,
-                 int64_t count, table *t);
+/* The `wanted` names help to tell the header from what stands above it. */
 bool table_read(const char *path, const dialect *d, const char *const *wanted, int64_t count,
                 table *t);
 

@@ -1,10 +1,9 @@
 /* Reading ahead on a thread. Each queued element carries the position after it, so the stage's
    position is just its input's, and says nothing of how far the thread has got. */
-#include <pthread.h>
-#include <signal.h>
 #include <time.h>
 
 #include "base/context.h"
+#include "base/thread.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
 
@@ -76,13 +75,7 @@ static gy_status prefetch_resume(cursor *base, int64_t pass, const int64_t *posi
     c->ending = GY_OK;
     error_clear(&c->failure);
     atomic_store(&c->stop, false);
-
-    /* The thread inherits a full mask, so that the program's signals go to its own threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    c->running = pthread_create(&c->thread, NULL, read_ahead, c) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    c->running = thread_start(&c->thread, NULL, read_ahead, c);
     return reader_status(r, c->running || error_set(r->error, GY_OUT_OF_MEMORY,
                                                     "dataset_prefetch: cannot start a thread"));
 }

@@ -246,7 +246,7 @@ static bool iota_eval(const op_call *c) {
 }
 #endif
 
-const op_def op_iota = {"iota", OP_EVAL(iota_eval)};
+static const op_def op_iota = {"iota", OP_EVAL(iota_eval)};
 
 ir_value *ir_iota(ir_graph *g, ir_dim count) {
     return ir_emit(g, &op_iota, NULL, &(ir_type){.dtype = GY_I64, .rank = 1, .dims = {count}}, NULL,

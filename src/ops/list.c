@@ -47,8 +47,8 @@ static ir_value *set_vjp(vjp *v, int operand) {
 }
 
 const op_def op_list_set = {"list_set", OP_CHECK(set_check), OP_EVAL(set_eval), .vjp = set_vjp};
-const op_def op_list_clear = {"list_clear", OP_CHECK(index_check), OP_EVAL(set_eval),
-                              .vjp = set_vjp};
+static const op_def op_list_clear = {"list_clear", OP_CHECK(index_check), OP_EVAL(set_eval),
+                                     .vjp = set_vjp};
 
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform) {
     return IR_EMIT(g, &op_list_set, ATTRS(.flag = uniform), &l->type, l, index, x);
@@ -101,7 +101,7 @@ static bool size_eval(const op_call *c) {
 }
 #endif
 
-const op_def op_list_size = {"list_size", OP_CHECK(index_check), OP_EVAL(size_eval)};
+static const op_def op_list_size = {"list_size", OP_CHECK(index_check), OP_EVAL(size_eval)};
 
 ir_dim ir_list_size(ir_graph *g, ir_value *l, ir_value *index, int axis) {
     return ir_dim_of(IR_EMIT(g, &op_list_size, ATTRS(.axis = axis), &index->type, l, index));

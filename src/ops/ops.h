@@ -118,7 +118,7 @@ bool ir_is_filled(ir_value *x, double number);
 
 /* ---- Joining and indexing (index.c) */
 
-extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add, op_iota;
+extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add;
 
 ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis);
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
@@ -136,7 +136,7 @@ ir_value *ir_iota(ir_graph *g, ir_dim count);
 
 /* Each folds attrs.span axes from attrs.axis on, and keeps them with size 1. */
 extern const op_def op_sum, op_reduce_max, op_reduce_min;
-extern const op_def op_cumsum, op_argmax, op_argsort;
+extern const op_def op_cumsum;
 
 /* Reduces the axes whose bits are set in `axes`, and keeps them. */
 ir_value *ir_reduce(ir_graph *g, const op_def *op, ir_value *x, unsigned axes);
@@ -166,7 +166,7 @@ ir_value *ir_swap_last(ir_graph *g, ir_value *x);
 
 /* ---- Lists (list.c) */
 
-extern const op_def op_list_set, op_list_clear, op_list_get, op_list_size, op_list_sum;
+extern const op_def op_list_set, op_list_get, op_list_sum;
 
 /* With `uniform`, x must have the shape of the elements that are there. */
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform);

@@ -1,6 +1,5 @@
 /* Starts a host's replicas, each with a thread and a context, and sees them out. */
-#include <signal.h>
-
+#include "base/thread.h"
 #include "replicas/config.h"
 #include "replicas/hosts.h"
 #include "replicas/replica.h"
@@ -94,21 +93,16 @@ static void *run_thread(void *argument) {
     return NULL;
 }
 
-/* A replica traces, which recurses, so it gets the stack that a main thread has. Signals are for
-   the program's own threads. */
+/* A replica traces, which recurses, so it gets the stack that a main thread has. */
 static void start_threads(launch *l, error *e) {
     enum { STACK_BYTES = 8 << 20 };
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) == 0) {
         (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
-        sigset_t all, old;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &old);
         while (l->started + 1 < l->team.seats &&
-               pthread_create(&l->threads[l->started], &attributes, run_thread,
-                              &l->team.replicas[l->started + 1]) == 0)
+               thread_start(&l->threads[l->started], &attributes, run_thread,
+                            &l->team.replicas[l->started + 1]))
             l->started++;
-        pthread_sigmask(SIG_SETMASK, &old, NULL);
         pthread_attr_destroy(&attributes);
     }
     if (l->started + 1 < l->team.seats)
