@@ -26,14 +26,22 @@ static bool has_layout(const Py_buffer *view, PyObject *sizes) {
     return PyBuffer_IsContiguous(view, 'C');
 }
 
+/* NumPy takes any byte but 0 for true, and the library only 1. */
+static bool has_stray_bools(const Py_buffer *view) {
+    if (view->format[0] != '?') return false;
+    uint8_t bits = 0;
+    for (Py_ssize_t i = 0; i < view->len; i++) bits |= ((const uint8_t *)view->buf)[i];
+    return bits > 1;
+}
+
 static int take_array(const matcher *m, PyObject *dtype, PyObject *sizes, PyObject *array) {
     PyObject *found = PyObject_CallFunctionObjArgs(m->args[GET_DTYPE], array, NULL);
     int same = found ? PyObject_RichCompareBool(found, dtype, Py_EQ) : -1;
     Py_XDECREF(found);
     if (same != 1) return same;
     Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) != 0) return -1;
-    bool fits = has_layout(&view, sizes);
+    if (PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO) != 0) return -1;
+    bool fits = has_layout(&view, sizes) && !has_stray_bools(&view);
     PyBuffer_Release(&view);
     return !fits ? 0 : PyList_Append(m->arrays, array) == 0 ? 1 : -1;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 import weakref
 from collections import defaultdict
@@ -72,6 +73,7 @@ class Context:
 
     def _take(self, pointer: CData) -> None:
         self._pointer = ffi.gc(pointer, lib.gy_context_free)
+        _living.add(self)
         self._variables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._local = threading.local()
@@ -120,6 +122,16 @@ class Context:
 
 
 _default: list[Context] = []
+_living: weakref.WeakSet[Context] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    """A forked child has none of the library's threads, and freeing would wait for them."""
+    for context in _living:
+        ffi.gc(context._pointer, None)
+
+
+os.register_at_fork(after_in_child=_disown_all)
 
 
 def current_context() -> Context:

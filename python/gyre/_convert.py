@@ -90,8 +90,18 @@ def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
     return c_array(kind, [{k: member(v) for k, v in row.items() if v is not None} for row in rows])
 
 
+# In these, C takes a zero for the default, which is not what a zero says in Python.
+_NEVER_ZERO = {
+    "batch_size", "buffer", "epochs", "epsilon", "gradient_memory", "heads", "max_to_keep",
+    "memory_limit", "patience", "scale", "steps_per_epoch", "threads", "update_rate",
+}  # fmt: skip
+
+
 def options(subject: str, /, **members: Any) -> CData:
     """What GY_OPTIONS(gy_SUBJECT_options, ...) is in C."""
+    for name in _NEVER_ZERO.intersection(members):
+        if members[name] == 0:
+            raise InvalidError(f"{name} cannot be 0; leave it out for the default")
     kind = f"gy_{subject}_options"
     return structs(kind, [{"size": ffi.sizeof(kind), **members}])
 
@@ -145,9 +155,17 @@ def is_number_list(x: Any) -> bool:
     return type(x) is list and bool(x) and number_shape(x) is not None
 
 
+def _unmasked(x: Any) -> Any:
+    if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
+        raise InvalidError("the array has masked elements; fill them, and pass the mask by itself")
+    return x
+
+
 def dense(x: Any) -> Array:
     """An array that the library can read, without a copy if x is one."""
-    array = np.asarray(x)
+    array = x if type(x) is np.ndarray else np.asarray(_unmasked(x))
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        array = np.asarray(array.view(np.uint8) != 0)  # NumPy takes any byte but 0 for true
     flags = array.flags
     if array.dtype in CODES and flags.c_contiguous and flags.aligned:
         return array
@@ -159,7 +177,7 @@ def dense(x: Any) -> Array:
 def typed(x: Any, dtype: DTypeLike | None = None) -> Array:
     """`dense`, for data that will meet no other type: Python's floats become f32."""
     if dtype is not None:
-        return dense(np.asarray(x, DTYPES[dtype_code(dtype)]))
+        return dense(np.asarray(_unmasked(x), DTYPES[dtype_code(dtype)]))
     array = dense(x)
     is_literal = array.dtype == np.float64 and number_shape(x) is not None
     return array.astype(np.float32) if is_literal else array

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -30,6 +31,8 @@ VaryingAxes: TypeAlias = int | Sequence[int]
 # tracing, and that function's hashable arguments.
 Recipe: TypeAlias = tuple[Any, ...]
 Pattern: TypeAlias = tuple[Any, ...]
+
+_NUMERIC = {dtype for dtype in CODES if dtype.kind != "b"}
 
 
 class Settings(TypedDict, total=False):
@@ -75,7 +78,7 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
     """Describes a nest, and appends the arrays that it puts in. Without `varying`, it is static."""
     kind, literal = type(x), False
     if kind is np.ndarray and varying is not None:
-        array = x if x.flags.carray and x.dtype in CODES else dense(x)
+        array = x if x.flags.carray and x.dtype in _NUMERIC else dense(x)
     elif kind is Tensor and varying is not None:
         array, literal = x._data(), x._literal
     elif isinstance(x, CONTAINERS) and (
@@ -146,8 +149,10 @@ def _pattern(recipe: Recipe) -> Pattern:
             return ()  # with numbers in their place, it would be one array
         patterns = map(_pattern, parts)
         return kind, tuple(patterns if keys is None else chain(*zip(keys, patterns)))
-    if recipe[0] is _make_static:
-        return recipe[2:]
+    if recipe[0] is _make_static:  # the same object may have another value by now
+        kind, value = recipe[1:]
+        is_constant = kind in (str, bytes, int, bool) or kind.__eq__ is object.__eq__
+        return (value,) if is_constant or value is None else ()
     return recipe[1:] if recipe[0] is Program.input else ()
 
 
@@ -166,6 +171,17 @@ class _Programs:
     def __init__(self) -> None:
         self.by_recipe: dict[Recipe, tuple[Pattern, Program]] = {}
         self.latest: tuple[Pattern, Any] = (), None
+
+
+class _Methods:
+    """The compiled methods of one instance. A deep copy or a pickle of it leaves them behind."""
+
+    def __init__(self, instance: Any) -> None:
+        self.instance = instance
+        self.bound: dict[Function, Function] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
 
 
 # ---- Functions
@@ -215,11 +231,19 @@ class Function(NoConstructor):
         """As a method, it keeps its programs in the instance, and they go with that."""
         if instance is None:
             return self
-        key = f"_gyre_function_{id(self)}"
-        method: Function | None = vars(instance).get(key)
-        if method is None or getattr(method._f, "__self__", None) is not instance:
-            method = vars(instance)[key] = function(self._f.__get__(instance), **self._settings)
-        return method
+        methods: _Methods | None = vars(instance).get("_gyre_methods")
+        if methods is None or methods.instance is not instance:
+            methods = vars(instance)["_gyre_methods"] = _Methods(instance)
+        if self not in methods.bound:
+            methods.bound[self] = function(self._f.__get__(instance), **self._settings)
+        return methods.bound[self]
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it is a module's, as for any function. Otherwise a copy compiles afresh."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return functools.partial(function, **self._settings), (self._f,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.trace is not None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ._convert import is_number_list
+from ._errors import InvalidError
 
 Nest: TypeAlias = Any
 
@@ -49,7 +50,10 @@ def to_paths(nest: Nest, prefix: str = "") -> dict[str, Any]:
         return {prefix: nest}
     found: dict[str, Any] = {}
     for key, item in nest.items() if isinstance(nest, dict) else enumerate(nest):
-        found |= to_paths(item, f"{prefix}/{key}" if prefix else str(key))
+        for path, leaf in to_paths(item, f"{prefix}/{key}" if prefix else str(key)).items():
+            if path in found:
+                raise InvalidError(f'two leaves have the path "{path}"')
+            found[path] = leaf
     return found
 
 

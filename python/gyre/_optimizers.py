@@ -97,12 +97,13 @@ class Optimizer(NoConstructor, Owner):
         Without those, `gradients` is a dict whose keys are variables or their names. None leaves a
         variable as it is.
         """
-        if variables is None:
-            named = {k.name if isinstance(k, Variable) else k: g for k, g in gradients.items()}
-        else:
-            named = _by_name(gradients, variables)
-        if named:
-            fitted = {name: self._fitted(name, g) for name, g in named.items()}
+        fitted: dict[str, Any] = {}
+        for key, gradient in gradients.items() if variables is None else _zip(variables, gradients):
+            name = key.name if isinstance(key, Variable) else key
+            if name in fitted:
+                raise InvalidError(f'"{name}" has two gradients; give it one')
+            fitted[name] = self._fitted(name, gradient)
+        if fitted:
             lib.gy_apply_gradients(self._pointer, pack(fitted))
         current().check()
 
@@ -116,13 +117,13 @@ class Optimizer(NoConstructor, Owner):
         return tensor(lib.gy_learning_rate(current().pointer, self._pointer))
 
 
-def _by_name(gradients: Nest, variables: Nest) -> dict[str, Any]:
+def _zip(variables: Nest, gradients: Nest) -> list[tuple[Variable, Any]]:
     if isinstance(variables, Variable):
-        return {variables.name: gradients}
+        return [(variables, gradients)]
     keys: Any = variables.keys() if isinstance(variables, dict) else range(len(variables))
     if len(gradients) != len(keys):
         raise InvalidError(f"there are {len(gradients)} gradients for {len(keys)} variables")
-    return {n: g for key in keys for n, g in _by_name(gradients[key], variables[key]).items()}
+    return [pair for key in keys for pair in _zip(variables[key], gradients[key])]
 
 
 class SGD(Optimizer):

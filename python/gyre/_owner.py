@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _thread
 import itertools
+import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -47,10 +48,19 @@ def _release(free: Callable[[CData], None], box: CData) -> None:
     free(pointer)
 
 
-def _dispose(free: Callable[[CData], None], box: CData, busy: threading.RLock, maker: int) -> None:
-    # Freeing an iterator joins its prefetching thread, where a collection can happen too.
-    if _thread.get_ident() != maker and not on_main_thread():
-        _thread.start_new_thread(lambda: _dispose(free, box, busy, _thread.get_ident()), ())
+def _here() -> tuple[int, int]:
+    return os.getpid(), _thread.get_ident()
+
+
+def _dispose(
+    free: Callable[[CData], None], box: CData, busy: threading.RLock, maker: tuple[int, int]
+) -> None:
+    # Freeing an iterator joins its prefetching thread. A forked child lacks that thread, and a
+    # collection can happen on it too.
+    if os.getpid() != maker[0]:
+        return
+    if _here() != maker and not on_main_thread():
+        _thread.start_new_thread(lambda: _dispose(free, box, busy, _here()), ())
     elif busy.acquire(blocking=False):  # at exit, a daemon thread may still be running it
         _release(free, box)
         busy.release()
@@ -67,9 +77,7 @@ class Owner:
         self._busy = threading.RLock()
         self._uses = 0
         free = getattr(lib, f"gy_{kind}_free")
-        self._free = weakref.finalize(
-            self, _dispose, free, self._box, self._busy, _thread.get_ident()
-        )
+        self._free = weakref.finalize(self, _dispose, free, self._box, self._busy, _here())
 
     def __reduce__(self) -> str:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")

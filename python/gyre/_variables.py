@@ -61,7 +61,7 @@ def var_options(initializer: InitializerLike | None) -> CData:
     return options(
         "var",
         initializer=kind if initializer.scale else lib.GY_INIT_CONSTANT,
-        scale=initializer.scale,
+        scale=initializer.scale or None,
         frozen=initializer.frozen,
     )
 

@@ -186,3 +186,8 @@ def test_elements_that_differ_in_shape_ask_for_a_spec():
     with pytest.raises(gy.InvalidError, match=r"\(3,\), but \(2,\).*give a spec"):
         list(gy.Dataset.from_sequence(rows))
     assert listed(gy.Dataset.from_sequence(rows, gy.Spec([None]))) == [[1, 1], [1, 1, 1]]
+
+
+def test_two_leaves_cannot_have_one_path():
+    with pytest.raises(gy.InvalidError, match='"a/b"'):
+        gy.Dataset.from_arrays({"a/b": [1], "a": {"b": [2]}})

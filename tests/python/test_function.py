@@ -1,6 +1,9 @@
 """Compiled functions, variables and errors."""
 
 import collections
+import copy
+import dataclasses
+import pickle
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -92,6 +95,39 @@ def test_a_method_has_programs_for_each_instance():
 
     a, b = Counter(0), Counter(10)
     assert [a.add(1).item(), b.add(1).item(), a.add(2).item()] == [1, 11, 3]
+
+
+@gy.function
+def doubled(x):
+    return 2 * x
+
+
+class Scaler:
+    def __init__(self, factor):
+        self.factor = factor
+        self.repeated = gy.function(self._repeated, static="times")
+
+    @gy.function
+    def once(self, x):
+        return self.factor * x
+
+    def _repeated(self, x, times):
+        return x * self.factor ** len(range(times))
+
+
+def pickled(x):
+    return pickle.loads(pickle.dumps(x))
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, pickled])
+def test_a_copy_of_an_instance_compiles_its_own_programs(clone):
+    original = Scaler(2)
+    assert (original.once(1), original.repeated(1, 2), doubled(1)) == (2, 4, 2)
+    twin = clone(original)
+    twin.factor = 3
+    assert (twin.once(1), original.once(1), clone(original.once)(1)) == (3, 2, 2)
+    assert twin.repeated(1, 2) == (4 if clone is copy.copy else 9)
+    assert clone(doubled) is doubled
 
 
 def test_one_function_serves_many_threads(context):
@@ -299,3 +335,32 @@ def test_nor_are_its_keywords_scopes_or_static_values():
     assert float(f(1.0)) == 1
     with gy.scope("inner"):
         assert float(f(1.0)) == 11
+
+
+def test_nor_is_a_fixed_argument_that_has_changed():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Config:
+        factor: int
+
+    f, config = gy.function(lambda x, config: x * config.factor), Config(1)
+    for config.factor in 1, 2, 3, 1:
+        assert f(1, config) == config.factor
+
+
+def test_any_byte_but_zero_is_true_as_in_numpy(run):
+    """Pillow makes such arrays, of images with one bit a pixel."""
+    f = gy.function(lambda x: (x.sum(), x == np.ones(3, bool)))
+    for raw in [1, 0, 1], [255, 0, 2]:
+        x = np.array(raw, np.uint8).view(bool)
+        count, same = f(x)
+        assert (count.item(), same.tolist()) == (2, [True, False, True])
+        assert run(lambda x=x: gy.sum(x)) == 2
+
+
+@pytest.mark.parametrize(
+    "use", [gy.sum, gy.function(gy.sum), gy.Dataset.from_arrays, lambda x: gy.Variable(x, "f4")]
+)
+def test_a_mask_is_never_dropped(use):
+    use(np.ma.array([1.0, 2.0], mask=False))
+    with pytest.raises(gy.InvalidError, match="masked"):
+        use(np.ma.array([1.0, 2.0], mask=[False, True]))

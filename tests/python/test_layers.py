@@ -268,3 +268,11 @@ def test_clipping_merges_repeated_rows():
     assert gy.global_norm(slopes).item() == 5
     assert_close(gy.clip_global_norm(slopes, 1)["e"], [0.8, 0, 0.6, 0])
     assert_close(gy.clip_values(slopes, 3.5)["e"], [3.5, 0, 3, 0])
+
+
+def test_a_variable_cannot_get_two_gradients():
+    w = gy.Variable(0.0)
+    for given in ([1, 2], [w, w]), ({w: 1, w.name: 2},):
+        with pytest.raises(gy.InvalidError, match="two gradients"):
+            gy.SGD(1).apply_gradients(*given)
+    assert w == 0

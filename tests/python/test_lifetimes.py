@@ -274,3 +274,23 @@ array = gy.TensorArray("f4", 1)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_forked_child_can_compute_drop_what_it_inherited_and_exit():
+    script = """
+import gc, os, signal, time, numpy as np, gyre as gy
+x, f = np.ones((200, 200), "f4"), gy.function(lambda x: gy.max(x @ x))
+with gy.Context(threads=2) as context:
+    f(x)
+ahead = iter(gy.Dataset.from_arrays(x).repeat().prefetch(2))
+next(ahead)
+time.sleep(0.05)  # for the threads to fall asleep
+if os.fork():
+    raise SystemExit(os.wait()[1] != 0)
+signal.alarm(60)
+with context:
+    assert f(x) == 200
+del context
+gc.collect()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

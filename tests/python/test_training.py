@@ -239,3 +239,26 @@ def test_fit_takes_generators_and_a_controllers_options(tmp_path):
     )
     assert last["validation/accuracy"] == 1 and last["epoch"] < 50
     assert (tmp_path / "best.safetensors").exists()
+
+
+ONES = np.ones((2, 2, 2), np.float32)
+
+
+@pytest.mark.parametrize(
+    "name, call",
+    [
+        ("batch_size", lambda **o: gy.data_iterator(ONES, steps_per_epoch=1, **o)),
+        ("buffer", lambda **o: gy.Dataset.from_arrays(ONES).shuffle(**o)),
+        ("epochs", lambda **o: gy.data_iterator(ONES, batch_size=1, **o)),
+        ("epsilon", gy.Adam),
+        ("epsilon", lambda **o: gy.layer_norm(ONES, "n", **o)),
+        ("heads", lambda **o: gy.attention(ONES, ONES, ONES, **o)),
+        ("scale", lambda **o: gy.attention(ONES, ONES, ONES, **o)),
+        ("threads", gy.Context),
+        ("update_rate", lambda **o: gy.batch_norm(ONES, "n", **o)),
+    ],
+)
+def test_a_zero_is_not_taken_for_the_default_as_it_is_in_c(name, call):
+    call(**{name: 1})
+    with pytest.raises(gy.InvalidError, match=f"{name} cannot be 0"):
+        call(**{name: 0})
