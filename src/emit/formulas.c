@@ -12,17 +12,17 @@ static const char *infix_of(const op_def *op) {
                            : NULL;
 }
 
-static bool has_exponential(arena *a, const op_def *op, gy_dtype dtype) {
-    return dtype == GY_F32 && strstr(runtime_exponentials, spell(a, "vec vec_%s(", op->name));
+/* Those of cpu/kernels/simd/exponential.h. */
+static bool has_exponential(const op_def *op, gy_dtype dtype) {
+    return dtype == GY_F32 && (op == &op_exp || op == &op_tanh || op == &op_sigmoid);
 }
 
 bool is_inlined(const ir_node *node) {
     const op_def *op = node->op;
     gy_dtype dtype = node->operands[0]->type.dtype;
     if (op == &op_mod || op == &op_floor_div) return !dtype_is_float(dtype);
-    bool exponential = op == &op_exp || op == &op_tanh || op == &op_sigmoid;
     return op->map[GY_I64] || op == &op_div || op == &op_sqrt || op == &op_floor ||
-           op == &op_round || (exponential && dtype == GY_F32);
+           op == &op_round || has_exponential(op, dtype);
 }
 
 /* The form with the float versions of what it calls in <math.h>. */
@@ -45,7 +45,7 @@ static void define(emitter *e, const char *name, const op_def *op, gy_dtype from
                              : count == 2 ? spell(e->arena, "%s a, %s b", type, type)
                                           : spell(e->arena, "u8 a, %s b, %s c", type, type);
     if (from == GY_F32) form = for_floats(e->arena, form);
-    if (has_exponential(e->arena, op, from)) {
+    if (has_exponential(op, from)) {
         e->uses_exponentials = true;
         form = spell(e->arena, "HAS_FMA ? vec_%s(a) : %s", op->name, form);
     }

@@ -130,7 +130,7 @@ static void rewrite_op(rewriter *r, const ir_node *node) {
     if (copy) ir_node_finish(r->g, copy);
 }
 
-void rewrite_node(rewriter *r, const ir_node *node) {
+static void rewrite_node(rewriter *r, const ir_node *node) {
     if (ir_failed(r->g)) return;
     ir_origin origin = r->g->origin;
     r->g->origin = node->origin;

@@ -26,9 +26,6 @@ void rewrite_as(rewriter *r, const ir_value *x, ir_value *copy);
 /* Copies a region's nodes to where the graph is building. */
 void rewrite_region(rewriter *r, const ir_region *region);
 
-/* Copies one node without asking `replace` about it. */
-void rewrite_node(rewriter *r, const ir_node *node);
-
 /* The same for a loop. Returns the copy, or NULL on failure. */
 ir_control *rewrite_loop(rewriter *r, const ir_control *loop);
 

@@ -67,7 +67,7 @@ int64_t type_count(const ir_type *t) {
     return count;
 }
 
-int64_t type_element_bytes(const ir_type *t) {
+static int64_t type_element_bytes(const ir_type *t) {
     return t->depth ? (int64_t)sizeof(void *) : gy_dtype_size(t->dtype);
 }
 

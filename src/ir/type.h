@@ -58,7 +58,6 @@ gy_shape type_shape(const ir_type *t);
 /* Of a static type; these saturate. A list takes one pointer. */
 int64_t type_count(const ir_type *t);
 int64_t type_bytes(const ir_type *t);
-int64_t type_element_bytes(const ir_type *t);
 
 /* For messages: "f32[3,?]" and "[3,?]". The text lasts to the end of the full expression. */
 typedef struct type_text {

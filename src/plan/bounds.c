@@ -111,7 +111,7 @@ static interval interval_of(planner *p, const ir_value *x, int depth) {
     return *known;
 }
 
-int64_t bound_of(planner *p, const ir_value *size) {
+static int64_t bound_of(planner *p, const ir_value *size) {
     return size_max(interval_of(p, size, 0).high, 0);
 }
 

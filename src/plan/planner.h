@@ -259,7 +259,6 @@ int tiling_for(planner *p, ir_value *const *reads, int count, int free_axes);
 
 /* ---- bounds.c: upper bounds, INT64_MAX where there is none */
 
-int64_t bound_of(planner *p, const ir_value *size);
 int64_t bound_of_bytes(planner *p, const ir_type *type);
 
 /* How often the current task can run in one step. */
