@@ -7,12 +7,12 @@ typedef struct keys {
     gy_dtype dtype;
     const void *data;
     int64_t first, stride;
-    bool descending, nan_is_least;
+    bool descending;
 } keys;
 
-static keys keys_of(const op_call *c, lanes l, int64_t lane, bool nan_is_least) {
+static keys keys_of(const op_call *c, lanes l, int64_t lane) {
     int64_t first = lane / l.inner * l.n * l.inner + lane % l.inner;
-    return (keys){c->in->dtype, c->in->data, first, l.inner, c->node->attrs.flag, nan_is_least};
+    return (keys){c->in->dtype, c->in->data, first, l.inner, c->node->attrs.flag};
 }
 
 /* The sign of key a minus key b. */
@@ -24,10 +24,6 @@ static int compare(const keys *k, int64_t a, int64_t b) {
         return (data[a] > data[b]) - (data[a] < data[b]);
     }
     double x = number_get(k->dtype, k->data, a), y = number_get(k->dtype, k->data, b);
-    if (k->nan_is_least) {
-        x = isnan(x) ? -INFINITY : x;
-        y = isnan(y) ? -INFINITY : y;
-    }
     return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
 }
 
@@ -35,15 +31,28 @@ static bool argmax_check(const op_call *c) {
     return lanes_of(c).n > 0 || error_set(c->error, GY_INVALID, "the axis is empty");
 }
 
-static bool argmax_eval(const op_call *c) {
-    lanes l = lanes_of(c);
-    for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {
-        keys k = keys_of(c, l, lane, true);
-        int64_t best = 0;
-        for (int64_t i = 1; i < l.n; i++)
-            if (compare(&k, i, best) > 0) best = i;
-        ((int64_t *)c->out.data)[lane] = best;
+#define ARGMAX(T, least)                                                                           \
+    static void argmax_##T(lanes l, int64_t *out, const void *in) {                                \
+        for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {                                 \
+            const T *x = (const T *)in + lane / l.inner * l.n * l.inner + lane % l.inner;          \
+            T most = (least);                                                                      \
+            out[lane] = 0;                                                                         \
+            for (int64_t i = 0; i < l.n; i++)                                                      \
+                if (x[i * l.inner] > most) {                                                       \
+                    most = x[i * l.inner];                                                         \
+                    out[lane] = i;                                                                 \
+                }                                                                                  \
+        }                                                                                          \
     }
+ARGMAX(f32, -INFINITY)
+ARGMAX(f64, -INFINITY)
+ARGMAX(i32, INT32_MIN)
+ARGMAX(i64, INT64_MIN)
+ARGMAX(u8, 0)
+
+static bool argmax_eval(const op_call *c) {
+    static void (*const kernels[DTYPE_COUNT])(lanes, int64_t *, const void *) = {ALL_TYPES(argmax)};
+    kernels[c->in->dtype](lanes_of(c), c->out.data, c->in->data);
     return true;
 }
 #endif
@@ -82,7 +91,7 @@ static void sift_down(const keys *k, int64_t *heap, int64_t root, int64_t count)
 static bool argsort_eval(const op_call *c) {
     lanes l = lanes_of(c);
     for (int64_t lane = 0; l.n && lane < l.outer * l.inner; lane++) {
-        keys k = keys_of(c, l, lane, false);
+        keys k = keys_of(c, l, lane);
         int64_t *heap = (int64_t *)c->out.data + k.first;
         for (int64_t i = 0; i < l.n; i++) heap[i * k.stride] = i;
         for (int64_t i = l.n / 2 - 1; i >= 0; i--) sift_down(&k, heap, i, l.n);
