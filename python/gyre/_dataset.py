@@ -31,6 +31,8 @@ def arrays_of(nest: Nest) -> dict[str, Array | None]:
 
 
 def _file_options(names: Sequence[str] | None, memory_limit: int | None) -> CData:
+    if names is not None and (isinstance(names, str) or not len(names)):
+        raise InvalidError(f"names is a list of one or more, or None for all, not {names!r:.60}")
     texts = [ffi.new("char[]", text(name)) for name in names or ()]
     listed = c_array("char *", texts) if texts else None
     return options("file", names=listed, name_count=len(texts), memory_limit=memory_limit)

@@ -209,6 +209,8 @@ class Model(Owner):
         and the same under "validation/". With a `best_metric`, the best variables are restored.
         """
         check_keywords("fit", settings, Fitting)
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"fit takes an optimizer, such as gy.Adam(), not {optimizer!r:.60}")
         control = {k: v for k, v in settings.items() if k in Control.__optional_keys__}
         batching = {k: v for k, v in settings.items() if k not in control}
         data, held_out = _Data(x, y, batching), _validation(validation, batching)

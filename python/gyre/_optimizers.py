@@ -62,6 +62,8 @@ class Optimizer(NoConstructor, Owner):
     def _open(self, method: int, rate: float, settings: Settings, **own: Any) -> None:
         Owner.__init__(self, "optimizer")
         check_keywords(type(self).__name__, settings, Settings)
+        if isinstance(rate, Variable) or callable(rate):
+            raise TypeError("the learning rate is a fixed number; `schedule` can make it change")
         self.context = context = current_context()
         self._callbacks = Callbacks(context)
         members: dict[str, Any] = {**settings, **own}

@@ -191,3 +191,11 @@ def test_elements_that_differ_in_shape_ask_for_a_spec():
 def test_two_leaves_cannot_have_one_path():
     with pytest.raises(gy.InvalidError, match='"a/b"'):
         gy.Dataset.from_arrays({"a/b": [1], "a": {"b": [2]}})
+
+
+@pytest.mark.parametrize("names", ["xy", []])
+def test_names_are_neither_letters_nor_all(tmp_path, names):
+    np.savez(tmp_path / "a.npz", x=[1], y=[2], xy=[3])
+    assert gy.read_arrays(tmp_path / "a.npz", names=["xy"]) == {"xy": [3]}
+    with pytest.raises(gy.InvalidError, match="names is a list"):
+        gy.read_arrays(tmp_path / "a.npz", names=names)

@@ -276,3 +276,13 @@ def test_a_variable_cannot_get_two_gradients():
         with pytest.raises(gy.InvalidError, match="two gradients"):
             gy.SGD(1).apply_gradients(*given)
     assert w == 0
+
+
+def test_a_rate_that_is_meant_to_change_needs_a_schedule():
+    rate = gy.Variable(np.float64(0.5))
+    for changing in rate, lambda step: 0.5:
+        with pytest.raises(TypeError, match="schedule"):
+            gy.SGD(changing)
+    sgd = gy.SGD(1, schedule=lambda step: rate)
+    rate.assign(0.25)
+    assert sgd.learning_rate() == 0.25

@@ -262,3 +262,9 @@ def test_a_zero_is_not_taken_for_the_default_as_it_is_in_c(name, call):
     call(**{name: 1})
     with pytest.raises(gy.InvalidError, match=f"{name} cannot be 0"):
         call(**{name: 0})
+
+
+@pytest.mark.parametrize("optimizer", ["adam", gy.Adam])
+def test_fit_says_what_an_optimizer_is(optimizer):
+    with pytest.raises(TypeError, match=r"gy.Adam\(\)"):
+        gy.Model(gy.neg).fit(optimizer, ONES, ONES, batch_size=1)
