@@ -1,4 +1,6 @@
-/* The smallest forms of faults that random programs have found. */
+/* The smallest forms of faults that generated programs have found. */
+#include <stdlib.h>
+
 #include "support/functions.h"
 
 FN(six_ones) { return gy_broadcast(gy_cast(gy_scalar(t, 1), GY_F64), GY_SHAPE(6)); }
@@ -53,8 +55,28 @@ TEST(a_side_without_rows_need_not_count_them) {
     assert_gives(TRIAL(rows_counted_inside, TENSORS(x, INDEX(2))), TENSORS(x));
 }
 
+FN(add_turned_product) {
+    const gy_value *w = user;
+    return gy_add(in, gy_matmul(w[0], gy_transpose(w[1], NULL)));
+}
+
+FN(turned_products) {
+    gy_value w[] = {gy_at(in, 0), gy_at(in, 1)};
+    return repeat(t, gy_int(t, 3), add_turned_product, w[0], w);
+}
+
+/* If neither operand leaves the loop, each looks like the one that changes. */
+TEST(a_product_is_turned_once) {
+    gy_tensor w = random_tensor(GY_F64, GY_SHAPE(4, 4), 1),
+              v = random_tensor(GY_F64, GY_SHAPE(4, 4), 2);
+    assert_int_equal(setenv("GYRE_SKIP_PASSES", "hoist", 1), 0);
+    assert_modes_agree(TRIAL(turned_products, TENSORS(w, v), .modes = EAGER | FIXED));
+    assert_int_equal(unsetenv("GYRE_SKIP_PASSES"), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_product_is_turned_once),
         cmocka_unit_test(a_merged_size_stays_one_value),
         cmocka_unit_test(an_unchanged_result_has_a_gradient_of_its_own),
         cmocka_unit_test(a_side_without_rows_need_not_count_them),

@@ -98,8 +98,10 @@ typedef enum manner {
     SLICED,
     JOINED,
     NORMED,
-    MIXED_INPUT,
     DROPPED,
+    MIXED_INPUT,
+    CENTRED_OUTPUT,
+    MIXED_OUTPUT,
     MANNERS
 } manner;
 
@@ -130,7 +132,10 @@ FN(square_cell) {
     if (s->manner == MIXED_INPUT) x = gy_matmul(gy_transpose(gy_mul(x, x), NULL), s->w);
     if (s->manner == DROPPED) x = gy_mul(x, gy_random_uniform(t, GY_F64, gy_shape_of(x)));
     gy_value h = gy_tanh(gy_add(x, gy_mul(weigh(t, s, gy_at(in, 1)), gy_scalar(t, 0.2))));
-    return GY_TUPLE(t, h, h);
+    gy_value y = s->manner < CENTRED_OUTPUT ? h : gy_matmul(h, s->w);
+    if (s->manner == CENTRED_OUTPUT) y = gy_sub(y, gy_reduce_sum(y, GY_KEEP_AXES(0)));
+    if (s->manner == MIXED_OUTPUT) y = gy_matmul(gy_transpose(y, NULL), s->w);
+    return GY_TUPLE(t, y, h);
 }
 
 FN(square_network) {
@@ -152,6 +157,7 @@ static trial square_trial(manner how, int longest) {
 
 TEST(an_axis_with_the_size_of_the_batch_is_not_taken_for_it) {
     for (manner how = PLAIN; how < MANNERS; how++) {
+        assert_modes_agree(square_trial(how, 3));
         assert_modes_agree(gradient_of(square_trial(how, 3)));
         assert_modes_agree(gradient_of(gradient_of(square_trial(how, 3))));
     }
@@ -232,7 +238,7 @@ TEST(the_profile_says_what_became_of_each_loop) {
 
     for (manner how = PLAIN; how < MANNERS; how++) {
         text = profile_of(square_trial(how, 3), true);
-        if ((strstr(text, "cannot skip") || strstr(text, "is not split")) != (how == MIXED_INPUT))
+        if ((strstr(text, "cannot skip") || strstr(text, "is not split")) != (how >= MIXED_INPUT))
             fail_msg("manner %d:\n%s", how, text);
     }
 }

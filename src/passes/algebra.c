@@ -127,12 +127,14 @@ static ir_value *turn(ir_graph *g, ir_value *x) {
 }
 
 /* W x = (x' W')' in a loop, where W does not change and x is a column or is turned already.
-   Lifting, packing and splitting all look for the weights on the right. */
+   Lifting, packing and splitting all look for the weights on the right. W' must get hoisted, or
+   the new product would be turned back. */
 static ir_value *simplify_product(ir_graph *g, const ir_node *node) {
     ir_value *w = node->operands[0], *x = node->operands[1];
     const ir_node *owner = g->region->owner;
-    if (!owner || owner->op != &op_loop || owner->control->first_step || node->operand_count != 2 ||
-        x->type.rank != 2 || w->region == g->region || x->region != g->region ||
+    if (!g->hoist || !owner || g->region->closed || owner->op != &op_loop ||
+        owner->control->first_step || node->operand_count != 2 || x->type.rank != 2 ||
+        w->region == g->region || x->region != g->region ||
         !(dim_is(x->type.dims[1], 1) || is_turned(x)))
         return NULL;
     ir_value *row = turn(g, x);

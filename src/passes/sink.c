@@ -12,6 +12,7 @@ typedef struct note {
     bool sinks;         /* is computed after the loop */
     bool after_product; /* depends on a product that sinks */
     bool is_sum;        /* a carry's parameter that is only added to */
+    bool mixed;         /* a view that moves the rows of a loop with lengths */
     bool summable;      /* a product of two values that vary, or a linear function of one */
     int depth;
     ir_value *all_trips, *sum;
@@ -128,12 +129,13 @@ static verdict find_sinking(const sinker *s) {
         note *n = note_of(s, node->results);
         n->summable = is_summable(s, node);
         if (n->summable && !is_contraction(s, node->results)) continue;
-        bool at_hand = true, is_view = node->op->flags & OP_VIEW;
+        bool at_hand = true, mixed = false, is_view = node->op->flags & OP_VIEW;
         int64_t stacked = 0;
         for (int i = 0; i < node->operand_count; i++) {
             const ir_value *x = node->operands[i];
             if (x->region != node->region) continue;
             n->after_product = n->after_product || note_of(s, x)->after_product;
+            mixed = mixed || (note_of(s, x)->mixed && note_of(s, x)->sinks);
             n->depth = (int)size_max(n->depth, note_of(s, x)->depth + 1);
             bool free = is_loop_input(s->loop, x) || note_of(s, x)->sinks;
             at_hand = at_hand && free;
@@ -143,6 +145,9 @@ static verdict find_sinking(const sinker *s) {
                              : !n->needed && (node->op == &op_matmul || n->after_product ||
                                               is_tiny(node->results));
         n->sinks = gains && n->depth < MAX_DEPTH && !op_can_fail(node) && can_batch(s->loop, node);
+        /* What mixes rows must stay, and show that the finished ones cannot be skipped. */
+        n->mixed = n->sinks && s->loop->lengths && (mixed || !keeps_first_axis(node));
+        n->sinks = n->sinks && (is_view || !n->mixed);
         n->after_product = n->sinks && (n->after_product || node->op == &op_matmul);
         if (!n->sinks) n->depth = 0;
         if (n->needed || !(n->sinks || is_contraction(s, node->results))) continue;
