@@ -30,6 +30,13 @@ def sliced(x, h, w):
     return h + x, h
 
 
+def mixing(x, h, w):
+    """Finished rows still count in the sum."""
+    h = gy.tanh(x + h @ w)
+    y = h @ w
+    return y - y.sum(0, keepdims=True) / UNITS, h
+
+
 def loss_of(cell):
     def loss(w, x, h, lengths):
         outputs, last = gy.dynamic_rnn(lambda x, h: cell(x, h, w), x, h, lengths, time_major=True)
@@ -52,7 +59,7 @@ def batch(random, rows):
 
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize(("rows", "threads"), [(UNITS, 1), (13, 3)])
-@pytest.mark.parametrize("cell", [plain, transposed, projected, sliced])
+@pytest.mark.parametrize("cell", [plain, transposed, projected, sliced, mixing])
 def test_gradients_agree_with_eager_ones(cell, rows, threads, order):
     random = np.random.default_rng(0)
     w = random.normal(size=(UNITS, UNITS)) / 8
