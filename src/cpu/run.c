@@ -71,6 +71,13 @@ static gy_status report(gy_run *run) {
     return run->error.status ? context_report(run->context, &run->error) : GY_OK;
 }
 
+/* The run's own error belongs to the call in progress, so only the context hears of this. */
+static bool is_idle(gy_run *run) {
+    if (run && run->is_running)
+        context_fail(run->context, GY_INVALID, "a run cannot be used from inside its own call");
+    return run && !run->is_running;
+}
+
 static bool reserve(gy_run *run, growable *b, int64_t bytes) {
     return (b->data && b->capacity >= bytes) ||
            buffer_grow(b, &run->context->allocator, bytes, 0, &run->error);
@@ -104,7 +111,7 @@ static bool reserve_copies(gy_run *run) {
 }
 
 gy_status gy_run_reserve(gy_run *run) {
-    if (!run) return GY_INVALID;
+    if (!is_idle(run)) return GY_INVALID;
     const plan *p = &run->program->plan;
     error_clear(&run->error);
     run->output_count = 0;
@@ -164,7 +171,7 @@ static bool take(gy_run *run, struct input *in, gy_tensor x) {
 }
 
 gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
-    if (!run) return GY_INVALID;
+    if (!is_idle(run)) return GY_INVALID;
     const plan *p = &run->program->plan;
     error_clear(&run->error);
     for (int i = 0; name && i < p->inputs.count; i++) {
@@ -179,10 +186,12 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
 }
 
 gy_status gy_run_call(gy_run *run) {
-    if (!run) return GY_INVALID;
+    if (!is_idle(run)) return GY_INVALID;
     error_clear(&run->error);
     run->output_count = 0;
+    run->is_running = true;
     if (vm_run(run)) run->output_count = run->program->plan.outputs->count;
+    run->is_running = false;
     return report(run);
 }
 
@@ -193,7 +202,7 @@ const gy_field *gy_run_outputs(const gy_run *run, int64_t *count) {
 
 gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out) {
     if (out) *out = (gy_tensor){0};
-    if (!run) return GY_INVALID;
+    if (!is_idle(run)) return GY_INVALID;
     for (int64_t i = 0; out && i < run->output_count; i++) {
         if (strcmp(run->outputs[i].path, path ? path : "") != 0) continue;
         *out = run->outputs[i].tensor;

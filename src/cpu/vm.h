@@ -42,6 +42,7 @@ struct gy_run {
     gy_program *program;
     gy_context *context;
     error error;
+    bool is_running;
     atomic_bool own_cancel, *cancel;
     cpu_float_mode host_mode, own_mode;
 

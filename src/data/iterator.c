@@ -26,7 +26,8 @@ struct gy_iterator {
     int64_t *saved, *marked; /* in one block */
     gy_field *fields;
 
-    int64_t drawn; /* in this step */
+    bool is_reading; /* and so perhaps calling the user */
+    int64_t drawn;   /* in this step */
     /* The element at the saved position, which is kept if the step fails; and that after the step's
        draws. With each further draw, the first one's position moves on. */
     lookahead first, later;
@@ -130,15 +131,23 @@ const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count) {
     return iterator ? iterator->stage->spec : NULL;
 }
 
+static bool is_idle(const gy_iterator *it, error *e) {
+    return !it->is_reading ||
+           error_set(e, GY_INVALID, "an iterator cannot be used from inside its own callback");
+}
+
 /* What the next draw would find; NULL on failure. */
 static lookahead *look_ahead(gy_iterator *it, error *e) {
     lookahead *ahead = it->drawn ? &it->later : &it->first;
     if (ahead->state != UNREAD) return ahead;
+    if (!is_idle(it, e)) return NULL;
     element *read = &ahead->element;
     position_copy(it->stage, read->position,
                   it->drawn ? it->first.element.position : it->saved + POSITION);
     const reader r = {allocator_of(it), e, it->cancel};
+    it->is_reading = true;
     gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
+    it->is_reading = false;
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
     ahead->state = status == GY_OK ? FOUND : ENDED;
     return ahead;
@@ -187,9 +196,12 @@ void iterator_settle(gy_iterator *it, bool committed) {
 
 static gy_status check_between_steps(const gy_iterator *it, const char *call) {
     if (!it) return GY_INVALID;
-    if (it->drawn == 0) return GY_OK;
-    context_fail(iterator_context(it), GY_INVALID,
-                 "%s: a step has drawn from the iterator, and has not ended", call);
+    if (it->drawn == 0 && !it->is_reading) return GY_OK;
+    error e = {GY_OK};
+    if (is_idle(it, &e))
+        error_set(&e, GY_INVALID, "a step has drawn from the iterator, and has not ended");
+    error_prepend(&e, call);
+    context_report(iterator_context(it), &e);
     return GY_INVALID;
 }
 

@@ -192,7 +192,10 @@ static bool trace_function(tracing *tr, gy_fn fn, void *user) {
     gy_trace *t = tr->trace;
     gy_value argument = trace_argument(tr);
     if (tr->error->status != GY_OK) return false;
+    /* The stage is half made, so for now the dataset acts as one that has failed. */
+    error_set(tr->error, GY_INVALID, "a dataset cannot be used from inside its own function");
     gy_value result = gy_trace_status(t) == GY_OK ? fn(t, argument, user) : argument;
+    error_clear(tr->error);
     gy_value leaves = gy_flatten(t, result);
     bool declared =
         s->base.kind == &map_kind ? declare_map(tr, result, leaves) : declare_filter(tr, result);
@@ -225,14 +228,19 @@ static bool compile_function(function_stage *s, gy_fn fn, void *user, error *e) 
     return error_set(e, GY_OUT_OF_MEMORY, "cannot make a lock");
 }
 
+static gy_status add_function(gy_dataset *d, const stage_kind *kind, gy_fn fn, void *user) {
+    function_stage *s = transform_start(d, kind);
+    if (s) {
+        compile_function(s, fn, user, &d->error);
+        d->finished = false; /* whatever `fn` has tried */
+    }
+    return transform_finish(d);
+}
+
 gy_status gy_dataset_map(gy_dataset *dataset, gy_fn fn, void *user) {
-    function_stage *s = transform_start(dataset, &map_kind);
-    if (s) compile_function(s, fn, user, &dataset->error);
-    return transform_finish(dataset);
+    return add_function(dataset, &map_kind, fn, user);
 }
 
 gy_status gy_dataset_filter(gy_dataset *dataset, gy_fn predicate, void *user) {
-    function_stage *s = transform_start(dataset, &filter_kind);
-    if (s) compile_function(s, predicate, user, &dataset->error);
-    return transform_finish(dataset);
+    return add_function(dataset, &filter_kind, predicate, user);
 }
