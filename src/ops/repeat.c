@@ -1,3 +1,4 @@
+/* Counted loops for ops and their rules. An eager graph gets them unrolled. */
 #include "ops/ops.h"
 
 ir_value *ir_repeat(ir_graph *g, ir_dim count, ir_value *state, repeat_fn body, void *user) {
