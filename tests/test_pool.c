@@ -4,7 +4,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/pool.h"
@@ -162,6 +164,21 @@ TEST(callers_may_share_a_pool) {
     pool_free(s.pool);
 }
 
+TEST(a_forked_child_can_free_a_pool_whose_workers_slept) {
+    pool *p = new_pool(3);
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        pool_free(p);
+        _exit(0);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    pool_free(p);
+}
+
 static void *refuse(void *user, size_t size, size_t alignment) {
     (void)user, (void)size, (void)alignment;
     return NULL;
@@ -184,6 +201,7 @@ int main(void) {
         cmocka_unit_test(a_held_up_share_is_taken_over),
         cmocka_unit_test(a_task_may_run_a_job),
         cmocka_unit_test(callers_may_share_a_pool),
+        cmocka_unit_test(a_forked_child_can_free_a_pool_whose_workers_slept),
         cmocka_unit_test(failures_are_statuses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,12 +8,13 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/cpu.h"
+#include "base/thread.h"
 
 /* Waking a sleeper takes up to 50 us, which is longer than many jobs and the gaps between them,
    so a thread polls for a while first. An idle worker soon offers its core between polls. */
@@ -43,7 +44,8 @@ typedef struct worker {
 struct pool {
     const gy_allocator *allocator;
     int threads;
-    int started; /* the workers that pool_free has to stop */
+    int started;   /* the workers that pool_free has to stop */
+    pid_t process; /* a forked child has none of them */
     atomic_bool closing;
     alignas(MEMORY_ALIGNMENT) atomic_bool busy;
     worker workers[];
@@ -154,20 +156,10 @@ void pool_run(pool *p, int parts, pool_task task, void *job) {
 
 int pool_threads(const pool *p) { return p ? p->threads : 1; }
 
-/* A thread inherits its creator's mask, and signals are for the program's own threads. */
-static bool start_thread(worker *w) {
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool started = pthread_create(&w->thread, NULL, work, w) == 0;
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    return started;
-}
-
 static bool start_worker(worker *w) {
     if (pthread_mutex_init(&w->lock, NULL) != 0) return false;
     if (pthread_cond_init(&w->alarm, NULL) == 0) {
-        if (w->index == 0 || start_thread(w)) return true;
+        if (w->index == 0 || thread_start(&w->thread, NULL, work, w)) return true;
         pthread_cond_destroy(&w->alarm);
     }
     pthread_mutex_destroy(&w->lock);
@@ -183,6 +175,7 @@ pool *pool_new(const gy_allocator *allocator, int threads, error *e) {
     if (!p) return NULL;
     p->allocator = allocator;
     p->threads = threads;
+    p->process = getpid();
     for (; p->started < threads; p->started++) {
         worker *w = &p->workers[p->started];
         w->pool = p;
@@ -199,6 +192,7 @@ pool *pool_new(const gy_allocator *allocator, int threads, error *e) {
 
 void pool_free(pool *p) {
     if (!p) return;
+    if (p->process != getpid()) p->started = 0;
     p->closing = true;
     for (int w = 1; w < p->started; w++) wake(&p->workers[w]);
     for (int w = 1; w < p->started; w++) pthread_join(p->workers[w].thread, NULL);

@@ -6,8 +6,8 @@
 #include "cpu/kernels/inline.h"
 #include "cpu/vm.h"
 
-/* Work, in additions, from which waking another thread pays. */
-enum { SHARED_WORK = 1 << 16 };
+/* Work, in additions, from which another thread repays moving the data to its cache. */
+enum { SHARED_WORK = 1 << 17 };
 
 typedef struct map_job {
     const machine *m;
