@@ -212,6 +212,12 @@ static void probe(checker *c) {
         }
         estimate = (up - down) / (2 * steps[i]);
         if (fabs(estimate - slope) <= 1e-7 * scale) return;
+
+        /* Richardson's extrapolation takes out the error that the bend causes. */
+        if (!loss_after(c, seed, 2 * steps[i], &up) || !loss_after(c, seed, -2 * steps[i], &down))
+            continue;
+        estimate += (estimate - (up - down) / (4 * steps[i])) / 3;
+        if (fabs(estimate - slope) <= 1e-7 * scale) return;
     }
     blame(c, GRADIENT_DIFFERS, "a slope is %.12g, but finite differences give %.12g", slope,
           estimate);
