@@ -1,7 +1,7 @@
 # Turns source files into the strings of src/emit/runtime.h. A file gives its EXPORTABLE sections,
 # or all its text if it has none. Included, this sets up the step that runs it as a script.
 
-set(scalars emit/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c)
+set(scalars emit/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c)
 set(exponentials cpu/kernels/simd/exponential.h)
 set(vectors emit/runtime/vectors.h)
 set(products emit/runtime/products.h)

@@ -273,7 +273,7 @@ TEST(integers_have_quotients_and_powers) {
     assert_gives(TRIAL(apply, signs, find("pow")), TENSORS(VECTOR(GY_I32, -8, -1, INT32_MIN, 0)));
     assert_fails(TRIAL(apply, TENSORS(INDEX(2), INDEX(-1)), find("pow")), GY_INVALID, "negative");
     assert_gives(TRIAL(apply, TENSORS(REALS(1, INFINITY), REAL(0.1)), find("floor_div")),
-                 TENSORS(REALS(10, INFINITY)));
+                 TENSORS(REALS(9, NAN)));
 }
 
 TEST(a_wrong_type_is_named) {

@@ -204,8 +204,8 @@ TEST(argmax_takes_the_first_maximum) {
         assert_gives(ALONG(gy_argmax, 0, x), TENSORS(INDICES(1, 0, 0)));
         assert_gives(ALONG(gy_argmax, -1, x), TENSORS(INDICES(1, 2)));
     }
-    assert_gives(ALONG(gy_argmax, 0, REALS(NAN, -3, NAN, -2, NAN)), TENSORS(INDEX(3)));
-    assert_gives(ALONG(gy_argmax, 0, REALS(NAN, -INFINITY, NAN)), TENSORS(INDEX(0)));
+    assert_gives(ALONG(gy_argmax, 0, REALS(NAN, -3, NAN, -2, NAN)), TENSORS(INDEX(0)));
+    assert_gives(ALONG(gy_argmax, 0, REALS(1, INFINITY, NAN, 2, NAN)), TENSORS(INDEX(2)));
     assert_gives(ALONG(gy_argmax, 0, REALS(-INFINITY, -INFINITY)), TENSORS(INDEX(0)));
     gy_tensor empty = zero_tensor(GY_F64, GY_SHAPE(0, 2));
     assert_gives(ALONG(gy_argmax, 1, empty), TENSORS(zero_tensor(GY_I64, GY_SHAPE(0))));

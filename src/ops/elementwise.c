@@ -61,6 +61,9 @@ INTEGER_MAPS(sub, WRAPPING(a) - WRAPPING(b))
 static ir_value *sub_vjp(vjp *v, int operand) { return operand ? ir_neg(v->g, v->dy) : v->dy; }
 const op_def op_sub = {"sub", MAPS(NUMBERS, sub), .vjp = sub_vjp};
 
+FLOAT_MAPS(sub_peak, a == INFINITY ? 0 : a - b)
+const op_def op_sub_peak = {"sub_peak", MAPS(FLOATS, sub_peak), .vjp = sub_vjp};
+
 FLOAT_MAPS(mul, (a)*b)
 INTEGER_MAPS(mul, WRAPPING(a) * WRAPPING(b))
 static ir_value *mul_vjp(vjp *v, int operand) {
@@ -91,11 +94,21 @@ static int64_t integer_floor_div(int64_t a, int64_t b) {
 
 static double float_mod(double a, double b) {
     double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    if (rest == 0) return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* The quotient that goes with that remainder. floor(a / b) is one more wherever the division rounds
+   up to a whole number, as 1 / 0.1 does. */
+static double float_floor_div(double a, double b) {
+    if (b == 0) return a / b;
+    double rest = fmod(a, b);
+    double whole = nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+    return whole == 0 ? copysign(0, a / b) : whole;
 }
 #endif
 
-FLOAT_MAPS(floor_div, floor(a / b))
+FLOAT_MAPS(floor_div, float_floor_div(a, b))
 INTEGER_MAPS(floor_div, integer_floor_div(a, b))
 UNARY_VJP(flat, ir_zeros(g, v->dy->type))
 const op_def op_floor_div = {"floor_div", MAPS(NUMBERS, floor_div), .vjp = flat_vjp};
@@ -213,11 +226,18 @@ FLOAT_MAPS(cos, cos(a))
 UNARY_VJP(cos, ir_neg(g, dy_times(v, ir_unary(g, &op_sin, vjp_in(v, 0)))))
 const op_def op_cos = {"cos", MAPS(FLOATS, cos), .vjp = cos_vjp};
 
+/* The point is first brought near the unit circle, where its squares neither overflow nor vanish.
+ */
 FLOAT_MAPS(atan2, atan2(a, b))
 static ir_value *atan2_vjp(vjp *v, int operand) {
+    ir_graph *g = v->g;
     ir_value *y = vjp_in(v, 0), *x = vjp_in(v, 1);
-    ir_value *scale = dy_over(v, ir_add(v->g, squared(v, x), squared(v, y)));
-    return ir_mul(v->g, scale, operand ? ir_neg(v->g, y) : x);
+    ir_value *size = ir_maximum(g, ir_unary(g, &op_abs, x), ir_unary(g, &op_abs, y));
+    size = ir_alias(g, &op_stop_gradient, size);
+    x = ir_div(g, x, size);
+    y = ir_div(g, y, size);
+    ir_value *scale = dy_over(v, ir_add(g, squared(v, x), squared(v, y)));
+    return ir_div(g, ir_mul(g, scale, operand ? ir_neg(g, y) : x), size);
 }
 const op_def op_atan2 = {"atan2", MAPS(FLOATS, atan2), .vjp = atan2_vjp};
 

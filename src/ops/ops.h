@@ -6,7 +6,7 @@
 #include "gyre/context.h"
 #include "ir/control.h"
 
-/* ---- Elementwise (elementwise.c, cast.c) */
+/* ---- Elementwise (elementwise.c, cast.c, squares.c) */
 
 /* Those that are public as they are. Each has a row, op_NAME, and gets a function, gy_NAME. */
 /* clang-format off */
@@ -22,6 +22,13 @@ EACH_PLAIN_OP(DECLARE_ROW, DECLARE_ROW)
 
 extern const op_def op_add, op_sub, op_mul, op_div, op_floor_div, op_mod, op_neg, op_pow,
     op_whole_pow, op_where;
+
+/* a - b, where b is the largest of a's row. A peak of infinity is at no distance from itself. */
+extern const op_def op_sub_peak;
+
+/* a + b^2 and the square root of a, for a sum of squares `a`. Neither has a gradient. */
+extern const op_def op_add_square, op_root_of_squares;
+
 extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
 
 /* These broadcast their operands. On bools, minimum is "and" and maximum is "or". */

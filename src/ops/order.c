@@ -1,4 +1,4 @@
-/* Positions by order of value. NaN sorts last, but to argmax it is minus infinity. */
+/* Positions by order of value. NaN counts as larger than any number. */
 #include "ops/kernel.h"
 
 #if EXPORTABLE
@@ -38,9 +38,10 @@ static bool argmax_check(const op_call *c) {
             T most = (least);                                                                      \
             out[lane] = 0;                                                                         \
             for (int64_t i = 0; i < l.n; i++)                                                      \
-                if (x[i * l.inner] > most) {                                                       \
+                if (!(x[i * l.inner] <= most)) {                                                   \
                     most = x[i * l.inner];                                                         \
                     out[lane] = i;                                                                 \
+                    if (isnan((double)most)) break;                                                \
                 }                                                                                  \
         }                                                                                          \
     }

@@ -1,6 +1,8 @@
 /* Elementwise kernels. An array that is no multiple of a vector ends with one that overlaps the
    one before. That last vector is computed first, since `out` may be an operand. Only an array
    shorter than a vector needs partial loads and stores. */
+#include <float.h>
+
 #include "cpu/kernels/simd/exponential.h"
 #include "cpu/kernels/simd/set.h"
 
@@ -92,6 +94,31 @@ INLINE vec vec_log1p(vec x) {
     return vec_select(large, y + vec_splat((real)5.545177444479562), y);
 }
 
+INLINE vec vec_sub_peak(vec x, vec peak) {
+    return vec_select(vec_equal(x, vec_splat(INFINITY)), vec_zero(), x - peak);
+}
+
+/* The twins of those in ops/squares.c, which says what a negative sum of squares stands for. */
+#define LARGEST vec_splat(BY_TYPE(FLT_MAX, DBL_MAX))
+#define ROOT_OF_UNIT vec_splat(BY_TYPE(0x1p64F, 0x1p512))
+
+INLINE vec vec_add_square(vec sum, vec x) {
+    vec plain = vec_fma(x, x, sum);
+    vec_mask was_large = vec_less(sum, vec_zero());
+    vec_mask is_large = vec_less(LARGEST, vec_select(was_large, vec_splat(INFINITY), plain));
+    if (!vec_any(is_large)) return plain;
+    vec units = vec_select(was_large, -sum, sum / ROOT_OF_UNIT / ROOT_OF_UNIT);
+    units = vec_min(LARGEST, vec_fma(x / ROOT_OF_UNIT, x / ROOT_OF_UNIT, units));
+    vec_mask fits = vec_less(units, vec_splat(1));
+    return vec_select(is_large, vec_select(fits, units * ROOT_OF_UNIT * ROOT_OF_UNIT, -units),
+                      plain);
+}
+
+INLINE vec vec_root_of_squares(vec sum) {
+    vec root = vec_sqrt(vec_abs(sum));
+    return vec_select(vec_less(sum, vec_zero()), root * ROOT_OF_UNIT, root);
+}
+
 #define KERNEL(name, call)                                                                         \
     static void map_##name(int64_t n, void *out, const void *a, const void *b, const void *c) {    \
         (void)b, (void)c;                                                                          \
@@ -126,6 +153,9 @@ INLINE vec vec_log1p(vec x) {
     BINARY(minimum, vec_minimum(x, y))                                                             \
     BINARY(pow, VEC_MATH2(pow, x, y))                                                              \
     BINARY(atan2, VEC_MATH2(atan2, x, y))                                                          \
+    BINARY(sub_peak, vec_sub_peak(x, y))                                                           \
+    BINARY(add_square, vec_add_square(x, y))                                                       \
+    UNARY(root_of_squares, vec_root_of_squares(x))                                                 \
     UNARY(neg, -x)                                                                                 \
     UNARY(abs, vec_abs(x))                                                                         \
     UNARY(sqrt, vec_sqrt(x))                                                                       \
@@ -179,6 +209,7 @@ void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const 
         IF_IT_IS(mul_mul) IF_IT_IS(tanh) IF_IT_IS(sigmoid) IF_IT_IS(sub) IF_IT_IS(mul_one)
         IF_IT_IS(one_where) IF_IT_IS(mul_one_mul) IF_IT_IS(add_one) IF_IT_IS(sub_one)
         IF_IT_IS(one_sub) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt) IF_IT_IS(where)
+        IF_IT_IS(add_square) IF_IT_IS(root_of_squares)
         s->kernel(n, out, a, b, c);
         /* clang-format on */
     }

@@ -17,6 +17,7 @@
    vec_min(a, b), vec_max(a, b)   NaN if b is; a must not be NaN
    vec_less, vec_less_equal, vec_equal, vec_is_nan
    vec_select(mask, yes, no)
+   vec_any(mask)                  whether it is true in any lane
    vec_swap(v, distance)          lane i takes lane i ^ distance, a power of two below LANES
    vec_transpose(v)               of LANES vectors, in place
    vec_to_exponent(v)             f32, unless VEC_IS_SCALAR: each lane's bits, shifted left by 23

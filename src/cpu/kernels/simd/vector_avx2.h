@@ -74,6 +74,7 @@ INLINE vec_mask vec_less_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_LE_OQ)
 INLINE vec_mask vec_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_EQ_OQ); }
 INLINE vec_mask vec_is_nan(vec a) { return AVX(cmp)(a, a, _CMP_UNORD_Q); }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return AVX(blendv)(no, yes, mask); }
+INLINE bool vec_any(vec_mask mask) { return AVX(movemask)(mask) != 0; }
 
 INLINE vec vec_swap(vec v, int distance) {
     if (distance == LANES / 2) return AVX(permute2f128)(v, v, 1);

@@ -53,6 +53,7 @@ INLINE vec_mask vec_less_equal(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_LE_
 INLINE vec_mask vec_equal(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_EQ_OQ); }
 INLINE vec_mask vec_is_nan(vec a) { return AVX_COMPARE(a, a, _CMP_UNORD_Q); }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return AVX(mask_blend)(mask, no, yes); }
+INLINE bool vec_any(vec_mask mask) { return mask != 0; }
 
 /* Permutations take their lane numbers from a vector of integers as wide as a real. */
 typedef BY_TYPE(int32_t, int64_t) lane_numbers __attribute__((vector_size(64)));

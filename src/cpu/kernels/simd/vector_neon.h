@@ -57,6 +57,7 @@ INLINE vec_mask vec_less_equal(vec a, vec b) { return NEON(vcleq)(a, b); }
 INLINE vec_mask vec_equal(vec a, vec b) { return NEON(vceqq)(a, b); }
 INLINE vec_mask vec_is_nan(vec a) { return ~vec_equal(a, a); }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return NEON(vbslq)(mask, yes, no); }
+INLINE bool vec_any(vec_mask mask) { return vmaxvq_u32((uint32x4_t)mask) != 0; }
 
 INLINE vec vec_swap(vec v, int distance) {
     if (distance == LANES / 2) return NEON(vextq)(v, v, LANES / 2);

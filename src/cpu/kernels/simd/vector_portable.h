@@ -36,6 +36,7 @@ INLINE vec_mask vec_less_equal(vec a, vec b) { return a <= b; }
 INLINE vec_mask vec_equal(vec a, vec b) { return a == b; }
 INLINE vec_mask vec_is_nan(vec a) { return isnan(a); }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no; }
+INLINE bool vec_any(vec_mask mask) { return mask; }
 
 /* With one lane, there is nothing to move. */
 INLINE vec vec_swap(vec v, int distance) {
