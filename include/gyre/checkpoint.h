@@ -25,7 +25,7 @@ typedef struct gy_checkpoint_options {
 
     /* These leave names out, among the variables and in the checkpoint alike. A scope such as
        "adam" covers that name, and all that begin with "adam/". */
-    bool weights_only; /* not the global step, nor the random counter */
+    bool weights_only; /* not the global step, nor the random counter and seed */
     const char *only_scope, *except_scope;
 
     /* For `gy_checkpoint_new` only. */
@@ -50,7 +50,8 @@ GY_API gy_status gy_checkpoint_parse(gy_context *context, const void *bytes, int
 GY_API void gy_checkpoint_free(gy_checkpoint *checkpoint);
 
 /* Sets the variables of the checkpoint's context, and the iterator. If any name, type or shape does
-   not match, the error lists them, and nothing is changed. */
+   not match, the error lists them, and nothing is changed. With the random counter, a context whose
+   seed is not fixed gets the checkpoint's; one that records none was made with 0. */
 GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
                                        const gy_checkpoint_options *options);
 

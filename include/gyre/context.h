@@ -26,6 +26,10 @@ typedef struct gy_context_options {
     bool keep_denormals; /* by default a run flushes them to zero, which is much faster */
     bool profile;        /* time the compiled programs, which slows small steps down */
     bool native;         /* the default for `gy_compile_options`, and so for trainers and models */
+    /* A seed that is not fixed is only a start: it gives way to that of a restored checkpoint, to
+       that of host 0 under `gy_replicate`, and to `gy_context_reseed`. Default: on unless the seed
+       is 0. Python's unseeded contexts have a seed from the system, and this off. */
+    int64_t fixed_seed; /* a gy_switch */
 } gy_context_options;
 
 /* On failure, `*out` is NULL if memory ran out, and otherwise a context that is good only for
@@ -43,6 +47,14 @@ GY_API gy_context *gy_context_retain(gy_context *context);
    several threads at once, also keep their own: `gy_trace_message` and `gy_run_message`. Given
    NULL, it says that memory ran out. */
 GY_API const char *gy_context_message(const gy_context *context);
+
+/* The seed in use. A run that had none of its own is repeated by giving it this one. */
+GY_API uint64_t gy_context_seed(const gy_context *context);
+
+/* Replaces a seed that is not fixed, and leaves one that is. Later draws follow it, in programs
+   that are compiled already too, and so do new variables, and iterators from their next start.
+   Nothing of the context may be running. */
+GY_API void gy_context_reseed(gy_context *context, uint64_t seed);
 
 /* How many it uses, the caller's included. */
 GY_API int64_t gy_context_threads(const gy_context *context);

@@ -96,9 +96,12 @@ GY_API gy_status gy_dataset_filter(gy_dataset *dataset, gy_fn predicate, void *u
 
 typedef struct gy_shuffle_options {
     size_t size;
-    int64_t buffer;  /* permute each run of this many elements; default: all of them at once */
-    uint64_t seed;   /* picks another order under the same seed of the context */
-    bool same_order; /* in every pass; by default each has a new one */
+    int64_t buffer; /* permute each run of this many elements; default: all of them at once */
+    /* Picks another order under the same fixed seed of the context. In a context without one, it
+       alone decides, so that every run splits its data alike. */
+    uint64_t seed;
+    bool same_order;       /* in every pass; by default each has a new one */
+    int64_t use_seed_zero; /* 1 if a `seed` of 0 is to count as given too */
 } gy_shuffle_options;
 
 GY_API gy_status gy_dataset_shuffle(gy_dataset *dataset, const gy_shuffle_options *options);

@@ -34,7 +34,8 @@ GY_API gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass);
 GY_API gy_tensor gy_iterator_position(gy_iterator *iterator);
 
 /* Goes to a position, which may come from another process. It is an error if that is damaged, or
-   from a dataset of other sizes, seeds or transforms; only counts of passes may differ. */
+   from a dataset of other sizes, seeds or transforms; only counts of passes may differ. Unless
+   the context's seed is fixed, the iterator goes on with that of the position. */
 GY_API gy_status gy_iterator_seek(gy_iterator *iterator, gy_tensor position);
 
 #endif

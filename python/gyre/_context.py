@@ -9,7 +9,7 @@ import weakref
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from ._convert import CData, message, options, printed, string, text
+from ._convert import CData, message, options, printed, string, switch, text
 from ._errors import BY_STATUS, Error
 from ._native import ffi, lib
 
@@ -29,17 +29,22 @@ class ThreadState(threading.local):
 state = ThreadState()
 
 
+def _system_seed() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
 class Context:
     """Holds variables, threads and the random stream, and frees them when it is collected.
 
     `with Context(seed=1):` makes it the current one on this thread. Otherwise a default context is.
-    The options are those of gy_context_options.
+    The options are those of gy_context_options. Without a seed it draws one from the system, and
+    again in a forked child; restoring a checkpoint then brings back the seed of that run.
     """
 
     def __init__(
         self,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         threads: int | None = None,
         device: str | None = None,
         instruction_set: str | None = None,
@@ -51,7 +56,8 @@ class Context:
         status = lib.gy_context_new(
             options(
                 "context",
-                seed=seed,
+                seed=_system_seed() if seed is None else seed,
+                fixed_seed=switch(seed is not None),
                 threads=threads,
                 device=device,
                 instruction_set=instruction_set,
@@ -85,6 +91,11 @@ class Context:
 
     def __exit__(self, *exception: object) -> None:
         state.contexts = state.contexts[:-1]
+
+    @property
+    def seed(self) -> int:
+        """The one in use, which repeats an unseeded run if it is given to another context."""
+        return int(lib.gy_context_seed(self._pointer))
 
     @property
     def threads(self) -> int:
@@ -131,7 +142,14 @@ def _disown_all() -> None:
         ffi.gc(context._pointer, None)
 
 
+def _reseed_all() -> None:
+    """Otherwise every forked worker would draw what its parent and the others do."""
+    for context in _living:
+        lib.gy_context_reseed(context._pointer, _system_seed())
+
+
 os.register_at_fork(after_in_child=_disown_all)
+os.register_at_fork(after_in_child=_reseed_all)
 
 
 def current_context() -> Context:

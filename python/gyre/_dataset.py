@@ -267,10 +267,13 @@ class Dataset(_Pipeline):
         return self._with_traced(lib.gy_dataset_filter, predicate)
 
     def shuffle(
-        self, buffer: int | None = None, *, seed: int = 0, same_order: bool = False
+        self, buffer: int | None = None, *, seed: int | None = None, same_order: bool = False
     ) -> Self:
-        """Permutes all elements, or each run of `buffer`; anew in each pass unless `same_order`."""
-        settings = options("shuffle", buffer=buffer, seed=seed, same_order=same_order)
+        """Permutes all elements, or each run of `buffer`; anew in each pass unless `same_order`.
+        With a `seed`, every run has the same orders, in an unseeded context too."""
+        settings = options(
+            "shuffle", buffer=buffer, seed=seed, use_seed_zero=seed == 0, same_order=same_order
+        )
         return self._with(lib.gy_dataset_shuffle, settings)
 
     def repeat(self, passes: int | None = None) -> Self:

@@ -32,7 +32,11 @@ static bool configure(gy_context *context, const gy_context_options *options, er
         return error_set(e, GY_INVALID, "threads is %" PRId64 ", not between 0 and %d",
                          options->threads, MAX_THREADS);
     if (!choose_isa(options->instruction_set, &context->isa, e)) return false;
+    if (options->fixed_seed < GY_DEFAULT || options->fixed_seed > GY_OFF)
+        return error_set(e, GY_INVALID, "fixed_seed is no gy_switch");
     context->seed = options->seed;
+    context->seed_is_fixed =
+        options->fixed_seed ? options->fixed_seed == GY_ON : options->seed != 0;
     context->native = options->native;
     context->keep_denormals = options->keep_denormals;
 
@@ -128,6 +132,12 @@ gy_status context_fail(gy_context *context, gy_status status, const char *format
 
 const char *gy_context_message(const gy_context *context) {
     return context ? context->last.message : "out of memory: there is no context";
+}
+
+uint64_t gy_context_seed(const gy_context *context) { return context ? context->seed : 0; }
+
+void gy_context_reseed(gy_context *context, uint64_t seed) {
+    if (context && !context->seed_is_fixed) context->seed = seed;
 }
 
 int64_t gy_context_threads(const gy_context *context) {

@@ -16,8 +16,9 @@ enum { MAX_TRACES = 255 };
 struct gy_context {
     atomic_int references;
     gy_allocator allocator;
-    bool usable; /* false if its options were refused */
-    uint64_t seed;
+    bool usable;   /* false if its options were refused */
+    uint64_t seed; /* unless it is fixed it can change, so programs read it as they run */
+    bool seed_is_fixed;
     cpu_isa isa;
     bool keep_denormals, native;
     pool *pool;
@@ -40,6 +41,11 @@ struct gy_context {
 };
 
 gy_context *context_retain(gy_context *context);
+
+/* The seed that the user gave, or 0. Files that record no seed were made with this one. */
+static inline uint64_t context_given_seed(const gy_context *context) {
+    return context->seed_is_fixed ? context->seed : 0;
+}
 
 /* False, with an error, for NULL or a context whose options were refused. */
 bool context_check(const gy_context *context, error *e);

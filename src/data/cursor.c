@@ -12,8 +12,8 @@ static bool cursor_open(cursor *c, const reader *r) {
     c->inputs = memory_zeroed(r->allocator, (size_t)s->input_count * sizeof(cursor *), r->error);
     if (!c->inputs) return false;
     for (int i = 0; i < s->input_count; i++) {
-        c->inputs[i] = cursor_new(
-            s->inputs[i], i == 0 ? c->branch : integers_hash((int64_t[]){c->branch, i}, 2), r);
+        int64_t branch = i == 0 ? c->branch : integers_hash((int64_t[]){c->branch, i}, 2);
+        c->inputs[i] = cursor_new(s->inputs[i], c->seed, branch, r);
         if (!c->inputs[i]) return false;
     }
     if (!s->indexed && s->kind->resume) {
@@ -25,11 +25,12 @@ static bool cursor_open(cursor *c, const reader *r) {
     return !s->kind->open || s->kind->open(c, r);
 }
 
-cursor *cursor_new(const stage *s, int64_t branch, const reader *r) {
+cursor *cursor_new(const stage *s, uint64_t seed, int64_t branch, const reader *r) {
     size_t size = s->kind->cursor_size ? s->kind->cursor_size : sizeof(cursor);
     cursor *c = memory_zeroed(r->allocator, size, r->error);
     if (!c) return NULL;
     c->stage = s;
+    c->seed = seed;
     c->branch = branch;
     if (cursor_open(c, r)) return c;
     cursor_free(c);
@@ -46,6 +47,15 @@ void cursor_free(cursor *c) {
     memory_free(allocator, c->inputs);
     memory_free(allocator, c->expected);
     memory_free(allocator, c);
+}
+
+bool cursor_renew(cursor **c, const stage *s, uint64_t seed, const reader *r) {
+    if (*c && (*c)->seed == seed) return true;
+    cursor *fresh = cursor_new(s, seed, 0, r);
+    if (!fresh) return false;
+    cursor_free(*c);
+    *c = fresh;
+    return true;
 }
 
 bool reader_may_go_on(const reader *r) {

@@ -5,8 +5,12 @@
 #include "data/stage.h"
 
 /* The stage must outlive the cursor. NULL on failure. */
-cursor *cursor_new(const stage *s, int64_t branch, const reader *r);
+cursor *cursor_new(const stage *s, uint64_t seed, int64_t branch, const reader *r);
 void cursor_free(cursor *c);
+
+/* Unless `*c` has this seed, replaces it by a new root that has, since all it holds is then stale.
+   `*c` may be NULL. */
+bool cursor_renew(cursor **c, const stage *s, uint64_t seed, const reader *r);
 
 /* As the kind's `next`, for a stage of either sort. */
 gy_status cursor_next(cursor *c, int64_t pass, int64_t *position, cell *out, const reader *r);

@@ -34,7 +34,8 @@ static stage *stage_new(gy_dataset *d, const stage_kind *kind) {
     s->context = context_retain(d->context);
     s->arena = (arena){&d->context->allocator, &d->error};
     s->size = s->position_size = 1;
-    s->identity = hash_bytes(0, kind->name, strlen(kind->name));
+    uint64_t name = hash_bytes(0, kind->name, strlen(kind->name));
+    s->identity = (identity){name, name};
     return s;
 }
 
@@ -51,8 +52,19 @@ void stage_thin_out(stage *s, int64_t step) {
         s->epochs.per_epoch = size_max(s->epochs.per_epoch / step, 1);
 }
 
+void stage_identify_input(stage *s, const identity *input) {
+    identity *own = &s->identity;
+    own->of_any_seed = hash_bytes(own->of_any_seed, &input->of_any_seed, sizeof(uint64_t));
+    own->of_given_seed = hash_bytes(own->of_given_seed, &input->of_given_seed, sizeof(uint64_t));
+    own->seeded_stages += input->seeded_stages;
+}
+
 void stage_identify(stage *s, int64_t fact) {
-    s->identity = hash_bytes(s->identity, &fact, sizeof fact);
+    stage_identify_input(s, &(identity){(uint64_t)fact, (uint64_t)fact});
+}
+
+void stage_identify_seed(stage *s) {
+    stage_identify_input(s, &(identity){0, context_given_seed(s->context), 1});
 }
 
 static void stage_complete(stage *s, error *e) {
@@ -122,7 +134,7 @@ void *transform_start(gy_dataset *d, const stage_kind *kind) {
     s->run = input->run;
     s->position_size = input->position_size;
     s->epochs = input->epochs;
-    stage_identify(s, (int64_t)input->identity);
+    stage_identify_input(s, &input->identity);
     stage_identify(s, input->indexed);
     d->stage = s;
     d->finished = false;

@@ -35,6 +35,12 @@ void stage_thin_out(stage *s, int64_t step);
 /* Notes something on which the meaning of the stage's positions depends. */
 void stage_identify(stage *s, int64_t fact);
 
+/* The same for all that holds for a stage which this one reads. */
+void stage_identify_input(stage *s, const identity *input);
+
+/* The same for the context's seed. */
+void stage_identify_seed(stage *s);
+
 /* Fails unless the argument called `name` is at least `least`. */
 bool check_at_least(const char *name, int64_t value, int64_t least, error *e);
 

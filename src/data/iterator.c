@@ -9,7 +9,7 @@
 #include "data/dataset.h"
 #include "data/tensor.h"
 
-/* A saved position. The checksum covers all that follows it. */
+/* A saved position. The checksum covers all that follows it, and the last word is the seed. */
 enum { CHECKSUM, IDENTITY, PASS, POSITION };
 
 /* An element that has been read ahead, with the position after it. */
@@ -26,6 +26,10 @@ struct gy_iterator {
     int64_t *saved, *marked; /* in one block */
     gy_field *fields;
 
+    /* From its start until its first read, an iterator follows the context's seed. It then keeps
+       that one, or else a change would repeat some elements of a pass and drop others. */
+    bool has_seed;
+
     bool is_reading; /* and so perhaps calling the user */
     int64_t drawn;   /* in this step */
     /* The element at the saved position, which is kept if the step fails; and that after the step's
@@ -37,9 +41,15 @@ static const gy_allocator *allocator_of(const gy_iterator *it) {
     return &it->stage->context->allocator;
 }
 
-static int saved_size(const gy_iterator *it) { return POSITION + it->stage->position_size; }
+static int saved_size(const gy_iterator *it) { return POSITION + it->stage->position_size + 1; }
 static size_t saved_bytes(const gy_iterator *it) {
     return (size_t)saved_size(it) * sizeof(int64_t);
+}
+
+static uint64_t seed_of(gy_iterator *it) {
+    int64_t *word = &it->saved[saved_size(it) - 1];
+    if (!it->has_seed) *word = (int64_t)it->stage->context->seed;
+    return (uint64_t)*word;
 }
 
 static bool iterator_open(gy_iterator *it, error *e) {
@@ -48,12 +58,11 @@ static bool iterator_open(gy_iterator *it, error *e) {
     it->saved = memory_zeroed(r.allocator, 2 * saved_bytes(it), e);
     if (!it->saved) return false;
     it->marked = it->saved + saved_size(it);
-    it->saved[IDENTITY] = (int64_t)(s->identity >> 1);
+    it->saved[IDENTITY] = (int64_t)(s->identity.of_any_seed >> 1);
     it->fields = memory_new(r.allocator, (size_t)s->layout.leaves.count * sizeof(gy_field), e);
     if (!it->fields) return false;
-    it->cursor = cursor_new(s, 0, &r);
-    return it->cursor && element_new(s, &it->first.element, &r) &&
-           element_new(s, &it->later.element, &r);
+    return cursor_renew(&it->cursor, s, seed_of(it), &r) &&
+           element_new(s, &it->first.element, &r) && element_new(s, &it->later.element, &r);
 }
 
 gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
@@ -145,7 +154,8 @@ static lookahead *look_ahead(gy_iterator *it, error *e) {
     position_copy(it->stage, read->position,
                   it->drawn ? it->first.element.position : it->saved + POSITION);
     const reader r = {allocator_of(it), e, it->cancel};
-    it->is_reading = true;
+    if (!cursor_renew(&it->cursor, it->stage, seed_of(it), &r)) return NULL;
+    it->has_seed = it->is_reading = true;
     gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
     it->is_reading = false;
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
@@ -234,6 +244,7 @@ gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass) {
                             "iterator_rewind: the pass is negative");
     memset(iterator->saved + POSITION, 0, (size_t)iterator->stage->position_size * sizeof(int64_t));
     iterator->saved[PASS] = pass;
+    iterator->has_seed = false;
     iterator->first.state = UNREAD;
     return GY_OK;
 }
@@ -255,30 +266,48 @@ void iterator_start_epoch(gy_iterator *it, epoch_mark mark) {
 
 gy_tensor gy_iterator_position(gy_iterator *iterator) {
     if (!iterator) return (gy_tensor){GY_I64, {1, {0}}, NULL};
+    (void)seed_of(iterator);
     iterator->saved[CHECKSUM] =
         integers_hash(iterator->saved + IDENTITY, saved_size(iterator) - IDENTITY);
     return (gy_tensor){GY_I64, {1, {saved_size(iterator)}}, iterator->saved};
 }
 
-static void go_to(gy_iterator *it, const int64_t *position) {
-    memmove(it->saved, position, saved_bytes(it));
+static void go_to(gy_iterator *it, const int64_t *position, uint64_t seed) {
+    memmove(it->saved + PASS, position + PASS,
+            (size_t)(saved_size(it) - 1 - PASS) * sizeof *position);
+    it->saved[saved_size(it) - 1] = (int64_t)seed;
+    it->has_seed = true;
     it->first.state = UNREAD;
 }
 
-void iterator_mark(gy_iterator *it) { memcpy(it->marked, it->saved, saved_bytes(it)); }
-void iterator_return(gy_iterator *it) { go_to(it, it->marked); }
+void iterator_mark(gy_iterator *it) {
+    memcpy(it->marked, gy_iterator_position(it).data, saved_bytes(it));
+}
+void iterator_return(gy_iterator *it) {
+    go_to(it, it->marked, (uint64_t)it->marked[saved_size(it) - 1]);
+}
 
-static bool check_position(const gy_iterator *it, const gy_tensor *position, error *e) {
+/* Gives the seed to go on with. */
+static bool check_position(const gy_iterator *it, const gy_tensor *position, uint64_t *seed,
+                           error *e) {
     if (!tensor_check(position, "position", e)) return false;
     const int64_t *words = position->data, count = position->shape.dims[0];
     bool sound = position->dtype == GY_I64 && position->shape.rank == 1 && count > POSITION &&
                  count <= INT32_MAX &&
                  words[CHECKSUM] == integers_hash(words + IDENTITY, (int)count - IDENTITY);
+    bool records_seed = count != saved_size(it) - 1;
     /* No count gets near the limit by reading, so none overflows afterwards. */
-    for (int64_t i = PASS; sound && i < count; i++)
+    for (int64_t i = PASS; sound && i < count - records_seed; i++)
         sound = words[i] >= 0 && (i == PASS || words[i] < INT64_MAX / 2);
     if (!sound) return error_set(e, GY_INVALID, "the position is damaged, or is not one");
-    return (count == saved_size(it) && words[IDENTITY] == it->saved[IDENTITY]) ||
+
+    const gy_context *context = iterator_context(it);
+    const identity *own = &it->stage->identity;
+    uint64_t hash = records_seed ? own->of_any_seed : own->of_given_seed;
+    uint64_t recorded = records_seed ? (uint64_t)words[count - 1] : context_given_seed(context);
+    *seed = context->seed_is_fixed ? context->seed : recorded;
+    return (count + !records_seed == saved_size(it) && words[IDENTITY] == (int64_t)(hash >> 1) &&
+            (*seed == recorded || !own->seeded_stages)) ||
            error_set(e, GY_INVALID,
                      "the position is of another dataset: its sizes, seed or transforms differ");
 }
@@ -287,10 +316,11 @@ gy_status gy_iterator_seek(gy_iterator *iterator, gy_tensor position) {
     gy_status status = check_between_steps(iterator, "iterator_seek");
     if (status != GY_OK) return status;
     error e = {GY_OK};
-    if (!check_position(iterator, &position, &e)) {
+    uint64_t seed = 0;
+    if (!check_position(iterator, &position, &seed, &e)) {
         error_prepend(&e, "iterator_seek");
         return context_report(iterator_context(iterator), &e);
     }
-    go_to(iterator, position.data);
+    go_to(iterator, position.data, seed);
     return GY_OK;
 }

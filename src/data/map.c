@@ -20,7 +20,7 @@ typedef struct function_stage {
     gy_context *context;
     gy_program *program;
     input_name *names;
-    pthread_mutex_t lock; /* iterators take turns at the random counter; exists with `program` */
+    pthread_mutex_t lock; /* iterators take turns at the random stream; exists with `program` */
 } function_stage;
 
 typedef struct function_cursor {
@@ -60,6 +60,7 @@ static const gy_field *call(cursor *base, int64_t pass, int64_t index, const cel
         status = gy_run_bind(run, s->names[i], argument[i].tensor);
     if (status == GY_OK) {
         pthread_mutex_lock(&s->lock);
+        gy_context_reseed(s->context, base->seed);
         gy_var_set(s->context->random_counter, (gy_tensor){GY_I64, GY_SCALAR, &random_counter});
         status = gy_run_call(run);
         pthread_mutex_unlock(&s->lock);
@@ -210,10 +211,7 @@ static bool trace_function(tracing *tr, gy_fn fn, void *user) {
 static bool compile_function(function_stage *s, gy_fn fn, void *user, error *e) {
     if (!fn) return error_set(e, GY_INVALID, "the function is NULL");
     const gy_context *outer = s->base.context;
-    gy_context_options options = {sizeof options,
-                                  .threads = 1,
-                                  .seed = outer->seed,
-                                  .allocator = &outer->allocator,
+    gy_context_options options = {sizeof options, .threads = 1, .allocator = &outer->allocator,
                                   .instruction_set = gy_context_instruction_set(outer),
                                   .keep_denormals = outer->keep_denormals};
     s->base.functions++;

@@ -9,6 +9,7 @@ typedef struct shuffle_stage {
     stage base;
     int64_t buffer;
     uint64_t seed;
+    bool has_seed; /* otherwise it takes the cursor's */
     bool same_order;
 } shuffle_stage;
 
@@ -31,6 +32,7 @@ static bool permute(shuffle_cursor *c, int64_t pass, int64_t block, int64_t coun
                     const reader *r) {
     enum { PIECE = 512 };
     const shuffle_stage *s = (const shuffle_stage *)c->base.stage;
+    uint64_t seed = s->has_seed ? s->seed : c->base.seed;
     c->count = 0;
     if (!reserve_order(c, count, r)) return false;
     for (int64_t start = 0; start < count; start += PIECE) {
@@ -38,7 +40,7 @@ static bool permute(shuffle_cursor *c, int64_t pass, int64_t block, int64_t coun
         int64_t draw = integers_hash((int64_t[]){s->same_order ? 0 : pass, block, start}, 3);
         int64_t end = size_min(start + PIECE, count);
         double fractions[PIECE];
-        random_uniform((random_key){s->seed, (uint64_t)draw, .stream = STREAM_SHUFFLE}, GY_F64,
+        random_uniform((random_key){seed, (uint64_t)draw, .stream = STREAM_SHUFFLE}, GY_F64,
                        fractions, 0, end - start);
         for (int64_t i = start; i < end; i++) {
             int64_t j = size_min((int64_t)(fractions[i - start] * (double)(i + 1)), i);
@@ -97,11 +99,17 @@ static void configure(shuffle_stage *s, const gy_shuffle_options *options, error
     if (base->endless && options->buffer == 0)
         error_set(e, GY_INVALID,
                   "the dataset never ends: shuffle before repeating, or give a buffer");
+    if (options->use_seed_zero != 0 && options->use_seed_zero != 1)
+        error_set(e, GY_INVALID, "use_seed_zero must be 0 or 1");
     s->buffer = options->buffer ? options->buffer : INT64_MAX;
-    s->seed = base->context->seed + options->seed * UINT64_C(0x9E3779B97F4A7C15);
+    s->has_seed = options->seed != 0 || options->use_seed_zero != 0;
+    s->seed = context_given_seed(base->context) + options->seed * UINT64_C(0x9E3779B97F4A7C15);
     s->same_order = options->same_order;
     stage_identify(base, s->buffer);
-    stage_identify(base, (int64_t)s->seed);
+    if (s->has_seed)
+        stage_identify(base, (int64_t)s->seed);
+    else
+        stage_identify_seed(base);
     stage_identify(base, s->same_order);
     base->run = 0;
     base->shuffled = true;

@@ -58,6 +58,13 @@ typedef struct epoch_counter {
     int64_t end_word, end;   /* unless `end` is 0, an epoch is over when this word has reached it */
 } epoch_counter;
 
+/* Hashes of all that gives a position its meaning. */
+typedef struct identity {
+    uint64_t of_any_seed;   /* for a position that records the context's seed */
+    uint64_t of_given_seed; /* for one from version 0.1.0, which hashed that seed instead */
+    int64_t seeded_stages;  /* how many take their order from that seed */
+} identity;
+
 struct stage {
     const stage_kind *kind;
     atomic_int references;
@@ -78,7 +85,7 @@ struct stage {
     int64_t run;
     int position_size;
     epoch_counter epochs;
-    uint64_t identity; /* a hash of all that gives a position its meaning */
+    identity identity;
 
     void *user;
     gy_release_fn release;
@@ -99,6 +106,7 @@ typedef struct shelf {
 struct cursor {
     const stage *stage;
     cursor **inputs;
+    uint64_t seed;     /* of shuffles and random maps */
     int64_t branch;    /* tells apart the cursors under the parts of a zip */
     shelf held;        /* elements of the first input, for the kind's own use */
     int64_t *frontier; /* likewise a position of the first input, if the kind can resume */

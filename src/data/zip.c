@@ -46,7 +46,7 @@ static bool add_part(stage *s, const gy_zip_part *part, error *e) {
     s->shuffled |= input->shuffled;
     s->run = common_run(s->run, input->run);
     s->position_size += input->position_size;
-    stage_identify(s, (int64_t)input->identity);
+    stage_identify_input(s, &input->identity);
     stage_identify(s, input->indexed);
     return layout_include(&s->layout, &s->arena, part->path, &input->layout);
 }

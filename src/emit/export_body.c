@@ -102,6 +102,7 @@ static void write_kernel_call(exporter *x, int at, const instruction *i) {
     const call_work *w = i->work;
     const ir_node *node = w->node;
     const ir_attrs *a = &node->attrs;
+    int64_t n = node->op == &op_random ? (int64_t)gy_context_seed(a->payload) : a->n;
     const char *kernel = i->op == I_CHECK ? node->op->check_name : node->op->eval_name;
     int depth = node->result_count ? node->results->type.depth : 0;
     int result = register_at(w->out.base, w->out.offset);
@@ -110,7 +111,7 @@ static void write_kernel_call(exporter *x, int at, const instruction *i) {
 
     say(out, "{");
     say(out, "static const ir_node node = {{%s, %d, %d, %d, NULL}, %d, {{{%d}}}, {NULL}};",
-        spell_number(e->arena, GY_I64, &a->n, 0), a->axis, a->span, a->flag, w->count, depth);
+        spell_number(e->arena, GY_I64, &n, 0), a->axis, a->span, a->flag, w->count, depth);
     if (w->count) say(out, "const gy_tensor operands[] = {");
     for (int k = 0; k < w->count; k++)
         say(out, "%s,", tensor_fields(e, &w->in[k], data_of(e, &w->in[k], node->operands[k])));

@@ -27,27 +27,33 @@ ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
 }
 
 #if EXPORTABLE
-static bool random_eval(const op_call *c) {
-    const uint16_t *replica = c->node->attrs.payload;
-    random_key key = {.seed = (uint64_t)c->node->attrs.n,
-                      .replica = replica ? *replica : 0,
+static bool random_fill(const op_call *c, uint64_t seed, uint16_t replica) {
+    random_key key = {.seed = seed,
+                      .replica = replica,
                       .draw = (uint64_t)tensor_int(c->in),
                       .stream = (uint8_t)c->node->attrs.flag};
     random_uniform(key, c->out.dtype, c->out.data, c->first, tensor_count(&c->out));
     return true;
 }
+
+/* Exported code has no context, so the exporter writes the seed into its node. */
+static inline bool random_exported(const op_call *c) {
+    return random_fill(c, (uint64_t)c->node->attrs.n, 0);
+}
 #endif
 
-const op_def op_random = {"random", OP_EVAL(random_eval)};
+static bool random_eval(const op_call *c) {
+    const gy_context *context = c->node->attrs.payload;
+    return random_fill(c, context->seed, context->replica_index);
+}
+
+const op_def op_random = {"random", .eval = random_eval, .eval_name = "random_exported"};
 
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
                     ir_value *draw) {
     if (!dtype_is_float(type.dtype))
         return ir_fail(g, "it does not give %s", gy_dtype_name(type.dtype));
-    return IR_EMIT(g, &op_random,
-                   ATTRS(.n = (int64_t)context->seed, .payload = &context->replica_index,
-                         .flag = (int16_t)stream),
-                   &type, draw);
+    return IR_EMIT(g, &op_random, ATTRS(.payload = context, .flag = (int16_t)stream), &type, draw);
 }
 
 #if EXPORTABLE

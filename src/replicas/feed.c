@@ -43,14 +43,14 @@ static hub *hub_new(stage *source, int64_t width, error *e) {
 }
 
 /* Holds the round at `position`, and moves that past it. */
-static bool hub_read(hub *h, int64_t pass, int64_t *position, const reader *r) {
+static bool hub_read(hub *h, uint64_t seed, int64_t pass, int64_t *position, const reader *r) {
     const stage *s = h->source;
     int64_t *start = h->positions, *end = start + s->position_size;
-    if (!h->is_filled || h->pass != pass ||
+    if (!h->is_filled || h->cursor->seed != seed || h->pass != pass ||
         memcmp(start, position, (size_t)s->position_size * sizeof *start) != 0) {
         h->is_filled = false;
-        if (!h->cursor) h->cursor = cursor_new(s, 0, r);
-        if (!h->cursor || !shelf_reserve(&h->held, s, h->width, r)) return false;
+        if (!cursor_renew(&h->cursor, s, seed, r) || !shelf_reserve(&h->held, s, h->width, r))
+            return false;
         h->pass = pass;
         position_copy(s, start, position);
         position_copy(s, end, position);
@@ -109,7 +109,7 @@ static gy_status local_next(cursor *c, int64_t pass, int64_t *position, cell *ou
     const feed_stage *s = (const feed_stage *)c->stage;
     pthread_mutex_lock(&s->hub->lock);
     gy_status status =
-        hub_read(s->hub, pass, position, r) ? take_from_hub(s, out, r) : r->error->status;
+        hub_read(s->hub, c->seed, pass, position, r) ? take_from_hub(s, out, r) : r->error->status;
     pthread_mutex_unlock(&s->hub->lock);
     return status;
 }
@@ -122,7 +122,7 @@ static gy_status remote_next(cursor *c, int64_t pass, int64_t *position, cell *o
     int leaves = s->base.layout.leaves.count, count = 0;
     replica *self = replica_still_of(s->base.context, r->error);
     if (!self) return r->error->status;
-    if (replica_leads(self) && hub_read(s->hub, pass, position, r)) {
+    if (replica_leads(self) && hub_read(s->hub, c->seed, pass, position, r)) {
         message[count++] = (gy_tensor){GY_I64, GY_SHAPE(s->base.position_size), position};
         for (int i = 0; s->hub->count && i < leaves; i++)
             message[count++] = s->hub->held.at->cells[i].tensor;
@@ -159,7 +159,7 @@ static const stage_kind remote_kind = {
    the paths of the Nones. */
 
 typedef struct facts {
-    uint64_t identity;
+    identity identity;
     int64_t position_size, is_endless, symbols, leaves;
     epoch_counter epochs;
 } facts;
@@ -195,7 +195,7 @@ static void adopt_description(feed_stage *s, const parcel *p, error *e) {
     base->epochs = f->epochs;
     base->length = GY_ANY;
     base->layout.symbols = f->symbols;
-    stage_identify(base, (int64_t)f->identity);
+    stage_identify_input(base, &f->identity);
     stage_identify(base, s->how);
     int64_t open_rows = layout_new_symbol(&base->layout), rows = types->shape.dims[0];
     for (int64_t i = 0; i < parcel_count(p) - 2 && e->status == GY_OK; i++) {

@@ -36,6 +36,7 @@ bool hosts_connect(gy_collectives *link, const gy_collectives *given, error *e) 
 /* What must be the same everywhere. */
 static const char *const terms[] = {
     "the seed",
+    "the seed",
     "the instruction set, which GYRE_ISA can set",
     "keep_denormals",
     "iterations_per_loop",
@@ -54,7 +55,7 @@ static const char *const terms[] = {
 enum { TERMS = sizeof terms / sizeof *terms };
 
 typedef struct greeting {
-    uint64_t terms[TERMS], machine;
+    uint64_t terms[TERMS], seed, machine;
     int64_t threads, allowed_cores, machine_cores;
     error failure;
 } greeting;
@@ -72,12 +73,13 @@ static greeting greeting_of(const gy_context *context, const gy_replica_config *
     }
     char machine[256] = "";
     (void)gethostname(machine, sizeof machine - 1);
-    return (greeting){{context->seed, context->isa, context->keep_denormals,
-                       c->iterations_per_loop.value, c->iterations_per_loop.unit, c->num_shards,
-                       c->num_cores_per_replica, c->per_host_input_for_training,
-                       c->eval_training_input_configuration, c->allow_per_host_v2_parallel_get_next,
-                       c->initial_infeed_sleep_secs, partitions, c->host_call_every_n_steps,
-                       hash_text(0, c->job_name)},
+    return (greeting){{context_given_seed(context), context->seed_is_fixed, context->isa,
+                       context->keep_denormals, c->iterations_per_loop.value,
+                       c->iterations_per_loop.unit, c->num_shards, c->num_cores_per_replica,
+                       c->per_host_input_for_training, c->eval_training_input_configuration,
+                       c->allow_per_host_v2_parallel_get_next, c->initial_infeed_sleep_secs,
+                       partitions, c->host_call_every_n_steps, hash_text(0, c->job_name)},
+                      context->seed,
                       hash_text(0, machine),
                       pool_threads(context->pool),
                       cpu_count(),
@@ -131,12 +133,13 @@ static double cores_for(const greeting *all, int64_t hosts, const greeting *g, i
     return neighbours > 1 && share < (double)visible ? share : (double)visible;
 }
 
-bool hosts_plan(const gy_collectives *link, const gy_context *context, gy_replica_config *config,
+bool hosts_plan(const gy_collectives *link, gy_context *context, gy_replica_config *config,
                 void *user, error *e) {
     int64_t hosts = link->hosts;
     greeting own = e->status == GY_OK ? greeting_of(context, config) : (greeting){{0}};
     greeting *all = greet(link, context, own, e);
     if (!all) return false;
+    gy_context_reseed(context, all->seed);
     int64_t usable = INT64_MAX;
     double real = MAX_REPLICAS;
     for (const greeting *g = all; g < all + hosts; g++) {

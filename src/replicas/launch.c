@@ -33,7 +33,8 @@ static bool replica_open(launch *l, int seat, error *e) {
                                   .instruction_set = gy_context_instruction_set(origin),
                                   .keep_denormals = origin->keep_denormals,
                                   .native = origin->native,
-                                  .profile = origin->profile != NULL};
+                                  .profile = origin->profile != NULL,
+                                  .fixed_seed = origin->seed_is_fixed ? GY_ON : GY_OFF};
     gy_status status = gy_context_new(&options, &r->context);
     if (status != GY_OK) return error_set(e, status, "%s", gy_context_message(r->context));
     r->context->replica = &r->about;

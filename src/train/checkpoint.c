@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"
@@ -17,6 +18,7 @@
 #define FORMAT_KEY "gyre.format"
 #define FORMAT "1"
 #define CHECKSUM_KEY "gyre.crc32"
+#define SEED_KEY "gyre.seed"
 
 /* Tensors under this scope are no variables. */
 #define OWN_SCOPE "gyre"
@@ -151,6 +153,11 @@ static bool is_chosen(const gy_context *context, const gy_checkpoint_options *o,
            !(o->except_scope && is_under(name, o->except_scope));
 }
 
+/* The seed is the other half of the random stream, so it goes wherever the counter does. */
+static bool has_stream(const gy_context *context, const gy_checkpoint_options *o) {
+    return is_chosen(context, o, context->random_counter->name);
+}
+
 static bool add_notes(safetensors *table, const gy_note *notes, int64_t count, arena *a) {
     if (count < 0 || count > SAFETENSORS_LARGEST_HEADER)
         return error_set(a->error, GY_INVALID, "there cannot be %" PRId64 " notes", count);
@@ -175,9 +182,11 @@ static bool capture(gy_checkpoint *c, const gy_checkpoint_options *o, const gy_f
     if (o->iterator && !safetensors_add(&table, a, POSITION, gy_iterator_position(o->iterator)))
         return false;
 
-    char sum[sizeof(checksum)] = "";
-    const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum}};
-    if (!add_notes(&table, own, 2, a) || !add_notes(&table, o->notes, o->note_count, a) ||
+    char sum[sizeof(checksum)] = "", seed[sizeof "18446744073709551615"];
+    (void)snprintf(seed, sizeof seed, "%" PRIu64, c->context->seed);
+    const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum}, {SEED_KEY, seed}};
+    if (!add_notes(&table, own, 2 + has_stream(c->context, o), a) ||
+        !add_notes(&table, o->notes, o->note_count, a) ||
         !safetensors_sort(&table, GY_INVALID, a->error))
         return false;
     memcpy(sum, checksum_of(&table).text, sizeof sum);
@@ -295,6 +304,19 @@ static bool create_variables(const gy_checkpoint *c, const gy_checkpoint_options
     return true;
 }
 
+static uint64_t seed_of(const gy_checkpoint *c) {
+    const char *digits = safetensors_note(&c->table, SEED_KEY);
+    return digits ? strtoull(digits, NULL, 10) : context_given_seed(c->context);
+}
+
+bool checkpoint_check_seed(const gy_checkpoint *c, error *e) {
+    return !c->context->seed_is_fixed || seed_of(c) == c->context->seed ||
+           error_set(e, GY_INVALID,
+                     "%s: is from a run with the seed %" PRIu64 ", not %" PRIu64
+                     "; give that seed or none to resume it, or start this run in another folder",
+                     c->origin, seed_of(c), c->context->seed);
+}
+
 static bool seek(const gy_checkpoint *c, gy_iterator *iterator, error *e) {
     const safetensors_entry *position = safetensors_find(&c->table, POSITION);
     if (!position || !position->readable)
@@ -321,6 +343,8 @@ static gy_status restore(const gy_checkpoint *c, const gy_checkpoint_options *op
         if (var && is_chosen(c->context, &o, field->path) && !has_other_rows(var, field->tensor))
             (void)gy_var_set(var, field->tensor);
     }
+    if (has_stream(c->context, &o) && safetensors_find(&c->table, c->context->random_counter->name))
+        gy_context_reseed(c->context, seed_of(c));
     return GY_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef GYRE_TRAIN_CHECKPOINT_H
 #define GYRE_TRAIN_CHECKPOINT_H
 
+#include "base/error.h"
 #include "gyre/checkpoint.h"
 
 /* `gy_checkpoint_new`, with further tensors. Their paths begin with "gyre/". */
@@ -11,5 +12,9 @@ gy_status checkpoint_new_with(gy_context *context, const gy_checkpoint_options *
 /* `gy_checkpoint_restore`, for a checkpoint that may come from another number of replicas. A frozen
    variable that differs only in its rows, as a kept state then does, stays as it is. */
 gy_status checkpoint_restore_any_rows(const gy_checkpoint *c, const gy_checkpoint_options *options);
+
+/* Fails if the context has a fixed seed and the checkpoint another, so that its run cannot go on.
+ */
+bool checkpoint_check_seed(const gy_checkpoint *c, error *e);
 
 #endif

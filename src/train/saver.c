@@ -110,6 +110,7 @@ static void restart_epoch(saver *s, const gy_checkpoint *c, gy_iterator *iterato
 }
 
 static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, error *e) {
+    if (s->trains && !checkpoint_check_seed(c, e)) return false;
     /* An evaluator has no use for an optimizer's state. */
     gy_extra extra = s->trains ? GY_EXTRA_REFUSE : GY_EXTRA_IGNORE;
     bool is_alike = noted(c, REPLICAS_KEY, 1) == company_of(s).count &&
