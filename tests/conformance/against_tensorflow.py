@@ -70,7 +70,7 @@ def compare(
         expected, weights = reference([tf.constant(x) for x in given])
         f = our_derivatives(ours, len(given), [len(group) for group in weights])
         for mode in modes:
-            with gy.Context(threads=1):
+            with gy.Context(seed=0, threads=1):
                 found = run(mode, f, *given, *map(np.asarray, leaves(weights)), **how)
             for n, pair in enumerate(zip(found, expected, strict=True)):
                 assert_agree(*pair, f"{mode}, derivative {n}, last argument {last}")

@@ -7,7 +7,7 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def context():
-    with gy.Context(threads=1) as made:
+    with gy.Context(seed=0, threads=1) as made:
         yield made
 
 

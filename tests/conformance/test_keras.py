@@ -149,7 +149,7 @@ def test_imported_layers_give_the_same_outputs_and_take_the_same_step(library, n
         return found, by_input
 
     for mode in MODES:
-        with gy.Context(threads=1):
+        with gy.Context(seed=0, threads=1):
             layer.set_weights(start)
             gy.import_keras(layer, "layer")
             found = run(mode, step, x.numpy(), axes=(0, 1))

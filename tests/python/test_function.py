@@ -193,7 +193,7 @@ def test_parameters_are_named_by_their_scopes(run):
 
 
 def test_variables_belong_to_their_context():
-    with gy.Context():
+    with gy.Context(seed=0):
         other = gy.Variable(2.0, name="v")
     gy.Variable(5.0, name="v")
     assert (other * other).item() == 4

@@ -133,7 +133,7 @@ def test_another_thread_can_cancel_a_trainer_but_not_use_it():
 
 def everything(folder):
     """Objects of all kinds from one context, each with a use that needs those it was made from."""
-    with gy.Context(threads=2) as context:
+    with gy.Context(seed=0, threads=2) as context:
         v, sgd = gy.Variable(np.ones(2)), gy.SGD(0.1, schedule=lambda step: 1)
         rows = gy.Dataset.from_arrays(np.ones((50_000, 2)))
         generated = gy.Dataset.from_generator(lambda: itertools.repeat(1.0))
@@ -230,7 +230,7 @@ def test_an_iterator_can_be_collected_on_its_own_thread():
 
 def test_a_function_does_not_keep_a_context():
     f = gy.function(lambda x: gy.dense(x, "d", 1))
-    with gy.Context(threads=1) as context:
+    with gy.Context(seed=0, threads=1) as context:
         f(np.ones(2))
     context = weakref.ref(context)
     gc.collect()
@@ -280,7 +280,7 @@ def test_a_forked_child_can_compute_drop_what_it_inherited_and_exit():
     script = """
 import gc, os, signal, time, numpy as np, gyre as gy
 x, f = np.ones((200, 200), "f4"), gy.function(lambda x: gy.max(x @ x))
-with gy.Context(threads=2) as context:
+with gy.Context(seed=0, threads=2) as context:
     f(x)
 ahead = iter(gy.Dataset.from_arrays(x).repeat().prefetch(2))
 next(ahead)

@@ -29,7 +29,7 @@ def test_a_native_function_is_built_once(cache):
 def test_the_function_overrides_the_context(monkeypatch, in_context, settings):
     monkeypatch.setenv("CC", "no-such-compiler")
     f = gy.function(passing_100, **settings)
-    with gy.Context(threads=1, native=in_context):
+    with gy.Context(seed=0, threads=1, native=in_context):
         if settings.get("native", in_context):
             with pytest.raises(gy.FileError, match="no-such-compiler"):
                 f(2.0)

@@ -64,7 +64,7 @@ def test_gradients_agree_with_eager_ones(cell, rows, threads, order):
     random = np.random.default_rng(0)
     w = random.normal(size=(UNITS, UNITS)) / 8
     gradient = gy.grad(loss_of(cell) if order == 1 else differentiate(loss_of(cell)))
-    with gy.Context(threads=threads):
+    with gy.Context(seed=0, threads=threads):
         compiled = gy.function(gradient)
         for _ in range(2):  # the second call finds the first one's values in its padding
             arguments = w, *batch(random, rows)

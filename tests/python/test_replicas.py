@@ -36,7 +36,9 @@ def test_a_script_runs_under_mpirun(tmp_path):
     subprocess.run(job, check=True, stdin=subprocess.DEVNULL)
     first, second = (np.load(tmp_path / f"{host}.npy") for host in range(2))
     np.testing.assert_array_equal(first, second)
-    np.testing.assert_allclose(first, fit().predict(X, batch_size=8), rtol=1e-10)
+    (seed,) = {int((tmp_path / f"{host}.seed").read_text()) for host in range(2)}
+    with gy.Context(seed=seed):
+        np.testing.assert_allclose(first, fit().predict(X, batch_size=8), rtol=1e-10)
 
 
 V2 = {"per_host_input_for_training": Mode.PER_HOST_V2, "num_cores_per_replica": 2}
@@ -142,4 +144,5 @@ def test_the_exception_of_the_replica_at_fault_is_raised():
 
 if __name__ == "__main__":
     host, model = gy.replicate(lambda: (gy.replica().host, fit()))
+    (Path(sys.argv[1]) / f"{host}.seed").write_text(str(model.context.seed))
     np.save(Path(sys.argv[1]) / f"{host}.npy", model.predict(X, batch_size=8))

@@ -85,7 +85,7 @@ def test_a_loop_of_ones_own_can_wrap_the_librarys():
 
 def test_a_controller_resumes_with_the_same_bits(tmp_path):
     def train(folder, until):
-        with gy.Context(threads=1):
+        with gy.Context(seed=0, threads=1):
             trainer, w = halving(normal(6), shuffle=True)
             settings = {"iterations_per_loop": 4, "checkpoint_dir": tmp_path / folder}
             with gy.Controller(trainer, init=lambda: w.assign(1), **settings) as controller:
@@ -168,7 +168,7 @@ def test_checkpoints(tmp_path):
     assert list(gy.Checkpoint(only_scope="layer").tensors()) == ["layer/w"]
     assert [saved.write_numbered(tmp_path / "model", keep=1) for _ in range(2)] == [0, 1]
 
-    with gy.Context(threads=1):
+    with gy.Context(seed=0, threads=1):
         loaded = gy.Checkpoint.read(tmp_path / "saved")
         with pytest.raises(gy.InvalidError, match="layer/w"):
             loaded.restore()
