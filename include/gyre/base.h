@@ -36,7 +36,8 @@ typedef enum gy_status {
     GY_CANCELLED = 5,
     GY_END_OF_DATA = 6,
     GY_IO_ERROR = 7,
-    GY_BAD_FILE = 8, /* a file is damaged, or not of the expected format */
+    GY_BAD_FILE = 8,    /* a file is damaged, or not of the expected format */
+    GY_OUT_OF_DATE = 9, /* see `gy_program_is_current` */
 } gy_status;
 
 /* GY_BOOL takes one byte, which holds 0 or 1. */

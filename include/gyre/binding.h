@@ -16,6 +16,10 @@ GY_API void gy_discard(gy_value x);
 GY_API gy_value gy_literal(gy_value x);
 GY_API bool gy_is_literal(gy_value x);
 
+/* Whether the step has come to an update of weights, without being told that training mode is off.
+   If that failed the trace, a binding can run the step again with the mode on. */
+GY_API bool gy_trace_updates(const gy_trace *t);
+
 /* The reverse of `gy_ref`; NULL after failing the trace. */
 GY_API gy_var *gy_var_of(gy_value ref);
 

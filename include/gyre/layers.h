@@ -1,6 +1,8 @@
 /* Layers. Each is a function that makes or finds its weights with `gy_parameter` under `name`, so
    there is nothing to free, and calls with one name share their weights.
 
+   Options for a weight that give no initial values, such as `.frozen` alone, keep its usual ones.
+
    Features lie along the last axis, whose size must be known while tracing. Weights have the type
    of x. Like ops, layers fail the trace on bad input. */
 #ifndef GYRE_LAYERS_H
@@ -48,11 +50,14 @@ typedef struct gy_batch_norm_options {
     double epsilon;     /* added to the variance; default 1e-5 */
     double update_rate; /* the share of each batch in the moving statistics; default 0.1 */
     gy_value mask;      /* bools for the leading axes; the rest is left out, and comes back as 0 */
+    /* GY_ON declares "scale" and "bias" frozen. GY_OFF has the statistics go on moving even if both
+       are, as a layer without them needs. */
+    gy_switch frozen;
 } gy_batch_norm_options;
 
 /* Normalises each feature over all other axes, then applies "scale" and "bias". A training trace
    uses the batch's statistics and moves the frozen "mean" and "variance" towards them; any other
-   trace uses those two. */
+   trace uses those two. So does a frozen layer: one whose "scale" and "bias" are both frozen. */
 GY_API gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options *options);
 
 typedef struct gy_dropout_options {
@@ -82,7 +87,7 @@ typedef struct gy_conv_options {
 } gy_conv_options;
 
 /* Slides a kernel of your own, [width, C, filters] or [height, width, C, filters], over x, without
-   flipping it. Uses only the padding, stride and dilation of the options. */
+   flipping it. It has no weights, so options for a kernel or a bias are an error. */
 GY_API gy_value gy_convolve(gy_value x, gy_value kernel, const gy_conv_options *options);
 
 /* `gy_convolve` by "kernel", plus "bias" [filters]. */

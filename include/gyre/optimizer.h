@@ -77,13 +77,23 @@ GY_API gy_status gy_optimizer_new(gy_context *context, const char *name, gy_meth
 /* Programs that were traced with it, and its variables, do not need it any more. */
 GY_API void gy_optimizer_free(gy_optimizer *optimizer);
 
+/* Sets the base rate, which the warm-up, the decay and the schedule multiply. It counts from the
+   next step on, in compiled programs too, and is cheap enough for every step. Call it between
+   steps, or from a hook or a host call. Replicas must all set the same rate.
+
+   A checkpoint notes a rate that was set. Restoring gives it to an optimizer that was made with the
+   same name and rate, unless that has been set too. */
+GY_API gy_status gy_optimizer_set_learning_rate(gy_optimizer *optimizer, double rate);
+GY_API double gy_optimizer_learning_rate(const gy_optimizer *optimizer);
+
 /* One update of every trainable variable that the scalar `loss` depends on; when compiling, an
    error if there is none. It is `gy_apply_gradients` of the `gy_grad` by `gy_trainable`, with
    `unconnected_zeros` off. */
 GY_API void gy_minimize(const gy_optimizer *optimizer, gy_value loss);
 
 /* Clips, updates and counts one step. `gradients` is a dict from the names of variables to tensors
-   or slices. None leaves a variable and its slots as they are. */
+   or slices. None leaves a variable and its slots as they are, and so does any gradient of a
+   frozen variable, which does not count in the norm for clipping either. */
 GY_API void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients);
 
 /* The rate of the next update, as an f64 scalar. */

@@ -30,6 +30,10 @@ GY_API gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_opti
                             gy_program **out);
 GY_API void gy_program_free(gy_program *program);
 
+/* False while a variable that the trace could have trained is frozen, thawed or bounded otherwise
+   than it was then. Calling or exporting the program is then GY_OUT_OF_DATE, and does nothing. */
+GY_API bool gy_program_is_current(const gy_program *program);
+
 /* Both are for people, and their form may change. */
 typedef enum gy_print_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_print_format;
 

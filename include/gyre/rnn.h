@@ -34,7 +34,9 @@ typedef struct gy_cell_options {
 
    These four take [B, D], or [B] as one feature, and output h, which is [B, units]. With G gates
    they have "kernel" [D, G units], "recurrent_kernel" [units, G units] and "bias" [G units], under
-   `name` and the scopes that are open when they step. */
+   `name` and the scopes that are open when they step. Their other weights are frozen along with
+   these: "input_norm" with the kernel, "recurrent_norm" with the recurrent kernel, and
+   "output_norm" and "recurrent_bias" with the bias. */
 
 /* h' = tanh(x W + h U + b). The state is h. */
 GY_API gy_cell gy_simple_cell(gy_trace *t, const char *name, int64_t units,
@@ -62,8 +64,10 @@ GY_API gy_cell gy_residual_cell(gy_trace *t, gy_cell cell);
 typedef struct gy_dropout_cell_options {
     size_t size;
     double input, output; /* rates for the float tensors of each, as in `gy_dropout` */
-    double state;         /* for the first leaf of the new state: h, and never an LSTM's c */
-    bool per_sequence;    /* use the same masks at every step; each new cell has new ones */
+    /* For h in the new state, and never an LSTM's c: that is, for the first leaf, and for that of
+       each layer of a stack or other cell of the library inside, through any wrapper. */
+    double state;
+    bool per_sequence; /* use the same masks at every step; each new cell has new ones */
 } gy_dropout_cell_options;
 
 GY_API gy_cell gy_dropout_cell(gy_trace *t, gy_cell cell, const gy_dropout_cell_options *options);

@@ -35,7 +35,7 @@ typedef enum gy_kind {
 typedef struct gy_trace_options {
     size_t size;
     bool eager;          /* evaluate each op at once, and call loop bodies once a trip */
-    bool training;       /* for dropout and batch norm */
+    bool training;       /* `gy_trace_set_training` with GY_ON, from the start */
     bool check_numerics; /* fail at the first op that computes a NaN or an infinity */
 } gy_trace_options;
 
@@ -50,8 +50,17 @@ GY_API gy_status gy_trace_status(const gy_trace *t);
 GY_API const char *gy_trace_message(const gy_trace *t);
 
 GY_API gy_context *gy_trace_context(const gy_trace *t);
-GY_API bool gy_trace_is_training(const gy_trace *t);
 GY_API bool gy_trace_is_eager(const gy_trace *t);
+
+/* Turns training mode, which dropout and batch norm follow, on or off for what is traced from here
+   on. Returns the setting before.
+
+   Under GY_DEFAULT a step is in training mode if it updates weights: by an optimizer, or by
+   assigning a variable that it took a gradient by. Until then the mode is taken to be off. So once
+   the step has asked for the mode, an update fails the trace, and so does ending the step with a
+   gradient by a trainable variable, which may be meant for an update elsewhere. */
+GY_API gy_switch gy_trace_set_training(gy_trace *t, gy_switch training);
+GY_API bool gy_trace_is_training(const gy_trace *t);
 
 /* Ends a step of an eager trace: stores the variables that it assigned, and then makes its host
    calls. If the trace has failed, does neither. */

@@ -12,12 +12,13 @@ typedef struct gy_var gy_var;
 /* Random values depend only on the context's seed and the variable's name. The last axis counts
    as the outputs, the one before it as the inputs, and any others multiply both. */
 typedef enum gy_initializer {
-    GY_INIT_CONSTANT = 0,       /* `scale` everywhere, so zeros by default */
+    GY_INIT_DEFAULT = 0,        /* `scale` if that is set, else a layer's usual values or zeros */
     GY_INIT_UNIFORM = 1,        /* within `scale` of 0 */
     GY_INIT_NORMAL = 2,         /* with deviation `scale` */
     GY_INIT_GLOROT_UNIFORM = 3, /* variance 2 / (inputs + outputs) */
     GY_INIT_HE_NORMAL = 4,      /* variance 2 / inputs */
     GY_INIT_ORTHOGONAL = 5,     /* orthonormal rows or columns, whichever are fewer */
+    GY_INIT_CONSTANT = 6,       /* `scale` everywhere, even if that is 0 */
 } gy_initializer;
 
 typedef struct gy_var_options {
@@ -25,6 +26,8 @@ typedef struct gy_var_options {
     gy_initializer initializer;
     double scale;     /* the constant; or a factor on random values, and then 0 means 1 */
     const void *data; /* the initial elements, copied; overrides the initializer */
+    /* The first declaration that sets this also freezes a variable that exists already, while the
+       other options only say how a new one starts. Later ones leave a thawed variable thawed. */
     bool frozen;
 } gy_var_options;
 
@@ -49,9 +52,14 @@ GY_API gy_tensor gy_var_get(const gy_var *var);
 /* Copies a tensor of the variable's type and shape. Any other is an error, and changes nothing. */
 GY_API gy_status gy_var_set(gy_var *var, gy_tensor value);
 
-/* A frozen variable is not among `gy_trainable`. Like bounds, this affects only later tracing. */
+/* No optimizer moves a frozen variable, and it is not among `gy_trainable`. Like a change of
+   bounds, freezing and thawing count from the next step on: trainers, controllers and models trace
+   again, and a program that was traced otherwise is out of date (see `gy_program_is_current`). */
 GY_API void gy_var_freeze(gy_var *var, bool frozen);
 GY_API bool gy_var_is_frozen(const gy_var *var);
+
+/* `gy_var_is_frozen` for a step that decides by the answer, and so must not outlast it. */
+GY_API bool gy_is_frozen(gy_trace *t, gy_var *var);
 
 /* Has `gy_update` clamp a float variable. Either end may be infinite. */
 GY_API gy_status gy_var_bound(gy_var *var, double low, double high);

@@ -38,6 +38,11 @@ struct gy_context {
     gy_var **variables;   /* in order of name */
     int64_t variable_count, variable_capacity;
     gy_var *random_counter;
+    struct dial *dials;
+
+    /* Rises when any variable is frozen, thawed or bounded, so that a run can tell at a glance that
+       none was. */
+    atomic_ulong setting_changes;
 };
 
 gy_context *context_retain(gy_context *context);

@@ -96,7 +96,8 @@ static bool fill_orthogonal(gy_var *var, int64_t columns, random_key key, double
 
 bool variable_initialize(gy_var *var, const gy_var_options *options, error *e) {
     gy_tensor x = var->tensor;
-    if (options->initializer == GY_INIT_CONSTANT) return fill_constant(var, options->scale, e);
+    if (options->initializer == GY_INIT_DEFAULT || options->initializer == GY_INIT_CONSTANT)
+        return fill_constant(var, options->scale, e);
     if (x.dtype != GY_F32 && x.dtype != GY_F64)
         return error_set(e, GY_INVALID, "variable \"%s\": random values need floats, not %s",
                          var->name, gy_dtype_name(x.dtype));

@@ -59,14 +59,14 @@ static bool check_declaration(const char *name, gy_tensor type, error *e) {
     return true;
 }
 
-static void destroy(gy_var *var) {
+void variable_free(gy_var *var) {
     const gy_allocator *allocator = &var->context->allocator;
     memory_free(allocator, var->tensor.data);
     memory_free(allocator, var);
 }
 
-static gy_var *create(gy_context *context, const char *name, gy_tensor type,
-                      const gy_var_options *options, error *e) {
+gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
+                     const gy_var_options *options, error *e) {
     size_t name_bytes = strlen(name) + 1;
     gy_var *var = memory_zeroed(&context->allocator, sizeof *var + name_bytes, e);
     if (!var) return NULL;
@@ -75,14 +75,14 @@ static gy_var *create(gy_context *context, const char *name, gy_tensor type,
     var->tensor = type;
     var->bytes = (size_t)size_mul(gy_shape_count(type.shape), gy_dtype_size(type.dtype));
     var->version = 1;
-    var->frozen = options->frozen;
+    var->frozen = var->declared_frozen = options->frozen;
     var->low = -INFINITY;
     var->high = INFINITY;
     var->tensor.data = memory_new(&context->allocator, var->bytes, e);
     if (var->tensor.data && (options->data ? copy_elements(var, options->data, e)
                                            : variable_initialize(var, options, e)))
         return var;
-    destroy(var);
+    variable_free(var);
     return NULL;
 }
 
@@ -113,20 +113,27 @@ static bool make_room(gy_context *context, error *e) {
     return true;
 }
 
+/* A step is traced again after the user thaws a variable, and must not freeze it again then. */
+static void redeclare(gy_var *var, bool frozen) {
+    bool is_first_to_freeze = frozen && !var->declared_frozen;
+    if (is_first_to_freeze) var->declared_frozen = true;
+    if (is_first_to_freeze || var->unclaimed) gy_var_freeze(var, frozen);
+}
+
 static gy_var *declare_locked(gy_context *context, const char *name, gy_tensor type,
                               const gy_var_options *options, bool reuse, error *e) {
     int64_t position;
     gy_var *var = search(context, name, &position);
     if (var && reuse) {
         if (!variable_check_type(var, type, e)) return NULL;
-        if (var->unclaimed) gy_var_freeze(var, options->frozen);
+        redeclare(var, options->frozen);
         return var;
     }
     if (var) {
         error_set(e, GY_INVALID, "variable \"%s\" exists already", name);
         return NULL;
     }
-    var = make_room(context, e) ? create(context, name, type, options, e) : NULL;
+    var = make_room(context, e) ? variable_new(context, name, type, options, e) : NULL;
     if (!var) return NULL;
     for (int64_t i = context->variable_count++; i > position; i--)
         context->variables[i] = context->variables[i - 1];
@@ -149,7 +156,7 @@ gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, 
 }
 
 void variables_free(gy_context *context) {
-    for (int64_t i = 0; i < context->variable_count; i++) destroy(context->variables[i]);
+    for (int64_t i = 0; i < context->variable_count; i++) variable_free(context->variables[i]);
     memory_free(&context->allocator, context->variables);
 }
 
@@ -191,10 +198,15 @@ gy_status gy_var_set(gy_var *var, gy_tensor value) {
     return context_report(var->context, &e);
 }
 
+static void note_change(gy_var *var) {
+    var->last_change = atomic_fetch_add(&var->context->setting_changes, 1) + 1;
+}
+
 void gy_var_freeze(gy_var *var, bool frozen) {
     if (!var) return;
     var->frozen = frozen;
     var->unclaimed = false;
+    note_change(var);
 }
 
 bool gy_var_is_frozen(const gy_var *var) { return var && var->frozen; }
@@ -211,5 +223,6 @@ gy_status gy_var_bound(gy_var *var, double low, double high) {
                             var->name, low, high);
     var->low = low;
     var->high = high;
+    note_change(var);
     return GY_OK;
 }

@@ -33,7 +33,8 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     if (!path) return context_fail(program->context, GY_INVALID, "export: the path is NULL");
     error e = {0};
     plan p = {.arena = {.allocator = &program->context->allocator, .error = &e}};
-    ir_graph *g = passes_unpack(program->graph, &e);
+    ir_graph *g =
+        assumptions_hold(&program->assumptions, &e) ? passes_unpack(program->graph, &e) : NULL;
     if (g && plan_build(&p, g, (plan_options){ISA_PORTABLE, .fuse = true, .reuse = true}))
         write_files(&p.arena, &p, path);
     arena_free(&p.arena);

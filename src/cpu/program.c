@@ -17,6 +17,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
         return false;
     p->keeper = keeper_retain(sealed.keeper);
     p->settlers = sealed.settlers;
+    p->assumptions = sealed.assumptions;
     unsigned passes = PASS_ALL & ~skipped;
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
@@ -63,6 +64,10 @@ void gy_program_free(gy_program *program) {
     keeper_release(program->keeper);
     memory_free(&context->allocator, program);
     gy_context_free(context);
+}
+
+bool gy_program_is_current(const gy_program *program) {
+    return program && assumptions_hold(&program->assumptions, &(error){0});
 }
 
 int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,

@@ -185,12 +185,28 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     return report(run);
 }
 
+/* The program's own settings are looked at only after some setting of the context has changed. */
+static bool check_current(gy_run *run, error *e) {
+    unsigned long changes = atomic_load(&run->context->setting_changes);
+    if (changes != run->changes_seen && !assumptions_hold(&run->program->assumptions, e))
+        return false;
+    run->changes_seen = changes;
+    return true;
+}
+
+bool run_is_current(gy_run *run) {
+    error ignored;
+    error_clear(&ignored);
+    return check_current(run, &ignored);
+}
+
 gy_status gy_run_call(gy_run *run) {
     if (!is_idle(run)) return GY_INVALID;
     error_clear(&run->error);
     run->output_count = 0;
     run->is_running = true;
-    if (vm_run(run)) run->output_count = run->program->plan.outputs->count;
+    if (check_current(run, &run->error) && vm_run(run))
+        run->output_count = run->program->plan.outputs->count;
     run->is_running = false;
     return report(run);
 }

@@ -10,4 +10,7 @@
  */
 void run_watch_cancel(gy_run *run, atomic_bool *flag);
 
+/* `gy_program_is_current` of its program, but quick while no setting of the context changes. */
+bool run_is_current(gy_run *run);
+
 #endif

@@ -6,12 +6,14 @@
 #include "cpu/run.h"
 #include "plan/plan.h"
 #include "trace/keeper.h"
+#include "trace/settings.h"
 
 struct gy_program {
     atomic_int references;
     gy_context *context;
     keeper *keeper;
     settler_vec settlers;
+    assumption_vec assumptions;
     ir_graph *graph;
     plan plan;
     native_code native;   /* zeroed if the VM runs the plan */
@@ -43,6 +45,7 @@ struct gy_run {
     gy_context *context;
     error error;
     bool is_running;
+    unsigned long changes_seen; /* the context's `setting_changes` when the program was current */
     atomic_bool own_cancel, *cancel;
     cpu_float_mode host_mode, own_mode;
 

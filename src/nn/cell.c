@@ -18,11 +18,21 @@ static gy_value refuse(gy_trace *t, gy_value argument, void *user) {
 
 gy_cell cell_failed(void) { return (gy_cell){refuse, refuse, NULL}; }
 
-cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state) {
+cell_result cell_step_inner(gy_trace *t, const char *op, gy_cell cell, gy_value input,
+                            gy_value state) {
     gy_value result = trace_call(t, cell.step, GY_TUPLE(t, input, state), cell.user);
     if (!nn_check_tuple(t, op, "the cell's result (output, state)", result, 2))
         return (cell_result){nn_poison(t), nn_poison(t)};
     return (cell_result){gy_at(result, 0), gy_at(result, 1)};
+}
+
+/* A driver may run inside another cell, but what it steps is no layer of that cell. */
+cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state) {
+    void *search = *trace_layer_search(t);
+    *trace_layer_search(t) = NULL;
+    cell_result r = cell_step_inner(t, op, cell, input, state);
+    *trace_layer_search(t) = search;
+    return r;
 }
 
 gy_value cell_zero_state(gy_trace *t, gy_cell cell, gy_value input) {

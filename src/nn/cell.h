@@ -14,7 +14,10 @@ bool cell_check(gy_trace *t, const char *op, gy_cell cell);
 /* What a cell's maker returns after failing the trace. It is safe to step. */
 gy_cell cell_failed(void);
 
+/* The first is for drivers, and the second for wrappers, whose state holds that of the cell. */
 cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state);
+cell_result cell_step_inner(gy_trace *t, const char *op, gy_cell cell, gy_value input,
+                            gy_value state);
 
 /* None if the cell has none. */
 gy_value cell_zero_state(gy_trace *t, gy_cell cell, gy_value input);

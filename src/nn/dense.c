@@ -10,6 +10,7 @@ gy_value gy_dense(gy_value x, const char *name, int64_t units, const gy_dense_op
     if (!nn_options(t, op, &o, sizeof o, options) || !nn_check_name(t, op, name) ||
         !nn_check_features(t, op, x, 1) || !nn_check_positive(t, op, "units", units))
         return nn_poison(t);
+    if (o.no_bias && o.bias) return nn_fail(t, op, "a layer with no bias has no use for `bias`");
 
     gy_scope_enter(t, name);
     gy_value y =

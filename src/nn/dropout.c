@@ -5,6 +5,7 @@
 #include "gyre/nest.h"
 #include "nn/cell.h"
 #include "nn/checks.h"
+#include "nn/layer_states.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 
@@ -48,18 +49,19 @@ typedef struct dropout_cell {
 
 typedef struct dropping {
     double rate;
-    bool first_only;
+    const bool *chosen; /* a flag for each leaf, or NULL for all */
 } dropping;
 
 static gy_value drop_leaf(gy_value leaf, int64_t position, void *user) {
     const dropping *d = user;
-    if (d->first_only && position > 0) return leaf;
+    if (d->chosen && !d->chosen[position]) return leaf;
     if (gy_kind_of(leaf) != GY_KIND_TENSOR || !nn_is_float(gy_dtype_of(leaf))) return leaf;
     return gy_dropout(leaf, d->rate, NULL);
 }
 
-static gy_value drop(gy_trace *t, const dropout_cell *cell, int site, gy_value nest) {
-    dropping d = {cell->rates[site], site == DROP_STATE};
+static gy_value drop(gy_trace *t, const dropout_cell *cell, int site, gy_value nest,
+                     const bool *chosen) {
+    dropping d = {cell->rates[site], chosen};
     if (d.rate == 0) return nest;
     if (!cell->counter) return nn_map(t, nest, drop_leaf, &d);
 
@@ -73,10 +75,17 @@ static gy_value drop(gy_trace *t, const dropout_cell *cell, int site, gy_value n
 
 static gy_value dropout_step(gy_trace *t, gy_value argument, void *user) {
     const dropout_cell *cell = user;
-    gy_value input = drop(t, cell, DROP_INPUT, gy_at(argument, 0));
-    cell_result r = cell_step(t, "dropout_cell", cell->inner, input, gy_at(argument, 1));
-    gy_value output = drop(t, cell, DROP_OUTPUT, r.output);
-    return GY_TUPLE(t, output, drop(t, cell, DROP_STATE, r.state));
+    const char *op = "dropout_cell";
+    gy_value input = drop(t, cell, DROP_INPUT, gy_at(argument, 0), NULL),
+             before = gy_at(argument, 1);
+    const bool *is_h = NULL;
+    cell_result r = cell->rates[DROP_STATE] > 0
+                        ? cell_step_finding_layers(t, op, cell->inner, input, before, &is_h)
+                        : cell_step_inner(t, op, cell->inner, input, before);
+    gy_value output = drop(t, cell, DROP_OUTPUT, r.output, NULL);
+    gy_value after = drop(t, cell, DROP_STATE, r.state, is_h);
+    if (is_h) report_layers(t, before, after, is_h);
+    return GY_TUPLE(t, output, after);
 }
 
 gy_cell gy_dropout_cell(gy_trace *t, gy_cell cell, const gy_dropout_cell_options *options) {
@@ -87,7 +96,7 @@ gy_cell gy_dropout_cell(gy_trace *t, gy_cell cell, const gy_dropout_cell_options
         !nn_check_share(t, op, "the output's rate", o.output) ||
         !nn_check_share(t, op, "the state's rate", o.state))
         return cell_failed();
-    if (!gy_trace_is_training(t)) return cell;
+    if (o.input + o.output + o.state == 0 || !gy_trace_is_training(t)) return cell;
 
     dropout_cell *d = trace_scratch(t, 1, sizeof *d);
     if (!d) return cell_failed();

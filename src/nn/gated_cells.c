@@ -7,6 +7,7 @@
 #include "gyre/nest.h"
 #include "nn/cell.h"
 #include "nn/checks.h"
+#include "nn/layer_states.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 
@@ -28,6 +29,8 @@ struct gated {
     char name[];
 };
 
+static bool is_frozen(const gy_var_options *given) { return given && given->frozen; }
+
 static gy_value simple_advance(const gated *cell, gy_value xw, gy_value u, gy_value h) {
     gy_value a = nn_add_bias(xw, "bias", cell->options.bias);
     return cell->options.activation(gy_add(a, gy_matmul(h, u)));
@@ -35,7 +38,6 @@ static gy_value simple_advance(const gated *cell, gy_value xw, gy_value u, gy_va
 
 /* The forget gate starts open, so that early gradients reach far back. */
 static gy_value add_lstm_bias(const gated *cell, gy_value z) {
-    if (cell->options.bias) return nn_add_bias(z, "bias", cell->options.bias);
     gy_dtype dtype = gy_dtype_of(z);
     void *data = trace_scratch(gy_trace_of(z), 4 * cell->units, (size_t)gy_dtype_size(dtype));
     for (int64_t i = cell->units; data && i < 2 * cell->units; i++) {
@@ -44,7 +46,8 @@ static gy_value add_lstm_bias(const gated *cell, gy_value z) {
         else
             ((double *)data)[i] = 1;
     }
-    return nn_add_bias(z, "bias", GY_OPTIONS(gy_var_options, .data = data));
+    return gy_add(z, nn_weight(gy_trace_of(z), "bias", dtype, GY_SHAPE(4 * cell->units),
+                               cell->options.bias, GY_OPTIONS(gy_var_options, .data = data)));
 }
 
 static gy_value lstm_gates(const gated *cell, gy_value xw, gy_value hu, gy_value c, bool norm) {
@@ -52,8 +55,9 @@ static gy_value lstm_gates(const gated *cell, gy_value xw, gy_value hu, gy_value
     gy_value i = gy_sigmoid(gy_at(z, 0)), f = gy_sigmoid(gy_at(z, 1));
     gy_value g = cell->options.activation(gy_at(z, 2)), o = gy_sigmoid(gy_at(z, 3));
     c = gy_add(gy_mul(f, c), gy_mul(i, g));
-    gy_value shown = cell->options.activation(norm ? gy_layer_norm(c, "output_norm", NULL) : c);
-    return GY_TUPLE(gy_trace_of(xw), gy_mul(o, shown), c);
+    gy_value shown =
+        norm ? nn_layer_norm(c, "output_norm", NULL, is_frozen(cell->options.bias)) : c;
+    return GY_TUPLE(gy_trace_of(xw), gy_mul(o, cell->options.activation(shown)), c);
 }
 
 static gy_value lstm_advance(const gated *cell, gy_value xw, gy_value u, gy_value state) {
@@ -62,17 +66,20 @@ static gy_value lstm_advance(const gated *cell, gy_value xw, gy_value u, gy_valu
 
 static gy_value norm_lstm_advance(const gated *cell, gy_value xw, gy_value u, gy_value state) {
     const gy_layer_norm_options *bare = GY_OPTIONS(gy_layer_norm_options, .no_bias = true);
-    gy_value hu = gy_layer_norm(gy_matmul(gy_at(state, 0), u), "recurrent_norm", bare);
-    return lstm_gates(cell, gy_layer_norm(xw, "input_norm", bare), hu, gy_at(state, 1), true);
+    gy_value hu = nn_layer_norm(gy_matmul(gy_at(state, 0), u), "recurrent_norm", bare,
+                                is_frozen(cell->options.recurrent_kernel));
+    xw = nn_layer_norm(xw, "input_norm", bare, is_frozen(cell->options.kernel));
+    return lstm_gates(cell, xw, hu, gy_at(state, 1), true);
 }
 
 static gy_value gru_advance(const gated *cell, gy_value xw, gy_value u, gy_value h) {
     const gy_cell_options *o = &cell->options;
     int64_t units = cell->units;
     gy_value a = gy_split(nn_add_bias(xw, "bias", o->bias), 1, 3);
+    const gy_var_options *like_bias = GY_OPTIONS(gy_var_options, .frozen = is_frozen(o->bias));
     gy_value hu = o->reset_before
                       ? gy_split(gy_matmul(h, gy_slice(u, 1, 0, 2 * units)), 1, 2)
-                      : gy_split(nn_add_bias(gy_matmul(h, u), "recurrent_bias", NULL), 1, 3);
+                      : gy_split(nn_add_bias(gy_matmul(h, u), "recurrent_bias", like_bias), 1, 3);
     gy_value z = gy_sigmoid(gy_add(gy_at(a, 0), gy_at(hu, 0)));
     gy_value r = gy_sigmoid(gy_add(gy_at(a, 1), gy_at(hu, 1)));
     gy_value recalled = o->reset_before ? gy_matmul(gy_mul(r, h), gy_slice(u, 1, 2 * units, units))
@@ -114,6 +121,7 @@ static gy_value gated_step(gy_trace *t, gy_value argument, void *user) {
                            GY_OPTIONS(gy_var_options, .initializer = GY_INIT_ORTHOGONAL));
     state = kind->advance(cell, gy_matmul(x, w), u, state);
     gy_scope_leave(t);
+    report_layer(t, gy_at(argument, 1), state);
     return GY_TUPLE(t, kind->has_memory ? gy_at(state, 0) : state, state);
 }
 

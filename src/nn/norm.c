@@ -8,18 +8,25 @@
 #include "nn/checks.h"
 #include "nn/parts.h"
 #include "replicas/combine.h"
+#include "trace/steps.h"
 
-static gy_value rescale(const char *op, gy_value centred, gy_value variance, double epsilon) {
+/* A number for each feature of x, which starts as `initial`. */
+static gy_var *feature_vector(gy_value x, const char *name, double initial, bool frozen) {
+    return gy_parameter(gy_trace_of(x), name, gy_dtype_of(x), GY_SHAPE(gy_dim(x, -1)),
+                        GY_OPTIONS(gy_var_options, .scale = initial, .frozen = frozen));
+}
+
+static gy_value rescale(const char *op, gy_value centred, gy_value variance, double epsilon,
+                        gy_var *scale) {
     gy_trace *t = gy_trace_of(centred);
     if (!(epsilon >= 0 && isfinite(epsilon)))
         return nn_fail(t, op, "epsilon must be positive and finite, not %g", epsilon);
-    gy_value scale = nn_weight(t, "scale", gy_dtype_of(centred), GY_SHAPE(gy_dim(centred, -1)),
-                               NULL, GY_OPTIONS(gy_var_options, .scale = 1));
     gy_value padded = gy_add(variance, gy_scalar(t, epsilon > 0 ? epsilon : 1e-5));
-    return gy_mul(gy_mul(centred, gy_rsqrt(padded)), scale);
+    return gy_mul(gy_mul(centred, gy_rsqrt(padded)), gy_read(t, scale));
 }
 
-gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options) {
+gy_value nn_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options,
+                       bool frozen) {
     const char *op = "layer_norm";
     gy_trace *t = gy_trace_of(x);
     gy_layer_norm_options o;
@@ -30,10 +37,14 @@ gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options
     gy_scope_enter(t, name);
     gy_value centred = gy_sub(x, gy_reduce_mean(x, GY_KEEP_AXES(-1)));
     gy_value variance = gy_reduce_mean(gy_square(centred), GY_KEEP_AXES(-1));
-    gy_value y = rescale(op, centred, variance, o.epsilon);
-    if (!o.no_bias) y = nn_add_bias(y, "bias", NULL);
+    gy_value y = rescale(op, centred, variance, o.epsilon, feature_vector(x, "scale", 1, frozen));
+    if (!o.no_bias) y = gy_add(y, gy_read(t, feature_vector(x, "bias", 0, frozen)));
     gy_scope_leave(t);
     return y;
+}
+
+gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options) {
+    return nn_layer_norm(x, name, options, false);
 }
 
 /* The mean of each feature of x, which is zero but for `count` rows. */
@@ -47,6 +58,15 @@ static gy_value towards(gy_trace *t, gy_var *statistic, gy_value target, gy_valu
     return gy_mul(gy_sub(gy_stop_gradient(target), gy_read(t, statistic)), rate);
 }
 
+/* A frozen layer does not ask for the mode, since it makes no difference. Outside training mode it
+   does not matter what is frozen, and a program for prediction must not go out of date for that. */
+static bool follows_batch(gy_trace *t, gy_switch frozen, gy_var *scale, gy_var *bias) {
+    bool is_frozen = frozen != GY_OFF && gy_var_is_frozen(scale) && gy_var_is_frozen(bias);
+    bool matters = is_frozen ? trace_is_known_to_train(t) : gy_trace_is_training(t);
+    if (!matters || frozen == GY_OFF) return matters;
+    return !(gy_is_frozen(t, scale) && gy_is_frozen(t, bias));
+}
+
 gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options *options) {
     const char *op = "batch_norm";
     gy_trace *t = gy_trace_of(x);
@@ -56,20 +76,20 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         return nn_poison(t);
     if (!(o.update_rate >= 0 && o.update_rate <= 1))
         return nn_fail(t, op, "update_rate must lie in (0, 1], not %g", o.update_rate);
+    if ((unsigned)o.frozen > GY_OFF) return nn_fail(t, op, "`frozen` is no gy_switch");
     gy_shape rows = gy_shape_of(x), features = GY_SHAPE(gy_dim(x, -1));
     rows.rank--;
     if (!nn_is_none(o.mask) && nn_check_tensor(t, op, "the mask", o.mask, NN_BOOLS, 0))
         o.mask = nn_expect_leading(op, "the mask", o.mask, rows);
 
     gy_scope_enter(t, name);
-    gy_dtype dtype = gy_dtype_of(x);
-    gy_var *moving_mean =
-        gy_parameter(t, "mean", dtype, features, GY_OPTIONS(gy_var_options, .frozen = true));
-    gy_var *moving_variance = gy_parameter(t, "variance", dtype, features,
-                                           GY_OPTIONS(gy_var_options, .scale = 1, .frozen = true));
+    gy_var *moving_mean = feature_vector(x, "mean", 0, true);
+    gy_var *moving_variance = feature_vector(x, "variance", 1, true);
+    gy_var *scale = feature_vector(x, "scale", 1, o.frozen == GY_ON);
+    gy_var *bias = feature_vector(x, "bias", 0, o.frozen == GY_ON);
     x = nn_mask(x, o.mask);
     gy_value centred, variance;
-    if (gy_trace_is_training(t)) {
+    if (follows_batch(t, o.frozen, scale, bias)) {
         gy_value count = gy_div(nn_count(x, o.mask), gy_scalar(t, (double)features.dims[0]));
         gy_value mean = feature_means(x, count);
         centred = nn_mask(gy_sub(x, mean), o.mask);
@@ -84,7 +104,7 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         centred = gy_sub(x, gy_read(t, moving_mean));
         variance = gy_read(t, moving_variance);
     }
-    gy_value y = nn_add_bias(rescale(op, centred, variance, o.epsilon), "bias", NULL);
+    gy_value y = gy_add(rescale(op, centred, variance, o.epsilon, scale), gy_read(t, bias));
     gy_scope_leave(t);
     return nn_mask(y, o.mask);
 }

@@ -11,6 +11,12 @@
 #include "gyre/ops.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
+#include "trace/steps.h"
+
+static bool check_range(const char *name, double value, double end, error *e) {
+    return (value >= 0 && value < end) ||
+           error_set(e, GY_INVALID, "%s must lie in [0, %g), not %g", name, end, value);
+}
 
 static bool check_ranges(double rate, const gy_optimizer_options *o, error *e) {
     const struct {
@@ -31,9 +37,7 @@ static bool check_ranges(double rate, const gy_optimizer_options *o, error *e) {
         {"decay_to", o->decay_to, INFINITY},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        if (!(settings[i].value >= 0 && settings[i].value < settings[i].end))
-            return error_set(e, GY_INVALID, "%s must lie in [0, %g), not %g", settings[i].name,
-                             settings[i].end, settings[i].value);
+        if (!check_range(settings[i].name, settings[i].value, settings[i].end, e)) return false;
     return true;
 }
 
@@ -74,20 +78,21 @@ static gy_optimizer *make(gy_context *context, const char *name, gy_method metho
     }
     if (!check_ranges(rate, o, e) || !check_uses(method, o, e)) return NULL;
 
-    size_t length = strlen(name), room = length + sizeof "/step";
+    size_t length = strlen(name), room = length + sizeof "/learning_rate";
     gy_optimizer *optimizer = memory_zeroed(&context->allocator, sizeof *optimizer + room, e);
     if (!optimizer) return NULL;
     (void)snprintf(optimizer->name, room, "%s/step", name);
     optimizer->step = variable_declare(context, optimizer->name, GY_I64, GY_SCALAR,
                                        GY_OPTIONS(gy_var_options, .frozen = true), true, e);
-    if (!optimizer->step) {
+    (void)snprintf(optimizer->name, room, "%s/learning_rate", name);
+    optimizer->rate = optimizer->step ? dial_new(context, optimizer->name, rate, e) : NULL;
+    if (!optimizer->rate) {
         memory_free(&context->allocator, optimizer);
         return NULL;
     }
     optimizer->name[length] = '\0';
     optimizer->context = context_retain(context);
     optimizer->method = method;
-    optimizer->rate = rate;
     optimizer->beta1 = o->beta1 ? *o->beta1 : 0.9;
     optimizer->beta2 = o->beta2 ? *o->beta2 : method == GY_RMSPROP ? 0.9 : 0.999;
     optimizer->epsilon = o->epsilon > 0 ? o->epsilon : 1e-8;
@@ -116,15 +121,37 @@ void gy_optimizer_free(gy_optimizer *optimizer) {
     if (!optimizer) return;
     gy_context *context = optimizer->context;
     if (optimizer->options.release) optimizer->options.release(optimizer->options.user);
+    dial_release(optimizer->rate);
     memory_free(&context->allocator, optimizer);
     gy_context_free(context);
 }
 
+gy_status gy_optimizer_set_learning_rate(gy_optimizer *optimizer, double rate) {
+    if (!optimizer) return GY_INVALID;
+    error e;
+    error_clear(&e);
+    if (!check_range("the learning rate", rate, INFINITY, &e))
+        return context_report(optimizer->context, &e);
+    dial_set(optimizer->rate, rate);
+    optimizer->rate->turned = true;
+    return GY_OK;
+}
+
+double gy_optimizer_learning_rate(const gy_optimizer *optimizer) {
+    return optimizer ? dial_value(optimizer->rate) : 0;
+}
+
 uint64_t optimizer_hash(const gy_optimizer *optimizer) {
     const gy_optimizer_options *o = &optimizer->options;
-    const double numbers[] = {optimizer->rate,    optimizer->beta1, optimizer->beta2,
-                              optimizer->epsilon, o->momentum,      o->initial_accumulator,
-                              o->weight_decay,    o->clip_value,    o->clip_norm,
+    const double numbers[] = {dial_value(optimizer->rate),
+                              optimizer->beta1,
+                              optimizer->beta2,
+                              optimizer->epsilon,
+                              o->momentum,
+                              o->initial_accumulator,
+                              o->weight_decay,
+                              o->clip_value,
+                              o->clip_norm,
                               o->decay_to};
     const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only,
                                o->warmup_steps,   o->decay,    o->decay_steps,
@@ -161,7 +188,7 @@ gy_value gy_learning_rate(gy_trace *t, const gy_optimizer *optimizer) {
     if (!optimizer_check(t, op, optimizer)) return nn_poison(t);
     const gy_optimizer_options *o = &optimizer->options;
     gy_value step = gy_cast(gy_read(t, optimizer->step), GY_F64), one = gy_scalar(t, 1);
-    gy_value rate = gy_cast(gy_scalar(t, optimizer->rate), GY_F64);
+    gy_value rate = trace_read_dial(t, optimizer->rate);
     if (o->warmup_steps > 0) {
         gy_value share = gy_div(gy_add(step, one), gy_scalar(t, (double)o->warmup_steps));
         rate = gy_mul(rate, gy_minimum(share, one));

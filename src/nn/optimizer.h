@@ -1,15 +1,16 @@
-/* An optimizer's insides: settings that have been checked, and never change. */
+/* An optimizer's insides: settings that have been checked. Only the rate ever changes. */
 #ifndef GYRE_NN_OPTIMIZER_H
 #define GYRE_NN_OPTIMIZER_H
 
+#include "base/dial.h"
 #include "gyre/optimizer.h"
-#include "gyre/variable.h"
 
 struct gy_optimizer {
     gy_context *context;
     gy_method method;
-    double rate, beta1, beta2, epsilon; /* with their defaults filled in */
-    gy_optimizer_options options;       /* without its pointers to the betas */
+    dial *rate;
+    double beta1, beta2, epsilon; /* with their defaults filled in */
+    gy_optimizer_options options; /* without its pointers to the betas */
     gy_var *step;
     char name[];
 };

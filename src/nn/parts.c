@@ -9,7 +9,15 @@
 
 gy_value nn_weight(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
                    const gy_var_options *given, const gy_var_options *usual) {
-    return gy_read(t, gy_parameter(t, name, dtype, shape, given ? given : usual));
+    gy_var_options o;
+    if (!nn_options(t, name, &o, sizeof o, given)) return nn_poison(t);
+    o.size = sizeof o;
+    if (usual && o.initializer == GY_INIT_DEFAULT && o.scale == 0 && !o.data) {
+        o.initializer = usual->initializer;
+        o.scale = usual->scale;
+        o.data = usual->data;
+    }
+    return gy_read(t, gy_parameter(t, name, dtype, shape, &o));
 }
 
 gy_value nn_kernel(gy_trace *t, gy_dtype dtype, gy_shape shape, const gy_var_options *given) {

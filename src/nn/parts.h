@@ -2,9 +2,10 @@
 #ifndef GYRE_NN_PARTS_H
 #define GYRE_NN_PARTS_H
 
-#include "gyre/variable.h"
+#include "gyre/layers.h"
 
-/* The value of the parameter `name`, made as `given` says or, if that is NULL, as `usual` does. */
+/* The value of the parameter `name`, made as `given` says. Where that gives no initial values, they
+   are those of `usual`. Either may be NULL. */
 gy_value nn_weight(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
                    const gy_var_options *given, const gy_var_options *usual);
 
@@ -13,6 +14,10 @@ gy_value nn_kernel(gy_trace *t, gy_dtype dtype, gy_shape shape, const gy_var_opt
 
 /* x plus the parameter `name`, a vector along its last axis that is zero unless given. */
 gy_value nn_add_bias(gy_value x, const char *name, const gy_var_options *given);
+
+/* `gy_layer_norm` for the cells, which can have its weights frozen. It is in norm.c. */
+gy_value nn_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options,
+                       bool frozen);
 
 /* x times a literal. */
 gy_value nn_times(gy_value x, double factor);

@@ -157,12 +157,26 @@ static gy_value unbiased_share(gy_trace *t, double beta, gy_value step) {
     return gy_sub(gy_scalar(t, 1), gy_pow(gy_scalar(t, beta), gy_cast(step, GY_F64)));
 }
 
+/* The dict with None for each frozen variable. */
+static gy_value without_frozen(gy_trace *t, gy_value gradients) {
+    int64_t count = gy_length(gradients);
+    gy_entry *entries = trace_scratch(t, count, sizeof *entries);
+    for (int64_t i = 0; entries && i < count; i++) {
+        entries[i] = (gy_entry){gy_key(gradients, i), gy_at(gradients, i)};
+        gy_var *var = gy_var_find(gy_trace_context(t), entries[i].key);
+        if (var && gy_is_frozen(t, var)) entries[i].value = GY_NONE;
+    }
+    return gy_dict(t, entries, count);
+}
+
 void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     gy_trace *t = gy_trace_of(gradients);
     if (gy_kind_of(gradients) != GY_KIND_DICT)
         nn_fail(t, op, "the gradients must be a dict, with the names of variables as its keys");
     if (!optimizer_check(t, op, optimizer)) return;
     const gy_optimizer_options *o = &optimizer->options;
+    trace_note_update(t, op);
+    gradients = without_frozen(t, gradients);
 
     gy_scope_enter(t, optimizer->name);
     gradients = combine_gradients(gradients, optimizer_hash(optimizer));
@@ -194,6 +208,7 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
 void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
     gy_trace *t = gy_trace_of(loss);
     if (!optimizer_check(t, "minimize", optimizer)) return;
+    trace_note_update(t, "minimize");
     gy_value gradients =
         gy_grad(loss, gy_trainable(t), GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
     /* An eager trace cannot tell a cut path from one that this step happened not to take. */

@@ -130,6 +130,7 @@ gy_value gy_convolve(gy_value x, gy_value kernel, const gy_conv_options *options
     if (!nn_options(t, op, &o, sizeof o, options) || !nn_check_features(t, op, x, 3) ||
         !nn_check_tensor(t, op, "the kernel", kernel, NN_FLOATS, 3))
         return nn_poison(t);
+    if (o.kernel || o.bias) return nn_fail(t, op, "it has no weights for `kernel` or `bias`");
     gy_shape shape = gy_shape_of(kernel), taps = shape;
     taps.rank -= 2;
     if (gy_shape_count(taps) < 0)
@@ -150,6 +151,7 @@ static gy_value conv_layer(const char *op, gy_value x, const char *name, int64_t
     if (!nn_check_name(t, op, name) || !check_window(t, op, x, &w) ||
         !nn_check_features(t, op, x, 3) || !nn_check_positive(t, op, "filters", filters))
         return nn_poison(t);
+    if (o.no_bias && o.bias) return nn_fail(t, op, "a layer with no bias has no use for `bias`");
 
     gy_shape shape = taps;
     shape.dims[shape.rank++] = gy_dim(x, -1);

@@ -6,6 +6,7 @@
 #include "gyre/ops.h"
 #include "nn/cell.h"
 #include "nn/checks.h"
+#include "nn/layer_states.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 
@@ -23,10 +24,12 @@ static gy_value stack_step(gy_trace *t, gy_value argument, void *user) {
     gy_value *states = trace_scratch(t, s->count, sizeof *states);
     if (!states || !nn_check_tuple(t, op, "the state", before, s->count)) return nn_poison(t);
     for (int64_t i = 0; i < s->count; i++) {
-        cell_result r = cell_step(t, op, s->cells[i], x, gy_at(before, i));
+        cell_result r = cell_step_inner(t, op, s->cells[i], x, gy_at(before, i));
+        report_layer(t, gy_at(before, i), r.state);
         x = r.output;
         states[i] = r.state;
     }
+    if (s->count > 1) report_stack(t);
     return GY_TUPLE(t, x, gy_tuple(t, states, s->count));
 }
 
@@ -63,7 +66,7 @@ static gy_value add_input(gy_value output, int64_t position, void *user) {
 static gy_value residual_step(gy_trace *t, gy_value argument, void *user) {
     const char *op = "residual_cell";
     gy_value input = gy_at(argument, 0), inputs = gy_flatten(t, input);
-    cell_result r = cell_step(t, op, *(const gy_cell *)user, input, gy_at(argument, 1));
+    cell_result r = cell_step_inner(t, op, *(const gy_cell *)user, input, gy_at(argument, 1));
     int64_t outputs = gy_length(gy_flatten(t, r.output));
     if (outputs != gy_length(inputs))
         return nn_fail(t, op, "the input has %" PRId64 " leaves, but the output has %" PRId64,

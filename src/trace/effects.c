@@ -269,6 +269,7 @@ static void store(const binding *b) {
 }
 
 void step_commit(gy_trace *t) {
+    training_check(t);
     bool commits = trace_may_go_on(t) && t->g->eager && is_allowed(t);
     if (!t->g->eager) emit_commit(t);
     t->veto.allows = NULL;
@@ -276,6 +277,7 @@ void step_commit(gy_trace *t) {
         FOR_EACH (binding *, b, t->scope->bindings) store(*b);
     bindings_clear(t, t->scope);
     if (t->g->eager) finish_calls(t, commits);
+    if (commits) training_reset(t);
 }
 
 gy_status gy_trace_commit(gy_trace *t) {
@@ -301,6 +303,7 @@ gy_status gy_trace_rollback(gy_trace *t) {
     step_abandon(t);
     bindings_clear(t, t->scope);
     scope_sweep(t);
+    training_reset(t);
     t->names.count = 0;
     t->g->origin.scope = "";
     error_clear(&t->g->error);
@@ -314,13 +317,14 @@ bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e) {
             return error_set(e, GY_INVALID, "compile: an eager trace cannot be compiled");
         if (t->scope->outer)
             return error_set(e, GY_INVALID, "compile: a loop or a branch is still being traced");
+        training_check(t);
         fields f = tree_fields(t, handle_object(t, outputs));
         emit_fields(t, &op_output, &f, NULL, NULL);
         emit_commit(t);
         if (t->exchanges) check_agreement(t);
     }
+    *out = (sealed_trace){c.g, t->keeper, t->settlers, trace_assumptions(t)};
     *e = c.g->error;
-    *out = (sealed_trace){c.g, t->keeper, t->settlers};
     return !ir_failed(c.g);
 }
 

@@ -89,6 +89,7 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
         VEC_PUSH(trace_temporary(t), request.stamps, s->stamp);
 
     object_vec leaves = tree_leaves(t, nest);
+    training_note_gradient(t, leaves);
     ir_value **targets = ARENA_NEW(trace_temporary(t), ir_value *, leaves.count);
     for (int i = 0; targets && i < leaves.count; i++) {
         targets[i] = target_of(t, &request, leaves.at[i]);

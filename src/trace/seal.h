@@ -4,11 +4,13 @@
 
 #include "ir/ir.h"
 #include "trace/keeper.h"
+#include "trace/settings.h"
 
 typedef struct sealed_trace {
     const ir_graph *graph; /* it ends with the outputs and a commit */
     keeper *keeper;
-    settler_vec settlers; /* they last as long as the keeper */
+    settler_vec settlers;       /* they last as long as the keeper */
+    assumption_vec assumptions; /* and so do these */
 } sealed_trace;
 
 /* Ends the graph for as long as it takes to compile it. After success, `trace_unseal` must come

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/error.h"
+#include "base/dial.h"
 #include "gyre/control.h"
 
 /* Runs at run time, and fills in the shape and data of each of the tensors that it was declared
@@ -73,6 +73,21 @@ gy_value trace_call(gy_trace *t, gy_fn fn, gy_value argument, void *user);
 
 /* Where the trainer hangs its own state; NULL at first. */
 void **trace_attachment(gy_trace *t);
+
+/* The same for the search of nn/layer_states.c. */
+void **trace_layer_search(gy_trace *t);
+
+/* Whether two handles name the very same value, and not just equal ones. It fails nothing. */
+bool trace_is_same(gy_value a, gy_value b);
+
+/* The dial's value when the step runs. The trace and its programs keep the dial alive. */
+gy_value trace_read_dial(gy_trace *t, dial *d);
+
+/* `gy_trace_is_training`, where a wrong "no" does no harm and so fails no later update. */
+bool trace_is_known_to_train(const gy_trace *t);
+
+/* For an optimizer to call as it updates weights: see `gy_trace_set_training`. */
+void trace_note_update(gy_trace *t, const char *op);
 
 /* Zeroed memory that lasts like a handle made now. NULL if the trace has failed, or fails now. */
 void *trace_scratch(gy_trace *t, int64_t count, size_t size);

@@ -5,12 +5,14 @@
 #include "trace/tracer.h"
 
 static bool trace_init(gy_trace *t, const gy_trace_options *options, error *e) {
-    t->training = options->training;
+    t->training = options->training ? GY_ON : GY_DEFAULT;
+    t->changes_before = atomic_load(&t->context->setting_changes);
     t->none = (object){.references = 1, .kind = GY_KIND_NONE, .leaf_count = 1};
     t->poison = (object){.references = 1, .kind = GY_KIND_POISON, .leaf_count = 1};
     t->g = ir_graph_new(&t->context->allocator, options->eager, e);
     if (!t->g) return false;
     t->g->check_numerics = options->check_numerics;
+    training_reset(t);
     scope_begin(t, &t->top);
     t->keeper = keeper_new(t->context, &t->g->error);
     if (!t->keeper) *e = t->g->error;
@@ -43,6 +45,7 @@ void gy_trace_free(gy_trace *t) {
         step_abandon(t);
         scope_end(t);
         rules_free(t);
+        training_reset(t);
     }
     ir_graph_free(t->g);
     handles_detach(t);
@@ -60,7 +63,6 @@ const char *gy_trace_message(const gy_trace *t) {
     return t ? t->g->error.message : "the trace is NULL";
 }
 gy_context *gy_trace_context(const gy_trace *t) { return t ? t->context : NULL; }
-bool gy_trace_is_training(const gy_trace *t) { return t && t->training; }
 
 void gy_trace_locate(gy_trace *t, const char *place) {
     if (!trace_failed(t)) t->place = place ? keeper_string(t->keeper, place, strlen(place)) : NULL;
@@ -81,6 +83,11 @@ gy_value gy_fail(gy_trace *t, const char *message) {
 
 bool gy_trace_is_eager(const gy_trace *t) { return t && t->g->eager; }
 void **trace_attachment(gy_trace *t) { return &t->attachment; }
+void **trace_layer_search(gy_trace *t) { return &t->layer_search; }
+
+bool trace_is_same(gy_value a, gy_value b) {
+    return handle_peek(a) && handle_peek(a) == handle_peek(b);
+}
 
 void trace_watch_cancel(gy_trace *t, const atomic_bool *flag) {
     if (t) t->cancel = flag;

@@ -11,6 +11,7 @@
 #include "ir/eager.h"
 #include "ops/ops.h"
 #include "trace/keeper.h"
+#include "trace/settings.h"
 
 /* ---- object.c */
 
@@ -155,12 +156,21 @@ typedef struct scope {
     uint32_t free_handles; /* one more than the first of a chain */
 } scope;
 
+/* What a step has done that bears on its training mode: see training.c. */
+typedef struct training_step {
+    bool guessed, updates;
+    const gy_var *doubted; /* one that a gradient was taken by after the guess */
+    map differentiated;    /* the trainable variables that any gradient was taken by */
+    arena arena;
+} training_step;
+
 struct gy_trace {
     gy_context *context;
     keeper *keeper;
     ir_graph *g;
-    bool training;
-    void *attachment;
+    gy_switch training;
+    training_step step;
+    void *attachment, *layer_search;
     const atomic_bool *cancel;
     const char *place; /* from `gy_trace_locate` */
 
@@ -175,6 +185,9 @@ struct gy_trace {
     VEC(const char *) names; /* the user's scopes, as whole paths */
     map sizes, inputs, used;
     VEC(gy_var *) used_variables;
+    map assumption_by_key;
+    VEC(assumption *) assumptions;
+    unsigned long changes_before; /* the context's `setting_changes` as the trace began */
     settler_vec settlers;
     veto veto;         /* of the step in progress */
     const bool *muted; /* for the host calls to come */
@@ -292,6 +305,17 @@ void bindings_clear(gy_trace *t, scope *s);
    temporaries. In an eager trace, `bindings_pass_out` makes the assignments there instead. */
 binding_vec bindings_assigned(gy_trace *t);
 void bindings_pass_out(gy_trace *t);
+
+/* ---- training.c */
+
+void training_note_gradient(gy_trace *t, object_vec wrt);
+void training_note_assignment(gy_trace *t, const gy_var *var);
+
+/* As a step ends, fails the trace if its mode is in doubt. */
+void training_check(gy_trace *t);
+
+/* Forgets what the step has done. */
+void training_reset(gy_trace *t);
 
 /* ---- effects.c */
 

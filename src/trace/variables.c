@@ -149,6 +149,7 @@ gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value) {
     if (!call_on(&c, "assign", t)) return c.failure;
     const binding *b = binding_of(t, var);
     ir_value *x = b ? fitted(t, b, handle_object(t, value)) : &c.g->poison;
+    training_note_assignment(t, var);
     binding_assign(t, var, x, false);
     return call_result(&c, x);
 }
@@ -173,6 +174,8 @@ void gy_update(gy_trace *t, gy_var *var, gy_value change) {
     call c;
     const binding *b = call_on(&c, "update", t) ? binding_of(t, var) : NULL;
     if (!b) return;
+    training_note_assignment(t, var);
+    trace_assume(t, var, SETTING_BOUNDS);
     ir_value *x = add_change(t, b, handle_object(t, change));
     if (dtype_is_float(x->type.dtype) && var->low > -INFINITY)
         x = ir_maximum(c.g, x, ir_like(c.g, x, var->low));
@@ -203,7 +206,8 @@ gy_value gy_trainable(gy_trace *t) {
     if (!call_on(&c, "trainable", t)) return c.failure;
     VEC(gy_entry) entries = {0};
     FOR_EACH (gy_var *, var, t->used_variables) {
-        if ((*var)->frozen || !dtype_is_float((*var)->tensor.dtype)) continue;
+        trace_assume(t, *var, SETTING_FROZEN);
+        if (!variable_is_trainable(*var)) continue;
         gy_entry entry = {(*var)->name, handle_new(t, reference_to(t, *var))};
         VEC_PUSH(trace_temporary(t), entries, entry);
     }

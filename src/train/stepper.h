@@ -72,6 +72,7 @@ typedef struct stepper {
     variant draft;        /* the one that is being traced */
     int64_t done;         /* steps of this loop */
     int64_t step;         /* the global step, as the step in progress began */
+    bool is_outdated;     /* a host call has made the running program out of date */
     int64_t first, limit; /* the program's inputs */
     gy_value records;     /* while tracing: whether summaries record, or None if they never do */
     error error;

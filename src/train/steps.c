@@ -18,9 +18,7 @@ static gy_status keep_result(void *user, const gy_field *fields, int64_t count) 
     return r->error.status;
 }
 
-/* The last host call of every step. With the count of steps, it is all that the trainer adds. */
-static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
-    stepper *r = user;
+static gy_status count_step(stepper *r, const gy_field *fields, int64_t count) {
     const stepper_settings *s = &r->settings;
     int64_t index = r->done++;
     r->step += s->trains;
@@ -28,6 +26,16 @@ static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
     if (status != GY_OK || !s->host_call || index % s->host_call_every_n_steps != 0) return status;
     if (!replica_leads(replica_of(r->context))) return GY_OK;
     return s->host_call(s->user, r->record.fields, r->record.count);
+}
+
+/* The last host call of every step. With the count of steps, it is all that the trainer adds. If an
+   earlier one has frozen a variable, say, it stops the compiled loop for that to be traced again.
+ */
+static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
+    stepper *r = user;
+    gy_status status = count_step(r, fields, count);
+    r->is_outdated = status == GY_OK && r->variant->run && !run_is_current(r->variant->run);
+    return r->is_outdated ? GY_OUT_OF_DATE : status;
 }
 
 /* An evaluation leaves its loop when the data ends, or the state needs another program. */
@@ -48,9 +56,9 @@ static gy_trace *trace_begin(stepper *r, bool eager, int64_t summary_interval) {
     r->variant = &r->draft;
     gy_trace *t;
     const gy_trace_options *options =
-        GY_OPTIONS(gy_trace_options, .eager = eager, .training = r->settings.trains,
-                   .check_numerics = r->settings.check_numerics);
+        GY_OPTIONS(gy_trace_options, .eager = eager, .check_numerics = r->settings.check_numerics);
     if (!call_succeeded(r->context, gy_trace_new(r->context, options, &t), &r->error)) return NULL;
+    gy_trace_set_training(t, r->settings.trains ? GY_ON : GY_OFF);
     *trace_attachment(t) = r;
     trace_watch_cancel(t, r->call->cancel);
     r->records = GY_NONE;
@@ -142,7 +150,7 @@ static bool compile_draft(stepper *r, int64_t summary_interval) {
 static bool select_variant(stepper *r, int64_t summary_interval) {
     for (int i = 0; i < r->variant_count; i++) {
         r->variant = &r->variants[i];
-        if (r->variant->summary_interval == summary_interval &&
+        if (r->variant->summary_interval == summary_interval && run_is_current(r->variant->run) &&
             (!r->settings.reduce || record_fits(&r->record, r->variant->state)))
             return true;
     }
@@ -215,8 +223,10 @@ static bool call_program(stepper *r, int64_t most) {
     if (!select_variant(r, interval) || !lockstep_check_variables(r)) return false;
     gy_run *run = r->variant->run;
     run_watch_cancel(run, r->call->cancel);
+    r->is_outdated = false;
     gy_status status = gy_run_call(run);
-    return status == GY_OK || error_set(&r->error, status, "%s", gy_run_message(run));
+    return status == GY_OK || r->is_outdated ||
+           error_set(&r->error, status, "%s", gy_run_message(run));
 }
 
 static bool run_steps(stepper *r, int64_t steps) {
