@@ -307,7 +307,7 @@ TEST(clip_passes_the_gradient_on_the_closed_range) {
                      TENSORS(VECTOR(d, 1, 1, 2, 3, 3)));
     assert_gives(
         TRIAL(clip, TENSORS(REALS(NAN, 2, 2, 2), REALS(1, NAN, 1, 3), REALS(3, 3, NAN, 1))),
-        TENSORS(REALS(NAN, NAN, NAN, 3)));
+        TENSORS(REALS(NAN, NAN, NAN, 1)));
     assert_gives(TRIAL(clip_gradient, TENSORS(REALS(0, 1, 2, 3, 4, 5), REAL(1), REAL(3))),
                  TENSORS(REALS(0, 1, 1, 1, 0, 0), REAL(1), REAL(2)));
     assert_derivatives(TRIAL(clip, TENSORS(REALS(0, 2, 4), REALS(1, 1, 1), REAL(3))), 2);

@@ -13,13 +13,15 @@ FN(reduce) {
 
 #define REDUCE(op, axes, x) TRIAL(reduce, TENSORS(x), &(reduction){op, axes}, .label = #op)
 
+static gy_dtype type_of_sum(gy_dtype dtype) { return dtype <= GY_F64 ? dtype : GY_I64; }
+
 /* Bit i of `mask` stands for axis i of a tensor of rank 3. */
 static gy_tensor plain_reduction(reduction r, gy_tensor x, int mask) {
     gy_shape shape = {0};
     for (int axis = 0; axis < 3; axis++)
         if (!(mask >> axis & 1) || r.axes->keep)
             shape.dims[shape.rank++] = mask >> axis & 1 ? 1 : x.shape.dims[axis];
-    gy_tensor y = zero_tensor(x.dtype, shape);
+    gy_tensor y = zero_tensor(r.op == gy_reduce_sum ? type_of_sum(x.dtype) : x.dtype, shape);
     const int64_t *n = x.shape.dims;
     for (int64_t out = 0; out < gy_shape_count(shape); out++) {
         double sum = 0, exps = 0, count = 0, low = INFINITY, high = -INFINITY;
@@ -50,7 +52,7 @@ static const struct {
     gy_value (*op)(gy_value, const gy_axes *);
     gy_dtype last_type;
 } reductions[] = {
-    {"sum", gy_reduce_sum, GY_U8},       {"mean", gy_reduce_mean, GY_F64},
+    {"sum", gy_reduce_sum, GY_BOOL},     {"mean", gy_reduce_mean, GY_F64},
     {"max", gy_reduce_max, GY_BOOL},     {"min", gy_reduce_min, GY_BOOL},
     {"logsumexp", gy_logsumexp, GY_F64},
 };
@@ -100,7 +102,7 @@ TEST(no_elements_give_the_neutral_value) {
         assert_gives(REDUCE(gy_reduce_min, GY_AXES(0), x),
                      TENSORS(VECTOR(d, highest[d], highest[d])));
         assert_gives(REDUCE(gy_reduce_max, GY_AXES(1), x), TENSORS(zero_tensor(d, GY_SHAPE(0))));
-        if (d != GY_BOOL) assert_gives(REDUCE(gy_reduce_sum, NULL, x), TENSORS(SCALAR(d, 0)));
+        assert_gives(REDUCE(gy_reduce_sum, NULL, x), TENSORS(SCALAR(type_of_sum(d), 0)));
     }
     gy_tensor x = zero_tensor(GY_F64, GY_SHAPE(0, 2));
     assert_gives(REDUCE(gy_reduce_mean, NULL, x), TENSORS(REAL(NAN)));
@@ -133,7 +135,6 @@ TEST(bad_axes_and_types_are_errors) {
     assert_fails(REDUCE(gy_reduce_max, GY_AXES(-3), x), GY_INVALID, "max", "axis -3");
     assert_fails(REDUCE(gy_reduce_sum, GY_AXES(1, -1), x), GY_INVALID, "sum", "repeated");
     assert_fails(REDUCE(gy_reduce_sum, (&(gy_axes){.count = 99}), x), GY_INVALID, "sum");
-    assert_fails(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_BOOL, 1)), GY_INVALID, "mean", "bool");
     assert_fails(REDUCE(gy_logsumexp, NULL, INDICES(1, 2)), GY_INVALID, "logsumexp", "i64");
 }
 
@@ -181,21 +182,26 @@ TEST(cumsum_runs_along_an_axis) {
     gy_shape shape = GY_SHAPE(2, 3);
     for (gy_dtype d = GY_F32; d <= GY_U8; d++) {
         gy_tensor x = TENSOR(d, shape, 1, 2, 3, 4, 5, 6), empty = zero_tensor(d, GY_SHAPE(0, 2));
-        assert_gives(ALONG(gy_cumsum, 0, x), TENSORS(TENSOR(d, shape, 1, 2, 3, 5, 7, 9)));
-        assert_gives(ALONG(gy_cumsum, -1, x), TENSORS(TENSOR(d, shape, 1, 3, 6, 4, 9, 15)));
-        assert_gives(ALONG(gy_cumsum, 0, empty), TENSORS(empty));
+        gy_dtype sum = type_of_sum(d);
+        assert_gives(ALONG(gy_cumsum, 0, x), TENSORS(TENSOR(sum, shape, 1, 2, 3, 5, 7, 9)));
+        assert_gives(ALONG(gy_cumsum, -1, x), TENSORS(TENSOR(sum, shape, 1, 3, 6, 4, 9, 15)));
+        assert_gives(ALONG(gy_cumsum, 0, empty), TENSORS(zero_tensor(sum, empty.shape)));
     }
     assert_derivatives(ALONG(gy_cumsum, 1, random_tensor(GY_F64, GY_SHAPE(2, 3, 2), 4)), 2);
     assert_fails(ALONG(gy_cumsum, 0, REAL(1)), GY_INVALID, "cumsum", "axis 0");
 }
 
-TEST(the_mean_of_integers_rounds_towards_zero) {
+TEST(sums_and_means_of_integers_neither_wrap_nor_round) {
     gy_tensor x = TENSOR(GY_I32, GY_SHAPE(4, 2), 1, 2, -1, -2, -3, -1, INT32_MAX, INT32_MAX);
-    assert_gives(REDUCE(gy_reduce_mean, GY_AXES(1), x),
-                 TENSORS(VECTOR(GY_I32, 1, -1, -2, INT32_MAX)));
-    assert_gives(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_U8, 200, 203)),
-                 TENSORS(SCALAR(GY_U8, 201)));
-    assert_gives(REDUCE(gy_reduce_mean, NULL, zero_tensor(GY_I64, GY_SHAPE(0))), TENSORS(INDEX(0)));
+    assert_gives(REDUCE(gy_reduce_mean, GY_AXES(1), x), TENSORS(REALS(1.5, -1.5, -2, INT32_MAX)));
+    assert_gives(REDUCE(gy_reduce_sum, GY_AXES(1), x),
+                 TENSORS(INDICES(3, -3, -4, 2.0 * INT32_MAX)));
+    assert_gives(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_U8, 200, 203)), TENSORS(REAL(201.5)));
+    assert_gives(ALONG(gy_cumsum, 0, VECTOR(GY_U8, 200, 203)), TENSORS(INDICES(200, 403)));
+    assert_gives(REDUCE(gy_reduce_mean, NULL, VECTOR(GY_BOOL, 1, 1, 0, 1)),
+                 TENSORS(SCALAR(GY_F32, 0.75)));
+    assert_gives(REDUCE(gy_reduce_mean, NULL, zero_tensor(GY_I64, GY_SHAPE(0))),
+                 TENSORS(REAL(NAN)));
 }
 
 TEST(argmax_takes_the_first_maximum) {
@@ -271,7 +277,7 @@ int main(void) {
         cmocka_unit_test(softmax_normalises_each_axis),
         cmocka_unit_test(huge_and_masked_logits_are_safe),
         cmocka_unit_test(cumsum_runs_along_an_axis),
-        cmocka_unit_test(the_mean_of_integers_rounds_towards_zero),
+        cmocka_unit_test(sums_and_means_of_integers_neither_wrap_nor_round),
         cmocka_unit_test(argmax_takes_the_first_maximum),
         cmocka_unit_test(argsort_is_stable_in_both_directions),
         cmocka_unit_test(impossible_terms_do_not_spoil_the_gradient_of_logsumexp),

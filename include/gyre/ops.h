@@ -36,7 +36,7 @@ GY_API gy_value gy_mul(gy_value a, gy_value b);
 GY_API gy_value gy_div(gy_value a, gy_value b);
 
 /* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. Of
-   floats, the first is floor(a / b), while the remainder is exact. */
+   floats too, the two belong together: 1 by 0.1 gives 9, and a remainder of just under 0.1. */
 GY_API gy_value gy_floor_div(gy_value a, gy_value b);
 GY_API gy_value gy_mod(gy_value a, gy_value b);
 
@@ -48,7 +48,7 @@ GY_API gy_value gy_pow(gy_value x, gy_value exponent);
 GY_API gy_value gy_maximum(gy_value a, gy_value b);
 GY_API gy_value gy_minimum(gy_value a, gy_value b);
 
-/* Passes the gradient to x on the closed range. If the bounds cross, `low` wins. */
+/* Passes the gradient to x on the closed range. If the bounds cross, `high` wins. */
 GY_API gy_value gy_clip(gy_value x, gy_value low, gy_value high);
 
 GY_API gy_value gy_neg(gy_value x);
@@ -109,9 +109,10 @@ typedef struct gy_axes {
     int64_t axes[GY_MAX_RANK];
 } gy_axes;
 
+/* That of integers or bools is i64. */
 GY_API gy_value gy_reduce_sum(gy_value x, const gy_axes *axes);
 
-/* That of typed integers is one of them, rounded towards zero; and 0 if there are none. */
+/* That of integers is f64, and that of bools is f32. That of no elements is NaN. */
 GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
 
 /* Of no elements, these give the type's lowest and highest values. On bools they are "any" and
@@ -122,11 +123,14 @@ GY_API gy_value gy_reduce_min(gy_value x, const gy_axes *axes);
 /* Terms that are all minus infinity give that, and get gradient 0. */
 GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
 
+/* Logits of infinity share all the probability. A row of nothing but minus infinity gives NaN. */
 GY_API gy_value gy_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
+
+/* Like any sum, that of integers or bools is i64. */
 GY_API gy_value gy_cumsum(gy_value x, int64_t axis);
 
-/* The i64 position of the first maximum, where NaN counts as minus infinity. Drops the axis, which
+/* The i64 position of the first maximum, or of the first NaN if there is one. Drops the axis, which
    must not be empty. */
 GY_API gy_value gy_argmax(gy_value x, int64_t axis);
 

@@ -21,6 +21,11 @@ def _smaller(a: Any, b: Any) -> Any:
     return min(a, b) if isinstance(a, int) and isinstance(b, int) else _math.minimum(a, b)
 
 
+def _within_reach(at: Any) -> Any:
+    """A bound or a step that means the same for any tensor, and whose arithmetic cannot wrap."""
+    return _larger(_smaller(at, 2**62), -(2**62))
+
+
 def _from_start(at: Any, size: Any) -> Any:
     if isinstance(at, int):
         return at + size if at < 0 else at
@@ -52,7 +57,8 @@ def _take_one(x: Tensor, axis: int, at: int) -> Tensor:
 
 
 def _take_range(x: Tensor, axis: int, item: slice) -> Tensor:
-    step, size = 1 if item.step is None else operator.index(item.step), x.shape[axis]
+    step = 1 if item.step is None else _within_reach(operator.index(item.step))
+    size = x.shape[axis]
     if step == 0:
         raise InvalidError("a slice's step cannot be 0")
 
@@ -60,7 +66,7 @@ def _take_range(x: Tensor, axis: int, item: slice) -> Tensor:
         """Going backwards, a bound is taken from just after its entry."""
         if at is None:
             return default
-        place = _from_start(_as_index(at), size)
+        place = _from_start(_within_reach(_as_index(at)), size)
         return _smaller(_larger(place + 1 if step < 0 else place, 0), size)
 
     if item.start is not None or item.stop is not None:

@@ -74,7 +74,7 @@ def pow(x: TensorLike, exponent: TensorLike) -> Tensor:
 
 
 def clip(x: TensorLike, low: TensorLike, high: TensorLike) -> Tensor:
-    """x, clamped. The gradient goes to x on the closed range. If the bounds cross, `low` wins."""
+    """x, clamped. The gradient goes to x on the closed range. If the bounds cross, `high` wins."""
     return apply(lib.gy_clip, x, low, high)
 
 
@@ -273,21 +273,14 @@ def _reduce(op: Callable[..., Handle], x: TensorLike, axis: Axes, keepdims: bool
     return tensor(op(value, axes(chosen, keepdims)))
 
 
-def _counted(x: TensorLike, dtype: int) -> Tensor:
-    value = handle(x)
-    return tensor(lib.gy_cast(value, dtype) if lib.gy_dtype_of(value) == lib.GY_BOOL else value)
-
-
-@traced
 def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The sum. That of bools is an i64 count."""
-    return _reduce(lib.gy_reduce_sum, _counted(x, lib.GY_I64), axis, keepdims)
+    """The sum. That of integers or bools is i64."""
+    return _reduce(lib.gy_reduce_sum, x, axis, keepdims)
 
 
-@traced
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The mean. That of an integer tensor is rounded towards 0, and that of bools is an f32 share."""
-    return _reduce(lib.gy_reduce_mean, _counted(x, lib.GY_F32), axis, keepdims)
+    """The mean. That of integers is f64, and that of bools is f32."""
+    return _reduce(lib.gy_reduce_mean, x, axis, keepdims)
 
 
 def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -335,14 +328,14 @@ def _along(op: Callable[..., Handle], x: TensorLike, axis: int | None) -> Tensor
 
 
 def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
-    """The running sums along an axis, or of the flattened tensor."""
+    """The running sums along an axis, or of the flattened tensor. Those of integers are i64."""
     return _along(lib.gy_cumsum, x, axis)
 
 
 def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
     """The i64 position of the first maximum along an axis, or in the flattened tensor.
 
-    NaN counts as minus infinity.
+    NaN counts as larger than any number.
     """
     return _along(lib.gy_argmax, x, axis)
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ._context import state
 from ._convert import axes, dtype_code, typed
 from ._errors import InvalidError
-from ._math import cast, maximum
+from ._math import cast, where
 from ._native import lib
 from ._nest import flatten
 from ._trace import current, traced
@@ -76,6 +76,12 @@ def ones_like(x: TensorLike) -> Tensor:
     return ~zero if zero.dtype == bool else zero + 1
 
 
+def _whole(bound: Size) -> Tensor:
+    if tensor(handle(bound)).dtype.kind == "f":
+        raise TypeError("arange takes whole numbers; round its bounds, and convert them with cast")
+    return cast(bound, np.int64)
+
+
 @traced
 def arange(
     start: Size, stop: Size | None = None, step: int = 1, dtype: DTypeLike = np.int64
@@ -85,8 +91,9 @@ def arange(
     if step == 0:
         raise InvalidError("arange: the step cannot be 0")
     if isinstance(first, Operand) or isinstance(end, Operand):
-        first = cast(first, np.int64)
-        count: Size = maximum(-((first - cast(end, np.int64)) // step), 0)
+        first, end = _whole(first), _whole(end)
+        is_empty = first >= end if step > 0 else first <= end  # their difference may wrap
+        count: Size = where(is_empty, 0, -((first - end) // step))
     else:
         count = len(range(first, end, step))
     counted = tensor(lib.gy_range(current().pointer, lib.GY_I64, 0, c_size(count)))

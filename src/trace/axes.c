@@ -31,9 +31,22 @@ static gy_value reduce(const char *name, const op_def *op, gy_value x, const gy_
     return reduced(&c, ir_reduce(c.g, op, c.in[0], mask), mask, axes);
 }
 
-gy_value gy_reduce_sum(gy_value x, const gy_axes *axes) {
-    return reduce("reduce_sum", &op_sum, x, axes);
+/* Integers and bools are added up as i64, since a sum soon outgrows a narrower type. */
+static bool begin_sum(call *c, const char *name, gy_value x) {
+    if (!call_tensors(c, name, &x, 1)) return false;
+    gy_dtype dtype = c->in[0]->type.dtype;
+    if (dtype == GY_BOOL) c->weak = false;
+    if (!dtype_is_float(dtype)) c->in[0] = ir_cast(c->g, c->in[0], GY_I64);
+    return true;
 }
+
+gy_value gy_reduce_sum(gy_value x, const gy_axes *axes) {
+    call c;
+    if (!begin_sum(&c, "reduce_sum", x)) return c.failure;
+    unsigned mask = axes_mask(&c, axes);
+    return reduced(&c, ir_reduce(c.g, &op_sum, c.in[0], mask), mask, axes);
+}
+
 gy_value gy_reduce_max(gy_value x, const gy_axes *axes) {
     return reduce("reduce_max", &op_reduce_max, x, axes);
 }
@@ -41,74 +54,70 @@ gy_value gy_reduce_min(gy_value x, const gy_axes *axes) {
     return reduce("reduce_min", &op_reduce_min, x, axes);
 }
 
+gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
+    call c;
+    if (!call_tensors(&c, "reduce_mean", &x, 1)) return c.failure;
+    gy_dtype dtype = c.in[0]->type.dtype;
+    if (dtype == GY_BOOL) c.weak = false;
+    if (!dtype_is_float(dtype)) dtype = dtype == GY_BOOL ? GY_F32 : GY_F64;
+    unsigned mask = axes_mask(&c, axes);
+    ir_dim count = dim_fixed(1);
+    for (int i = 0; i < c.in[0]->type.rank; i++)
+        if (mask >> i & 1) count = dim_mul(c.g, count, c.in[0]->type.dims[i]);
+    ir_value *n = ir_cast(c.g, ir_dim_value(c.g, count), dtype);
+    ir_value *sum = ir_reduce(c.g, &op_sum, ir_cast(c.g, c.in[0], dtype), mask);
+    return reduced(&c, ir_div(c.g, sum, n), mask, axes);
+}
+
+/* ---- Softmax and its kin measure each row from its peak, so that no exponential overflows */
+
 static bool begin_floats(call *c, const char *name, gy_value x) {
     if (!call_tensors(c, name, &x, 1)) return false;
     call_float(c, 0);
     return true;
 }
 
-/* Rounds towards zero, and gives 0 for no elements. */
-static ir_value *whole_mean(ir_graph *g, ir_value *x, unsigned mask, ir_value *count) {
-    ir_value *sum = ir_reduce(g, &op_sum, ir_cast(g, x, GY_I64), mask), *one = ir_int(g, 1);
-    count = ir_maximum(g, count, one);
-    ir_value *raised = ir_add(g, sum, ir_sub(g, count, one));
-    sum = ir_where(g, ir_less(g, sum, ir_int(g, 0)), raised, sum);
-    return ir_cast(g, ir_floor_div(g, sum, count), x->type.dtype);
-}
-
-gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
-    call c;
-    if (!call_tensors(&c, "reduce_mean", &x, 1)) return c.failure;
-    bool whole = !c.weak && dtype_is_integer(c.in[0]->type.dtype);
-    if (!whole) call_float(&c, 0);
-    unsigned mask = axes_mask(&c, axes);
-    const ir_type *type = &c.in[0]->type;
-    ir_dim count = dim_fixed(1);
-    for (int i = 0; i < type->rank; i++)
-        if (mask >> i & 1) count = dim_mul(c.g, count, type->dims[i]);
-    ir_value *n = ir_dim_value(c.g, count);
-    if (whole) return reduced(&c, whole_mean(c.g, c.in[0], mask, n), mask, axes);
-    ir_value *sum = ir_reduce(c.g, &op_sum, c.in[0], mask);
-    return reduced(&c, ir_div(c.g, sum, ir_cast(c.g, n, type->dtype)), mask, axes);
-}
-
-/* ---- Softmax and its kin subtract the maximum, which changes neither value nor gradient */
-
-static ir_value *peak_of(ir_graph *g, ir_value *x, unsigned mask) {
-    return ir_reduce(g, &op_reduce_max, ir_alias(g, &op_stop_gradient, x), mask);
-}
-
-static ir_value *sum_of_exp(ir_graph *g, ir_value *x, unsigned mask) {
-    return ir_reduce(g, &op_sum, ir_unary(g, &op_exp, x), mask);
+/* sum(exp(x - peak)) - 1. The peak's own 1 is left out of the sum rather than taken from it
+   afterwards, because a sum that holds it has no digits left for terms below the rounding error. */
+static ir_value *weight_beside_peak(ir_graph *g, ir_value *x, ir_value *peak, ir_value *shifted,
+                                    unsigned mask) {
+    ir_value *at_peak = ir_cast(g, ir_equal(g, x, peak), x->type.dtype);
+    ir_value *ties = ir_sub(g, ir_reduce(g, &op_sum, at_peak, mask), ir_like(g, x, 1));
+    ir_value *others = ir_sub(g, ir_unary(g, &op_exp, shifted), at_peak);
+    return ir_add(g, ir_reduce(g, &op_sum, others, mask), ties);
 }
 
 gy_value gy_logsumexp(gy_value x, const gy_axes *axes) {
     call c;
     if (!begin_floats(&c, "logsumexp", x)) return c.failure;
+    ir_graph *g = c.g;
     unsigned mask = axes_mask(&c, axes);
-    ir_value *peak = peak_of(c.g, c.in[0], mask);
-    peak = ir_where(c.g, ir_is_finite(c.g, peak), peak, ir_like(c.g, peak, 0));
-    ir_value *sum = sum_of_exp(c.g, ir_sub(c.g, c.in[0], peak), mask);
+    ir_value *peak = ir_reduce(g, &op_reduce_max, ir_alias(g, &op_stop_gradient, c.in[0]), mask);
 
-    /* Where every term is minus infinity, the log's gradient would be NaN even under a cotangent
-       of zero, and would spoil that of a whole recursion over impossible states. */
-    ir_value *none = ir_equal(c.g, sum, ir_like(c.g, sum, 0));
-    ir_value *rest = ir_unary(c.g, &op_log, ir_where(c.g, none, ir_like(c.g, sum, 1), sum));
-    ir_value *y = ir_where(c.g, none, ir_like(c.g, sum, -INFINITY), ir_add(c.g, rest, peak));
-    return reduced(&c, y, mask, axes);
+    /* Where every term is minus infinity, the gradient would be NaN even under a cotangent of zero,
+       and would spoil that of a whole recursion over impossible states. */
+    ir_value *none = ir_equal(g, peak, ir_like(g, peak, -INFINITY)), *zero = ir_like(g, peak, 0);
+    ir_value *shifted = ir_binary(g, &op_sub_peak, c.in[0], ir_where(g, none, zero, peak));
+    ir_value *rest = ir_where(g, none, zero, weight_beside_peak(g, c.in[0], peak, shifted, mask));
+    return reduced(&c, ir_add(g, peak, ir_unary(g, &op_log1p, rest)), mask, axes);
 }
 
+/* The result does not depend on the peak, and yet the gradient is let through it. The gradient of a
+   row adds up to zero, so what takes that path is just the rounding error of the peak's own
+   gradient, which it cancels. Without it, 1 - p would be 0 for a class that is all but certain. */
 static gy_value normalise(const char *name, gy_value x, int64_t axis, bool logarithm) {
     call c;
     if (!begin_floats(&c, name, x)) return c.failure;
+    ir_graph *g = c.g;
     unsigned mask = 1U << as_axis(c.t, axis, c.in[0]->type.rank);
-    ir_value *shifted = ir_sub(c.g, c.in[0], peak_of(c.g, c.in[0], mask));
+    ir_value *peak = ir_reduce(g, &op_reduce_max, c.in[0], mask);
+    ir_value *shifted = ir_binary(g, &op_sub_peak, c.in[0], peak);
     if (logarithm) {
-        ir_value *log_sum = ir_unary(c.g, &op_log, sum_of_exp(c.g, shifted, mask));
-        return call_result(&c, ir_sub(c.g, shifted, log_sum));
+        ir_value *rest = weight_beside_peak(g, c.in[0], peak, shifted, mask);
+        return call_result(&c, ir_sub(g, shifted, ir_unary(g, &op_log1p, rest)));
     }
-    ir_value *weights = ir_unary(c.g, &op_exp, shifted);
-    return call_result(&c, ir_div(c.g, weights, ir_reduce(c.g, &op_sum, weights, mask)));
+    ir_value *weights = ir_unary(g, &op_exp, shifted);
+    return call_result(&c, ir_div(g, weights, ir_reduce(g, &op_sum, weights, mask)));
 }
 
 gy_value gy_softmax(gy_value x, int64_t axis) { return normalise("softmax", x, axis, false); }
@@ -118,7 +127,7 @@ gy_value gy_log_softmax(gy_value x, int64_t axis) {
 
 gy_value gy_cumsum(gy_value x, int64_t axis) {
     call c;
-    if (!call_tensors(&c, "cumsum", &x, 1)) return c.failure;
+    if (!begin_sum(&c, "cumsum", x)) return c.failure;
     return call_result(&c, ir_cumsum(c.g, c.in[0], as_axis(c.t, axis, c.in[0]->type.rank)));
 }
 
@@ -138,6 +147,12 @@ gy_value gy_argsort(gy_value x, int64_t axis, bool descending) {
         &c, ir_argsort(c.g, c.in[0], as_axis(c.t, axis, c.in[0]->type.rank), descending));
 }
 
+/* A product of bools is true where any pair is. */
+static ir_value *product_of(ir_graph *g, ir_value *a, ir_value *b) {
+    if (a->type.dtype != GY_BOOL || b->type.dtype != GY_BOOL) return ir_matmul(g, a, b);
+    return ir_cast(g, ir_matmul(g, ir_cast(g, a, GY_F32), ir_cast(g, b, GY_F32)), GY_BOOL);
+}
+
 gy_value gy_matmul(gy_value a, gy_value b) {
     call c;
     if (!call_tensors(&c, "matmul", VALUES(a, b))) return c.failure;
@@ -149,7 +164,7 @@ gy_value gy_matmul(gy_value a, gy_value b) {
     bool row = left->type.rank == 1, column = right->type.rank == 1;
     if (row) left = ir_expand(c.g, left, 0);
     if (column) right = ir_expand(c.g, right, 1);
-    ir_value *y = ir_matmul(c.g, left, right);
+    ir_value *y = product_of(c.g, left, right);
     unsigned added = ir_failed(c.g) ? 0 : (unsigned)(column << 1 | row) << (y->type.rank - 2);
     return reduced(&c, y, added, NULL);
 }

@@ -75,8 +75,8 @@ gy_value gy_random_categorical(gy_value logits) {
     call_float(&c, 0);
     ir_value *x = ir_alias(g, &op_stop_gradient, c.in[0]);
     int last = as_axis(c.t, -1, x->type.rank);
-    ir_value *weights =
-        ir_unary(g, &op_exp, ir_sub(g, x, ir_reduce(g, &op_reduce_max, x, 1U << last)));
+    ir_value *peak = ir_reduce(g, &op_reduce_max, x, 1U << last);
+    ir_value *weights = ir_unary(g, &op_exp, ir_binary(g, &op_sub_peak, x, peak));
     ir_value *running = ir_cumsum(g, weights, last);
     ir_value *total = ir_reduce(g, &op_reduce_max, running, 1U << last);
     ir_value *u = ir_random(g, total->type, c.t->context, STREAM_DRAW, next_draw(c.t));

@@ -118,8 +118,8 @@ gy_value gy_clip(gy_value x, gy_value low, gy_value high) {
     call c;
     if (!call_tensors(&c, "clip", VALUES(x, low, high))) return c.failure;
     call_meet(&c, 0, 3);
-    ir_value *lowered = bounded(c.g, c.in[0], ir_less(c.g, c.in[2], c.in[0]), c.in[2]);
-    return call_result(&c, bounded(c.g, lowered, ir_less(c.g, lowered, c.in[1]), c.in[1]));
+    ir_value *raised = bounded(c.g, c.in[0], ir_less(c.g, c.in[0], c.in[1]), c.in[1]);
+    return call_result(&c, bounded(c.g, raised, ir_less(c.g, c.in[2], raised), c.in[2]));
 }
 
 static ir_value *square(ir_graph *g, ir_value *x) { return ir_mul(g, x, x); }
