@@ -50,6 +50,7 @@ if(GYRE_COMMAND)
 endif()
 add_subdirectory(misuse)
 add_subdirectory(random)
+add_subdirectory(loops)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)
 else() # never built, but tells the linter how to read them
