@@ -29,24 +29,35 @@ bool cpu_supports(cpu_isa isa) {
     return isa == ISA_PORTABLE;
 }
 
-int cpu_online(void) {
+static long online_cores(void) {
 #ifdef _SC_NPROCESSORS_ONLN
     long online = sysconf(_SC_NPROCESSORS_ONLN);
-    if (online > 0) return (int)online;
+    if (online > 0) return online;
 #endif
     return 1;
 }
 
-static int allowed_cores(void) {
+core_set cpu_cores_of(int process) {
+    core_set set = {{0}};
 #if defined(__linux__)
-    cpu_set_t sets[8]; /* the kernel refuses a mask smaller than its own, of up to 8192 cores */
-    if (sched_getaffinity(0, sizeof sets, sets) == 0) return CPU_COUNT_S(sizeof sets, sets);
+    if (sched_getaffinity(process, sizeof set, (cpu_set_t *)(void *)&set) == 0) return set;
+#else
+    (void)process;
 #endif
-    return cpu_online();
+    for (long core = 0, count = online_cores(); core < count && core / 64 < CORE_SET_WORDS; core++)
+        set.words[core / 64] |= UINT64_C(1) << core % 64;
+    return set;
+}
+
+int core_set_count(const core_set *set) {
+    int count = 0;
+    for (int i = 0; i < CORE_SET_WORDS; i++) count += __builtin_popcountll(set->words[i]);
+    return count;
 }
 
 int cpu_count(void) {
-    int cores = allowed_cores(), quota = cgroup_cpu_limit("");
+    core_set allowed = cpu_cores_of(0);
+    int cores = core_set_count(&allowed), quota = cgroup_cpu_limit("");
     return quota < cores ? quota : cores;
 }
 

@@ -17,8 +17,17 @@ bool cpu_supports(cpu_isa isa);
 /* The cores that affinity and cgroup quotas leave to this process; at least 1. */
 int cpu_count(void);
 
-/* All the cores of the machine; 1 if the system does not tell. */
-int cpu_online(void);
+/* A bit for each core. Linux refuses a mask smaller than its own, of up to 8192 cores. */
+enum { CORE_SET_WORDS = 128 };
+
+typedef struct core_set {
+    uint64_t words[CORE_SET_WORDS];
+} core_set;
+
+/* The cores that a process may run on, where 0 is this one. If the system does not tell, they are
+   all that are online, and at least one. */
+core_set cpu_cores_of(int process);
+int core_set_count(const core_set *set);
 
 /* The calling thread's floating-point control word. */
 typedef uint64_t cpu_float_mode;

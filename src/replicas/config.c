@@ -94,22 +94,53 @@ static bool take_name(job_name *name, const char *given, const char *source, err
     return true;
 }
 
-static bool take_name_from_environment(const gy_context *context, job_name *name, error *e) {
+/* ---- TF_CONFIG */
+
+/* NULL if it is not set, or after a failure, which goes to the arena's error. */
+static const json *read_tf_config(arena *a) {
     const char *source = getenv("TF_CONFIG");
-    if (!source || !*source) return true;
-    arena a = {context ? &context->allocator : &default_allocator, e};
+    if (!source || !*source) return NULL;
     size_t stop;
-    const json *all = json_parse(source, strlen(source), &a, &stop);
-    const json *job = json_member(json_member(all, "service"), "tpu_worker_job_name");
-    if (!all || all->kind != JSON_OBJECT)
-        error_set(e, GY_INVALID, "TF_CONFIG does not hold a JSON object");
-    else if (job && job->kind == JSON_STRING)
+    const json *all = json_parse(source, strlen(source), a, &stop);
+    if (all && all->kind == JSON_OBJECT) return all;
+    error_set(a->error, GY_INVALID, "TF_CONFIG does not hold a JSON object");
+    return NULL;
+}
+
+static bool take_name_from_environment(const gy_context *context, job_name *name, error *e) {
+    arena a = {context ? &context->allocator : &default_allocator, e};
+    const json *service = json_member(read_tf_config(&a), "service");
+    const json *job = json_member(service, "tpu_worker_job_name");
+    if (job && job->kind == JSON_STRING)
         take_name(name, job->string, "the job name in TF_CONFIG", e);
     else if (job && job->kind != JSON_NULL)
         error_set(e, GY_INVALID, "service.tpu_worker_job_name in TF_CONFIG is not a text");
     arena_free(&a);
     return e->status == GY_OK;
 }
+
+/* A cluster gives the addresses of each job's tasks, as a list or by their numbers. */
+static int64_t count_tasks(const json *cluster) {
+    int64_t tasks = 0;
+    for (const json *job = cluster ? cluster->first : NULL; job; job = job->next)
+        for (const json *task = job->first; task; task = task->next) tasks++;
+    return tasks;
+}
+
+bool config_check_cluster(const gy_context *context, int64_t hosts, error *e) {
+    arena a = {&context->allocator, e};
+    int64_t tasks = count_tasks(json_member(read_tf_config(&a), "cluster"));
+    arena_free(&a);
+    if (tasks > 1 && tasks != hosts)
+        error_set(e, GY_INVALID,
+                  "TF_CONFIG describes a cluster of %" PRId64 " tasks, but this job has %" PRId64
+                  " process(es), and Gyre joins no others by their addresses. Start them all "
+                  "with mpirun or srun, or take \"cluster\" out of TF_CONFIG",
+                  tasks, hosts);
+    return e->status == GY_OK;
+}
+
+/* ---- The whole */
 
 bool config_read(const gy_context *context, gy_replica_config *out, job_name *name,
                  const gy_replica_config *given, error *e) {

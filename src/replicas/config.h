@@ -16,6 +16,10 @@ typedef struct job_name {
 bool config_read(const gy_context *context, gy_replica_config *out, job_name *name,
                  const gy_replica_config *given, error *e);
 
+/* Fails if TF_CONFIG describes a cluster other than that of these hosts. Each of its tasks would
+   otherwise train a model of its own. */
+bool config_check_cluster(const gy_context *context, int64_t hosts, error *e);
+
 /* Fills in the replicas and their cores, where each host has `cores`. */
 bool config_divide(gy_replica_config *c, int64_t hosts, int64_t cores, error *e);
 

@@ -1,29 +1,25 @@
 #include "replicas/hosts.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/map.h"
 #include "replicas/config.h"
+#include "replicas/cores.h"
+#include "replicas/launcher.h"
 #include "replicas/mpi.h"
 
-/* ---- MPI, which is loaded only where a launcher has started several processes */
-
-/* What Open MPI's mpirun, MPICH's and Slurm's srun set. Without a PMI, srun starts separate jobs.
- */
-static bool is_one_of_many(void) {
-    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
-    if (!size) size = getenv("PMI_SIZE");
-    if (!size && getenv("PMIX_RANK")) size = getenv("SLURM_STEP_NUM_TASKS");
-    return size && strtol(size, NULL, 10) > 1;
+/* MPI is loaded only where a launcher has started several processes. */
+static bool connect_to_launched(gy_collectives *link, error *e) {
+    launcher l = launcher_find();
+    return l.processes == 1 || (mpi_connect(link, e) && launcher_check_world(&l, link->hosts, e));
 }
 
 bool hosts_connect(gy_collectives *link, const gy_collectives *given, error *e) {
     *link = (gy_collectives){sizeof *link, .hosts = 1};
-    if (!given) return !is_one_of_many() || mpi_connect(link, e);
+    if (!given) return connect_to_launched(link, e);
     if (!options_read(link, sizeof *link, given, e)) return false;
     return (link->host >= 0 && link->host < link->hosts && link->hosts <= MAX_REPLICAS &&
             link->all_gather && link->all_to_all) ||
@@ -55,8 +51,9 @@ static const char *const terms[] = {
 enum { TERMS = sizeof terms / sizeof *terms };
 
 typedef struct greeting {
-    uint64_t terms[TERMS], seed, machine;
-    int64_t threads, allowed_cores, machine_cores;
+    uint64_t terms[TERMS], seed;
+    int64_t threads;
+    allowance allowance;
     error failure;
 } greeting;
 
@@ -71,8 +68,6 @@ static greeting greeting_of(const gy_context *context, const gy_replica_config *
         partitions = hash_bytes(hash_text(partitions, p->path), p->dims.dims,
                                 (size_t)p->dims.rank * sizeof(int64_t));
     }
-    char machine[256] = "";
-    (void)gethostname(machine, sizeof machine - 1);
     return (greeting){{context_given_seed(context), context->seed_is_fixed, context->isa,
                        context->keep_denormals, c->iterations_per_loop.value,
                        c->iterations_per_loop.unit, c->num_shards, c->num_cores_per_replica,
@@ -80,10 +75,8 @@ static greeting greeting_of(const gy_context *context, const gy_replica_config *
                        c->allow_per_host_v2_parallel_get_next, c->initial_infeed_sleep_secs,
                        partitions, c->host_call_every_n_steps, hash_text(0, c->job_name)},
                       context->seed,
-                      hash_text(0, machine),
                       pool_threads(context->pool),
-                      cpu_count(),
-                      cpu_online()};
+                      allowance_of_process()};
 }
 
 static void compare_greetings(const greeting *all, int64_t hosts, error *e) {
@@ -125,39 +118,70 @@ bool hosts_agree(const gy_collectives *link, const gy_context *context, error *e
     return e->status == GY_OK;
 }
 
-/* Hosts that are not bound to cores of their own each see all those of their machine. */
-static double cores_for(const greeting *all, int64_t hosts, const greeting *g, int64_t visible) {
-    int64_t neighbours = 0;
-    for (int64_t host = 0; host < hosts; host++) neighbours += all[host].machine == g->machine;
-    double share = (double)g->machine_cores / (double)neighbours;
-    return neighbours > 1 && share < (double)visible ? share : (double)visible;
+/* ---- Cores */
+
+/* The least that any host has. */
+typedef struct supply {
+    double cores;           /* its share of those that it may run on */
+    int64_t threads;        /* those of its context, as far as its neighbours leave room for them */
+    int64_t bound_to, idle; /* the cores of a host whose binding leaves others unused, and those */
+} supply;
+
+static supply supply_of(const greeting *all, int64_t hosts) {
+    enum { THREADS_OF_A_CORE = 2 }; /* a launcher that binds to a core allows all its threads */
+    supply least = {MAX_REPLICAS, INT64_MAX};
+    for (const greeting *g = all; g < all + hosts; g++) {
+        neighbourhood n = {&g->allowance};
+        for (int64_t host = 0; host < hosts; host++) neighbourhood_add(&n, &all[host].allowance);
+        double share = neighbourhood_share(&n);
+        int64_t threads = n.hosts > 1 ? size_min(g->threads, (int64_t)share) : g->threads;
+        least.cores = fmin(least.cores, share);
+        least.threads = size_min(least.threads, size_max(threads, 1));
+        int64_t bound_to = core_set_count(&g->allowance.cores), idle = neighbourhood_idle_cores(&n);
+        if (bound_to > THREADS_OF_A_CORE || idle <= least.idle) continue;
+        least.bound_to = bound_to;
+        least.idle = idle;
+    }
+    return least;
+}
+
+/* Open MPI binds each rank to one core by default if there are only one or two. */
+static void warn_of_binding(const gy_replica_config *config, void *user, supply least) {
+    const char *name = launcher_find().name;
+    if (!name || least.idle == 0) return;
+    char line[300];
+    (void)snprintf(line, sizeof line,
+                   "%s has bound a rank to %s, and leaves %" PRId64 " more on its machine idle; to "
+                   "use them, give mpirun --bind-to none, or srun --cpus-per-task",
+                   name, least.bound_to == 1 ? "one core" : "two logical cores", least.idle);
+    config->log(user, GY_LOG_WARNING, line);
+}
+
+static void warn_of_crowding(const gy_replica_config *config, void *user, int64_t hosts,
+                             supply least) {
+    int64_t threads = config->num_shards / hosts * config->num_cores_per_replica;
+    if ((double)threads <= least.cores) return;
+    char line[200];
+    (void)snprintf(line, sizeof line,
+                   "%" PRId64 " replicas need %" PRId64 " cores, but have %.0f between them; "
+                   "they will take turns, which is slow",
+                   config->num_shards, threads * hosts, least.cores * (double)hosts);
+    config->log(user, GY_LOG_WARNING, line);
 }
 
 bool hosts_plan(const gy_collectives *link, gy_context *context, gy_replica_config *config,
                 void *user, error *e) {
-    int64_t hosts = link->hosts;
-    greeting own = e->status == GY_OK ? greeting_of(context, config) : (greeting){{0}};
-    greeting *all = greet(link, context, own, e);
+    bool is_sound = e->status == GY_OK && config_check_cluster(context, link->hosts, e);
+    greeting *all =
+        greet(link, context, is_sound ? greeting_of(context, config) : (greeting){{0}}, e);
     if (!all) return false;
     gy_context_reseed(context, all->seed);
-    int64_t usable = INT64_MAX;
-    double real = MAX_REPLICAS;
-    for (const greeting *g = all; g < all + hosts; g++) {
-        double cores = cores_for(all, hosts, g, g->allowed_cores);
-        real = cores < real ? cores : real;
-        usable = size_min(usable, size_max((int64_t)cores_for(all, hosts, g, g->threads), 1));
-    }
+    supply least = supply_of(all, link->hosts);
     memory_free(&context->allocator, all);
-    if (!config_divide(config, hosts, usable, e)) return false;
-
-    int64_t threads = config->num_shards / hosts * config->num_cores_per_replica;
-    if ((double)threads > real && config->log && link->host == 0) {
-        char line[200];
-        (void)snprintf(line, sizeof line,
-                       "%" PRId64 " replicas need %" PRId64 " cores, but have %.0f between them; "
-                       "they will take turns, which is slow",
-                       config->num_shards, threads * hosts, real * (double)hosts);
-        config->log(user, GY_LOG_WARNING, line);
+    if (!config_divide(config, link->hosts, least.threads, e)) return false;
+    if (config->log && link->host == 0) {
+        warn_of_binding(config, user, least);
+        warn_of_crowding(config, user, link->hosts, least);
     }
     return true;
 }

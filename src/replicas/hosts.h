@@ -10,7 +10,8 @@ bool hosts_connect(gy_collectives *link, const gy_collectives *given, error *e);
 
 /* The two below announce a failure that `e` holds, and fail on every host or on none. */
 
-/* Compares the hosts' options, divides their cores, and warns if there are too few. */
+/* Compares the hosts' options, divides their cores, and warns if there are too few, or if a
+   launcher leaves some unused. */
 bool hosts_plan(const gy_collectives *link, gy_context *context, gy_replica_config *config,
                 void *user, error *e);
 
