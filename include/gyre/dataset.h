@@ -155,7 +155,11 @@ GY_API gy_status gy_dataset_bucket(gy_dataset *dataset, const char *path, const 
                                    int64_t bucket_count, const gy_pad_rule *rules,
                                    int64_t rule_count, const gy_batch_options *options);
 
-/* Has a thread read up to `count` elements ahead. The elements and their order stay the same. */
+/* Has a thread read up to `count` elements ahead. The elements and their order stay the same.
+
+   Freeing an iterator waits half a second for a callback that this thread is in, and then leaves
+   the thread to free the rest and to run `release` when the callback returns. But if a source
+   borrows memory and has no `release`, it waits for as long as the callback takes. */
 GY_API gy_status gy_dataset_prefetch(gy_dataset *dataset, int64_t count);
 
 #endif

@@ -6,7 +6,9 @@
 
 typedef struct gy_iterator gy_iterator;
 
-/* Reports the dataset's failure, if it has one. */
+/* Each new iterator over a dataset makes the next pass, from 0 on, and so shuffles and draws anew.
+   Datasets that were built alike on one source count as one. Reports the dataset's failure, if it
+   has one. */
 GY_API gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out);
 
 /* Traces and programs that draw from an iterator keep it alive. */
@@ -19,6 +21,11 @@ GY_API const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *cou
    read-only, and last until the iterator is next used. A failure leaves it where it was. */
 GY_API gy_status gy_iterator_next(gy_iterator *iterator, const gy_field **fields, int64_t *count);
 
+/* Has the read in progress, or else the next, fail with GY_CANCELLED, even if it is waiting for a
+   prefetch. A trainer or a run that reads is cancelled by its own function instead. This is safe
+   from any thread and from a signal handler. */
+GY_API void gy_iterator_cancel(gy_iterator *iterator);
+
 /* The next element as a nest, drawn at run time; with none left, the step fails with
    GY_END_OF_DATA. Draws belong to the step's transaction: if it fails, they are put back. */
 GY_API gy_value gy_iterator_draw(gy_trace *t, gy_iterator *iterator);
@@ -26,7 +33,7 @@ GY_API gy_value gy_iterator_draw(gy_trace *t, gy_iterator *iterator);
 /* A bool: whether a draw at this point would find an element. */
 GY_API gy_value gy_iterator_has_next(gy_trace *t, gy_iterator *iterator);
 
-/* Goes back to the first element. Shuffles and random maps depend on `pass`, which starts as 0. */
+/* Goes back to the first element. Shuffles and random maps depend on the number of the pass. */
 GY_API gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass);
 
 /* Where the iterator stands after the last whole step: a short i64 vector, whose length never

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ from ._convert import (
 from ._errors import InvalidError, NoConstructor
 from ._native import ffi, lib
 from ._nest import Nest, from_paths, to_paths
-from ._owner import RELEASE, Owner, lend, lent
+from ._owner import RELEASE, Owner, Watch, lend, lent
 from ._spec import Spec, c_specs, specs_of
 from ._trace import Callbacks, current, traced
 from ._values import Tensor, TensorLike, pack, settled, tensor, unpack
@@ -155,7 +156,7 @@ class Dataset(_Pipeline):
     """Start from one of the class methods. Each transform returns a new dataset.
 
     Elements are nests of tuples and dicts. A path such as "x" or "0/ids" names one of their leaves,
-    and "" a lone tensor. Iterating gives NumPy arrays.
+    and "" a lone tensor. Iterating gives NumPy arrays, and shuffles and draws anew each time.
     """
 
     _made_by = "Dataset.from_arrays or the like"
@@ -356,10 +357,18 @@ class Iterator(_Pipeline):
     def __iter__(self) -> Self:
         return self
 
+    @functools.cached_property
+    def _watch(self) -> Watch:
+        return Watch("iterator", self._pointer)
+
+    def _interruptibly(self, read: Callable[..., Any], *arguments: Any) -> Any:
+        """Lets Ctrl-C end a read. Only a pipeline with Python's functions in it can take long."""
+        return self._watch.call(read, *arguments) if self._kept else read(*arguments)
+
     def __next__(self) -> Any:
         out, count = ffi.new("gy_field **"), ffi.new("int64_t *")
         with self._claim():
-            status = lib.gy_iterator_next(self._pointer, out, count)
+            status = self._interruptibly(lib.gy_iterator_next, self._pointer, out, count)
             if status == lib.GY_END_OF_DATA:
                 raise StopIteration
             self.context._check(status)
@@ -375,7 +384,7 @@ class Iterator(_Pipeline):
         trace = current()
         trace.uses(self)
         with self._claim():
-            return op(trace.pointer, self._pointer)
+            return self._interruptibly(op, trace.pointer, self._pointer)
 
     @traced
     def draw(self) -> Any:
@@ -391,6 +400,10 @@ class Iterator(_Pipeline):
         """Goes back to the first element. Shuffles and random maps depend on the lap's number."""
         with self._claim():
             self.context._check(lib.gy_iterator_rewind(self._pointer, lap))
+
+    def cancel(self) -> None:
+        """Has the read in progress, or else the next, raise CancelledError. For any thread."""
+        self._watch.cancel()
 
     def position(self) -> Array:
         """Where it stands after the last whole step, as a short vector."""

@@ -75,8 +75,14 @@ static void sleep_until(worker *self, condition holds, worker *subject) {
     pthread_mutex_unlock(&self->lock);
 }
 
+/* A forked child has no workers to wake, and one of them may have held its lock at the fork. The
+   caller there simply claims all the parts. */
 static void wake(worker *w) {
     if (!w->asleep) return;
+    if (w->pool->process != getpid()) {
+        w->asleep = false;
+        return;
+    }
     pthread_mutex_lock(&w->lock);
     w->asleep = false;
     pthread_mutex_unlock(&w->lock);

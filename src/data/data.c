@@ -117,6 +117,7 @@ static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_dat
         gy_dataset_batch(d, o->batch_size, NULL);
     else
         dataset_batch_part(d, o->batch_size, context->replica->count, context->replica->index);
+    if (context->replica) d->stage->sharers = context->replica->count;
     gy_dataset_repeat(d, o->epochs ? o->epochs : 1);
     status = gy_iterator_new(d, out);
     gy_dataset_free(d);

@@ -34,6 +34,7 @@ static stage *stage_new(gy_dataset *d, const stage_kind *kind) {
     s->context = context_retain(d->context);
     s->arena = (arena){&d->context->allocator, &d->error};
     s->size = s->position_size = 1;
+    lock_init(&s->lock);
     uint64_t name = hash_bytes(0, kind->name, strlen(kind->name));
     s->identity = (identity){name, name};
     return s;

@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
+#include "data/passes.h"
 #include "data/tensor.h"
 
 /* A saved position. The checksum covers all that follows it, and the last word is the seed. */
@@ -19,12 +20,16 @@ typedef struct lookahead {
 } lookahead;
 
 struct gy_iterator {
-    atomic_int references; /* all that follows can be exchanged */
+    atomic_int references;
+    atomic_bool own_cancel; /* all that follows can be exchanged */
     stage *stage;
     cursor *cursor;
     atomic_bool *cancel;
     int64_t *saved, *marked; /* in one block */
     gy_field *fields;
+    int64_t first_pass;
+    bool was_rewound;
+    likeness likeness;
 
     /* From its start until its first read, an iterator follows the context's seed. It then keeps
        that one, or else a change would repeat some elements of a pass and drop others. */
@@ -76,7 +81,8 @@ gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
     if (!it) return context_report(context, &e);
     atomic_init(&it->references, 1);
     it->stage = stage_retain(dataset->stage);
-    if (iterator_open(it, &e))
+    if (iterator_open(it, &e)) iterator_set_first_pass(it, passes_next(it->stage, &e));
+    if (e.status == GY_OK)
         *out = it;
     else
         gy_iterator_free(it);
@@ -131,9 +137,26 @@ void iterator_exchange(gy_iterator *a, gy_iterator *b) {
 }
 
 gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }
-const stage *iterator_stage(const gy_iterator *it) { return it->stage; }
+stage *iterator_stage(const gy_iterator *it) { return it->stage; }
+likeness *iterator_likeness(gy_iterator *it) { return &it->likeness; }
+int64_t iterator_first_pass(const gy_iterator *it) { return it->first_pass; }
 bool iterator_is_endless(const gy_iterator *it) { return it->stage->endless; }
-void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) { it->cancel = flag; }
+
+atomic_bool *iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) {
+    atomic_bool *before = it->cancel;
+    it->cancel = flag;
+    return before;
+}
+
+void gy_iterator_cancel(gy_iterator *iterator) {
+    if (iterator) atomic_store(&iterator->own_cancel, true);
+}
+
+void iterator_set_first_pass(gy_iterator *it, int64_t pass) {
+    it->first_pass = pass;
+    bool has_begun = it->was_rewound || it->has_seed;
+    if (!has_begun) it->saved[PASS] = pass;
+}
 
 const gy_spec *gy_iterator_spec(const gy_iterator *iterator, int64_t *count) {
     if (count) *count = iterator ? iterator->stage->layout.leaves.count : 0;
@@ -153,11 +176,12 @@ static lookahead *look_ahead(gy_iterator *it, error *e) {
     element *read = &ahead->element;
     position_copy(it->stage, read->position,
                   it->drawn ? it->first.element.position : it->saved + POSITION);
-    const reader r = {allocator_of(it), e, it->cancel};
+    const reader r = {allocator_of(it), e, it->cancel ? it->cancel : &it->own_cancel};
     if (!cursor_renew(&it->cursor, it->stage, seed_of(it), &r)) return NULL;
     it->has_seed = it->is_reading = true;
     gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
     it->is_reading = false;
+    if (status == GY_CANCELLED) atomic_store(&it->own_cancel, false);
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
     ahead->state = status == GY_OK ? FOUND : ENDED;
     return ahead;
@@ -245,6 +269,7 @@ gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass) {
     memset(iterator->saved + POSITION, 0, (size_t)iterator->stage->position_size * sizeof(int64_t));
     iterator->saved[PASS] = pass;
     iterator->has_seed = false;
+    iterator->was_rewound = true;
     iterator->first.state = UNREAD;
     return GY_OK;
 }

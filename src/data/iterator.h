@@ -13,8 +13,17 @@ gy_iterator *iterator_retain(gy_iterator *it);
 gy_context *iterator_context(const gy_iterator *it);
 
 /* Has slow reads, such as a wait for a prefetch, fail with GY_CANCELLED once `*flag` is set, which
-   they may then clear. NULL ends the watch. */
-void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
+   they may then clear. NULL ends the watch. Returns the flag that was watched until now. */
+atomic_bool *iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
+
+/* The pass that it was made for. Setting it also moves an iterator that has not been used yet. */
+int64_t iterator_first_pass(const gy_iterator *it);
+void iterator_set_first_pass(gy_iterator *it, int64_t pass);
+
+/* Where replicas note whether their iterators all give the same batches. */
+typedef enum likeness { LIKENESS_UNKNOWN, LIKENESS_SAME, LIKENESS_DIFFERENT } likeness;
+
+likeness *iterator_likeness(gy_iterator *it);
 
 /* Whether a draw would find an element. Reads it ahead, and does not move. */
 bool iterator_peek(gy_iterator *it, bool *found, error *e);
@@ -49,7 +58,7 @@ struct cell;
 struct element;
 struct stage;
 
-const struct stage *iterator_stage(const gy_iterator *it);
+struct stage *iterator_stage(const gy_iterator *it);
 
 /* Between steps, the element that `iterator_peek` has just found. */
 const struct cell *iterator_peeked(const gy_iterator *it);

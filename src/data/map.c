@@ -2,10 +2,10 @@
 
    The function is compiled in a context of its own. It thus shares no variable with the steps that
    a prefetch runs beside, and its random stream can be set for each element. */
-#include <pthread.h>
 #include <stdio.h>
 
 #include "base/context.h"
+#include "cpu/digest.h"
 #include "cpu/run.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
@@ -20,7 +20,7 @@ typedef struct function_stage {
     gy_context *context;
     gy_program *program;
     input_name *names;
-    pthread_mutex_t lock; /* iterators take turns at the random stream; exists with `program` */
+    lock lock; /* iterators take turns at the random stream */
 } function_stage;
 
 typedef struct function_cursor {
@@ -31,6 +31,7 @@ typedef struct function_cursor {
 
 static bool function_open(cursor *base, const reader *r) {
     function_stage *s = (function_stage *)base->stage;
+    lock_adopt(&s->lock);
     gy_status status = gy_run_new(s->program, &((function_cursor *)base)->run);
     if (status != GY_OK)
         return error_set(r->error, status, "%s: out of memory", s->base.kind->name);
@@ -41,7 +42,6 @@ static void function_close(cursor *c) { gy_run_free(((function_cursor *)c)->run)
 
 static void function_destroy(stage *base) {
     function_stage *s = (function_stage *)base;
-    if (s->program) pthread_mutex_destroy(&s->lock);
     gy_program_free(s->program);
     gy_context_free(s->context);
 }
@@ -59,11 +59,11 @@ static const gy_field *call(cursor *base, int64_t pass, int64_t index, const cel
     for (int i = 0; status == GY_OK && i < s->base.inputs[0]->layout.leaves.count; i++)
         status = gy_run_bind(run, s->names[i], argument[i].tensor);
     if (status == GY_OK) {
-        pthread_mutex_lock(&s->lock);
+        lock_take(&s->lock);
         gy_context_reseed(s->context, base->seed);
         gy_var_set(s->context->random_counter, (gy_tensor){GY_I64, GY_SCALAR, &random_counter});
         status = gy_run_call(run);
-        pthread_mutex_unlock(&s->lock);
+        lock_give_back(&s->lock);
     }
     int64_t count;
     if (status == GY_OK) return gy_run_outputs(run, &count);
@@ -102,12 +102,27 @@ static gy_status filter_next(cursor *c, int64_t pass, int64_t *position, cell *o
     }
 }
 
-static const stage_kind map_kind = {
-    "dataset_map", sizeof(function_stage), sizeof(function_cursor), map_at,          map_next,
-    NULL,          function_open,          function_close,          function_destroy};
-static const stage_kind filter_kind = {
-    "dataset_filter", sizeof(function_stage), sizeof(function_cursor), NULL, filter_next, NULL,
-    function_open,    function_close,         function_destroy};
+static uint64_t function_digest(const stage *s) {
+    return program_digest(((const function_stage *)s)->program);
+}
+
+static const stage_kind map_kind = {"dataset_map",
+                                    sizeof(function_stage),
+                                    sizeof(function_cursor),
+                                    map_at,
+                                    map_next,
+                                    .open = function_open,
+                                    .close = function_close,
+                                    .destroy = function_destroy,
+                                    .digest = function_digest};
+static const stage_kind filter_kind = {"dataset_filter",
+                                       sizeof(function_stage),
+                                       sizeof(function_cursor),
+                                       .next = filter_next,
+                                       .open = function_open,
+                                       .close = function_close,
+                                       .destroy = function_destroy,
+                                       .digest = function_digest};
 
 /* The state of tracing one function. */
 typedef struct tracing {
@@ -215,15 +230,13 @@ static bool compile_function(function_stage *s, gy_fn fn, void *user, error *e) 
                                   .instruction_set = gy_context_instruction_set(outer),
                                   .keep_denormals = outer->keep_denormals};
     s->base.functions++;
+    lock_init(&s->lock);
     tracing tr = {s, NULL, e};
     bool compiled = adopt_failure(s, gy_context_new(&options, &s->context), e) &&
                     adopt_failure(s, gy_trace_new(s->context, NULL, &tr.trace), e) &&
                     trace_function(&tr, fn, user);
     gy_trace_free(tr.trace);
-    if (!compiled || pthread_mutex_init(&s->lock, NULL) == 0) return compiled;
-    gy_program_free(s->program);
-    s->program = NULL;
-    return error_set(e, GY_OUT_OF_MEMORY, "cannot make a lock");
+    return compiled;
 }
 
 static gy_status add_function(gy_dataset *d, const stage_kind *kind, gy_fn fn, void *user) {

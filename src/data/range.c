@@ -39,6 +39,7 @@ static const stage_kind shard_kind = {"dataset_shard", sizeof(range_stage), 0, r
 static void keep(range_stage *s, range kept) {
     stage *base = &s->base;
     s->kept = kept;
+    if (kept.step > 1) base->sharers = kept.step;
     stage_identify(base, kept.first);
     stage_identify(base, kept.step);
     stage_identify(base, kept.limit);

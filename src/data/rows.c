@@ -3,6 +3,7 @@
 
 #include "base/context.h"
 #include "data/dataset.h"
+#include "data/digest.h"
 #include "data/tensor.h"
 
 typedef struct column {
@@ -27,8 +28,20 @@ static bool rows_at(cursor *c, int64_t pass, int64_t index, cell *out, const rea
     return true;
 }
 
-static const stage_kind arrays_kind = {"dataset_from_arrays", sizeof(rows_stage), .at = rows_at};
-static const stage_kind ragged_kind = {"dataset_from_ragged", sizeof(rows_stage), .at = rows_at};
+static uint64_t rows_digest(const stage *base) {
+    const rows_stage *s = (const rows_stage *)base;
+    int64_t rows = s->offsets ? s->offsets[base->length] : base->length;
+    uint64_t hash =
+        digest_bytes(0, s->offsets, s->offsets ? base->length * (int64_t)sizeof *s->offsets : 0);
+    for (int i = 0; i < base->layout.leaves.count; i++)
+        hash = digest_bytes(hash, s->columns[i].data, rows * s->columns[i].row_bytes);
+    return hash;
+}
+
+static const stage_kind arrays_kind = {"dataset_from_arrays", sizeof(rows_stage), .at = rows_at,
+                                       .digest = rows_digest};
+static const stage_kind ragged_kind = {"dataset_from_ragged", sizeof(rows_stage), .at = rows_at,
+                                       .digest = rows_digest};
 
 static bool add_column(rows_stage *s, const gy_field *array, const gy_field *first, error *e) {
     const gy_tensor *x = &array->tensor;

@@ -9,6 +9,8 @@
 
 #include <stdatomic.h>
 
+#include "base/lock.h"
+#include "base/map.h"
 #include "data/layout.h"
 
 typedef struct stage stage;
@@ -50,6 +52,10 @@ typedef struct stage_kind {
     bool (*open)(cursor *c, const reader *r);
     void (*close)(cursor *c);  /* also after `open` failed */
     void (*destroy)(stage *s); /* also of a stage that is half built */
+
+    /* A hash of whatever decides the elements that is not in the stage's identity. A source that
+       cannot foresee its elements has none, or gives 0. */
+    uint64_t (*digest)(const stage *s);
 } stage_kind;
 
 /* Where a position counts the passes of the outermost repeat, which are the epochs. */
@@ -69,7 +75,7 @@ struct stage {
     const stage_kind *kind;
     atomic_int references;
     gy_context *context;
-    arena arena; /* used only while the stage is built */
+    arena arena; /* once the stage is built, only `passes` grows in it */
     stage **inputs;
     int input_count;
     int size, functions; /* how many stages the tree has, and how many of them map or filter */
@@ -86,6 +92,12 @@ struct stage {
     int position_size;
     epoch_counter epochs;
     identity identity;
+
+    int64_t sharers;         /* if not 0, it takes one of that many shares of its input */
+    _Atomic uint64_t digest; /* the kind's, once it has been asked for */
+
+    lock lock;  /* guards the table below */
+    map passes; /* of a source: the iterators made so far, for each pipeline on it */
 
     void *user;
     gy_release_fn release;

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "data/data.h"
+#include "data/iterator.h"
 #include "replicas/feed.h"
+#include "replicas/inputs.h"
 
 typedef struct arrangement {
     int64_t readers; /* of each dataset */
@@ -59,12 +61,11 @@ gy_status gy_iterator_distribute(gy_context *context, int64_t batch_size, gy_inp
 
     gy_dataset *d = fn && e.status == GY_OK ? set_up(context, a, fn, user, &e) : NULL;
     uint64_t tag = (uint64_t)batch_size * GY_SLICED + mode;
-    if (a.readers > 1) {
-        gy_dataset *feed = feed_new(r, d, a.readers, a.how, tag, &e);
+    if (replica_meet(r, (offer){TOPIC_INPUT, tag}, &e) &&
+        inputs_compare_shards(r, d, a.readers, &e) && a.readers > 1) {
+        gy_dataset *feed = feed_new(r, d, a.readers, a.how, &e);
         gy_dataset_free(d);
         d = feed;
-    } else {
-        replica_meet(r, (offer){TOPIC_INPUT, tag}, &e);
     }
     gy_status status = e.status == GY_OK ? gy_iterator_new(d, out) : context_report(context, &e);
     gy_dataset_free(d);

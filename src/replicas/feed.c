@@ -149,11 +149,15 @@ static void remote_close(cursor *c) {
 
 static void feed_destroy(stage *s) { hub_release(((feed_stage *)s)->hub); }
 
+/* The data behind a feed is compared as it is set up. What is left to know is who gets which part.
+ */
+static uint64_t feed_digest(const stage *s) { return ((const feed_stage *)s)->how == DEAL_WHOLE; }
+
 static const stage_kind local_kind = {"iterator_distribute", sizeof(feed_stage), .next = local_next,
-                                      .destroy = feed_destroy};
+                                      .destroy = feed_destroy, .digest = feed_digest};
 static const stage_kind remote_kind = {
-    "iterator_distribute", sizeof(feed_stage),    sizeof(feed_cursor),    .next = remote_next,
-    .open = remote_open,   .close = remote_close, .destroy = feed_destroy};
+    "iterator_distribute", sizeof(feed_stage),    sizeof(feed_cursor),     .next = remote_next,
+    .open = remote_open,   .close = remote_close, .destroy = feed_destroy, .digest = feed_digest};
 
 /* ---- Setting up. The dataset's owner describes it: these facts, each leaf's path and type, and
    the paths of the Nones. */
@@ -245,7 +249,7 @@ static gy_dataset *join_feed(replica *r, feed_stage like, error *e) {
 }
 
 gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dealing how,
-                     uint64_t tag, error *e) {
+                     error *e) {
     arena a = {&r->context->allocator, e};
     description about = {0};
     hub *h = NULL;
@@ -254,7 +258,7 @@ gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dea
         h = hub_new(dataset->stage, how == DEAL_IN_TURN ? readers : 1, e);
     }
     gy_dataset *feed = NULL;
-    if (replica_gather(r, (offer){TOPIC_INPUT, tag, .pointer = h}, about.at, about.count, e)) {
+    if (replica_gather(r, (offer){TOPIC_INPUT, .pointer = h}, about.at, about.count, e)) {
         feed = join_feed(
             r, (feed_stage){.how = how, .readers = readers, .place = r->about.index % readers}, e);
         /* The hub must last until all hold it. */

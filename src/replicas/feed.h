@@ -19,7 +19,6 @@ typedef enum dealing {
 /* For all replicas to call. Each run of `readers` of them, which are those of a host or all, shares
    the dataset of its first; the others give NULL. Announces a failure in `e`, and then gives NULL.
  */
-gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dealing how,
-                     uint64_t tag, error *e);
+gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dealing how, error *e);
 
 #endif

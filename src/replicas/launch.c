@@ -1,4 +1,6 @@
 /* Starts a host's replicas, each with a thread and a context, and sees them out. */
+#include <unistd.h>
+
 #include "base/thread.h"
 #include "replicas/config.h"
 #include "replicas/hosts.h"
@@ -51,6 +53,7 @@ static bool team_open(launch *l, error *e) {
     t->offsets = memory_new(allocator, (size_t)(t->link.hosts + 1) * sizeof(int64_t), e);
     l->threads = memory_new(allocator, seats * sizeof(pthread_t), e);
     if (e->status != GY_OK) return false;
+    t->process = getpid();
     t->seats = (int)seats;
     t->tickets[1] = t->tickets[0] + count;
     for (int seat = 0; seat < t->seats; seat++)

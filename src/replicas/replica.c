@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Where a replica is when it comes for each topic, and what differs if the tags do. */
 static const struct {
@@ -9,7 +10,9 @@ static const struct {
 } topics[] = {
     [TOPIC_INPUT] = {"setting up its input", "the batch size or the mode of the input"},
     [TOPIC_CONTROLLER] = {"making a controller", "the controller's options"},
-    [TOPIC_PROGRAM] = {"compiling a step", "the model: their steps compile to different programs"},
+    [TOPIC_PROGRAM] =
+        {"compiling a step",
+         "the model: their steps compile to different programs, or capture different arrays"},
     [TOPIC_VARIABLES] = {"comparing variables"},
     [TOPIC_PACE] = {"reading the clock"},
     [TOPIC_LOOP] = {"beginning a loop",
@@ -141,7 +144,16 @@ static bool judge(replica *r, error *e) {
 
 /* ---- Meetings */
 
+/* This takes a system call, so it is done once for a whole call and not at each of its meetings. */
+static void notice_fork(replica *r) {
+    if (r->depth > 0 || r->about.count == 1 || r->team->process == getpid()) return;
+    r->is_over = true;
+    error_set(&r->failure, GY_INVALID,
+              "a forked child cannot meet the other replicas; give it a context of its own");
+}
+
 static bool meet(replica *r, offer o, int64_t parcel_bytes, error *e) {
+    notice_fork(r);
     if (r->failure.status != GY_OK) {
         if (e->status != r->failure.status) *e = r->failure;
         return false;
@@ -169,7 +181,9 @@ bool replica_any(replica *r, topic about, bool *flag, error *e) {
 }
 
 void replica_enter(replica *r) {
-    if (r) r->depth++;
+    if (!r) return;
+    notice_fork(r);
+    r->depth++;
 }
 
 bool replica_leave(replica *r, error *e) {

@@ -9,6 +9,8 @@
 #ifndef GYRE_REPLICAS_REPLICA_H
 #define GYRE_REPLICAS_REPLICA_H
 
+#include <sys/types.h>
+
 #include "base/context.h"
 #include "replicas/barrier.h"
 #include "replicas/parcel.h"
@@ -55,9 +57,10 @@ typedef struct replica {
     gy_replica about; /* first, as the context points to it */
     team *team;
     gy_context *context;
-    int seat;        /* among the replicas of its host */
-    int64_t weight;  /* the rows of the step in progress; 1 outside steps */
-    double leverage; /* room for a result of `combine_totals` */
+    int seat;            /* among the replicas of its host */
+    int64_t weight;      /* the rows of the step in progress; 1 outside steps */
+    bool has_same_batch; /* in that step as the others, and not a part of one that they share */
+    double leverage;     /* room for a result of `combine_totals` */
     bool has_slept;
 
     int bank; /* of the latest meeting */
@@ -76,6 +79,7 @@ struct team {
     void *user;
     gy_collectives link; /* with one host, it has no functions */
     gy_status link_status;
+    pid_t process; /* a forked child has none of the other replicas */
     int seats;
     replica *replicas;
     barrier barrier;

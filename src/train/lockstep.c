@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "cpu/digest.h"
 #include "data/cursor.h"
 #include "data/data.h"
 #include "data/iterator.h"
 #include "data/tensor.h"
 #include "data/traced.h"
 #include "replicas/combine.h"
+#include "replicas/inputs.h"
 #include "replicas/tiles.h"
 #include "trace/steps.h"
 #include "train/copies.h"
@@ -77,12 +79,18 @@ bool lockstep_begin(stepper *r, int64_t steps) {
     r->lockstep.done_before = 0;
     const int64_t terms[] = {steps, r->settings.trains, r->mode, r->iterator != NULL,
                              r->settings.trains ? step_of(r->global_step) : 0};
-    bool is_new = !r->lockstep.tensors;
-    offer o = {TOPIC_LOOP, hash_bytes(0, terms, sizeof terms), is_new};
+    enum { NEEDS_SETTING_UP = 1, NEEDS_COMPARING = 2 };
+    likeness *data = r->iterator && self->about.count > 1 ? iterator_likeness(r->iterator) : NULL;
+    int64_t needs = (r->lockstep.tensors ? 0 : NEEDS_SETTING_UP) |
+                    (data && *data == LIKENESS_UNKNOWN ? NEEDS_COMPARING : 0);
+    offer o = {TOPIC_LOOP, hash_bytes(0, terms, sizeof terms), needs};
     if (!replica_meet(self, o, &r->error)) return false;
-    for (int64_t i = 0; i < self->about.count; i++) is_new |= replica_ticket(self, i)->number != 0;
-    if (is_new) stepper_drop_variants(r);
-    return !is_new || set_up(r, self);
+    for (int64_t i = 0; i < self->about.count; i++) needs |= replica_ticket(self, i)->number;
+    if (needs & NEEDS_COMPARING && !inputs_compare(self, r->iterator, &r->error)) return false;
+    r->lockstep.has_same_batches = data && *data == LIKENESS_SAME;
+    if (!(needs & NEEDS_SETTING_UP)) return true;
+    stepper_drop_variants(r);
+    return set_up(r, self);
 }
 
 static uint64_t versions_of(gy_context *context) {
@@ -106,12 +114,7 @@ bool lockstep_check_variables(stepper *r) {
 bool lockstep_check_program(stepper *r, const gy_program *program) {
     replica *self = replica_of(r->context);
     if (!self || self->about.count == 1) return true;
-    int64_t size = gy_program_print(program, GY_FORMAT_TEXT, NULL, 0) + 1;
-    char *listing = memory_zeroed(&r->context->allocator, (size_t)size, &r->error);
-    if (listing) gy_program_print(program, GY_FORMAT_TEXT, listing, size);
-    offer o = {TOPIC_PROGRAM, listing ? hash_bytes(0, listing, (size_t)size) : 0};
-    memory_free(&r->context->allocator, listing);
-    return replica_meet(self, o, &r->error);
+    return replica_meet(self, (offer){TOPIC_PROGRAM, program_digest(program)}, &r->error);
 }
 
 /* ---- The roll call */
@@ -209,6 +212,7 @@ static bool call_roll(stepper *r, replica *self, error *e) {
     if (l->has_called_roll) return true;
     if (!look_ahead(r, self, e)) return false;
     self->weight = rows_of(l);
+    self->has_same_batch = l->has_same_batches;
     if (!replica_meet(self, (offer){TOPIC_BATCH, .number = l->has_element}, e)) return false;
 
     int64_t first_busy = -1, first_fed = -1, busy = 0;
@@ -309,6 +313,7 @@ void lockstep_end(stepper *r) {
     replica *self = replica_of(r->context);
     if (!self) return;
     self->weight = 1;
+    self->has_same_batch = false;
     r->lockstep.has_called_roll = false;
     if (has_stepped(r)) r->lockstep.versions = versions_of(r->context);
     r->lockstep.done_before = r->done;

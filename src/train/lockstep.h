@@ -19,7 +19,8 @@ typedef struct lockstep {
     arena arena;
     layout layout; /* with the rows left open if the replicas' batches differ in them */
     gy_field *batch;
-    gy_tensor *tensors; /* NULL until it is set up */
+    gy_tensor *tensors;    /* NULL until it is set up */
+    bool has_same_batches; /* as all the other replicas */
 
     scratch borrowed, tiles, tallies;
     uint64_t versions;   /* of the variables, when they were last known to be the same for all */

@@ -179,10 +179,12 @@ static void run_loop(stepper *r, int64_t steps) {
         error_set(&r->error, status, "the data ended after step %" PRId64, step_of(r->global_step));
 }
 
-/* The iterator ends where it stood, since a trainer may be reading it too. */
+/* Every evaluation makes the same pass, so that their results can be compared. The iterator ends
+   where it stood, since a trainer may be reading it too. */
 static void run_loop_from_start(stepper *r, int64_t steps) {
     iterator_mark(r->iterator);
-    if (!call_succeeded(r->context, gy_iterator_rewind(r->iterator, 0), &r->error)) return;
+    gy_status status = gy_iterator_rewind(r->iterator, iterator_first_pass(r->iterator));
+    if (!call_succeeded(r->context, status, &r->error)) return;
     run_loop(r, steps);
     iterator_return(r->iterator);
 }
