@@ -9,6 +9,7 @@ import weakref
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from ._attributes import Guarded
 from ._convert import CData, message, options, printed, string, switch, text
 from ._errors import BY_STATUS, Error
 from ._native import ffi, lib
@@ -33,7 +34,7 @@ def _system_seed() -> int:
     return int.from_bytes(os.urandom(8))
 
 
-class Context:
+class Context(Guarded):
     """Holds variables, threads and the random stream, and frees them when it is collected.
 
     `with Context(seed=1):` makes it the current one on this thread. Otherwise a default context is.

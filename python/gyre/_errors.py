@@ -59,6 +59,7 @@ BY_STATUS: dict[int, type[Error]] = {
     lib.GY_END_OF_DATA: EndOfDataError,
     lib.GY_IO_ERROR: FileError,
     lib.GY_BAD_FILE: BadFileError,
+    lib.GY_OUT_OF_DATE: InvalidError,
 }
 
 

@@ -13,13 +13,14 @@ from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
+from ._attributes import Guarded
 from ._context import Context, current_context, state
 from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list, text
 from ._errors import InvalidError, NoConstructor
 from ._native import lib, match
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
-from ._program import Export, Program
-from ._trace import eager_step, is_training
+from ._program import Export, OutOfDate, Program
+from ._trace import Habit, Trace, eager_step, habitual_step, is_training, training_mode
 from ._values import IndexedSlices, Operand, Tensor, handle, is_data, tensor
 from ._variables import Variable, variable_at
 
@@ -38,7 +39,7 @@ _NUMERIC = {dtype for dtype in CODES if dtype.kind != "b"}
 class Settings(TypedDict, total=False):
     varying: VaryingAxes | Mapping[str | int, VaryingAxes]
     static: str | int | Iterable[str | int]
-    training: bool
+    training: bool | None
     check_numerics: bool
     eager: bool
     native: bool
@@ -187,7 +188,7 @@ class _Methods:
 # ---- Functions
 
 
-class Function(NoConstructor):
+class Function(NoConstructor, Guarded):
     """What `function` returns."""
 
     _made_by = "gy.function"
@@ -196,7 +197,8 @@ class Function(NoConstructor):
         check_keywords("function", settings, Settings)
         functools.update_wrapper(self, f, updated=())
         self._f, self._settings = f, settings
-        self._mode = {key: bool(settings.get(key)) for key in ("training", "check_numerics")}
+        self._training, self._habit = settings.get("training"), Habit()
+        self._mode = {"check_numerics": bool(settings.get("check_numerics"))}
         self._eager = settings.get("eager", False)
         self._programs: weakref.WeakKeyDictionary[Context, _Programs] = weakref.WeakKeyDictionary()
 
@@ -247,19 +249,45 @@ class Function(NoConstructor):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.trace is not None:
-            if self._mode["training"] and not is_training():
-                raise InvalidError("a function with training=True is called in a step without it")
-            return self._inline(args, kwargs)
+            return self._call_inside(state.trace, args, kwargs)
         context = current_context()
         if self._eager:
-            return eager_step(context, functools.partial(self._inline, args, kwargs), **self._mode)
-        if programs := self._programs.get(context):
-            pattern, program = programs.latest
-            found = match(pattern, (state.scopes, args, kwargs), _as_array, np.ndarray, _get_dtype)
-            if found is not None:
-                return program.call(context, found)
+            return self._call_eagerly(context, functools.partial(self._inline, args, kwargs))
+        try:
+            if programs := self._programs.get(context):
+                pattern, program = programs.latest
+                given = state.scopes, args, kwargs
+                found = match(pattern, given, _as_array, np.ndarray, _get_dtype)
+                if found is not None:
+                    return program.call(context, found)
+            inputs: list[Array] = []
+            return self._program(context, args, kwargs, inputs).call(context, inputs)
+        except OutOfDate:
+            pass
+        return self._call_renewed(context, args, kwargs)
+
+    def _call_inside(self, trace: Trace, args: Any, kwargs: Any) -> Any:
+        if self._training is None:
+            return self._inline(args, kwargs)
+        if self._training and not is_training():
+            raise InvalidError("a function with training=True is called in a step without it")
+        with training_mode(trace, self._training):
+            return self._inline(args, kwargs)
+
+    def _call_eagerly(self, context: Context, body: Callable[[], Any]) -> Any:
+        if self._training is None:
+            return habitual_step(context, body, self._habit, **self._mode)
+        return eager_step(context, body, self._training, **self._mode)
+
+    def _call_renewed(self, context: Context, args: Any, kwargs: Any) -> Any:
         inputs: list[Array] = []
-        return self._program(context, args, kwargs, inputs).call(context, inputs)
+        try:
+            return self._program(context, args, kwargs, inputs, renew=True).call(context, inputs)
+        except OutOfDate:
+            raise InvalidError(
+                "the function freezes, thaws or bounds a variable after updating it; do that "
+                "between its calls"
+            ) from None
 
     def text(self, /, *args: Any, **kwargs: Any) -> str:
         """The optimised program for such arguments, for people to read."""
@@ -281,10 +309,10 @@ class Function(NoConstructor):
         names = [*(self._aliases(position)[-1] for position in range(len(args))), *kwargs]
         paths = [p for name, recipe in zip(names, recipes) for p in _input_paths(recipe, str(name))]
         body = functools.partial(self._trace, [*kwargs], recipes)
-        Export(context, body, [*zip(paths, inputs)], **self._mode).write(context, path)
+        Export(context, body, [*zip(paths, inputs)], self._training, **self._mode).write(context, path)
 
     def _print(self, form: int, args: Any, kwargs: Any) -> str:
-        return self._program(current_context(), args, kwargs, []).print(form)
+        return self._program(current_context(), args, kwargs, [], renew=True).print(form)
 
     def _inline(self, args: Any, kwargs: Any) -> Any:
         def convert(name: str | int, nest: Nest) -> Nest:
@@ -306,7 +334,8 @@ class Function(NoConstructor):
             described.append(_recipe(kwargs[name], axes(name, usual), inputs))
         return described
 
-    def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array]) -> Program:
+    def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array], renew: bool = False) -> Program:
+        """With `renew`, one that is out of date is replaced."""
         recipes = self._recipes(args, kwargs, inputs)
         key = (state.scopes, tuple(kwargs), *recipes)
         programs = self._programs.get(context) or self._programs.setdefault(context, _Programs())
@@ -314,9 +343,9 @@ class Function(NoConstructor):
             entry = programs.by_recipe.get(key)
         except TypeError as error:
             raise TypeError(f"an argument must be data, a nest or hashable: {error}") from None
-        if entry is None:
+        if entry is None or (renew and not entry[1].is_current()):
             body = functools.partial(self._trace, [*kwargs], recipes)
-            program = Program(context, body, self._settings.get("native"), **self._mode)
+            program = self._successor(context, body, entry[1] if entry else None)
             parts = (
                 _recipe(state.scopes, None, []),
                 (_make_nest, tuple, None, *recipes[: len(args)]),
@@ -325,6 +354,18 @@ class Function(NoConstructor):
             entry = programs.by_recipe[key] = (tuple, tuple(map(_pattern, parts))), program
         programs.latest = entry
         return entry[1]
+
+    def _successor(
+        self, context: Context, body: Callable[[Program], Nest], outdated: Program | None
+    ) -> Program:
+        """Freezing and thawing by turns, as in training a GAN, needs only two programs."""
+        program = outdated.previous if outdated else None
+        if program is None or not program.is_current():
+            native = self._settings.get("native")
+            program = Program(context, body, native, self._training, **self._mode)
+        if outdated:
+            outdated.previous, program.previous = None, outdated
+        return program
 
     def _trace(self, keywords: list[str], recipes: list[Recipe], program: Program) -> Nest:
         given = [_make(program, recipe) for recipe in recipes]
@@ -348,12 +389,14 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
 
     Numbers, arrays and tensors are inputs of the program. Variables count by identity and anything
     else by equality. Arrays that f captures are copied when it is traced. A call is a transaction:
-    if it fails, no variable has changed. Inside another trace, f just runs there.
+    if it fails, no variable has changed. Inside another trace, f just runs there. It is traced
+    again if a variable that it could train is frozen, thawed or given other bounds.
 
     varying: the axes whose sizes may differ between calls without another compilation: for all
         arguments, or as a dict by name or position, such as {"x": (0, 1), "lengths": 0}.
     static: the arguments whose numbers are to stay Python's, with a program for each value.
-    training: turns on dropout and the updates of batch norm.
+    training: turns dropout and the updates of batch norm on or off. By default they are on if f
+        updates weights; to find that out, f may be run once more.
     check_numerics: fails at the first op that computes a NaN or an infinity.
     eager: runs f itself on each call, as one step, for debugging.
     native: builds the program with the system's C compiler. By default, as the context says.

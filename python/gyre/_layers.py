@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._convert import (
-    CData, axes, c_shape, check_keywords, choice, dtype_code, one_or_more, options, text,
+    CData, axes, c_shape, check_keywords, choice, dtype_code, one_or_more, options, switch,
+    text,
 )  # fmt: skip
 from ._errors import InvalidError
 from ._native import lib
@@ -98,13 +99,16 @@ def batch_norm(
     epsilon: float = 1e-5,
     update_rate: float = 0.1,
     mask: TensorLike | None = None,
+    frozen: bool | None = None,
 ) -> Tensor:
     """Normalises each feature over all other axes, then applies "scale" and "bias".
 
     Training uses the batch's statistics, where `mask` is true, and moves "mean" and "variance"
-    towards them. Otherwise those two are used.
+    towards them. Otherwise those two are used, as they are by a frozen layer: one whose "scale"
+    and "bias" are both frozen. `frozen=True` freezes those; with `frozen=False` the statistics move
+    even so.
     """
-    settings = options("batch_norm", epsilon=epsilon, update_rate=update_rate, mask=optional(mask))
+    settings = options("batch_norm", epsilon=epsilon, update_rate=update_rate, mask=optional(mask), frozen=switch(frozen))
     return tensor(lib.gy_batch_norm(settled(x), text(name), settings))
 
 

@@ -1,16 +1,18 @@
 """Optimizers, learning-rate schedules and gradient clipping, all computed inside the program."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, TypedDict, Unpack
 
-from ._context import current_context
+from ._attributes import Guarded, SettingError
+from ._context import current_context, state
 from ._convert import check_keywords, choice, number_or_null, options, text
 from ._errors import InvalidError, NoConstructor
 from ._grad import require_step
 from ._native import lib
 from ._nest import Nest
 from ._owner import Owner
-from ._trace import Callbacks, current, traced
+from ._trace import Callbacks, current, traced, training_mode
 from ._values import Tensor, TensorLike, handle, meeting, pack, tensor, tuple_of, unpack
 from ._variables import Variable
 
@@ -43,7 +45,47 @@ class Settings(TypedDict, total=False):
     schedule: Callable[[Tensor], TensorLike]
 
 
-class Optimizer(NoConstructor, Owner):
+class _Rate(float):
+    """An optimizer's base rate, which can also be called for the rate of the next update."""
+
+    _scheduled: Callable[[], Tensor]
+
+    def __call__(self) -> Tensor:
+        return self._scheduled()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (float(self),)
+
+
+class _RateAttribute:
+    """Lets the method `learning_rate` be read as a number too, as `learning_rate *= 0.5` does. Not
+    while compiling, where the number would be fixed in the program."""
+
+    def __init__(self, method: Callable[[Any], Tensor]) -> None:
+        self._method = method
+
+    def __get__(self, optimizer: "Optimizer | None", owner: type | None = None) -> Any:
+        if optimizer is None:
+            return self._method
+        scheduled = functools.partial(self._method, optimizer)
+        if _is_compiling():
+            return scheduled
+        rate = _Rate(lib.gy_optimizer_learning_rate(optimizer._pointer))
+        rate._scheduled = scheduled
+        return rate
+
+
+def _is_compiling() -> bool:
+    return state.trace is not None and not state.trace.eager
+
+
+def _fixed_rate(rate: Any) -> float:
+    if isinstance(rate, Variable) or (callable(rate) and not isinstance(rate, float)):
+        raise TypeError("the learning rate is a fixed number; `schedule` can make it change")
+    return float(rate)
+
+
+class Optimizer(NoConstructor, Owner, Guarded):
     """The base of the optimizers, whose state is in frozen variables under their name.
 
     All take these keywords, of which gy_optimizer_options has the details:
@@ -54,6 +96,9 @@ class Optimizer(NoConstructor, Owner):
     clip_value, clip_norm: applied to the gradients in this order.
     warmup_steps, decay, decay_steps, decay_to: the rate rises, and then falls to that share.
     schedule: from the count of updates so far, as an f64 scalar, to a further factor on the rate.
+
+    Assigning `learning_rate` sets the base rate from the next step on, without compiling again. No
+    other setting can be changed.
     """
 
     _made_by = "gy.Adam or the like"
@@ -62,8 +107,7 @@ class Optimizer(NoConstructor, Owner):
     def _open(self, method: int, rate: float, settings: Settings, **own: Any) -> None:
         Owner.__init__(self, "optimizer")
         check_keywords(type(self).__name__, settings, Settings)
-        if isinstance(rate, Variable) or callable(rate):
-            raise TypeError("the learning rate is a fixed number; `schedule` can make it change")
+        rate = _fixed_rate(rate)
         self.context = context = current_context()
         self._callbacks = Callbacks(context)
         members: dict[str, Any] = {**settings, **own}
@@ -86,7 +130,8 @@ class Optimizer(NoConstructor, Owner):
 
         Outside a `function` or a step, pass a function that computes the loss.
         """
-        result = loss() if callable(loss) else loss
+        with training_mode(current(), True, unless_told=True):
+            result = loss() if callable(loss) else loss
         require_step("minimize", result)
         value = handle(result)
         lib.gy_minimize(self._pointer, value)
@@ -97,7 +142,7 @@ class Optimizer(NoConstructor, Owner):
         """Clips, updates and counts one step, from a nest of gradients like that of `variables`.
 
         Without those, `gradients` is a dict whose keys are variables or their names. None leaves a
-        variable as it is.
+        variable as it is, and so does any gradient of a frozen one.
         """
         fitted: dict[str, Any] = {}
         for key, gradient in gradients.items() if variables is None else _zip(variables, gradients):
@@ -113,10 +158,24 @@ class Optimizer(NoConstructor, Owner):
         stored = lib.gy_var_get(lib.gy_var_find(self.context._pointer, text(name)))
         return None if gradient is None else tensor(meeting(gradient, stored.dtype))
 
+    @_RateAttribute
     @traced
     def learning_rate(self) -> Tensor:
-        """The rate of the next update."""
+        """The rate of the next update. Read or assigned as an attribute, it is the base rate, which
+        the warm-up, the decay and the schedule multiply."""
         return tensor(lib.gy_learning_rate(current().pointer, self._pointer))
+
+    def _assign(self, name: str, value: Any) -> None:
+        if name != "learning_rate":
+            super()._assign(name, value)
+        elif _is_compiling():
+            raise SettingError(
+                "a compiled step would set the learning rate only once, as it is traced; set it "
+                "between steps, or give the optimizer a `schedule`"
+            )
+        else:
+            rate = _fixed_rate(value)
+            self.context._check(lib.gy_optimizer_set_learning_rate(self._pointer, rate))
 
 
 def _zip(variables: Nest, gradients: Nest) -> list[tuple[Variable, Any]]:

@@ -15,7 +15,7 @@ from ._errors import InvalidError
 from ._native import call, ffi, lib
 from ._nest import Nest
 from ._owner import Claim, Owner, c_watch, on_main_thread
-from ._trace import Handle, OwnTrace, Trace, current, in_scopes
+from ._trace import Handle, OwnTrace, Trace, check_mode, current, in_right_mode, in_scopes
 from ._values import ArrayHandle, IndexedSlices, Tensor, handle, new_tensor, pack, tensor, tuple_of
 
 Reader: TypeAlias = Callable[[list[Array]], Nest]
@@ -25,6 +25,10 @@ _DTYPES = tuple(DTYPES[code] for code in range(len(DTYPES)))
 
 def _address(pointer: CData) -> int:
     return int(ffi.cast("uintptr_t", pointer))
+
+
+class OutOfDate(Exception):
+    """A program was not run, because a variable was frozen, thawed or bounded after its tracing."""
 
 
 class Run(Owner):
@@ -48,20 +52,30 @@ class Program(Owner):
         context: Context,
         body: Callable[[Program], Nest],
         native: bool | None,
+        training: bool | None = None,
         **settings: bool,
     ) -> None:
         super().__init__("program")
-        self._declared: list[dict[str, Any]] = []
-        self._kept: list[Any] = []
-        own = OwnTrace(context, **settings)
-        try:
-            trace = Trace(context, own._pointer, self._kept)
-            outputs = in_scopes(trace, lambda: self._declare_outputs(body(self)))
-            trace.check()
-            how = options("compile", native=switch(native))
-            context._check(lib.gy_compile(trace.pointer, outputs, how, self._box))
-        finally:
-            own._close()
+
+        def attempt(mode: bool | None) -> None:
+            self._declared: list[dict[str, Any]] = []
+            self._kept: list[Any] = []
+            own = OwnTrace(context, **settings)
+            try:
+                trace = Trace(context, own._pointer, self._kept)
+                lib.gy_trace_set_training(trace.pointer, switch(mode))
+                outputs = in_scopes(trace, lambda: self._declare_outputs(body(self)))
+                trace.check()
+                how = options("compile", native=switch(native))
+                context._check(lib.gy_compile(trace.pointer, outputs, how, self._box))
+            except BaseException as failure:
+                check_mode(own._pointer, failure)
+                raise
+            finally:
+                own._close()
+
+        in_right_mode(attempt, training)
+        self.previous: Program | None = None  # the one that it replaced, for other settings
         self.inputs = structs("gy_field", self._declared)
         self._iterators = [kept for kept in self._kept if isinstance(kept, Owner)]
         self._idle: list[Run] = []
@@ -80,6 +94,9 @@ class Program(Owner):
         values: list[Handle] = []
         self._read = _reader(result, values)
         return tuple_of(values)
+
+    def is_current(self) -> bool:
+        return bool(lib.gy_program_is_current(self._pointer))
 
     def print(self, form: int) -> str:
         return printed(lambda *into: lib.gy_program_print(self._pointer, form, *into))
@@ -103,6 +120,9 @@ class Program(Owner):
                 pointer, watch if on_main_thread() else 0, fields, inputs, np.empty, _DTYPES
             )
         if isinstance(outputs, int):
+            if outputs == lib.GY_OUT_OF_DATE:
+                self._idle.append(run)
+                raise OutOfDate
             context._raise(outputs, lib.gy_run_message(run._pointer))
         if not run.watch.fired:  # or else its cancel might be left for the next call
             self._idle.append(run)
@@ -117,10 +137,11 @@ class Export(Program):
         context: Context,
         body: Callable[[Program], Nest],
         largest: Sequence[tuple[str, Array]],
+        training: bool | None = None,
         **settings: bool,
     ) -> None:
         self._largest = largest
-        super().__init__(context, body, False, **settings)
+        super().__init__(context, body, False, training, **settings)
 
     def _describe_input(self, position: int) -> tuple[str, CData]:
         name, array = self._largest[position]

@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack
 
+from ._attributes import Guarded
 from ._control import Results
 from ._convert import CData, check_keywords, options, text
-from ._errors import NoConstructor
+from ._errors import InvalidError, NoConstructor
 from ._native import ffi, lib
 from ._nest import Nest
-from ._trace import Callbacks, Handle, callbacks, current, traced
+from ._trace import Callbacks, Handle, callbacks, current, is_training, traced
 from ._values import (
     Size, Tensor, TensorLike, handle, optional, pack, settled, tensor, tuple_of, unpack,
 )  # fmt: skip
@@ -32,7 +33,8 @@ CellLike: TypeAlias = Callable[[Any, Any], tuple[Nest, Nest]]
 class Builder:
     """Makes the gy_cells for one call: those of the library last no longer than a handle does."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_one_step: bool = False) -> None:
+        self.for_one_step = for_one_step
         self.t = current().pointer
         self.made: Callbacks = callbacks()
 
@@ -47,7 +49,7 @@ class Builder:
         return step, zero_state, ffi.NULL
 
 
-class Cell(NoConstructor):
+class Cell(NoConstructor, Guarded):
     """One of the library's cells. Its weights are parameters, made when it first steps.
 
     A cell of your own may have a method `zero_state` too, for drivers to use in place of None.
@@ -59,7 +61,7 @@ class Cell(NoConstructor):
     @traced
     def __call__(self, x: Nest, state: Nest) -> tuple[Any, Any]:
         """One step. Returns (output, state)."""
-        builder = Builder()
+        builder = Builder(for_one_step=True)
         cell = self._build(builder)
         argument = tuple_of([_data(self, x), _data(self, state)])
         output, state = unpack(cell.step(builder.t, argument, cell.user))
@@ -165,12 +167,21 @@ def dropout_cell(
     state: float = 0,
     per_sequence: bool = False,
 ) -> Cell:
-    """Applies `dropout` at these rates; `state` is for h. `per_sequence` has a driver use the same
-    masks at every step."""
+    """Applies `dropout` at these rates; `state` is for the h of each layer inside. `per_sequence`
+    has a driver use the same masks at every step."""
     settings = options(
         "dropout_cell", input=input, output=output, state=state, per_sequence=per_sequence
     )
-    return _new_cell(lambda b: lib.gy_dropout_cell(b.t, b.cell(cell), settings))
+
+    def build(builder: Builder) -> CData:
+        if per_sequence and builder.for_one_step and is_training():
+            raise InvalidError(
+                "dropout_cell: a cell that is called by hand does not know where a sequence begins, "
+                "so per_sequence needs it given to a driver, by itself or in the library's wrappers"
+            )
+        return lib.gy_dropout_cell(builder.t, builder.cell(cell), settings)
+
+    return _new_cell(build)
 
 
 # ---- Drivers

@@ -12,12 +12,12 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType, TracebackType
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from ._context import Context, current_context, state
-from ._convert import CData, options, text
+from ._convert import CData, options, switch, text
 from ._errors import CancelledError
 from ._native import ffi, lib
 from ._owner import RELEASE, Owner, lend
@@ -194,6 +194,47 @@ def callbacks() -> Callbacks:
     return Callbacks(trace.context, trace)
 
 
+# ---- Training mode
+
+
+class OtherMode(Exception):
+    """A step has turned out to need another mode than it ran in, and is to be run again."""
+
+
+class Habit:
+    """Whether an eager function needed training mode last time. Its next call begins in that mode,
+    so that its Python code is not run twice for every step."""
+
+    trains = False
+
+
+@contextmanager
+def training_mode(trace: Trace, training: bool | None, unless_told: bool = False) -> Iterator[None]:
+    """Sets the mode for a part of a step."""
+    before = lib.gy_trace_set_training(trace.pointer, switch(training))
+    if unless_told and before != lib.GY_DEFAULT:
+        lib.gy_trace_set_training(trace.pointer, before)
+    try:
+        yield
+    finally:
+        lib.gy_trace_set_training(trace.pointer, before)
+
+
+def in_right_mode(attempt: Callable[[bool | None], T], training: bool | None) -> T:
+    """Makes the attempt again in training mode, if it raises OtherMode."""
+    try:
+        return attempt(training)
+    except OtherMode:
+        pass
+    return attempt(True)
+
+
+def check_mode(pointer: CData, failure: BaseException) -> None:
+    """Raises OtherMode in place of a failure that training mode would have avoided."""
+    if isinstance(failure, Exception) and lib.gy_trace_needs_training(pointer):
+        raise OtherMode from None
+
+
 # ---- Eager steps
 
 
@@ -214,8 +255,36 @@ def in_scopes(trace: Trace, body: Callable[[], T]) -> T:
     return result
 
 
-def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
-    """Runs the body as one transaction. A branch around it ends all the handles that it makes."""
+def eager_step(
+    context: Context, body: Callable[[], T], training: bool | None = None, **settings: bool
+) -> T:
+    """Runs the body as one transaction. Unless told, it is in training mode if it updates weights."""
+    return in_right_mode(lambda mode: _eager_attempt(context, body, mode, settings), training)
+
+
+def habitual_step(context: Context, body: Callable[[], T], habit: Habit, **settings: bool) -> T:
+    """`eager_step` for a body that is run again and again, and is not told its mode."""
+
+    def updating() -> T:
+        result = body()
+        if not lib.gy_trace_updates(current().pointer):
+            raise OtherMode
+        return result
+
+    def attempt(training: bool | None) -> T:
+        habit.trains = bool(training)
+        return _eager_attempt(context, body, training, settings)
+
+    if habit.trains:
+        with suppress(OtherMode):
+            return _eager_attempt(context, updating, True, settings)
+    return in_right_mode(attempt, None)
+
+
+def _eager_attempt(
+    context: Context, body: Callable[[], T], training: bool | None, settings: dict[str, bool]
+) -> T:
+    """A branch around the body ends all the handles that it makes."""
     is_plain, shared = not any(settings.values()), _shared_trace(context)
     if is_plain and shared is not None and not shared.running:
         home = shared
@@ -236,6 +305,7 @@ def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
 
     trace.home, home.running = home, True
     try:
+        lib.gy_trace_set_training(t, switch(training))
         while home.dead:
             lib.gy_discard(home.dead.pop())
         made = Callbacks(context, trace)
@@ -249,8 +319,11 @@ def eager_step(context: Context, body: Callable[[], T], **settings: bool) -> T:
         lib.gy_trace_commit(t)
         trace.check()
         return results[0]
-    except BaseException:
-        lib.gy_trace_rollback(t)
+    except BaseException as failure:
+        try:
+            check_mode(t, failure)
+        finally:
+            lib.gy_trace_rollback(t)
         raise
     finally:
         trace.home, home.running = None, False
@@ -291,5 +364,6 @@ def scope(name: str) -> Iterator[None]:
 
 
 def is_training() -> bool:
-    """True in a trainer's step, in `fit`, and in a `function` with `training=True`."""
+    """True in a trainer's step, in `fit`, and in a `function` that has `training=True` or that
+    updates weights without being told its mode."""
     return state.trace is not None and bool(lib.gy_trace_is_training(state.trace.pointer))

@@ -8,6 +8,7 @@ Outputs are dicts from paths to NumPy values.
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypedDict, Unpack
 
+from ._attributes import Guarded
 from ._context import current_context, state
 from ._control import Results
 from ._convert import CData, by_path, check_keywords, fields_of, options, switch
@@ -56,7 +57,7 @@ def _for_hook(value: Handle, like: Nest = None) -> Nest:
     return map_leaves(lambda x: new_tensor(x._data(), x._literal), unpack(value, like))
 
 
-class Stepper(Owner):
+class Stepper(Owner, Guarded):
     """What trainers and evaluators share."""
 
     iterator: Iterator | None

@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ._attributes import Guarded
 from ._context import Context, current_context, state
 from ._convert import (
     CODES, DTYPES, Array, CData, c_shape, choice, copy_of, dtype_code, options, string, text, typed,
@@ -39,9 +40,10 @@ class Initializer:
 
     `kind` is "constant", "uniform", "normal", "glorot_uniform", "he_normal" or "orthogonal", and
     `scale` multiplies its values. A kind alone, or a number for a constant, does as well.
+    Without a kind, a layer's weight starts as usual. `frozen` also freezes one that exists already.
     """
 
-    kind: Kind
+    kind: Kind | None = None
     scale: float = 1.0
     _: KW_ONLY
     frozen: bool = False
@@ -57,6 +59,10 @@ def var_options(initializer: InitializerLike | None) -> CData:
         initializer = Initializer(initializer)
     elif not isinstance(initializer, Initializer):
         initializer = Initializer("constant", float(initializer))
+    if initializer.kind is None:
+        if initializer.scale != 1:
+            raise InvalidError('an initializer with a scale needs a kind, such as "normal"')
+        return options("var", frozen=initializer.frozen)
     kind = choice("an initializer", initializer.kind, _KINDS)
     return options(
         "var",
@@ -66,7 +72,7 @@ def var_options(initializer: InitializerLike | None) -> CData:
     )
 
 
-class Variable(Operand):
+class Variable(Operand, Guarded):
     """A tensor that can be assigned. In an op it stands for its value at that point of the step.
 
     The name, a path such as "encoder/kernel", must be new to the context; it is what checkpoints
@@ -125,12 +131,16 @@ class Variable(Operand):
 
     @property
     def frozen(self) -> bool:
-        """Whether `minimize` passes it over. Like bounds, this affects only later tracing."""
+        """Whether optimizers leave it as it is. Like bounds, this counts from the next step on:
+        what was compiled otherwise is traced again."""
+        trace = state.trace
+        if trace is not None and trace.context is self.context:
+            return bool(lib.gy_is_frozen(trace.pointer, self._pointer))
         return bool(lib.gy_var_is_frozen(self._pointer))
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
-        lib.gy_var_freeze(self._pointer, frozen)
+        lib.gy_var_freeze(self._pointer, bool(frozen))
 
     def bound(self, low: float = -np.inf, high: float = np.inf) -> None:
         """Has `update`, and so every optimizer, clamp the variable."""

@@ -30,6 +30,8 @@ gy_switch gy_trace_set_training(gy_trace *t, gy_switch training) {
 
 bool gy_trace_updates(const gy_trace *t) { return t && t->step.updates; }
 
+bool gy_trace_needs_training(const gy_trace *t) { return gy_trace_updates(t) && t->step.guessed; }
+
 static void note_update(gy_trace *t) {
     if (t->training == GY_OFF) return;
     t->step.updates = true;
