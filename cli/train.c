@@ -286,9 +286,21 @@ static bool begin(training *t) {
     return true;
 }
 
+static gy_status check_data(const training *t) {
+    bool differs;
+    gy_status status = replicas_compare_data(t->model, &t->data, &differs);
+    if (status != GY_OK || !differs) return status;
+    if (replicas_led_by(t->model))
+        (void)fail("%s: the ranks have read different data; each needs the same whole file, and "
+                   "takes its own share of it",
+                   t->file);
+    return GY_BAD_FILE;
+}
+
 static gy_status train(training *t, bool is_main_thread) {
     bool leads = replicas_led_by(t->model);
-    gy_status status = make_controller(t);
+    gy_status status = check_data(t);
+    if (status == GY_OK) status = make_controller(t);
     if (status == GY_OK && leads && !begin(t)) status = GY_IO_ERROR;
     if (status == GY_OK) status = run(t, is_main_thread);
     t->was_stopped = status == GY_CANCELLED;

@@ -85,14 +85,33 @@ bool replicas_led_by(const model *m) {
     return !self || self->index == 0;
 }
 
-gy_status replicas_any(const model *m, bool *flag) {
+static gy_status add_up(const model *m, int64_t *number) {
     gy_trace *t;
-    gy_tensor votes;
+    gy_tensor sum;
     gy_status status = gy_trace_new(m->context, GY_OPTIONS(gy_trace_options, .eager = true), &t);
-    if (status == GY_OK) status = gy_fetch(gy_replica_sum(gy_int(t, *flag)), &votes);
-    if (status == GY_OK) *flag = *(const int64_t *)votes.data > 0;
+    if (status == GY_OK) status = gy_fetch(gy_replica_sum(gy_int(t, *number)), &sum);
+    if (status == GY_OK) *number = *(const int64_t *)sum.data;
     gy_trace_free(t);
     return status;
+}
+
+gy_status replicas_any(const model *m, bool *flag) {
+    int64_t votes = *flag;
+    gy_status status = add_up(m, &votes);
+    *flag = votes > 0;
+    return status;
+}
+
+/* A table's fingerprint leaves out the order of its rows, by which classes and words are numbered.
+ */
+gy_status replicas_compare_data(const model *m, const examples *data, bool *differs) {
+    uint64_t hash = data->fingerprint;
+    for (int64_t i = 0; i < m->classes.count; i++) hash = hash_text(hash, m->classes.at[i]);
+    for (int64_t i = 0; i < m->vocabulary.count; i++) hash = hash_text(hash, m->vocabulary.at[i]);
+    int64_t own = (int64_t)(hash >> 24), total = own; /* with room for the sum */
+    gy_status status = add_up(m, &total);
+    *differs = total != own * replicas_count(m);
+    return status == GY_OK ? replicas_any(m, differs) : status;
 }
 
 gy_value replicas_scale_sum(const model *m, gy_value sum, int64_t rows) {

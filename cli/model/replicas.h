@@ -17,6 +17,9 @@ bool replicas_led_by(const model *m);
 /* For all to call: makes `*flag` true if it is for any of them. */
 gy_status replicas_any(const model *m, bool *flag);
 
+/* Each host reads the file for itself. This tells all whether any found other data in it. */
+gy_status replicas_compare_data(const model *m, const examples *data, bool *differs);
+
 /* This replica's rows of the batches of a part: endless for training, and otherwise one pass. */
 gy_status replicas_iterator(const model *m, const examples *data, part p, gy_iterator **out);
 
