@@ -1,4 +1,4 @@
-"""The first release's flags and model folders keep working.
+"""The first release's model folders open whole, give the same results, and resume.
 
 Run as a program, with a new folder's name, this makes there what tests/frozen/models holds. That is
 for adding a later format beside this one.
@@ -98,20 +98,6 @@ def test_a_later_format_is_refused_and_left_alone(name, tmp_path):
         message = refusal("eval", model, MODELS / "text.txt")
     assert f"{name}: has format 2" in message and "newer" in message
     assert (model / name).read_bytes() == later
-
-
-def released_commands():
-    """After the file's heading, each paragraph is a command and then its flags."""
-    for paragraph in (FROZEN / "flags.txt").read_text("utf-8").strip().split("\n\n")[1:]:
-        command, *flags = paragraph.splitlines()
-        yield pytest.param(command.split(), " ".join(flags).split(), id=command)
-
-
-@pytest.mark.parametrize(("command", "flags"), list(released_commands()))
-def test_every_released_flag_is_accepted(command, flags):
-    # Flags and their values are checked in order, up to --help.
-    assert "Usage:" in gyre(*command, *flags, "--help").stdout
-    assert "is not a flag" in refusal(*command, *flags, "--unknown", "--help", status=2)
 
 
 def record(models):

@@ -5,5 +5,6 @@ endif()
 
 add_test(NAME manual COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider
                              ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(manual PROPERTIES TIMEOUT 600
-                     ENVIRONMENT "GYRE_BUILD=${PROJECT_BINARY_DIR};CC=${CMAKE_C_COMPILER}")
+set(environment GYRE_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_BINARY_DIR}/python
+                CC=${CMAKE_C_COMPILER})
+set_tests_properties(manual PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")

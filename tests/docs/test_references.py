@@ -2,6 +2,7 @@
 
 import re
 
+import gyre
 import pytest
 from pages import PAGES, ROOT, prose, read
 
@@ -53,8 +54,7 @@ def test_c_options(page):
 
 @each_page
 def test_python_names(page):
-    known = set(re.findall(r"^\w+", read("tests/python/api.txt"), re.MULTILINE))
-    assert set(re.findall(r"\bgy\.([a-zA-Z]\w*)", read(page))) - known == set()
+    assert set(re.findall(r"\bgy\.([a-zA-Z]\w*)", read(page))) - set(gyre.__all__) == set()
 
 
 def test_the_readme_lists_every_page():

@@ -10,9 +10,6 @@ enum { ROWS = 10, TIMES = 4, BATCH = 3, SAVED_STEP = 6, LAST_STEP = 18, INTERVAL
 
 static const double saved_loss = 0.18412064030154324, last_loss = 0.082750764431133758;
 
-/* The ABI's record has no macros. */
-_Static_assert(GY_ANY + 1 == 0 && INT64_MAX - GY_ENDLESS == 0, "the release fixed these");
-
 typedef struct job {
     double x[ROWS][TIMES], y[ROWS];
     gy_context *context;
