@@ -65,6 +65,9 @@ GY_API bool gy_trace_is_training(const gy_trace *t);
 /* Whether an update has failed the trace in that way. Tracing again with the mode on mends it. */
 GY_API bool gy_trace_needs_training(const gy_trace *t);
 
+/* Turns the option `check_numerics` on or off from here on. Returns the setting before. */
+GY_API bool gy_trace_set_check_numerics(gy_trace *t, bool on);
+
 /* Ends a step of an eager trace: stores the variables that it assigned, and then makes its host
    calls. If the trace has failed, does neither. */
 GY_API gy_status gy_trace_commit(gy_trace *t);

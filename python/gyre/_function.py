@@ -8,6 +8,7 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 
@@ -267,11 +268,15 @@ class Function(NoConstructor, Guarded):
         return self._call_renewed(context, args, kwargs)
 
     def _call_inside(self, trace: Trace, args: Any, kwargs: Any) -> Any:
-        if self._training is None:
-            return self._inline(args, kwargs)
+        """It is a part of another step, for which its own settings still count."""
         if self._training and not is_training():
             raise InvalidError("a function with training=True is called in a step without it")
-        with training_mode(trace, self._training):
+        with ExitStack() as restoring:
+            if self._training is not None:
+                restoring.enter_context(training_mode(trace, self._training))
+            if self._mode["check_numerics"]:
+                before = lib.gy_trace_set_check_numerics(trace.pointer, True)
+                restoring.callback(lib.gy_trace_set_check_numerics, trace.pointer, before)
             return self._inline(args, kwargs)
 
     def _call_eagerly(self, context: Context, body: Callable[[], Any]) -> Any:

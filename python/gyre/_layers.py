@@ -17,7 +17,7 @@ from ._trace import Handle, traced
 from ._values import (
     Axes, Size, Tensor, TensorLike, apply, c_size, handle, optional, settled, tensor, unpack,
 )  # fmt: skip
-from ._variables import InitializerLike, var_options
+from ._variables import InitializerLike, bias_options, var_options
 
 __all__ = [
     "attention", "batch_norm", "conv1d", "conv2d", "convolve", "dense", "dropout", "embedding",
@@ -50,7 +50,7 @@ class Convolution(Sliding, Weights, total=False):
 def _weights(given: Weights) -> dict[str, Any]:
     return {
         "kernel": var_options(given.get("kernel")),
-        "bias": var_options(given.get("bias")),
+        "bias": bias_options(given.get("bias")),
         "no_bias": not given.get("use_bias", True),
     }
 

@@ -19,7 +19,7 @@ from ._trace import Callbacks, Handle, callbacks, current, is_training, traced
 from ._values import (
     Size, Tensor, TensorLike, handle, optional, pack, settled, tensor, tuple_of, unpack,
 )  # fmt: skip
-from ._variables import InitializerLike, var_options
+from ._variables import InitializerLike, bias_options, var_options
 
 __all__ = [
     "Cell", "bidirectional_dynamic_rnn", "dropout_cell", "dynamic_rnn", "gru_cell",
@@ -111,7 +111,7 @@ def _gated(
             "cell",
             kernel=var_options(given.get("kernel")),
             recurrent_kernel=var_options(given.get("recurrent_kernel")),
-            bias=var_options(given.get("bias")),
+            bias=bias_options(given.get("bias")),
             activation=activation
             and builder.made.tracing(
                 "gy_value (*)(gy_value)", lib.gy_trace_of, lambda x: handle(activation(tensor(x)))

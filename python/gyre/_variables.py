@@ -72,6 +72,16 @@ def var_options(initializer: InitializerLike | None) -> CData:
     )
 
 
+def bias_options(initializer: InitializerLike | None) -> CData:
+    """In PyTorch, a bool says whether there is a bias. Here it would only be a first value."""
+    if isinstance(initializer, bool):
+        raise InvalidError(
+            "bias is an initializer, and not a switch; to go without one, pass use_bias=False, or to "
+            'a cell bias=gy.Initializer("constant", 0, frozen=True)'
+        )
+    return var_options(initializer)
+
+
 class Variable(Operand, Guarded):
     """A tensor that can be assigned. In an op it stands for its value at that point of the step.
 

@@ -124,14 +124,18 @@ static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_dat
     return status;
 }
 
-static gy_status pass_through(const gy_context *context, const gy_data *data, gy_iterator **out,
-                              error *e) {
+static gy_status pass_through(const gy_context *context, const gy_data *data,
+                              const gy_data_options *o, gy_iterator **out, error *e) {
     if (data->x_count || data->y_count || data->sample_weight_count || data->class_weight_count)
         error_set(
             e, GY_INVALID,
             "an iterator gives its own inputs, targets and weights, so none may come with it");
     else if (iterator_context(data->iterator) != context)
         error_set(e, GY_INVALID, "the iterator is from another context");
+    else if (o->shuffle && !iterator_stage(data->iterator)->shuffled)
+        error_set(e, GY_INVALID,
+                  "`shuffle` is for arrays, and cannot reorder ready batches; shuffle the dataset "
+                  "itself, or leave the option out");
     else if (weights_check_modes(data, (int)data->weight_mode_count, e))
         *out = iterator_retain(data->iterator);
     return e->status;
@@ -151,7 +155,7 @@ gy_status data_iterator(gy_context *context, const gy_data *data, const gy_data_
     holdings held = {{usable ? &context->allocator : NULL, &e}, given.user, given.release};
     gy_status status = GY_INVALID;
     if (sound && out)
-        status = given.iterator ? pass_through(context, &given, out, &e)
+        status = given.iterator ? pass_through(context, &given, &o, out, &e)
                                 : iterate_arrays(context, &given, &o,
                                                  input_mode_of(context, evaluates), &held, out);
     release_holdings(&held);

@@ -64,6 +64,12 @@ const char *gy_trace_message(const gy_trace *t) {
 }
 gy_context *gy_trace_context(const gy_trace *t) { return t ? t->context : NULL; }
 
+bool gy_trace_set_check_numerics(gy_trace *t, bool on) {
+    bool before = t && t->g->check_numerics;
+    if (t) t->g->check_numerics = on;
+    return before;
+}
+
 void gy_trace_locate(gy_trace *t, const char *place) {
     if (!trace_failed(t)) t->place = place ? keeper_string(t->keeper, place, strlen(place)) : NULL;
 }

@@ -152,7 +152,7 @@ def test_imported_layers_give_the_same_outputs_and_take_the_same_step(library, n
         with gy.Context(seed=0, threads=1):
             layer.set_weights(start)
             gy.import_keras(layer, "layer")
-            found = run(mode, step, x.numpy(), axes=(0, 1))
+            found = run(mode, step, x.numpy(), axes=(0, 1), training=False)
             assert_agree(found, (outputs, by_input), mode)
             gy.export_keras(layer, "layer")
             assert_agree(layer.get_weights(), stepped, mode)
