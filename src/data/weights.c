@@ -84,19 +84,39 @@ static bool check_output(const output *o, const gy_shape *shape, error *e) {
     return true;
 }
 
+static int64_t columns_of(const output *o) {
+    return o->target->shape.rank > o->axes ? o->target->shape.dims[o->axes] : 1;
+}
+
 /* The target's value, or with several columns the first of the largest. */
 static double class_of(const output *o, int64_t sample) {
     const gy_tensor *y = o->target;
-    int64_t columns = y->shape.rank > o->axes ? y->shape.dims[o->axes] : 1, best = 0;
+    int64_t columns = columns_of(o), best = 0;
     if (columns == 1) return tensor_element(y, sample);
     for (int64_t i = 1, row = sample * columns; i < columns; i++)
         if (tensor_element(y, row + i) > tensor_element(y, row + best)) best = i;
     return (double)best;
 }
 
+/* Several columns name one class only if they are its probabilities. Multiple labels, or a sequence
+   of classes, do not. Zeros may be padding where there is a time axis. */
+static bool check_one_class(const output *o, int64_t sample, int64_t row, error *e) {
+    int64_t columns = columns_of(o);
+    double sum = 0;
+    for (int64_t i = 0; i < columns; i++)
+        sum += fabs(tensor_element(o->target, sample * columns + i));
+    if (columns == 1 || fabs(sum - 1) <= 0.05 || (sum == 0 && o->axes == 2)) return true;
+    return error_set(e, GY_INVALID,
+                     "row %" PRId64 " of \"%s\" adds up to %g, not 1, so it has no single class to "
+                     "weigh. For several labels, give the class weights to binary_cross_entropy; "
+                     "for a sequence of classes, use temporal mode",
+                     row, o->label, sum);
+}
+
 static bool weight_of(const output *o, int64_t sample, int64_t row, double *weight, error *e) {
     *weight = o->samples ? tensor_element(o->samples, sample) : 1;
     if (o->classes) {
+        if (*weight != 0 && !check_one_class(o, sample, row, e)) return false;
         double category = class_of(o, sample);
         bool listed = category >= 0 && category < (double)o->classes->shape.dims[0] &&
                       category == floor(category);

@@ -1,6 +1,7 @@
 /* Scaled dot-product attention, and top-k. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "gyre/layers.h"
 #include "gyre/nest.h"
@@ -11,18 +12,55 @@ static const char op[] = "attention";
 
 static gy_value both(gy_value a, gy_value b) { return nn_is_none(a) ? b : gy_and(a, b); }
 
+/* A mask's axes line up with the last ones of the scores, [..., Q, K]. A padding mask [B, K] would
+   be taken for [Q, K] wherever the sizes happen to allow it, so a mask with too few axes must not
+   begin with the size of the batch. `input` is the queries or the keys, whichever has more axes. */
+static void refuse_ambiguous_mask(gy_value mask, gy_value input, int64_t query_count) {
+    static const char advice[] =
+        "give it all its axes: [B,1,K] for each row's own keys, or [1,Q,K] for all rows alike";
+    gy_trace *t = gy_trace_of(mask);
+    gy_shape has = gy_shape_of(mask), whole = gy_shape_of(input);
+    if (has.rank < 2 || has.rank >= whole.rank || has.dims[0] == 1) return;
+    int64_t first = has.dims[0], rows = whole.dims[0];
+    int64_t meant = has.rank == 2 ? query_count : whole.dims[whole.rank - has.rank];
+    if (first == rows) {
+        nn_fail(t, op, "the mask %s may or may not begin with the batch of %s; %s",
+                nn_describe(has).text, nn_describe(whole).text, advice);
+    } else if (first < 0 && first != meant) {
+        char message[256];
+        (void)snprintf(message, sizeof message,
+                       "%s: the mask may or may not begin with the batch; %s", op, advice);
+        gy_value size = gy_dim_value(t, first);
+        gy_check(gy_or(gy_not_equal(size, gy_dim_value(t, rows)), gy_equal(size, gy_int(t, 1))),
+                 message);
+    }
+}
+
+/* The mask with two axes or more, of which the last two are 1 or else Q and K. */
+static gy_value expect_mask(gy_value mask, gy_value queries, gy_value keys) {
+    gy_trace *t = gy_trace_of(queries);
+    if (!nn_check_tensor(t, op, "the mask", mask, NN_BOOLS, 1)) return nn_poison(t);
+    gy_value input = gy_shape_of(keys).rank > gy_shape_of(queries).rank ? keys : queries;
+    if (gy_shape_of(mask).rank > gy_shape_of(input).rank)
+        return nn_fail(t, op, "the mask %s has more axes than the queries and the keys",
+                       nn_describe(gy_shape_of(mask)).text);
+    refuse_ambiguous_mask(mask, input, gy_dim(queries, -2));
+    if (gy_shape_of(mask).rank == 1) mask = gy_expand_dims(mask, 0);
+
+    /* Otherwise a lone query or key would be stretched to fit the mask. */
+    gy_shape shape = gy_shape_of(mask);
+    if (shape.rank < 2) return nn_poison(t);
+    int64_t *sizes = &shape.dims[shape.rank - 2];
+    if (sizes[0] != 1) sizes[0] = gy_dim(queries, -2);
+    if (sizes[1] != 1) sizes[1] = gy_dim(keys, -2);
+    return nn_expect_shape(op, "a mask for [...,Q,K]", mask, shape);
+}
+
 /* Bools that broadcast to [..., Q, K], or None if every query sees every key. */
 static gy_value visibility(gy_value queries, gy_value keys, const gy_attention_options *o) {
     gy_trace *t = gy_trace_of(queries);
     int64_t query_count = gy_dim(queries, -2), key_count = gy_dim(keys, -2);
-    gy_value visible = o->mask;
-    if (!nn_is_none(visible) && nn_check_tensor(t, op, "the mask", visible, NN_BOOLS, 1)) {
-        gy_shape shape = gy_shape_of(visible);
-        if (shape.rank > gy_shape_of(queries).rank && shape.rank > gy_shape_of(keys).rank)
-            return nn_fail(t, op, "the mask %s has more axes than the queries and the keys",
-                           nn_describe(shape).text);
-        if (shape.rank == 1) visible = gy_expand_dims(visible, 0);
-    }
+    gy_value visible = nn_is_none(o->mask) ? GY_NONE : expect_mask(o->mask, queries, keys);
     if (!nn_is_none(o->lengths) && nn_check_tensor(t, op, "keys with lengths", keys, NN_ANY, 3)) {
         gy_value lengths =
             nn_align(nn_expect_lengths(t, op, o->lengths, gy_dim(keys, 0)), gy_shape_of(keys));

@@ -132,6 +132,11 @@ gy_value nn_expect_leading(const char *op, const char *what, gy_value x, gy_shap
                    what, nn_describe(whole).text, nn_describe(has).text);
 }
 
+gy_value nn_is_not_one(gy_value sums) {
+    gy_trace *t = gy_trace_of(sums);
+    return gy_greater(gy_abs(gy_sub(gy_cast(sums, GY_F32), gy_scalar(t, 1))), gy_scalar(t, 0.05));
+}
+
 gy_value nn_expect_lengths(gy_trace *t, const char *op, gy_value lengths, int64_t rows) {
     if (!nn_check_tensor(t, op, "the lengths", lengths, NN_INTEGERS, 0)) return nn_poison(t);
     return gy_cast(nn_expect_shape(op, "the lengths", lengths, GY_SHAPE(rows)), GY_I64);

@@ -54,6 +54,10 @@ gy_value nn_expect_shape(const char *op, const char *what, gy_value x, gy_shape 
 /* x, whose shape must be the beginning of `whole`. */
 gy_value nn_expect_leading(const char *op, const char *what, gy_value x, gy_shape whole);
 
+/* True where a sum of probabilities differs from 1 by more than rounding them would explain. NaN is
+   left to show in the result. */
+gy_value nn_is_not_one(gy_value sums);
+
 /* `lengths` as i64 [rows]. */
 gy_value nn_expect_lengths(gy_trace *t, const char *op, gy_value lengths, int64_t rows);
 

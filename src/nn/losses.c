@@ -2,6 +2,8 @@
    neither the value nor the gradient. */
 #include "gyre/losses.h"
 
+#include <math.h>
+
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/checks.h"
@@ -43,11 +45,18 @@ static void weigh_classes(const char *op, gy_loss_options *o, gy_value logits, g
     o->weights = nn_is_none(o->weights) ? weights : gy_mul(o->weights, weights);
 }
 
+/* weights * losses, where a weight of 0 cancels even a loss that is infinite. */
+static gy_value weigh(gy_value weights, gy_value losses) {
+    gy_trace *t = gy_trace_of(losses);
+    gy_value zero = gy_scalar(t, 0), is_infinite = gy_equal(losses, gy_scalar(t, INFINITY));
+    return gy_mul(weights, gy_where(gy_and(is_infinite, gy_equal(weights, zero)), zero, losses));
+}
+
 /* The losses must be zero where the mask is false. */
 static gy_value reduce(gy_value losses, const gy_loss_options *o) {
     gy_trace *t = gy_trace_of(losses);
     bool weighted = !nn_is_none(o->weights);
-    if (weighted) losses = gy_mul(losses, o->weights);
+    if (weighted) losses = weigh(o->weights, losses);
     if (o->reduction == GY_LOSS_EACH) return losses;
     gy_value total = gy_reduce_sum(losses, NULL), one = gy_scalar(t, 1);
     if (o->reduction == GY_LOSS_SUM) return total;
@@ -79,39 +88,59 @@ static gy_trace *trace_of_either(gy_value a, gy_value b) {
     return gy_trace_of(nn_is_none(a) ? b : a);
 }
 
+/* Any targets give a well-defined loss, but in two cases they have to be probabilities: when class
+   weights need one class for each row, and when the only axis might be that of a batch. */
+static void check_probabilities(gy_value targets, const gy_loss_options *o) {
+    bool is_vector = gy_shape_of(targets).rank == 1;
+    if (!is_vector && nn_is_none(o->class_weights)) return;
+    gy_value sums = gy_reduce_sum(targets, GY_AXES(-1)), is_odd = nn_is_not_one(sums);
+    if (is_vector)
+        gy_check(gy_not(nn_mask(is_odd, o->mask)),
+                 "cross_entropy: a vector of logits is one example, whose targets must add up to "
+                 "1; for one logit per example, use binary_cross_entropy");
+    else /* a row of zeros has no loss to weigh */
+        gy_check(gy_not(gy_and(is_odd, gy_cast(sums, GY_BOOL))),
+                 "cross_entropy: class weights need targets that add up to 1 in each row; for "
+                 "several labels in a row, use binary_cross_entropy");
+}
+
 gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_options *options) {
     const char *op = "cross_entropy";
     gy_trace *t = trace_of_either(logits, targets);
     if (!nn_check_tensor(t, op, "the logits", logits, NN_FLOATS, 1) ||
         !nn_check_tensor(t, op, "the targets", targets, NN_ANY, 0))
         return nn_poison(t);
+    if (gy_dim(logits, -1) == 1)
+        return nn_fail(t, op,
+                       "the logits %s have a single class, whose probability is always 1; for one "
+                       "logit per example, use binary_cross_entropy",
+                       nn_describe(gy_shape_of(logits)).text);
     gy_shape rows = gy_shape_of(logits);
     rows.rank--;
     gy_loss_options o;
     if (!read_options(op, logits, rows, options, &o)) return nn_poison(t);
 
-    gy_value log_p = gy_log_softmax(nn_mask(logits, o.mask), -1), likelihood;
+    gy_value log_p = gy_log_softmax(nn_mask(logits, o.mask), -1), losses;
     bool labels = !nn_is_float(gy_dtype_of(targets));
     if (labels) {
         nn_check_tensor(t, op, "labels", targets, NN_INTEGERS, 0);
         targets = nn_mask(nn_expect_shape(op, "integer targets", targets, rows), o.mask);
         gy_scope_enter(t, op); /* so that a label out of range is traced back to here */
-        likelihood = gy_squeeze(gy_gather_along(log_p, -1, gy_expand_dims(targets, -1)), -1);
+        losses = gy_neg(gy_squeeze(gy_gather_along(log_p, -1, gy_expand_dims(targets, -1)), -1));
         gy_scope_leave(t);
     } else {
         targets = nn_expect_shape(op, "float targets", targets, gy_shape_of(logits));
         targets = nn_mask(targets, o.mask);
-        /* A class with probability 0 adds nothing, even if its logit is minus infinity. */
-        gy_value finite = gy_maximum(log_p, nn_lowest(t, gy_dtype_of(logits)));
-        likelihood = gy_reduce_sum(gy_mul(targets, finite), GY_AXES(-1));
+        check_probabilities(targets, &o);
+        losses = gy_reduce_sum(weigh(targets, gy_neg(log_p)), GY_AXES(-1));
     }
     if (o.label_smoothing > 0)
-        likelihood = gy_add(nn_times(likelihood, 1 - o.label_smoothing),
-                            nn_times(gy_reduce_mean(log_p, GY_AXES(-1)), o.label_smoothing));
+        losses = gy_sub(nn_times(losses, 1 - o.label_smoothing),
+                        nn_times(gy_reduce_mean(log_p, GY_AXES(-1)), o.label_smoothing));
     if (!nn_is_none(o.class_weights))
         weigh_classes(op, &o, logits, labels ? targets : gy_argmax(targets, -1),
                       gy_dim(logits, -1));
-    return reduce(nn_mask(gy_neg(likelihood), o.mask), &o);
+    return reduce(nn_mask(losses, o.mask), &o);
 }
 
 gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
@@ -126,13 +155,21 @@ gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
 
     targets = nn_expect_shape(op, "the targets", targets, gy_shape_of(logits));
     gy_value x = nn_mask(logits, o.mask), y = nn_mask(gy_cast(targets, gy_dtype_of(x)), o.mask);
+    gy_value lean = gy_abs(gy_sub(y, gy_scalar(t, 0.5)));
+    gy_check(gy_not(gy_greater(lean, gy_scalar(t, 0.501))), /* with some room for rounding */
+             "binary_cross_entropy: a target lies outside [0, 1]; labels must be 0 and 1, and "
+             "padding needs a mask");
     if (!nn_is_none(o.class_weights))
         weigh_classes(op, &o, x, gy_cast(gy_greater(y, gy_scalar(t, 0.5)), GY_I64), 2);
     if (o.label_smoothing > 0)
         y = gy_add(nn_times(y, 1 - o.label_smoothing), gy_scalar(t, o.label_smoothing / 2));
-    /* softplus(x) - x y is shorter, but cancels to zero where a prediction is confident. */
-    gy_value losses = gy_add(gy_mul(y, gy_softplus(gy_neg(x))),
-                             gy_mul(gy_sub(gy_scalar(t, 1), y), gy_softplus(x)));
+    /* |x| counts by the target's share on the side that x does not take. softplus(x) - x y is
+       shorter, but cancels to zero where a prediction is confident. Selects rather than abs keep
+       every derivative right at 0. */
+    gy_value is_positive = gy_greater(x, gy_scalar(t, 0));
+    gy_value size = gy_where(is_positive, x, gy_neg(x));
+    gy_value against = gy_where(is_positive, gy_sub(gy_scalar(t, 1), y), y);
+    gy_value losses = gy_add(weigh(against, size), gy_log1p(gy_exp(gy_neg(size))));
     return reduce(nn_mask(losses, o.mask), &o);
 }
 
