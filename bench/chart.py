@@ -24,7 +24,7 @@ def main() -> None:
     rows = [json.loads(line) for line in sys.stdin if line.strip()]
     bottom = 34 + ROW * len(rows)
     print(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 40}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 100}" '
         f'height="{bottom + 26}" font-family="sans-serif" font-size="13">'
         '<rect width="100%" height="100%" fill="white"/>'
     )
@@ -38,7 +38,7 @@ def main() -> None:
         colour = "#2b6cb0" if row["speedup"] >= 1 else "#c05621"
         print(f'<rect x="{start:.0f}" y="{top}" width="{end - start:.0f}" height="18" fill="{colour}"/>')
         print(text(LEFT - 8, top + 14, row["workload"], "end"))
-        print(text(end + 6, top + 14, f"{row['speedup']:.2g}x {row['peer'].split()[0]}", "start"))
+        print(text(end + 6, top + 14, f"{row['speedup']:.2g}x {row['peer']}", "start"))
     print("</svg>")
 
 

@@ -2,8 +2,8 @@
 """Runs Gyre and its peers in turn, each on one core and on all, and compares their best times.
 
 Prints a line of JSON for each workload, and fails if Gyre's losses differ from the fastest peer's.
-JAX_PYTHON, TORCH_PYTHON and TF_PYTHON name interpreters that have PyPI's jax, a CPU build of torch
-and tensorflow-cpu; the default for each is the one that runs this script.
+JAX_PYTHON, OLDJAX_PYTHON, TORCH_PYTHON and TF_PYTHON name the peers' interpreters, which
+bench/README.md says how to install. The default for each is the one that runs this script.
 """
 
 import argparse
@@ -24,18 +24,21 @@ LOSSES = ["loss_1", "loss_3", "loss_20"]
 FORMS = {  # peer and flags: the workloads that it can run
     "jax": WORKLOADS,
     "jax --tuned": WORKLOADS,
+    # JAX 0.4.31 compiles a whole program as one function, so small steps cost it less.
+    "oldjax": ["tiny", "online", "ode", "filter"],
     "torch": WORKLOADS[:-1],
     "torch --compile": ["tiny", "mlp", "cell", "ode"],
     "tf": WORKLOADS[:-1],
     "tf --xla": [name for name in WORKLOADS if name != "tagger"],
 }
-USUAL_WINNERS = {"lstm": "torch", "tagger": "torch", "mlp": "jax", "cell": "jax"}
+USUAL_WINNERS = {"lstm": ["torch"], "tagger": ["torch"], "mlp": ["jax"], "cell": ["jax"]}
+USUAL_WINNERS |= dict.fromkeys(FORMS["oldjax"], ["jax --tuned", "oldjax"])
 
 
 def peer_command(form: str) -> list[str]:
     peer, *flags = form.split()
     python = os.environ.get(f"{peer.upper()}_PYTHON", sys.executable)
-    return [python, str(HERE / f"peer_{peer}.py"), *flags]
+    return [python, str(HERE / f"peer_{peer.removeprefix('old')}.py"), *flags]
 
 
 def best(rows: Iterable[Row]) -> Row:
@@ -67,7 +70,7 @@ def losses_agree(ours: Row, theirs: Row) -> bool:
 
 def choose_forms(workload: str, quick: bool, peer: str | None) -> list[str]:
     if quick:
-        return [USUAL_WINNERS.get(workload, "jax --tuned")]
+        return USUAL_WINNERS[workload]
     return [f for f, able in FORMS.items() if workload in able and peer in (None, f.split()[0])]
 
 
@@ -89,8 +92,8 @@ def parse_arguments() -> argparse.Namespace:
         help="turns for each side, on a machine whose speed varies",
     )
     only = parser.add_mutually_exclusive_group()
-    only.add_argument("--quick", action="store_true", help="run only the peer that usually wins")
-    only.add_argument("--peer", choices=["jax", "torch", "tf"], help="run only this peer")
+    only.add_argument("--quick", action="store_true", help="run only the peers that usually win")
+    only.add_argument("--peer", choices=["jax", "oldjax", "torch", "tf"], help="run only this one")
     args = parser.parse_intermixed_args()
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
