@@ -151,9 +151,9 @@ static int64_t peak_memory(gy_status expected) {
     return counter.peak_bytes;
 }
 
-TEST(a_large_plain_file_is_mapped) {
+TEST(a_large_plain_file_is_held_once) {
     write_npy(HEADER("|u1", "(2000, 1000)"), 2000000, false);
-    assert_in_range(peak_memory(GY_OK), 1, 100000);
+    assert_in_range(peak_memory(GY_OK), 2000000, 2100000);
     assert_int_equal(try_reading(GY_OPTIONS(gy_file_options, .memory_limit = 1)), GY_OK);
 }
 
@@ -206,7 +206,7 @@ int main(void) {
         cmocka_unit_test(bad_openings),
         cmocka_unit_test(a_file_cut_anywhere_is_refused),
         cmocka_unit_test(what_is_not_a_file),
-        cmocka_unit_test(a_large_plain_file_is_mapped),
+        cmocka_unit_test(a_large_plain_file_is_held_once),
         cmocka_unit_test(sizes_are_refused_before_memory_is_taken),
         cmocka_unit_test(running_out_of_memory_is_a_status),
     };

@@ -1,5 +1,6 @@
 /* The controller's loops: when it trains, evaluates, saves, acts and stops. */
 #include "support/project.h"
+#include "train/controller.h"
 
 #define COMPILED .mode = STEP_IN_COMPILED_LOOP
 
@@ -41,7 +42,7 @@ TEST(checkpoints_are_saved_when_due_or_forced) {
         const char *steps;
     } cases[] = {
         {5, 0, GY_DEFAULT, "2 8 10"}, {5, 0, GY_OFF, "2 8"},   {0, 0, GY_DEFAULT, "10"},
-        {0, 0, GY_OFF, ""},           {1, 3, GY_ON, "6 8 10"},
+        {0, 0, GY_OFF, "2"},          {1, 3, GY_ON, "6 8 10"},
     };
     for (int i = 0; i < LENGTH(cases); i++) {
         project p = {COMPILED, .options = {.iterations_per_loop = {2},
@@ -238,6 +239,29 @@ TEST(a_cancel_saves_and_the_next_run_evaluates_at_the_same_steps) {
 
 FN(become_batch) { return gy_assign(t, scalar_weight(t), in); }
 
+/* In place of waiting, this moves the time of the latest checkpoint back by a minute. */
+static gy_status age_at_step_five(void *user, const gy_field *output, int64_t count) {
+    (void)output, (void)count;
+    project *p = user;
+    note_in(&p->diary, "(%s) ", saved_steps(p));
+    if (project_step(p) == 5) p->controller->saver.saved_at -= 60;
+    return GY_OK;
+}
+
+TEST(a_folder_alone_saves_after_the_first_loop_and_then_by_the_minute) {
+    project p = {COMPILED,
+                 .options = {.iterations_per_loop = {1}, .checkpoint_dir = temporary_folder()}};
+    project_start(&p);
+    assert_done(p.context,
+                gy_controller_add_actions(p.controller, GY_AFTER_TRAINING, NULL,
+                                          (gy_host_fn[]){age_at_step_five}, 1, &p, NULL));
+    assert_done(p.context, gy_controller_train(p.controller, 3, NULL));
+    assert_done(p.context, gy_controller_train(p.controller, 7, NULL));
+    assert_string_equal(p.diary.message, "1 () 2 (1) 3 (1) 4 (3) 5 (3) 6 (3 5) 7 (3 5) ");
+    assert_string_equal(saved_steps(&p), "3 7");
+    project_close(&p);
+}
+
 TEST(the_best_variables_are_kept_until_patience_runs_out) {
     for (int lower = 0; lower < 2; lower++)
         for (int on_disk = 0; on_disk < 2; on_disk++) {
@@ -249,11 +273,12 @@ TEST(the_best_variables_are_kept_until_patience_runs_out) {
                                      .checkpoint_dir = on_disk ? temporary_folder() : NULL,
                                      .best_metric = "w",
                                      .lower_is_better = lower,
+                                     .higher_is_better = !lower,
                                      .patience = 3}};
             project_start(&p);
             assert_ends(p.context, gy_controller_restore_best(p.controller), GY_INVALID,
                         "no evaluation");
-            assert_done(p.context, gy_controller_train_and_evaluate(p.controller, 7, -1, 1));
+            assert_done(p.context, gy_controller_train_and_evaluate(p.controller, 6, -1, 1));
             for (int again = 0; again < 2; again++) {
                 if (on_disk) project_close(&p), project_start(&p);
                 assert_done(p.context, gy_controller_train_and_evaluate(p.controller, 9, -1, 1));
@@ -292,7 +317,8 @@ TEST(evaluations_change_nothing_in_the_training) {
 TEST(a_best_metric_must_exist_and_stay_the_same) {
     project p = {COMPILED, .options = {.iterations_per_loop = {1},
                                        .checkpoint_dir = temporary_folder(),
-                                       .best_metric = "accuracy"}};
+                                       .best_metric = "accuracy",
+                                       .higher_is_better = true}};
     project_start(&p);
     assert_ends(p.context, gy_controller_evaluate(p.controller, -1), GY_INVALID, "\"accuracy\"",
                 "\"mean\" \"w\"");
@@ -322,7 +348,9 @@ TEST(a_new_best_is_strictly_better_and_only_commit_records_it) {
     const double value = 0.1 + 0.2; /* 15 digits would make it smaller */
     gy_best *best;
     assert_done(context,
-                gy_best_new(context, "score", GY_OPTIONS(gy_best_options, .file = file), &best));
+                gy_best_new(context, "score",
+                            GY_OPTIONS(gy_best_options, .file = file, .higher_is_better = true),
+                            &best));
     assert_true(is_better(best, 9, false) && isnan(gy_best_value(best)));
     assert_true(!is_better(best, NAN, true) && is_better(best, -1e-7, true) &&
                 is_better(best, value, true));
@@ -343,7 +371,9 @@ TEST(a_new_best_is_strictly_better_and_only_commit_records_it) {
 
     write_file(file, "0.5 x", 5);
     assert_ends(context,
-                gy_best_new(context, "score", GY_OPTIONS(gy_best_options, .file = file), &best),
+                gy_best_new(context, "score",
+                            GY_OPTIONS(gy_best_options, .file = file, .higher_is_better = true),
+                            &best),
                 GY_BAD_FILE, file);
     gy_context_free(context);
 }
@@ -405,6 +435,7 @@ int main(void) {
         cmocka_unit_test(a_loop_that_does_not_advance_is_reported),
         cmocka_unit_test(actions_run_in_order_under_their_condition_and_can_stop_the_run),
         cmocka_unit_test(a_cancel_saves_and_the_next_run_evaluates_at_the_same_steps),
+        cmocka_unit_test(a_folder_alone_saves_after_the_first_loop_and_then_by_the_minute),
         cmocka_unit_test(the_best_variables_are_kept_until_patience_runs_out),
         cmocka_unit_test(evaluations_change_nothing_in_the_training),
         cmocka_unit_test(a_best_metric_must_exist_and_stay_the_same),

@@ -91,7 +91,8 @@ static bool control(job *j) {
                    .reduce = keep_latest);
     const gy_controller_options *controlling =
         GY_OPTIONS(gy_controller_options, .iterations_per_loop = {1}, .checkpoint_dir = j->folder,
-                   .summary_dir = j->folder, .summary_interval = 1, .best_metric = "w");
+                   .summary_dir = j->folder, .summary_interval = 1, .best_metric = "w",
+                   .higher_is_better = true);
     gy_iterator *rows = NULL;
     gy_trainer *trainer = NULL;
     gy_evaluator *evaluator = NULL;

@@ -355,7 +355,7 @@ static gy_status resume_and_train(const gy_allocator *allocator, void *user) {
         s = gy_controller_new(context, trainer, evaluator,
                               GY_OPTIONS(gy_controller_options, .iterations_per_loop = {1},
                                          .checkpoint_dir = folder, .max_to_keep = 2,
-                                         .best_metric = "w"),
+                                         .best_metric = "w", .higher_is_better = true),
                               &controller);
     if (s == GY_OK) s = gy_controller_train_and_evaluate(controller, 2, 1, 0);
     gy_controller_free(controller);

@@ -54,9 +54,30 @@ bool folder_make(const char *folder) {
     return true;
 }
 
+/* Where the symbolic links at `path` lead, even if there is no file yet. */
+static const char *behind_links(const char *path) {
+    enum { MOST_LINKS = 40 };
+    char target[4096];
+    ssize_t length;
+    for (int i = 0; i < MOST_LINKS && (length = readlink(path, target, sizeof target)) > 0; i++) {
+        const char *slash = target[0] == '/' ? NULL : strrchr(path, '/');
+        path = format("%.*s%.*s", slash ? (int)(slash + 1 - path) : 0, path, (int)length, target);
+    }
+    return path;
+}
+
+/* Only root can give a file away, and some file systems have no modes, so these may well fail. */
+static void copy_access(int descriptor, const char *path) {
+    struct stat old;
+    if (stat(path, &old) != 0) return;
+    (void)(fchown(descriptor, old.st_uid, old.st_gid) && fchown(descriptor, (uid_t)-1, old.st_gid));
+    (void)fchmod(descriptor, old.st_mode & 07777);
+}
+
 bool folder_write(const char *folder, const char *name, const char *text) {
-    const char *path = folder_path(folder, name), *temporary = format("%s.tmp", path);
+    const char *path = behind_links(folder_path(folder, name)), *temporary = format("%s.tmp", path);
     FILE *file = fopen(temporary, "w");
+    if (file) copy_access(fileno(file), path);
     bool written = file && fputs(text, file) >= 0 && fputc('\n', file) >= 0 && fflush(file) == 0 &&
                    fsync(fileno(file)) == 0;
     if (file && fclose(file) != 0) written = false;

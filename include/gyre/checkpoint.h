@@ -42,7 +42,7 @@ GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_opti
                                    gy_checkpoint **out);
 
 /* Both take any safetensors file, and verify the checksum of one that Gyre wrote. F16 and BF16
-   widen to f32. The bytes are copied; a large file is mapped, and must not shrink meanwhile. */
+   widen to f32. The bytes are copied, so the file may change afterwards. */
 GY_API gy_status gy_checkpoint_read(gy_context *context, const char *path, gy_checkpoint **out);
 GY_API gy_status gy_checkpoint_parse(gy_context *context, const void *bytes, int64_t size,
                                      gy_checkpoint **out);
@@ -56,7 +56,7 @@ GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
                                        const gy_checkpoint_options *options);
 
 /* Writes a temporary file, syncs it and renames it: `path` never holds part of a checkpoint, and a
-   failure leaves it as it was. */
+   failure leaves it as it was. An existing file keeps its mode, and a symbolic link is followed. */
 GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path);
 
 /* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes

@@ -27,7 +27,9 @@ typedef struct gy_controller_options {
 
     /* With a trainer, the folder is made if it is missing, and locked against a second one. */
     const char *checkpoint_dir;
-    int64_t checkpoint_interval;   /* in steps; default: only the forced checkpoints */
+    /* In steps. By default there is one after the first loop and then one a minute, besides the
+       forced ones; each of these lasts only until the next checkpoint is written. */
+    int64_t checkpoint_interval;
     int64_t max_to_keep;           /* default: all */
     gy_status (*init)(void *user); /* runs if there is no checkpoint to restore */
 
@@ -37,7 +39,10 @@ typedef struct gy_controller_options {
     int64_t summary_interval;     /* a multiple of the steps per loop; default: never */
 
     /* Keeps the variables of the evaluation whose output has the best number at this path: in
-       "best.safetensors" among the checkpoints, or else in memory. */
+       "best.safetensors" among the checkpoints, or else in memory. The direction is known for the
+       functions of metrics.h but the mean, and for a path whose last part is "loss", "accuracy",
+       "perplexity", "squared_error" or "absolute_error". Any other needs `lower_is_better` or
+       `higher_is_better`. */
     const char *best_metric;
     bool lower_is_better;
     int64_t patience; /* stop after this many evaluations in a row that are no better */
@@ -46,6 +51,7 @@ typedef struct gy_controller_options {
     void (*log)(void *user, gy_log_level level, const char *line);
     void *user;
     gy_release_fn release; /* gets `user` when the controller is gone, or cannot be made */
+    bool higher_is_better;
 } gy_controller_options;
 
 /* Takes a trainer, an evaluator or both, and keeps them alive. Restores the newest checkpoint; one
@@ -61,7 +67,9 @@ typedef struct gy_controller_train_options {
 } gy_controller_train_options;
 
 /* Trains until the global step is `step`. If the data ends first, saves a checkpoint and returns
-   GY_END_OF_DATA. */
+   GY_END_OF_DATA. The global step is the context's: if something other than this trainer or the
+   folder has brought it that far, or if a finished folder was trained on other data, doing nothing
+   would pass for training, and is an error. */
 GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
                                      const gy_controller_train_options *options);
 
@@ -85,7 +93,9 @@ typedef struct gy_continuous_options {
 GY_API gy_status gy_controller_evaluate_continuously(gy_controller *controller, int64_t steps,
                                                      const gy_continuous_options *options);
 
-/* Forces a checkpoint, unless this step has one. */
+/* Forces a checkpoint, unless this step has one. No checkpoint takes weights that have become NaN
+   or infinite since the controller was made: the call that would save them gives GY_CHECK_FAILED.
+ */
 GY_API gy_status gy_controller_save(gy_controller *controller);
 
 /* Sets the variables to those of the best evaluation, but for the step and the random counter. */
@@ -116,9 +126,11 @@ typedef struct gy_best_options {
     size_t size;
     bool lower_is_better;
     const char *file; /* JSON that keeps the value between runs; it is replaced atomically */
+    bool higher_is_better;
 } gy_best_options;
 
-/* `metric` is the number's path. A `file` that exists is read now. */
+/* `metric` is the number's path. Unless it tells the direction, as for a controller, the options
+   must. A `file` that exists is read now. */
 GY_API gy_status gy_best_new(gy_context *context, const char *metric,
                              const gy_best_options *options, gy_best **out);
 GY_API void gy_best_free(gy_best *best);

@@ -13,9 +13,8 @@ typedef struct gy_file_options {
     int64_t memory_limit; /* the most bytes to unpack or convert; default 16 GiB */
 } gy_file_options;
 
-/* A type that Gyre lacks is widened if no value changes, and is otherwise an error. Large arrays
-   that need no conversion are mapped into memory, so the file must not be rewritten meanwhile.
-   A message names the file and the cause. */
+/* A type that Gyre lacks is widened if no value changes, and is otherwise an error. The file is
+   read into memory, and may change afterwards. A message names the file and the cause. */
 GY_API gy_status gy_file_read(gy_context *context, const char *path, const gy_file_options *options,
                               gy_file **out);
 GY_API void gy_file_free(gy_file *file);

@@ -7,7 +7,7 @@ import numpy as np
 
 from ._context import current_context
 from ._convert import (
-    Array, CData, Path, check_keywords, choice, fields_of, options, string, structs, text,
+    Array, CData, Path, c_path, check_keywords, choice, fields_of, options, string, structs, text,
 )  # fmt: skip
 from ._dataset import Iterator
 from ._native import ffi, lib
@@ -61,7 +61,7 @@ class Checkpoint(Owner):
     @classmethod
     def read(cls, path: Path) -> Self:
         """From any safetensors file, for the current context. F16 and BF16 widen to f32."""
-        return cls.__new__(cls)._open(None, lib.gy_checkpoint_read, text(path))
+        return cls.__new__(cls)._open(None, lib.gy_checkpoint_read, c_path(path))
 
     @classmethod
     def parse(cls, contents: bytes) -> Self:
@@ -89,14 +89,14 @@ class Checkpoint(Owner):
 
     def write(self, path: Path) -> None:
         """Replaces the file atomically."""
-        self.context._check(lib.gy_checkpoint_write(self._pointer, text(path)))
+        self.context._check(lib.gy_checkpoint_write(self._pointer, c_path(path)))
 
     def write_numbered(self, base: Path, *, keep: int = 5) -> int:
         """Writes BASE-ID.safetensors under the next ID, which it returns. Removes all but the
         `keep` highest, unless that is negative."""
         number = ffi.new("int64_t *")
         self.context._check(
-            lib.gy_checkpoint_write_numbered(self._pointer, text(base), keep, number)
+            lib.gy_checkpoint_write_numbered(self._pointer, c_path(base), keep, number)
         )
         return int(number[0])
 

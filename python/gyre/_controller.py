@@ -11,6 +11,7 @@ from ._convert import (
 )  # fmt: skip
 from ._native import ffi, lib
 from ._owner import Claim, Owner, Watch
+from ._sigterm import saving_on_sigterm
 from ._trace import Callbacks
 from ._train import Evaluator, Output, Trainer, receiver
 
@@ -30,15 +31,21 @@ class Control(TypedDict, total=False):
     eval_summary_dir: Path | None
     summary_interval: int | None
     best_metric: str | None
-    lower_is_better: bool
+    lower_is_better: bool | None
     patience: int | None
     progress: bool
     log: Callable[[str, str], object] | None
 
 
+def _direction(lower_is_better: bool | None) -> dict[str, bool]:
+    if lower_is_better is None:
+        return {}
+    return {"lower_is_better": bool(lower_is_better), "higher_is_better": not lower_is_better}
+
+
 def control_options(context: Context, made: Callbacks, control: Mapping[str, Any]) -> CData:
     check_keywords("a controller", control, Control)
-    members = dict(control)
+    members = {**control, **_direction(control.get("lower_is_better"))}
     if (iterations := control.get("iterations_per_loop")) is not None:
         parsed = ffi.new("gy_iterations *")
         context._check(lib.gy_iterations_parse(context._pointer, text(str(iterations)), parsed))
@@ -60,13 +67,15 @@ class Controller(Owner):
     """Runs a trainer, an evaluator or both, and begins by restoring the newest checkpoint.
 
     Stopped or killed at any moment, the same program resumes and ends with the same bits. Ctrl-C
-    saves a checkpoint. The keywords are those of gy_controller_options:
+    and SIGTERM save a checkpoint. The keywords are those of gy_controller_options:
 
     iterations_per_loop: steps, or a duration such as "30s". Required with a trainer.
-    checkpoint_dir, checkpoint_interval, max_to_keep: the folder is locked until `close`.
+    checkpoint_dir, checkpoint_interval, max_to_keep: the folder is locked until `close`. Without
+        an interval, there is a checkpoint after the first loop, every minute and at the end.
     init: runs if there is no checkpoint to restore.
     summary_dir, eval_summary_dir, summary_interval: for TensorBoard.
     best_metric, lower_is_better, patience: keep the best evaluation's variables, and stop early.
+        The direction is known for "loss" and for Gyre's metrics, and must be given for any other.
     progress, log: a bar on standard error; `log(level, line)`, with "info" or "warning".
     """
 
@@ -94,13 +103,14 @@ class Controller(Owner):
             )
         context._check(status)
         self._watch = Watch("controller", self._pointer)
+        self._saves = trainer is not None and control.get("checkpoint_dir") is not None
 
     def _claim_all(self) -> Claim:
         steppers = [stepper for stepper in (self.trainer, self.evaluator) if stepper]
         return self._claim(*steppers, *[stepper.iterator for stepper in steppers])
 
     def _call(self, function: Callable[..., int], *args: Any) -> None:
-        with self._claim_all():
+        with self._claim_all(), saving_on_sigterm(self._watch, self._saves):
             self.context._check(self._watch.call(function, self._pointer, *args))
 
     def train(self, step: int, *, checkpoint_at_completion: bool = True) -> Output:
@@ -190,14 +200,17 @@ class Controller(Owner):
 
 
 class Best(Owner):
-    """The best value so far of one number in an output. `file` keeps it between runs, as JSON."""
+    """The best value so far of one number in an output. `file` keeps it between runs, as JSON.
+
+    `lower_is_better` must be given, unless the metric's name is one such as "loss" or "accuracy".
+    """
 
     def __init__(
-        self, metric: str, *, lower_is_better: bool = False, file: Path | None = None
+        self, metric: str, *, lower_is_better: bool | None = None, file: Path | None = None
     ) -> None:
         super().__init__("best")
         self.context = current_context()
-        settings = options("best", lower_is_better=lower_is_better, file=file)
+        settings = options("best", file=file, **_direction(lower_is_better))
         self.context._check(
             lib.gy_best_new(self.context._pointer, text(metric), settings, self._box)
         )

@@ -12,7 +12,7 @@ from ._native import ffi, lib
 
 CData: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
-Path: TypeAlias = str | os.PathLike[str]
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 DTYPES: dict[int, np.dtype[Any]] = {
     lib.GY_F32: np.dtype(np.float32),
@@ -26,12 +26,20 @@ CODES = {dtype: code for code, dtype in DTYPES.items()}
 NUMBERS = (float, int, bool)
 
 
-def text(string: Path) -> bytes:
-    """A name or a path, for a `const char *`."""
-    encoded = os.fspath(string).encode(errors="surrogateescape")
+def _without_nul(encoded: bytes, given: object) -> bytes:
     if b"\0" in encoded:
-        raise InvalidError(f"{string!r} holds a NUL character")
+        raise InvalidError(f"{given!r} holds a NUL character")
     return encoded
+
+
+def text(name: str) -> bytes:
+    """A name, in UTF-8, for a `const char *`."""
+    return _without_nul(str.encode(name, errors="surrogateescape"), name)
+
+
+def c_path(path: Path) -> bytes:
+    """A file's path, in the bytes that Python's own `open` would use."""
+    return _without_nul(os.fsencode(path), path)
 
 
 def string(pointer: CData) -> str:
@@ -85,7 +93,8 @@ def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
     """A `c_array` of structs. A field that is None stays zero."""
 
     def member(value: Any) -> Any:
-        return ffi.new("char[]", text(value)) if isinstance(value, str | os.PathLike) else value
+        encoded = text(value) if isinstance(value, str) else value
+        return ffi.new("char[]", encoded) if isinstance(encoded, bytes) else value
 
     return c_array(kind, [{k: member(v) for k, v in row.items() if v is not None} for row in rows])
 
@@ -96,12 +105,16 @@ _NEVER_ZERO = {
     "memory_limit", "patience", "scale", "steps_per_epoch", "threads", "update_rate",
 }  # fmt: skip
 
+_PATHS = {"checkpoint_dir", "eval_summary_dir", "file", "summary_dir"}
+
 
 def options(subject: str, /, **members: Any) -> CData:
     """What GY_OPTIONS(gy_SUBJECT_options, ...) is in C."""
     for name in _NEVER_ZERO.intersection(members):
         if members[name] == 0:
             raise InvalidError(f"{name} cannot be 0; leave it out for the default")
+    for name in _PATHS.intersection(members):
+        members[name] = None if members[name] is None else c_path(members[name])
     kind = f"gy_{subject}_options"
     return structs(kind, [{"size": ffi.sizeof(kind), **members}])
 

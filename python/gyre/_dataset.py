@@ -12,7 +12,7 @@ import numpy as np
 
 from ._context import Context, current_context
 from ._convert import (
-    Array, CData, Path, c_array, c_fields, c_tensor, copy_of, dense, fields_of, options, string,
+    Array, CData, Path, c_array, c_fields, c_path, c_tensor, copy_of, dense, fields_of, options, string,
     structs, text, typed,
 )  # fmt: skip
 from ._errors import InvalidError, NoConstructor
@@ -46,7 +46,7 @@ def read_arrays(
     context, out = current_context(), ffi.new("gy_file **")
     try:
         settings = _file_options(names, memory_limit)
-        context._check(lib.gy_file_read(context._pointer, text(path), settings, out))
+        context._check(lib.gy_file_read(context._pointer, c_path(path), settings, out))
         found = fields_of(lib.gy_file_tensors, out[0])
     finally:
         lib.gy_file_free(out[0])
@@ -112,7 +112,7 @@ def _element_fn(context: Context, source: weakref.ref[_Source]) -> CData:
             state[0] = lend(_Cursor())
         try:
             return alive.read(lent(state[0]), lap, index, tensors)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:
             context._generator_error = error
@@ -188,8 +188,8 @@ class Dataset(_Pipeline):
     def from_file(
         cls, path: Path, *, names: Sequence[str] | None = None, memory_limit: int | None = None
     ) -> Self:
-        """The rows of what `read_arrays` finds. A large file is mapped, and not read."""
-        return cls._make(lib.gy_dataset_from_file, text(path), _file_options(names, memory_limit))
+        """The rows of what `read_arrays` finds."""
+        return cls._make(lib.gy_dataset_from_file, c_path(path), _file_options(names, memory_limit))
 
     @classmethod
     def _from_source(cls, source: _Source, length: int) -> Self:

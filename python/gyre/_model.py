@@ -15,6 +15,7 @@ from ._native import ffi, lib
 from ._nest import Nest, from_paths, to_paths
 from ._optimizers import Optimizer
 from ._owner import RELEASE, Owner, Watch, lend
+from ._sigterm import saving_on_sigterm
 from ._spec import c_specs
 from ._trace import Callbacks, Handle
 from ._train import Output, receiver
@@ -226,7 +227,8 @@ class Model(Owner):
             pointers = self._pointer, optimizer._pointer
             return int(lib.gy_model_fit(*pointers, data.lent(), data.options, chosen))
 
-        return self._call(call, data, held_out)
+        with saving_on_sigterm(self._watch, control.get("checkpoint_dir") is not None):
+            return self._call(call, data, held_out)
 
     def evaluate(self, x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> Output:
         """The losses and metrics over one pass."""

@@ -154,6 +154,10 @@ class Watch:
             self._active = False
             lib.gyre_watch_end(watch)
 
+    def heed_sigterm(self, heeds: bool) -> None:
+        """Has SIGTERM too cancel the calls that begin from now on, or not."""
+        self._watch.heeds_sigterm = heeds
+
     def cancel(self) -> None:
         self._watch.fired = False
         self._watch.cancel(self._watch.target)

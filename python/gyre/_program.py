@@ -9,7 +9,7 @@ import numpy as np
 
 from ._context import Context
 from ._convert import (
-    CODES, DTYPES, Array, CData, Path, c_shape, options, printed, structs, switch, text,
+    CODES, DTYPES, Array, CData, Path, c_path, c_shape, options, printed, structs, switch, text,
 )  # fmt: skip
 from ._errors import InvalidError
 from ._native import call, ffi, lib
@@ -151,7 +151,7 @@ class Export(Program):
         return pack(result)
 
     def write(self, context: Context, path: Path) -> None:
-        context._check(lib.gy_program_export(self._pointer, text(path)))
+        context._check(lib.gy_program_export(self._pointer, c_path(path)))
 
 
 def _reader(x: Nest, values: list[Handle]) -> Reader:

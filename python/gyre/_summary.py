@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ._context import current_context
-from ._convert import Path, c_tensor, choice, dense, text
+from ._convert import Path, c_path, c_tensor, choice, dense, text
 from ._native import lib
 from ._owner import Owner
 from ._trace import current, traced
@@ -39,7 +39,7 @@ class SummaryWriter(Owner):
     def __init__(self, directory: Path) -> None:
         super().__init__("summary_writer")
         self.context = context = current_context()
-        context._check(lib.gy_summary_writer_new(context._pointer, text(directory), self._box))
+        context._check(lib.gy_summary_writer_new(context._pointer, c_path(directory), self._box))
 
     def write(self, kind: Kind, tag: str, step: int, x: TensorLike | str) -> None:
         """Appends one event, which readers see at once."""

@@ -119,7 +119,7 @@ def _stash_as_status(kind: object, error: BaseException, traceback: TracebackTyp
     _stash(kind, error, traceback)
     return int(
         lib.GY_CANCELLED
-        if isinstance(error, KeyboardInterrupt | CancelledError)
+        if isinstance(error, KeyboardInterrupt | SystemExit | CancelledError)
         else lib.GY_INVALID
     )
 

@@ -1,6 +1,7 @@
 #include "data/digest.h"
 
 #include "base/crc.h"
+#include "data/tensor.h"
 
 static uint64_t mix(uint64_t hash, uint64_t word) { return hash_bytes(hash, &word, sizeof word); }
 
@@ -37,4 +38,21 @@ digests digests_of(stage *s, int64_t readers) {
     bool is_foreseeable = true;
     uint64_t own = digest_of(s, &is_foreseeable);
     return (digests){is_foreseeable ? own : 0, digest_of_whole(s, readers)};
+}
+
+int64_t digest_of_arrays(const stage *s) {
+    bool has_arrays = s->input_count == 0 && s->indexed && s->kind->digest;
+    uint64_t hash = has_arrays ? s->kind->digest(s) : 0;
+    for (int i = 0; i < s->input_count; i++) {
+        int64_t part = digest_of_arrays(s->inputs[i]);
+        if (part) hash = hash ? mix(hash, (uint64_t)part) : (uint64_t)part;
+    }
+    return (int64_t)(hash & INT64_MAX);
+}
+
+int64_t digest_of_element(const stage *s, const cell *cells) {
+    uint64_t hash = 0;
+    for (const cell *c = cells; c < cells + s->layout.leaves.count; c++)
+        hash = digest_bytes(hash, c->tensor.data, tensor_bytes(&c->tensor));
+    return (int64_t)(hash & INT64_MAX);
 }

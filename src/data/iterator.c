@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
+#include "data/digest.h"
 #include "data/passes.h"
 #include "data/tensor.h"
 
@@ -30,6 +31,8 @@ struct gy_iterator {
     int64_t first_pass;
     bool was_rewound;
     likeness likeness;
+    bool awaits_opening;
+    pass_opening opening;
 
     /* From its start until its first read, an iterator follows the context's seed. It then keeps
        that one, or else a change would repeat some elements of a pass and drop others. */
@@ -168,6 +171,24 @@ static bool is_idle(const gy_iterator *it, error *e) {
            error_set(e, GY_INVALID, "an iterator cannot be used from inside its own callback");
 }
 
+/* One under another seed than the context's could not be read again after a restore. */
+static void note_opening(gy_iterator *it) {
+    if (it->first.state != FOUND || seed_of(it) != it->stage->context->seed) return;
+    for (int i = 0; i < it->stage->position_size; i++)
+        if (it->saved[POSITION + i] != 0) return;
+    it->opening =
+        (pass_opening){it->saved[PASS], digest_of_element(it->stage, it->first.element.cells)};
+    it->awaits_opening = false;
+}
+
+void iterator_await_opening(gy_iterator *it) {
+    it->awaits_opening = true;
+    it->opening = (pass_opening){0};
+    note_opening(it);
+}
+
+pass_opening iterator_opening(const gy_iterator *it) { return it->opening; }
+
 /* What the next draw would find; NULL on failure. */
 static lookahead *look_ahead(gy_iterator *it, error *e) {
     lookahead *ahead = it->drawn ? &it->later : &it->first;
@@ -184,6 +205,7 @@ static lookahead *look_ahead(gy_iterator *it, error *e) {
     if (status == GY_CANCELLED) atomic_store(&it->own_cancel, false);
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
     ahead->state = status == GY_OK ? FOUND : ENDED;
+    if (it->awaits_opening) note_opening(it);
     return ahead;
 }
 

@@ -40,6 +40,15 @@ epoch_mark iterator_epoch(const gy_iterator *it);
 /* Between steps, goes to the start of that epoch. */
 void iterator_start_epoch(gy_iterator *it, epoch_mark mark);
 
+/* The first element of a pass. */
+typedef struct pass_opening {
+    int64_t pass, digest; /* the second is 0 until there is one */
+} pass_opening;
+
+/* Has the iterator forget its opening, and note the next one that it reads. */
+void iterator_await_opening(gy_iterator *it);
+pass_opening iterator_opening(const gy_iterator *it);
+
 /* Whether it repeats for ever. */
 bool iterator_is_endless(const gy_iterator *it);
 

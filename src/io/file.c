@@ -1,16 +1,12 @@
-/* Opening, mapping and reading whole files. */
+/* Opening and reading whole files. */
 #include "io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* Below this a copy is cheap, and unlike a mapping it survives the file being rewritten. */
-enum { SMALLEST_MAPPED = 1 << 20 };
 
 bool file_fail(error *e, const char *path, const char *action) {
     int code = errno;
@@ -41,17 +37,9 @@ static bool load(const gy_allocator *allocator, int descriptor, const char *path
         return error_set(e, GY_OUT_OF_MEMORY, "%s: is too large to be addressed", path);
 
     size_t size = (size_t)about.st_size;
-    if (size >= SMALLEST_MAPPED) {
-        void *mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (mapping == MAP_FAILED) return file_fail(e, path, "map");
-        out->bytes = mapping;
-        out->size = about.st_size;
-        out->mapped = true;
-        return true;
-    }
     uint8_t *bytes = memory_new(allocator, size, e);
     if (!bytes) error_prepend(e, path);
-    *out = (file_view){bytes, about.st_size, false};
+    *out = (file_view){bytes, about.st_size};
     return bytes && read_all(descriptor, path, bytes, size, e);
 }
 
@@ -67,10 +55,7 @@ bool file_open(const gy_allocator *allocator, const char *path, file_view *out, 
 }
 
 void file_close(const gy_allocator *allocator, file_view *view) {
-    if (view->mapped)
-        (void)munmap((void *)view->bytes, (size_t)view->size);
-    else
-        memory_free(allocator, (void *)view->bytes);
+    memory_free(allocator, (void *)view->bytes);
     *view = (file_view){0};
 }
 

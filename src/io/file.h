@@ -1,4 +1,5 @@
-/* A whole file in memory: mapped if it is large, else read. Messages begin with the path. */
+/* A whole file in memory: a copy, since a mapping would end the process with SIGBUS once another
+   program cut the file short. Messages begin with the path. */
 #ifndef GYRE_IO_FILE_H
 #define GYRE_IO_FILE_H
 
@@ -8,7 +9,6 @@
 typedef struct file_view {
     const uint8_t *bytes; /* read-only, and aligned to MEMORY_ALIGNMENT */
     int64_t size;
-    bool mapped;
 } file_view;
 
 /* Only for regular files. On failure, sets `e` and leaves `*out` empty. */

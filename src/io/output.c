@@ -83,17 +83,45 @@ static bool sync_folder_of(const char *path, error *e) {
     return synced;
 }
 
+/* Where the symbolic links at `path` lead, even if there is no file yet. */
+static bool follow_links(const char *path, path_buffer *file, error *e) {
+    enum { MOST_LINKS = 40 };
+    if (!path_format(file, e, "%s", path)) return false;
+    for (int i = 0; i < MOST_LINKS; i++) {
+        path_buffer target, folder;
+        ssize_t length = readlink(file->text, target.text, sizeof target.text - 1);
+        if (length < 0) return true;
+        target.text[length] = '\0';
+        if (!path_split(file->text, &folder, e) ||
+            !(target.text[0] == '/' ? path_format(file, e, "%s", target.text)
+                                    : path_format(file, e, "%s/%s", folder.text, target.text)))
+            return false;
+    }
+    errno = ELOOP;
+    return file_fail(e, path, "write");
+}
+
+/* Only root can give a file away, and some file systems have no modes, so these may well fail. */
+static void copy_access(int descriptor, const struct stat *old) {
+    (void)(fchown(descriptor, old->st_uid, old->st_gid) &&
+           fchown(descriptor, (uid_t)-1, old->st_gid));
+    (void)fchmod(descriptor, old->st_mode & 07777);
+}
+
 bool output_replace(const char *path, const void *bytes, size_t size, error *e) {
-    struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode))
         return error_set(e, GY_IO_ERROR, "%s: exists, and is not a regular file", path);
-    path_buffer temporary;
-    int descriptor = output_create(path, TEMPORARY_SUFFIX, &temporary, e);
+    path_buffer file, temporary;
+    if (!follow_links(path, &file, e)) return false;
+    int descriptor = output_create(file.text, TEMPORARY_SUFFIX, &temporary, e);
     if (descriptor < 0) return false;
+    if (exists) copy_access(descriptor, &old);
     bool written =
         output_append(descriptor, path, bytes, size, e) && sync_descriptor(descriptor, path, e);
     if (close(descriptor) != 0 && errno != EINTR) written = file_fail(e, path, "write");
-    if (written && rename(temporary.text, path) != 0) written = file_fail(e, path, "replace");
+    if (written && rename(temporary.text, file.text) != 0) written = file_fail(e, path, "replace");
     if (!written) (void)unlink(temporary.text);
-    return written && sync_folder_of(path, e);
+    return written && sync_folder_of(file.text, e);
 }

@@ -25,7 +25,8 @@ bool output_append(int descriptor, const char *path, const void *bytes, size_t s
 /* Ends the names of the files that `output_replace` leaves behind if the process is killed. */
 #define TEMPORARY_SUFFIX ".tmp"
 
-/* Gives `path` these contents in one step, and durably. */
+/* Gives `path` these contents in one step, and durably. A file that is there keeps its mode, and
+ * its owner where that is allowed. A symbolic link stays, and leads to the new contents. */
 bool output_replace(const char *path, const void *bytes, size_t size, error *e);
 
 static inline void write_little_endian(uint8_t *bytes, int size, uint64_t value) {

@@ -45,6 +45,7 @@ typedef struct request {
     const char *name;
     gy_metric_options options;
     bool exponential;
+    direction direction;
 } request;
 
 static request request_read(const char *name, gy_value x, gy_value y,
@@ -74,6 +75,7 @@ static gy_value collect(const request *r, gy_value values) {
         if (!m) return trace_raise(t, table->arena.error);
         if (m->exponential != r->exponential)
             return nn_fail(t, "metric", "\"%s\" cannot be both a perplexity and a mean", r->name);
+        m->direction = r->direction;
         gy_host_call(t, accumulate, GY_TUPLE(t, total, weight), m, NULL);
     }
     gy_value is_empty = gy_equal(weight, zero);
@@ -89,6 +91,7 @@ gy_value gy_metric_mean(const char *name, gy_value values, const gy_metric_optio
 gy_value gy_metric_accuracy(const char *name, gy_value predictions, gy_value targets,
                             const gy_metric_options *options) {
     request r = request_read(name, predictions, targets, options);
+    r.direction = DIRECTION_HIGHER;
     if (nn_is_float(gy_dtype_of(predictions))) {
         gy_shape scores = gy_shape_of(predictions);
         bool has_probabilities = gy_shape_of(targets).rank == scores.rank;
@@ -118,12 +121,14 @@ static gy_value difference(const request *r, gy_value predictions, gy_value targ
 gy_value gy_metric_squared_error(const char *name, gy_value predictions, gy_value targets,
                                  const gy_metric_options *options) {
     request r = request_read(name, predictions, targets, options);
+    r.direction = DIRECTION_LOWER;
     return collect(&r, gy_square(difference(&r, predictions, targets)));
 }
 
 gy_value gy_metric_absolute_error(const char *name, gy_value predictions, gy_value targets,
                                   const gy_metric_options *options) {
     request r = request_read(name, predictions, targets, options);
+    r.direction = DIRECTION_LOWER;
     return collect(&r, gy_abs(difference(&r, predictions, targets)));
 }
 
@@ -131,6 +136,7 @@ gy_value gy_metric_perplexity(const char *name, gy_value logits, gy_value target
                               const gy_metric_options *options) {
     request r = request_read(name, logits, targets, options);
     r.exponential = true;
+    r.direction = DIRECTION_LOWER;
     return collect(&r, gy_cross_entropy(logits, targets,
                                         GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_EACH,
                                                    .mask = r.options.mask)));

@@ -4,11 +4,15 @@
 
 #include "base/memory.h"
 
+/* Which values are the better ones. */
+typedef enum direction { DIRECTION_UNKNOWN, DIRECTION_LOWER, DIRECTION_HIGHER } direction;
+
 typedef struct metric {
     const char *name;
     bool exponential; /* report e to the power of the mean */
     double total, weight;
     double value; /* as of the latest `metric_settle` */
+    direction direction;
 } metric;
 
 /* Must outlive the programs that add to it. */

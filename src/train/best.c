@@ -61,10 +61,12 @@ gy_status gy_best_new(gy_context *context, const char *metric, const gy_best_opt
                      : NULL;
     if (!b) return context_report(context, &e);
     *b = (gy_best){context_retain(context), {&context->allocator, &e}};
-    b->best = (best_value){arena_string(&b->arena, metric), o.lower_is_better, NAN};
+    b->best = (best_value){arena_string(&b->arena, metric), .value = NAN};
     b->file = o.file ? arena_string(&b->arena, o.file) : NULL;
     b->arena.error = NULL;
-    if (e.status == GY_OK && (!b->file || load(b, &e)))
+    if (e.status == GY_OK &&
+        best_choose_direction(&b->best, o.lower_is_better, o.higher_is_better, NULL, &e) &&
+        (!b->file || load(b, &e)))
         *out = b;
     else
         gy_best_free(b);

@@ -81,6 +81,8 @@ static bool train_one_loop(gy_controller *c, int64_t end, bool is_pass, bool *ar
     bool whole = stepper_loop(c->trainer, steps, &c->training, &outcome);
     double seconds = pace_now() - started;
     int64_t done = step_now(c) - before;
+    c->trained_to = step_now(c);
+    c->is_unproven &= done == 0;
     if (whole && done != steps)
         return error_set(e, GY_INVALID,
                          "a loop of %" PRId64 " steps moved the global step by %" PRId64, steps,
@@ -102,6 +104,29 @@ static bool train_until(gy_controller *c, int64_t end, bool is_pass, bool in_rou
         if (!in_round) c->saver.standing.round_start = step_now(c);
         if (!trained || (!(arrived && in_round) && !save(c, false, e))) return false;
     }
+    return true;
+}
+
+/* After a call that had nothing to train. The folder's weights then stand for the result, which is
+   only true if they came from this data. */
+static bool check_finished_run(gy_controller *c, error *e) {
+    const saver *s = &c->saver;
+    sameness verdict;
+    if (!c->is_unproven) return true;
+    if (!provenance_compare(s->data, s->restored_data, c->trainer, c->cancel, &verdict, e))
+        return false;
+    if (verdict == DATA_OTHER)
+        return error_set(
+            e, GY_INVALID,
+            "%s: its run has come this far already, but on other data; use another "
+            "checkpoint_dir, or ask for more steps or epochs to go on from its weights",
+            s->folder);
+    if (verdict == DATA_RANDOM)
+        report_line(&c->reporter, GY_LOG_WARNING,
+                    "%s: its run has come this far already; the data differs from pass to pass, so "
+                    "it cannot be compared",
+                    s->folder);
+    c->is_unproven = false;
     return true;
 }
 
@@ -190,7 +215,7 @@ static bool run_rounds(gy_controller *c, const schedule *plan, error *e) {
         if (!run_round(c, plan, e)) return false;
         round_steps = s->round_start - start;
     }
-    return save(c, true, e);
+    return check_finished_run(c, e) && save(c, true, e);
 }
 
 /* ---- Public calls */
@@ -203,6 +228,18 @@ static bool has(const gy_controller *c, unsigned needed, const char *call, error
                           : (needed & NEEDS_FOLDER) && !c->saver.folder ? "a checkpoint_dir"
                                                                         : NULL;
     return !lacking || error_set(e, GY_INVALID, "%s: the controller needs %s", call, lacking);
+}
+
+/* The global step is the context's, so a second trainer can find its work seemingly done. */
+static bool check_own_progress(const gy_controller *c, int64_t step, error *e) {
+    int64_t now = step_now(c);
+    bool is_own = now == c->trained_to || (c->trainer->done > 0 && now == c->trainer->step);
+    return step <= 0 || now < step || is_own ||
+           error_set(e, GY_INVALID,
+                     "there is nothing to do until step %" PRId64 ": the global step is %" PRId64
+                     " already, from another trainer or a restore; train until a later step, set "
+                     "the global step to 0, or use another context",
+                     step, now);
 }
 
 static bool enter(gy_controller *c, int64_t last_step, error *e) {
@@ -241,9 +278,11 @@ gy_status gy_controller_train(gy_controller *controller, int64_t step,
     gy_controller_train_options o;
     if (!options_read(&o, sizeof o, options, &e) ||
         !switch_check(o.checkpoint_at_completion, "checkpoint_at_completion", &e) ||
-        !has(c, NEEDS_TRAINER, "train", &e) || !enter(c, step, &e))
+        !has(c, NEEDS_TRAINER, "train", &e) || !check_own_progress(c, step, &e) ||
+        !enter(c, step, &e))
         return context_report(c->context, &e);
-    if (train_until(c, step, false, false, &e)) save(c, o.checkpoint_at_completion != GY_OFF, &e);
+    if (train_until(c, step, false, false, &e) && check_finished_run(c, &e))
+        save(c, o.checkpoint_at_completion != GY_OFF, &e);
     return leave(c, &e);
 }
 
@@ -272,7 +311,7 @@ gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t st
     error e = {0};
     if (eval_interval < 0) error_set(&e, GY_INVALID, "eval_interval cannot be negative");
     if (e.status != GY_OK || !has(c, NEEDS_TRAINER | NEEDS_EVALUATOR, "train_and_evaluate", &e) ||
-        !check_eval_steps(c->evaluator, eval_steps, &e))
+        !check_eval_steps(c->evaluator, eval_steps, &e) || !check_own_progress(c, step, &e))
         return context_report(c->context, &e);
     return controller_run(
         c, &(schedule){step, INT64_MAX, eval_interval ? eval_interval : INT64_MAX, eval_steps});

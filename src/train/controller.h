@@ -28,7 +28,9 @@ struct gy_controller {
     reporter reporter;
     saver saver;
     pace pace;
-    int64_t left_at; /* the step after the latest call; at any other, a new round begins */
+    int64_t left_at;    /* the step after the latest call; at any other, a new round begins */
+    int64_t trained_to; /* where its trainer, or else its restore, left the global step */
+    bool is_unproven;   /* it has restored a run, and neither trained on nor compared the data */
 };
 
 /* Has the controller watch the caller's flag in place of its own. */

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "base/map.h"
 #include "data/dataset.h"
+#include "data/digest.h"
 #include "data/layout.h"
 #include "train/controller.h"
 
@@ -67,6 +68,7 @@ static bool join_replicas(gy_controller *c, replica *self, error *e) {
                              o->eval_summary_dir != NULL,
                              o->summary_interval,
                              o->lower_is_better,
+                             o->higher_is_better,
                              o->patience};
     uint64_t tag = hash_bytes(0, terms, sizeof terms);
     if (o->best_metric) tag = hash_bytes(tag, o->best_metric, strlen(o->best_metric));
@@ -93,16 +95,23 @@ static bool open_summaries(gy_controller *c, error *e) {
  */
 static bool resume(gy_controller *c, error *e) {
     const gy_controller_options *o = &c->options;
-    if (!o->checkpoint_dir && !o->init) return true;
+    if (!o->checkpoint_dir && !o->init && !o->best_metric) return true;
     bool restored;
     if ((c->trainer && !stepper_prepare(c->trainer, &c->training, e)) ||
         (c->evaluator && !stepper_prepare(c->evaluator, &c->evaluating, e)) ||
+        (o->best_metric &&
+         !best_choose_direction(&c->saver.best, o->lower_is_better, o->higher_is_better,
+                                &c->evaluator->metrics, e)) ||
+        !saver_allow(&c->saver, HAS_INFINITY) ||
         !saver_resume(&c->saver, c->trainer ? c->trainer->iterator : NULL, &restored, e))
         return false;
     if (!restored && o->init && !callback_succeeded(c->context, o->init(o->user), "init", e))
         return false;
+    if (!saver_allow(&c->saver, HAS_INFINITY | HAS_NAN)) return false;
     int64_t step = step_of(c->saver.global_step);
-    if (restored) c->left_at = step;
+    if (restored) c->left_at = c->trained_to = step;
+    c->is_unproven = restored && c->trainer;
+    if (c->trainer && o->checkpoint_dir) c->saver.data = provenance_begin(c->trainer->iterator);
     return !c->trainer || !o->checkpoint_dir || !c->training.events ||
            !replica_leads(replica_of(c->context)) ||
            events_restart(c->training.events, step + restored, e);
@@ -122,12 +131,15 @@ static bool set_up(gy_controller *c, error *e) {
         .context = c->context,
         .global_step = gy_global_step(c->context),
         .reporter = &c->reporter,
+        .arena = &c->arena,
         .trains = c->trainer != NULL,
         .folder = o->checkpoint_dir,
         .interval = o->checkpoint_interval,
         .max_to_keep = o->max_to_keep,
-        .best = {o->best_metric, o->lower_is_better, NAN},
+        .best = {o->best_metric, .value = NAN},
     };
+    if (o->checkpoint_dir && o->best_metric && c->evaluator->iterator)
+        c->saver.judged_on = digest_of_arrays(iterator_stage(c->evaluator->iterator));
     return saver_open(&c->saver, e) && open_summaries(c, e) && resume(c, e);
 }
 
@@ -154,6 +166,7 @@ gy_status gy_controller_new(gy_context *context, gy_trainer *trainer, gy_evaluat
     c->cancel = &c->own_cancel;
     c->events.descriptor = c->eval_events.descriptor = -1;
     c->left_at = INT64_MIN;
+    if (trainer && c->trainer->done > 0) c->trained_to = c->trainer->step;
 
     replica_enter(replica_of(context));
     set_up(c, &e);

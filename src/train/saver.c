@@ -1,15 +1,11 @@
 #include "train/saver.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/context.h"
 #include "data/iterator.h"
@@ -17,6 +13,7 @@
 #include "io/json.h"
 #include "train/checkpoint.h"
 #include "train/copies.h"
+#include "train/pace.h"
 #include "train/series.h"
 #include "train/status.h"
 #include "train/step_count.h"
@@ -33,6 +30,9 @@
 #define HOSTS_KEY "gyre.hosts"
 #define PASS_KEY "gyre.pass"
 #define EPOCH_KEY "gyre.epoch"
+#define ARRAYS_KEY "gyre.arrays"
+#define OPENING_KEY "gyre.opening"
+#define OPENING_PASS_KEY "gyre.opening_pass"
 #define METRIC_KEY "gyre.best_metric"
 #define VALUE_KEY "gyre.best_value"
 
@@ -52,25 +52,13 @@ static bool exists(const char *path) {
     return lstat(path, &about) == 0;
 }
 
-/* POSIX's own locks keep other processes out, but not other trainers in this one. */
-static bool try_lock(int file) {
-#ifdef LOCK_EX
-    return flock(file, LOCK_EX | LOCK_NB) == 0;
-#else
-    return fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET}) == 0;
-#endif
-}
-
-/* The system drops such a lock when its process dies, so a kill leaves none behind. */
 static bool lock_folder(saver *s, error *e) {
     path_buffer path;
     if (!in_folder(s, "lock", &path, e)) return false;
-    s->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    s->locked = s->lock >= 0;
-    if (!s->locked) return file_fail(e, path.text, "open");
-    if (try_lock(s->lock)) return true;
-    if (errno == EWOULDBLOCK || errno == EACCES)
+    lock_outcome outcome = file_lock_take(&s->lock, path.text, e);
+    if (outcome == LOCK_BUSY)
         return error_set(e, GY_IO_ERROR, "%s: another trainer is using this folder", s->folder);
+    if (outcome != LOCK_UNSUPPORTED) return outcome == LOCK_TAKEN;
     report_line(s->reporter, GY_LOG_WARNING,
                 "%s: the file system has no locks, so a second trainer here would go unnoticed",
                 s->folder);
@@ -86,7 +74,7 @@ bool saver_open(saver *s, error *e) {
 }
 
 void saver_close(saver *s) {
-    if (s->locked) (void)close(s->lock);
+    file_lock_drop(&s->lock);
     gy_checkpoint_free(s->best_variables);
 }
 
@@ -126,6 +114,9 @@ static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, err
     if (s->trains)
         s->standing = (standing){noted(c, ROUND_START_KEY, s->saved_step), noted(c, ROUNDS_KEY, 0),
                                  noted(c, STALE_KEY, 0), noted(c, JUDGED_AT_KEY, 0)};
+    s->restored_data =
+        (provenance){noted(c, ARRAYS_KEY, 0),
+                     {noted(c, OPENING_PASS_KEY, 0), is_alike ? noted(c, OPENING_KEY, 0) : 0}};
     if (!is_alike && iterator) restart_epoch(s, c, iterator);
     return true;
 }
@@ -213,12 +204,16 @@ static bool recall_best(saver *s, error *e) {
     int64_t count;
     const gy_field *tensors = gy_checkpoint_tensors(c, &count);
     double step = gy_field_number(tensors, count, GLOBAL_STEP);
-    const char *metric = gy_checkpoint_note(c, METRIC_KEY),
-               *value = gy_checkpoint_note(c, VALUE_KEY);
-    if (!metric || !value || strcmp(metric, s->best.metric) != 0 || !(fabs(step) < 0x1p62))
+    const char *name = gy_checkpoint_note(c, METRIC_KEY), *value = gy_checkpoint_note(c, VALUE_KEY);
+    if (!name || !value || strcmp(name, s->best.metric) != 0 || !(fabs(step) < 0x1p62))
         return error_set(e, GY_INVALID,
                          "%s: was chosen by \"%s\", not by \"%s\"; move it away to choose anew",
-                         path.text, metric ? metric : "", s->best.metric);
+                         path.text, name ? name : "", s->best.metric);
+    if (leads(s) && s->judged_on && noted(c, ARRAYS_KEY, s->judged_on) != s->judged_on)
+        return error_set(
+            e, GY_INVALID,
+            "%s: was chosen on other data than the evaluator's; move it away to choose anew",
+            path.text);
     s->best.value = json_parse_number(value, strlen(value));
     s->best_step = (int64_t)step;
     return true;
@@ -245,8 +240,10 @@ static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *optio
                               copy_list copies, const char *path, error *e) {
     gy_checkpoint *c;
     gy_status status = checkpoint_new_with(s->context, options, copies.at, copies.count, &c);
-    if (status == GY_OK && path) status = gy_checkpoint_write(c, path);
-    if (call_succeeded(s->context, status, e)) return c;
+    if (!call_succeeded(s->context, status, e)) return NULL;
+    int64_t size;
+    const void *bytes = gy_checkpoint_bytes(c, &size);
+    if (!path || output_replace(path, bytes, (size_t)size, e)) return c;
     gy_checkpoint_free(c);
     return NULL;
 }
@@ -254,6 +251,7 @@ static gy_checkpoint *capture(const saver *s, const gy_checkpoint_options *optio
 static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator, copy_list copies,
                              error *e) {
     epoch_mark mark = iterator ? iterator_epoch(iterator) : (epoch_mark){0};
+    provenance data = provenance_now(s->data, s->restored_data, iterator);
     const struct {
         const char *key;
         int64_t value;
@@ -266,6 +264,9 @@ static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator
         {HOSTS_KEY, company_of(s).hosts},
         {PASS_KEY, mark.pass},
         {EPOCH_KEY, mark.epoch},
+        {ARRAYS_KEY, data.arrays},
+        {OPENING_KEY, data.opening.digest},
+        {OPENING_PASS_KEY, data.opening.pass},
     };
     enum { COUNT = sizeof numbers / sizeof *numbers };
     number_text digits[COUNT] = {0};
@@ -283,13 +284,37 @@ static bool write_checkpoint(const saver *s, int64_t step, gy_iterator *iterator
     return e->status == GY_OK;
 }
 
-bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
-    int64_t step = step_of(s->global_step);
-    bool due = s->interval && (!s->has_saved || step >= size_add(s->saved_step, s->interval));
-    if (!s->folder || !s->trains || !(due || forced) || (s->has_saved && step == s->saved_step))
-        return true;
-    if (step < 0) return error_set(e, GY_INVALID, "a negative step cannot number a checkpoint");
+/* It looks one loop ahead, so that the wait is not longer than a minute. Replicas have different
+   clocks, and all save if one of them wants to. */
+static bool is_time_to_save(saver *s, bool *due, error *e) {
+    enum { SECONDS_BETWEEN_SAVES = 60 };
+    double now = pace_now(), loop = now - s->asked_at;
+    s->asked_at = now;
+    *due = s->saved_at == 0 || now + 2 * loop >= s->saved_at + SECONDS_BETWEEN_SAVES;
+    return replica_any(replica_of(s->context), TOPIC_PACE, due, e);
+}
 
+/* Where the user has asked for no checkpoint, weights that are not finite get only a warning. */
+static bool is_worth_keeping(saver *s, bool *worth, error *e) {
+    error cause = {0};
+    bool is_spoiled = !finite_check(&s->allowances, s->context, &cause);
+    if (is_spoiled) report_line(s->reporter, GY_LOG_WARNING, "%s", cause.message);
+    bool agreed = replica_any(replica_of(s->context), TOPIC_VARIABLES, &is_spoiled, e);
+    *worth = !is_spoiled;
+    return agreed;
+}
+
+/* `outdated` is the step of a temporary checkpoint, or else negative. */
+static bool clear_up(const saver *s, int64_t outdated, error *e) {
+    path_buffer base;
+    return !leads(s) || (in_folder(s, SERIES, &base, e) &&
+                         (outdated < 0 || series_remove(base.text, outdated, e)) &&
+                         (!s->max_to_keep || series_prune(base.text, s->saved_step, s->max_to_keep,
+                                                          &s->context->allocator, e)));
+}
+
+static bool save_step(saver *s, int64_t step, gy_iterator *iterator, bool is_temporary, error *e) {
+    if (step < 0) return error_set(e, GY_INVALID, "a negative step cannot number a checkpoint");
     replica *self = replica_of(s->context);
     arena a = {&s->context->allocator, e};
     copy_list copies = {0};
@@ -297,19 +322,43 @@ bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
         write_checkpoint(s, step, iterator, copies, e);
     arena_free(&a);
     if (!replica_meet(self, (offer){TOPIC_CHECKPOINT}, e)) return false;
+    int64_t outdated = s->is_temporary ? s->saved_step : -1;
     s->has_saved = true;
     s->saved_step = step;
-    path_buffer base;
-    return !s->max_to_keep || !leads(s) ||
-           (in_folder(s, SERIES, &base, e) &&
-            series_prune(base.text, step, s->max_to_keep, &s->context->allocator, e));
+    s->saved_at = pace_now();
+    s->is_temporary = is_temporary;
+    return clear_up(s, outdated, e);
+}
+
+static bool save_by_the_clock(saver *s, int64_t step, gy_iterator *iterator, error *e) {
+    bool due, worth;
+    if (!is_time_to_save(s, &due, e)) return false;
+    if (!due) return true;
+    s->saved_at = pace_now();
+    return is_worth_keeping(s, &worth, e) && (!worth || save_step(s, step, iterator, true, e));
+}
+
+bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e) {
+    if (!s->folder || !s->trains) return true;
+    int64_t step = step_of(s->global_step);
+    if (s->has_saved && step == s->saved_step) {
+        s->is_temporary &= !forced;
+        return true;
+    }
+    if (!forced && !s->interval) return step < 0 || save_by_the_clock(s, step, iterator, e);
+    if (!forced && s->has_saved && step < size_add(s->saved_step, s->interval)) return true;
+    finite_check(&s->allowances, s->context, e);
+    return replica_meet(replica_of(s->context), (offer){TOPIC_VARIABLES}, e) &&
+           save_step(s, step, iterator, false, e);
 }
 
 bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
     if (!s->best.metric) return true;
     double value;
     bool better;
-    if (!best_compare(&s->best, output, count, &value, &better, e)) return false;
+    if (!best_compare(&s->best, output, count, &value, &better, e) ||
+        (better && !is_worth_keeping(s, &better, e)))
+        return false;
     int64_t step = step_of(s->global_step);
     bool is_new = step != s->standing.judged_at;
     s->standing.judged_at = step;
@@ -324,11 +373,13 @@ bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e) {
     path_buffer path;
     bool writes = s->folder && leads(s);
     if (writes && !(output_folder(s->folder, e) && in_folder(s, BEST_FILE, &path, e))) return false;
-    number_text digits = json_print_number(value);
-    const gy_note notes[] = {{METRIC_KEY, s->best.metric}, {VALUE_KEY, digits.text}};
-    gy_checkpoint *c =
-        capture(s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = 2),
-                (copy_list){0}, writes ? path.text : NULL, e);
+    number_text digits = json_print_number(value), arrays;
+    (void)snprintf(arrays.text, sizeof arrays.text, "%" PRId64, s->judged_on);
+    const gy_note notes[] = {
+        {METRIC_KEY, s->best.metric}, {VALUE_KEY, digits.text}, {ARRAYS_KEY, arrays.text}};
+    gy_checkpoint *c = capture(
+        s, GY_OPTIONS(gy_checkpoint_options, .notes = notes, .note_count = s->judged_on ? 3 : 2),
+        (copy_list){0}, writes ? path.text : NULL, e);
     if (!c) return false;
     gy_checkpoint_free(s->best_variables);
     s->best_variables = c;

@@ -3,8 +3,11 @@
 #define GYRE_TRAIN_SAVER_H
 
 #include "gyre/checkpoint.h"
+#include "io/file_lock.h"
 #include "io/output.h"
 #include "train/best.h"
+#include "train/finite.h"
+#include "train/provenance.h"
 #include "train/report.h"
 
 /* Where the outer loop stands. A round is the training up to an evaluation, and that evaluation.
@@ -21,15 +24,21 @@ typedef struct saver {
     gy_context *context;
     gy_var *global_step;
     reporter *reporter;
+    arena *arena;       /* for `saver_allow` */
     bool trains;        /* and so writes the checkpoints */
     const char *folder; /* NULL: there are none */
     int64_t interval, max_to_keep;
-    best_value best; /* without a metric, none is kept */
+    best_value best;   /* without a metric, none is kept */
+    int64_t judged_on; /* the `digest_of_arrays` of the evaluator */
 
-    bool locked;
-    int lock;
+    file_lock lock;
     bool has_saved; /* or restored */
     int64_t saved_step;
+    double saved_at;   /* by `pace_now`; 0 until this saver has written one, or tried to */
+    double asked_at;   /* when it was last asked whether one is due */
+    bool is_temporary; /* the latest was written only because of the time, and goes with the next */
+    allowances allowances;
+    provenance data, restored_data; /* the controller sets the first, once it has resumed */
     standing standing;
     gy_checkpoint *best_variables;
     int64_t best_step;
@@ -39,16 +48,23 @@ typedef struct saver {
 bool saver_open(saver *s, error *e);
 void saver_close(saver *s);
 
+/* Takes those of `kinds` that the variables hold now to be meant. */
+static inline bool saver_allow(saver *s, unsigned kinds) {
+    return finite_allow(&s->allowances, s->context, kinds, s->arena);
+}
+
 /* Restores the newest checkpoint that is whole, and recalls the best variables. */
 bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e);
 
 /* For a watcher of the folder. `*seen` is the highest number that it has met, or -1. */
 bool saver_restore_newer(saver *s, int64_t *seen, bool *restored, error *e);
 
-/* Saves if a checkpoint is due, or forced, unless this step has one or there is no folder. */
+/* Saves if a checkpoint is due, or forced, unless this step has one or there is no folder.
+   Without an interval, one is due after the first loop and then every minute. */
 bool saver_save(saver *s, gy_iterator *iterator, bool forced, error *e);
 
-/* Keeps the variables if this evaluation is the best, and counts it as stale if not. */
+/* Keeps the variables if this evaluation is the best, and counts it as stale if not.
+   Weights that have gone non-finite are never the best. */
 bool saver_judge(saver *s, const gy_field *output, int64_t count, error *e);
 
 #endif

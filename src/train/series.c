@@ -75,15 +75,19 @@ static bool remove_file(const char *path, error *e) {
     return unlink(path) == 0 || errno == ENOENT || file_fail(e, path, "remove");
 }
 
+bool series_remove(const char *base, int64_t id, error *e) {
+    path_buffer path;
+    return series_path(base, id, &path, e) && remove_file(path.text, e);
+}
+
 bool series_prune(const char *base, int64_t newest, int64_t keep, const gy_allocator *allocator,
                   error *e) {
     arena a = {allocator, e};
     id_list ids;
-    path_buffer path;
     bool going = series_list(base, &a, &ids);
     for (int64_t i = 0, left = ids.count; going && left > keep && i < ids.count; i++) {
         if (ids.at[i] == newest) continue;
-        going = series_path(base, ids.at[i], &path, e) && remove_file(path.text, e);
+        going = series_remove(base, ids.at[i], e);
         left--;
     }
     arena_free(&a);

@@ -19,4 +19,6 @@ bool series_prune(const char *base, int64_t newest, int64_t keep, const gy_alloc
 /* Removes what killed writers left of files whose paths begin with `prefix`. */
 bool series_sweep(const char *prefix, error *e);
 
+bool series_remove(const char *base, int64_t id, error *e);
+
 #endif

@@ -114,7 +114,7 @@ static gy_status make(int place, kind k, void *out) {
         return gy_controller_new(c, object_in(place, A_TRAINER), object_in(place, A_EVALUATOR),
                                  GY_OPTIONS(gy_controller_options, .iterations_per_loop = {1},
                                             .checkpoint_dir = place == HERE ? "run" : NULL,
-                                            .best_metric = "w"),
+                                            .best_metric = "w", .higher_is_better = true),
                                  out);
     case A_BEST: return gy_best_new(c, "loss", NULL, out);
     case A_MODEL:
