@@ -175,6 +175,8 @@ TEST(options_choose_what_is_restored) {
 
     context = small_context(NULL);
     checkpoint = parsed(context, image);
+    assert_ends(context, RESTORE(checkpoint, .extra = GY_EXTRA_IGNORE), GY_INVALID, "none of its");
+    variable_of(context, "adamant", REAL(7));
     assert_done(context, RESTORE(checkpoint, .extra = GY_EXTRA_IGNORE));
     assert_null(gy_var_find(context, "net/w"));
     assert_done(context, RESTORE(checkpoint, .extra = GY_EXTRA_CREATE));

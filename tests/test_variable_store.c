@@ -86,8 +86,11 @@ TEST(a_variable_is_reused_only_with_its_own_type) {
     gy_context *context = seeded(0);
     gy_var *var = make(context, "w", GY_F32, GY_SHAPE(2, 3), GY_INIT_CONSTANT, 0);
     error e = {0};
-    assert_ptr_equal(variable_declare(context, "w", GY_F32, GY_SHAPE(2, 3), NULL, true, &e), var);
-    assert_null(variable_declare(context, "w", GY_F32, GY_SHAPE(3, 2), NULL, true, &e));
+    assert_ptr_equal(
+        variable_declare(context, (declaration){"w", {GY_F32, GY_SHAPE(2, 3)}, .reuse = true}, &e),
+        var);
+    assert_null(
+        variable_declare(context, (declaration){"w", {GY_F32, GY_SHAPE(3, 2)}, .reuse = true}, &e));
     assert_mentions(e.message, "\"w\"", "f32[2,3]", "f32[3,2]");
     gy_context_free(context);
 }

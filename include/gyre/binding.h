@@ -20,6 +20,16 @@ GY_API bool gy_is_literal(gy_value x);
    If that failed the trace, a binding can run the step again with the mode on. */
 GY_API bool gy_trace_updates(const gy_trace *t);
 
+/* The variables that the trace has used so far, in that order; NULL past the end. */
+GY_API gy_var *gy_trace_var_at(const gy_trace *t, int64_t position);
+
+/* `gy_var_find`, but a name that is unsure, as weights.h describes, is an error. */
+GY_API gy_status gy_var_resolve(gy_context *context, const char *name, gy_var **var);
+
+/* What `gy_var_at` lists, all at once and each retained, since a collector may free some at any
+   time. Gives only the count if there is no room for all. Fails if names are unsure. */
+GY_API gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacity, int64_t *count);
+
 /* The reverse of `gy_ref`; NULL after failing the trace. */
 GY_API gy_var *gy_var_of(gy_value ref);
 

@@ -7,6 +7,7 @@
 #include "gyre/losses.h"
 #include "gyre/metrics.h"
 #include "gyre/optimizer.h"
+#include "gyre/weights.h"
 
 typedef struct gy_model gy_model;
 
@@ -19,6 +20,7 @@ typedef struct gy_model_options {
     bool eager;
     bool check_numerics;   /* as in `gy_trace_options` */
     gy_release_fn release; /* gets `user` when the model is freed, or cannot be made */
+    gy_weights *weights;   /* to share, such as another model's; default: a new set */
 } gy_model_options;
 
 /* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
@@ -27,6 +29,9 @@ typedef struct gy_model_options {
 GY_API gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
                               const gy_model_options *options, gy_model **out);
 GY_API void gy_model_free(gy_model *model);
+
+/* The variables of its layers, its global step and its optimizers' state. They are borrowed. */
+GY_API gy_weights *gy_model_weights(const gy_model *model);
 
 /* Such as `gy_cross_entropy` and `gy_metric_accuracy`. */
 typedef gy_value (*gy_loss_fn)(gy_value output, gy_value target, const gy_loss_options *options);

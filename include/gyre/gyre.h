@@ -4,8 +4,8 @@
 
    Owning.   An object that comes through `out` is the caller's, until its `_free`, which accepts
              NULL. Objects keep alive what they were made from, so any order of freeing is fine.
-             Values belong to their trace, and variables to their context. Arguments are borrowed
-             for the call: what is kept is copied. What a function returns by pointer is read-only.
+             Values belong to their trace, and variables to their model or context. Arguments are
+   borrowed for the call: what is kept is copied. What a function returns by pointer is read-only.
    Failing.  A function that returns a `gy_status` leaves the cause in `gy_context_message`, and
              NULL in `*out`. One that takes a trace or a `gy_value` fails the trace instead, and
              returns poison, zero or NULL. Any other cannot fail, and finds a NULL object empty.
@@ -48,5 +48,6 @@
 #include "gyre/trace.h"
 #include "gyre/train.h"
 #include "gyre/variable.h"
+#include "gyre/weights.h"
 
 #endif

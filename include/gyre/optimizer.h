@@ -2,7 +2,7 @@
 
    An optimizer only holds settings. Its state is in frozen variables, where checkpoints find it:
    "NAME/step", the i64 count of its updates, and slots such as "NAME/hidden/kernel/m". So, like
-   layers, optimizers of one name share their state. */
+   layers, optimizers of one name share their state. Each model has its own. */
 #ifndef GYRE_OPTIMIZER_H
 #define GYRE_OPTIMIZER_H
 
@@ -73,6 +73,11 @@ typedef struct gy_optimizer_options {
 GY_API gy_status gy_optimizer_new(gy_context *context, const char *name, gy_method method,
                                   double rate, const gy_optimizer_options *options,
                                   gy_optimizer **out);
+
+/* For an optimizer whose name was made up, such as "adam" or "adam_3". Its state then lasts only
+   while it does, a program uses it, or it is the latest that a model was fitted with. A model's
+   checkpoints leave the number out of the name. Call this before the optimizer is used. */
+GY_API void gy_optimizer_make_temporary(gy_optimizer *optimizer);
 
 /* Programs that were traced with it, and its variables, do not need it any more. */
 GY_API void gy_optimizer_free(gy_optimizer *optimizer);

@@ -1,4 +1,5 @@
-/* Variables: named tensors that last between runs. A context owns them until it is gone.
+/* Variables: named tensors that last between runs. Those of a model's layers go with the model
+   (see weights.h), and the others with their context.
 
    A step sees its own assignments at once, and stores them all together when it ends. Runs may
    read the same variables at once, but nothing else may use one while a run or a call writes it. */
@@ -32,9 +33,18 @@ typedef struct gy_var_options {
 } gy_var_options;
 
 /* The name is a path such as "encoder/bw/kernel", and must be new to the context. The context owns
-   the variable, which is never freed by itself. `out` may be NULL. */
+   the variable, until a model takes it. `out` may be NULL. */
 GY_API gy_status gy_var_create(gy_context *context, const char *name, gy_dtype dtype,
                                gy_shape shape, const gy_var_options *options, gy_var **out);
+
+/* Another reference, for `gy_var_free`, which takes no other. It keeps the variable and its context
+   alive, even after its model has gone. */
+GY_API gy_var *gy_var_retain(gy_var *var);
+GY_API void gy_var_free(gy_var *var);
+
+/* Has the variable last only while it is retained or a program uses it. It then leaves the
+   context, and so do the optimizers' slots for it. */
+GY_API void gy_var_make_temporary(gy_var *var);
 
 /* NULL if there is none. */
 GY_API gy_var *gy_var_find(gy_context *context, const char *name);

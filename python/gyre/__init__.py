@@ -38,6 +38,7 @@ from ._trace import *
 from ._train import *
 from ._values import *
 from ._variables import *
+from ._weights import *
 
 __version__: str = _native.ffi.string(_native.lib.gy_version()).decode()
 

@@ -7,15 +7,19 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 from ._attributes import Guarded
 from ._convert import CData, message, options, printed, string, switch, text
-from ._errors import BY_STATUS, Error
+from ._errors import BY_STATUS, CopyError, Error
 from ._native import ffi, lib
 
 if TYPE_CHECKING:
     from ._trace import Trace
+    from ._weights import Weights
+
+# The weights that a thread is in, and whether by a `with` rather than by a call of their model.
+Visit: TypeAlias = "tuple[weakref.ref[Weights], bool] | None"
 
 __all__ = ["Context", "current_context"]
 
@@ -24,6 +28,8 @@ class ThreadState(threading.local):
     trace: Trace | None = None
     contexts: tuple[Context, ...] = ()
     scopes: tuple[str, ...] = ()  # those entered outside any trace
+    visit: Visit = None
+    visits: tuple[Visit, ...] = ()  # those around it
     error: BaseException | None = None  # from a callback, on its way through the library
 
 
@@ -81,17 +87,26 @@ class Context(Guarded):
     def _take(self, pointer: CData) -> None:
         self._pointer = ffi.gc(pointer, lib.gy_context_free)
         _living.add(self)
-        self._variables: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._identity = os.urandom(16).hex()  # a forked child knows it by this too
+        self._entries: list[None] = []  # one for each `with` that is open, on any thread
+        self._newest_weights: weakref.ref[Weights] | None = None
+        self._era = 0  # names may mean other variables in another one
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._local = threading.local()
         self._generator_error: BaseException | None = None  # may come from a prefetching thread
 
     def __enter__(self) -> Self:
         state.contexts += (self,)
+        self._entries.append(None)
         return self
 
     def __exit__(self, *exception: object) -> None:
         state.contexts = state.contexts[:-1]
+        self._entries.pop()
+
+    def __reduce__(self) -> str:
+        raise CopyError("a Context cannot be copied or pickled; use a Checkpoint")
 
     @property
     def seed(self) -> int:
@@ -117,6 +132,9 @@ class Context(Guarded):
         names = (f"{stem}_{i}" if i else stem for i in self._counters[stem])
         return next(n for n in names if not lib.gy_var_find(self._pointer, text(n + suffix)))
 
+    def _begin_era(self) -> None:
+        self._era += 1
+
     def _check(self, status: int, why: CData = None) -> None:
         if status or state.error is not None:
             self._raise(status, why)
@@ -132,6 +150,8 @@ class Context(Guarded):
         finally:
             del error  # this frame is in its traceback
 
+
+DEFAULT_IDENTITY = "default"
 
 _default: list[Context] = []
 _living: weakref.WeakSet[Context] = weakref.WeakSet()
@@ -159,6 +179,19 @@ def current_context() -> Context:
         return state.trace.context
     if state.contexts:
         return state.contexts[-1]
+    return _default[0] if _default else default_context()
+
+
+def default_context() -> Context:
     if not _default:
-        _default.append(Context())
+        made = Context()
+        made._identity = DEFAULT_IDENTITY
+        _default.append(made)
     return _default[0]
+
+
+def context_called(identity: str, make: bool = True) -> Context | None:
+    """This process's counterpart of a context in the process that started it."""
+    if identity == DEFAULT_IDENTITY and make:
+        return default_context()
+    return next((context for context in _living if context._identity == identity), None)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from ._native import lib
 
 __all__ = [
-    "BadFileError", "CancelledError", "CheckError", "EndOfDataError", "Error", "FileError",
-    "InvalidError", "OutOfMemoryError", "OutOfRangeError", "TracedValueError",
+    "BadFileError", "CancelledError", "CheckError", "CopyError", "EndOfDataError", "Error",
+    "FileError", "InvalidError", "OutOfMemoryError", "OutOfRangeError", "TracedValueError",
 ]  # fmt: skip
 
 
@@ -20,6 +20,10 @@ class InvalidError(Error, ValueError):
 
 class TracedValueError(Error, TypeError):
     """Python needed the data of a tensor that is only being traced."""
+
+
+class CopyError(Error, TypeError):
+    """An object cannot be copied or pickled, since the copy would lose its state."""
 
 
 class OutOfRangeError(Error, IndexError):

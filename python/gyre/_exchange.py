@@ -1,7 +1,8 @@
 """Weights from PyTorch's recurrent modules and Keras's layers, and back. Neither is imported here.
 
-Names are whole paths in the current context. An import makes the variables, or sets them if the
-model has already run. An import or an export that fails has changed nothing.
+Names are whole paths in the current context, or in the weights that have been entered.
+An import makes the variables, or sets them if the model has already run.
+An import or an export that fails has changed nothing.
 """
 
 import re
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._checkpoint import Checkpoint
+from ._context import Context
 from ._convert import Array
 from ._errors import InvalidError
 from ._variables import Variable, variables
@@ -66,14 +69,20 @@ def _import(layers: Sequence[Layer]) -> None:
     for layer in layers:
         if found[layer.name]:
             _check_fit(layer, found[layer.name])
-    for name, weights, neutral in layers:
-        for key, array in (weights | neutral).items():
-            frozen = key in neutral or key in ("mean", "variance")
-            if (variable := found[name].get(key)) is None:
-                Variable(array, name=f"{name}/{key}", frozen=frozen)
-            else:
-                variable.assign(array.astype(variable.dtype))
-                variable.frozen |= frozen
+
+    # By way of a checkpoint, which knows which model is meant and sets all or nothing.
+    frozen = []
+    with Context(threads=1):
+        for name, weights, neutral in layers:
+            for key, array in (weights | neutral).items():
+                Variable(array.astype(found[name].get(key, array).dtype), name=f"{name}/{key}")
+                if key in neutral or key in ("mean", "variance"):
+                    frozen.append(f"{name}/{key}")
+        image = bytes(Checkpoint(weights_only=True))
+    Checkpoint.parse(image).restore(extra="create", allow_missing=True)
+    every = variables()
+    for path in frozen:
+        every[path].frozen = True
 
 
 # ---- PyTorch
@@ -84,6 +93,8 @@ _TORCH_KEY = re.compile(r"(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?")
 
 def _suffixes(cells: Cells) -> Iterator[tuple[str, str]]:
     """Each cell's name, and how PyTorch's keys for it end."""
+    if not cells:
+        raise InvalidError("no cell is named, so no weights would move")
     for depth, layer in enumerate([cells] if isinstance(cells, str) else cells):
         names = [layer] if isinstance(layer, str) else layer
         if len(names) not in (1, 2):

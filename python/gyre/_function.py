@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import importlib
 import inspect
 import operator
 import sys
@@ -15,15 +17,17 @@ from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
 import numpy as np
 
 from ._attributes import Guarded
+from ._cache import NO_MATCH, Cache, Entry, Pattern
 from ._context import Context, current_context, state
-from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list, text
+from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list
 from ._errors import InvalidError, NoConstructor
+from ._home import Home
 from ._native import lib, match
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Export, OutOfDate, Program
 from ._trace import Habit, Trace, eager_step, habitual_step, is_training, training_mode
 from ._values import IndexedSlices, Operand, Tensor, handle, is_data, tensor
-from ._variables import Variable, variable_at
+from ._variables import Variable
 
 __all__ = ["Function", "function"]
 
@@ -32,7 +36,6 @@ VaryingAxes: TypeAlias = int | Sequence[int]
 # What a program depends on in an argument: a function that makes the argument while
 # tracing, and that function's hashable arguments.
 Recipe: TypeAlias = tuple[Any, ...]
-Pattern: TypeAlias = tuple[Any, ...]
 
 _NUMERIC = {dtype for dtype in CODES if dtype.kind != "b"}
 
@@ -58,9 +61,15 @@ def _make_slices(program: Program, values: Recipe, indices: Recipe, rows: Any) -
     return IndexedSlices(_make(program, values), _make(program, indices), rows)
 
 
-def _make_variable(program: Program, name: str) -> Variable:
-    context = current_context()
-    return variable_at(context, lib.gy_var_find(context._pointer, text(name)))
+def _make_variable(program: Program, address: int) -> Variable:
+    variable: Variable | None = current_context()._variables.get(address)
+    if variable is None:
+        raise InvalidError("a variable among the arguments belongs to another context")
+    return variable
+
+
+def _make_referent(program: Program, reference: weakref.ref[Any]) -> Any:
+    return reference()
 
 
 def _make_float(program: Program, kind: type, digits: str) -> Any:
@@ -92,12 +101,12 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
             parts.append(_recipe(item, varying, inputs))
         return tuple(parts)
     elif isinstance(x, Variable):
-        if x.context is not current_context():
-            raise InvalidError(f'"{x.name}" belongs to another context')
-        return _make_variable, x.name
+        return _make_variable, x._address
     elif varying is None or not is_data(x):
         if kind is float or isinstance(x, np.floating):
             return _make_float, kind, float(x).hex()
+        if kind.__weakrefoffset__ and kind.__eq__ is object.__eq__ and kind.__hash__:
+            return _make_referent, weakref.ref(x)  # such as a lambda, which its program must not keep
         return _make_static, kind, x
     elif isinstance(x, IndexedSlices):
         return (
@@ -116,6 +125,15 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
         if -len(sizes) <= axis < len(sizes):
             sizes[axis] = None
     return Program.input, array.dtype, tuple(sizes), literal
+
+
+def _leaves(recipes: Iterable[Recipe], maker: Callable[..., Any]) -> Iterator[Any]:
+    """What the leaves of that kind are made from."""
+    for recipe in recipes:
+        if recipe[0] is _make_nest:
+            yield from _leaves(recipe[3:], maker)
+        elif recipe[0] is maker:
+            yield recipe[1]
 
 
 def _input_paths(recipe: Recipe, path: str) -> Iterator[str]:
@@ -151,6 +169,8 @@ def _pattern(recipe: Recipe) -> Pattern:
             return ()  # with numbers in their place, it would be one array
         patterns = map(_pattern, parts)
         return kind, tuple(patterns if keys is None else chain(*zip(keys, patterns)))
+    if recipe[0] is _make_referent:
+        return (recipe[1](),)
     if recipe[0] is _make_static:  # the same object may have another value by now
         kind, value = recipe[1:]
         is_constant = kind in (str, bytes, int, bool) or kind.__eq__ is object.__eq__
@@ -167,23 +187,39 @@ def _as_array(x: Any, literal: bool) -> Array | None:
 _get_dtype = operator.attrgetter("dtype")
 
 
-class _Programs:
-    """Those of one function in one context."""
-
-    def __init__(self) -> None:
-        self.by_recipe: dict[Recipe, tuple[Pattern, Program]] = {}
-        self.latest: tuple[Pattern, Any] = (), None
+def _whole_pattern(recipes: list[Recipe], keywords: tuple[str, ...]) -> Pattern:
+    """Of (state.visit, state.scopes, args, kwargs)."""
+    count = len(recipes) - len(keywords)
+    parts = (
+        _recipe(state.scopes, None, []),
+        (_make_nest, tuple, None, *recipes[:count]),
+        (_make_nest, dict, keywords, *recipes[count:]),
+    )
+    visit = (tuple, tuple((part,) for part in state.visit)) if state.visit else (None,)
+    return tuple, (visit, *map(_pattern, parts))
 
 
 class _Methods:
-    """The compiled methods of one instance. A deep copy or a pickle of it leaves them behind."""
+    """The compiled methods of one instance. A copy of it compiles its own programs, but its
+    methods keep their homes, and so their weights."""
 
-    def __init__(self, instance: Any) -> None:
+    def __init__(self, instance: Any, homes: dict[str, Home]) -> None:
         self.instance = instance
+        self.homes = homes
         self.bound: dict[Function, Function] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
+        return _Methods, (None, self.homes)
+
+
+def _rebuilt(f: Callable[..., Any], settings: Settings, home: Home) -> Function:
+    return object.__new__(Function)._wrap(f, settings, home)
+
+
+def _imported(module: str, name: str, home: Home) -> Function:
+    """A module's function. In another process that has no weights yet, so they come along."""
+    found: Function = getattr(importlib.import_module(module), name)
+    return _rebuilt(found._f, found._settings, home) if home.has_weights_from_afar else found
 
 
 # ---- Functions
@@ -194,14 +230,14 @@ class Function(NoConstructor, Guarded):
 
     _made_by = "gy.function"
 
-    def _wrap(self, f: Callable[..., Any], settings: Settings) -> Self:
+    def _wrap(self, f: Callable[..., Any], settings: Settings, home: Home) -> Self:
         check_keywords("function", settings, Settings)
         functools.update_wrapper(self, f, updated=())
-        self._f, self._settings = f, settings
+        self._f, self._settings, self._home = f, settings, home
         self._training, self._habit = settings.get("training"), Habit()
         self._mode = {"check_numerics": bool(settings.get("check_numerics"))}
         self._eager = settings.get("eager", False)
-        self._programs: weakref.WeakKeyDictionary[Context, _Programs] = weakref.WeakKeyDictionary()
+        self._programs: weakref.WeakKeyDictionary[Context, Cache] = weakref.WeakKeyDictionary()
 
         static, varying = settings.get("static", ()), settings.get("varying", ())
         self._usual_axes = () if isinstance(varying, Mapping) else _axes(varying)
@@ -236,28 +272,43 @@ class Function(NoConstructor, Guarded):
             return self
         methods: _Methods | None = vars(instance).get("_gyre_methods")
         if methods is None or methods.instance is not instance:
-            methods = vars(instance)["_gyre_methods"] = _Methods(instance)
+            homes = dict(methods.homes) if methods else {}
+            methods = vars(instance)["_gyre_methods"] = _Methods(instance, homes)
         if self not in methods.bound:
-            methods.bound[self] = function(self._f.__get__(instance), **self._settings)
+            home = methods.homes.setdefault(getattr(self, "__qualname__", ""), Home())
+            methods.bound[self] = _rebuilt(self._f.__get__(instance), self._settings, home)
         return methods.bound[self]
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if it is a module's, as for any function. Otherwise a copy compiles afresh."""
+    def __copy__(self) -> Function:
+        return self if self._is_modules() else _rebuilt(self._f, self._settings, self._home)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Function:
+        if self._is_modules():
+            return self
+        return _rebuilt(copy.deepcopy(self._f, memo), self._settings, self._home)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its programs, but with its weights."""
+        if self._is_modules():
+            return _imported, (self.__module__, vars(self)["__qualname__"], self._home)
+        return _rebuilt, (self._f, self._settings, self._home)
+
+    def _is_modules(self) -> bool:
         name = getattr(self, "__qualname__", "")
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name
-        return functools.partial(function, **self._settings), (self._f,)
+        return getattr(sys.modules.get(self.__module__), name, None) is self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.trace is not None:
+            self._home.check_inlined(state.trace.context)
             return self._call_inside(state.trace, args, kwargs)
-        context = current_context()
+        context = self._home.choose()
         if self._eager:
             return self._call_eagerly(context, functools.partial(self._inline, args, kwargs))
         try:
-            if programs := self._programs.get(context):
+            programs = self._programs.get(context)
+            if programs and programs.era == context._era:
                 pattern, program = programs.latest
-                given = state.scopes, args, kwargs
+                given = state.visit, state.scopes, args, kwargs
                 found = match(pattern, given, _as_array, np.ndarray, _get_dtype)
                 if found is not None:
                     return program.call(context, found)
@@ -308,7 +359,7 @@ class Function(NoConstructor, Guarded):
         The arguments' sizes are the bounds of their varying axes. Variables keep their present
         values: nothing is run.
         """
-        context = current_context()
+        context = self._home.choose()
         inputs: list[Array] = []
         recipes = self._recipes(args, kwargs, inputs)
         names = [*(self._aliases(position)[-1] for position in range(len(args))), *kwargs]
@@ -317,18 +368,20 @@ class Function(NoConstructor, Guarded):
         Export(context, body, [*zip(paths, inputs)], self._training, **self._mode).write(context, path)
 
     def _print(self, form: int, args: Any, kwargs: Any) -> str:
-        return self._program(current_context(), args, kwargs, [], renew=True).print(form)
+        return self._program(self._home.choose(), args, kwargs, [], renew=True).print(form)
 
     def _inline(self, args: Any, kwargs: Any) -> Any:
         def convert(name: str | int, nest: Nest) -> Nest:
             is_static = self._axes.get(name, ()) is None
             return nest if is_static else map_leaves(_as_tensor, nest, data=True)
 
-        result = self._f(
-            *[convert(*item) for item in enumerate(args)],
-            **{name: convert(name, nest) for name, nest in kwargs.items()},
-        )
-        return map_leaves(lambda x: x.read() if isinstance(x, Variable) else _as_tensor(x), result)
+        given = [convert(*item) for item in enumerate(args)]
+        named = {name: convert(name, nest) for name, nest in kwargs.items()}
+        with self._home.tracing((given, named)):
+            result = self._f(*given, **named)
+            return map_leaves(
+                lambda x: x.read() if isinstance(x, Variable) else _as_tensor(x), result
+            )
 
     def _recipes(self, args: Any, kwargs: Any, inputs: list[Array]) -> list[Recipe]:
         axes, usual = self._axes.get, self._usual_axes
@@ -342,23 +395,33 @@ class Function(NoConstructor, Guarded):
     def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array], renew: bool = False) -> Program:
         """With `renew`, one that is out of date is replaced."""
         recipes = self._recipes(args, kwargs, inputs)
-        key = (state.scopes, tuple(kwargs), *recipes)
-        programs = self._programs.get(context) or self._programs.setdefault(context, _Programs())
+        key = (state.visit, state.scopes, tuple(kwargs), *recipes)
+        programs = self._programs.get(context) or self._programs.setdefault(context, Cache())
         try:
-            entry = programs.by_recipe.get(key)
+            entry = programs.get(key)
         except TypeError as error:
             raise TypeError(f"an argument must be data, a nest or hashable: {error}") from None
-        if entry is None or (renew and not entry[1].is_current()):
+        era, outdated = context._era, None
+        if entry and entry.era != era and not self._home.still_means(context, entry.program.meanings):
+            entry = None
+        if entry and renew and not entry.program.is_current():
+            entry, outdated = None, entry.program
+
+        if entry is None:
             body = functools.partial(self._trace, [*kwargs], recipes)
-            program = self._successor(context, body, entry[1] if entry else None)
-            parts = (
-                _recipe(state.scopes, None, []),
-                (_make_nest, tuple, None, *recipes[: len(args)]),
-                (_make_nest, dict, tuple(kwargs), *recipes[len(args) :]),
-            )
-            entry = programs.by_recipe[key] = (tuple, tuple(map(_pattern, parts))), program
-        programs.latest = entry
-        return entry[1]
+            entry = Entry(self._successor(context, body, outdated), None, era)
+            referents = [reference() for reference in _leaves(recipes, _make_referent)]
+            if not referents:
+                entry.pattern = _whole_pattern(recipes, tuple(kwargs))
+            variables = (context._variables[at] for at in _leaves(recipes, _make_variable))
+            needed = [*referents, *(v for v in variables if v._is_temporary)]
+            programs.add(key, entry, [*needed, state.visit[0]()] if state.visit else needed)
+            programs.latest = (entry.pattern, entry.program) if entry.pattern else NO_MATCH
+        else:
+            pattern = entry.pattern or _whole_pattern(recipes, tuple(kwargs))
+            programs.latest = pattern, entry.program
+        programs.era = entry.era = era
+        return entry.program
 
     def _successor(
         self, context: Context, body: Callable[[Program], Nest], outdated: Program | None
@@ -375,7 +438,8 @@ class Function(NoConstructor, Guarded):
     def _trace(self, keywords: list[str], recipes: list[Recipe], program: Program) -> Nest:
         given = [_make(program, recipe) for recipe in recipes]
         count = len(given) - len(keywords)
-        return self._f(*given[:count], **dict(zip(keywords, given[count:])))
+        with self._home.tracing(given) as program.meanings:
+            return self._f(*given[:count], **dict(zip(keywords, given[count:])))
 
 
 def _axes(axes: VaryingAxes) -> tuple[int, ...]:
@@ -395,7 +459,8 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
     Numbers, arrays and tensors are inputs of the program. Variables count by identity and anything
     else by equality. Arrays that f captures are copied when it is traced. A call is a transaction:
     if it fails, no variable has changed. Inside another trace, f just runs there. It is traced
-    again if a variable that it could train is frozen, thawed or given other bounds.
+    again if a variable that it could train is frozen, thawed or given other bounds. It keeps the
+    context that it was made in, on any thread, and the programs that it has used last.
 
     varying: the axes whose sizes may differ between calls without another compilation: for all
         arguments, or as a dict by name or position, such as {"x": (0, 1), "lengths": 0}.
@@ -408,4 +473,4 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
     """
     if f is None:
         return functools.partial(function, **settings)
-    return object.__new__(Function)._wrap(f, settings)
+    return _rebuilt(f, settings, Home())

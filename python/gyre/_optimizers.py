@@ -90,7 +90,8 @@ class Optimizer(NoConstructor, Owner, Guarded):
 
     All take these keywords, of which gy_optimizer_options has the details:
 
-    name: by default the next of "adam", "adam_1", ... Optimizers of one name share their state.
+    name: by default the next of "adam", "adam_1", ..., and then the state goes with the optimizer.
+        One that is given an earlier one's name carries on with its state. Each model has its own.
     formulas: "pytorch" by default, or "keras" for those of Keras 3. This changes no default.
     weight_decay, decay_matrices_only: decoupled, as in AdamW.
     clip_value, clip_norm: applied to the gradients in this order.
@@ -123,6 +124,8 @@ class Optimizer(NoConstructor, Owner, Guarded):
         context._check(
             lib.gy_optimizer_new(context._pointer, text(self.name), method, rate, chosen, self._box)
         )
+        if not settings.get("name"):
+            lib.gy_optimizer_make_temporary(self._pointer)
 
     @traced
     def minimize(self, loss: Tensor | Callable[[], TensorLike]) -> Tensor:
@@ -149,13 +152,18 @@ class Optimizer(NoConstructor, Owner, Guarded):
             name = key.name if isinstance(key, Variable) else key
             if name in fitted:
                 raise InvalidError(f'"{name}" has two gradients; give it one')
-            fitted[name] = self._fitted(name, gradient)
+            fitted[name] = self._fitted(key, gradient)
         if fitted:
             lib.gy_apply_gradients(self._pointer, pack(fitted))
         current().check()
 
-    def _fitted(self, name: str, gradient: Any) -> Any:
-        stored = lib.gy_var_get(lib.gy_var_find(self.context._pointer, text(name)))
+    def _fitted(self, key: Variable | str, gradient: Any) -> Any:
+        if isinstance(key, Variable):
+            pointer = key._pointer
+            lib.gy_ref(current().pointer, pointer)  # its name may mean another model's
+        else:
+            pointer = lib.gy_var_find(self.context._pointer, text(key))
+        stored = lib.gy_var_get(pointer)
         return None if gradient is None else tensor(meeting(gradient, stored.dtype))
 
     @_RateAttribute

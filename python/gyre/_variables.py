@@ -1,8 +1,7 @@
-"""Variables: named tensors that last between calls. They belong to a context, and go with it."""
+"""Variables: named tensors that last between calls. They belong to a model or a context."""
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NoReturn, TypeAlias
 
@@ -14,7 +13,7 @@ from ._context import Context, current_context, state
 from ._convert import (
     CODES, DTYPES, Array, CData, c_shape, choice, copy_of, dtype_code, options, string, text, typed,
 )  # fmt: skip
-from ._errors import InvalidError
+from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
 from ._trace import Handle, Trace, current, traced
 from ._values import Operand, Shape, Tensor, TensorLike, c_sizes, handle, new_tensor, tensor
@@ -86,11 +85,14 @@ class Variable(Operand, Guarded):
     """A tensor that can be assigned. In an op it stands for its value at that point of the step.
 
     The name, a path such as "encoder/kernel", must be new to the context; it is what checkpoints
-    and layers go by. The default is the next of "variable", "variable_1", ...
+    and layers go by. The default is the next of "variable", "variable_1", ... A variable without a
+    name of its own is freed when it is dropped and no program uses it.
     """
 
-    __slots__ = ("_pointer", "context")
+    __slots__ = ("_address", "_is_temporary", "_pointer", "context")
     _pointer: CData
+    _address: int
+    _is_temporary: bool
     context: Context
 
     def __init__(
@@ -116,8 +118,16 @@ class Variable(Operand, Guarded):
             out,
         )
         context._check(status)
-        self.context, self._pointer = context, out[0]
-        context._variables[self.name] = self
+        self._hold(context, lib.gy_var_retain(out[0]))
+        if name is None:
+            lib.gy_var_make_temporary(self._pointer)
+            self._is_temporary = True
+
+    def _hold(self, context: Context, reference: CData) -> Variable:
+        self.context, self._pointer = context, ffi.gc(reference, lib.gy_var_free)
+        self._address, self._is_temporary = address_of(reference), False
+        known: Variable = context._variables.setdefault(self._address, self)
+        return known
 
     def _handle(self, trace: Trace) -> Handle:
         return lib.gy_read(trace.pointer, self._pointer)
@@ -196,15 +206,16 @@ class Variable(Operand, Guarded):
         return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
     def __reduce__(self) -> str:
-        raise TypeError("a Variable cannot be copied or pickled; use np.asarray or a Checkpoint")
+        raise CopyError("a Variable cannot be copied or pickled; use np.asarray or a Checkpoint")
+
+
+def address_of(pointer: CData) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
 
 
 def variable_at(context: Context, pointer: CData) -> Variable:
     """The one Python object for a gy_var."""
-    found = Variable.__new__(Variable)
-    found.context, found._pointer = context, pointer
-    known: Variable = context._variables.setdefault(found.name, found)
-    return known
+    return Variable.__new__(Variable)._hold(context, lib.gy_var_retain(pointer))
 
 
 @traced
@@ -221,10 +232,18 @@ def parameter(
 
 
 def variables() -> dict[str, Variable]:
-    """All the current context's variables by name, with those of optimizers and the library."""
-    context = current_context()
-    pointers = (lib.gy_var_at(context._pointer, i) for i in itertools.count())
-    found = (variable_at(context, pointer) for pointer in itertools.takewhile(bool, pointers))
+    """The current context's variables by name, with those of optimizers and the library.
+
+    Of several models with the same names it has the newest, or the one whose `weights` are entered.
+    """
+    context, count = current_context(), ffi.new("int64_t *")
+    room = ffi.new("gy_var *[]", 0)
+    while True:
+        context._check(lib.gy_var_list(context._pointer, room, len(room), count))
+        if count[0] <= len(room):
+            break
+        room = ffi.new("gy_var *[]", count[0])
+    found = [Variable.__new__(Variable)._hold(context, room[i]) for i in range(count[0])]
     return {variable.name: variable for variable in found}
 
 

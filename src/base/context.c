@@ -47,7 +47,7 @@ static bool configure(gy_context *context, const gy_context_options *options, er
 
     context->usable = true;
     context->random_counter =
-        variable_declare(context, "random/counter", GY_I64, GY_SCALAR, NULL, false, e);
+        variable_declare(context, (declaration){"random/counter", {GY_I64}, .role = ROLE_STATE}, e);
     return context->random_counter != NULL;
 }
 
@@ -59,6 +59,7 @@ static gy_context *allocate_context(const gy_allocator *allocator, error *e) {
         return NULL;
     }
     context->allocator = *allocator;
+    weight_sets_init(context);
     atomic_init(&context->references, 1);
     atomic_flag_clear(&context->reporting);
     return context;
@@ -98,7 +99,7 @@ gy_context *gy_context_retain(gy_context *context) {
 
 void gy_context_free(gy_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
-    variables_free(context);
+    weight_sets_free(context);
     pool_free(context->pool);
     profile_free(context->profile);
     pthread_mutex_destroy(&context->lock);

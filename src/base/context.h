@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/profile.h"
+#include "base/weights.h"
 #include "gyre/replicas.h"
 
 enum { MAX_TRACES = 255 };
@@ -34,9 +35,9 @@ struct gy_context {
     atomic_flag reporting; /* held while `last` is written */
     error last;
 
-    pthread_mutex_t lock; /* guards the list of variables */
-    gy_var **variables;   /* in order of name */
-    int64_t variable_count, variable_capacity;
+    pthread_mutex_t lock; /* guards the roster and the sets */
+    roster roster;
+    weight_sets sets;
     gy_var *random_counter;
     struct dial *dials;
 

@@ -1,4 +1,4 @@
-/* A context's variables, as the host sees them. Their list is kept in order of name. */
+/* A context's variables, as the host sees them. */
 #include "base/variable.h"
 
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "gyre/binding.h"
 
 static bool same_type(gy_tensor a, gy_tensor b) {
     if (a.dtype != b.dtype || a.shape.rank != b.shape.rank) return false;
@@ -40,7 +41,7 @@ static bool copy_elements(gy_var *var, const void *data, error *e) {
     return true;
 }
 
-static bool check_declaration(const char *name, gy_tensor type, error *e) {
+bool variable_check_declaration(const char *name, gy_tensor type, error *e) {
     if (!name || !name[0]) return error_set(e, GY_INVALID, "a variable needs a name");
     if (name[0] == '/' || name[strlen(name) - 1] == '/' || strstr(name, "//"))
         return error_set(e, GY_INVALID, "variable \"%s\": a part of the path is empty", name);
@@ -74,7 +75,7 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     var->context = context;
     var->tensor = type;
     var->bytes = (size_t)size_mul(gy_shape_count(type.shape), gy_dtype_size(type.dtype));
-    var->version = 1;
+    var->version = var->references = 1;
     var->frozen = var->declared_frozen = options->frozen;
     var->low = -INFINITY;
     var->high = INFINITY;
@@ -86,103 +87,49 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     return NULL;
 }
 
-/* The variable of that name, or NULL; either way, `position` gets its place in the list. */
-static gy_var *search(const gy_context *context, const char *name, int64_t *position) {
-    int64_t low = 0, high = context->variable_count;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (strcmp(context->variables[middle]->name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *position = low;
-    bool found = low < context->variable_count && strcmp(context->variables[low]->name, name) == 0;
-    return found ? context->variables[low] : NULL;
-}
-
-static bool make_room(gy_context *context, error *e) {
-    if (context->variable_count < context->variable_capacity) return true;
-    int64_t capacity = size_max(16, 2 * context->variable_capacity);
-    gy_var **larger = memory_new(&context->allocator, (size_t)capacity * sizeof(gy_var *), e);
-    if (!larger) return false;
-    for (int64_t i = 0; i < context->variable_count; i++) larger[i] = context->variables[i];
-    memory_free(&context->allocator, context->variables);
-    context->variables = larger;
-    context->variable_capacity = capacity;
-    return true;
-}
-
-/* A step is traced again after the user thaws a variable, and must not freeze it again then. */
-static void redeclare(gy_var *var, bool frozen) {
+void variable_redeclare(gy_var *var, bool frozen) {
     bool is_first_to_freeze = frozen && !var->declared_frozen;
     if (is_first_to_freeze) var->declared_frozen = true;
     if (is_first_to_freeze || var->unclaimed) gy_var_freeze(var, frozen);
 }
 
-static gy_var *declare_locked(gy_context *context, const char *name, gy_tensor type,
-                              const gy_var_options *options, bool reuse, error *e) {
-    int64_t position;
-    gy_var *var = search(context, name, &position);
-    if (var && reuse) {
-        if (!variable_check_type(var, type, e)) return NULL;
-        redeclare(var, options->frozen);
-        return var;
-    }
-    if (var) {
-        error_set(e, GY_INVALID, "variable \"%s\" exists already", name);
-        return NULL;
-    }
-    var = make_room(context, e) ? variable_new(context, name, type, options, e) : NULL;
+void variable_copy_settings(gy_var *var, const gy_var *source) {
+    var->frozen = source->frozen;
+    var->unclaimed = source->unclaimed;
+    var->declared_frozen = source->declared_frozen;
+    var->low = source->low;
+    var->high = source->high;
+}
+
+bool variable_holds(const gy_var *var, gy_tensor x) {
+    return same_type(var->tensor, x) &&
+           (!var->bytes || memcmp(var->tensor.data, x.data, var->bytes) == 0);
+}
+
+gy_var *gy_var_retain(gy_var *var) {
     if (!var) return NULL;
-    for (int64_t i = context->variable_count++; i > position; i--)
-        context->variables[i] = context->variables[i - 1];
-    context->variables[position] = var;
+    pthread_mutex_lock(&context_retain(var->context)->lock);
+    var->references++;
+    pthread_mutex_unlock(&var->context->lock);
     return var;
 }
 
-gy_var *variable_declare(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
-                         const gy_var_options *options, bool reuse, error *e) {
-    if (!context_check(context, e)) return NULL;
-    gy_tensor type = {dtype, shape, NULL};
-    gy_var_options chosen;
-    if (e->status != GY_OK || !check_declaration(name, type, e) ||
-        !options_read(&chosen, sizeof chosen, options, e))
-        return NULL;
+void gy_var_free(gy_var *var) {
+    if (!var) return;
+    gy_context *context = var->context;
     pthread_mutex_lock(&context->lock);
-    gy_var *var = declare_locked(context, name, type, &chosen, reuse, e);
+    roster_release(context, var);
     pthread_mutex_unlock(&context->lock);
-    return var;
+    gy_context_free(context);
 }
 
-void variables_free(gy_context *context) {
-    for (int64_t i = 0; i < context->variable_count; i++) variable_free(context->variables[i]);
-    memory_free(&context->allocator, context->variables);
-}
-
-gy_status gy_var_create(gy_context *context, const char *name, gy_dtype dtype, gy_shape shape,
-                        const gy_var_options *options, gy_var **out) {
-    error e = {0};
-    gy_var *var = variable_declare(context, name, dtype, shape, options, false, &e);
-    if (out) *out = var;
-    return context_report(context, &e);
-}
-
-gy_var *gy_var_find(gy_context *context, const char *name) {
-    if (!context || !name) return NULL;
-    int64_t position;
-    pthread_mutex_lock(&context->lock);
-    gy_var *var = search(context, name, &position);
-    pthread_mutex_unlock(&context->lock);
-    return var;
-}
-
-gy_var *gy_var_at(gy_context *context, int64_t position) {
-    if (!context || position < 0) return NULL;
-    pthread_mutex_lock(&context->lock);
-    gy_var *var = position < context->variable_count ? context->variables[position] : NULL;
-    pthread_mutex_unlock(&context->lock);
-    return var;
+void gy_var_make_temporary(gy_var *var) {
+    if (!var || var == var->context->random_counter) return;
+    gy_var_retain(var);
+    pthread_mutex_lock(&var->context->lock);
+    roster_make_temporary(&var->context->roster, var);
+    pthread_mutex_unlock(&var->context->lock);
+    gy_var_free(var);
 }
 
 const char *gy_var_name(const gy_var *var) { return var ? var->name : ""; }

@@ -70,6 +70,12 @@ static bool check_uses(gy_method method, const gy_optimizer_options *o, error *e
     return true;
 }
 
+static gy_var *declare_step(gy_context *context, const char *name, gy_var *first, error *e) {
+    const gy_var_options *frozen = GY_OPTIONS(gy_var_options, .frozen = true);
+    return variable_declare(
+        context, (declaration){name, {GY_I64}, frozen, true, ROLE_STATE, .optimizer = first}, e);
+}
+
 static gy_optimizer *make(gy_context *context, const char *name, gy_method method, double rate,
                           const gy_optimizer_options *o, error *e) {
     if (!name || !*name) {
@@ -82,11 +88,11 @@ static gy_optimizer *make(gy_context *context, const char *name, gy_method metho
     gy_optimizer *optimizer = memory_zeroed(&context->allocator, sizeof *optimizer + room, e);
     if (!optimizer) return NULL;
     (void)snprintf(optimizer->name, room, "%s/step", name);
-    optimizer->step = variable_declare(context, optimizer->name, GY_I64, GY_SCALAR,
-                                       GY_OPTIONS(gy_var_options, .frozen = true), true, e);
+    optimizer->step = gy_var_retain(declare_step(context, optimizer->name, NULL, e));
     (void)snprintf(optimizer->name, room, "%s/learning_rate", name);
     optimizer->rate = optimizer->step ? dial_new(context, optimizer->name, rate, e) : NULL;
     if (!optimizer->rate) {
+        gy_var_free(optimizer->step);
         memory_free(&context->allocator, optimizer);
         return NULL;
     }
@@ -122,8 +128,22 @@ void gy_optimizer_free(gy_optimizer *optimizer) {
     gy_context *context = optimizer->context;
     if (optimizer->options.release) optimizer->options.release(optimizer->options.user);
     dial_release(optimizer->rate);
+    gy_var_free(optimizer->step);
     memory_free(&context->allocator, optimizer);
     gy_context_free(context);
+}
+
+void gy_optimizer_make_temporary(gy_optimizer *optimizer) {
+    if (optimizer) gy_var_make_temporary(optimizer->step);
+}
+
+gy_var *optimizer_step(gy_trace *t, const gy_optimizer *optimizer) {
+    error e;
+    error_clear(&e);
+    trace_keep_variable(t, optimizer->step);
+    gy_var *step = declare_step(optimizer->context, optimizer->step->name, optimizer->step, &e);
+    if (!step) trace_raise(t, &e);
+    return step;
 }
 
 gy_status gy_optimizer_set_learning_rate(gy_optimizer *optimizer, double rate) {
@@ -187,7 +207,8 @@ gy_value gy_learning_rate(gy_trace *t, const gy_optimizer *optimizer) {
     const char *op = "learning_rate";
     if (!optimizer_check(t, op, optimizer)) return nn_poison(t);
     const gy_optimizer_options *o = &optimizer->options;
-    gy_value step = gy_cast(gy_read(t, optimizer->step), GY_F64), one = gy_scalar(t, 1);
+    gy_value step = gy_cast(gy_read(t, optimizer_step(t, optimizer)), GY_F64),
+             one = gy_scalar(t, 1);
     gy_value rate = trace_read_dial(t, optimizer->rate);
     if (o->warmup_steps > 0) {
         gy_value share = gy_div(gy_add(step, one), gy_scalar(t, (double)o->warmup_steps));

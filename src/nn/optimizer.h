@@ -11,9 +11,12 @@ struct gy_optimizer {
     dial *rate;
     double beta1, beta2, epsilon; /* with their defaults filled in */
     gy_optimizer_options options; /* without its pointers to the betas */
-    gy_var *step;
+    gy_var *step;                 /* the count that it was made with; a model may have another */
     char name[];
 };
+
+/* The count of its updates for the weights that this thread is in; NULL after failing the trace. */
+gy_var *optimizer_step(gy_trace *t, const gy_optimizer *optimizer);
 
 /* Of its name and its settings. */
 uint64_t optimizer_hash(const gy_optimizer *optimizer);

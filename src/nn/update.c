@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/variable.h"
+#include "base/context.h"
 #include "gyre/grad.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
@@ -48,9 +48,10 @@ static gy_var *find_slot(const update *u, const char *name, double initial) {
     if (!path) return NULL;
     (void)snprintf(path, size, "%s/%s/%s", optimizer->name, u->var->name, name);
     error e = {0};
-    gy_var *slot =
-        variable_declare(optimizer->context, path, u->var->tensor.dtype, u->var->tensor.shape,
-                         GY_OPTIONS(gy_var_options, .scale = initial, .frozen = true), true, &e);
+    const gy_var_options *start = GY_OPTIONS(gy_var_options, .scale = initial, .frozen = true);
+    gy_var *slot = variable_declare(
+        optimizer->context,
+        (declaration){path, u->var->tensor, start, true, ROLE_STATE, u->var, optimizer->step}, &e);
     if (!slot) trace_raise(u->t, &e);
     return slot;
 }
@@ -163,10 +164,45 @@ static gy_value without_frozen(gy_trace *t, gy_value gradients) {
     gy_entry *entries = trace_scratch(t, count, sizeof *entries);
     for (int64_t i = 0; entries && i < count; i++) {
         entries[i] = (gy_entry){gy_key(gradients, i), gy_at(gradients, i)};
-        gy_var *var = gy_var_find(gy_trace_context(t), entries[i].key);
+        gy_var *var = trace_variable_called(t, entries[i].key);
         if (var && gy_is_frozen(t, var)) entries[i].value = GY_NONE;
     }
     return gy_dict(t, entries, count);
+}
+
+static bool is_living(gy_context *context, const void *rate) {
+    const dial *d = context->dials;
+    while (d && d != rate) d = d->next;
+    return d != NULL;
+}
+
+/* An optimizer may take another's name to carry on with its state. But two living ones that train
+   different variables have one name by accident, and each would count the other's steps. */
+static void check_sharing(gy_trace *t, const gy_optimizer *optimizer, gy_var *count,
+                          gy_value gradients) {
+    bool carries_on = false, updates = false;
+    for (int64_t i = 0; count && i < gy_length(gradients); i++) {
+        gy_var *var = trace_variable_called(t, gy_key(gradients, i));
+        if (!var || nn_is_none(gy_at(gradients, i))) continue;
+        updates = true;
+        carries_on |= var->counted_in == count;
+        var->counted_in = count;
+    }
+    if (!updates) return;
+    pthread_mutex_lock(&optimizer->context->lock);
+    bool clashes = !carries_on && count->counter_of != optimizer->rate &&
+                   is_living(optimizer->context, count->counter_of);
+    if (!clashes) count->counter_of = optimizer->rate;
+    pthread_mutex_unlock(&optimizer->context->lock);
+    for (int64_t i = 0; clashes && i < gy_length(gradients); i++) {
+        gy_var *var = trace_variable_called(t, gy_key(gradients, i));
+        if (var) var->counted_in = NULL;
+    }
+    if (clashes)
+        nn_fail(t, op,
+                "another optimizer called \"%s\" trains other variables, and both would count "
+                "their steps together; give each its own name",
+                optimizer->name);
 }
 
 void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
@@ -187,8 +223,9 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     /* The user's schedule runs in the user's scope, where it finds the user's parameters. */
     update u = {.t = t, .optimizer = optimizer, .rate = gy_learning_rate(t, optimizer)};
     gy_scope_enter(t, optimizer->name);
-    gy_value step =
-        gy_assign(t, optimizer->step, gy_add(gy_read(t, optimizer->step), gy_int(t, 1)));
+    gy_var *count = optimizer_step(t, optimizer);
+    check_sharing(t, optimizer, count, gradients);
+    gy_value step = gy_assign(t, count, gy_add(gy_read(t, count), gy_int(t, 1)));
     if (optimizer->method == GY_ADAM || optimizer->method == GY_LAZY_ADAM) {
         u.mean_correction = gy_div(gy_scalar(t, 1), unbiased_share(t, optimizer->beta1, step));
         u.root_correction = gy_rsqrt(unbiased_share(t, optimizer->beta2, step));
@@ -196,7 +233,7 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     for (int64_t i = 0; i < gy_length(gradients); i++) {
         const char *name = gy_key(gradients, i);
         gy_value g = gy_at(gradients, i);
-        u.var = gy_var_find(optimizer->context, name);
+        u.var = trace_variable_called(t, name);
         if (!u.var)
             nn_fail(t, op, "there is no variable \"%s\"", name);
         else if (!nn_is_none(g))

@@ -58,6 +58,7 @@ bool gy_is_frozen(gy_trace *t, gy_var *var) {
         ir_fail(c.g, "the variable is NULL, or belongs to another context");
         return false;
     }
+    trace_keep_variable(t, var);
     trace_assume(t, var, SETTING_FROZEN);
     return var->frozen;
 }

@@ -38,6 +38,13 @@ void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user);
 /* Host calls traced from now on are dropped in a step in which `*muted` is true. NULL ends that. */
 void trace_mute_calls(gy_trace *t, const bool *muted);
 
+/* Keeps the variable alive for as long as the trace or any of its programs. */
+void trace_keep_variable(gy_trace *t, gy_var *var);
+
+/* The variable that a gradient of this name is for: one that the trace has used, if there is any,
+   since that may belong to another model than the name means. Two of those fail the trace. */
+gy_var *trace_variable_called(gy_trace *t, const char *name);
+
 /* The step loop: `gy_while`, but each trip is a transaction that loads its variables, commits them
    and makes its host calls before the condition, which may be NULL, is asked again. It must stand
    outside all loops and branches, before any assignment. Messages count steps from `first`, an

@@ -183,7 +183,7 @@ struct gy_trace {
     int64_t stamps;
     int plain_calls;         /* in progress, by `trace_call` */
     VEC(const char *) names; /* the user's scopes, as whole paths */
-    map sizes, inputs, used;
+    map sizes, inputs, used, kept;
     VEC(gy_var *) used_variables;
     map assumption_by_key;
     VEC(assumption *) assumptions;

@@ -57,14 +57,30 @@ static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
     return ir_failed(g) ? NULL : b;
 }
 
+static void release_variable(void *var) { gy_var_free(var); }
+
+void trace_keep_variable(gy_trace *t, gy_var *var) {
+    if (!trace_failed(t) && !map_get(&t->kept, (uintptr_t)var) &&
+        map_put(&t->kept, &t->g->arena, (uintptr_t)var, var))
+        trace_keep(t, gy_var_retain(var), release_variable);
+}
+
+static void use_first(gy_trace *t, gy_var *var) {
+    error e;
+    error_clear(&e);
+    trace_keep_variable(t, var);
+    if (!weights_note_use(var, &e)) ir_fail_with(t->g, e.status, "%s", e.message);
+    if (!trace_failed(t) && map_put(&t->used, &t->g->arena, (uintptr_t)var, var))
+        VEC_PUSH(&t->g->arena, t->used_variables, var);
+}
+
 static bool use(gy_trace *t, gy_var *var) {
     if (!var)
         ir_fail(t->g, "the variable is NULL");
     else if (var->context != t->context)
         ir_fail(t->g, "\"%s\" belongs to another context", var->name);
-    else if (!map_get(&t->used, (uintptr_t)var) &&
-             map_put(&t->used, &t->g->arena, (uintptr_t)var, var))
-        VEC_PUSH(&t->g->arena, t->used_variables, var);
+    else if (!map_get(&t->used, (uintptr_t)var))
+        use_first(t, var);
     return !trace_failed(t);
 }
 
@@ -120,7 +136,8 @@ gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape sha
     (void)snprintf(path, size, "%s%s%s", c.g->origin.scope, *c.g->origin.scope ? "/" : "", name);
     error e;
     error_clear(&e);
-    gy_var *var = variable_declare(t->context, path, dtype, shape, options, true, &e);
+    gy_var *var = variable_declare(
+        t->context, (declaration){path, {dtype, shape}, options, true, ROLE_WEIGHT}, &e);
     if (!var) ir_fail_with(c.g, e.status, "%s", e.message);
     return var;
 }
@@ -201,13 +218,35 @@ gy_var *gy_var_of(gy_value ref) {
     return is_ref ? c.objects[0]->var : NULL;
 }
 
+gy_var *gy_trace_var_at(const gy_trace *t, int64_t position) {
+    bool has_it = t && position >= 0 && position < t->used_variables.count;
+    return has_it ? t->used_variables.at[position] : NULL;
+}
+
+gy_var *trace_variable_called(gy_trace *t, const char *name) {
+    gy_var *found = NULL;
+    if (trace_failed(t)) return NULL;
+    FOR_EACH (gy_var *, var, t->used_variables) {
+        if (!variable_is_trainable(*var) || strcmp((*var)->name, name) != 0) continue;
+        if (found)
+            ir_fail(t->g,
+                    "two models in this step have a \"%s\", and gradients go by name; freeze the "
+                    "variables of one, or give their layers other names",
+                    name);
+        found = *var;
+    }
+    FOR_EACH (gy_var *, var, t->used_variables)
+        if (!found && strcmp((*var)->name, name) == 0) found = *var;
+    return found ? found : gy_var_find(t->context, name);
+}
+
 gy_value gy_trainable(gy_trace *t) {
     call c;
     if (!call_on(&c, "trainable", t)) return c.failure;
     VEC(gy_entry) entries = {0};
     FOR_EACH (gy_var *, var, t->used_variables) {
         trace_assume(t, *var, SETTING_FROZEN);
-        if (!variable_is_trainable(*var)) continue;
+        if (!variable_is_trainable(*var) || !trace_variable_called(t, (*var)->name)) continue;
         gy_entry entry = {(*var)->name, handle_new(t, reference_to(t, *var))};
         VEC_PUSH(trace_temporary(t), entries, entry);
     }

@@ -3,6 +3,7 @@
 
 #include "base/context.h"
 #include "data/iterator.h"
+#include "nn/optimizer.h"
 #include "train/controller.h"
 #include "train/model.h"
 
@@ -67,6 +68,8 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
     if (!f->training.optimizer) error_set(&m->error, GY_INVALID, "fit: the optimizer is NULL");
     if (f->validation.iterator && iterator_is_endless(f->validation.iterator))
         error_set(&m->error, GY_INVALID, "validation: the iterator repeats for ever");
+    if (f->training.optimizer && f->training.optimizer->context == m->context)
+        weights_train_with(m->options.weights, f->training.optimizer->step);
     if (m->error.status != GY_OK || !job_start(&f->training, model_step) ||
         (f->options.validation && !job_start(&f->validation, model_step)) ||
         !options_read(&o, sizeof o, batching, &m->error)) {
@@ -112,7 +115,7 @@ gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_
     f.training = job_open(model, data, batching);
     f.training.optimizer = optimizer;
 
-    bool entered = model && model_enter(model);
+    bool entered = model && model_enter_run(model);
     if (entered) {
         model->error = e;
         model_forget_passes(model);
@@ -132,7 +135,7 @@ gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_
 
 gy_status gy_model_evaluate(gy_model *model, const gy_data *data, const gy_data_options *batching) {
     model_job job = job_open_pass(model, data, batching);
-    bool entered = model_enter(model);
+    bool entered = model_enter_run(model);
     if (entered) {
         const stepper *evaluator = model_run_pass(&job, model_step, NULL);
         model_clear_output(model);

@@ -10,6 +10,15 @@
 #include "data/iterator.h"
 #include "gyre/nest.h"
 
+/* Leaves a reference of the model's own in `*weights`. */
+static bool choose_weights(gy_context *context, gy_weights **weights, error *e) {
+    if (!*weights) return call_succeeded(context, gy_weights_new(context, weights), e);
+    if ((*weights)->context != context)
+        return error_set(e, GY_INVALID, "model: the weights belong to another context");
+    gy_weights_retain(*weights);
+    return true;
+}
+
 gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
                        const gy_model_options *options, gy_model **out) {
     error e = {0};
@@ -19,6 +28,10 @@ gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
     gy_model *m = context_check(context, &e) && e.status == GY_OK
                       ? memory_zeroed(&context->allocator, sizeof *m, &e)
                       : NULL;
+    if (m && !choose_weights(context, &o.weights, &e)) {
+        memory_free(&context->allocator, m);
+        m = NULL;
+    }
     if (out) *out = m;
     if (!m) {
         if (o.release) o.release(user);
@@ -38,10 +51,15 @@ void gy_model_free(gy_model *model) {
     gy_context *context = model->context;
     model_forget_passes(model);
     if (model->options.release) model->options.release(model->user);
+    gy_weights_free(model->options.weights);
     arena_free(&model->arena);
     arena_free(&model->output_arena);
     memory_free(&context->allocator, model);
     gy_context_free(context);
+}
+
+gy_weights *gy_model_weights(const gy_model *model) {
+    return model ? model->options.weights : NULL;
 }
 
 bool model_enter(gy_model *model) {
@@ -55,7 +73,17 @@ bool model_enter(gy_model *model) {
     return true;
 }
 
+bool model_enter_run(gy_model *model) {
+    if (!model_enter(model)) return false;
+    if (weights_begin_run(model->options.weights, &model->visit, &model->error)) return true;
+    model->visit.weights = NULL;
+    model_leave(model);
+    return false;
+}
+
 gy_status model_leave(gy_model *model) {
+    if (model->visit.weights) weights_end_run(&model->visit, model->error.status == GY_OK);
+    model->visit.weights = NULL;
     model->busy = false;
     return call_end(model->context, &model->cancel, &model->error);
 }
@@ -183,6 +211,7 @@ bool job_start(model_job *job, gy_fn step) {
         .rewinds = !job->optimizer,
         .step = step,
         .user = job,
+        .weights = m->options.weights,
     };
     if (job_check(job)) job->stepper = stepper_new(m->context, job->iterator, &settings, &m->error);
     return job->stepper != NULL;

@@ -2,6 +2,7 @@
 #ifndef GYRE_TRAIN_MODEL_H
 #define GYRE_TRAIN_MODEL_H
 
+#include "base/weights.h"
 #include "gyre/fit.h"
 #include "train/stepper.h"
 
@@ -35,7 +36,8 @@ struct gy_model {
     gy_model_options options;
     atomic_bool cancel;
     bool busy;
-    error error; /* of the call in progress, and of both arenas */
+    weights_visit visit; /* to `options.weights`, during a call that runs the model */
+    error error;         /* of the call in progress, and of both arenas */
     arena arena, output_arena;
     VEC(term) losses, metrics;
     VEC(gy_field) output;
@@ -69,8 +71,10 @@ gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch);
 /* The step of `gy_model_fit` and `gy_model_evaluate`, in objective.c. */
 gy_value model_step(gy_trace *t, gy_value batch, void *job);
 
-/* Around each of the three calls. The second reports the model's error. */
+/* Around each call. `model_enter_run` also enters the model's weights, and `model_leave` reports
+   the model's error. */
 bool model_enter(gy_model *model);
+bool model_enter_run(gy_model *model);
 gy_status model_leave(gy_model *model);
 
 void model_clear_output(gy_model *model);

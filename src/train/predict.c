@@ -80,7 +80,7 @@ static void join_columns(const prediction *p) {
 
 gy_status gy_model_predict(gy_model *model, const gy_data *data, const gy_data_options *batching) {
     prediction p = {job_open_pass(model, data, batching)};
-    bool entered = model_enter(model);
+    bool entered = model_enter_run(model);
     if (entered) {
         p.arena = (arena){model->arena.allocator, &model->error};
         /* The old output is cleared last, since it may be this call's input. */

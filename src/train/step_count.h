@@ -1,4 +1,4 @@
-/* The variable that counts a context's training steps. */
+/* The variable that counts the training steps of a model, or else of a context. */
 #ifndef GYRE_TRAIN_STEP_COUNT_H
 #define GYRE_TRAIN_STEP_COUNT_H
 
@@ -7,8 +7,9 @@
 #define GLOBAL_STEP "global_step"
 
 static inline gy_var *global_step_declare(gy_context *context, error *e) {
-    return variable_declare(context, GLOBAL_STEP, GY_I64, GY_SCALAR,
-                            GY_OPTIONS(gy_var_options, .frozen = true), true, e);
+    const gy_var_options *frozen = GY_OPTIONS(gy_var_options, .frozen = true);
+    return variable_declare(context, (declaration){GLOBAL_STEP, {GY_I64}, frozen, true, ROLE_STATE},
+                            e);
 }
 
 static inline int64_t step_of(const gy_var *global_step) {

@@ -30,14 +30,30 @@ static bool choose_mode(const stepper_settings *s, stepper_mode *mode, error *e)
            error_set(e, GY_INVALID, "use_summary_optimization needs use_while_loop");
 }
 
+static void enter_weights(stepper *r) {
+    r->visit =
+        (weights_visit){r->weights, .is_strict = r->weights->kind == WEIGHTS_MODEL, .runs = true};
+    visit_begin(&r->visit);
+}
+
+static bool find_weights(stepper *r, error *e) {
+    gy_weights *given = r->settings.weights;
+    r->weights = given ? gy_weights_retain(given) : weights_for_stepper(r->context, e);
+    if (!r->weights) return false;
+    enter_weights(r);
+    r->global_step = gy_var_retain(global_step_declare(r->context, e));
+    visit_end(&r->visit);
+    return r->global_step != NULL;
+}
+
 stepper *stepper_new(gy_context *context, gy_iterator *iterator, const stepper_settings *settings,
                      error *e) {
     if (!settings->step && !settings->build_loop)
         error_set(e, GY_INVALID, "there must be a step function, or a loop of your own");
     stepper_mode mode = MODE_EAGER;
-    bool valid = context && e->status == GY_OK && choose_mode(settings, &mode, e);
-    gy_var *global_step = valid ? global_step_declare(context, e) : NULL;
-    stepper *r = global_step ? memory_zeroed(&context->allocator, sizeof *r, e) : NULL;
+    bool valid = context && context_check(context, e) && e->status == GY_OK &&
+                 choose_mode(settings, &mode, e);
+    stepper *r = valid ? memory_zeroed(&context->allocator, sizeof *r, e) : NULL;
     if (!r) {
         if (settings->release) settings->release(settings->user);
         return NULL;
@@ -48,8 +64,7 @@ stepper *stepper_new(gy_context *context, gy_iterator *iterator, const stepper_s
     atomic_init(&r->cancel, false);
     r->settings = *settings;
     r->mode = mode;
-    r->global_step = global_step;
-    if (stepper_set_iterator(r, iterator, e)) return r;
+    if (find_weights(r, e) && stepper_set_iterator(r, iterator, e)) return r;
     stepper_free(r);
     return NULL;
 }
@@ -66,6 +81,8 @@ void stepper_free(stepper *r) {
     if (r->loop.release) r->loop.release(r->loop.user);
     if (r->settings.release) r->settings.release(r->settings.user);
     gy_iterator_free(r->iterator);
+    gy_var_free(r->global_step);
+    gy_weights_free(r->weights);
     record_free(&r->record, &context->allocator);
     lockstep_free(&r->lockstep, &context->allocator);
     arena_free(&r->metrics.arena);
@@ -112,6 +129,7 @@ static bool build_loop(stepper *r) {
 static bool enter(stepper *r, const stepper_call *call, error *e) {
     if (!is_idle(r, e)) return false;
     error_clear(&r->error);
+    enter_weights(r);
     r->call = call;
     r->done = 0;
     if (r->iterator) iterator_watch_cancel(r->iterator, call->cancel);
@@ -122,6 +140,7 @@ static bool enter(stepper *r, const stepper_call *call, error *e) {
 static bool leave(stepper *r, error *e) {
     if (r->iterator) iterator_watch_cancel(r->iterator, NULL);
     r->call = NULL;
+    visit_end(&r->visit);
     replica_leave(replica_of(r->context), &r->error);
     return r->error.status == GY_OK || error_set(e, r->error.status, "%s", r->error.message);
 }

@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "base/weights.h"
 #include "gyre/program.h"
 #include "gyre/train.h"
 #include "io/events.h"
@@ -29,6 +30,7 @@ typedef struct stepper_settings {
     gy_build_loop_fn build_loop;
     void *user;
     gy_release_fn release;
+    gy_weights *weights; /* a model's; by default, see `weights_for_stepper` */
 } stepper_settings;
 
 /* What the caller lends a stepper for one loop. */
@@ -57,6 +59,7 @@ typedef struct stepper {
     stepper_settings settings;
     stepper_mode mode;
     gy_iterator *iterator;
+    gy_weights *weights; /* what names mean to its steps */
     gy_var *global_step;
     gy_loop loop;
     variant variants[MAX_VARIANTS]; /* the newest first */
@@ -68,6 +71,7 @@ typedef struct stepper {
 
     /* The loop in progress. */
     const stepper_call *call;
+    weights_visit visit;
     variant *variant;
     variant draft;        /* the one that is being traced */
     int64_t done;         /* steps of this loop */

@@ -23,6 +23,7 @@ typedef enum kind {
     A_CONTROLLER,
     A_BEST,
     A_MODEL,
+    A_WEIGHTS,
     A_SUMMARY_WRITER,
     KINDS
 } kind;

@@ -1,0 +1,24 @@
+/* A checkpoint's insides, which making one and restoring one share. */
+#ifndef GYRE_TRAIN_CHECKPOINT_IMAGE_H
+#define GYRE_TRAIN_CHECKPOINT_IMAGE_H
+
+#include "io/file.h"
+#include "io/safetensors.h"
+#include "train/checkpoint.h"
+
+#define SEED_KEY "gyre.seed"
+
+/* Tensors under this scope are no variables. */
+#define OWN_SCOPE "gyre"
+#define POSITION OWN_SCOPE "/iterator"
+
+struct gy_checkpoint {
+    gy_context *context;
+    arena arena;
+    const char *origin; /* for messages */
+    file_view image;
+    safetensors table;
+    VEC(gy_field) tensors;
+};
+
+#endif

@@ -1,0 +1,192 @@
+/* Choosing a checkpoint's variables. Everything happens under the context's lock, since another
+   thread may free a model or an optimizer at any time. */
+#include "train/selection.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/context.h"
+#include "base/naming.h"
+#include "base/sort.h"
+#include "train/step_count.h"
+
+static bool add(selection *s, const char *name, gy_var *var, arena *a) {
+    if (!VEC_PUSH(a, s->variables, (selected){name, var})) return false;
+    if (var) var->references++;
+    return true;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const selected *)a)->name, ((const selected *)b)->name);
+}
+
+static void sort_by_name(selection *s) {
+    sort_items(s->variables.at, s->variables.count, sizeof(selected), by_name);
+}
+
+const selected *selection_find(const selection *s, const char *name) {
+    if (!s->variables.count) return NULL;
+    return bsearch(&(selected){name}, s->variables.at, (size_t)s->variables.count, sizeof(selected),
+                   by_name);
+}
+
+static bool add_all(selection *s, weights_visit v, arena *a) {
+    const roster *r = &s->context->roster;
+    if (!naming_show(s->context, v, a->error)) return false;
+    for (int64_t i = 0; i < r->shown_count; i++)
+        if (!add(s, r->shown[i]->name, r->shown[i], a)) return false;
+    return true;
+}
+
+static bool add_models(selection *s, arena *a) {
+    gy_var *counter = s->context->random_counter;
+    FOR_EACH_NAME (group, &s->context->roster) {
+        const roster_entry *entry = namesake_in(group, s->model);
+        if (!entry || entry->var == counter || entry->is_resting) continue;
+        if (entry->var->unclaimed && s->model->has_run) continue;
+        if (!add(s, entry->var->name, entry->var, a)) return false;
+        s->variables.at[s->variables.count - 1].is_optional = entry->is_optional;
+    }
+    return add(s, counter->name, counter, a);
+}
+
+static const char *joined(arena *a, const char *first, size_t length, const char *second) {
+    size_t size = length + strlen(second) + 1;
+    char *text = arena_new(a, size, 1);
+    if (text) (void)snprintf(text, size, "%.*s%s", (int)length, first, second);
+    return text;
+}
+
+/* An optimizer without a name is "adam_3" only because others were made before it, which another
+   process may not do. So a model's is stored as "adam", unless the file has the number. */
+static bool drop_number(selection *s, const gy_var *step, const safetensors *file, arena *a) {
+    if (!step || !step->is_temporary || (file && safetensors_find(file, step->name))) return true;
+    size_t stem = strcspn(step->name, "_/"), whole = strcspn(step->name, "/");
+    const char *plain = joined(a, step->name, stem, step->name + whole);
+    if (!plain || selection_find(s, plain)) return plain != NULL;
+    FOR_EACH (selected, item, s->variables) {
+        const char *name = item->name;
+        if (is_state_of(step, name)) name = joined(a, name, stem, name + whole);
+        if (!name) return false;
+        item->name = name;
+    }
+    s->numbered = joined(a, step->name, whole, "");
+    s->plain = joined(a, step->name, stem, "");
+    sort_by_name(s);
+    return s->numbered && s->plain;
+}
+
+static const gy_var *latest_optimizer(const selection *s) {
+    const gy_weights *latest = s->model;
+    for (const gy_weights *w = s->context->sets.newest; w && !s->model; w = w->older)
+        if (w->optimizer && !w->is_hidden && (!latest || w->used > latest->used)) latest = w;
+    return latest ? latest->optimizer : NULL;
+}
+
+/* Whether the tensor is the state of an optimizer that has gone, and taken its variables along. */
+static bool is_orphan(const selection *s, const safetensors *file, const char *name, arena *a) {
+    if (!s->model && !s->context->roster.has_dropped_state) return false;
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *step = joined(a, name, (size_t)(slash - name), "/step");
+        const safetensors_entry *count = step ? safetensors_find(file, step) : NULL;
+        if (!count || count->field.tensor.dtype != GY_I64 || count->field.tensor.shape.rank)
+            continue;
+        return !selection_find(s, step) &&
+               !(s->is_new_model && naming_find(s->context, visit_here(s->context), step, NULL));
+    }
+    return false;
+}
+
+/* A file may hold more than the model has used so far: a variable of the user's that a callback
+   will come to, or whatever else was in the context if the file is a copy of all of that. */
+static bool add_the_rest(selection *s, const safetensors *file, arena *a) {
+    VEC(selected) rest = {0};
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        const char *name = entry->field.path;
+        if (selection_find(s, name)) continue;
+        gy_var *var =
+            s->model ? naming_find(s->context, (weights_visit){s->model}, name, NULL) : NULL;
+        bool is_loose = var && var->owner->kind == WEIGHTS_LOOSE && var->role != ROLE_STATE;
+        if (is_loose || (var && !s->is_new_model) || is_orphan(s, file, name, a))
+            VEC_PUSH(a, rest, (selected){name, is_loose ? var : NULL});
+    }
+    FOR_EACH (const selected, item, rest) add(s, item->name, item->var, a);
+    sort_by_name(s);
+    return a->error->status == GY_OK;
+}
+
+bool selection_take(selection *s, gy_context *context, const gy_checkpoint_options *options,
+                    const safetensors *file, arena *a) {
+    *s = (selection){context, options};
+    pthread_mutex_lock(&context->lock);
+    weights_visit v = visit_here(context);
+    if (v.weights && v.weights->kind == WEIGHTS_MODEL) s->model = v.weights;
+    if (!v.weights) s->awaited = weights_awaited(context);
+    s->is_new_model = s->model && !s->model->has_run && !v.runs;
+    bool taken = s->model ? add_models(s, a) : add_all(s, v, a);
+    sort_by_name(s);
+    taken = taken && drop_number(s, latest_optimizer(s), file, a) &&
+            (!file || add_the_rest(s, file, a));
+    pthread_mutex_unlock(&context->lock);
+    return taken;
+}
+
+void selection_free(selection *s) {
+    pthread_mutex_lock(&s->context->lock);
+    FOR_EACH (const selected, item, s->variables) roster_release(s->context, item->var);
+    pthread_mutex_unlock(&s->context->lock);
+}
+
+/* ---- The options' scopes */
+
+bool is_under(const char *name, const char *scope) {
+    size_t length = strlen(scope);
+    return strncmp(name, scope, length) == 0 &&
+           (length == 0 || scope[length - 1] == '/' || name[length] == '/' || name[length] == '\0');
+}
+
+bool is_counter(const gy_context *context, const char *name) {
+    return strcmp(name, GLOBAL_STEP) == 0 || strcmp(name, context->random_counter->name) == 0;
+}
+
+static bool covers(const selection *s, const char *scope, const char *name) {
+    return is_under(name, s->numbered && strcmp(scope, s->numbered) == 0 ? s->plain : scope);
+}
+
+bool selection_has(const selection *s, const char *name) {
+    const gy_checkpoint_options *o = s->options;
+    return !(o->weights_only && is_counter(s->context, name)) &&
+           (!o->only_scope || covers(s, o->only_scope, name)) &&
+           !(o->except_scope && covers(s, o->except_scope, name));
+}
+
+bool selection_has_stream(const selection *s) {
+    return selection_has(s, s->context->random_counter->name);
+}
+
+/* One loader may serve files with and without an optimizer's state, so those names always pass. */
+bool selection_check_exception(const selection *s, const safetensors *file, error *e) {
+    static const char *const optimizers[] = {"adagrad", "adam", "rmsprop", "sgd"};
+    const char *scope = s->options->except_scope;
+    if (!scope) return true;
+    for (size_t i = 0; i < sizeof optimizers / sizeof *optimizers; i++)
+        if (is_under(scope, optimizers[i])) return true;
+    FOR_EACH (const selected, item, s->variables)
+        if (covers(s, scope, item->name)) return true;
+    for (int i = 0; file && i < file->entries.count; i++)
+        if (covers(s, scope, file->entries.at[i].field.path)) return true;
+    return error_set(e, GY_INVALID, "except_scope is \"%s\", but no name lies under that", scope);
+}
+
+void selection_explain(const selection *s, error *e) {
+    const gy_checkpoint_options *o = s->options;
+    if (o->only_scope) error_append(e, " under only_scope \"%s\"", o->only_scope);
+    if (o->except_scope) error_append(e, " outside except_scope \"%s\"", o->except_scope);
+    int count = 0;
+    FOR_EACH (const selected, item, s->variables)
+        if (item->var && !is_count(item->var) && count++ < NAMES_SHOWN)
+            error_append(e, "%s \"%s\"", count == 1 ? "; the variables are" : "", item->name);
+    if (count > NAMES_SHOWN) error_append(e, " and more");
+    if (!count)
+        error_append(e, "; there are no weights yet, and layers make theirs when they first run");
+}
