@@ -109,7 +109,7 @@ static void write_reduce(emitter *e, const reduce_work *w, const ir_node *node) 
         inner);
     if (op == &op_add && is_known_as(e, w->inner, 1)) {
         e->uses_products[dtype] = true;
-        say(out, "*y = dot_%s(x, NULL, %s);", type, n);
+        say(out, "*y = row_sum_%s(x, %s);", type, n);
     } else {
         say(out, "for (ptrdiff_t i2 = 0; i2 < %s; i2++) y[i2] = %s;", inner,
             op == &op_add       ? "0"

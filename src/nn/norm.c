@@ -16,13 +16,24 @@ static gy_var *feature_vector(gy_value x, const char *name, double initial, bool
                         GY_OPTIONS(gy_var_options, .scale = initial, .frozen = frozen));
 }
 
-static gy_value rescale(const char *op, gy_value centred, gy_value variance, double epsilon,
-                        gy_var *scale) {
+/* What x is divided by along those axes, so that its squares cannot overflow. It is exactly 1 for
+   all but huge values. A normalised result does not depend on it, and neither does its gradient. */
+static gy_value unit_of(gy_value x, const gy_axes *axes) {
+    gy_value largest = gy_reduce_max(gy_abs(gy_stop_gradient(x)), axes);
+    return gy_maximum(nn_times(largest, 0x1p-30), gy_scalar(gy_trace_of(x), 1));
+}
+
+/* The centred values and their variance are counted in that unit. */
+static gy_value rescale(const char *op, gy_value centred, gy_value variance, gy_value unit,
+                        double epsilon, gy_var *scale) {
     gy_trace *t = gy_trace_of(centred);
     if (!(epsilon >= 0 && isfinite(epsilon)))
         return nn_fail(t, op, "epsilon must be positive and finite, not %g", epsilon);
-    gy_value padded = gy_add(variance, gy_scalar(t, epsilon > 0 ? epsilon : 1e-5));
-    return gy_mul(gy_mul(centred, gy_rsqrt(padded)), gy_read(t, scale));
+    if (epsilon == 0) epsilon = 1e-5;
+    /* However large the unit, something must be left to keep equal values from giving 0 / 0. */
+    gy_value padding = gy_maximum(gy_div(gy_div(gy_scalar(t, epsilon), unit), unit),
+                                  gy_scalar(t, fmin(epsilon, 1e-12)));
+    return gy_mul(gy_mul(centred, gy_rsqrt(gy_add(variance, padding))), gy_read(t, scale));
 }
 
 gy_value nn_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options,
@@ -35,9 +46,12 @@ gy_value nn_layer_norm(gy_value x, const char *name, const gy_layer_norm_options
         return nn_poison(t);
 
     gy_scope_enter(t, name);
+    gy_value unit = unit_of(x, GY_KEEP_AXES(-1));
+    x = gy_div(x, unit);
     gy_value centred = gy_sub(x, gy_reduce_mean(x, GY_KEEP_AXES(-1)));
     gy_value variance = gy_reduce_mean(gy_square(centred), GY_KEEP_AXES(-1));
-    gy_value y = rescale(op, centred, variance, o.epsilon, feature_vector(x, "scale", 1, frozen));
+    gy_value y =
+        rescale(op, centred, variance, unit, o.epsilon, feature_vector(x, "scale", 1, frozen));
     if (!o.no_bias) y = gy_add(y, gy_read(t, feature_vector(x, "bias", 0, frozen)));
     gy_scope_leave(t);
     return y;
@@ -47,10 +61,15 @@ gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options
     return nn_layer_norm(x, name, options, false);
 }
 
-/* The mean of each feature of x, which is zero but for `count` rows. */
-static gy_value feature_means(gy_value x, gy_value count) {
+static gy_axes all_but_last(gy_value x) {
     gy_axes rows = {.count = gy_shape_of(x).rank - 1};
     for (int64_t i = 0; i < rows.count; i++) rows.axes[i] = i;
+    return rows;
+}
+
+/* The mean of each feature of x, which is zero but for `count` rows. */
+static gy_value feature_means(gy_value x, gy_value count) {
+    gy_axes rows = all_but_last(x);
     return gy_div(gy_reduce_sum(x, &rows), gy_maximum(count, gy_scalar(gy_trace_of(x), 1)));
 }
 
@@ -88,23 +107,30 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
     gy_var *scale = feature_vector(x, "scale", 1, o.frozen == GY_ON);
     gy_var *bias = feature_vector(x, "bias", 0, o.frozen == GY_ON);
     x = nn_mask(x, o.mask);
-    gy_value centred, variance;
+    gy_value centred, variance, unit = gy_scalar(t, 1);
     if (follows_batch(t, o.frozen, scale, bias)) {
         gy_value count = gy_div(nn_count(x, o.mask), gy_scalar(t, (double)features.dims[0]));
+        gy_axes axes = all_but_last(x);
+        unit = unit_of(x, &axes);
+        x = gy_div(x, unit);
         gy_value mean = feature_means(x, count);
         centred = nn_mask(gy_sub(x, mean), o.mask);
         variance = feature_means(gy_square(centred), count);
         /* A batch without rows says nothing about the statistics. */
         gy_value rate = nn_times(gy_sign(count), o.update_rate > 0 ? o.update_rate : 0.1);
-        gy_value changes = combine_statistics(GY_TUPLE(
-            t, towards(t, moving_mean, mean, rate), towards(t, moving_variance, variance, rate)));
+        /* An infinite variance would stay for good. */
+        gy_value most = nn_times(nn_lowest(t, gy_dtype_of(x)), -0.5);
+        gy_value spread = gy_minimum(gy_mul(gy_mul(variance, unit), unit), most);
+        gy_value changes =
+            combine_statistics(GY_TUPLE(t, towards(t, moving_mean, gy_mul(mean, unit), rate),
+                                        towards(t, moving_variance, spread, rate)));
         gy_update(t, moving_mean, gy_at(changes, 0));
         gy_update(t, moving_variance, gy_at(changes, 1));
     } else {
         centred = gy_sub(x, gy_read(t, moving_mean));
         variance = gy_read(t, moving_variance);
     }
-    gy_value y = gy_add(rescale(op, centred, variance, o.epsilon, scale), gy_read(t, bias));
+    gy_value y = gy_add(rescale(op, centred, variance, unit, o.epsilon, scale), gy_read(t, bias));
     gy_scope_leave(t);
     return nn_mask(y, o.mask);
 }

@@ -1,4 +1,5 @@
 /* The public elementwise ops. Those without a row of their own are composed here. */
+#include "trace/squares.h"
 #include "trace/tracer.h"
 
 typedef ir_value *(*unary_fn)(ir_graph *g, ir_value *x);
@@ -161,6 +162,12 @@ gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
 gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }
 gy_value gy_tan(gy_value x) { return composed("tan", tangent, x, true); }
 gy_value gy_softplus(gy_value x) { return composed("softplus", softplus, x, true); }
+
+gy_value squares_add(gy_value squares, gy_value x) {
+    return binary(op_add_square.name, &op_add_square, squares, x);
+}
+
+gy_value squares_root(gy_value squares) { return unary(&op_root_of_squares, squares); }
 
 /* ---- Comparisons, logic and selection */
 

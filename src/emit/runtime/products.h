@@ -31,6 +31,16 @@ INLINE REAL TYPED(dot)(const REAL *x, const REAL *y, ptrdiff_t n) {
     return n < LANES ? rest : lane[0] + rest;
 }
 
+/* A long sum is cut in halves, so that its error grows only with the logarithm of its length. */
+static REAL TYPED(long_sum)(const REAL *x, ptrdiff_t n) {
+    if (n <= 128 * LANES) return TYPED(dot)(x, NULL, n);
+    return TYPED(long_sum)(x, n / 2) + TYPED(long_sum)(x + n / 2, n - n / 2);
+}
+
+INLINE REAL TYPED(row_sum)(const REAL *x, ptrdiff_t n) {
+    return n <= 128 * LANES ? TYPED(dot)(x, NULL, n) : TYPED(long_sum)(x, n);
+}
+
 /* Its sums stay in registers. */
 INLINE void TYPED(tile)(product p, ptrdiff_t i, ptrdiff_t j, int rows, int vectors) {
     const REAL *a = (const REAL *)p.a + i * p.a_row, *b = p.b, *addend = p.addend;
