@@ -330,3 +330,16 @@ def test_columns_and_samples_stay_text(tmp_path):
     gyre(*language(save(path, f"{MARKUP}\n" * 60), tmp_path / "t", "--steps", 150, "--rate", 0.05))
     assert SHOWN in Page(tmp_path / "t").text
     assert SHOWN in gyre("generate", tmp_path / "t").stdout
+
+
+def test_training_further_keeps_the_modes_and_links_of_the_files(table, tmp_path):
+    out = tmp_path / "model"
+    gyre(*classify(table, out, "--steps", 10))
+    names = ["model.json", "history.json", "report.html", "weights.safetensors"]
+    for name in names:
+        (out / name).rename(tmp_path / name).chmod(0o600)
+        (out / name).symlink_to(f"../{name}")
+    gyre(*classify(table, out, "--steps", 20))
+    assert max(history(tmp_path)) == 20
+    for name in names:
+        assert (out / name).is_symlink() and (out / name).stat().st_mode & 0o777 == 0o600
