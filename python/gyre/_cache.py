@@ -69,4 +69,4 @@ class Cache:
         self._warm[id(program)] = self._warm.pop(id(program), None) or weakref.ref(program)
         if len(self._warm) > MOST_WITH_SCRATCH:
             if (coldest := self._warm.popitem(last=False)[1]()) is not None:
-                coldest._idle = []
+                coldest.free_scratch()

@@ -20,6 +20,7 @@ from ._spec import c_specs
 from ._trace import Callbacks, Handle
 from ._train import Output, receiver
 from ._values import TensorLike, handle, pack, tensor, unpack
+from ._weights import Weights
 
 __all__ = ["Model", "data_iterator"]
 
@@ -127,9 +128,13 @@ class Model(Owner):
     `mask(outputs, batch)` gives the mask of the losses and metrics, and `regularizer(outputs,
     batch)` a scalar that is added to the loss. With `eager`, nothing is compiled.
 
+    It has weights of its own, whatever its layers are called. To share, pass another's `weights`.
+
     The methods take arrays with the keywords of `data_iterator`, or in place of x a Dataset or an
     Iterator of batches (x, y) or (x, y, w).
     """
+
+    weights: Weights
 
     def __init__(
         self,
@@ -139,9 +144,13 @@ class Model(Owner):
         regularizer: Callable[[Any, Any], TensorLike] | None = None,
         eager: bool = False,
         check_numerics: bool = False,
+        weights: Weights | None = None,
     ) -> None:
         super().__init__("model")
-        self.context = context = current_context()
+        if weights is not None and not isinstance(weights, Weights):
+            raise TypeError(f"weights must be a model's `weights`, not {weights!r:.60}")
+        self.weights = weights or Weights()
+        self.context = context = self.weights.context
         self._callbacks = made = Callbacks(context)
         settings = options(
             "model",
@@ -149,6 +158,7 @@ class Model(Owner):
             regularizer=regularizer and made.fn(lambda pair: pack(regularizer(*unpack(pair)))),
             eager=eager,
             check_numerics=check_numerics,
+            weights=self.weights._pointer,
         )
         fn = made.fn(lambda x: pack(forward(unpack(x))))
         context._check(lib.gy_model_new(context._pointer, fn, ffi.NULL, settings, self._box))
@@ -189,7 +199,7 @@ class Model(Owner):
             )
 
     def _call(self, call: Callable[[], int], *sets: _Data | None) -> Output:
-        with self._claim(*[data.iterator for data in sets if data]):
+        with self._claim(*[data.iterator for data in sets if data]), self.weights._running():
             self.context._check(self._watch.call(call))
             return fields_of(lib.gy_model_outputs, self._pointer)
 

@@ -56,6 +56,7 @@ class Program(Owner):
         **settings: bool,
     ) -> None:
         super().__init__("program")
+        self.meanings: dict[bytes, int] = {}  # the variables that it found by name
 
         def attempt(mode: bool | None) -> None:
             self._declared: list[dict[str, Any]] = []
@@ -94,6 +95,12 @@ class Program(Owner):
         values: list[Handle] = []
         self._read = _reader(result, values)
         return tuple_of(values)
+
+    def free_scratch(self) -> None:
+        """The next call gets it again."""
+        self._idle = []
+        if self.previous:
+            self.previous.free_scratch()
 
     def is_current(self) -> bool:
         return bool(lib.gy_program_is_current(self._pointer))
