@@ -30,24 +30,50 @@ static void advance(gemm *g, const reg *r, const gemm_work *w, int axis, int64_t
 }
 
 static inline void multiply(const machine *m, const gemm_work *w, const gemm *g) {
-    if (may_be_masked(g) && multiply_masked(m, w, g)) return;
     w->kernels->multiply(g, m->run->gemm_scratch + (size_t)m->worker * GEMM_SCRATCH_BYTES, m->pool);
 }
 
-static void run_batches(const machine *m, const gemm_work *w) {
-    const reg *r = m->regs;
-    gemm first;
-    describe(&first, r, w, w->rank);
-    int64_t batches = first.m && first.n;
-    for (int i = 0; i < w->rank - 2; i++) batches = size_mul(batches, r[w->dims[i]].i);
-    for (int64_t batch = share_at(m, batches, m->first_row);
-         batch < share_at(m, batches, m->end_row); batch++) {
-        gemm g = first;
-        int64_t left = batch;
+typedef struct batch_job {
+    const machine *m;
+    const gemm_work *w;
+    gemm g; /* of the first matrices */
+    int64_t first, end;
+    int parts;
+} batch_job;
+
+static void multiply_batches(void *job, int part, int worker) {
+    const batch_job *j = job;
+    const gemm_work *w = j->w;
+    const reg *r = j->m->regs;
+    machine m = *j->m;
+    if (j->parts > 1) m = (machine){m.run, m.regs, NULL, worker};
+    int64_t count = j->end - j->first;
+    for (int64_t i = count * part / j->parts; i < count * (part + 1) / j->parts; i++) {
+        gemm g = j->g;
+        int64_t left = j->first + i;
         for (int axis = w->rank - 3; axis >= 0; left /= r[w->dims[axis--]].i)
             advance(&g, r, w, axis, left % r[w->dims[axis]].i);
-        multiply(m, w, &g);
+        multiply(&m, w, &g);
     }
+}
+
+/* Threads take whole products if there are enough to go round, and otherwise share each one. */
+static void run_batches(const machine *m, const gemm_work *w) {
+    enum { SHARED_WORK = 1 << 19 /* multiply-adds */, SETTING_UP = 1 << 10 };
+    batch_job j = {m, w, .parts = 1};
+    describe(&j.g, m->regs, w, w->rank);
+    int64_t batches = j.g.m && j.g.n, threads = pool_threads(m->pool);
+    for (int i = 0; i < w->rank - 2; i++) batches = size_mul(batches, m->regs[w->dims[i]].i);
+    j.first = share_at(m, batches, m->first_row);
+    j.end = share_at(m, batches, m->end_row);
+    int64_t count = j.end - j.first,
+            each = size_add(size_mul(size_mul(j.g.m, j.g.n), j.g.k), SETTING_UP);
+    if (size_mul(count, each) >= SHARED_WORK && (count % threads == 0 || count >= 4 * threads))
+        j.parts = (int)threads;
+    if (j.parts > 1)
+        pool_run(m->pool, j.parts, multiply_batches, &j);
+    else
+        multiply_batches(&j, 0, 0);
 }
 
 void run_gemm(const machine *m, const gemm_work *w) {

@@ -52,7 +52,7 @@ static bool remark_on_loops(const gy_program *p, const ir_region *region, int *n
                 text_add(&out, "\n    is not split: %s", site->why_not_split);
             else
                 text_add(&out, "\n    is split by rows");
-            if (c->lengths)
+            if (c->family)
                 text_add(&out, "\n    %s",
                          site->skips_rows ? "skips finished rows"
                                           : "masks finished rows, but cannot skip them");

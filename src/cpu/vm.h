@@ -90,22 +90,15 @@ int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int 
 
 void run_tiled(const machine *m, const instruction *i);
 
-/* ---- map.c, product.c and masked.c */
+/* ---- map.c, product.c and padded.c */
 
 /* Odd multiples of a cache line apart, so that tiles do not compete for the same cache sets. */
 enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
 
 void run_map(const machine *m, const map_work *w);
 void run_reduce(const machine *m, const reduce_work *w);
-/* For each thread: what the kernels need, and then room to gather the rows that are not zero. */
+/* For each thread: what the kernels need, and then room to gather the rows that are not padding. */
 enum { PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
-
-static inline bool may_be_masked(const gemm *g) {
-    return size_max(g->m, g->k) * g->n >= LEAST_ROW_WORK && g->m >= 2;
-}
-
-/* Does the product and is true if many rows of an operand are zero, as masking leaves them. */
-bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g);
 
 /* Does a product with `padding` and is true, unless every row is there. */
 bool multiply_padded(const machine *m, const gemm_work *w, const gemm *g);

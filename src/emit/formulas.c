@@ -21,9 +21,7 @@ bool is_inlined(const ir_node *node) {
     const op_def *op = node->op;
     gy_dtype dtype = node->operands[0]->type.dtype;
     if (op == &op_mod || op == &op_floor_div) return !dtype_is_float(dtype);
-    return op->map[GY_I64] || op == &op_div || op == &op_sqrt || op == &op_floor ||
-           op == &op_round || op == &op_sub_peak || op == &op_add_square ||
-           op == &op_root_of_squares || has_exponential(op, dtype);
+    return op->cost < COSTLY || has_exponential(op, dtype);
 }
 
 /* The form with the float versions of what it calls in <math.h>. */

@@ -17,9 +17,10 @@ typedef struct user {
 
 typedef struct search {
     activity *a;
-    const grad_request *request;
     arena *scratch;
+    mark *user; /* whose sources are being reached; NULL for the outputs */
     VEC(mark *) queue;
+    bool padded; /* it has met a ragged batch */
 } search;
 
 static mark *mark_of(const activity *a, const ir_value *x) {
@@ -31,43 +32,49 @@ bool is_active(const activity *a, const ir_value *x) {
     return m && m->active;
 }
 
-/* Notes that `to`, if there is one, depends on x. */
-static void reach(search *s, ir_value *x, mark *to) {
-    if (!x || !dtype_is_float(x->type.dtype)) return;
+static void reach(void *searcher, ir_value *x, int operand) {
+    (void)operand;
+    search *s = searcher;
     mark *m = mark_of(s->a, x);
     if (!m) {
         m = ARENA_NEW(s->scratch, mark, 1);
         if (!m || !map_put(&s->a->marks, s->scratch, (uint64_t)x->id, m)) return;
         m->value = x;
+        s->padded = s->padded || ir_is(x, &op_padded);
         VEC_PUSH(s->scratch, s->queue, m);
     }
-    user *edge = to ? ARENA_NEW(s->scratch, user, 1) : NULL;
+    user *edge = s->user ? ARENA_NEW(s->scratch, user, 1) : NULL;
     if (!edge) return;
-    *edge = (user){to, m->users};
+    *edge = (user){s->user, m->users};
     m->users = edge;
 }
 
-static bool is_leaf(const search *s, const ir_value *x) {
-    if (!ir_is(x, &op_entry)) return false;
-    FOR_EACH (int64_t, stamp, s->request->stamps)
-        if (x->stamp == *stamp) return true;
+static bool is_leaf(const activity *a, const ir_value *x) {
+    if (!a->request->stamps.count) return map_get(&a->wrt, (uint64_t)x->id) != NULL;
+    FOR_EACH (int64_t, stamp, a->request->stamps)
+        if (ir_is(x, &op_entry) && x->stamp == *stamp) return true;
     return false;
 }
 
-static void reach_sources(search *s, mark *m) {
-    const ir_value *x = m->value;
+static void offer(ir_value *x, int operand, source_visit fn, void *to) {
+    if (x && dtype_is_float(x->type.dtype)) fn(to, x, operand);
+}
+
+void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *to) {
     const ir_node *node = x->node;
     const ir_port *port = x->port;
+    if (is_leaf(a, x)) return;
     if (port && port->kind == PORT_CARRY && x == port->result) {
-        reach(s, port->param, m);
+        offer(port->param, -1, fn, to);
     } else if (port) {
-        reach(s, port->init, m);
-        for (int i = 0; i < node->control->region_count; i++) reach(s, port->yields[i], m);
+        offer(port->init, -1, fn, to);
+        for (int i = 0; i < node->control->region_count; i++) offer(port->yields[i], -1, fn, to);
     } else if (node->op == &op_custom_gradient) {
         for (int i = node->result_count; i < node->operand_count; i++)
-            reach(s, node->operands[i], m);
-    } else if (node->op->vjp && !is_leaf(s, x)) {
-        for (int i = 0; i < node->operand_count; i++) reach(s, node->operands[i], m);
+            offer(node->operands[i], i, fn, to);
+    } else if (node->op->vjp) {
+        for (int i = 0; i < node->operand_count; i++)
+            if (passes_gradient_to(node, i)) offer(node->operands[i], i, fn, to);
     }
 }
 
@@ -88,14 +95,15 @@ static void refuse_capture(ir_graph *g) {
 }
 
 bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena *scratch) {
-    search s = {a, request, scratch, {0}};
-    map wrt = {0};
-    FOR_EACH (ir_value *, x, request->wrt) map_put(&wrt, scratch, (uint64_t)(*x)->id, *x);
-    FOR_EACH (ir_value *, y, request->outputs) reach(&s, *y, NULL);
+    search s = {a, scratch};
+    a->request = request;
+    FOR_EACH (ir_value *, x, request->wrt) map_put(&a->wrt, scratch, (uint64_t)(*x)->id, *x);
+    FOR_EACH (ir_value *, y, request->outputs) offer(*y, -1, reach, &s);
     while (s.queue.count && !ir_failed(g)) {
-        mark *m = s.queue.at[--s.queue.count];
-        if (request->stamps.count || !map_get(&wrt, (uint64_t)m->value->id)) reach_sources(&s, m);
+        s.user = s.queue.at[--s.queue.count];
+        activity_each_source(a, s.user->value, reach, &s);
     }
+    if (s.padded) padding_find(a, request, scratch);
 
     s.queue.count = 0;
     FOR_EACH (ir_value *, x, request->outer_wrt)

@@ -45,7 +45,7 @@ static ir_dim region_bytes(const plan *p, frame *seen_from, const ir_region *reg
     for (int i = 0; i < node_count; i++) {
         const ir_node *node = region->nodes.at[i];
         const ir_control *c = node->control;
-        if (node->result_count && !(node->op->flags & (OP_VIEW | OP_ALIAS)))
+        if (node->result_count && !op_is_free(node->op))
             total = dim_add(g, total, bytes_of(p, seen_from, &node->results->type));
         for (int b = 0; c && b < c->region_count; b++) {
             ir_dim inner = region_bytes(p, seen_from, &c->regions[b], c->regions[b].nodes.count);

@@ -12,6 +12,7 @@ ir_value **carry_cotangents(frame *f, const ir_control *loop, int port_count, ir
         if (port->kind != PORT_CARRY || !is_active(f->activity, port->param)) continue;
         carries[i] =
             loop_carry(f->g, back, dense_cotangent(f, port->result), loop_varying(port->param));
+        if (carries[i]->port) carries[i]->port->has_rows = port->has_rows;
     }
     f->g->region = back->regions;
     return carries;

@@ -28,8 +28,8 @@ static void find_recomputable(frame *f, const ir_control *loop) {
             cost = worse(cost, cost_of(f, node->operands[i]));
         for (int i = 0; i < type->rank; i++)
             if (type->dims[i].of) cost = worse(cost, cost_of(f, type->dims[i].of));
-        bool trivial = node->op->flags & (OP_VIEW | OP_ALIAS) ||
-                       (op_is_elementwise(node->op) && !dtype_is_float(type->dtype));
+        bool trivial =
+            op_is_free(node->op) || (op_is_elementwise(node->op) && !dtype_is_float(type->dtype));
         if (cost == &invariant || (cost && trivial))
             map_put(&f->recomputable, f->scratch, (uint64_t)node->results->id, (char *)cost);
     }
@@ -77,6 +77,7 @@ static ir_value *save_in_loop(frame *f, ir_control *loop, ir_control *back, ir_v
     if (x == loop->index) return back->index;
     if (is_passed_along(x)) return primal(f, x->port->init);
     if (x->port && x->port->kind == PORT_SCAN) return loop_scan(g, back, primal(f, x->port->init));
+    x = with_padding_noted(f, x);
     if (loop_can_stack(loop, x)) return loop_scan(g, back, primal(f, loop_stack(g, loop, x)));
 
     ir_type list_type = type_list_of(&x->type);
@@ -91,6 +92,7 @@ static ir_value *save_in_loop(frame *f, ir_control *loop, ir_control *back, ir_v
 static ir_value *save_in_case(frame *f, ir_control *c, ir_value *x) {
     ir_graph *g = f->g;
     ir_type type = x->type;
+    x = with_padding_noted(f, x);
     for (int i = 0; i < type.rank; i++)
         if (type.dims[i].of && ir_is_local(type.dims[i].of, f->forward))
             type.dims[i] = dim_fixed(0);
@@ -114,7 +116,7 @@ static frame *frame_of(frame *f, const ir_value *x) {
    over a tensor is small beside it, and is saved if the tensor would have to be. */
 static bool is_viewed_again(frame *f, const ir_node *node) {
     if (node->op != &op_slice || node->operands[1]->data)
-        return node->op->flags & (OP_VIEW | OP_ALIAS) && !node->op->dispose;
+        return op_is_free(node->op) && !node->op->dispose;
     const frame *source = frame_of(f, node->operands[0]);
     return !source || cost_of(source, node->operands[0]);
 }

@@ -1,22 +1,18 @@
 /* The backward sweep over plain nodes. */
 #include "grad/reverse.h"
 
-static ir_value *primal_for_rule(void *f, ir_value *x) { return primal(f, x); }
-
 static void reverse_op(frame *f, const ir_node *node) {
-    if (node->op->flags & OP_ALIAS) { /* as it is, so that rows stay rows */
-        credit_all(f, node->operands[0], cotangent_of(f, node->results));
+    /* An alias hands its cotangent on as it is, so that rows stay rows. */
+    if (node->op->flags & OP_ALIAS && !idle_rows_of(f->activity, node->results)) {
+        credit_all(f, node->operands[node->attrs.n], cotangent_of(f, node->results));
         return;
     }
-    ir_value *dy = dense_cotangent(f, node->results);
+    ir_value *dy = cotangent_past_padding(f, node);
     for (int k = 0; k < node->operand_count && !ir_failed(f->g); k++) {
         /* What an op changes in place comes last, so that its rule can change dy in place. */
         int i = node->op->flags & OP_IN_PLACE ? node->operand_count - 1 - k : k;
-        if (!is_active(f->activity, node->operands[i])) continue;
-        vjp v = {.g = f->g, .node = node, .dy = dy, .primal = primal_for_rule, .frame = f};
-        ir_value *dx = node->op->vjp(&v, i);
-        v.piece.value = dx;
-        credit_piece(f, node->operands[i], v.piece);
+        if (is_active(f->activity, node->operands[i]) && passes_gradient_to(node, i))
+            credit_piece(f, node->operands[i], vjp_past_padding(f, node, i, dy));
     }
 }
 
@@ -32,7 +28,10 @@ static void reverse_custom(frame *f, const ir_node *node) {
         dy[i] = dense_cotangent(f, &node->results[i]);
     }
     if (!ir_failed(f->g)) rule->backward(rule, x, y, dy, dx);
-    for (int i = 0; i < inputs; i++) credit(f, node->operands[outputs + i], dx[i]);
+    for (int i = 0; i < inputs; i++) {
+        dx[i] = gradient_past_padding(f, node->results, outputs + i, dx[i]);
+        credit(f, node->operands[outputs + i], dx[i]);
+    }
 }
 
 static bool has_cotangent(const frame *f, const ir_node *node) {

@@ -7,12 +7,22 @@
 /* ---- activity.c: the values that lie on a path from `wrt` to an output */
 
 typedef struct activity {
-    map marks;
+    const grad_request *request;
+    map marks, wrt, padding;    /* by value id */
     VEC(const ir_node *) nodes; /* those of the region being built, last first */
 } activity;
 
 bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena *scratch);
 bool is_active(const activity *a, const ir_value *x);
+
+/* Of a node whose op has a rule. An alias has only one such operand. */
+static inline bool passes_gradient_to(const ir_node *node, int operand) {
+    return !(node->op->flags & OP_ALIAS) || operand == node->attrs.n;
+}
+
+/* Each value to which x passes a gradient. `operand` is -1 if the way leads through a port. */
+typedef void (*source_visit)(void *user, ir_value *source, int operand);
+void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *user);
 
 /* ---- frame.c: one forward region, and the region in which its gradient is being built */
 
@@ -65,6 +75,29 @@ ir_value *cotangent_add_to(frame *f, ir_value *base, const cotangent *c, bool sk
 /* The pieces that are rows, joined; its `value` is NULL if there are none. */
 op_piece cotangent_rows(frame *f, const cotangent *c);
 bool cotangent_is_rows(const cotangent *c);
+
+/* ---- padding.c */
+
+/* The entries of an axis on which no output depends: those for which `active` is false. A value has
+   a list of these, since ragged loops can be nested. */
+typedef struct idle_rows {
+    ir_value *active;
+    int axis;
+    const struct idle_rows *next;
+} idle_rows;
+
+void padding_find(activity *a, const grad_request *request, arena *scratch);
+const idle_rows *idle_rows_of(const activity *a, const ir_value *x);
+
+/* The cotangent of a node's result; and from that, by the op's rule, the one of an operand. */
+ir_value *cotangent_past_padding(frame *f, const ir_node *node);
+op_piece vjp_past_padding(frame *f, const ir_node *node, int operand, ir_value *dy);
+
+/* What a rule has made of y's cotangent for an operand, fit to be added to that operand's. */
+ir_value *gradient_past_padding(frame *f, const ir_value *y, int operand, ir_value *dx);
+
+/* What the forward region should save in place of x. */
+ir_value *with_padding_noted(frame *f, ir_value *x);
 
 /* ---- reverse.c, control.c and checkpoint.c: from results' cotangents to operands' */
 

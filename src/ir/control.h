@@ -23,7 +23,14 @@ struct ir_port {
     port_kind kind;
     ir_value *init, *param, *result; /* NULL where the kind has none */
     ir_value **yields;               /* one for each region */
+    bool has_rows; /* in a ragged loop: inside the body, the value's axis 0 is known to be the batch
+                    */
 };
+
+/* Of a loop's port: its parameter, or else what it stacks. */
+static inline ir_value *port_inner_value(const ir_port *port) {
+    return port->param ? port->param : port->yields[0];
+}
 
 /* What a pass did to a loop, for the profile. */
 typedef struct verdict {
@@ -53,7 +60,7 @@ struct ir_control {
     /* An i64 vector, and a promise: from position lengths[b] on, row b of the body's work has no
        effect. It leaves the carries as they are, and what it stacks is zero or is read only as the
        same row by the same family: a loop and its gradients. Either all of a family skip such
-       rows, or none does. */
+       rows, or none does. A ragged loop that mixes its rows has a family, but no lengths. */
     ir_value *lengths;
     int64_t family;
 };

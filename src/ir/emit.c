@@ -22,7 +22,7 @@ static ir_value *fold(ir_graph *g, const ir_node *node) {
     const ir_type *type = &node->results->type;
     if (type->depth || !type_is_static(type) || type_bytes(type) > FOLD_BYTES) return NULL;
     /* A broadcast constant says more to the passes than its elements would. */
-    if (node->op->flags & OP_VIEW && type->rank && !node->operands[0]->type.rank) return NULL;
+    if (op_is_view(node->op) && type->rank && !node->operands[0]->type.rank) return NULL;
     if (!node->op->eval && !op_is_elementwise(node->op)) return NULL;
     for (int i = 0; i < node->operand_count; i++)
         if (!node->operands[i]->data || node->operands[i]->type.depth) return NULL;
@@ -72,12 +72,12 @@ static bool may_leave(const ir_graph *g, const ir_node *node, const ir_region *r
     const ir_control *c = region->owner->control;
     if (op_can_fail(node)) return g->hoist && loop_always_runs(c) && !c->first_step;
     if (is_counting(node) && op_is_elementwise(node->op)) return true;
-    return g->hoist && (control_is_loop(c) || node->op->flags & OP_VIEW);
+    return g->hoist && (control_is_loop(c) || op_is_view(node->op));
 }
 
 static void check_finite(ir_graph *g, ir_value *y) {
     const op_def *op = y->node->op;
-    bool computes = op->vjp && !(op->flags & (OP_VIEW | OP_ALIAS)) && !y->type.depth;
+    bool computes = op->vjp && !op_is_free(op) && !y->type.depth;
     if (!computes || !dtype_is_float(y->type.dtype)) return;
     IR_EMIT(g, &op_check_finite, ATTRS(.payload = op->name), NULL, y);
 }

@@ -43,13 +43,41 @@ ir_value *vjp_in(vjp *v, int operand);
 ir_value *vjp_out(vjp *v);
 ir_type vjp_type(vjp *v, int operand);
 
+/* The pattern in which an op reads its operands. */
+typedef enum op_kind {
+    KIND_OPAQUE,  /* none of those below */
+    KIND_MAP,     /* elementwise, on operands that all have the result's shape */
+    KIND_VIEW,    /* rearranges operand 0, which a plan does without copying */
+    KIND_JOIN,    /* puts its operands end to end along attrs.axis */
+    KIND_FOLD,    /* reduces attrs.span axes from attrs.axis on, and keeps them with size 1 */
+    KIND_GATHER,  /* reads operand 0 at the positions in operand 1 */
+    KIND_SCATTER, /* is operand 0, with operand 2 written or added at the positions in operand 1 */
+    KIND_PRODUCT,
+} op_kind;
+
 enum {
     OP_ALIAS = 1,     /* result i is operand i; only gradients tell them apart */
-    OP_VIEW = 2,      /* rearranges operand 0, which a plan does without copying */
+    OP_BILINEAR = 2,  /* is linear in each of two operands while the other is fixed, not in both */
     OP_IN_PLACE = 4,  /* `eval` finds a copy of operand 0 in its result, and changes it */
     OP_EFFECT = 8,    /* is never dropped, shared or moved */
     OP_PREDICATE = 16 /* an elementwise op that gives bools */
 };
+
+/* How one axis of an operand reaches the result. */
+typedef struct axis_use {
+    enum axis_way {
+        AXIS_MIXED,     /* in any way, and then `axis` means nothing */
+        AXIS_KEPT,      /* entry i of the result's axis reads only entry i */
+        AXIS_MOVED,     /* it reads only one entry, which is a start plus or minus i */
+        AXIS_REGROUPED, /* it runs over the same elements in order, in entries of another length */
+        AXIS_FOLDED,    /* all entries are combined, and `axis` means nothing */
+    } way;
+    int axis; /* of the result */
+} axis_use;
+
+/* Builds the node with one more, leading, axis; `type` is that of the new result. Each of `in` has
+   the new axis too, or else is the same for all of its entries. */
+typedef ir_value *(*op_batch)(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in);
 
 /* out[i] = f(a[i], b[i], c[i]), where `out` may be an operand. */
 typedef void (*op_map)(int64_t n, void *out, const void *a, const void *b, const void *c);
@@ -57,6 +85,12 @@ typedef void (*op_map)(int64_t n, void *out, const void *a, const void *b, const
 struct op_def {
     const char *name;
     unsigned flags;
+    op_kind kind;
+    int cost;        /* of one element of a map, where an addition is 1 */
+    unsigned linear; /* a bit for each operand that the op is linear in, with the others fixed */
+
+    axis_use (*axis)(const ir_node *node, int operand, int axis); /* NULL if it mixes them all */
+    op_batch batch;                                               /* may be NULL */
 
     /* An elementwise op has these, by the type of its last operand, instead of `eval`. All its
        operands have the result's shape. */
@@ -92,8 +126,24 @@ struct op_def {
 /* The ops that the IR itself makes. */
 extern const op_def op_constant, op_loop, op_case, op_check_finite;
 
-static inline bool op_is_elementwise(const op_def *op) {
-    return op->map[GY_F32] || op->map[GY_I64];
+/* For `cost`. */
+enum { CHEAP = 1, DIVISION = 3, COSTLY = 8 };
+
+/* For `linear`. */
+enum { FIRST = 1, SECOND = 2, THIRD = 4, EVERY_OPERAND = INT32_MAX };
+
+static inline bool op_is_elementwise(const op_def *op) { return op->kind == KIND_MAP; }
+static inline bool op_is_view(const op_def *op) { return op->kind == KIND_VIEW; }
+
+/* Whether the result only shows elements that exist already. */
+static inline bool op_is_free(const op_def *op) { return op_is_view(op) || op->flags & OP_ALIAS; }
+
+static inline bool op_is_linear_in(const op_def *op, int operand) {
+    return op->linear == EVERY_OPERAND || (operand < 3 && op->linear >> operand & 1);
+}
+
+static inline axis_use op_axis(const ir_node *node, int operand, int axis) {
+    return node->op->axis ? node->op->axis(node, operand, axis) : (axis_use){AXIS_MIXED};
 }
 
 static inline op_map op_map_of(const ir_node *node) {

@@ -57,6 +57,7 @@ static void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control 
         } else if (!never_changes(port)) {
             ir_type type = rewritten_type(r, &port->param->type);
             param = loop_carry_as(r->g, copy, param, &type);
+            if (param->port) param->port->has_rows = port->has_rows;
         }
         rewrite_as(r, port->param, param);
     }

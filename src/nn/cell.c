@@ -4,6 +4,7 @@
 #include "gyre/ops.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
+#include "trace/ragged.h"
 #include "trace/steps.h"
 
 bool cell_check(gy_trace *t, const char *op, gy_cell cell) {
@@ -67,7 +68,8 @@ static gy_value select_leaf(gy_value now, int64_t position, void *user) {
     if (shape.rank == 0 || gy_dtype_of(now) != gy_dtype_of(before) ||
         !nn_shapes_agree(shape, gy_shape_of(before)))
         return now;
-    return gy_where(nn_align(s->active, shape), expect_rows(s, now), before);
+    return gy_where(nn_align(s->active, shape), trace_padded(expect_rows(s, now), s->active),
+                    before);
 }
 
 /* Where the two states do not match, `now` is left as it is, for the loop to describe the fault. */
@@ -81,7 +83,7 @@ gy_value cell_select_state(gy_trace *t, const char *op, gy_value active, gy_valu
 static gy_value zero_leaf(gy_value leaf, int64_t position, void *user) {
     (void)position;
     const selection *s = user;
-    return nn_mask(expect_rows(s, leaf), s->active);
+    return nn_mask(trace_padded(expect_rows(s, leaf), s->active), s->active);
 }
 
 gy_value cell_zero_rows(gy_trace *t, const char *op, const char *what, gy_value active,

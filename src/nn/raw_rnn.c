@@ -70,12 +70,11 @@ static gy_value raw_step(gy_trace *t, gy_value argument, void *user) {
     const raw_driver *d = user;
     gy_value carry = gy_at(argument, 0), next[ITEMS];
     gy_value finished = gy_at(carry, FINISHED), state = gy_at(carry, STATE);
-    gy_value loop_state = gy_at(carry, LOOP_STATE);
+    gy_value loop_state = gy_at(carry, LOOP_STATE), active = gy_not(finished);
     cell_result r = cell_step(t, op, d->cell, gy_at(carry, INPUT), state);
     gy_value time = gy_add(gy_trip(t), gy_int(t, 1));
     if (!ask(t, d, GY_TUPLE(t, time, r.output, r.state, loop_state), next)) return nn_poison(t);
 
-    gy_value active = gy_not(finished);
     gy_value emit = cell_zero_rows(t, op, "each emit", active, or_else(next[EMIT], r.output));
     next[FINISHED] = gy_or(finished, next[FINISHED]);
     next[STATE] = cell_select_state(t, op, active, or_else(next[STATE], r.state), state);

@@ -9,6 +9,7 @@
 #include "nn/checks.h"
 #include "nn/kept_state.h"
 #include "nn/parts.h"
+#include "trace/ragged.h"
 #include "trace/steps.h"
 
 typedef struct driver {
@@ -35,12 +36,20 @@ static gy_value plain_step(gy_trace *t, gy_value argument, void *user) {
     return GY_TUPLE(t, r.state, r.output);
 }
 
-/* The cell still runs on finished rows, so their input is zeroed too: a NaN there would meet a
-   zero cotangent in the gradient of the weights, and give NaN. */
+/* Slices in a state have no rows that could be kept. */
+static bool has_slices(gy_trace *t, gy_value state) {
+    gy_value leaves = gy_flatten(t, state);
+    for (int64_t i = 0; i < gy_length(leaves); i++)
+        if (gy_kind_of(gy_at(leaves, i)) == GY_KIND_SLICES) return true;
+    return false;
+}
+
+/* The cell may still run on finished rows, so their input is zeroed: it may hold an invalid token,
+   or a NaN that a cell which mixes rows would spread. */
 static gy_value masked_step(gy_trace *t, gy_value argument, void *user) {
     const driver *d = user;
     gy_value active = gy_less(gy_trip(t), d->options.lengths), before = gy_at(argument, 0);
-    trace_promise_lengths(t, d->options.lengths);
+    if (!has_slices(t, before)) trace_promise_lengths(t, d->options.lengths);
     gy_value input = cell_zero_rows(t, d->op, "each input", active, gy_at(argument, 1));
     cell_result r = cell_step(t, d->op, d->cell, input, before);
     gy_value state = cell_select_state(t, d->op, active, r.state, before);

@@ -25,12 +25,12 @@ static ir_value *cast_vjp(vjp *v, int operand) {
 }
 
 const op_def op_casts[DTYPE_COUNT] = {
-    [GY_F32] = {"cast", MAPS(ALL_TYPES, to_f32), .vjp = cast_vjp},
-    [GY_F64] = {"cast", MAPS(ALL_TYPES, to_f64), .vjp = cast_vjp},
-    [GY_I32] = {"cast", MAPS(ALL_TYPES, to_i32)},
-    [GY_I64] = {"cast", MAPS(ALL_TYPES, to_i64)},
-    [GY_U8] = {"cast", MAPS(ALL_TYPES, to_u8)},
-    [GY_BOOL] = {"cast", MAPS(ALL_TYPES, to_bool)},
+    [GY_F32] = {"cast", MAPS(ALL_TYPES, to_f32, CHEAP), .linear = FIRST, .vjp = cast_vjp},
+    [GY_F64] = {"cast", MAPS(ALL_TYPES, to_f64, CHEAP), .linear = FIRST, .vjp = cast_vjp},
+    [GY_I32] = {"cast", MAPS(ALL_TYPES, to_i32, CHEAP)},
+    [GY_I64] = {"cast", MAPS(ALL_TYPES, to_i64, CHEAP)},
+    [GY_U8] = {"cast", MAPS(ALL_TYPES, to_u8, CHEAP)},
+    [GY_BOOL] = {"cast", MAPS(ALL_TYPES, to_bool, CHEAP)},
 };
 
 ir_value *ir_cast(ir_graph *g, ir_value *x, gy_dtype dtype) {

@@ -54,15 +54,15 @@ static ir_value *squared(vjp *v, ir_value *x) { return ir_mul(v->g, x, x); }
 FLOAT_MAPS(add, a + b)
 INTEGER_MAPS(add, WRAPPING(a) + WRAPPING(b))
 UNARY_VJP(add, v->dy)
-const op_def op_add = {"add", MAPS(NUMBERS, add), .vjp = add_vjp};
+const op_def op_add = {"add", MAPS(NUMBERS, add, CHEAP), .linear = FIRST | SECOND, .vjp = add_vjp};
 
 FLOAT_MAPS(sub, a - b)
 INTEGER_MAPS(sub, WRAPPING(a) - WRAPPING(b))
 static ir_value *sub_vjp(vjp *v, int operand) { return operand ? ir_neg(v->g, v->dy) : v->dy; }
-const op_def op_sub = {"sub", MAPS(NUMBERS, sub), .vjp = sub_vjp};
+const op_def op_sub = {"sub", MAPS(NUMBERS, sub, CHEAP), .linear = FIRST | SECOND, .vjp = sub_vjp};
 
 FLOAT_MAPS(sub_peak, a == INFINITY ? 0 : a - b)
-const op_def op_sub_peak = {"sub_peak", MAPS(FLOATS, sub_peak), .vjp = sub_vjp};
+const op_def op_sub_peak = {"sub_peak", MAPS(FLOATS, sub_peak, CHEAP), .vjp = sub_vjp};
 
 FLOAT_MAPS(mul, (a)*b)
 INTEGER_MAPS(mul, WRAPPING(a) * WRAPPING(b))
@@ -71,14 +71,15 @@ static ir_value *mul_vjp(vjp *v, int operand) {
     /* A square's dy is often a broadcast, and then costs nothing to double. */
     return operand ? NULL : ir_mul(v->g, ir_add(v->g, v->dy, v->dy), vjp_in(v, 0));
 }
-const op_def op_mul = {"mul", MAPS(NUMBERS, mul), .vjp = mul_vjp};
+const op_def op_mul = {"mul", OP_BILINEAR, MAPS(NUMBERS, mul, CHEAP), .linear = FIRST | SECOND,
+                       .vjp = mul_vjp};
 
 FLOAT_MAPS(div, a / b)
 static ir_value *div_vjp(vjp *v, int operand) {
     ir_value *da = dy_over(v, vjp_in(v, 1));
     return operand ? ir_neg(v->g, ir_mul(v->g, da, vjp_out(v))) : da;
 }
-const op_def op_div = {"div", MAPS(FLOATS, div), .vjp = div_vjp};
+const op_def op_div = {"div", MAPS(FLOATS, div, DIVISION), .linear = FIRST, .vjp = div_vjp};
 
 #if EXPORTABLE
 /* Callers check for a divisor of 0, so that these two cannot fail and can be fused. */
@@ -111,7 +112,7 @@ static double float_floor_div(double a, double b) {
 FLOAT_MAPS(floor_div, float_floor_div(a, b))
 INTEGER_MAPS(floor_div, integer_floor_div(a, b))
 UNARY_VJP(flat, ir_zeros(g, v->dy->type))
-const op_def op_floor_div = {"floor_div", MAPS(NUMBERS, floor_div), .vjp = flat_vjp};
+const op_def op_floor_div = {"floor_div", MAPS(NUMBERS, floor_div, COSTLY), .vjp = flat_vjp};
 
 FLOAT_MAPS(mod, float_mod(a, b))
 INTEGER_MAPS(mod, integer_mod(a, b))
@@ -119,7 +120,7 @@ static ir_value *mod_vjp(vjp *v, int operand) {
     if (operand == 0) return v->dy;
     return ir_neg(v->g, dy_times(v, ir_floor_div(v->g, vjp_in(v, 0), vjp_in(v, 1))));
 }
-const op_def op_mod = {"mod", MAPS(NUMBERS, mod), .vjp = mod_vjp};
+const op_def op_mod = {"mod", MAPS(NUMBERS, mod, COSTLY), .vjp = mod_vjp};
 
 static ir_value *extremum_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -131,16 +132,16 @@ static ir_value *extremum_vjp(vjp *v, int operand) {
 
 FLOAT_MAPS(maximum, a > b || isnan(a) ? a : b)
 INTEGER_MAPS(maximum, a > b ? a : b)
-const op_def op_maximum = {"maximum", MAPS(ALL_TYPES, maximum), .vjp = extremum_vjp};
+const op_def op_maximum = {"maximum", MAPS(ALL_TYPES, maximum, CHEAP), .vjp = extremum_vjp};
 
 FLOAT_MAPS(minimum, a < b || isnan(a) ? a : b)
 INTEGER_MAPS(minimum, a < b ? a : b)
-const op_def op_minimum = {"minimum", MAPS(ALL_TYPES, minimum), .vjp = extremum_vjp};
+const op_def op_minimum = {"minimum", MAPS(ALL_TYPES, minimum, CHEAP), .vjp = extremum_vjp};
 
 FLOAT_MAPS(neg, -a)
 INTEGER_MAPS(neg, 0 - WRAPPING(a))
 UNARY_VJP(neg, ir_neg(g, v->dy))
-const op_def op_neg = {"neg", MAPS(NUMBERS, neg), .vjp = neg_vjp};
+const op_def op_neg = {"neg", MAPS(NUMBERS, neg, CHEAP), .linear = FIRST, .vjp = neg_vjp};
 
 /* NaN stays NaN. */
 ir_value *ir_sign(ir_graph *g, ir_value *x) {
@@ -157,19 +158,19 @@ static uint64_t integer_abs(int64_t a) { return a < 0 ? 0 - WRAPPING(a) : WRAPPI
 FLOAT_MAPS(abs, fabs(a))
 INTEGER_MAPS(abs, integer_abs(a))
 UNARY_VJP(abs, dy_times(v, ir_sign(g, vjp_in(v, 0))))
-const op_def op_abs = {"abs", MAPS(NUMBERS, abs), .vjp = abs_vjp};
+const op_def op_abs = {"abs", MAPS(NUMBERS, abs, CHEAP), .vjp = abs_vjp};
 
 /* ---- Functions of floats */
 
 FLOAT_MAPS(floor, floor(a))
-const op_def op_floor = {"floor", MAPS(FLOATS, floor), .vjp = flat_vjp};
+const op_def op_floor = {"floor", MAPS(FLOATS, floor, CHEAP), .vjp = flat_vjp};
 
 FLOAT_MAPS(round, nearbyint(a))
-const op_def op_round = {"round", MAPS(FLOATS, round), .vjp = flat_vjp};
+const op_def op_round = {"round", MAPS(FLOATS, round, CHEAP), .vjp = flat_vjp};
 
 FLOAT_MAPS(sqrt, sqrt(a))
 UNARY_VJP(sqrt, dy_over(v, ir_add(g, vjp_out(v), vjp_out(v))))
-const op_def op_sqrt = {"sqrt", MAPS(FLOATS, sqrt), .vjp = sqrt_vjp};
+const op_def op_sqrt = {"sqrt", MAPS(FLOATS, sqrt, DIVISION), .vjp = sqrt_vjp};
 
 /* The selects keep 0^0 and 0^b from giving zero times infinity. A negative base has no slope by the
    exponent, and is given 0. */
@@ -186,7 +187,7 @@ static ir_value *pow_vjp(vjp *v, int operand) {
     ir_value *lower = ir_where(g, both, one(v), ir_sub(g, b, one(v)));
     return dy_times(v, ir_mul(g, b, ir_binary(g, &op_pow, a, lower)));
 }
-const op_def op_pow = {"pow", MAPS(FLOATS, pow), .vjp = pow_vjp};
+const op_def op_pow = {"pow", MAPS(FLOATS, pow, COSTLY), .vjp = pow_vjp};
 
 #if EXPORTABLE
 /* By squaring. Callers check for a negative exponent. */
@@ -198,33 +199,33 @@ static uint64_t wrapping_pow(uint64_t base, int64_t exponent) {
 }
 #endif
 
-/* A row of its own, since the passes take an op that has an i64 kernel to be cheap arithmetic. */
+/* A row of its own, since the tracer turns the integers that `pow` is given into floats. */
 MAP(whole_pow, i64, i64, wrapping_pow(a, b))
-const op_def op_whole_pow = {"whole_pow", MAPS(SIZES, whole_pow)};
+const op_def op_whole_pow = {"whole_pow", MAPS(SIZES, whole_pow, COSTLY)};
 
 FLOAT_MAPS(exp, exp(a))
 UNARY_VJP(exp, dy_times(v, vjp_out(v)))
-const op_def op_exp = {"exp", MAPS(FLOATS, exp), .vjp = exp_vjp};
+const op_def op_exp = {"exp", MAPS(FLOATS, exp, COSTLY), .vjp = exp_vjp};
 
 FLOAT_MAPS(expm1, expm1(a))
 UNARY_VJP(expm1, dy_times(v, ir_unary(g, &op_exp, vjp_in(v, 0))))
-const op_def op_expm1 = {"expm1", MAPS(FLOATS, expm1), .vjp = expm1_vjp};
+const op_def op_expm1 = {"expm1", MAPS(FLOATS, expm1, COSTLY), .vjp = expm1_vjp};
 
 FLOAT_MAPS(log, log(a))
 UNARY_VJP(log, dy_over(v, vjp_in(v, 0)))
-const op_def op_log = {"log", MAPS(FLOATS, log), .vjp = log_vjp};
+const op_def op_log = {"log", MAPS(FLOATS, log, COSTLY), .vjp = log_vjp};
 
 FLOAT_MAPS(log1p, log1p(a))
 UNARY_VJP(log1p, dy_over(v, ir_add(g, vjp_in(v, 0), one(v))))
-const op_def op_log1p = {"log1p", MAPS(FLOATS, log1p), .vjp = log1p_vjp};
+const op_def op_log1p = {"log1p", MAPS(FLOATS, log1p, COSTLY), .vjp = log1p_vjp};
 
 FLOAT_MAPS(sin, sin(a))
 UNARY_VJP(sin, dy_times(v, ir_unary(g, &op_cos, vjp_in(v, 0))))
-const op_def op_sin = {"sin", MAPS(FLOATS, sin), .vjp = sin_vjp};
+const op_def op_sin = {"sin", MAPS(FLOATS, sin, COSTLY), .vjp = sin_vjp};
 
 FLOAT_MAPS(cos, cos(a))
 UNARY_VJP(cos, ir_neg(g, dy_times(v, ir_unary(g, &op_sin, vjp_in(v, 0)))))
-const op_def op_cos = {"cos", MAPS(FLOATS, cos), .vjp = cos_vjp};
+const op_def op_cos = {"cos", MAPS(FLOATS, cos, COSTLY), .vjp = cos_vjp};
 
 /* The point is first brought near the unit circle, where its squares neither overflow nor vanish.
  */
@@ -239,15 +240,15 @@ static ir_value *atan2_vjp(vjp *v, int operand) {
     ir_value *scale = dy_over(v, ir_add(g, squared(v, x), squared(v, y)));
     return ir_div(g, ir_mul(g, scale, operand ? ir_neg(g, y) : x), size);
 }
-const op_def op_atan2 = {"atan2", MAPS(FLOATS, atan2), .vjp = atan2_vjp};
+const op_def op_atan2 = {"atan2", MAPS(FLOATS, atan2, COSTLY), .vjp = atan2_vjp};
 
 FLOAT_MAPS(tanh, tanh(a))
 UNARY_VJP(tanh, dy_times(v, ir_sub(g, one(v), squared(v, vjp_out(v)))))
-const op_def op_tanh = {"tanh", MAPS(FLOATS, tanh), .vjp = tanh_vjp};
+const op_def op_tanh = {"tanh", MAPS(FLOATS, tanh, COSTLY), .vjp = tanh_vjp};
 
 FLOAT_MAPS(sigmoid, a < 0 ? exp(a) / (1 + exp(a)) : 1 / (1 + exp(-a)))
 UNARY_VJP(sigmoid, dy_times(v, ir_mul(g, vjp_out(v), ir_sub(g, one(v), vjp_out(v)))))
-const op_def op_sigmoid = {"sigmoid", MAPS(FLOATS, sigmoid), .vjp = sigmoid_vjp};
+const op_def op_sigmoid = {"sigmoid", MAPS(FLOATS, sigmoid, COSTLY), .vjp = sigmoid_vjp};
 
 FLOAT_MAPS(erf, erf(a))
 static ir_value *erf_vjp(vjp *v, int operand) {
@@ -255,16 +256,16 @@ static ir_value *erf_vjp(vjp *v, int operand) {
     ir_value *bell = ir_unary(v->g, &op_exp, ir_neg(v->g, squared(v, vjp_in(v, operand))));
     return dy_times(v, ir_mul(v->g, bell, ir_like(v->g, bell, two_over_root_pi)));
 }
-const op_def op_erf = {"erf", MAPS(FLOATS, erf), .vjp = erf_vjp};
+const op_def op_erf = {"erf", MAPS(FLOATS, erf, COSTLY), .vjp = erf_vjp};
 
 /* ---- Comparing and selecting */
 
 #define COMPARISONS(T)                                                                             \
     MAP(equal, T, u8, a == b) MAP(less, T, u8, a < b) MAP(less_equal, T, u8, a <= b)
 EACH_TYPE(COMPARISONS)
-const op_def op_equal = {"equal", OP_PREDICATE, MAPS(ALL_TYPES, equal)};
-const op_def op_less = {"less", OP_PREDICATE, MAPS(ALL_TYPES, less)};
-const op_def op_less_equal = {"less_equal", OP_PREDICATE, MAPS(ALL_TYPES, less_equal)};
+const op_def op_equal = {"equal", OP_PREDICATE, MAPS(ALL_TYPES, equal, CHEAP)};
+const op_def op_less = {"less", OP_PREDICATE, MAPS(ALL_TYPES, less, CHEAP)};
+const op_def op_less_equal = {"less_equal", OP_PREDICATE, MAPS(ALL_TYPES, less_equal, CHEAP)};
 
 ir_value *ir_is_finite(ir_graph *g, ir_value *x) {
     if (!dtype_is_float(x->type.dtype)) return ir_equal(g, x, x);
@@ -283,4 +284,5 @@ static ir_value *where_vjp(vjp *v, int operand) {
     return operand == 1 ? ir_where(v->g, vjp_in(v, 0), v->dy, zero(v))
                         : ir_where(v->g, vjp_in(v, 0), zero(v), v->dy);
 }
-const op_def op_where = {"where", MAPS(ALL_TYPES, where), .vjp = where_vjp};
+const op_def op_where = {"where", MAPS(ALL_TYPES, where, CHEAP), .linear = SECOND | THIRD,
+                         .vjp = where_vjp};

@@ -65,7 +65,13 @@ static ir_value *concat_vjp(vjp *v, int operand) {
     return ir_slice(v->g, v->dy, axis, ir_dim_value(v->g, start), vjp_type(v, operand).dims[axis]);
 }
 
-const op_def op_concat = {"concat", .eval = concat_eval, .vjp = concat_vjp};
+const op_def op_concat = {"concat",
+                          .kind = KIND_JOIN,
+                          .linear = EVERY_OPERAND,
+                          .axis = moves_own_axis,
+                          .batch = batch_along_axis,
+                          .eval = concat_eval,
+                          .vjp = concat_vjp};
 
 /* Finding one part's place takes as long as there are parts, so a long join is made of short ones.
  */
@@ -116,8 +122,14 @@ static ir_value *update_vjp(vjp *v, int operand) {
     return ir_update_slice(v->g, v->dy, a->axis, vjp_in(v, 1), ir_zeros(v->g, part), false);
 }
 
-const op_def op_update_slice = {"update_slice",       OP_IN_PLACE,       OP_CHECK(update_check),
-                                OP_EVAL(update_eval), .vjp = update_vjp, .is_safe = update_is_safe};
+static axis_use update_axis(const ir_node *node, int operand, int axis) {
+    return (operand ? moves_own_axis : keeps_axes)(node, operand, axis);
+}
+
+const op_def op_update_slice = {
+    "update_slice",          OP_IN_PLACE,         KIND_SCATTER,
+    .linear = FIRST | THIRD, .axis = update_axis, OP_CHECK(update_check),
+    OP_EVAL(update_eval),    .vjp = update_vjp,   .is_safe = update_is_safe};
 
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
                           bool add) {
@@ -189,7 +201,39 @@ static ir_value *gather_vjp(vjp *v, int operand) {
     return ir_reshape(g, v->dy, type_with(type, a->axis, count));
 }
 
-const op_def op_gather = {"gather", OP_CHECK(indices_check), OP_EVAL(gather_eval),
+/* How many more axes the gathered entries have than the table. */
+static int axes_gained(const ir_node *node) {
+    return node->operands[1]->type.rank - node->attrs.span - 1;
+}
+
+static axis_use gather_axis(const ir_node *node, int operand, int axis) {
+    const ir_attrs *a = &node->attrs;
+    if (operand == 1)
+        return (axis_use){AXIS_KEPT, axis < a->span ? axis : axis - a->span + a->axis};
+    if (axis == a->axis) return (axis_use){AXIS_MIXED};
+    return (axis_use){AXIS_KEPT, axis < a->axis ? axis : axis + axes_gained(node)};
+}
+
+/* Rows of one table need only more indices. */
+static ir_value *gather_batch(ir_graph *g, const ir_node *node, const ir_type *type,
+                              ir_value **in) {
+    ir_attrs attrs = node->attrs;
+    attrs.n++;
+    if (attrs.axis || in[0]->type.rank > node->operands[0]->type.rank) {
+        in[0] = batched_operand(g, node, type, in, 0);
+        attrs.axis++;
+        attrs.span++;
+    }
+    return IR_EMIT(g, node->op, &attrs, type, in[0], batched_operand(g, node, type, in, 1));
+}
+
+const op_def op_gather = {"gather",
+                          .kind = KIND_GATHER,
+                          .linear = FIRST,
+                          .axis = gather_axis,
+                          .batch = gather_batch,
+                          OP_CHECK(indices_check),
+                          OP_EVAL(gather_eval),
                           .vjp = gather_vjp};
 
 /* Fits the indices' batch axes to x, and gives the type of the gather. */
@@ -223,7 +267,17 @@ static ir_value *scatter_vjp(vjp *v, int operand) {
     return ir_gather(v->g, v->dy, v->node->attrs.axis, v->node->attrs.span, vjp_in(v, 1));
 }
 
-const op_def op_scatter_add = {"scatter_add", OP_IN_PLACE, OP_CHECK(indices_check),
+static axis_use scatter_axis(const ir_node *node, int operand, int axis) {
+    const ir_attrs *a = &node->attrs;
+    if (operand == 0 || axis < (operand == 1 ? a->span : a->axis))
+        return (axis_use){AXIS_KEPT, axis};
+    bool trails = operand == 2 && axis - axes_gained(node) > a->axis;
+    return (axis_use){trails ? AXIS_KEPT : AXIS_MIXED, axis - axes_gained(node)};
+}
+
+const op_def op_scatter_add = {"scatter_add",         OP_IN_PLACE,
+                               KIND_SCATTER,          .linear = FIRST | THIRD,
+                               .axis = scatter_axis,  OP_CHECK(indices_check),
                                OP_EVAL(scatter_eval), .vjp = scatter_vjp};
 
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,

@@ -28,8 +28,10 @@
 #define INTEGER_MAPS(name, e)                                                                      \
     MAP_AS(name, i32, i32, e, #e) MAP_AS(name, i64, i64, e, #e) MAP_AS(name, u8, u8, e, #e)
 
-/* For an op's row, with one of the tables below. */
-#define MAPS(table, name) .map = {table(name)}, .form = {table(name##_form)}
+/* The row of a map, with one of the tables below and the cost of an element. */
+#define MAPS(table, name, work)                                                                    \
+    .kind = KIND_MAP, .cost = (work), .axis = keeps_axes, .batch = batch_map,                      \
+    .map = {table(name)}, .form = {table(name##_form)}
 
 #if EXPORTABLE
 typedef float f32;

@@ -126,6 +126,18 @@ static void give_nan(const op_call *c, int64_t i) {
 
 static const op_def op_triangular_solve, op_solve;
 
+static axis_use mixes_matrices(const ir_node *node, int operand, int axis) {
+    return (axis_use){axis < node->operands[operand]->type.rank - 2 ? AXIS_KEPT : AXIS_MIXED, axis};
+}
+
+/* Each column of a right-hand side is a problem of its own. */
+static axis_use solve_axis(const ir_node *node, int operand, int axis) {
+    bool column = operand == 0 && axis == node->results->type.rank - 1;
+    return (column ? keeps_axes : mixes_matrices)(node, operand, axis);
+}
+
+#define BY_MATRIX .axis = mixes_matrices, .batch = batch_map
+
 /* [n, n]: compare(column, row). */
 static ir_value *triangle(ir_graph *g, const op_def *compare, ir_dim n) {
     ir_value *positions = ir_iota(g, n);
@@ -164,8 +176,12 @@ static ir_value *triangular_solve_vjp(vjp *v, int operand) {
                  : ir_where(g, triangle(g, &op_less_equal, order_of(da)), da, zero);
 }
 
-static const op_def op_triangular_solve = {
-    "triangular_solve", OP_IN_PLACE, OP_EVAL(triangular_solve_eval), .vjp = triangular_solve_vjp};
+static const op_def op_triangular_solve = {"triangular_solve",
+                                           OP_IN_PLACE,
+                                           .axis = solve_axis,
+                                           .batch = batch_map,
+                                           OP_EVAL(triangular_solve_eval),
+                                           .vjp = triangular_solve_vjp};
 
 #if EXPORTABLE
 /* Of a symmetric matrix. */
@@ -189,7 +205,8 @@ static ir_value *cholesky_vjp(vjp *v, int operand) {
     return triangular(g, upper, ir_swap_last(g, triangular(g, upper, p, true)), true);
 }
 
-static const op_def op_cholesky = {"cholesky", OP_EVAL(cholesky_eval), .vjp = cholesky_vjp};
+static const op_def op_cholesky = {"cholesky", BY_MATRIX, OP_EVAL(cholesky_eval),
+                                   .vjp = cholesky_vjp};
 
 #if EXPORTABLE
 static bool lu_eval(const op_call *c) {
@@ -201,7 +218,7 @@ static bool lu_eval(const op_call *c) {
 
 /* It has no gradient. The ops that read it also take a, only to pass their gradient to, and so one
    factorisation serves them all, at every order. */
-static const op_def op_lu = {"lu", OP_EVAL(lu_eval)};
+static const op_def op_lu = {"lu", BY_MATRIX, OP_EVAL(lu_eval)};
 
 static ir_value *factored(ir_graph *g, ir_value *a) {
     if (ir_failed(g)) return &g->poison;
@@ -234,7 +251,9 @@ static ir_value *solve_vjp(vjp *v, int operand) {
     return ir_neg(g, ir_matmul(g, transposed ? x : db, ir_swap_last(g, transposed ? db : x)));
 }
 
-static const op_def op_solve = {"solve", OP_IN_PLACE, OP_EVAL(solve_eval), .vjp = solve_vjp};
+static const op_def op_solve = {
+    "solve",         OP_IN_PLACE, .axis = solve_axis, .batch = batch_map, OP_EVAL(solve_eval),
+    .vjp = solve_vjp};
 
 #if EXPORTABLE
 /* Of (a, lu), as [..., 1, 1]; attrs.flag is set for the absolute value. */
@@ -255,8 +274,8 @@ static ir_value *log_determinant_vjp(vjp *v, int operand) {
     return solve(g, a, vjp_in(v, 1), scaled, true);
 }
 
-static const op_def op_log_determinant = {"log_determinant", OP_EVAL(log_determinant_eval),
-                                          .vjp = log_determinant_vjp};
+static const op_def op_log_determinant = {
+    "log_determinant", BY_MATRIX, OP_EVAL(log_determinant_eval), .vjp = log_determinant_vjp};
 
 /* ---- Builders */
 

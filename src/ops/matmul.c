@@ -42,7 +42,25 @@ static ir_value *matmul_vjp(vjp *v, int operand) {
     return operand == 0 ? ir_matmul(v->g, v->dy, other) : ir_matmul(v->g, other, v->dy);
 }
 
-const op_def op_matmul = {"matmul", OP_EVAL(matmul_eval), .vjp = matmul_vjp};
+static axis_use matmul_axis(const ir_node *node, int operand, int axis) {
+    bool inner = operand < 2 && axis == node->results->type.rank - 1 - operand;
+    return (axis_use){inner ? AXIS_FOLDED : AXIS_KEPT, axis};
+}
+
+static ir_value *matmul_batch(ir_graph *g, const ir_node *node, const ir_type *type,
+                              ir_value **in) {
+    (void)node, (void)type;
+    return ir_matmul(g, in[0], in[1]);
+}
+
+const op_def op_matmul = {"matmul",
+                          OP_BILINEAR,
+                          KIND_PRODUCT,
+                          .linear = FIRST | SECOND,
+                          .axis = matmul_axis,
+                          .batch = matmul_batch,
+                          OP_EVAL(matmul_eval),
+                          .vjp = matmul_vjp};
 const op_def op_pack = {"pack"};
 
 static ir_type with_matrix(ir_type batch, ir_dim rows, ir_dim columns) {

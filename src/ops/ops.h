@@ -6,6 +6,26 @@
 #include "gyre/context.h"
 #include "ir/control.h"
 
+/* ---- Rules that many rows share (rules.c) */
+
+/* Each axis of each operand is the same axis of the result. */
+axis_use keeps_axes(const ir_node *node, int operand, int axis);
+
+/* The same but for attrs.axis, or for attrs.span axes from there on. */
+axis_use moves_own_axis(const ir_node *node, int operand, int axis);
+axis_use mixes_own_axis(const ir_node *node, int operand, int axis);
+axis_use folds_own_axes(const ir_node *node, int operand, int axis);
+
+/* Operand i for `op_batch`, with the new axis whether or not it had it. */
+ir_value *batched_operand(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in,
+                          int i);
+
+/* These give every operand the new axis. The second also moves attrs.axis behind it. */
+ir_value *batch_map(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in);
+ir_value *batch_along_axis(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in);
+
+#define FOLDS .kind = KIND_FOLD, .axis = folds_own_axes, .batch = batch_along_axis
+
 /* ---- Elementwise (elementwise.c, cast.c, squares.c) */
 
 /* Those that are public as they are. Each has a row, op_NAME, and gets a function, gy_NAME. */
@@ -84,6 +104,9 @@ ir_dim dim_preferred(ir_dim a, ir_dim b);
 /* Whether the types are known to have as many elements. */
 bool same_count(const ir_type *a, const ir_type *b);
 
+/* Whether `whole` is known to be a multiple of `part`. */
+bool dim_divides(ir_dim part, ir_dim whole);
+
 /* The size that gives `part` as many elements as `whole`. */
 ir_dim dim_quotient(ir_graph *g, const ir_type *whole, const ir_type *part);
 
@@ -141,9 +164,7 @@ ir_value *ir_iota(ir_graph *g, ir_dim count);
 
 /* ---- Along axes (reduce.c, order.c) */
 
-/* Each folds attrs.span axes from attrs.axis on, and keeps them with size 1. */
-extern const op_def op_sum, op_reduce_max, op_reduce_min;
-extern const op_def op_cumsum;
+extern const op_def op_sum, op_reduce_max, op_reduce_min, op_cumsum;
 
 /* Reduces the axes whose bits are set in `axes`, and keeps them. */
 ir_value *ir_reduce(ir_graph *g, const op_def *op, ir_value *x, unsigned axes);
@@ -200,6 +221,12 @@ extern const op_def op_random, op_check, op_input, op_source, op_load, op_commit
     op_output;
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
+
+/* x, with a promise that nothing depends on the entries along the axis for which the bool vector
+   `active` is false. If the axis is longer than the vector, each bool stands for as many entries.
+ */
+extern const op_def op_padded;
+ir_value *ir_padded(ir_graph *g, ir_value *x, ir_value *active, int axis);
 
 /* Floats in [0, 1) that depend on the context's seed and replica, the stream and the i64 `draw`. */
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,

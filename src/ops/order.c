@@ -62,7 +62,7 @@ static bool argmax_is_safe(const ir_node *node) {
     return node->operands[0]->type.dims[node->attrs.axis].n > 0;
 }
 
-static const op_def op_argmax = {"argmax", OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
+static const op_def op_argmax = {"argmax", FOLDS, OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
                                  OP_EVAL(argmax_eval)};
 
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
@@ -107,7 +107,8 @@ static bool argsort_eval(const op_call *c) {
 }
 #endif
 
-static const op_def op_argsort = {"argsort", OP_EVAL(argsort_eval)};
+static const op_def op_argsort = {"argsort", .axis = mixes_own_axis, .batch = batch_along_axis,
+                                  OP_EVAL(argsort_eval)};
 
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
     ir_type type = x->type;

@@ -56,7 +56,7 @@ EVAL(cumsum, NUMBERS(cumsum))
 static ir_value *sum_vjp(vjp *v, int operand) {
     return ir_broadcast(v->g, v->dy, vjp_type(v, operand));
 }
-const op_def op_sum = {"sum", OP_EVAL(sum_eval), .vjp = sum_vjp};
+const op_def op_sum = {"sum", FOLDS, .linear = FIRST, OP_EVAL(sum_eval), .vjp = sum_vjp};
 
 static ir_value *extreme_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -66,9 +66,9 @@ static ir_value *extreme_vjp(vjp *v, int operand) {
     return ir_where(g, wins, ir_div(g, v->dy, ties), ir_like(g, ties, 0));
 }
 
-const op_def op_reduce_max = {"reduce_max", OP_EVAL(max_eval), .vjp = extreme_vjp};
+const op_def op_reduce_max = {"reduce_max", FOLDS, OP_EVAL(max_eval), .vjp = extreme_vjp};
 
-const op_def op_reduce_min = {"reduce_min", OP_EVAL(min_eval), .vjp = extreme_vjp};
+const op_def op_reduce_min = {"reduce_min", FOLDS, OP_EVAL(min_eval), .vjp = extreme_vjp};
 
 static ir_value *refuse_bools(ir_graph *g) {
     return ir_fail(g, "it does not take bool; convert with cast");
@@ -115,7 +115,12 @@ static ir_value *cumsum_vjp(vjp *v, int operand) {
     int axis = v->node->attrs.axis;
     return ir_reverse(v->g, ir_cumsum(v->g, ir_reverse(v->g, v->dy, axis), axis), axis);
 }
-const op_def op_cumsum = {"cumsum", OP_EVAL(cumsum_eval), .vjp = cumsum_vjp};
+const op_def op_cumsum = {"cumsum",
+                          .linear = FIRST,
+                          .axis = mixes_own_axis,
+                          .batch = batch_along_axis,
+                          OP_EVAL(cumsum_eval),
+                          .vjp = cumsum_vjp};
 
 ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis) {
     if (x->type.dtype == GY_BOOL) return refuse_bools(g);

@@ -5,10 +5,10 @@
 #include "ops/kernel.h"
 
 MAP(size_add, i64, i64, size_add(a, b))
-const op_def op_size_add = {"size_add", MAPS(SIZES, size_add)};
+const op_def op_size_add = {"size_add", MAPS(SIZES, size_add, CHEAP)};
 
 MAP(size_mul, i64, i64, size_mul(a, b))
-const op_def op_size_mul = {"size_mul", MAPS(SIZES, size_mul)};
+const op_def op_size_mul = {"size_mul", MAPS(SIZES, size_mul, CHEAP)};
 
 #if EXPORTABLE
 static bool check_size(int64_t n, int64_t bound, error *e) {
@@ -104,6 +104,12 @@ bool same_count(const ir_type *a, const ir_type *b) {
     factors x = factors_of(a), y = factors_of(b);
     if (x.constant != y.constant) return false;
     return x.constant == 0 || (x.count == y.count && cancel(&x, &y));
+}
+
+bool dim_divides(ir_dim part, ir_dim whole) {
+    factors p = factors_of(&(ir_type){.rank = 1, .dims = {part}});
+    factors w = factors_of(&(ir_type){.rank = 1, .dims = {whole}});
+    return dim_same(part, whole) || (p.constant && w.constant % p.constant == 0 && cancel(&w, &p));
 }
 
 ir_dim dim_quotient(ir_graph *g, const ir_type *whole, const ir_type *part) {

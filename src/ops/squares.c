@@ -21,8 +21,8 @@ ADD_SQUARE(f64, 0x1p512, 0x1.fffffffffffffp1023)
 
 MAP(add_square, f32, f32, plus_square_f32(a, b))
 MAP(add_square, f64, f64, plus_square_f64(a, b))
-const op_def op_add_square = {"add_square", MAPS(FLOATS, add_square)};
+const op_def op_add_square = {"add_square", MAPS(FLOATS, add_square, CHEAP)};
 
 MAP(root_of_squares, f32, f32, sqrt(fabs(a)) * (a < 0 ? 0x1p64F : 1))
 MAP(root_of_squares, f64, f64, sqrt(fabs(a)) * (a < 0 ? 0x1p512 : 1))
-const op_def op_root_of_squares = {"root_of_squares", MAPS(FLOATS, root_of_squares)};
+const op_def op_root_of_squares = {"root_of_squares", MAPS(FLOATS, root_of_squares, DIVISION)};

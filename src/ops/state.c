@@ -17,13 +17,23 @@ static void dispose_rule(const void *payload) {
     rule->dispose(rule);
 }
 
-const op_def op_identity = {"identity", OP_ALIAS, .vjp = entry_vjp};
-const op_def op_entry = {"entry", OP_ALIAS, .vjp = entry_vjp};
-const op_def op_stop_gradient = {"stop_gradient", OP_ALIAS};
+const op_def op_identity = {"identity", OP_ALIAS, .axis = keeps_axes, .vjp = entry_vjp};
+const op_def op_entry = {"entry", OP_ALIAS, .axis = keeps_axes, .vjp = entry_vjp};
+const op_def op_stop_gradient = {"stop_gradient", OP_ALIAS, .axis = keeps_axes};
 const op_def op_custom_gradient = {"custom_gradient", OP_ALIAS, .dispose = dispose_rule};
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
     return IR_EMIT(g, op, NULL, &x->type, x);
+}
+
+static axis_use padded_axis(const ir_node *node, int operand, int axis) {
+    return (axis_use){AXIS_KEPT, operand ? node->attrs.axis : axis};
+}
+
+const op_def op_padded = {"padded", OP_ALIAS, .axis = padded_axis, .vjp = entry_vjp};
+
+ir_value *ir_padded(ir_graph *g, ir_value *x, ir_value *active, int axis) {
+    return IR_EMIT(g, &op_padded, ATTRS(.axis = axis), &x->type, x, active);
 }
 
 #if EXPORTABLE

@@ -62,12 +62,38 @@ static ir_value *reshape_vjp(vjp *v, int operand) {
     return ir_reshape(v->g, v->dy, vjp_type(v, operand));
 }
 
+static ir_type leading(ir_type type, int rank) {
+    type.rank = rank;
+    return type;
+}
+
+/* An axis goes to the one that has as many elements in front of it. Several can, if some have size
+   1; then it is the first that agrees with it in having that size or not. */
+static axis_use reshape_axis(const ir_node *node, int operand, int axis) {
+    const ir_type *from = &node->operands[operand]->type, *to = &node->results->type;
+    ir_type before = leading(*from, axis);
+    int ones = 0; /* right in front of a size of 1, which must go to other axes */
+    while (dim_is(from->dims[axis], 1) && ones < axis && dim_is(from->dims[axis - ones - 1], 1))
+        ones++;
+    for (int i = 0; i < to->rank; i++) {
+        ir_type ahead = leading(*to, i);
+        if (dim_is(from->dims[axis], 1) != dim_is(to->dims[i], 1) || !same_count(&before, &ahead) ||
+            ones-- > 0)
+            continue;
+        return (axis_use){dim_same(from->dims[axis], to->dims[i]) ? AXIS_KEPT : AXIS_REGROUPED, i};
+    }
+    return (axis_use){AXIS_MIXED};
+}
+
 const op_def op_reshape = {"reshape",
-                           OP_VIEW,
+                           .kind = KIND_VIEW,
+                           .linear = FIRST,
+                           .axis = reshape_axis,
+                           .batch = batch_map,
                            OP_CHECK(reshape_check),
+                           .is_safe = reshape_is_safe,
                            .eval = copy_eval,
-                           .vjp = reshape_vjp,
-                           .is_safe = reshape_is_safe};
+                           .vjp = reshape_vjp};
 
 ir_value *ir_reshape(ir_graph *g, ir_value *x, ir_type type) {
     if (type_same_shape(&x->type, &type)) return x;
@@ -105,8 +131,10 @@ static ir_value *refine_vjp(vjp *v, int operand) {
     return ir_refine(v->g, v->dy, vjp_type(v, operand));
 }
 
-const op_def op_refine = {"ensure_shape",    OP_VIEW,           OP_CHECK(refine_check),
-                          .eval = copy_eval, .vjp = refine_vjp, .is_safe = refine_is_safe};
+const op_def op_refine = {
+    "ensure_shape",     .kind = KIND_VIEW,      .linear = FIRST,           .axis = keeps_axes,
+    .batch = batch_map, OP_CHECK(refine_check), .is_safe = refine_is_safe, .eval = copy_eval,
+    .vjp = refine_vjp};
 
 ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     if (type_same_shape(&x->type, &type)) return x;
@@ -116,7 +144,8 @@ ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     return emit_view(g, &op_refine, NULL, x, type);
 }
 
-const op_def op_partition = {"partition", OP_VIEW, .eval = copy_eval, .vjp = refine_vjp};
+const op_def op_partition = {"partition", .kind = KIND_VIEW, .axis = keeps_axes, .eval = copy_eval,
+                             .vjp = refine_vjp};
 
 /* ---- broadcast: adds leading axes, and stretches those of size 1 */
 
@@ -136,7 +165,26 @@ static ir_value *broadcast_vjp(vjp *v, int operand) {
     return ir_reshape(v->g, ir_reduce(v->g, &op_sum, v->dy, axes), vjp_type(v, operand));
 }
 
-const op_def op_broadcast = {"broadcast", OP_VIEW, .eval = broadcast_eval, .vjp = broadcast_vjp};
+static axis_use broadcast_axis(const ir_node *node, int operand, int axis) {
+    const ir_type *from = &node->operands[operand]->type, *to = &node->results->type;
+    int shown = axis + to->rank - from->rank;
+    return (axis_use){dim_same(from->dims[axis], to->dims[shown]) ? AXIS_KEPT : AXIS_MIXED, shown};
+}
+
+static ir_value *broadcast_batch(ir_graph *g, const ir_node *node, const ir_type *type,
+                                 ir_value **in) {
+    ir_value *x = batched_operand(g, node, type, in, 0);
+    while (x->type.rank < type->rank && !ir_failed(g)) x = ir_expand(g, x, 1);
+    return ir_broadcast(g, x, *type);
+}
+
+const op_def op_broadcast = {"broadcast",
+                             .kind = KIND_VIEW,
+                             .linear = FIRST,
+                             .axis = broadcast_axis,
+                             .batch = broadcast_batch,
+                             .eval = broadcast_eval,
+                             .vjp = broadcast_vjp};
 
 bool broadcast_shapes(ir_type *shape, const ir_type *other) {
     ir_type result = *shape;
@@ -194,7 +242,27 @@ static ir_value *transpose_vjp(vjp *v, int operand) {
     return ir_transpose(v->g, v->dy, inverse);
 }
 
-const op_def op_transpose = {"transpose", OP_VIEW, .eval = transpose_eval, .vjp = transpose_vjp};
+static axis_use transpose_axis(const ir_node *node, int operand, int axis) {
+    (void)operand;
+    int shown = 0;
+    while (node->attrs.order[shown] != axis) shown++;
+    return (axis_use){AXIS_KEPT, shown};
+}
+
+static ir_value *transpose_batch(ir_graph *g, const ir_node *node, const ir_type *type,
+                                 ir_value **in) {
+    uint8_t order[GY_MAX_RANK] = {0};
+    for (int i = 1; i < type->rank; i++) order[i] = node->attrs.order[i - 1] + 1;
+    return ir_transpose(g, batched_operand(g, node, type, in, 0), order);
+}
+
+const op_def op_transpose = {"transpose",
+                             .kind = KIND_VIEW,
+                             .linear = FIRST,
+                             .axis = transpose_axis,
+                             .batch = transpose_batch,
+                             .eval = transpose_eval,
+                             .vjp = transpose_vjp};
 
 ir_value *ir_transpose(ir_graph *g, ir_value *x, const uint8_t *order) {
     ir_attrs attrs = {0};
@@ -232,7 +300,13 @@ static ir_value *reverse_vjp(vjp *v, int operand) {
     return ir_reverse(v->g, v->dy, v->node->attrs.axis);
 }
 
-const op_def op_reverse = {"reverse", OP_VIEW, .eval = reverse_eval, .vjp = reverse_vjp};
+const op_def op_reverse = {"reverse",
+                           .kind = KIND_VIEW,
+                           .linear = FIRST,
+                           .axis = moves_own_axis,
+                           .batch = batch_along_axis,
+                           .eval = reverse_eval,
+                           .vjp = reverse_vjp};
 
 ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis) {
     return emit_view(g, &op_reverse, ATTRS(.axis = axis), x, x->type);
@@ -286,8 +360,17 @@ static ir_value *slice_vjp(vjp *v, int operand) {
     return v->dy;
 }
 
+/* The start must be the same for all entries. */
+static ir_value *slice_batch(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in) {
+    int axis = node->attrs.axis + 1;
+    return ir_slice(g, batched_operand(g, node, type, in, 0), axis, in[1], type->dims[axis]);
+}
+
 const op_def op_slice = {"slice",
-                         OP_VIEW,
+                         .kind = KIND_VIEW,
+                         .linear = FIRST,
+                         .axis = moves_own_axis,
+                         .batch = slice_batch,
                          OP_CHECK(slice_check),
                          .eval = slice_eval,
                          .vjp = slice_vjp,

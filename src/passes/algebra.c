@@ -41,6 +41,26 @@ static ir_value *simplify_add(ir_graph *g, ir_value *a, ir_value *b) {
     return ir_is(b, &op_neg) ? ir_sub(g, a, ir_operand(b, 0)) : add_in_place(g, a, b);
 }
 
+/* Of a constant that is broadcast. */
+static double number_in(ir_value *x) {
+    return number_get(x->type.dtype, ir_unbroadcast(x)->data, 0);
+}
+
+/* Each multiplication rounds, so beyond these the library's power is more exact. */
+static bool is_small_whole(ir_value *x) {
+    enum { MOST = 8 };
+    for (int n = -MOST; n <= MOST; n++)
+        if (ir_is_filled(x, n)) return true;
+    return false;
+}
+
+static ir_value *power(ir_graph *g, ir_value *x, int n) {
+    if (n < 0) return power(g, ir_div(g, ir_like(g, x, 1), x), -n);
+    if (n < 2) return n ? x : ir_broadcast(g, ir_like(g, x, 1), x->type);
+    ir_value *half = power(g, x, n / 2), *even = ir_mul(g, half, half);
+    return n % 2 ? ir_mul(g, even, x) : even;
+}
+
 static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
     const op_def *op = node->op;
     ir_value *const *x = node->operands;
@@ -57,6 +77,11 @@ static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
     if (op == &op_neg && ir_is(x[0], &op_neg)) return ir_operand(x[0], 0);
     if (op == &op_where && (x[1] == x[2] || ir_is_filled(x[0], 1))) return x[1];
     if (op == &op_where && ir_is_filled(x[0], 0)) return x[2];
+    if (op == &op_where && ir_is(x[1], op) && ir_operand(x[1], 0) == x[0])
+        return ir_where(g, x[0], ir_operand(x[1], 1), x[2]);
+    for (int i = 0; op == &op_minimum && dtype == GY_BOOL && i < 2; i++)
+        if (ir_is_filled(x[i], 0)) return x[i];
+    if (op == &op_pow && is_small_whole(x[1])) return power(g, x[0], (int)number_in(x[1]));
 
     /* A choice between two literals need not be made in 64 bits. */
     if (op == &op_casts[dtype] && ir_is(x[0], &op_where) &&
@@ -126,6 +151,30 @@ static ir_value *turn(ir_graph *g, ir_value *x) {
                                                               : ir_swap_last(g, x);
 }
 
+/* Whether a map reads a turned matrix, and otherwise only broadcasts. */
+static bool reads_turned(const ir_node *node) {
+    bool any = false;
+    for (int i = 0; i < node->operand_count; i++) {
+        any = any || is_turned(node->operands[i]);
+        if (!is_turned(node->operands[i]) && !ir_is(node->operands[i], &op_broadcast)) return false;
+    }
+    return any;
+}
+
+/* f(a', b') = f(a, b)', which keeps the batch on the first axis of what is computed. */
+static ir_value *turn_map(ir_graph *g, const ir_node *node) {
+    const ir_type *turned = &node->results->type;
+    ir_type type = type_with(type_with(*turned, 0, turned->dims[1]), 1, turned->dims[0]);
+    ir_value *operands[3];
+    for (int i = 0; i < node->operand_count; i++) {
+        ir_value *x = ir_operand(node->operands[i], 0);
+        if (!is_turned(node->operands[i]) && x->type.rank)
+            x = x->type.rank == 1 ? ir_expand(g, x, 1) : turn(g, x);
+        operands[i] = ir_broadcast(g, x, type);
+    }
+    return ir_swap_last(g, emit_like(g, node, &type, operands));
+}
+
 /* W x = (x' W')' in a loop, where W does not change and x is a column or is turned already.
    Lifting, packing and splitting all look for the weights on the right. W' must get hoisted, or
    the new product would be turned back. */
@@ -143,11 +192,10 @@ static ir_value *simplify_product(ir_graph *g, const ir_node *node) {
 
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node) {
     if (op_can_fail(node)) return NULL;
-    if (node->op == &op_add && is_turned(node->operands[0]) && is_turned(node->operands[1]))
-        return ir_swap_last(
-            g, ir_add(g, ir_operand(node->operands[0], 0), ir_operand(node->operands[1], 0)));
+    if ((node->op == &op_add || node->op == &op_where) && reads_turned(node))
+        return turn_map(g, node);
     if (op_is_elementwise(node->op)) return simplify_elementwise(g, node);
-    if (node->op->flags & OP_VIEW) return simplify_view(g, node);
+    if (op_is_view(node->op)) return simplify_view(g, node);
     if (node->op == &op_matmul) return simplify_product(g, node);
     if (node->op == &op_sum && ir_is(node->operands[0], &op_neg))
         return ir_neg(g,

@@ -2,63 +2,37 @@
 
 static bool varies(const ir_control *loop, const ir_value *x) { return x->region == loop->regions; }
 
-static bool works_along_axis(const op_def *op) {
-    return op == &op_slice || op == &op_reverse || op == &op_concat || op == &op_sum ||
-           op == &op_reduce_max || op == &op_reduce_min || op == &op_cumsum;
-}
-
-bool keeps_first_axis(const ir_node *node) {
-    const op_def *op = node->op;
-    const ir_type *from = &node->operands[0]->type, *to = &node->results->type;
-    if (op == &op_transpose) return node->attrs.order[0] == 0;
-    if (op == &op_broadcast) return !from->rank || from->rank == to->rank;
-    if (op == &op_reshape) return !from->rank || (to->rank && dim_same(from->dims[0], to->dims[0]));
-    return !works_along_axis(op) || node->attrs.axis > 0;
+/* Whether a gather or a product would become one long one, and not many short ones. */
+static bool stays_one(const ir_control *loop, const ir_node *node) {
+    if (node->op->kind == KIND_GATHER)
+        return node->attrs.axis == 0 && !varies(loop, node->operands[0]);
+    return node->results->type.rank == 2 && !varies(loop, node->operands[1]);
 }
 
 bool can_batch(const ir_control *loop, const ir_node *node) {
     const op_def *op = node->op;
-    if (node->result_count != 1 || !loop_can_stack(loop, node->results)) return false;
+    if (!op->batch || !loop_can_stack(loop, node->results)) return false;
     bool any_varies = false;
     for (int i = 0; i < node->operand_count; i++) {
         if (!loop_can_stack(loop, node->operands[i])) return false;
         any_varies = any_varies || varies(loop, node->operands[i]);
     }
-    if (!any_varies) return false;
-    /* Skipped rows leave zeros in the stacks, from which these could make NaN. */
-    bool partial =
-        op_is_elementwise(op) && (!op->map[GY_I64] || op == &op_mod || op == &op_floor_div);
-    if (loop->lengths && partial) return false;
-    if (op == &op_gather) return node->attrs.axis == 0 && !varies(loop, node->operands[0]);
-    if (op == &op_matmul) return node->results->type.rank == 2 && !varies(loop, node->operands[1]);
-    return !op_can_fail(node) && (op_is_elementwise(op) || works_along_axis(op) ||
-                                  op == &op_reshape || op == &op_broadcast || op == &op_transpose);
+    /* A gather's check takes the trips along, and still names the one that failed. */
+    bool indexes = op->kind == KIND_GATHER || op->kind == KIND_PRODUCT;
+    return any_varies && (indexes ? stays_one(loop, node) : !op_can_fail(node));
 }
 
 ir_value *batch_node(rewriter *r, const ir_control *loop, const ir_node *node, ir_dim trips,
                      batch_fn all_trips_of) {
-    ir_graph *g = r->g;
-    const op_def *op = node->op;
     ir_value **in = ARENA_NEW(r->scratch, ir_value *, node->operand_count);
-    if (!in) return &g->poison;
+    if (!in) return &r->g->poison;
     for (int i = 0; i < node->operand_count; i++) {
         ir_value *x = node->operands[i];
         in[i] = varies(loop, x) ? all_trips_of(r, x) : rewritten(r, x);
-        if (!varies(loop, x) && (op_is_elementwise(op) || op == &op_concat))
-            in[i] = ir_broadcast(g, in[i], type_insert(in[i]->type, 0, trips));
     }
-    g->origin = node->origin;
-    if (op == &op_matmul) return ir_matmul(g, in[0], in[1]);
-
+    r->g->origin = node->origin;
     ir_type type = type_insert(rewritten_type(r, &node->results->type), 0, trips);
-    ir_attrs attrs = node->attrs;
-    attrs.axis += works_along_axis(op);
-    if (op == &op_gather) attrs.n++;
-    for (int i = 0; op == &op_transpose && i < type.rank; i++)
-        attrs.order[i] = i ? node->attrs.order[i - 1] + 1 : 0;
-    while (op == &op_broadcast && in[0]->type.rank < type.rank && !ir_failed(g))
-        in[0] = ir_expand(g, in[0], 1);
-    return ir_emit(g, op, &attrs, &type, in, node->operand_count);
+    return node->op->batch(r->g, node, &type, in);
 }
 
 bool is_loop_input(const ir_control *loop, const ir_value *x) {
@@ -91,7 +65,7 @@ static bool can_afford(const ir_control *loop, int64_t bytes) {
     bool fixed = loop->limit && loop->limit->data;
     FOR_EACH (ir_port *, entry, loop->ports) {
         const ir_port *port = *entry;
-        const ir_type *type = &(port->param ? port->param : port->yields[0])->type;
+        const ir_type *type = &port_inner_value(port)->type;
         if (port->kind != PORT_CARRY) held = size_add(held, rough_bytes(type));
         fixed = fixed && type_is_static(type);
     }

@@ -8,9 +8,6 @@
 /* Whether the node has a form with one more, leading, axis for the trips. */
 bool can_batch(const ir_control *loop, const ir_node *node);
 
-/* Of such a node: whether each row of its result comes from the same row of what varies. */
-bool keeps_first_axis(const ir_node *node);
-
 /* Gives a value of the body for all trips. */
 typedef ir_value *(*batch_fn)(rewriter *r, ir_value *x);
 

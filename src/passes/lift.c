@@ -16,12 +16,11 @@ static bool can_lift(const lifter *l, const ir_control *loop, const ir_node *nod
         if (x->region == loop->regions && !is_loop_input(loop, x) && !l->possible[x->id])
             return false;
     }
-    /* A loop with lengths takes the first axis of what it scans for the batch. */
-    return can_batch(loop, node) && (!loop->lengths || keeps_first_axis(node));
+    return can_batch(loop, node);
 }
 
 static bool gains(const ir_node *node) {
-    return node->op == &op_matmul || node->op == &op_gather ||
+    return node->op->kind == KIND_PRODUCT || node->op->kind == KIND_GATHER ||
            (op_is_elementwise(node->op) && is_tiny(node->results));
 }
 
@@ -39,7 +38,7 @@ static verdict choose(lifter *l, const ir_control *loop) {
         l->wanted[node->results->id] = true;
         for (int i = 0; i < node->operand_count; i++)
             if (node->operands[i]->region == body) l->wanted[node->operands[i]->id] = true;
-        if (node->op->flags & OP_VIEW) continue;
+        if (op_is_view(node->op)) continue;
         bytes = size_add(bytes, rough_bytes(&node->results->type));
         count++;
     }

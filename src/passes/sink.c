@@ -12,7 +12,6 @@ typedef struct note {
     bool sinks;         /* is computed after the loop */
     bool after_product; /* depends on a product that sinks */
     bool is_sum;        /* a carry's parameter that is only added to */
-    bool mixed;         /* a view that moves the rows of a loop with lengths */
     bool summable;      /* a product of two values that vary, or a linear function of one */
     int depth;
     ir_value *all_trips, *sum;
@@ -77,34 +76,29 @@ static void find_needed(sinker *s) {
 }
 
 static bool is_contraction(const sinker *s, const ir_value *x) {
-    if (!ir_is(x, &op_matmul) || x->type.rank != 2 || note_of(s, x)->needed) return false;
+    if (x->node->op->kind != KIND_PRODUCT || x->type.rank != 2 || note_of(s, x)->needed)
+        return false;
     for (int i = 0; i < 2; i++)
         if (ir_operand(x, i)->region != x->region || !loop_can_stack(s->loop, ir_operand(x, i)))
             return false;
     return true;
 }
 
-/* The operand that is a factor, a condition or a position, and is not summed; -1 if there is none.
- */
-static int fixed_operand(const sinker *s, const ir_node *node) {
-    const op_def *op = node->op;
-    if (op == &op_mul || op == &op_matmul) return varies(s, node->operands[0]);
-    if (op == &op_where) return 0;
-    return op == &op_div || op == &op_slice || op == &op_update_slice ? 1 : -1;
+/* Whether the operand is a term of the sum. The others are factors, conditions or positions. */
+static bool is_summed(const sinker *s, const ir_node *node, int operand) {
+    const ir_value *x = node->operands[operand];
+    if (node->op->flags & OP_BILINEAR) return operand == !varies(s, node->operands[0]);
+    return op_is_linear_in(node->op, operand) && dtype_is_float(x->type.dtype);
 }
 
-/* Summing over the trips commutes with these. */
+/* Whether summing over the trips commutes with the node. */
 static bool is_linear(const sinker *s, const ir_node *node) {
-    const op_def *const linear[] = {&op_add,     &op_sub,           &op_neg,          &op_sum,
-                                    &op_reshape, &op_transpose,     &op_reverse,      &op_broadcast,
-                                    &op_concat,  &op_casts[GY_F32], &op_casts[GY_F64]};
-    int fixed = fixed_operand(s, node);
-    bool found = fixed >= 0 && !varies(s, node->operands[fixed]);
-    for (size_t i = 0; i < sizeof linear / sizeof linear[0]; i++)
-        found = found || node->op == linear[i];
-    for (int i = 0; found && i < node->operand_count; i++)
-        found = loop_can_stack(s->loop, node->operands[i]);
-    return found && !note_of(s, node->results)->needed && loop_can_stack(s->loop, node->results);
+    for (int i = 0; i < node->operand_count; i++)
+        if (!loop_can_stack(s->loop, node->operands[i]) ||
+            (!is_summed(s, node, i) && varies(s, node->operands[i])))
+            return false;
+    return node->op->linear && !note_of(s, node->results)->needed &&
+           loop_can_stack(s->loop, node->results);
 }
 
 /* The gradient of whatever a cell does to a weight, such as a transpose or a mask, is linear in the
@@ -115,6 +109,12 @@ static bool is_summable(const sinker *s, const ir_node *node) {
         follows =
             follows || (varies(s, node->operands[i]) && note_of(s, node->operands[i])->summable);
     return is_contraction(s, node->results) || (follows && is_linear(s, node));
+}
+
+static bool drops_entries(const ir_node *view) {
+    const ir_type *from = &view->operands[0]->type, *to = &view->results->type;
+    return view->attrs.axis < from->rank && op_axis(view, 0, view->attrs.axis).way == AXIS_MOVED &&
+           !type_same_shape(from, to);
 }
 
 /* A view of what is at hand for all trips costs nothing, but a slice is better stacked than the
@@ -129,26 +129,23 @@ static verdict find_sinking(const sinker *s) {
         note *n = note_of(s, node->results);
         n->summable = is_summable(s, node);
         if (n->summable && !is_contraction(s, node->results)) continue;
-        bool at_hand = true, mixed = false, is_view = node->op->flags & OP_VIEW;
+        bool at_hand = true, is_view = op_is_view(node->op);
+        bool is_product = node->op->kind == KIND_PRODUCT;
         int64_t stacked = 0;
         for (int i = 0; i < node->operand_count; i++) {
             const ir_value *x = node->operands[i];
             if (x->region != node->region) continue;
             n->after_product = n->after_product || note_of(s, x)->after_product;
-            mixed = mixed || (note_of(s, x)->mixed && note_of(s, x)->sinks);
             n->depth = (int)size_max(n->depth, note_of(s, x)->depth + 1);
             bool free = is_loop_input(s->loop, x) || note_of(s, x)->sinks;
             at_hand = at_hand && free;
             stacked = size_add(stacked, free ? 0 : rough_bytes(&x->type));
         }
-        bool gains = is_view ? at_hand || node->op != &op_slice
-                             : !n->needed && (node->op == &op_matmul || n->after_product ||
-                                              is_tiny(node->results));
+        bool gains = is_view
+                         ? at_hand || !drops_entries(node)
+                         : !n->needed && (is_product || n->after_product || is_tiny(node->results));
         n->sinks = gains && n->depth < MAX_DEPTH && !op_can_fail(node) && can_batch(s->loop, node);
-        /* What mixes rows must stay, and show that the finished ones cannot be skipped. */
-        n->mixed = n->sinks && s->loop->lengths && (mixed || !keeps_first_axis(node));
-        n->sinks = n->sinks && (is_view || !n->mixed);
-        n->after_product = n->sinks && (n->after_product || node->op == &op_matmul);
+        n->after_product = n->sinks && (n->after_product || is_product);
         if (!n->sinks) n->depth = 0;
         if (n->needed || !(n->sinks || is_contraction(s, node->results))) continue;
         bytes = size_add(bytes, stacked);
@@ -198,7 +195,7 @@ static ir_value *sum_over_trips(rewriter *r, ir_value *x, int depth);
 /* A sum over the batch is put off too, so that in the loop each row keeps to itself. */
 static bool sums_first(const sinker *s, const ir_node *node) {
     const note *n = note_of(s, node->results);
-    bool over_batch = node->op == &op_sum && node->attrs.axis == 0 && node->attrs.span == 1;
+    bool over_batch = node->op->kind == KIND_FOLD && node->attrs.axis == 0 && node->attrs.span == 1;
     bool gains = n->summable || over_batch || (node->op == &op_add && !n->sinks) ||
                  node->op == &op_reshape || node->op == &op_transpose;
     return gains && is_linear(s, node);
@@ -210,13 +207,14 @@ static ir_value *apply_to_sums(rewriter *r, const ir_node *node, int depth) {
     ir_graph *g = r->g;
     ir_value **in = ARENA_NEW(r->scratch, ir_value *, node->operand_count);
     if (!in) return &g->poison;
-    int fixed = fixed_operand(s, node);
-    for (int i = 0; i < node->operand_count; i++)
-        in[i] = i == fixed ? rewritten(r, node->operands[i])
-                           : sum_over_trips(r, node->operands[i], depth + 1);
+    bool scales = false;
+    for (int i = 0; i < node->operand_count; i++) {
+        ir_value *x = node->operands[i];
+        in[i] = is_summed(s, node, i) ? sum_over_trips(r, x, depth + 1) : rewritten(r, x);
+        scales = scales || (!is_summed(s, node, i) && dtype_is_float(x->type.dtype));
+    }
     ir_type type = rewritten_type(r, &node->results->type);
     ir_value *y = ir_emit(g, node->op, &node->attrs, &type, in, node->operand_count);
-    bool scales = fixed >= 0 && dtype_is_float(in[fixed]->type.dtype);
     if (!scales || loop_always_runs(s->loop)) return y;
     return ir_where(g, ir_less(g, ir_int(g, 0), s->copy->count), y, ir_zeros(g, type));
 }

@@ -71,7 +71,7 @@ static interval of_op(planner *p, const ir_node *node, int depth) {
     interval a = interval_of(p, node->operands[first], depth),
              b = interval_of(p, node->operands[second], depth);
     bool positive = a.low >= 0 && b.low >= 0;
-    if (op->flags & OP_VIEW || op == &op_casts[GY_I64] || op == &op_gather) return a;
+    if (op_is_view(op) || op == &op_casts[GY_I64] || op == &op_gather) return a;
     if (op == &op_as_size) return between(0, size_min(size_max(a.high, 0), node->attrs.n));
     if (op == &op_where) return either(a, b);
     if (op == &op_add) return sum(a, b);

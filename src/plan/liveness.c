@@ -49,7 +49,7 @@ static void make_wish(planner *p, const ir_value *x, const ir_region *region, wi
 /* A window that moves over a tensor which is being changed in place is copied out. As a view, it
    would keep the old tensor in use, and the whole of that would be copied on every trip. */
 static const ir_value *shown_by(const planner *p, const ir_node *node) {
-    if (!(node->op->flags & OP_VIEW)) return NULL;
+    if (!op_is_view(node->op)) return NULL;
     const ir_value *x = node->operands[0], *root = fact_of(p, x)->root;
     bool moves = node->op == &op_slice && !node->operands[1]->data && root->region == node->region;
     bool changes =

@@ -227,7 +227,7 @@ static void lower_node(planner *p, const ir_node *node) {
     const kernel_set *fast =
         node->result_count ? kernels_for(p->options.isa, node->results->type.dtype) : NULL;
     reduce_kernel reduce = fast ? fast->find_reduce(op->name) : NULL;
-    if (op->flags & OP_VIEW) {
+    if (op_is_view(op)) {
         prepare(p, node, 1);
         lower_view(p, node);
         if (op == &op_partition && node->attrs.order[0] > 1) p->batch_cut = node->results;

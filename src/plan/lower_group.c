@@ -68,11 +68,6 @@ static op_map kernel_for(const group *g, const ir_node *node) {
     return fast ? fast : op_map_of(node);
 }
 
-static int cost_of(const op_def *op) {
-    bool arithmetic = op->map[GY_I64] != NULL;
-    return arithmetic ? 1 : op == &op_div || op == &op_sqrt ? 3 : 8;
-}
-
 /* ---- Streams */
 
 /* Whether all of any tile of x is one number. */
@@ -208,7 +203,7 @@ static void add_steps(group *g) {
         map_step step = step_for(g, node, g->slots[own]);
         if (!member || !absorb(g, &w->steps[w->step_count - 1], &step, member))
             w->steps[w->step_count++] = step;
-        w->cost += cost_of(node->op);
+        w->cost += node->op->cost;
         w->op_count++;
     }
 }

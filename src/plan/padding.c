@@ -20,7 +20,7 @@ static const ir_value *lengths_of(const ir_value *stack) {
 
 /* One use of x reads none of its padding; and if no use does, neither does the view that x is. */
 static void spare(planner *p, const ir_value *x) {
-    if (++fact_of(p, x)->sparing_uses == p->uses[x->id] && x->node->op->flags & OP_VIEW)
+    if (++fact_of(p, x)->sparing_uses == p->uses[x->id] && op_is_view(x->node->op))
         spare(p, ir_operand(x, 0));
 }
 
@@ -49,7 +49,8 @@ static void survey_product(planner *p, const ir_node *node) {
     }
 }
 
-/* A product that only this scan reads. It must come after the lengths. */
+/* A product that only this scan reads, and that by the batch's rows. It must come after the
+ * lengths. */
 static void survey_lifted(planner *p, const ir_control *loop, const ir_port *scan) {
     const ir_value *xs = scan->init, *y = ir_is(xs, &op_reshape) ? ir_operand(xs, 0) : NULL;
     if (!y || !ir_is(y, &op_matmul) || p->uses[xs->id] != 1 || p->uses[y->id] != 1 ||
@@ -58,7 +59,7 @@ static void survey_lifted(planner *p, const ir_control *loop, const ir_port *sca
     fact *f = fact_of(p, y);
     if (f->padding || y->region != loop->node->region || loop->lengths->id > y->id ||
         !can_gather(ir_operand(y, 0)->type.dims[1], y->type.dims[1], y->type.dtype) ||
-        !dim_same(xs->type.dims[1], loop->lengths->type.dims[0]))
+        !fact_of(p, scan->param)->split)
         return;
     f->padding = PADDING_IN_C;
     f->lengths = loop->lengths;

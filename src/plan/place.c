@@ -140,7 +140,7 @@ place dense_place_of(planner *p, const ir_value *x) {
 /* ---- Views */
 
 /* A reshape that only adds and drops axes of size 1 suits any strides. */
-static bool keeps_axes(planner *p, place *at, const ir_type *from, const ir_type *to) {
+static bool keeps_strides(planner *p, place *at, const ir_type *from, const ir_type *to) {
     place same = *at;
     int old = 0;
     for (int i = 0; i <= to->rank; i++) {
@@ -155,6 +155,11 @@ static bool keeps_axes(planner *p, place *at, const ir_type *from, const ir_type
     }
     if (old == from->rank) *at = same;
     return old == from->rank;
+}
+
+bool view_may_copy(const ir_node *node) {
+    return !in_register(node->operands[0]) && !in_register(node->results) &&
+           (node->op == &op_reshape || node->op == &op_refine);
 }
 
 static place view_place(planner *p, const ir_node *node) {
@@ -179,7 +184,7 @@ static place view_place(planner *p, const ir_node *node) {
     }
     bool restrides = node->op == &op_refine
                          ? place_is_dense(p, at, from)
-                         : node->op == &op_reshape && !keeps_axes(p, &at, from, to);
+                         : node->op == &op_reshape && !keeps_strides(p, &at, from, to);
     if (!restrides) return at;
     at = dense_place_of(p, x);
     return place_dense(p, at.storage, at.at.base, at.at.offset, to);

@@ -190,6 +190,8 @@ place place_entry(planner *p, place at, const ir_type *type, int index);
 /* x's place, or that of a copy if it is not dense. */
 place dense_place_of(planner *p, const ir_value *x);
 
+/* Whether strides alone may be unable to show the view. */
+bool view_may_copy(const ir_node *node);
 void lower_view(planner *p, const ir_node *node);
 
 /* ---- destination.c */

@@ -2,6 +2,7 @@
    first axis, and row i of each depends only on row i of the others. Each thread can then run the
    whole loop on a share of the rows, in the same memory and with no barrier between trips; and
    rows that have come to their end can be left out. */
+#include "batch/axes.h"
 #include "plan/planner.h"
 
 /* In additions; below it, waking a thread costs more than it saves. */
@@ -10,13 +11,18 @@ enum { WORTHWHILE = 1 << 18 };
 typedef struct row_check {
     planner *p;
     const ir_control *loop;
+    axis_classes classes;
+    const axis_class *batch; /* if rows are to be skipped, the only class that will do */
     ir_dim rows;
     int64_t work;
 } row_check;
 
+/* Threads may as well share several classes at once, if these have one size. */
 static bool has_rows(const row_check *c, const ir_value *x) {
-    return x->type.rank && dim_same(x->type.dims[0], c->rows) &&
-           !ir_type_is_local(&x->type, c->loop->regions);
+    if (in_register(x)) return false;
+    const axis_class *first = axis_class_of(&c->classes, x, 0);
+    return axis_class_is_independent(first) && (!c->batch || first == c->batch) &&
+           dim_same(x->type.dims[0], c->rows) && !ir_type_is_local(&x->type, c->loop->regions);
 }
 
 /* Other values are the same for every thread, and may be read in any way. */
@@ -24,67 +30,82 @@ static bool is_split(const row_check *c, const ir_value *x) {
     return x->region == c->loop->regions && fact_of(c->p, x)->split;
 }
 
-static bool view_keeps_rows(const row_check *c, const ir_node *node) {
-    const ir_value *x = node->operands[0];
-    if (!has_rows(c, x) || !has_rows(c, node->results)) return false;
-    if (node->op == &op_transpose) return node->attrs.order[0] == 0;
-    if (node->op == &op_broadcast) return x->type.rank == node->results->type.rank;
-    return node->op == &op_reshape || node->op == &op_refine || node->attrs.axis > 0;
-}
-
-static bool op_keeps_rows(const row_check *c, const ir_node *node) {
+/* Whether the machine can do the node for some of its rows. Reference kernels do all or none. */
+static bool runs_on_share(const row_check *c, const ir_node *node) {
     const op_def *op = node->op;
     const kernel_set *fast = kernels_for(c->p->options.isa, node->results->type.dtype);
-    if (op == &op_matmul)
-        return fast && (node->results->type.rank > 2 || !is_split(c, node->operands[1]));
-    bool along_axis = op == &op_concat || (fast && fast->find_reduce(op->name));
-    return op_is_elementwise(op) || op == &op_random || (along_axis && node->attrs.axis > 0);
+    switch (op->kind) {
+    case KIND_MAP:
+    case KIND_VIEW: return true;
+    case KIND_JOIN: return node->attrs.axis > 0;
+    case KIND_FOLD: return node->attrs.axis > 0 && fast && fast->find_reduce(op->name);
+    case KIND_PRODUCT: return fast != NULL;
+    default: return op == &op_random;
+    }
+}
+
+static int64_t work_of(const ir_node *node) {
+    const ir_type *type = &node->results->type;
+    int64_t work = !op_is_view(node->op);
+    if (node->op->kind == KIND_PRODUCT)
+        work = guess_size(node->operands[1]->type.dims[type->rank - 2]) / 2;
+    for (int i = 0; i < type->rank; i++) work = size_mul(work, guess_size(type->dims[i]));
+    return work;
 }
 
 static bool node_keeps_rows(row_check *c, const ir_node *node) {
     if (node->result_count != 1 || node->op->flags & OP_EFFECT || op_can_fail(node)) return false;
     const ir_value *y = node->results;
     if (in_register(y) && op_is_elementwise(node->op)) return true;
-    if (node->op->flags & OP_VIEW) {
-        const ir_value *x = node->operands[0];
-        bool may_copy = !in_register(x) && !in_register(y) &&
-                        (node->op == &op_reshape || node->op == &op_refine);
-        fact_of(c->p, y)->split = is_split(c, x) || may_copy;
-        return !is_split(c, y) || view_keeps_rows(c, node);
+    if (op_is_view(node->op) && !is_split(c, node->operands[0]) && !view_may_copy(node))
+        return true;
+    for (int i = 0; i < node->operand_count; i++) {
+        axis_use use = is_split(c, node->operands[i]) ? op_axis(node, i, 0) : (axis_use){AXIS_KEPT};
+        if (use.way != AXIS_KEPT || use.axis != 0) return false;
     }
-    int64_t work =
-        node->op == &op_matmul ? guess_size(node->operands[1]->type.dims[y->type.rank - 2]) / 2 : 1;
-    for (int i = 0; i < y->type.rank; i++) work = size_mul(work, guess_size(y->type.dims[i]));
-    c->work = size_add(c->work, work);
+    c->work = size_add(c->work, work_of(node));
     fact_of(c->p, y)->split = true;
-    return has_rows(c, y) && op_keeps_rows(c, node);
+    return has_rows(c, y) && runs_on_share(c, node);
 }
 
-static const char *why_entangled(row_check *c) {
-    if (c->loop->enter || c->loop->first_step) return "it may stop early";
-    FOR_EACH (ir_port *, entry, c->loop->ports) {
-        const ir_port *port = *entry;
-        const ir_value *y = port->yields[0];
-        if (!y || (port->param && type_is_scalar(&y->type))) continue;
-        if (dim_is(c->rows, 0)) c->rows = y->type.dims[0];
-        if (!has_rows(c, y) || (port->param && !has_rows(c, port->param)))
-            return "what it carries and stacks has no rows in common";
-        if (port->param) fact_of(c->p, port->param)->split = true;
-    }
-    /* Where rows are skipped, it is not enough that an axis has the size of the batch: every value
-       must come from the batch's own rows, in order. */
-    FOR_EACH (ir_port *, port, c->loop->ports)
-        if (c->loop->lengths && (*port)->kind == PORT_SCAN)
-            fact_of(c->p, (*port)->param)->split = has_rows(c, (*port)->param);
-    FOR_EACH_NODE (node, c->loop->regions)
+/* A stack of the family's has nothing in its finished rows, and so must be read by those rows. */
+static bool scan_keeps_rows(const row_check *c, const ir_port *port) {
+    const ir_control *source = port->init->node->control;
+    bool by_rows = c->batch && has_rows(c, port->param);
+    fact_of(c->p, port->param)->split = by_rows;
+    return by_rows || !c->batch || in_register(port->param) ||
+           (axis_in_class(&c->classes, port->param, c->batch) < 0 &&
+            !(source && source->family == c->loop->family));
+}
+
+static bool port_keeps_rows(row_check *c, const ir_port *port) {
+    const ir_value *y = port->yields[0];
+    if (port->kind == PORT_SCAN) return scan_keeps_rows(c, port);
+    if (port->param && type_is_scalar(&y->type)) return true;
+    if (dim_is(c->rows, 0) && y->type.rank) c->rows = y->type.dims[0];
+    if (port->param) fact_of(c->p, port->param)->split = true;
+    return has_rows(c, y) && (!port->param || has_rows(c, port->param));
+}
+
+static const char *why_entangled(row_check *c, bool skipping) {
+    const ir_control *loop = c->loop;
+    if (loop->enter || loop->first_step) return "it may stop early";
+    if (!axes_find(&c->classes, loop, c->p->scratch)) return "memory ran out";
+    c->batch = skipping ? axes_rows(&c->classes) : NULL;
+    if (skipping && !c->batch) return "it carries no rows";
+    FOR_EACH_NODE (node, loop->regions)
+        if (node->result_count == 1) fact_of(c->p, node->results)->split = false;
+    bool in_common = true;
+    FOR_EACH (ir_port *, port, loop->ports) in_common = port_keeps_rows(c, *port) && in_common;
+    FOR_EACH_NODE (node, loop->regions)
         if (!node_keeps_rows(c, node)) return "an op in it mixes rows, branches, loops or can fail";
-    return NULL;
+    return in_common ? NULL : "what it carries and stacks has no rows in common";
 }
 
 const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
-    row_check c = {p, loop, dim_fixed(0), 0};
+    row_check c = {p, loop};
     if (!p->options.split) return "there is one thread, or the pass is off";
-    const char *why = why_entangled(&c);
+    const char *why = why_entangled(&c, skips_rows(p, loop));
     if (why) return why;
     if (guess_size(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
     *rows = c.rows;
@@ -98,7 +119,7 @@ void survey_families(planner *p, const ir_region *region) {
         const ir_control *loop = node->control;
         for (int i = 0; loop && i < loop->region_count; i++) survey_families(p, &loop->regions[i]);
         if (!loop || !loop->lengths) continue;
-        if (why_entangled(&(row_check){p, loop, loop->lengths->type.dims[0], 0}))
+        if (why_entangled(&(row_check){p, loop, .rows = loop->lengths->type.dims[0]}, true))
             map_put(&p->entangled, p->scratch, (uint64_t)loop->family, p);
     }
 }

@@ -96,7 +96,7 @@ static void fuse(scheduler *s, const ir_node *node) {
 /* A view of a waiting value waits too, so that it does not close the group. */
 static bool waits(scheduler *s, task *t) {
     const ir_node *node = t->node;
-    if (!(node->op->flags & OP_VIEW) || node->operands[0]->region != node->region) return false;
+    if (!op_is_view(node->op) || node->operands[0]->region != node->region) return false;
     const fact *source = fact_of(s->p, node->operands[0]);
     int laziness = is_fusable(node->operands[0]->node) ? 0 : source->laziness;
     if (!source->task || source->task->scheduled || laziness == MAX_LAZINESS) return false;
@@ -151,8 +151,7 @@ static void find_late(planner *p, const ir_region *region, int commit) {
         if (at < commit) {
             if (node->result_count != 1 || node->op->flags & OP_EFFECT) continue;
             fact *f = fact_of(p, node->results);
-            bool safe =
-                op_is_elementwise(node->op) || (node->op->flags & OP_VIEW && !op_can_fail(node));
+            bool safe = op_is_elementwise(node->op) || (op_is_view(node->op) && !op_can_fail(node));
             bool fixed = (safe || in_place) && type_is_static(&node->results->type);
             f->late = f->late_users && f->late_users == p->uses[node->results->id] && fixed;
             if (!f->late) continue;

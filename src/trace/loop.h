@@ -37,4 +37,7 @@ bool loop_settle(const loop_spec *l, int leaf, object **now, object **next);
 object *loop_record(loop_spec *l);
 object *loop_perform(loop_spec *l);
 
+/* In ragged.c: withdraws the lengths of a traced loop whose body does not keep its rows apart. */
+void loop_check_lengths(gy_trace *t, ir_control *loop, const binding_vec *assigned);
+
 #endif

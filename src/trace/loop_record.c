@@ -127,30 +127,6 @@ static object *record_body(recording *r) {
     return OBJECT_TUPLE(t, state, stacked(r, trip.y));
 }
 
-void trace_promise_lengths(gy_trace *t, gy_value lengths) {
-    call c;
-    if (!call_on(&c, "lengths", t) || c.g->eager) return;
-    ir_control *loop = c.g->region->owner->control;
-    ir_value *x = as_tensor(t, handle_object(t, lengths));
-    loop->lengths = loop->gradient_memory ? NULL : x;
-    loop->family = loop->index->id;
-}
-
-/* The caller masks only the rows of the state and y. It cannot speak for variables, for a number
-   that may be a sum over all rows, or for a rule that may give a gradient to a row that has no
-   cotangent. */
-static void doubt_lengths(ir_control *loop, const binding_vec *assigned) {
-    FOR_EACH (binding *, b, *assigned)
-        if ((*b)->current->type.rank || dtype_is_float((*b)->current->type.dtype))
-            loop->lengths = NULL;
-    FOR_EACH (ir_port *, port, loop->ports) {
-        const ir_value *x = (*port)->kind == PORT_CARRY ? (*port)->param : NULL;
-        if (x && !x->type.rank && dtype_is_float(x->type.dtype)) loop->lengths = NULL;
-    }
-    FOR_EACH_NODE (node, loop->regions)
-        if (node->op == &op_custom_gradient) loop->lengths = NULL;
-}
-
 static object *record_once(recording *r, ir_value *enter) {
     const loop_spec *l = r->l;
     gy_trace *t = l->t;
@@ -171,7 +147,7 @@ static object *record_once(recording *r, ir_value *enter) {
     t->g->region = r->loop->node->region;
     if (r->again || trace_failed(t)) return object_adopt(t, result);
 
-    if (r->loop->lengths) doubt_lengths(r->loop, &assigned);
+    if (r->loop->lengths) loop_check_lengths(t, r->loop, &assigned);
     FOR_EACH (binding *, b, assigned) {
         loop_adopt(t->g, r->loop, (*b)->entry);
         binding_assign(t, (*b)->var, loop_yield(t->g, (*b)->entry, (*b)->current), (*b)->updated);

@@ -1,27 +1,24 @@
-/* Products that skip rows: those that are past their length, or else those that are found to be
-   zero, as masking leaves them in the inputs and in every cotangent. The other rows are gathered a
-   block at a time, so that the kernels still see dense matrices.
-
-A skipped row adds exactly zero, even where the other operand holds a NaN or an infinity. */
+/* Products that skip the rows of a ragged batch which are past their length. The other rows are
+   gathered a block at a time, so that the kernels still see dense matrices. */
 #include <string.h>
 
 #include "cpu/vm.h"
 
 enum { SHARED_WORK = 1 << 20, MOST_ROWS = 256 /* in a block */ };
 
-typedef struct masked {
+typedef struct padded {
     const machine *m;
     const gemm_work *w;
     const gemm *g;
     bool along_k; /* the rows are b's, not a's */
     int parts;
-    /* Unless NULL, row t * batch + i is there if t + first_trip < lengths[i]. */
+    /* Row t * batch + i is there if t + first_trip < lengths[i]. */
     const int64_t *lengths;
     int64_t batch, first_trip;
     bool leaves_c; /* as it is, where a's row is skipped */
-} masked;
+} padded;
 
-/* Goes from `row` to `end`; with lengths, only over the batch's rows from `first` up to `last`. */
+/* Goes from `row` to `end`, but only over the batch's rows from `first` up to `last`. */
 typedef struct walk {
     int64_t row, end, first, last;
     int64_t trip, at; /* of `row` */
@@ -29,27 +26,6 @@ typedef struct walk {
 
 static char *row_of(matrix x, int64_t row, int64_t column, int size) {
     return (char *)x.data + (row * x.row_stride + column * x.column_stride) * size;
-}
-
-/* Of either sign. Nearly always, the first element says no. */
-static bool is_zero(const char *row, int64_t count, int size) {
-    const uint64_t magnitude = size == 8 ? UINT64_MAX >> 1 : UINT64_C(0x7FFFFFFF7FFFFFFF);
-    uint64_t bits = 0, word = 0;
-    memcpy(&word, row + count * size - sizeof word, sizeof word);
-    if (word & magnitude) return false;
-    for (int64_t i = 0; i < count * size / (int64_t)sizeof word; i++) {
-        memcpy(&word, row + i * (int64_t)sizeof word, sizeof word);
-        bits |= word;
-    }
-    return !(bits & magnitude);
-}
-
-/* Looks at a sample, with a stride that does not fall in step with a batch. */
-static bool is_mostly_masked(matrix x, int64_t rows, int64_t columns, int size) {
-    int64_t seen = 0, zero = 0;
-    for (int64_t i = 0; i < rows; i += rows / 64 * 2 + 1, seen++)
-        zero += is_zero(row_of(x, i, 0, size), columns, size);
-    return 5 * zero >= seen;
 }
 
 static matrix gather(char *to, matrix from, const int64_t *rows, int count, int64_t columns,
@@ -69,9 +45,7 @@ static int block_rows(int64_t columns, int size) {
 }
 
 /* Moves on, and tells whether the row that it leaves is there. */
-static bool step(const masked *job, walk *w, matrix x, int64_t columns) {
-    int size = job->w->element_size;
-    if (!job->lengths) return !is_zero(row_of(x, w->row++, 0, size), columns, size);
+static bool step(const padded *job, walk *w) {
     bool is_there = w->trip < job->lengths[w->at];
     if (++w->at == w->last) {
         w->at = w->first;
@@ -89,7 +63,7 @@ static void clear_row(const gemm *g, int64_t row, int size) {
         memset(to, 0, (size_t)(g->n * size));
 }
 
-static void skip_rows_of_a(const masked *job, walk w, char *scratch, char *room) {
+static void skip_rows_of_a(const padded *job, walk w, char *scratch, char *room) {
     const gemm *g = job->g;
     int size = job->w->element_size, most = block_rows(g->k + g->n, size);
     matrix c = {g->c, g->c_row_stride, 1};
@@ -99,7 +73,7 @@ static void skip_rows_of_a(const masked *job, walk w, char *scratch, char *room)
         int count = 0;
         while (w.row < w.end && count < most) {
             int64_t row = w.row;
-            if (step(job, &w, g->a, g->k))
+            if (step(job, &w))
                 rows[count++] = row;
             else if (!job->leaves_c)
                 clear_row(g, row, size);
@@ -117,7 +91,7 @@ static void skip_rows_of_a(const masked *job, walk w, char *scratch, char *room)
     }
 }
 
-static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char *scratch,
+static void skip_rows_of_b(const padded *job, int64_t column, int64_t end, char *scratch,
                            char *room) {
     const gemm *g = job->g;
     int size = job->w->element_size, most = block_rows(g->m + g->n, size);
@@ -132,7 +106,7 @@ static void skip_rows_of_b(const masked *job, int64_t column, int64_t end, char 
         int count = 0;
         while (w.row < w.end && count < most) {
             rows[count] = w.row;
-            count += step(job, &w, b, block.n);
+            count += step(job, &w);
         }
         block.k = count;
         block.b = gather(room, b, rows, count, block.n, size);
@@ -151,36 +125,29 @@ static char *room_of(const gy_run *run, int worker) {
     return scratch_of(run, pool_threads(run->context->pool)) + (size_t)worker * GATHER_BYTES;
 }
 
-/* With lengths, a thread takes the rows that it has in the loop, as they are in its cache. */
+/* A thread takes the rows that it has in the loop, as they are in its cache. */
 static void run_part(void *user, int part, int worker) {
-    const masked *job = user;
+    const padded *job = user;
     const gemm *g = job->g;
     worker += job->m->worker; /* one of the two is 0 */
     char *scratch = scratch_of(job->m->run, worker), *room = room_of(job->m->run, worker);
     if (job->along_k) {
         skip_rows_of_b(job, g->n * part / job->parts, g->n * (part + 1) / job->parts, scratch,
                        room);
-    } else if (job->lengths) {
+    } else {
         int64_t trips = g->m / job->batch,
                 first = first_of_share(job->lengths, job->batch, trips, part, job->parts),
                 last = first_of_share(job->lengths, job->batch, trips, part + 1, job->parts);
         if (first < last)
             skip_rows_of_a(job, (walk){first, g->m, first, last, 0, first}, scratch, room);
-    } else {
-        skip_rows_of_a(job, (walk){g->m * part / job->parts, g->m * (part + 1) / job->parts},
-                       scratch, room);
     }
 }
 
-/* Zeros gather at the end of time-major rows, so those are cut finer than there are threads. */
-static void run_job(masked job) {
+static void run_job(padded job) {
     const gemm *g = job.g;
     int64_t threads =
         size_mul(size_mul(g->m, g->k), g->n) < SHARED_WORK ? 1 : pool_threads(job.m->pool);
-    job.parts = (int)(threads == 1  ? 1
-                      : job.along_k ? size_min(threads, g->n / 2)
-                      : job.lengths ? size_min(threads, job.batch)
-                                    : size_min(4 * threads, g->m / 64 + 1));
+    job.parts = (int)size_min(threads, job.along_k ? g->n / 2 : job.batch);
     pool_run(job.m->pool, job.parts, run_part, &job);
 }
 
@@ -189,32 +156,19 @@ bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g) {
     for (int64_t row = m->first_row; row < m->end_row; row++)
         runs += row_is_chosen(m, row) && (row == m->first_row || !row_is_chosen(m, row - 1));
     if (runs < 2 || !gathering_pays(g->k, g->n, w->element_size)) return false;
-    masked job = {m, w, g, false, 1, m->lengths, g->m, m->position, true};
+    padded job = {m, w, g, false, 1, m->lengths, g->m, m->position, true};
     walk share = {m->first_row, m->end_row, m->first_row, m->end_row, m->position, m->first_row};
     skip_rows_of_a(&job, share, scratch_of(m->run, m->worker), room_of(m->run, m->worker));
     return true;
 }
 
 bool multiply_padded(const machine *m, const gemm_work *w, const gemm *g) {
-    masked job = {m, w, g, w->padding == PADDING_IN_B, .leaves_c = w->padding == PADDING_IN_C};
+    padded job = {m, w, g, w->padding == PADDING_IN_B, .leaves_c = w->padding == PADDING_IN_C};
     job.lengths = (const int64_t *)(const void *)address_of(m->regs, &w->lengths);
     job.batch = m->regs[w->length_count].i;
     int64_t rows = job.along_k ? g->k : g->m, full = 0;
     while (rows && full < job.batch && job.lengths[full] >= rows / job.batch) full++;
     if (!rows || full == job.batch) return false;
-    run_job(job);
-    return true;
-}
-
-bool multiply_masked(const machine *m, const gemm_work *w, const gemm *g) {
-    int size = w->element_size;
-    masked job = {m, w, g, g->a.column_stride != 1};
-    int64_t rows = job.along_k ? g->k : g->m;
-    if (rows < 4 || !gathering_pays(job.along_k ? g->m : g->k, g->n, size)) return false;
-    if (job.along_k && (g->b_is_packed || g->a.row_stride != 1 || g->b.column_stride != 1))
-        return false;
-    if (!is_mostly_masked(job.along_k ? g->b : g->a, rows, job.along_k ? g->n : g->k, size))
-        return false;
     run_job(job);
     return true;
 }
