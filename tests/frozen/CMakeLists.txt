@@ -19,5 +19,6 @@ set(environment GYRE_BUILD=${PROJECT_BINARY_DIR} GYRE_COMMAND=$<TARGET_FILE:gyre
 set(pytest ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider)
 add_test(NAME frozen_interface COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/interface)
 add_test(NAME frozen_programs COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
-set_tests_properties(frozen_interface frozen_programs PROPERTIES TIMEOUT 600
+add_test(NAME frozen_python COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_python_files.py)
+set_tests_properties(frozen_interface frozen_programs frozen_python PROPERTIES TIMEOUT 600
                      ENVIRONMENT "${environment}")
