@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
+from ._attributes import Guarded
 from ._convert import dtype_code, options, switch
 from ._native import ffi, lib
 from ._trace import Handle, current, traced
@@ -21,7 +22,7 @@ def _array(value: Handle) -> TensorArray:
     return array
 
 
-class TensorArray(ArrayHandle):
+class TensorArray(ArrayHandle, Guarded):
     """Numbered slots that hold tensors of one type and rank, for use in loops.
 
     Writing gives a new array and leaves the old one valid. With `dynamic_size`, a write past the

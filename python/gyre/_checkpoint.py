@@ -5,6 +5,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 
+from ._attributes import Guarded
 from ._context import current_context
 from ._convert import (
     Array, CData, Path, c_path, check_keywords, choice, fields_of, options, string, structs, text,
@@ -33,7 +34,7 @@ def _options(iterator: Iterator | None, selection: Selection, **rest: Any) -> CD
     return options("checkpoint", iterator=iterator and iterator._pointer, **selection, **rest)
 
 
-class Checkpoint(Owner):
+class Checkpoint(Owner, Guarded):
     """A copy in memory of the current context's variables, and of an iterator's position.
 
     `notes` become the file's metadata. `weights_only` leaves out the global step and the random

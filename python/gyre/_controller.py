@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self, TypedDict, Unpack
 
+from ._attributes import Guarded
 from ._context import Context, current_context
 from ._convert import (
     CData, Path, by_path, c_fields, check_keywords, choice, dense, message, number_or_null, options,
@@ -63,7 +64,7 @@ def control_options(context: Context, made: Callbacks, control: Mapping[str, Any
     return options("controller", **members)
 
 
-class Controller(Owner):
+class Controller(Owner, Guarded):
     """Runs a trainer, an evaluator or both, and begins by restoring the newest checkpoint.
 
     Stopped or killed at any moment, the same program resumes and ends with the same bits. Ctrl-C
@@ -199,7 +200,7 @@ class Controller(Owner):
         self.close()
 
 
-class Best(Owner):
+class Best(Owner, Guarded):
     """The best value so far of one number in an output. `file` keeps it between runs, as JSON.
 
     `lower_is_better` must be given, unless the metric's name is one such as "loss" or "accuracy".

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._attributes import Guarded
 from ._context import Context, current_context
 from ._convert import (
     Array, CData, Path, c_array, c_fields, c_path, c_tensor, copy_of, dense, fields_of, options, string,
@@ -152,7 +153,7 @@ class _Pipeline(NoConstructor, Owner):
         return made
 
 
-class Dataset(_Pipeline):
+class Dataset(_Pipeline, Guarded):
     """Start from one of the class methods. Each transform returns a new dataset.
 
     Elements are nests of tuples and dicts. A path such as "x" or "0/ids" names one of their leaves,

@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ._attributes import Guarded
 from ._context import current_context
 from ._convert import Path, c_path, c_tensor, choice, dense, text
 from ._native import lib
@@ -33,7 +34,7 @@ def summary(kind: Kind, tag: str, x: TensorLike | str) -> None:
     current().check()
 
 
-class SummaryWriter(Owner):
+class SummaryWriter(Owner, Guarded):
     """A new event file in the folder, for values on the host."""
 
     def __init__(self, directory: Path) -> None:

@@ -163,16 +163,9 @@ double gy_optimizer_learning_rate(const gy_optimizer *optimizer) {
 
 uint64_t optimizer_hash(const gy_optimizer *optimizer) {
     const gy_optimizer_options *o = &optimizer->options;
-    const double numbers[] = {dial_value(optimizer->rate),
-                              optimizer->beta1,
-                              optimizer->beta2,
-                              optimizer->epsilon,
-                              o->momentum,
-                              o->initial_accumulator,
-                              o->weight_decay,
-                              o->clip_value,
-                              o->clip_norm,
-                              o->decay_to};
+    const double numbers[] = {optimizer->beta1, optimizer->beta2,       optimizer->epsilon,
+                              o->momentum,      o->initial_accumulator, o->weight_decay,
+                              o->clip_value,    o->clip_norm,           o->decay_to};
     const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only,
                                o->warmup_steps,   o->decay,    o->decay_steps,
                                o->formulas};

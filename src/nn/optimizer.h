@@ -18,7 +18,7 @@ struct gy_optimizer {
 /* The count of its updates for the weights that this thread is in; NULL after failing the trace. */
 gy_var *optimizer_step(gy_trace *t, const gy_optimizer *optimizer);
 
-/* Of its name and its settings. */
+/* Of its name, and its settings but the rate. */
 uint64_t optimizer_hash(const gy_optimizer *optimizer);
 
 /* False if the trace has failed, as it does if the optimizer is NULL or of another context. */

@@ -215,7 +215,7 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     gradients = without_frozen(t, gradients);
 
     gy_scope_enter(t, optimizer->name);
-    gradients = combine_gradients(gradients, optimizer_hash(optimizer));
+    gradients = combine_gradients(gradients, optimizer_hash(optimizer), optimizer->rate);
     if (o->clip_value > 0) gradients = gy_clip_values(gradients, gy_scalar(t, o->clip_value));
     if (o->clip_norm > 0) gradients = gy_clip_global_norm(gradients, gy_scalar(t, o->clip_norm));
     gy_scope_leave(t);

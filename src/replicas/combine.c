@@ -13,6 +13,7 @@
 typedef struct site {
     gy_context *context;
     offer offer;
+    const dial *rate; /* NULL, or one that all must have set alike */
     bool weighted, only_first;
     int count;
     scratch memory;
@@ -20,10 +21,16 @@ typedef struct site {
 
 /* ---- At run time */
 
+static offer offer_now(const site *at) {
+    offer o = at->offer;
+    if (at->rate) o.tag = hash_bytes(o.tag, &(double){dial_value(at->rate)}, sizeof(double));
+    return o;
+}
+
 static bool give_sums(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
     site *at = user;
     replica *r = replica_still_of(at->context, e);
-    if (!r || !replica_sum(r, at->offer, operands, at->count, at->weighted, &at->memory, e))
+    if (!r || !replica_sum(r, offer_now(at), operands, at->count, at->weighted, &at->memory, e))
         return false;
     char *data = at->memory.data;
     for (int i = 0; i < at->count; data += tensor_bytes(&results[i++]))
@@ -85,7 +92,7 @@ static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *result
     site *at = user;
     replica *r = replica_still_of(at->context, e);
     if (!r) return false;
-    offer o = at->offer;
+    offer o = offer_now(at);
     for (int i = 0; i < at->count; i++)
         o.tag = hash_bytes(o.tag, (int64_t[]){operands[i].dtype, operands[i].shape.rank},
                            2 * sizeof(int64_t));
@@ -226,7 +233,7 @@ static bool has_company(gy_trace *t) {
     return r && r->about.count > 1 && gy_trace_status(t) == GY_OK;
 }
 
-gy_value combine_gradients(gy_value gradients, uint64_t tag) {
+gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
     gy_trace *t = gy_trace_of(gradients);
     if (!has_company(t)) return gradients;
     leaves l = leaves_of(t, gradients);
@@ -234,7 +241,7 @@ gy_value combine_gradients(gy_value gradients, uint64_t tag) {
         const char *name = gy_path(gradients, i);
         tag = hash_bytes(tag + gy_kind_of(l.at[i]), name, strlen(name) + 1);
     }
-    site like = {.offer = {TOPIC_GRADIENTS, tag}, .weighted = true};
+    site like = {.offer = {TOPIC_GRADIENTS, tag}, .rate = rate, .weighted = true};
     sum_tensors(&l, like);
     join_slices(&l, like);
     return nest_of(&l);

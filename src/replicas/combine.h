@@ -2,11 +2,13 @@
 #ifndef GYRE_REPLICAS_COMBINE_H
 #define GYRE_REPLICAS_COMBINE_H
 
+#include "base/dial.h"
 #include "gyre/trace.h"
 
 /* The weighted mean of a dict of gradients. Slices stay sparse, and None stays. `tag` stands for
-   the optimizer, which all must agree on. */
-gy_value combine_gradients(gy_value gradients, uint64_t tag);
+   the optimizer, which all must agree on, as they must at each step on its `rate`. The caller has
+   the trace keep that dial. */
+gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate);
 
 /* A step's result, for all replicas or if `only_first` for replica 0 alone. Tensors are joined
    along axis 0, and padded with zeros on the others. Float scalars give their weighted mean, and

@@ -11,6 +11,7 @@
 #include "io/file.h"
 #include "io/safetensors.h"
 #include "train/checkpoint_image.h"
+#include "train/rate_notes.h"
 #include "train/selection.h"
 #include "train/series.h"
 #include "train/step_count.h"
@@ -150,7 +151,7 @@ static bool capture(gy_checkpoint *c, const selection *s, const gy_field *tensor
     char sum[sizeof(checksum)] = "", seed[sizeof "18446744073709551615"];
     (void)snprintf(seed, sizeof seed, "%" PRIu64, c->context->seed);
     const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum}, {SEED_KEY, seed}};
-    if (!add_notes(&table, own, 2 + selection_has_stream(s), a) ||
+    if (!add_notes(&table, own, 2 + selection_has_stream(s), a) || !rate_notes_add(s, &table, a) ||
         !add_notes(&table, o->notes, o->note_count, a) ||
         !safetensors_sort(&table, GY_INVALID, a->error))
         return false;

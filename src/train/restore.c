@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "data/iterator.h"
 #include "train/checkpoint_image.h"
+#include "train/rate_notes.h"
 #include "train/selection.h"
 #include "train/status.h"
 #include "train/step_count.h"
@@ -182,6 +183,7 @@ static bool set_all(const restoring *r, error *e) {
     /* Types, shapes and bools have all been checked, so none of this can fail. */
     for (int i = 0; i < c->tensors.count; i++)
         if (targets[i]) (void)gy_var_set(targets[i], c->tensors.at[i].tensor);
+    rate_notes_apply(&r->s, &c->table);
     if (selection_has_stream(&r->s) &&
         safetensors_find(&c->table, c->context->random_counter->name))
         gy_context_reseed(c->context, seed_of(c));
