@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
+from ._attributes import Guarded
 from ._context import current_context
 from ._controller import Control, control_options
 from ._convert import (
@@ -122,7 +123,7 @@ def _weighting(given: CData) -> dict[str, Any]:
     return {key: value for key, value in found.items() if value is not None}
 
 
-class Model(Owner):
+class Model(Owner, Guarded):
     """`forward` maps x to the outputs, a nest of tensors whose first axis is the batch.
 
     `mask(outputs, batch)` gives the mask of the losses and metrics, and `regularizer(outputs,
