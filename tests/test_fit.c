@@ -157,7 +157,7 @@ TEST(a_mask_divides_by_what_it_keeps_and_an_empty_one_gives_zero) {
                 gy_model_add_metric(s.model, "", "error", gy_metric_absolute_error, false));
     for (int size = 1; size <= 2; size++) {
         assert_done(s.context, gy_model_evaluate(s.model, &data, BATCHING(.batch_size = size)));
-        assert_true(number(&s, "loss") == (size == 2 ? 4 : 2) && number(&s, "error") == 3);
+        assert_true(number(&s, "loss") == 4 && number(&s, "error") == 3);
     }
     tear_down(&s);
 }

@@ -7,6 +7,7 @@
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/checks.h"
+#include "nn/metrics.h"
 #include "nn/parts.h"
 #include "replicas/combine.h"
 
@@ -52,6 +53,12 @@ static gy_value weigh(gy_value weights, gy_value losses) {
     return gy_mul(weights, gy_where(gy_and(is_infinite, gy_equal(weights, zero)), zero, losses));
 }
 
+/* Over many batches a loss is reported by its parts, which must be this replica's own. */
+static gy_value noted(gy_value result, mean_term parts) {
+    metrics_note_reduction(result, parts);
+    return result;
+}
+
 /* The losses must be zero where the mask is false. */
 static gy_value reduce(gy_value losses, const gy_loss_options *o) {
     gy_trace *t = gy_trace_of(losses);
@@ -59,19 +66,20 @@ static gy_value reduce(gy_value losses, const gy_loss_options *o) {
     if (weighted) losses = weigh(o->weights, losses);
     if (o->reduction == GY_LOSS_EACH) return losses;
     gy_value total = gy_reduce_sum(losses, NULL), one = gy_scalar(t, 1);
-    if (o->reduction == GY_LOSS_SUM) return total;
+    if (o->reduction == GY_LOSS_SUM) return noted(total, (mean_term){total});
     bool by_count = o->reduction == GY_LOSS_MEAN || !weighted;
     gy_value weight = by_count ? nn_count(losses, o->mask) : gy_reduce_sum(o->weights, NULL);
+    mean_term own = {total, weight};
     /* Replicas are weighted by their rows, to which such a divisor is not in proportion. */
     if (!by_count || !nn_is_none(o->mask)) {
         gy_value both = combine_totals(GY_TUPLE(t, total, weight));
         total = gy_at(both, 0);
         weight = gy_at(both, 1);
     }
-    if (by_count) return gy_div(total, gy_maximum(weight, one));
+    if (by_count) return noted(gy_div(total, gy_maximum(weight, one)), own);
 
     gy_value any = gy_not_equal(weight, gy_scalar(t, 0));
-    return nn_mask(gy_div(total, gy_where(any, weight, one)), any);
+    return noted(nn_mask(gy_div(total, gy_where(any, weight, one)), any), own);
 }
 
 gy_value gy_reduce_loss(gy_value losses, const gy_loss_options *options) {

@@ -13,20 +13,33 @@
 #include "nn/checks.h"
 #include "trace/steps.h"
 
-void metric_settle(metric *m, double total, double weight) {
-    double mean = weight == 0 ? 0 : total / weight;
-    m->value = m->exponential ? exp(mean) : mean;
+/* A term that only some steps have, as an eager one may, counts by the share of those steps. */
+void metric_settle(metric *m, const metric_tally *tally) {
+    double value = tally->sum.total;
+    for (const metric_sums *s = tally->means; s < tally->means + MAX_MEANS; s++)
+        if (s->weight != 0) value += s->total / s->weight * (s->calls / tally->means->calls);
+    m->value = m->exponential ? exp(value) : value;
+}
+
+static void add_sums(metric_sums *sums, metric_sums more) {
+    sums->total += more.total;
+    sums->weight += more.weight;
+    sums->calls += more.calls;
+}
+
+void metric_tally_add(metric_tally *tally, const metric_tally *more) {
+    add_sums(&tally->sum, more->sum);
+    for (int i = 0; i < MAX_MEANS; i++) add_sums(&tally->means[i], more->means[i]);
 }
 
 void metrics_reset(metric_table *table) {
-    FOR_EACH (metric *, m, table->metrics) (*m)->total = (*m)->weight = 0;
+    FOR_EACH (metric *, m, table->metrics) (*m)->tally = (metric_tally){0};
 }
 
-static gy_status accumulate(void *user, const gy_field *fields, int64_t count) {
+static gy_status accumulate(void *sums, const gy_field *fields, int64_t count) {
     (void)count;
-    metric *m = user;
-    m->total += *(const double *)fields[0].tensor.data;
-    m->weight += *(const double *)fields[1].tensor.data;
+    const double *total = fields[0].tensor.data, *weight = fields[1].tensor.data;
+    add_sums(sums, (metric_sums){*total, *weight, 1});
     return GY_OK;
 }
 
@@ -37,6 +50,12 @@ metric *metric_declare(metric_table *table, const char *name, bool exponential) 
     if (!m) return NULL;
     *m = (metric){arena_string(&table->arena, name), exponential};
     return m->name && VEC_PUSH(&table->arena, table->metrics, m) ? m : NULL;
+}
+
+void metrics_note_reduction(gy_value result, mean_term parts) {
+    gy_trace *t = gy_trace_of(result);
+    metric_table *table = gy_trace_status(t) == GY_OK ? *trace_attachment(t) : NULL;
+    if (table) reductions_note(&table->reductions, result, parts);
 }
 
 /* What every metric begins with. */
@@ -62,6 +81,29 @@ static gy_value weighted_sum(const request *r, gy_value values) {
                                      .weights = r->options.weights, .mask = r->options.mask));
 }
 
+static void report(const request *r, const term_list *all) {
+    gy_trace *t = r->t;
+    if (gy_trace_status(t) != GY_OK) return;
+    metric_table *table = *trace_attachment(t);
+    metric *m = metric_declare(table, r->name, r->exponential);
+    if (!m) {
+        trace_raise(t, table->arena.error);
+        return;
+    }
+    if (m->exponential != r->exponential)
+        nn_fail(t, "metric", "\"%s\" cannot be both a perplexity and a mean", r->name);
+    m->direction = r->direction;
+    if (!nn_is_none(all->sum))
+        gy_host_call(t, accumulate, GY_TUPLE(t, all->sum, all->sum), &m->tally.sum, NULL);
+    for (int i = 0; i < all->count; i++)
+        gy_host_call(t, accumulate, GY_TUPLE(t, all->means[i].total, all->means[i].divisor),
+                     &m->tally.means[i], NULL);
+}
+
+void metric_report_loss(gy_trace *t, const char *name, const term_list *all) {
+    report(&(request){t, name, .direction = DIRECTION_LOWER}, all);
+}
+
 static gy_value collect(const request *r, gy_value values) {
     gy_trace *t = r->t;
     gy_value zero = gy_zeros(t, GY_F64, GY_SCALAR), one = gy_add(zero, gy_scalar(t, 1));
@@ -69,14 +111,17 @@ static gy_value collect(const request *r, gy_value values) {
     gy_value weight = weighted_sum(r, gy_broadcast(one, gy_shape_of(values)));
     if (gy_trace_status(t) != GY_OK) return total;
 
-    metric_table *table = *trace_attachment(t);
+    const metric_table *table = *trace_attachment(t);
     if (table) {
-        metric *m = metric_declare(table, r->name, r->exponential);
-        if (!m) return trace_raise(t, table->arena.error);
-        if (m->exponential != r->exponential)
-            return nn_fail(t, "metric", "\"%s\" cannot be both a perplexity and a mean", r->name);
-        m->direction = r->direction;
-        gy_host_call(t, accumulate, GY_TUPLE(t, total, weight), m, NULL);
+        /* A bare scalar may be a batch's mean already, and must then count by its own divisor. */
+        bool is_bare = !gy_shape_of(values).rank && !r->exponential &&
+                       nn_is_none(r->options.weights) && nn_is_none(r->options.mask);
+        term_list all = {0};
+        if (is_bare)
+            terms_add(&all, values, &table->reductions, GY_NONE, one);
+        else
+            all.means[all.count++] = (mean_term){total, weight};
+        report(r, &all);
     }
     gy_value is_empty = gy_equal(weight, zero);
     gy_value mean = gy_where(is_empty, zero, gy_div(total, gy_where(is_empty, one, weight)));
@@ -88,24 +133,36 @@ gy_value gy_metric_mean(const char *name, gy_value values, const gy_metric_optio
     return collect(&r, values);
 }
 
+/* The class that each row of probabilities stands for. */
+static gy_value likeliest_class(const request *r, gy_value probabilities) {
+    gy_value is_odd = gy_cast(nn_is_not_one(gy_reduce_sum(probabilities, GY_AXES(-1))), GY_F64);
+    gy_check(gy_equal(weighted_sum(r, is_odd), gy_scalar(r->t, 0)),
+             "metric_accuracy: targets in the shape of the scores must add up to 1 in each row. "
+             "Mask any padding; for labels that are predicted one by one, pass the result of "
+             "comparing the logits with 0");
+    return gy_argmax(probabilities, -1);
+}
+
 gy_value gy_metric_accuracy(const char *name, gy_value predictions, gy_value targets,
                             const gy_metric_options *options) {
+    const char *op = "metric_accuracy";
     request r = request_read(name, predictions, targets, options);
     r.direction = DIRECTION_HIGHER;
     if (nn_is_float(gy_dtype_of(predictions))) {
         gy_shape scores = gy_shape_of(predictions);
         bool has_probabilities = gy_shape_of(targets).rank == scores.rank;
         if (scores.rank < 1 + has_probabilities || scores.dims[scores.rank - 1] == 1)
-            return nn_fail(r.t, "metric_accuracy",
+            return nn_fail(r.t, op,
                            "scores need a last axis of classes; for a single logit, pass the "
                            "result of comparing it with 0");
         if (has_probabilities)
-            targets =
-                gy_argmax(nn_expect_shape("metric_accuracy", "the targets", targets, scores), -1);
+            targets = likeliest_class(&r, nn_expect_shape(op, "the targets", targets, scores));
         predictions = gy_argmax(predictions, -1);
     }
-    targets = nn_expect_shape("metric_accuracy", "the targets", gy_cast(targets, GY_I64),
-                              gy_shape_of(predictions));
+    /* A target of 0.9 is the probability of class 1, and must not be cut off to class 0. */
+    if (nn_is_float(gy_dtype_of(targets))) targets = gy_round(targets);
+    targets =
+        nn_expect_shape(op, "the targets", gy_cast(targets, GY_I64), gy_shape_of(predictions));
     return collect(&r, gy_equal(gy_cast(predictions, GY_I64), targets));
 }
 

@@ -16,12 +16,16 @@ static unsigned axes_mask(const call *c, const gy_axes *axes) {
     return mask;
 }
 
-/* The result of a reduction, which still has the reduced axes. */
-static gy_value reduced(const call *c, ir_value *y, unsigned mask, const gy_axes *axes) {
+/* y is the result of a reduction, and still has the reduced axes. */
+static ir_value *drop_axes(ir_graph *g, ir_value *y, unsigned mask, const gy_axes *axes) {
     ir_type type = y->type;
     for (int i = type.rank - 1; i >= 0 && !(axes && axes->keep); i--)
         if (mask >> i & 1) type = type_remove(type, i);
-    return call_result(c, ir_reshape(c->g, y, type));
+    return ir_reshape(g, y, type);
+}
+
+static gy_value reduced(const call *c, ir_value *y, unsigned mask, const gy_axes *axes) {
+    return call_result(c, drop_axes(c->g, y, mask, axes));
 }
 
 static gy_value reduce(const char *name, const op_def *op, gy_value x, const gy_axes *axes) {
@@ -66,7 +70,8 @@ gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
         if (mask >> i & 1) count = dim_mul(c.g, count, c.in[0]->type.dims[i]);
     ir_value *n = ir_cast(c.g, ir_dim_value(c.g, count), dtype);
     ir_value *sum = ir_reduce(c.g, &op_sum, ir_cast(c.g, c.in[0], dtype), mask);
-    return reduced(&c, ir_div(c.g, sum, n), mask, axes);
+    /* The division comes last, where terms.c can tell a mean by it. */
+    return call_result(&c, ir_div(c.g, drop_axes(c.g, sum, mask, axes), n));
 }
 
 /* ---- Softmax and its kin measure each row from its peak, so that no exponential overflows */

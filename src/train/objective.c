@@ -11,7 +11,8 @@ typedef struct scene {
     gy_trace *t;
     const model_job *job;
     gy_value outputs, targets, weights, masks;
-    gy_value rows;
+    gy_value rows;    /* how many the batch has */
+    gy_value by_rows; /* a nest of all that has those rows: the outputs and the batch */
 } scene;
 
 typedef struct pairing {
@@ -54,8 +55,12 @@ static const char *target_path(const scene *s, const char *output) {
 
 static gy_value conform(gy_value target, gy_value output) {
     gy_shape shape = gy_shape_of(output);
-    if (gy_shape_of(target).rank == 1 && shape.rank == 2 && shape.dims[1] == 1)
-        target = gy_expand_dims(target, 1);
+    /* A loss of the user's own would broadcast [N] against [N, 1] to a table. */
+    int64_t rank = gy_shape_of(target).rank;
+    if (rank > 0 && rank == shape.rank - 1 && shape.dims[rank] == 1)
+        target = gy_expand_dims(target, -1);
+    if (shape.rank > 0 && rank == shape.rank + 1 && gy_dim(target, -1) == 1)
+        target = gy_squeeze(target, -1);
     bool is_whole = !nn_is_float(gy_dtype_of(target));
     if (is_whole && shape.rank > 1 && gy_shape_of(target).rank == shape.rank &&
         gy_dim(target, -1) == 1 && gy_dim(output, -1) > 1)
@@ -63,6 +68,22 @@ static gy_value conform(gy_value target, gy_value output) {
     bool is_label = is_whole && gy_shape_of(target).rank < shape.rank;
     return is_label || !nn_is_float(gy_dtype_of(output)) ? target
                                                          : gy_cast(target, gy_dtype_of(output));
+}
+
+/* The weights or the mask at that path. A lone tensor serves all paths. */
+static gy_value share_of(gy_trace *t, gy_value nest, const char *path) {
+    gy_value leaf = GY_NONE;
+    find(t, nest, gy_kind_of(nest) == GY_KIND_TENSOR ? "" : path, &leaf);
+    return leaf;
+}
+
+/* Weights or a mask at a path that their owners lack would be dropped without a word. */
+static void check_paths(gy_trace *t, gy_value nest, gy_value owners, const char *what) {
+    if (gy_kind_of(nest) == GY_KIND_TENSOR) return;
+    gy_value leaves = gy_flatten(t, nest), owner;
+    for (int64_t i = 0; i < gy_length(leaves); i++)
+        if (!nn_is_none(gy_at(leaves, i)) && !find(t, owners, gy_path(nest, i), &owner))
+            fail_to_find(t, owners, what, gy_path(nest, i));
 }
 
 /* False if the output has no target, or the trace has failed. */
@@ -73,14 +94,23 @@ static bool pair(const scene *s, const char *path, pairing *p) {
     if (!find(s->t, s->targets, place, &p->target)) fail_to_find(s->t, s->targets, "target", place);
     if (gy_trace_status(s->t) != GY_OK || nn_is_none(p->target)) return false;
     p->target = conform(p->target, p->output);
-    find(s->t, s->weights, place, &p->weights);
-    find(s->t, s->masks, gy_kind_of(s->masks) == GY_KIND_TENSOR ? "" : path, &p->mask);
+    p->weights = share_of(s->t, s->weights, place);
+    p->mask = share_of(s->t, s->masks, path);
     return true;
 }
 
-/* A loss is a mean over its batch already, so an epoch weighs it by the batch's rows. */
-static void report_loss(const scene *s, const char *name, gy_value loss) {
-    gy_metric_mean(name, loss, GY_OPTIONS(gy_metric_options, .weights = s->rows));
+/* A loss that was not reduced is taken to have one for each element that the mask may keep. */
+static gy_value as_scalar(gy_value loss, gy_value mask) {
+    if (gy_shape_of(loss).rank == 0) return loss;
+    return gy_reduce_loss(loss, GY_OPTIONS(gy_loss_options, .mask = mask));
+}
+
+/* What cannot be told to be a sum or a mean counts as a mean over the mask, or over the rows. */
+static void add_terms(const scene *s, term_list *all, gy_value loss, gy_value mask) {
+    if (gy_trace_status(s->t) != GY_OK) return;
+    const metric_table *table = *trace_attachment(s->t);
+    gy_value weight = nn_is_none(mask) ? s->rows : gy_reduce_sum(mask, NULL);
+    terms_add(all, loss, &table->reductions, s->by_rows, weight);
 }
 
 static gy_value add_to(gy_value total, gy_value loss) {
@@ -89,7 +119,7 @@ static gy_value add_to(gy_value total, gy_value loss) {
     return gy_add(gy_cast(total, GY_F64), gy_cast(loss, GY_F64));
 }
 
-static gy_value sum_losses(const scene *s, gy_value batch) {
+static gy_value sum_losses(const scene *s, gy_value batch, term_list *all) {
     const gy_model *m = s->job->model;
     gy_value total = GY_NONE;
     FOR_EACH (const term, item, m->losses) {
@@ -97,12 +127,22 @@ static gy_value sum_losses(const scene *s, gy_value batch) {
         if (!pair(s, item->output, &p)) continue;
         gy_value loss = item->loss(
             p.output, p.target, GY_OPTIONS(gy_loss_options, .weights = p.weights, .mask = p.mask));
-        if (m->losses.count > 1) report_loss(s, item->name, loss);
-        total = add_to(total, gy_mul(loss, gy_scalar(s->t, item->weight)));
+        loss = as_scalar(loss, p.mask);
+        if (m->losses.count > 1) {
+            term_list own = {0};
+            add_terms(s, &own, loss, p.mask);
+            metric_report_loss(s->t, item->name, &own);
+        }
+        loss = gy_mul(loss, gy_scalar(s->t, item->weight));
+        add_terms(s, all, loss, p.mask);
+        total = add_to(total, loss);
     }
     if (!m->options.regularizer || gy_trace_status(s->t) != GY_OK) return total;
     gy_value penalty = m->options.regularizer(s->t, GY_TUPLE(s->t, s->outputs, batch), m->user);
-    return nn_is_none(penalty) ? total : add_to(total, penalty);
+    if (nn_is_none(penalty)) return total;
+    penalty = as_scalar(penalty, GY_NONE);
+    add_terms(s, all, penalty, GY_NONE);
+    return add_to(total, penalty);
 }
 
 static gy_value part_of(gy_value batch, int64_t position) {
@@ -128,9 +168,14 @@ gy_value model_step(gy_trace *t, gy_value batch, void *job) {
     if (m->options.mask && gy_trace_status(t) == GY_OK)
         s.masks = m->options.mask(t, GY_TUPLE(t, s.outputs, batch), m->user);
 
-    gy_value total = sum_losses(&s, batch);
+    check_paths(t, s.masks, s.outputs, "output for a mask");
+    check_paths(t, s.weights, s.targets, "target for sample weights");
+    s.by_rows = GY_TUPLE(t, s.outputs, batch);
+
+    term_list all = {0};
+    gy_value total = sum_losses(&s, batch, &all);
     bool measures = !nn_is_none(total);
-    if (measures) report_loss(&s, "loss", total);
+    if (measures) metric_report_loss(t, "loss", &all);
     FOR_EACH (const term, item, m->metrics) {
         pairing p;
         if (!pair(&s, item->output, &p)) continue;

@@ -4,7 +4,7 @@
 
 /* A parcel has each metric's name, and then one of these. */
 typedef struct tally {
-    double total, weight;
+    metric_tally sums;
     int64_t is_exponential;
 } tally;
 
@@ -16,7 +16,7 @@ static bool gather_tallies(const metric_table *table, replica *r, scratch *memor
     tally *tallies = (tally *)(void *)(tensors + 2 * count);
     for (int i = 0; i < count; i++) {
         const metric *m = table->metrics.at[i];
-        tallies[i] = (tally){m->total, m->weight, m->exponential};
+        tallies[i] = (tally){m->tally, m->exponential};
         tensors[2 * i] = text_as_tensor(m->name);
         tensors[2 * i + 1] = bytes_as_tensor(&tallies[i], sizeof *tallies);
     }
@@ -32,15 +32,14 @@ static bool declare_all(metric_table *table, const parcel *p, error *e) {
     return true;
 }
 
-static tally sum_of(const replica *r, const char *name) {
-    tally sum = {0};
+static metric_tally sum_of(const replica *r, const char *name) {
+    metric_tally sum = {0};
     for (int64_t i = 0; i < r->about.count; i++) {
         const parcel *p = replica_parcel(r, i);
         for (int64_t k = 0; k < parcel_count(p); k += 2) {
             if (strcmp(parcel_tensor(p, k).data, name) != 0) continue;
             const tally *theirs = parcel_tensor(p, k + 1).data;
-            sum.total += theirs->total;
-            sum.weight += theirs->weight;
+            metric_tally_add(&sum, &theirs->sums);
         }
     }
     return sum;
@@ -51,8 +50,8 @@ bool metrics_settle(metric_table *table, replica *r, scratch *memory, error *e) 
     for (int64_t i = 0; r && i < r->about.count; i++)
         if (!declare_all(table, replica_parcel(r, i), e)) return false;
     FOR_EACH (metric *, m, table->metrics) {
-        tally sum = r ? sum_of(r, (*m)->name) : (tally){(*m)->total, (*m)->weight};
-        metric_settle(*m, sum.total, sum.weight);
+        metric_tally sum = r ? sum_of(r, (*m)->name) : (*m)->tally;
+        metric_settle(*m, &sum);
     }
     return true;
 }

@@ -21,8 +21,8 @@ def awkward(dtype):
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         edges = [low, low + 1, high - 1, high, high // 2 + 1]
         return np.array([0, 1, 2, 3, 7, 100, *edges, *([-1, -2, -7] if low else [])], dtype)
-    sizes = [0, 1e-18, 0.1, 0.3, 0.5, 1, 1.5, 2.5, 3, 20, 1e3, 2**23 + 1, 1e19, np.inf]
-    return np.array([*sizes, *np.negative(sizes), np.finfo(dtype).max, np.nan], dtype)
+    sizes = [0, 1e-36, 1e-18, 0.1, 0.3, 0.5, 1, 1.5, 2.5, 3, 20, 1e3, 2**23 + 1, 1e19, np.inf]
+    return np.array([*sizes, *np.negative(sizes), np.finfo(dtype).max * 0.999, np.nan], dtype)
 
 
 def operands(dtype):

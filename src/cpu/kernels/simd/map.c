@@ -94,6 +94,15 @@ INLINE vec vec_log1p(vec x) {
     return vec_select(large, y + vec_splat((real)5.545177444479562), y);
 }
 
+/* Where denormals are flushed, SLEEF's atan2 loses the reciprocal of a huge number and the low
+   digits of a tiny one. The angle does not depend on the scale. */
+INLINE vec vec_atan2(vec y, vec x) {
+    vec size = vec_maximum(vec_abs(y), vec_abs(x));
+    vec scale = vec_select(vec_less(size, vec_splat(1)), vec_splat(0x1p60F), vec_splat(1));
+    scale = vec_select(vec_less(vec_splat(0x1p100F), size), vec_splat(0x1p-32F), scale);
+    return VEC_MATH2(atan2, y * scale, x * scale);
+}
+
 INLINE vec vec_sub_peak(vec x, vec peak) {
     return vec_select(vec_equal(x, vec_splat(INFINITY)), vec_zero(), x - peak);
 }
@@ -152,7 +161,7 @@ INLINE vec vec_root_of_squares(vec sum) {
     BINARY(maximum, vec_maximum(x, y))                                                             \
     BINARY(minimum, vec_minimum(x, y))                                                             \
     BINARY(pow, VEC_MATH2(pow, x, y))                                                              \
-    BINARY(atan2, VEC_MATH2(atan2, x, y))                                                          \
+    BINARY(atan2, vec_atan2(x, y))                                                          \
     BINARY(sub_peak, vec_sub_peak(x, y))                                                           \
     BINARY(add_square, vec_add_square(x, y))                                                       \
     UNARY(root_of_squares, vec_root_of_squares(x))                                                 \
