@@ -18,8 +18,9 @@ REMARKS = {
     "split": "is split",
     "ragged": "skips finished rows",
 }
-# With one of these, a program has a jump, or a gradient that is not the slope of its result.
-NOT_SMOOTH = r"relu|max|clip|> 0|\.mean\(\) <|stop_gradient|random|float64|assign|update\("
+# With one of these, a program has a jump, or a gradient that is not the slope of its result. That is
+# true of cond_rows where a branch mixes rows, which users must not do but generated programs may.
+NOT_SMOOTH = r"relu|max|clip|> 0|mean\(\) <|stop_gradient|random|float64|assign|update\(|cond_rows"
 
 
 @dataclass
