@@ -20,7 +20,7 @@ typedef struct gy_data {
 
     /* Both kinds of weights go with the outputs by name or by position, and multiply. An output
        without any has weight 1. Class weights are a vector indexed by class, with NaN for a class
-       that has none. */
+       that has none. They need targets that are classes, or rows of their probabilities. */
     const gy_field *sample_weights;
     int64_t sample_weight_count;
     const gy_field *class_weights;

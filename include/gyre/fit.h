@@ -62,8 +62,8 @@ typedef struct gy_fit_options {
    gives (x, y) or (x, y, w), and without `steps_per_epoch` each epoch is one pass over it. If the
    data ends too soon, so does the training, with a warning.
 
-   The output is that of the last epoch: "epoch", from 1; "loss", the mean over batches weighted by
-   their rows; with several losses, "PATH/loss" for each; the metrics; and the same again under
+   The output is that of the last epoch: "epoch", from 1; "loss", as one batch of all the rows would
+   give it; with several losses, "PATH/loss" for each; the metrics; and the same again under
    "validation/". */
 GY_API gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
                               const gy_data_options *batching, const gy_fit_options *options);

@@ -31,10 +31,12 @@ typedef struct gy_loss_options {
 } gy_loss_options;
 
 /* -log softmax(logits) along the last axis, taken at integer `targets` [...], or averaged under
-   probabilities [..., classes]. The losses are [...]. */
+   probabilities [..., classes]. The losses are [...]. A single class is an error. So are
+   probabilities that do not add up to 1, if there are class weights or no other axes. */
 GY_API gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_options *options);
 
-/* Between sigmoid(logits) and targets in [0, 1], of any type. Finite for all finite logits. */
+/* Between sigmoid(logits) and targets in [0, 1], of any type. Any other target is an error.
+   Finite for all finite logits, and 0 for an infinite one that is right. */
 GY_API gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
                                         const gy_loss_options *options);
 

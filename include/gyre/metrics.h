@@ -18,11 +18,13 @@ typedef struct gy_metric_options {
     gy_value mask;    /* bools; where it is false, the other tensors may hold anything */
 } gy_metric_options;
 
-/* Of a tensor of any type. */
+/* Of a tensor of any type. A scalar that is a mean, such as a batch's loss, counts by that mean's
+   divisor unless it is given weights or a mask. */
 GY_API gy_value gy_metric_mean(const char *name, gy_value values, const gy_metric_options *options);
 
 /* The share of `predictions` that are right. They are either classes (integers or bools) in the
-   shape of `targets`, or float scores [..., classes] with targets as for `gy_cross_entropy`. */
+   shape of `targets`, or float scores [..., classes] with targets as for `gy_cross_entropy`.
+   A row of probabilities that counts must add up to 1. */
 GY_API gy_value gy_metric_accuracy(const char *name, gy_value predictions, gy_value targets,
                                    const gy_metric_options *options);
 

@@ -238,7 +238,8 @@ def attention(
 ) -> Any:
     """softmax(scale * queries @ keys.mT) @ values, by head; or `with_weights`, (that, weights).
 
-    `mask` is true where a query may see a key, and `lengths` hides each row's padding.
+    `mask` is true where a query may see a key: [B, Q, K], or [B, 1, K] for padding, which `lengths`
+    can hide too.
     """
     settings = options(
         "attention",

@@ -111,6 +111,8 @@ def _metric(op: Callable[..., Handle], name: str, *operands: TensorLike, how: We
 def metric_mean(name: str, values: TensorLike, **how: Unpack[Weighting]) -> Tensor:
     """The mean of any tensor, under `weights` and a `mask` as in `reduce_loss`.
 
+    Without those, a scalar that is a mean, such as a batch's loss, counts by that mean's divisor.
+
     Like every metric, it covers all the steps of a trainer's loop or an evaluation, and appears
     under its name in their output. Each call returns that of its own batch.
     """

@@ -38,6 +38,14 @@ LOWEST = np.finfo(np.float64).min
 
 # The input; Gyre's function and result; TensorFlow's function and result.
 DIFFERENCES = {
+    "a quotient that rounds up": (1.0, (lambda x: x // 0.1, 9), (lambda x: x // 0.1, 10)),
+    "the mean of integers": ([1, 2], (gy.mean, 1.5), (tf.reduce_mean, 1)),
+    "NaN in argmax": ([1, nan, 0], (gy.argmax, 1), (tf.argmax, 0)),
+    "bounds of clip that cross": (
+        0.0,
+        (lambda x: gy.clip(x, 2, 1), 1),
+        (lambda x: tf.clip_by_value(x, 2, 1), 2),
+    ),
     "a tie in maximum": (
         1.0,
         (our_slope(lambda x: gy.maximum(x, 1)), 0.5),

@@ -31,6 +31,21 @@ def given(*args, **kwargs):
     return lambda op, *tensors: op(*tensors, *args, **kwargs)
 
 
+def by_numpy(function, **kwargs):
+    """For an op without a gradient, where TensorFlow's value is not NumPy's."""
+
+    def call(*tensors):
+        with np.errstate(all="ignore"):
+            return tf.constant(function(*map(np.asarray, tensors), **kwargs))
+
+    return call
+
+
+def clip_in_order(x, low, high):
+    """If the bounds cross, `high` wins, as in NumPy."""
+    return tf.minimum(tf.maximum(x, low), high)
+
+
 # Rows of 37 fill whole vectors of every instruction set, and leave a tail.
 X, Y, POSITIVE = normal(5, 37), normal(5, 37, seed=1), uniform(0.2, 3, 5, 37)
 CUBE, EMPTY = normal(3, 4, 5), normal(0, 4)
@@ -61,7 +76,7 @@ for name in "abs", "neg", "relu", "sign", "square", "zeros_like", "ones_like":
 
 BINARY = {
     "add": tf.add, "sub": tf.subtract, "mul": tf.multiply, "div": tf.divide,
-    "floor_div": tf.math.floordiv, "mod": tf.math.floormod, "maximum": tf.maximum,
+    "floor_div": by_numpy(np.floor_divide), "mod": tf.math.floormod, "maximum": tf.maximum,
     "minimum": tf.minimum, "pow": tf.pow, "atan2": tf.atan2, "equal": tf.equal,
     "not_equal": tf.not_equal, "less": tf.less, "less_equal": tf.less_equal, "greater": tf.greater,
     "greater_equal": tf.greater_equal,
@@ -85,7 +100,7 @@ for dtype in np.int32, np.int64:  # some of these wrap
 case("pow", given(3), partial(tf.pow, y=3), INTS)
 case("div", None, tf.divide, INTS, INTS[0] % 2)
 for name in "floor_div", "mod":  # quotients that round up to a whole number
-    case(name, None, BINARY[name], np.arange(-18, 19.0), np.array([[0.1], [-0.2], [1 / 3]]))
+    case(name, None, BINARY[name], np.arange(-18, 19.0), np.c_[[0.1, -0.2, 1 / 3]], order=0)
 case("pow", given(3), partial(tf.pow, y=3), X)
 for exponent in 2, 3, -1, 0.5, -0.5, 1, 0:
     case("pow", given(exponent), partial(tf.pow, y=exponent), POSITIVE)
@@ -100,9 +115,9 @@ case("where", None, tf.where, X > 0, INTS, DIVISORS)
 case("where", None, tf.where, np.isfinite(EDGES), EDGES, np.ones_like(EDGES))
 case("clip", given(-0.5, 1.5), lambda x: tf.clip_by_value(x, -0.5, 1.5), EDGES[:-1])
 case("clip", None, tf.clip_by_value, X, -POSITIVE, POSITIVE[::-1] / 2)
-case("clip", None, tf.clip_by_value, X, Y, Y[::-1])  # half of the bounds cross
-case("clip", None, tf.clip_by_value, *np.meshgrid(*[[-1.0, 0, 1]] * 3))
-case("clip", None, tf.clip_by_value, *np.meshgrid(*[EDGES[-6:]] * 3), order=0)
+case("clip", None, clip_in_order, X, Y, Y[::-1])  # half of the bounds cross
+case("clip", None, clip_in_order, *np.meshgrid(*[[-1.0, 0, 1]] * 3))
+case("clip", None, clip_in_order, *np.meshgrid(*[EDGES[-6:]] * 3), order=0)
 case("clip", given(-3, 4), lambda x: tf.clip_by_value(x, -3, 4), INTS)
 for dtype in np.float32, np.float64, np.int32, np.int64, np.uint8, np.bool_:
     signed = X * 20 if dtype != np.uint8 else POSITIVE * 80
@@ -132,11 +147,12 @@ for name in "sum", "mean", "max", "min", "logsumexp":
         case(name, given(axis), partial(REDUCTIONS[name], axis=axis), normal(70, 131))
     pairs = np.stack(np.meshgrid(EDGES, EDGES), -1)
     case(name, given(-1), partial(REDUCTIONS[name], axis=-1), pairs, order=0)
-case("mean", given(1), partial(tf.reduce_mean, axis=1), INTS.astype(np.uint8))
-case("mean", given(0), partial(tf.reduce_mean, axis=0), (INTS * 2**27).astype(np.int32))
+case("mean", given(1), by_numpy(np.mean, axis=1), INTS.astype(np.uint8))
+case("mean", given(0), by_numpy(np.mean, axis=0), (INTS * 2**27).astype(np.int32))
 for name in "sum", "mean", "max", "min":
-    case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS.astype(np.int32))
-    case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS[:, :0])
+    case(name, given(1), by_numpy(getattr(np, name), axis=1), INTS.astype(np.int32))
+    if name != "mean":
+        case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS[:, :0])
     case(name, given(1), partial(REDUCTIONS[name], axis=1), X.round())  # with ties
 
 ALONG = {
@@ -153,8 +169,8 @@ for name in "softmax", "log_softmax":
 for name in "cumsum", "argmax", "argsort":
     case(name, given(1), partial(ALONG[name], axis=1), INTS)
 for axis in 0, 1:
-    case("argmax", given(axis), partial(tf.argmax, axis=axis), np.where(Y > 0, np.nan, X))
-case("argmax", given(-1), partial(tf.argmax, axis=-1), np.stack(np.meshgrid(EDGES, EDGES), -1))
+    case("argmax", given(axis), by_numpy(np.argmax, axis=axis), np.where(Y > 0, np.nan, X))
+case("argmax", given(-1), by_numpy(np.argmax, axis=-1), np.stack(np.meshgrid(EDGES, EDGES), -1))
 case(
     "argsort",
     given(descending=True),
