@@ -106,7 +106,9 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
         if kind is float or isinstance(x, np.floating):
             return _make_float, kind, float(x).hex()
         if kind.__weakrefoffset__ and kind.__eq__ is object.__eq__ and kind.__hash__:
-            return _make_referent, weakref.ref(x)  # such as a lambda, which its program must not keep
+            return _make_referent, weakref.ref(
+                x
+            )  # such as a lambda, which its program must not keep
         return _make_static, kind, x
     elif isinstance(x, IndexedSlices):
         return (
@@ -365,7 +367,9 @@ class Function(NoConstructor, Guarded):
         names = [*(self._aliases(position)[-1] for position in range(len(args))), *kwargs]
         paths = [p for name, recipe in zip(names, recipes) for p in _input_paths(recipe, str(name))]
         body = functools.partial(self._trace, [*kwargs], recipes)
-        Export(context, body, [*zip(paths, inputs)], self._training, **self._mode).write(context, path)
+        Export(context, body, [*zip(paths, inputs)], self._training, **self._mode).write(
+            context, path
+        )
 
     def _print(self, form: int, args: Any, kwargs: Any) -> str:
         return self._program(self._home.choose(), args, kwargs, [], renew=True).print(form)
@@ -392,7 +396,9 @@ class Function(NoConstructor, Guarded):
             described.append(_recipe(kwargs[name], axes(name, usual), inputs))
         return described
 
-    def _program(self, context: Context, args: Any, kwargs: Any, inputs: list[Array], renew: bool = False) -> Program:
+    def _program(
+        self, context: Context, args: Any, kwargs: Any, inputs: list[Array], renew: bool = False
+    ) -> Program:
         """With `renew`, one that is out of date is replaced."""
         recipes = self._recipes(args, kwargs, inputs)
         key = (state.visit, state.scopes, tuple(kwargs), *recipes)
@@ -402,7 +408,11 @@ class Function(NoConstructor, Guarded):
         except TypeError as error:
             raise TypeError(f"an argument must be data, a nest or hashable: {error}") from None
         era, outdated = context._era, None
-        if entry and entry.era != era and not self._home.still_means(context, entry.program.meanings):
+        if (
+            entry
+            and entry.era != era
+            and not self._home.still_means(context, entry.program.meanings)
+        ):
             entry = None
         if entry and renew and not entry.program.is_current():
             entry, outdated = None, entry.program

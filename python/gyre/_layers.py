@@ -108,7 +108,13 @@ def batch_norm(
     and "bias" are both frozen. `frozen=True` freezes those; with `frozen=False` the statistics move
     even so.
     """
-    settings = options("batch_norm", epsilon=epsilon, update_rate=update_rate, mask=optional(mask), frozen=switch(frozen))
+    settings = options(
+        "batch_norm",
+        epsilon=epsilon,
+        update_rate=update_rate,
+        mask=optional(mask),
+        frozen=switch(frozen),
+    )
     return tensor(lib.gy_batch_norm(settled(x), text(name), settings))
 
 

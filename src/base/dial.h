@@ -17,7 +17,7 @@ typedef struct dial {
 /* Whoever holds a reference must also keep the context alive. Names need not be unique. */
 dial *dial_new(gy_context *context, const char *name, double value, error *e);
 dial *dial_retain(dial *d);
-void dial_release(void *d);
+void dial_release(void *user); /* a dial, in the form of a gy_release_fn */
 
 static inline double dial_value(const dial *d) { return *(const double *)d->var->tensor.data; }
 

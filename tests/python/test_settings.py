@@ -39,7 +39,13 @@ def test_freezing_thawing_and_bounds_reach_a_function_that_has_run(function):
 
 
 def test_only_a_change_that_matters_compiles_again():
-    w, other, unused, sgd, traces = gy.Variable(0.0), gy.Variable(0.0), gy.Variable(0), gy.SGD(1), []
+    w, other, unused, sgd, traces = (
+        gy.Variable(0.0),
+        gy.Variable(0.0),
+        gy.Variable(0),
+        gy.SGD(1),
+        [],
+    )
     step = gy.function(lambda: traces.append("step") or sgd.minimize(w + other))
     predict = gy.function(lambda: traces.append("predict") or w * 2)
     for turn in range(6):
@@ -140,7 +146,9 @@ def test_a_rate_that_cannot_take_effect_is_refused():
 @pytest.mark.parametrize(
     "made_with, set_to, expected", [(0.1, None, 0.025), (0.2, None, 0.2), (0.1, 0.1, 0.1)]
 )
-def test_a_resumed_run_has_the_rate_that_was_set_unless_it_is_given_one(made_with, set_to, expected):
+def test_a_resumed_run_has_the_rate_that_was_set_unless_it_is_given_one(
+    made_with, set_to, expected
+):
     first, _ = gy.SGD(0.1), gy.Variable(1.0, name="w")
     first.learning_rate = 0.025
     saved = bytes(gy.Checkpoint())
