@@ -89,7 +89,7 @@ class Context(Guarded):
         _living.add(self)
         self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity = os.urandom(16).hex()  # a forked child knows it by this too
-        self._entries: list[None] = []  # one for each `with` that is open, on any thread
+        self._entries: list[tuple[int, int]] = []  # when, and on which thread, for each open `with`
         self._newest_weights: weakref.ref[Weights] | None = None
         self._era = 0  # names may mean other variables in another one
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
@@ -98,12 +98,13 @@ class Context(Guarded):
 
     def __enter__(self) -> Self:
         state.contexts += (self,)
-        self._entries.append(None)
+        self._entries.append((next(_clock), threading.get_ident()))
         return self
 
     def __exit__(self, *exception: object) -> None:
         state.contexts = state.contexts[:-1]
-        self._entries.pop()
+        mine = [entry for entry in self._entries if entry[1] == threading.get_ident()]
+        self._entries.remove((mine or self._entries)[-1])
 
     def __reduce__(self) -> str:
         raise CopyError("a Context cannot be copied or pickled; use a Checkpoint")
@@ -153,6 +154,7 @@ class Context(Guarded):
 
 DEFAULT_IDENTITY = "default"
 
+_clock = itertools.count()
 _default: list[Context] = []
 _living: weakref.WeakSet[Context] = weakref.WeakSet()
 
@@ -188,6 +190,12 @@ def default_context() -> Context:
         made._identity = DEFAULT_IDENTITY
         _default.append(made)
     return _default[0]
+
+
+def context_open_elsewhere() -> Context | None:
+    """The innermost one, if only one thread is inside any: that is likely who a pool works for."""
+    entries = {entry: context for context in [*_living] for entry in [*context._entries]}
+    return entries[max(entries)] if len({thread for _, thread in entries}) == 1 else None
 
 
 def context_called(identity: str, make: bool = True) -> Context | None:

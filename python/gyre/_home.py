@@ -17,7 +17,8 @@ from typing import Any, Self, TypeAlias
 
 from ._checkpoint import Checkpoint
 from ._context import (
-    DEFAULT_IDENTITY, Context, context_called, current_context, default_context, state,
+    DEFAULT_IDENTITY, Context, context_called, context_open_elsewhere, current_context,
+    default_context, state,
 )  # fmt: skip
 from ._convert import CData
 from ._errors import CopyError, InvalidError
@@ -81,7 +82,14 @@ class Home:
         if entered and entered != self._around[: len(entered)] and self._yields():
             return entered[-1]
         own = self._context or default_context()
-        if self._is_settled or _has_all(own, self._names):
+        if self._is_settled and (self._has_run or self._context):
+            return own
+        if self._names and _has_all(own, self._names):
+            return own
+        if not entered and not self._context and (self._names or not lib.gy_var_at(own._pointer, 1)):
+            if (employer := context_open_elsewhere()) and _has_all(employer, self._names):
+                return employer
+        if self._is_settled:
             return own
         places = [context for place in self._places.values() if (context := place())]
         if len(places) == 1:

@@ -83,8 +83,10 @@ static void sweep(gy_context *context, const gy_weights *cleared, gy_var *ended)
                 r->entries[r->count++] = entry;
                 continue;
             }
-            if (var->owner == entry.in) var->owner = NULL;
-            r->has_dropped_state |= var->role == ROLE_STATE && entry.in != cleared;
+            if (var->owner == entry.in) {
+                var->owner = NULL;
+                r->has_dropped = true;
+            }
             if (var->is_temporary || --var->references > 0) continue;
             var->next_ended = ended;
             ended = var;

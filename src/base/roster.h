@@ -20,7 +20,7 @@ typedef struct roster_entry {
 typedef struct roster {
     roster_entry *entries; /* in order of name; a name comes once for each set that has it */
     int64_t count, capacity;
-    bool has_dropped_state; /* of some optimizer, which older checkpoints may still hold */
+    bool has_dropped; /* some variable, which older checkpoints may still hold */
 
     /* What `gy_var_at` lists. It has the same capacity, so that listing never allocates. */
     gy_var **shown;

@@ -245,6 +245,7 @@ static bool check_own_progress(const gy_controller *c, int64_t step, error *e) {
 static bool enter(gy_controller *c, int64_t last_step, error *e) {
     if (c->busy) return error_set(e, GY_INVALID, "the controller is running already");
     c->busy = true;
+    controller_visit(c, &c->visit);
     replica_enter(replica_of(c->context));
     if (step_now(c) != c->left_at) c->saver.standing.round_start = step_now(c);
     report_start(&c->reporter, step_now(c), last_step);
@@ -252,8 +253,11 @@ static bool enter(gy_controller *c, int64_t last_step, error *e) {
 }
 
 static bool save_as_a_call(gy_controller *c, error *e) {
+    weights_visit visit;
+    controller_visit(c, &visit);
     replica_enter(replica_of(c->context));
     save(c, true, e);
+    visit_end(&visit);
     return replica_leave(replica_of(c->context), e);
 }
 
@@ -261,6 +265,7 @@ static bool save_as_a_call(gy_controller *c, error *e) {
 static gy_status leave(gy_controller *c, error *e) {
     report_end(&c->reporter);
     c->busy = false;
+    visit_end(&c->visit);
     c->left_at = step_now(c);
     replica_leave(replica_of(c->context), e);
     gy_status status = call_end(c->context, c->cancel, e);
@@ -368,9 +373,13 @@ gy_status gy_controller_restore_best(gy_controller *controller) {
         return context_fail(c->context, GY_INVALID, "restore_best: %s",
                             c->saver.best.metric ? "no evaluation has given a finite value yet"
                                                  : "the controller needs a best_metric");
-    return checkpoint_restore_any_rows(
+    weights_visit visit;
+    controller_visit(c, &visit);
+    gy_status status = checkpoint_resume(
         c->saver.best_variables,
-        GY_OPTIONS(gy_checkpoint_options, .weights_only = true, .extra = GY_EXTRA_IGNORE));
+        GY_OPTIONS(gy_checkpoint_options, .weights_only = true, .extra = GY_EXTRA_IGNORE), true);
+    visit_end(&visit);
+    return status;
 }
 
 void gy_controller_cancel(gy_controller *controller) {

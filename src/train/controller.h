@@ -23,6 +23,7 @@ struct gy_controller {
     stepper_call training, evaluating;
     atomic_bool own_cancel, *cancel;
     bool busy;
+    weights_visit visit; /* during a call */
     event_file events, eval_events;
     VEC(action_list) actions;
     reporter reporter;
@@ -47,5 +48,8 @@ typedef struct schedule {
 } schedule;
 
 gy_status controller_run(gy_controller *c, const schedule *plan);
+
+/* Has names mean to checkpoints and actions what they do to the steps, until `visit_end`. */
+void controller_visit(const gy_controller *c, weights_visit *v);
 
 #endif

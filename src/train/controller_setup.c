@@ -117,6 +117,15 @@ static bool resume(gy_controller *c, error *e) {
            events_restart(c->training.events, step + restored, e);
 }
 
+static const stepper *leading_stepper(const gy_controller *c) {
+    return c->trainer ? c->trainer : c->evaluator;
+}
+
+void controller_visit(const gy_controller *c, weights_visit *v) {
+    *v = (weights_visit){leading_stepper(c)->weights, .runs = true};
+    visit_begin(v);
+}
+
 static bool set_up(gy_controller *c, error *e) {
     gy_controller_options *o = &c->options;
     replica *self = replica_of(c->context);
@@ -129,7 +138,7 @@ static bool set_up(gy_controller *c, error *e) {
         return error_set(e, GY_INVALID, "its trainer or evaluator belongs to another context");
     c->saver = (saver){
         .context = c->context,
-        .global_step = gy_global_step(c->context),
+        .global_step = leading_stepper(c)->global_step,
         .reporter = &c->reporter,
         .arena = &c->arena,
         .trains = c->trainer != NULL,
@@ -140,7 +149,10 @@ static bool set_up(gy_controller *c, error *e) {
     };
     if (o->checkpoint_dir && o->best_metric && c->evaluator->iterator)
         c->saver.judged_on = digest_of_arrays(iterator_stage(c->evaluator->iterator));
-    return saver_open(&c->saver, e) && open_summaries(c, e) && resume(c, e);
+    controller_visit(c, &c->visit);
+    bool ready = saver_open(&c->saver, e) && open_summaries(c, e) && resume(c, e);
+    visit_end(&c->visit);
+    return ready;
 }
 
 gy_status gy_controller_new(gy_context *context, gy_trainer *trainer, gy_evaluator *evaluator,

@@ -3,8 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/variable.h"
+#include "base/context.h"
 #include "data/tensor.h"
+#include "train/selection.h"
 #include "train/status.h"
 
 /* It has no branch, so that the compiler can use vectors on the common case. */
@@ -42,26 +43,37 @@ static bool refuse(const char *name, unsigned kinds, error *e) {
                      kinds & HAS_NAN ? "let it start as NaN" : "freeze it");
 }
 
+static const gy_checkpoint_options everything = {sizeof everything};
+
 bool finite_allow(allowances *meant, gy_context *context, unsigned kinds, arena *a) {
-    const gy_var *var;
-    for (int64_t i = 0; (var = gy_var_at(context, i)); i++) {
-        allowance found = {.kinds = kinds_in(&var->tensor) & kinds};
+    arena scratch = {a->allocator, a->error};
+    selection s;
+    selection_take(&s, context, &everything, NULL, &scratch);
+    FOR_EACH (const selected, item, s.variables) {
+        allowance found = {.kinds = kinds_in(&item->var->tensor) & kinds};
         if (!found.kinds) continue;
-        found.name = arena_string(a, var->name);
-        if (!found.name || !VEC_PUSH(a, *meant, found)) return false;
+        found.name = arena_string(a, item->var->name);
+        if (!found.name || !VEC_PUSH(a, *meant, found)) break;
     }
-    return true;
+    selection_free(&s);
+    arena_free(&scratch);
+    return a->error->status == GY_OK;
 }
 
 bool finite_check(const allowances *meant, gy_context *context, error *e) {
-    const gy_var *var;
-    for (int64_t i = 0; (var = gy_var_at(context, i)); i++) {
+    arena scratch = {&context->allocator, e};
+    selection s;
+    selection_take(&s, context, &everything, NULL, &scratch);
+    FOR_EACH (const selected, item, s.variables) {
+        const gy_var *var = item->var;
         unsigned kinds = suspect_kinds(&var->tensor, var);
         FOR_EACH (const allowance, allowed, *meant)
             if (kinds && strcmp(allowed->name, var->name) == 0) kinds &= ~allowed->kinds;
-        if (kinds) return refuse(var->name, kinds, e);
+        if (kinds) refuse(var->name, kinds, e);
     }
-    return true;
+    selection_free(&s);
+    arena_free(&scratch);
+    return e->status == GY_OK;
 }
 
 bool finite_check_successor(const gy_checkpoint *c, gy_context *context, const char *path,

@@ -239,7 +239,7 @@ gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
     return restore((restoring){checkpoint, .by_hand = true}, options);
 }
 
-gy_status checkpoint_restore_any_rows(const gy_checkpoint *c,
-                                      const gy_checkpoint_options *options) {
-    return restore((restoring){c, .any_rows = true}, options);
+gy_status checkpoint_resume(const gy_checkpoint *c, const gy_checkpoint_options *options,
+                            bool any_rows) {
+    return restore((restoring){c, .any_rows = any_rows}, options);
 }

@@ -103,9 +103,11 @@ static bool restore(saver *s, const gy_checkpoint *c, gy_iterator *iterator, err
     gy_extra extra = s->trains ? GY_EXTRA_REFUSE : GY_EXTRA_IGNORE;
     bool is_alike = noted(c, REPLICAS_KEY, 1) == company_of(s).count &&
                     noted(c, HOSTS_KEY, 1) == company_of(s).hosts;
-    gy_status status = (is_alike ? gy_checkpoint_restore : checkpoint_restore_any_rows)(
-        c, GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL,
-                      .extra = extra));
+    gy_status status = checkpoint_resume(
+        c,
+        GY_OPTIONS(gy_checkpoint_options, .iterator = is_alike && leads(s) ? iterator : NULL,
+                   .extra = extra),
+        !is_alike);
     if (!call_succeeded(s->context, status, e) ||
         (is_alike && !leads(s) && !copies_restore(replica_of(s->context), c, iterator, e)))
         return false;
@@ -298,7 +300,10 @@ static bool is_time_to_save(saver *s, bool *due, error *e) {
 static bool is_worth_keeping(saver *s, bool *worth, error *e) {
     error cause = {0};
     bool is_spoiled = !finite_check(&s->allowances, s->context, &cause);
-    if (is_spoiled) report_line(s->reporter, GY_LOG_WARNING, "%s", cause.message);
+    if (cause.status == GY_OUT_OF_MEMORY)
+        error_set(e, cause.status, "%s", cause.message);
+    else if (is_spoiled)
+        report_line(s->reporter, GY_LOG_WARNING, "%s", cause.message);
     bool agreed = replica_any(replica_of(s->context), TOPIC_VARIABLES, &is_spoiled, e);
     *worth = !is_spoiled;
     return agreed;

@@ -8,6 +8,7 @@
 #include "base/context.h"
 #include "base/naming.h"
 #include "base/sort.h"
+#include "train/checkpoint_image.h"
 #include "train/step_count.h"
 
 static bool add(selection *s, const char *name, gy_var *var, arena *a) {
@@ -83,9 +84,16 @@ static const gy_var *latest_optimizer(const selection *s) {
     return latest ? latest->optimizer : NULL;
 }
 
-/* Whether the tensor is the state of an optimizer that has gone, and taken its variables along. */
+/* Whether a tensor without a variable is to be expected. That goes for the state of an optimizer
+   that has gone. It goes for anything in a file that has the random counter but no seed, as such
+   a file is from a Gyre that saved every variable that a context had ever had. */
 static bool is_orphan(const selection *s, const safetensors *file, const char *name, arena *a) {
-    if (!s->model && !s->context->roster.has_dropped_state) return false;
+    if (s->options->extra == GY_EXTRA_CREATE || !(s->model || s->context->roster.has_dropped) ||
+        is_counter(s->context, name))
+        return false;
+    if (!s->is_new_model && safetensors_find(file, s->context->random_counter->name) &&
+        !safetensors_note(file, SEED_KEY))
+        return true;
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
         const char *step = joined(a, name, (size_t)(slash - name), "/step");
         const safetensors_entry *count = step ? safetensors_find(file, step) : NULL;

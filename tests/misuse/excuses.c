@@ -17,9 +17,11 @@ static const char *const allowed[] = {
     "^gy_(var_create out|check message|run_output path|while options.invariants.path): NULL",
     "^gy_(iterations_parse|replica_config_check) context: (NULL|refused)",
     "\\.zero_state: NULL",
+    "^gy_var_list vars: NULL",
     "^gy_(reverse_sequence lengths|slices rows): None",
 
     /* What takes any value, or any nest. */
+    "^gy_trace_var_at position",
     " (carry|operand|items|entries.value|leaves.value): (None|kind)",
     "^gy_(flatten|stop_gradient) nest: (None|kind)",
     "^gy_(cond_rows rows|custom_gradient [xy]): (None|kind tuple|kind dict)",

@@ -96,8 +96,10 @@ static gy_status make(int place, kind k, void *out) {
         return gy_trace_new(c, GY_OPTIONS(gy_trace_options, .eager = now.eager, .training = true),
                             out);
     case A_VAR:
-        return gy_var_create(c, "var", GY_F32, rows.tensor.shape,
-                             GY_OPTIONS(gy_var_options, .data = numbers), out);
+        gy_var_create(c, "var", GY_F32, rows.tensor.shape,
+                      GY_OPTIONS(gy_var_options, .data = numbers), out);
+        return gy_var_retain(*made) ? GY_OK : GY_INVALID;
+    case A_WEIGHTS: return gy_weights_new(c, out);
     case A_PROGRAM: return make_program(c, out);
     case A_RUN:
         gy_run_new(object_in(place, A_PROGRAM), out);
@@ -105,7 +107,7 @@ static gy_status make(int place, kind k, void *out) {
     case A_FILE: return gy_file_read(c, ARRAY_FILE, NULL, out);
     case A_DATASET: return gy_dataset_from_arrays(c, &rows, 1, NULL, NULL, out);
     case A_ITERATOR: return gy_iterator_new(object_in(place, A_DATASET), out);
-    case A_CHECKPOINT: return gy_checkpoint_new(c, NULL, out);
+    case A_CHECKPOINT: object_in(place, A_VAR); return gy_checkpoint_new(c, NULL, out);
     case A_OPTIMIZER: return gy_optimizer_new(c, "sgd", GY_SGD, 0.1, NULL, out);
     case A_TRAINER: return gy_trainer_new(c, object_in(place, A_ITERATOR), weigh, NULL, NULL, out);
     case A_EVALUATOR:
@@ -150,6 +152,14 @@ gy_controller *a_watcher(void) {
                                   GY_OPTIONS(gy_controller_options, .checkpoint_dir = "."),
                                   place_for(A_CONTROLLER)));
     return objects[NEW][A_CONTROLLER];
+}
+
+gy_weights *entered_weights(void) {
+    int64_t refuse = now.memory.refuse, requests = now.memory.requests;
+    now.memory.refuse = 0;
+    assert_done(the(A_CONTEXT), gy_weights_enter(the(A_WEIGHTS)));
+    now.memory.refuse = refuse, now.memory.requests = requests;
+    return the(A_WEIGHTS);
 }
 
 const char *saved_checkpoint(void) {
@@ -268,6 +278,8 @@ void world_begin(bool eager) {
 
 /* The context goes first, since any order must do. */
 void world_end(void) {
+    for (int place = HERE; place <= ELSEWHERE; place++)
+        while (gy_weights_leave(objects[place][A_WEIGHTS]) == GY_OK) continue;
     for (int place = 0; place < PLACES; place++) {
         void **o = objects[place];
         gy_context_free(o[A_CONTEXT]), gy_trace_free(o[A_TRACE]), gy_program_free(o[A_PROGRAM]);
@@ -277,6 +289,8 @@ void world_end(void) {
         gy_evaluator_free(o[A_EVALUATOR]), gy_controller_free(o[A_CONTROLLER]);
         gy_best_free(o[A_BEST]), gy_model_free(o[A_MODEL]);
         gy_summary_writer_free(o[A_SUMMARY_WRITER]);
+        if (place != NEW) gy_var_free(o[A_VAR]);
+        gy_weights_free(o[A_WEIGHTS]);
     }
     memset(objects, 0, sizeof objects);
 }

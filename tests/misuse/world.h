@@ -65,6 +65,7 @@ void disown(const void *object);
 void *place_for(kind k);
 
 gy_controller *a_watcher(void);
+gy_weights *entered_weights(void);
 const char *saved_checkpoint(void);
 int64_t checkpoint_size(void);
 
