@@ -37,7 +37,8 @@ typedef struct gy_checkpoint_options {
     bool allow_missing; /* a variable without a tensor stays as it is */
 } gy_checkpoint_options;
 
-/* Copies the variables, and adds a format version and a checksum. */
+/* Copies the variables that names mean on this thread (see weights.h), and adds a format version and
+   a checksum. Here and in a restore, choosing no weights or a scope without names is an error. */
 GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
                                    gy_checkpoint **out);
 

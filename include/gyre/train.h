@@ -10,7 +10,7 @@
 #include "gyre/variable.h"
 
 /* The i64 variable "global_step", made on first use, to which each step of a trainer adds one as it
-   ends. NULL on failure. */
+   ends. Each model has its own (see weights.h). NULL on failure. */
 GY_API gy_var *gy_global_step(gy_context *context);
 
 /* Runs some steps, or with -1 all that the data has left. Where the data ends too soon, it returns

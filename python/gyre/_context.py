@@ -89,7 +89,6 @@ class Context(Guarded):
         _living.add(self)
         self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity = os.urandom(16).hex()  # a forked child knows it by this too
-        self._entries: list[tuple[int, int]] = []  # when, and on which thread, for each open `with`
         self._newest_weights: weakref.ref[Weights] | None = None
         self._era = 0  # names may mean other variables in another one
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
@@ -98,13 +97,19 @@ class Context(Guarded):
 
     def __enter__(self) -> Self:
         state.contexts += (self,)
-        self._entries.append((next(_clock), threading.get_ident()))
+        _open[threading.get_ident()] = [*_open.get(threading.get_ident(), []), self]
         return self
 
     def __exit__(self, *exception: object) -> None:
         state.contexts = state.contexts[:-1]
-        mine = [entry for entry in self._entries if entry[1] == threading.get_ident()]
-        self._entries.remove((mine or self._entries)[-1])
+        if still_open := _open.get(threading.get_ident(), [])[:-1]:
+            _open[threading.get_ident()] = still_open
+        else:
+            _open.pop(threading.get_ident(), None)
+
+    def _is_open(self) -> bool:
+        """Whether any thread is inside a `with` of it."""
+        return any(self in entered for entered in [*_open.values()])
 
     def __reduce__(self) -> str:
         raise CopyError("a Context cannot be copied or pickled; use a Checkpoint")
@@ -154,7 +159,7 @@ class Context(Guarded):
 
 DEFAULT_IDENTITY = "default"
 
-_clock = itertools.count()
+_open: dict[int, list[Context]] = {}  # those that each thread has entered, if any
 _default: list[Context] = []
 _living: weakref.WeakSet[Context] = weakref.WeakSet()
 
@@ -194,8 +199,8 @@ def default_context() -> Context:
 
 def context_open_elsewhere() -> Context | None:
     """The innermost one, if only one thread is inside any: that is likely who a pool works for."""
-    entries = {entry: context for context in [*_living] for entry in [*context._entries]}
-    return entries[max(entries)] if len({thread for _, thread in entries}) == 1 else None
+    stacks = [*_open.values()]
+    return stacks[0][-1] if len(stacks) == 1 else None
 
 
 def context_called(identity: str, make: bool = True) -> Context | None:

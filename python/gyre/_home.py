@@ -42,6 +42,10 @@ def _has_all(context: Context, names: Iterable[bytes]) -> bool:
     return all(_meaning(context, name) for name in names)
 
 
+def _has_variables(context: Context) -> bool:
+    return bool(lib.gy_var_at(context._pointer, 1))  # besides the random counter
+
+
 def _hold(context: Context, meanings: Meanings) -> bool:
     """Whether no name has come to mean another variable, or has become unsure."""
     found = ffi.new("gy_var **")
@@ -86,9 +90,9 @@ class Home:
             return own
         if self._names and _has_all(own, self._names):
             return own
-        if not entered and not self._context and (self._names or not lib.gy_var_at(own._pointer, 1)):
-            if (employer := context_open_elsewhere()) and _has_all(employer, self._names):
-                return employer
+        employer = None if entered or self._context else context_open_elsewhere()
+        if employer and _has_variables(employer) and _has_all(employer, self._names):
+            return employer
         if self._is_settled:
             return own
         places = [context for place in self._places.values() if (context := place())]
@@ -106,11 +110,11 @@ class Home:
         own = self._context
         if own is None or self._weights is not None:
             return own is None
-        if own._entries or (own._identity == DEFAULT_IDENTITY and not self.has_weights_from_afar):
+        if own._is_open() or (own._identity == DEFAULT_IDENTITY and not self.has_weights_from_afar):
             return True
         if self._has_run or self.has_weights_from_afar:
             return own._identity not in self._places
-        return not lib.gy_var_at(own._pointer, 1)
+        return not _has_variables(own)
 
     def check_inlined(self, context: Context) -> None:
         """Inside another trace, a function can only use that trace's context."""
@@ -162,7 +166,8 @@ class Home:
                     continue
                 meanings[name] = at
                 known = context._variables.get(at)
-                if not lib.gy_var_is_frozen(pointer) and not (known is not None and known._is_temporary):
+                is_temporary = known is not None and known._is_temporary
+                if not lib.gy_var_is_frozen(pointer) and not is_temporary:
                     layers[name] = at
         if is_plain and layers:
             self._layers[context] = layers
@@ -200,7 +205,8 @@ class Home:
             context = self.choose()
             with context, self._visiting(context):
                 found = variables()
-                if all(variable.dtype.kind == "i" and not variable.ndim for variable in found.values()) and not self._names:
+                has_only_counts = all(v.dtype.kind == "i" and not v.ndim for v in found.values())
+                if has_only_counts and not self._names:
                     return Home, ()
                 image = bytes(Checkpoint())
         except InvalidError as error:
@@ -209,14 +215,23 @@ class Home:
         return _arrive, (os.getpid(), context._identity, image, frozen, self._names)
 
 
-def _arrive(sender: int, identity: str, image: bytes, frozen: set[str], names: set[bytes]) -> Home:
-    """A worker that has the sender's context, by a fork or by importing the same module, gets the
-    weights there, since its function may capture Variables. Anything else gets a new context.
-    Neither gets the random stream, or else every worker would draw the same."""
-    is_worker = sender != os.getpid() and multiprocessing.parent_process() is not None
-    context = (context_called(identity) if is_worker else None) or Context()
+def _restored(context: Context, image: bytes) -> Context:
+    """Without the random stream, or else every worker would draw the same."""
     with context:
         Checkpoint.parse(image).restore(extra="create", allow_missing=True, except_scope="random")
+    return context
+
+
+def _arrive(sender: int, identity: str, image: bytes, frozen: set[str], names: set[bytes]) -> Home:
+    """A worker that has the sender's context, by a fork or by importing the same module, gets the
+    weights there, since its function may capture Variables. Anything else gets a new context."""
+    is_worker = sender != os.getpid() and multiprocessing.parent_process() is not None
+    context = context_called(identity) if is_worker else None
+    try:
+        context = _restored(context or Context(), image)
+    except InvalidError:  # the worker has other variables under those names
+        context = _restored(Context(), image)
+    with context:
         for name, variable in variables().items():
             if name in frozen:
                 variable.frozen = True

@@ -17,7 +17,7 @@ from typing import Any
 
 from ._context import Context
 from ._convert import CData
-from ._errors import InvalidError
+from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
 
 _lent: dict[int, Any] = {}
@@ -80,7 +80,7 @@ class Owner:
         self._free = weakref.finalize(self, _dispose, free, self._box, self._busy, _here())
 
     def __reduce__(self) -> str:
-        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+        raise CopyError(f"a {type(self).__name__} cannot be copied or pickled")
 
     @property
     def _pointer(self) -> CData:

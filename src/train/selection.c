@@ -85,13 +85,14 @@ static const gy_var *latest_optimizer(const selection *s) {
 }
 
 /* Whether a tensor without a variable is to be expected. That goes for the state of an optimizer
-   that has gone. It goes for anything in a file that has the random counter but no seed, as such
-   a file is from a Gyre that saved every variable that a context had ever had. */
+   that has gone, or is another model's. It goes for anything in a file that has the random counter
+   but no seed, as that is from a Gyre that saved every variable that a context had ever had. */
 static bool is_orphan(const selection *s, const safetensors *file, const char *name, arena *a) {
-    if (s->options->extra == GY_EXTRA_CREATE || !(s->model || s->context->roster.has_dropped) ||
-        is_counter(s->context, name))
+    bool has_less = s->model || s->context->roster.has_dropped;
+    if (s->options->extra == GY_EXTRA_CREATE || is_counter(s->context, name) ||
+        !(has_less || s->context->sets.newest))
         return false;
-    if (!s->is_new_model && safetensors_find(file, s->context->random_counter->name) &&
+    if (has_less && !s->is_new_model && safetensors_find(file, s->context->random_counter->name) &&
         !safetensors_note(file, SEED_KEY))
         return true;
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {

@@ -104,6 +104,18 @@ def at_the_top(x):
     return scale(x)
 
 
+@gy.function
+def also_at_the_top(x):
+    return scale(x)
+
+
+def test_a_pool_works_in_the_context_of_the_thread_that_it_serves():
+    for value in 7.0, 8.0:
+        with gy.Context(threads=1):
+            gy.Variable(value, name="w")
+            assert on_a_thread(also_at_the_top, 1.0) == value
+
+
 @pytest.mark.parametrize("method", ["spawn", "fork"])
 def test_a_worker_gets_the_weights_of_the_moment(method):
     functions = [gy.function(scale), at_the_top, Scaler()]

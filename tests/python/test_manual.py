@@ -7,7 +7,7 @@ import gyre as gy
 import pytest
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/weights.md"])
 def test_examples(page):
     text = (Path(__file__).resolve().parents[2] / page).read_text(encoding="utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

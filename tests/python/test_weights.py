@@ -254,6 +254,16 @@ def test_a_restore_goes_to_the_model_that_was_just_made(extra):
     assert_equal(predict(models[0]), alone(lambda: fit(regression(), optimizer=gy.SGD(0.1))))
 
 
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_whole_checkpoint_of_one_model_loads_into_the_next(has_run):
+    first = fit(regression())
+    saved, second = gy.Checkpoint(), regression()
+    if has_run:
+        predict(second)
+    saved.restore()
+    assert_equal(predict(second), predict(first))
+
+
 def test_a_restore_before_each_model_of_a_loop():
     for value in 1, 2, 3:
         checkpoint_of(value).restore(extra="create")
