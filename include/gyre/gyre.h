@@ -12,10 +12,10 @@
    Calling.  A callback's `user` is passed on untouched, and must last for as long as the callback
              can run: during the call, unless a `release` or an object's lifetime says more. It
              comes after the inputs of a callback that gets a trace or a context, and else first.
-   Growing.  A struct that begins with `size` is set to its own `sizeof`, and gains fields only at
-             its end. Zero in a field, or NULL for all options, means the default. `gy_replica` and
-             `gy_input_context`, which only the library makes, may grow too; no other struct ever
-             changes. An enum keeps its values, and may gain more. */
+   Options.  A struct that begins with `size` is set to its own `sizeof`. Zero in a field, or NULL
+             for all options, means the default. A later release may add fields at the end of such a
+             struct, and of `gy_replica` and `gy_input_context`, which only the library makes; it
+             may also add values to an enum. CHANGELOG.md names any other change. */
 #ifndef GYRE_H
 #define GYRE_H
 
