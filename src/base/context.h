@@ -28,6 +28,10 @@ struct gy_context {
     const gy_replica *replica; /* NULL except while `gy_replicate` runs a function with it */
     uint16_t replica_index;    /* picks the stream of random draws */
 
+    /* These make a pipeline of their own for each iterator, so their passes are counted here: those
+       of `gy_data_iterator` that shuffle, and those of `gy_iterator_distribute` for training. */
+    _Atomic int64_t array_passes, distributed_passes;
+
     /* Handles find their trace here, and so can tell when it is gone. */
     _Atomic(gy_trace *) traces[MAX_TRACES];
     atomic_uint generation;

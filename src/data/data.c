@@ -165,7 +165,16 @@ gy_status data_iterator(gy_context *context, const gy_data *data, const gy_data_
     return context_report(context, &e);
 }
 
+static bool is_new_shuffle(const gy_data *given, const gy_iterator *it) {
+    gy_data data;
+    return options_read(&data, sizeof data, given, &(error){GY_OK}) && !data.iterator &&
+           iterator_stage(it)->shuffled;
+}
+
 gy_status gy_data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
                            gy_iterator **out, int64_t *steps_per_epoch) {
-    return data_iterator(context, data, options, false, out, steps_per_epoch);
+    gy_status status = data_iterator(context, data, options, false, out, steps_per_epoch);
+    if (status == GY_OK && is_new_shuffle(data, *out))
+        iterator_set_first_pass(*out, context->array_passes++);
+    return status;
 }
