@@ -50,6 +50,24 @@ def test_mpirun_needs_no_flag_and_one_rank_speaks(tmp_path):
     assert json.loads(done.stdout) == pytest.approx(alone, 1e-5)
 
 
+@needs_mpi
+@pytest.mark.parametrize("task", CONTENT)
+def test_ranks_that_read_different_files_are_refused(task, tmp_path):
+    first = save(tmp_path / "first", CONTENT[task])
+    second = save(tmp_path / "second", "".join(first.read_text().splitlines(True)[:-1])[:-1])
+    ranks = [command(*task(data, tmp_path / "model", *EXACT)) for data in (first, second)]
+    job = [os.environ["GYRE_MPIRUN"], "vader", "1", *ranks[0], ":", "-n", "1", *ranks[1]]
+    done = subprocess.run(job, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode != 0
+    assert "the ranks have read different data" in done.stderr
+
+
+def test_a_cluster_that_would_be_ignored_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["first:1", "second:1"]}}')
+    data = save(tmp_path / "data", sentences())
+    assert "a cluster of 2 tasks" in refusal(*language(data, tmp_path / "model", *EXACT))
+
+
 def test_a_carried_state_does_not_keep_other_replicas_from_resuming(tmp_path):
     data, out = save(tmp_path / "data", sentences()), tmp_path / "model"
     gyre(*language(data, out, "--steps", 4, "--replicas", 2))

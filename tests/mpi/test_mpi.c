@@ -1,4 +1,7 @@
-/* Jobs under a real mpirun. This program is both the test and, given arguments, a rank. */
+/* Jobs under a real mpirun. This program is both the test and, given arguments, a rank.
+
+   GYRE_MPIRUN may name another script to launch with, for the MPI that libgyre-mpi was built with,
+   and GYRE_FOREIGN_MPIRUN one for an MPI that it was not built with. */
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -73,12 +76,12 @@ static int run_rank(char **arguments) {
 
 /* ---- The tests */
 
-static const char *program;
+static const char *program, *launcher;
 
 /* Whether the job succeeded. What it printed is in the folder's "log". */
 static bool launch(const char *transport, const char *ranks, const char *folder,
                    const char *replicas, const char *name) {
-    const char *arguments[] = {MPIRUN, transport, ranks, program, folder, replicas, name, NULL};
+    const char *arguments[] = {launcher, transport, ranks, program, folder, replicas, name, NULL};
     posix_spawn_file_actions_t actions;
     assert_int_equal(posix_spawn_file_actions_init(&actions), 0);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -87,7 +90,7 @@ static bool launch(const char *transport, const char *ranks, const char *folder,
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     pid_t job;
     int status;
-    assert_int_equal(posix_spawn(&job, MPIRUN, &actions, NULL, (char **)arguments, environ), 0);
+    assert_int_equal(posix_spawn(&job, launcher, &actions, NULL, (char **)arguments, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     assert_int_equal(waitpid(job, &status, 0), job);
     return WIFEXITED(status) && WEXITSTATUS(status) == 0;
@@ -155,13 +158,26 @@ TEST(a_failure_on_one_rank_ends_the_job_and_other_ranks_can_resume_it) {
     assert_mentions(folder_listing(folder, "ckpt"), "ckpt-14.");
 }
 
+TEST(the_launcher_of_another_mpi_is_refused) {
+    const char *folder = temporary_folder(), *own = launcher;
+    if (!getenv("GYRE_FOREIGN_MPIRUN")) skip();
+    launcher = getenv("GYRE_FOREIGN_MPIRUN");
+    bool has_run = launch("vader", "2", folder, "2", "plain");
+    launcher = own;
+    assert_false(has_run);
+    assert_mentions(log_of(folder), "started 2 processes, but MPI's world has 1");
+    assert_string_equal(folder_listing(folder, "ckpt"), "");
+}
+
 int main(int count, char **arguments) {
     if (count == 4) return run_rank(arguments);
     program = arguments[0];
+    launcher = getenv("GYRE_MPIRUN") ? getenv("GYRE_MPIRUN") : MPIRUN;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_and_mixtures_reach_the_weights_of_one_context),
         cmocka_unit_test(a_job_over_tcp_that_loses_a_rank_resumes_with_the_same_bits),
         cmocka_unit_test(a_failure_on_one_rank_ends_the_job_and_other_ranks_can_resume_it),
+        cmocka_unit_test(the_launcher_of_another_mpi_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

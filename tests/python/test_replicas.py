@@ -80,6 +80,31 @@ def test_too_many_replicas_warn():
         gy.replicate(gy.replica, gy.RunConfig(num_shards=os.cpu_count() + 1))
 
 
+def test_replicas_with_different_data_are_refused():
+    def own():
+        return X + gy.replica().number
+
+    def fit_own():
+        model = gy.Model(lambda x: gy.dense(x, "out", 1))
+        model.add_loss(gy.squared_error)
+        model.fit(gy.SGD(0.1), own(), Y, batch_size=8)
+
+    def predict_own():
+        gy.Model(lambda x: x + 1).predict(own(), batch_size=8)
+
+    def shard_own_order():
+        number = gy.replica().number
+        data = gy.Dataset.from_arrays(X).shuffle(seed=number).shard(2, number).batch(4)
+        gy.Trainer(gy.mean, data).train(1)
+
+    def capture_own():
+        gy.Trainer(lambda: gy.mean(gy.random_uniform([], dtype=np.float64) * own())).train(1)
+
+    for use in fit_own, predict_own, shard_own_order, capture_own:
+        with pytest.raises(gy.InvalidError, match=r"different (data|arrays)"):
+            gy.replicate(use, gy.RunConfig(num_shards=2))
+
+
 def counting(given):
     rows = gy.Dataset.from_arrays((np.arange(1.0, 9.0)[:, None], np.arange(8)))
     return rows.shard(given.shards, given.shard).batch(given.batch_size)
