@@ -1,8 +1,13 @@
 /* The prefetch thread: how far it goes, and how it fails, stops and is cancelled. */
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "data/iterator.h"
+#include "gyre/gyre.h"
 #include "support/datasets.h"
 
 static gy_iterator *prefetched(probe *p, int64_t depth) {
@@ -70,6 +75,104 @@ TEST(an_endless_read_can_be_cancelled_and_freed) {
     }
 }
 
+/* A source that has two elements, and then waits until it is let go. */
+typedef struct stream {
+    sem_t waits, may_go, is_released;
+    int64_t number;
+} stream;
+
+static gy_status wait_for_third(void *user, void **state, int64_t pass, int64_t index,
+                                gy_tensor *out) {
+    (void)state, (void)pass;
+    stream *s = user;
+    if (index == 2) {
+        sem_post(&s->waits);
+        sem_wait(&s->may_go);
+    }
+    s->number = index;
+    out->data = &s->number;
+    return GY_OK;
+}
+
+static void release_stream(void *user) { sem_post(&((stream *)user)->is_released); }
+
+static gy_iterator *waiting_after_first(stream *s) {
+    sem_init(&s->waits, 0, 0);
+    sem_init(&s->may_go, 0, 0);
+    sem_init(&s->is_released, 0, 0);
+    gy_dataset *d;
+    gy_dataset_from_callback(shared_context(), &(gy_spec){"", GY_I64}, 1, wait_for_third, s,
+                             release_stream, NULL, &d);
+    gy_dataset_prefetch(d, 4);
+    gy_iterator *it = iterate(d);
+    assert_string_equal(read_text(it, 1), "0");
+    sem_wait(&s->waits);
+    return it;
+}
+
+TEST(freeing_leaves_a_waiting_callback_to_release_its_source) {
+    static stream s;
+    gy_iterator_free(waiting_after_first(&s));
+    assert_int_equal(sem_trywait(&s.is_released), -1);
+    sem_post(&s.may_go);
+    sem_wait(&s.is_released);
+}
+
+static void *cancel_run(void *run) {
+    nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
+    gy_run_cancel(run);
+    return NULL;
+}
+
+TEST(a_cancel_ends_a_wait_and_loses_no_element) {
+    static stream s;
+    gy_iterator *it = waiting_after_first(&s);
+    assert_string_equal(read_text(it, 1), "1");
+    gy_iterator_cancel(it);
+    assert_refused(gy_iterator_next(it, NULL, NULL), GY_CANCELLED, "cancelled");
+
+    gy_trace *t;
+    gy_program *program;
+    gy_run *run;
+    pthread_t thread;
+    assert_int_equal(gy_trace_new(shared_context(), NULL, &t), GY_OK);
+    assert_int_equal(gy_compile(t, gy_iterator_draw(t, it), NULL, &program), GY_OK);
+    assert_int_equal(gy_run_new(program, &run), GY_OK);
+    assert_int_equal(pthread_create(&thread, NULL, cancel_run, run), 0);
+    assert_int_equal(gy_run_call(run), GY_CANCELLED);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+
+    sem_post(&s.may_go);
+    assert_int_equal(gy_run_call(run), GY_OK);
+    assert_string_equal(read_text(it, 2), "3 4");
+    gy_run_free(run);
+    gy_program_free(program);
+    gy_trace_free(t);
+    gy_iterator_free(it);
+}
+
+/* The child starts a thread, which the sanitizers do not support after such a fork. */
+TEST(a_forked_child_can_read_and_free_what_it_inherits) {
+#ifdef GYRE_SANITIZE
+    skip();
+#endif
+    static stream s;
+    gy_iterator *it = waiting_after_first(&s);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        sem_post(&s.may_go);
+        bool is_right = strcmp(read_text(it, 4), "1 2 3 4") == 0;
+        gy_iterator_free(it);
+        _exit(!is_right);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    sem_post(&s.may_go);
+    gy_iterator_free(it);
+}
+
 static void *sum_elements(void *argument) {
     gy_iterator *it;
     if (gy_iterator_new(argument, &it) != GY_OK) return NULL;
@@ -102,6 +205,9 @@ int main(void) {
         cmocka_unit_test(it_reads_ahead_by_itself_and_no_further_than_asked),
         cmocka_unit_test(a_failure_arrives_in_its_turn),
         cmocka_unit_test(an_endless_read_can_be_cancelled_and_freed),
+        cmocka_unit_test(freeing_leaves_a_waiting_callback_to_release_its_source),
+        cmocka_unit_test(a_cancel_ends_a_wait_and_loses_no_element),
+        cmocka_unit_test(a_forked_child_can_read_and_free_what_it_inherits),
         cmocka_unit_test(threads_share_a_dataset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

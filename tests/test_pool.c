@@ -164,14 +164,21 @@ TEST(callers_may_share_a_pool) {
     pool_free(s.pool);
 }
 
-TEST(a_forked_child_can_free_a_pool_whose_workers_slept) {
+static void add_one(void *job, int part, int worker) {
+    (void)part, (void)worker;
+    ++*(atomic_int *)job;
+}
+
+TEST(a_forked_child_can_use_and_free_a_pool_whose_workers_slept) {
     pool *p = new_pool(3);
     nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
     pid_t child = fork();
     if (child == 0) {
         alarm(60);
+        atomic_int done = 0;
+        for (int job = 0; job < 10; job++) pool_run(p, 3, add_one, &done);
         pool_free(p);
-        _exit(0);
+        _exit(done != 30);
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);
@@ -201,7 +208,7 @@ int main(void) {
         cmocka_unit_test(a_held_up_share_is_taken_over),
         cmocka_unit_test(a_task_may_run_a_job),
         cmocka_unit_test(callers_may_share_a_pool),
-        cmocka_unit_test(a_forked_child_can_free_a_pool_whose_workers_slept),
+        cmocka_unit_test(a_forked_child_can_use_and_free_a_pool_whose_workers_slept),
         cmocka_unit_test(failures_are_statuses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -96,6 +96,52 @@ TEST(an_infinite_result_stays_infinite_whichever_replica_has_it) {
     }
 }
 
+static gy_value add_masked_mean(gy_trace *t, gy_value total, void *batch) {
+    gy_value x = *(gy_value *)batch;
+    const gy_loss_options *large =
+        GY_OPTIONS(gy_loss_options, .mask = gy_greater(x, gy_scalar(t, 1)));
+    return gy_add(total, gy_reduce_loss(gy_mul(x, gy_read(t, scalar_weight(t))), large));
+}
+
+static gy_value always(gy_trace *t, gy_value state, void *user) {
+    (void)state, (void)user;
+    return gy_bool(t, true);
+}
+
+static gy_value descend_by_sums(gy_trace *t, gy_value batch, void *user) {
+    (void)user;
+    gy_value losses = gy_mul(batch, gy_read(t, scalar_weight(t)));
+    gy_value sum = gy_reduce_loss(losses, GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_SUM));
+    gy_value means = gy_while(t, always, add_masked_mean, gy_scalar(t, 0), &batch,
+                              GY_OPTIONS(gy_while_options, .maximum_iterations = gy_int(t, 2)));
+    minimize_by_sgd(gy_add(gy_add(sum, gy_reduce_sum(losses, NULL)), means), 1, NULL);
+    return GY_NONE;
+}
+
+static gy_status run_step_once(member *m) {
+    gy_status status = member_distribute(m, rows, batch_size, false);
+    if (status == GY_OK)
+        status = member_trainer(m, *(gy_fn *)m->cluster->user, (gy_trainer_options){0});
+    return status == GY_OK ? gy_trainer_train(m->trainer, 1) : status;
+}
+
+/* Each sum gives 1 + 2 + 9, and each trip the mean of 2 and 9. */
+TEST(summed_losses_and_masked_ones_in_loops_are_those_of_the_whole_batch) {
+    rows = REALS(1, 2, 9);
+    batch_size = 4;
+    FOR_EACH_STEP_MODE(mode)
+    for (int i = 0; i < LENGTH(layouts); i++) {
+        cluster c = {.config.num_shards = layouts[i].replicas,
+                     .hosts = layouts[i].hosts,
+                     .mode = mode,
+                     .fn = run_step_once,
+                     .user = &(gy_fn){descend_by_sums}};
+        assert_runs(&c);
+        assert_close(value_of(c.members[0].context, "w"), -(12 + 12 + 2 * 5.5), 1e-14);
+        cluster_close(&c);
+    }
+}
+
 TEST(clipping_follows_the_reduction) {
     rows = REALS(10, -9); /* clipped first, they would cancel */
     batch_size = 2;
@@ -207,13 +253,6 @@ static gy_value combine(gy_trace *t, gy_value batch, void *user) {
     return GY_NONE;
 }
 
-static gy_status run_step_once(member *m) {
-    gy_status status = member_distribute(m, rows, batch_size, false);
-    if (status == GY_OK)
-        status = member_trainer(m, *(gy_fn *)m->cluster->user, (gy_trainer_options){0});
-    return status == GY_OK ? gy_trainer_train(m->trainer, 1) : status;
-}
-
 TEST(sums_and_means_leave_out_a_replica_without_rows) {
     rows = REALS(1, 2, 3, 7, 2); /* (1, 2), (3, 7), (2) and none, whose host call is dropped */
     batch_size = 8;
@@ -299,13 +338,13 @@ static gy_value normalise(gy_trace *t, gy_value batch, void *user) {
                          GY_OPTIONS(gy_batch_norm_options, .update_rate = 1));
 }
 
-TEST(batch_norm_keeps_the_mean_of_the_replicas_statistics) {
+TEST(batch_norm_takes_the_statistics_of_the_whole_batch) {
     rows = REALS(1, 3, 10, 14);
     batch_size = 4;
     cluster c = {.config.num_shards = 2, .fn = run_step_once, .user = &(gy_fn){normalise}};
     assert_runs(&c);
     assert_close(value_of(c.members[0].context, "norm/mean"), 7, 1e-15);
-    assert_close(value_of(c.members[0].context, "norm/variance"), (1 + 4) / 2.0, 1e-15);
+    assert_close(value_of(c.members[0].context, "norm/variance"), (36 + 16 + 9 + 49) / 4.0, 1e-15);
     assert_all_alike(&c);
     cluster_close(&c);
 }
@@ -473,6 +512,7 @@ int main(void) {
         cmocka_unit_test(a_replica_whose_data_has_ended_adds_nothing_until_all_have),
         cmocka_unit_test(gradients_and_results_are_weighted_by_rows),
         cmocka_unit_test(an_infinite_result_stays_infinite_whichever_replica_has_it),
+        cmocka_unit_test(summed_losses_and_masked_ones_in_loops_are_those_of_the_whole_batch),
         cmocka_unit_test(clipping_follows_the_reduction),
         cmocka_unit_test(sums_go_in_order_of_replica_and_then_of_host),
         cmocka_unit_test(sparse_gradients_travel_sparse),
@@ -481,7 +521,7 @@ int main(void) {
         cmocka_unit_test(a_sum_may_span_buckets),
         cmocka_unit_test(sums_and_means_check_their_operands),
         cmocka_unit_test(each_replica_has_its_own_draws_but_the_same_initial_weights),
-        cmocka_unit_test(batch_norm_keeps_the_mean_of_the_replicas_statistics),
+        cmocka_unit_test(batch_norm_takes_the_statistics_of_the_whole_batch),
         cmocka_unit_test(fit_evaluate_and_predict_give_every_replica_the_output_of_one),
         cmocka_unit_test(warm_steps_allocate_nothing),
         cmocka_unit_test(running_out_of_memory_anywhere_ends_all_replicas),

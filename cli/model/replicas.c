@@ -114,15 +114,6 @@ gy_status replicas_compare_data(const model *m, const examples *data, bool *diff
     return status == GY_OK ? replicas_any(m, differs) : status;
 }
 
-gy_value replicas_scale_sum(const model *m, gy_value sum, int64_t rows) {
-    gy_trace *t = gy_trace_of(sum);
-    if (replicas_count(m) == 1 || !gy_trace_is_training(t) ||
-        gy_context_replica(m->context)->config->per_host_input_for_training == GY_BROADCAST)
-        return sum;
-    gy_value own = gy_cast(gy_dim_value(t, rows), gy_dtype_of(sum));
-    return gy_mul(sum, gy_div(gy_replica_sum(own), own));
-}
-
 /* ---- Batches. Those of a task are global, so that any number of replicas trains on the same ones.
    Each is cut into as many runs of rows as the input mode has batches in a step. */
 

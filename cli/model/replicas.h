@@ -23,8 +23,4 @@ gy_status replicas_compare_data(const model *m, const examples *data, bool *diff
 /* This replica's rows of the batches of a part: endless for training, and otherwise one pass. */
 gy_status replicas_iterator(const model *m, const examples *data, part p, gy_iterator **out);
 
-/* A sum over this replica's rows, scaled so that its mean over the replicas is that over all rows.
- */
-gy_value replicas_scale_sum(const model *m, gy_value sum, int64_t rows);
-
 #endif

@@ -108,7 +108,6 @@ static gy_value loss(gy_trace *t, gy_value batch, void *user) {
     gy_value sum = gy_cross_entropy(logits, labels,
                                     GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_SUM,
                                                .weights = weights, .label_smoothing = 0.05));
-    sum = replicas_scale_sum(m, sum, gy_dim(labels, 0));
     return gy_div(sum, gy_scalar(t, (double)m->options.batch));
 }
 

@@ -48,6 +48,7 @@ bool run_source(const machine *m, const call_work *w, int input) {
     if (source->name) return accept(m, w->in, source->tensors, &run->inputs[input].tensor);
     for (int i = 0; i < source->count; i++)
         run->tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
+    if (source->cancel) *source->cancel = run->cancel;
     for (int i = source->count; i < w->count; i++) describe(&run->tensors[i], m->regs, &w->in[i]);
     if (!source_call(source, run->tensors + source->count, run->tensors, &run->error))
         return error_set(&run->error, GY_INVALID, "a source failed");

@@ -83,8 +83,10 @@ static gy_status window_next(cursor *base, int64_t pass, int64_t *position, cell
     return GY_OK;
 }
 
-static const stage_kind batch_kind = {"dataset_batch", sizeof(batch_stage), 0, batch_at,
-                                      batch_next};
+static uint64_t batch_digest(const stage *s) { return (uint64_t)((const batch_stage *)s)->part; }
+
+static const stage_kind batch_kind = {"dataset_batch", sizeof(batch_stage), 0,
+                                      batch_at,        batch_next,          .digest = batch_digest};
 static const stage_kind padded_kind = {"dataset_padded_batch", sizeof(batch_stage), 0, batch_at,
                                        batch_next};
 static const stage_kind window_kind = {"dataset_window", sizeof(batch_stage), sizeof(window_cursor),

@@ -10,6 +10,7 @@ typedef struct site {
     gy_iterator *iterator;
     element spare;
     bool found;
+    atomic_bool *cancel; /* of the run that is calling; NULL in an eager trace */
 } site;
 
 static void site_free(void *user) {
@@ -23,8 +24,19 @@ static void site_free(void *user) {
 static void settle(void *iterator, bool committed) { iterator_settle(iterator, committed); }
 static void release_iterator(void *iterator) { gy_iterator_free(iterator); }
 
+/* Reads ahead, for no longer than the run is wanted. A trainer watches its own iterator already. */
+static bool look_ahead(site *at, error *e) {
+    atomic_bool *watched = iterator_watch_cancel(at->iterator, at->cancel);
+    if (watched) iterator_watch_cancel(at->iterator, watched);
+    bool looked = iterator_peek(at->iterator, &at->found, e);
+    iterator_watch_cancel(at->iterator, watched);
+    if (e->status == GY_CANCELLED && at->cancel && !watched) atomic_store(at->cancel, false);
+    return looked;
+}
+
 static bool give_element(void *user, gy_tensor *tensors, error *e) {
     site *at = user;
+    if (!look_ahead(at, e)) return false;
     const cell *cells = iterator_draw(at->iterator, &at->spare, e);
     int count = cells ? iterator_stage(at->iterator)->layout.leaves.count : 0;
     for (int i = 0; i < count; i++) tensors[i] = cells[i].tensor;
@@ -34,7 +46,7 @@ static bool give_element(void *user, gy_tensor *tensors, error *e) {
 static bool give_whether_found(void *user, gy_tensor *tensors, error *e) {
     site *at = user;
     tensors->data = &at->found;
-    return iterator_peek(at->iterator, &at->found, e);
+    return look_ahead(at, e);
 }
 
 /* Has the trace keep the iterator, and end its steps for it. False if the trace has failed. */
@@ -52,7 +64,6 @@ static bool enlist(gy_trace *t, gy_iterator *it, const char *call) {
     return gy_trace_status(t) == GY_OK;
 }
 
-/* An eager trace copies what a source gives, so its site is needed no longer than the call. */
 static gy_value read_at_new_site(gy_trace *t, gy_iterator *it, const source_tensor *tensors,
                                  int count, source_fn fn) {
     error e;
@@ -60,11 +71,8 @@ static gy_value read_at_new_site(gy_trace *t, gy_iterator *it, const source_tens
     site *at = memory_zeroed(&iterator_context(it)->allocator, sizeof *at, &e);
     if (!at) return trace_raise(t, &e);
     at->iterator = iterator_retain(it);
-    gy_value read = trace_source(t, tensors, count, fn, at);
-    if (gy_trace_is_eager(t))
-        site_free(at);
-    else
-        trace_keep(t, at, site_free);
+    gy_value read = trace_slow_source(t, tensors, count, fn, at, &at->cancel);
+    trace_keep_for_runs(t, at, site_free);
     return read;
 }
 

@@ -71,7 +71,7 @@ static void compute(ir_graph *g, ir_node *node, const void *constant) {
 
 void eager_finish(ir_graph *g, ir_node *node, const void *constant) {
     compute(g, node, constant);
-    if (!passes_gradient(node)) node->operand_count = 0;
+    if (!passes_gradient(node) && !node->keeps_operands) node->operand_count = 0;
     for (int i = 0; i < node->operand_count; i++) ir_retain(g, node->operands[i]);
 }
 

@@ -100,6 +100,7 @@ ir_node *ir_node_new(ir_graph *g, const op_def *op, const ir_attrs *attrs,
 
 void ir_node_finish(ir_graph *g, ir_node *node) {
     node->id = g->node_count++;
+    if (g->observe) g->observe(g->observer, node);
     if (g->eager) eager_finish(g, node, NULL);
     if (!g->eager) VEC_PUSH(&g->arena, node->region->nodes, node);
 }

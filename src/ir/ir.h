@@ -19,6 +19,12 @@ typedef struct ir_port ir_port;
 typedef struct ir_control ir_control;
 typedef struct ir_graph ir_graph;
 
+/* What the graph's observer has noted of a value. */
+typedef struct ir_mark {
+    uint8_t spread;
+    int8_t axis;
+} ir_mark;
+
 struct ir_value {
     ir_type type;
     ir_node *node;     /* that defines it; for a loop's parameters, the loop */
@@ -27,6 +33,7 @@ struct ir_value {
     void *data;        /* of a constant or an eager value; for a list, a `list *` */
     int64_t id;        /* counts the graph's values from 0 */
     int64_t stamp;     /* the graph's stamp when it was made */
+    ir_mark mark;
 };
 
 /* What an op needs besides its operands. It has no padding, so that it compares as bytes. */
@@ -57,6 +64,7 @@ struct ir_node {
 
     int64_t references; /* eager only, like `next` */
     ir_node *next;
+    bool keeps_operands; /* even if no gradient can pass through */
 };
 
 struct ir_region {
@@ -96,6 +104,10 @@ struct ir_graph {
     bool fold, share, hoist;
     ir_value *(*simplify)(ir_graph *g, const ir_node *node); /* NULL to leave the node as it is */
     map shared;
+
+    /* Unless it is NULL, this sees each node as it is finished. */
+    void (*observe)(void *observer, ir_node *node);
+    void *observer;
 
     bool eager;
     bool rehearsing; /* for types only: a node that fails gives zeros */

@@ -66,16 +66,11 @@ static gy_value reduce(gy_value losses, const gy_loss_options *o) {
     if (weighted) losses = weigh(o->weights, losses);
     if (o->reduction == GY_LOSS_EACH) return losses;
     gy_value total = gy_reduce_sum(losses, NULL), one = gy_scalar(t, 1);
-    if (o->reduction == GY_LOSS_SUM) return noted(total, (mean_term){total});
+    if (o->reduction == GY_LOSS_SUM) return noted(combine_sum(losses, total), (mean_term){total});
     bool by_count = o->reduction == GY_LOSS_MEAN || !weighted;
     gy_value weight = by_count ? nn_count(losses, o->mask) : gy_reduce_sum(o->weights, NULL);
     mean_term own = {total, weight};
-    /* Replicas are weighted by their rows, to which such a divisor is not in proportion. */
-    if (!by_count || !nn_is_none(o->mask)) {
-        gy_value both = combine_totals(GY_TUPLE(t, total, weight));
-        total = gy_at(both, 0);
-        weight = gy_at(both, 1);
-    }
+    combine_mean(losses, &total, &weight, by_count && nn_is_none(o->mask));
     if (by_count) return noted(gy_div(total, gy_maximum(weight, one)), own);
 
     gy_value any = gy_not_equal(weight, gy_scalar(t, 0));

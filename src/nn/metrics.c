@@ -75,10 +75,12 @@ static request request_read(const char *name, gy_value x, gy_value y,
     return r;
 }
 
+/* Over this replica's rows alone, since tallies are added up when the loop ends. */
 static gy_value weighted_sum(const request *r, gy_value values) {
-    return gy_reduce_loss(values,
-                          GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_SUM,
-                                     .weights = r->options.weights, .mask = r->options.mask));
+    const gy_loss_options *each =
+        GY_OPTIONS(gy_loss_options, .reduction = GY_LOSS_EACH, .weights = r->options.weights,
+                   .mask = r->options.mask);
+    return gy_reduce_sum(gy_reduce_loss(values, each), NULL);
 }
 
 static void report(const request *r, const term_list *all) {

@@ -70,7 +70,17 @@ static gy_axes all_but_last(gy_value x) {
 /* The mean of each feature of x, which is zero but for `count` rows. */
 static gy_value feature_means(gy_value x, gy_value count) {
     gy_axes rows = all_but_last(x);
-    return gy_div(gy_reduce_sum(x, &rows), gy_maximum(count, gy_scalar(gy_trace_of(x), 1)));
+    gy_trace *t = gy_trace_of(x);
+    gy_value sums = gy_at(combine_statistics(GY_TUPLE(t, gy_reduce_sum(x, &rows))), 0);
+    return gy_div(sums, gy_maximum(count, gy_scalar(t, 1)));
+}
+
+/* Replicas count their rows together, and take one unit that is as large as any of theirs. */
+static void pool_with_replicas(gy_trace *t, gy_value *count, gy_value *unit) {
+    gy_value one = gy_scalar(t, 1);
+    gy_value both = combine_statistics(GY_TUPLE(t, *count, gy_sub(*unit, one)));
+    *count = gy_at(both, 0);
+    *unit = gy_add(gy_at(both, 1), one);
 }
 
 static gy_value towards(gy_trace *t, gy_var *statistic, gy_value target, gy_value rate) {
@@ -112,6 +122,7 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         gy_value count = gy_div(nn_count(x, o.mask), gy_scalar(t, (double)features.dims[0]));
         gy_axes axes = all_but_last(x);
         unit = unit_of(x, &axes);
+        pool_with_replicas(t, &count, &unit);
         x = gy_div(x, unit);
         gy_value mean = feature_means(x, count);
         centred = nn_mask(gy_sub(x, mean), o.mask);
@@ -121,11 +132,8 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         /* An infinite variance would stay for good. */
         gy_value most = nn_times(nn_lowest(t, gy_dtype_of(x)), -0.5);
         gy_value spread = gy_minimum(gy_mul(gy_mul(variance, unit), unit), most);
-        gy_value changes =
-            combine_statistics(GY_TUPLE(t, towards(t, moving_mean, gy_mul(mean, unit), rate),
-                                        towards(t, moving_variance, spread, rate)));
-        gy_update(t, moving_mean, gy_at(changes, 0));
-        gy_update(t, moving_variance, gy_at(changes, 1));
+        gy_update(t, moving_mean, towards(t, moving_mean, gy_mul(mean, unit), rate));
+        gy_update(t, moving_variance, towards(t, moving_variance, spread, rate));
     } else {
         centred = gy_sub(x, gy_read(t, moving_mean));
         variance = gy_read(t, moving_variance);

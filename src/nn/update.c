@@ -11,6 +11,7 @@
 #include "nn/checks.h"
 #include "nn/optimizer.h"
 #include "nn/parts.h"
+#include "replicas/alike.h"
 #include "replicas/combine.h"
 #include "trace/steps.h"
 
@@ -225,6 +226,7 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     gy_scope_enter(t, optimizer->name);
     gy_var *count = optimizer_step(t, optimizer);
     check_sharing(t, optimizer, count, gradients);
+    alike_check_updated(gradients, count);
     gy_value step = gy_assign(t, count, gy_add(gy_read(t, count), gy_int(t, 1)));
     if (optimizer->method == GY_ADAM || optimizer->method == GY_LAZY_ADAM) {
         u.mean_correction = gy_div(gy_scalar(t, 1), unbiased_share(t, optimizer->beta1, step));
@@ -246,6 +248,7 @@ void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
     gy_trace *t = gy_trace_of(loss);
     if (!optimizer_check(t, "minimize", optimizer)) return;
     trace_note_update(t, "minimize");
+    loss = combine_loss(loss);
     gy_value gradients =
         gy_grad(loss, gy_trainable(t), GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
     /* An eager trace cannot tell a cut path from one that this step happened not to take. */

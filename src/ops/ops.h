@@ -3,6 +3,8 @@
 #ifndef GYRE_OPS_OPS_H
 #define GYRE_OPS_OPS_H
 
+#include <stdatomic.h>
+
 #include "gyre/context.h"
 #include "ir/control.h"
 
@@ -259,6 +261,8 @@ typedef struct host_source {
     bool (*fn)(void *user, gy_tensor *tensors, error *e);
     bool (*exchange)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
     void *user;
+    bool may_diverge;     /* the exchange finds out for itself whether all replicas have come */
+    atomic_bool **cancel; /* if not NULL, a run leaves its cancel flag here for `fn` */
     int count;
     struct host_tensor {
         gy_shape shape, bounds;

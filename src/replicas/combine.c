@@ -7,6 +7,7 @@
 #include "data/tensor.h"
 #include "gyre/gyre.h"
 #include "replicas/sum.h"
+#include "trace/spread.h"
 #include "trace/steps.h"
 
 /* One collective in a trace, and the memory of its results. */
@@ -14,7 +15,8 @@ typedef struct site {
     gy_context *context;
     offer offer;
     const dial *rate; /* NULL, or one that all must have set alike */
-    bool weighted, only_first;
+    bool weighted;
+    joining joins;
     int count;
     scratch memory;
 } site;
@@ -30,8 +32,9 @@ static offer offer_now(const site *at) {
 static bool give_sums(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
     site *at = user;
     replica *r = replica_still_of(at->context, e);
-    if (!r || !replica_sum(r, offer_now(at), operands, at->count, at->weighted, &at->memory, e))
-        return false;
+    if (!r) return false;
+    bool weighted = at->weighted || (at->offer.topic == TOPIC_TOTALS && r->has_same_batch);
+    if (!replica_sum(r, offer_now(at), operands, at->count, weighted, &at->memory, e)) return false;
     char *data = at->memory.data;
     for (int i = 0; i < at->count; data += tensor_bytes(&results[i++]))
         results[i] = (gy_tensor){operands[i].dtype, operands[i].shape, data};
@@ -96,7 +99,8 @@ static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *result
     for (int i = 0; i < at->count; i++)
         o.tag = hash_bytes(o.tag, (int64_t[]){operands[i].dtype, operands[i].shape.rank},
                            2 * sizeof(int64_t));
-    bool brings = at->only_first ? replica_leads(r) : r->weight > 0;
+    bool only_first = at->joins == JOIN_FIRST || (at->joins == JOIN_DISTINCT && r->has_same_batch);
+    bool brings = only_first ? replica_leads(r) : r->weight > 0;
     if (!replica_gather(r, o, operands, brings ? at->count : 0, e)) return false;
 
     int64_t bytes = 0;
@@ -116,12 +120,13 @@ static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *result
     return true;
 }
 
-/* One over this replica's share at the meeting before, or 0 if it has none. */
+/* One over this replica's share at the meeting before, or 0 if it has none. If all have the same
+   batch, each one's part is the whole already. */
 static bool give_leverage(void *context, gy_tensor *results, error *e) {
     replica *r = replica_still_of(context, e);
     if (!r) return false;
     double share = replica_share(r, r->about.index);
-    r->leverage = share > 0 ? 1 / share : 0;
+    r->leverage = r->has_same_batch ? 1 : share > 0 ? 1 / share : 0;
     results->data = &r->leverage;
     return true;
 }
@@ -171,12 +176,10 @@ static void exchange(const selection *s, site like, exchange_fn fn) {
         return;
     }
     *at = like;
-    gy_value tuple = trace_exchange(t, gy_tuple(t, operands, s->count), results, s->count, fn, at);
+    gy_value tuple = trace_exchange(t, gy_tuple(t, operands, s->count), results, s->count, fn, at,
+                                    like.offer.topic == TOPIC_TOTALS);
     for (int i = 0; i < s->count; i++) *s->places[i] = gy_at(tuple, i);
-    if (gy_trace_is_eager(t))
-        site_free(at);
-    else
-        trace_keep(t, at, site_free);
+    trace_keep_for_runs(t, at, site_free);
 }
 
 typedef struct leaves {
@@ -228,14 +231,9 @@ static void join_slices(const leaves *l, site like) {
             l->at[i] = gy_slices(parts[2 * i], parts[2 * i + 1], gy_slices_rows(l->at[i]));
 }
 
-static bool has_company(gy_trace *t) {
-    const replica *r = replica_of(gy_trace_context(t));
-    return r && r->about.count > 1 && gy_trace_status(t) == GY_OK;
-}
-
 gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
     gy_trace *t = gy_trace_of(gradients);
-    if (!has_company(t)) return gradients;
+    if (!replica_has_company(t)) return gradients;
     leaves l = leaves_of(t, gradients);
     for (int64_t i = 0; i < l.count; i++) {
         const char *name = gy_path(gradients, i);
@@ -247,13 +245,101 @@ gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
     return nest_of(&l);
 }
 
-gy_value combine_results(gy_trace *t, gy_value nest, bool only_first) {
-    if (!has_company(t) || gy_kind_of(nest) == GY_KIND_NONE) return nest;
+/* ---- Sums over the whole batch
+
+   Optimizers apply the replicas' weighted mean gradient. For that to be the gradient of a sum over
+   all of them, each scales the gradient of its own part by its leverage. */
+
+/* The rule gets ((parts, leverage), totals, cotangents). */
+static gy_value lever(gy_trace *t, gy_value cotangents, gy_value leverage) {
+    leaves l = leaves_of(t, cotangents);
+    for (int64_t i = 0; i < l.count; i++)
+        if (is_tensor(l.at[i])) l.at[i] = gy_mul(l.at[i], gy_cast(leverage, gy_dtype_of(l.at[i])));
+    return GY_TUPLE(t, nest_of(&l), GY_NONE);
+}
+
+/* What follows a loss is the same on every replica, and so are the cotangents. */
+static gy_value loss_rule(gy_trace *t, gy_value given, void *user) {
+    (void)user;
+    return lever(t, gy_at(given, 2), gy_at(gy_at(given, 0), 1));
+}
+
+/* A statistic goes into every replica's rows, so each has only its share of the cotangent. */
+static gy_value statistic_rule(gy_trace *t, gy_value given, void *user) {
+    (void)user;
+    return lever(t, gy_replica_mean(gy_at(given, 2)), gy_at(gy_at(given, 0), 1));
+}
+
+/* Counts travel as floats, since with one batch on all replicas it is their mean that is wanted. */
+static gy_value add_up_by(gy_value parts, gy_fn rule) {
+    gy_trace *t = gy_trace_of(parts);
+    leaves own = leaves_of(t, parts), sums = leaves_of(t, parts);
+    for (int64_t i = 0; i < own.count && i < sums.count; i++) {
+        if (!dtype_is_float(gy_dtype_of(own.at[i]))) own.at[i] = gy_cast(own.at[i], GY_F64);
+        sums.at[i] = own.at[i];
+    }
+    sum_tensors(&sums, (site){.offer = {TOPIC_TOTALS}});
+    gy_value leverage =
+        gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
+    leaves totals = leaves_of(t, gy_custom_gradient(GY_TUPLE(t, nest_of(&own), leverage),
+                                                    nest_of(&sums), rule, NULL, NULL));
+    for (int64_t i = 0; i < totals.count; i++) {
+        gy_dtype dtype = gy_dtype_of(gy_at(parts, i));
+        if (!dtype_is_float(dtype)) totals.at[i] = gy_cast(gy_round(totals.at[i]), dtype);
+    }
+    return nest_of(&totals);
+}
+
+static gy_value add_up(gy_value parts) { return add_up_by(parts, loss_rule); }
+
+gy_value combine_statistics(gy_value sums) {
+    gy_trace *t = gy_trace_of(sums);
+    return replica_has_company(t) && trace_is_at_step(t) ? add_up_by(sums, statistic_rule) : sums;
+}
+
+gy_value combine_loss(gy_value loss) {
+    return replica_has_company(gy_trace_of(loss)) ? spread_make_whole(loss, add_up, true) : loss;
+}
+
+gy_value combine_sum(gy_value losses, gy_value sum) {
+    gy_trace *t = gy_trace_of(sum);
+    if (!replica_has_company(t) || gy_shape_of(losses).rank == 0) return sum;
+    if (!spread_knows_batch(t)) return spread_mark(sum, SPREAD_UNSURE);
+    if (spread_of(sum) != SPREAD_PART) return sum;
+    return spread_mark_total(gy_at(add_up(GY_TUPLE(t, sum)), 0));
+}
+
+/* Outside a step the others may not come here at all, so the adding up is left to `combine_loss`.
+   Nor are rows counted there, so even a plain mean needs it. */
+void combine_mean(gy_value losses, gy_value *sum, gy_value *weight, bool is_plain) {
+    gy_trace *t = gy_trace_of(*sum);
+    if (!replica_has_company(t)) return;
+    bool has_rows = spread_of(losses) == SPREAD_ROWS || spread_of(losses) == SPREAD_SHARES;
+    if (!spread_knows_batch(t)) {
+        if (gy_shape_of(losses).rank == 0 || !spread_can_be_made_whole(t)) return;
+        *sum = spread_mark(*sum, SPREAD_PART);
+        *weight = spread_mark(*weight, SPREAD_PART);
+    } else if (is_plain) {
+        if (has_rows) *sum = spread_mark(*sum, SPREAD_OWN);
+    } else if (has_rows || trace_is_at_step(t)) {
+        gy_value both = add_up(GY_TUPLE(t, *sum, *weight));
+        *sum = gy_at(both, 0);
+        *weight = gy_at(both, 1);
+    }
+}
+
+/* ---- Results, and the user's own sums and means */
+
+gy_value combine_results(gy_trace *t, gy_value nest, joining joins) {
+    if (!replica_has_company(t) || gy_kind_of(nest) == GY_KIND_NONE) return nest;
     leaves l = leaves_of(t, nest), before = leaves_of(t, nest);
     selection s = selection_new(t, l.count);
-    for (int64_t i = 0; i < l.count; i++)
-        if (is_tensor(l.at[i])) selection_add(&s, &l.at[i]);
-    exchange(&s, (site){.offer = {TOPIC_RESULT}, .only_first = only_first}, give_joined);
+    for (int64_t i = 0; i < l.count; i++) {
+        if (!is_tensor(l.at[i])) continue;
+        if (gy_shape_of(l.at[i]).rank == 0) l.at[i] = spread_make_whole(l.at[i], add_up, false);
+        selection_add(&s, &l.at[i]);
+    }
+    exchange(&s, (site){.offer = {TOPIC_RESULT}, .joins = joins}, give_joined);
     for (int64_t i = 0; i < before.count; i++)
         if (is_tensor(before.at[i]) && gy_is_literal(before.at[i])) l.at[i] = gy_literal(l.at[i]);
     return nest_of(&l);
@@ -283,7 +369,8 @@ static gy_value reduce(gy_value nest, const char *op, bool weighted) {
         gy_dtype dtype = gy_dtype_of(l.at[i]);
         l.at[i] = gy_stop_gradient(gy_cast(l.at[i], dtype == GY_I32 ? GY_I64 : dtype));
     }
-    if (has_company(t)) sum_tensors(&l, (site){.offer = {TOPIC_VALUES}, .weighted = weighted});
+    if (replica_has_company(t))
+        sum_tensors(&l, (site){.offer = {TOPIC_VALUES}, .weighted = weighted});
     for (int64_t i = 0; i < before.count; i++)
         if (is_tensor(before.at[i])) l.at[i] = gy_cast(l.at[i], gy_dtype_of(before.at[i]));
     return nest_of(&l);
@@ -291,22 +378,3 @@ static gy_value reduce(gy_value nest, const char *op, bool weighted) {
 
 gy_value gy_replica_sum(gy_value nest) { return reduce(nest, "replica_sum", false); }
 gy_value gy_replica_mean(gy_value nest) { return reduce(nest, "replica_mean", true); }
-
-static bool all_pass_here(gy_trace *t) { return has_company(t) && trace_is_at_step(t); }
-
-gy_value combine_statistics(gy_value nest) {
-    return all_pass_here(gy_trace_of(nest)) ? gy_replica_mean(nest) : nest;
-}
-
-gy_value combine_totals(gy_value nest) {
-    gy_trace *t = gy_trace_of(nest);
-    if (!all_pass_here(t)) return nest;
-    leaves own = leaves_of(t, nest), totals = leaves_of(t, gy_replica_sum(nest));
-    gy_value leverage =
-        gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
-    for (int64_t i = 0; i < totals.count; i++) {
-        gy_value zero = gy_sub(own.at[i], gy_stop_gradient(own.at[i]));
-        totals.at[i] = gy_add(totals.at[i], gy_mul(zero, gy_cast(leverage, gy_dtype_of(zero))));
-    }
-    return nest_of(&totals);
-}

@@ -10,19 +10,34 @@
    the trace keep that dial. */
 gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate);
 
-/* A step's result, for all replicas or if `only_first` for replica 0 alone. Tensors are joined
-   along axis 0, and padded with zeros on the others. Float scalars give their weighted mean, and
-   other scalars the first replica's. */
-gy_value combine_results(gy_trace *t, gy_value nest, bool only_first);
+/* Whose results count. */
+typedef enum joining {
+    JOIN_ALL,
+    JOIN_FIRST,
+    JOIN_DISTINCT, /* all, but the first alone in a step in which all have the same batch */
+} joining;
 
-/* These two are for layers and losses. They act only right in the step of a trainer or an
-   evaluator, outside its loops and branches, where all replicas are sure to pass. */
+/* A step's result, for the replicas together. Tensors are joined
+   along axis 0, and padded with zeros on the others. A scalar that was summed over rows gives the
+   sum over all rows. Other float scalars give their weighted mean, and the rest the first
+   replica's. */
+gy_value combine_results(gy_trace *t, gy_value nest, joining joins);
 
-/* As `gy_replica_mean`. */
-gy_value combine_statistics(gy_value nest);
+/* The rest give what a single context would compute from the whole batch, with gradients that
+   become that context's when an optimizer combines them. */
 
-/* Sums of floats, whose gradients are scaled so that their mean over the replicas is that of the
-   sums. So a function of them, such as a ratio, gets the gradient that a single replica would. */
-gy_value combine_totals(gy_value nest);
+/* For the sum of these losses. It stays as it is unless they hold this replica's rows. */
+gy_value combine_sum(gy_value losses, gy_value sum);
+
+/* For their sum and what it is to be divided by. A plain mean divides by their number, which is in
+   proportion to the rows that replicas are weighted by anyway. */
+void combine_mean(gy_value losses, gy_value *sum, gy_value *weight, bool is_plain);
+
+/* For a loss that is about to be minimized, and may have sums over rows of the user's own in it. */
+gy_value combine_loss(gy_value loss);
+
+/* For a tuple of sums over rows that a layer goes on to use in every row. It acts only right in the
+   step of a trainer or an evaluator, where all replicas are sure to pass. */
+gy_value combine_statistics(gy_value sums);
 
 #endif

@@ -21,6 +21,8 @@ static const struct {
     [TOPIC_BATCH] = {"beginning a step"},
     [TOPIC_GRADIENTS] = {"applying gradients", "the optimizer, or which gradients there are"},
     [TOPIC_VALUES] = {"in a sum or a mean over the replicas", "the shapes in a sum or a mean"},
+    [TOPIC_TOTALS] = {"in a loss or a batch norm over the whole batch",
+                      "the shapes in a loss or a batch norm over the whole batch"},
     [TOPIC_RESULT] = {"handing in a step's result", "the form of a step's result"},
     [TOPIC_COMMIT] = {"ending a step"},
     [TOPIC_METRICS] = {"ending a loop"},
@@ -137,6 +139,9 @@ static bool judge(replica *r, error *e) {
             error_set(&verdict, GY_INVALID,
                       "the replicas are out of step: 0 is %s, while %" PRId64 " is %s",
                       topics[first->topic].place, i, topics[other->topic].place);
+        if (first->topic == TOPIC_TOTALS || other->topic == TOPIC_TOTALS)
+            error_append(&verdict, ". A loop or a branch around a summed or masked loss must take "
+                                   "the same course on all; or take the loss after it");
         return fail_together(r, &verdict, e);
     }
     return true;

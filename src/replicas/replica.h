@@ -26,6 +26,7 @@ typedef enum topic {
     TOPIC_BATCH,
     TOPIC_GRADIENTS,
     TOPIC_VALUES,
+    TOPIC_TOTALS,
     TOPIC_RESULT,
     TOPIC_COMMIT,
     TOPIC_METRICS,
@@ -92,6 +93,12 @@ struct team {
 /* NULL outside `gy_replicate`. */
 static inline replica *replica_of(const gy_context *context) {
     return context ? (replica *)context->replica : NULL;
+}
+
+/* Whether a trace that has not failed belongs to one of several replicas. */
+static inline bool replica_has_company(const gy_trace *t) {
+    const replica *r = replica_of(gy_trace_context(t));
+    return r && r->about.count > 1 && gy_trace_status(t) == GY_OK;
 }
 
 /* Whether it is the one that writes files and logs. True for NULL. */

@@ -62,7 +62,8 @@ static void visit(survey *s, const ir_region *region, bool diverges) {
                    (op == &op_load && map_get(&s->variables, (uintptr_t)node->attrs.payload));
         ir_each_operand(node, look_at, s);
         if (is_exchange(node)) {
-            if (diverges) refuse_divergence(s->g, node->origin);
+            if (diverges && !((const host_source *)node->attrs.payload)->may_diverge)
+                refuse_divergence(s->g, node->origin);
             continue;
         }
         for (int i = 0; i < node->result_count; i++) mark(s, &node->results[i]);

@@ -48,7 +48,8 @@ gy_value gy_reduce_sum(gy_value x, const gy_axes *axes) {
     call c;
     if (!begin_sum(&c, "reduce_sum", x)) return c.failure;
     unsigned mask = axes_mask(&c, axes);
-    return reduced(&c, ir_reduce(c.g, &op_sum, c.in[0], mask), mask, axes);
+    ir_value *sum = drop_axes(c.g, ir_reduce(c.g, &op_sum, c.in[0], mask), mask, axes);
+    return call_result(&c, mark_sum(c.g, sum, c.in[0], mask));
 }
 
 gy_value gy_reduce_max(gy_value x, const gy_axes *axes) {
@@ -71,7 +72,8 @@ gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
     ir_value *n = ir_cast(c.g, ir_dim_value(c.g, count), dtype);
     ir_value *sum = ir_reduce(c.g, &op_sum, ir_cast(c.g, c.in[0], dtype), mask);
     /* The division comes last, where terms.c can tell a mean by it. */
-    return call_result(&c, ir_div(c.g, drop_axes(c.g, sum, mask, axes), n));
+    ir_value *mean = ir_div(c.g, drop_axes(c.g, sum, mask, axes), n);
+    return call_result(&c, mark_mean(c.g, mean, c.in[0], mask));
 }
 
 /* ---- Softmax and its kin measure each row from its peak, so that no exponential overflows */

@@ -123,22 +123,29 @@ static gy_value add_source(gy_trace *t, const host_source *model, const source_t
     return handle_new(t, object_tuple(t, results.at, results.count));
 }
 
-gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
-                      void *user) {
+gy_value trace_slow_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
+                           void *user, atomic_bool **cancel) {
     call c;
     if (!call_on(&c, "source", t)) return c.failure;
-    return add_source(t, &(host_source){.fn = fn, .user = user, .count = count}, tensors,
-                      &(fields){0});
+    return add_source(t, &(host_source){.fn = fn, .user = user, .cancel = cancel, .count = count},
+                      tensors, &(fields){0});
+}
+
+gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
+                      void *user) {
+    return trace_slow_source(t, tensors, count, fn, user, NULL);
 }
 
 gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
-                        exchange_fn fn, void *user) {
+                        exchange_fn fn, void *user, bool may_diverge) {
     call c;
     if (!call_on(&c, "exchange", t)) return c.failure;
     t->exchanges = true;
 
     fields f = tree_fields(t, handle_object(t, operands));
-    return add_source(t, &(host_source){.exchange = fn, .user = user, .count = count}, tensors, &f);
+    const host_source model = {
+        .exchange = fn, .user = user, .may_diverge = may_diverge, .count = count};
+    return add_source(t, &model, tensors, &f);
 }
 
 gy_value trace_partition(gy_value x, gy_shape parts) {

@@ -24,13 +24,18 @@ typedef struct source_tensor {
 gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
                       void *user);
 
+/* The same for one that may wait. Before each call, a run puts its cancel flag in `*cancel`. The
+   source clears the flag if it obeys it. */
+gy_value trace_slow_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
+                           void *user, atomic_bool **cancel);
+
 /* A source that also sees `operands`, a tuple of tensors, for meeting other replicas. No gradient
    passes through it. Its results are taken to be the same on all replicas, and it is refused where
    they might not all come to it: compiling fails if it is under a branch or a loop that depends on
-   an input, a source or a draw. */
+   an input, a source or a draw. With `may_diverge`, that is left to be found out at run time. */
 typedef bool (*exchange_fn)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
 gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
-                        exchange_fn fn, void *user);
+                        exchange_fn fn, void *user, bool may_diverge);
 
 /* Has `allows` run as the last thing that can fail in the step that is being traced. */
 void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user);
@@ -104,5 +109,9 @@ gy_value trace_raise(gy_trace *t, const error *e);
 
 /* Calls `release` when the trace and its programs are gone, or at once if that cannot be noted. */
 void trace_keep(gy_trace *t, void *user, gy_release_fn release);
+
+/* The same for the data of a source that has been traced. An eager trace has called it already and
+   copied what it gave, so there `release` runs at once. */
+void trace_keep_for_runs(gy_trace *t, void *user, gy_release_fn release);
 
 #endif

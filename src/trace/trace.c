@@ -104,6 +104,10 @@ void trace_keep(gy_trace *t, void *user, gy_release_fn release) {
     if (!t && release) release(user);
 }
 
+void trace_keep_for_runs(gy_trace *t, void *user, gy_release_fn release) {
+    trace_keep(gy_trace_is_eager(t) ? NULL : t, user, release);
+}
+
 void *trace_scratch(gy_trace *t, int64_t count, size_t size) {
     return trace_failed(t) ? NULL : arena_new(&t->scope->lasting, (size_t)count, size);
 }

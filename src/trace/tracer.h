@@ -329,6 +329,18 @@ void step_abandon(gy_trace *t);
 
 void check_agreement(gy_trace *t);
 
+/* ---- spread.c. All but the first do nothing in a trace that is not marking its values. */
+
+ir_mark mark_of(ir_value *x);
+
+/* These take the result of reducing x along the axes whose bits are set, and return it marked. */
+ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes);
+ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes);
+
+/* If a loop scans `xs` along the rows of the batch, then what a trip gets is one row, and what the
+   trips stack up has the rows again. This marks either nest. */
+void mark_scanned(gy_trace *t, object *xs, object *nest, bool is_stacked);
+
 /* ---- slices.c, branch.c, gradient.c */
 
 gy_value slices_add(gy_value a, gy_value b);

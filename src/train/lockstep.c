@@ -10,9 +10,11 @@
 #include "data/iterator.h"
 #include "data/tensor.h"
 #include "data/traced.h"
+#include "replicas/alike.h"
 #include "replicas/combine.h"
 #include "replicas/inputs.h"
 #include "replicas/tiles.h"
+#include "trace/spread.h"
 #include "trace/steps.h"
 #include "train/copies.h"
 #include "train/pace.h"
@@ -264,6 +266,12 @@ static void settle(void *user, bool committed) {
     l->has_drawn = l->has_called_roll = false;
 }
 
+static int64_t rows_of_full_batch(const layout *batch, const replica *self) {
+    int leader = leading_leaf(batch);
+    int64_t most = leader < 0 ? 0 : batch->leaves.at[leader].bounds.dims[0];
+    return size_mul(size_max(most, 0), self->about.count);
+}
+
 gy_value lockstep_draw(stepper *r, gy_trace *t) {
     const replica *self = replica_of(r->context);
     if (!self) return r->iterator ? gy_iterator_draw(t, r->iterator) : GY_NONE;
@@ -279,6 +287,7 @@ gy_value lockstep_draw(stepper *r, gy_trace *t) {
     trace_veto(t, vote, r);
     gy_value drawn = trace_source(t, tensors, count, give_batch, r);
     trace_mute_calls(t, &r->lockstep.is_idle);
+    if (replica_has_company(t)) spread_begin_step(drawn, rows_of_full_batch(batch, self));
     for (int i = 0; i < count; i++) {
         gy_shape parts = tiles_of(self, &batch->leaves.at[i]);
         entries[i].value = parts.rank ? trace_partition(gy_at(drawn, i), parts) : gy_at(drawn, i);
@@ -303,10 +312,11 @@ static void refuse_scalars(gy_trace *t, gy_value result) {
 gy_value lockstep_result(stepper *r, gy_trace *t, gy_value result) {
     if (!replica_of(r->context) || gy_trace_status(t) != GY_OK) return result;
     trace_mute_calls(t, NULL);
+    alike_check_assigned(t);
     if (r->settings.host_call) refuse_scalars(t, result);
     if (!r->settings.trains && !r->settings.reduce) return result;
-    return combine_results(t, result,
-                           input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST);
+    bool broadcasts = input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST;
+    return combine_results(t, result, broadcasts ? JOIN_FIRST : JOIN_ALL);
 }
 
 void lockstep_end(stepper *r) {

@@ -60,8 +60,8 @@ static gy_status keep_batch(void *user, const gy_field *fields, int64_t count) {
 static gy_value predict_step(gy_trace *t, gy_value batch, void *user) {
     model_job *pass = user;
     gy_value outputs = model_forward(t, pass->model, batch);
-    outputs =
-        combine_results(t, outputs, input_mode_of(pass->model->context, true) == GY_BROADCAST);
+    bool broadcasts = input_mode_of(pass->model->context, true) == GY_BROADCAST;
+    outputs = combine_results(t, outputs, broadcasts ? JOIN_FIRST : JOIN_DISTINCT);
     trace_mute_calls(t, NULL); /* a replica without rows gets those of the others too */
     gy_host_call(t, keep_batch, outputs, pass, NULL);
     return GY_NONE;

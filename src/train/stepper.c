@@ -161,8 +161,8 @@ static bool is_metric(const stepper *r, const char *name) {
 /* A loop that has failed reports its own metrics, as the other replicas are past asking. */
 static void gather_output(stepper *r, error *e) {
     bool is_whole = r->error.status == GY_OK || r->error.status == GY_END_OF_DATA;
-    if (!metrics_settle(&r->metrics, is_whole ? replica_of(r->context) : NULL, &r->lockstep.tallies,
-                        e))
+    if (!metrics_settle(&r->metrics, is_whole ? replica_of(r->context) : NULL,
+                        r->lockstep.has_same_batches, &r->lockstep.tallies, e))
         return;
     int64_t most = r->record.count + r->metrics.metrics.count;
     if (most > r->output_capacity) {

@@ -45,12 +45,14 @@ static metric_tally sum_of(const replica *r, const char *name) {
     return sum;
 }
 
-bool metrics_settle(metric_table *table, replica *r, scratch *memory, error *e) {
+bool metrics_settle(metric_table *table, replica *r, bool had_same_batches, scratch *memory,
+                    error *e) {
     if (r && !gather_tallies(table, r, memory, e)) return false;
     for (int64_t i = 0; r && i < r->about.count; i++)
         if (!declare_all(table, replica_parcel(r, i), e)) return false;
     FOR_EACH (metric *, m, table->metrics) {
         metric_tally sum = r ? sum_of(r, (*m)->name) : (*m)->tally;
+        if (r && had_same_batches) sum.sum.total /= (double)r->about.count;
         metric_settle(*m, &sum);
     }
     return true;

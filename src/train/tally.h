@@ -6,7 +6,9 @@
 #include "nn/metrics.h"
 #include "replicas/replica.h"
 
-/* Gives each metric its value: from the sums of all the replicas, or with NULL from its own. */
-bool metrics_settle(metric_table *table, replica *r, scratch *memory, error *e);
+/* Gives each metric its value: from the sums of all the replicas, or with NULL from its own. If
+   they all had the same batches, a total counts each row only once. */
+bool metrics_settle(metric_table *table, replica *r, bool had_same_batches, scratch *memory,
+                    error *e);
 
 #endif

@@ -1,0 +1,325 @@
+/* Marks each value with its spread, from those of its operands. */
+#include "trace/spread.h"
+
+#include <math.h>
+
+#include "trace/tracer.h"
+
+enum { SOME_AXIS = -1 };
+
+/* The graph's observer. */
+typedef struct marker {
+    ir_graph *g;
+    bool knows_batch;
+    int64_t all_rows; /* of a full batch */
+    ir_dim rows;      /* of this replica's part of it */
+} marker;
+
+/* A sum over rows ends in an identity, which holds the number of terms in place of an axis, or 0.
+   That of a sum over all replicas holds this flag. */
+enum { IS_TOTAL = 1 };
+
+static const ir_mark same = {SPREAD_SAME}, own = {SPREAD_OWN};
+
+static bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES; }
+static bool has_parts(ir_mark m) { return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS; }
+
+static ir_mark stronger(ir_mark a, ir_mark b) {
+    bool is_vaguer = has_rows(a) && has_rows(b) && a.axis == SOME_AXIS;
+    return (ir_mark){(uint8_t)size_max(a.spread, b.spread),
+                     has_rows(a) && !is_vaguer ? a.axis : b.axis};
+}
+
+/* A number that is known while tracing, or else NaN. Eager values all have data, but have not all
+   kept their operands. */
+static double number_behind(const ir_value *x) {
+    while (!x->data && !x->port && x->node->operand_count == 1 &&
+           (op_is_free(x->node->op) || x->node->op == &op_casts[x->type.dtype]))
+        x = ir_operand(x, 0);
+    bool is_one_number = !x->type.depth && (!x->type.rank || ir_is(x, &op_broadcast));
+    bool is_known = x->data && x->mark.spread <= SPREAD_SAME && type_count(&x->type) > 0;
+    return is_known && is_one_number ? number_get(x->type.dtype, x->data, 0) : NAN;
+}
+
+/* ---- Loops and branches */
+
+/* What a value is that may be either of two. A zero is as good a part as any. */
+static ir_mark either(ir_value *a, ir_value *b) {
+    ir_mark x = mark_of(a), y = mark_of(b), m = stronger(x, y);
+    ir_value *other = x.spread == SPREAD_PART ? b : a;
+    spread rest = mark_of(other).spread;
+    bool adds_up = rest == SPREAD_PART || rest == SPREAD_ZERO || number_behind(other) == 0;
+    return m.spread == SPREAD_PART && !adds_up ? (ir_mark){SPREAD_OF_PARTS} : m;
+}
+
+static ir_mark with_axis_moved(ir_mark m, int by) {
+    if (!has_rows(m) || m.axis == SOME_AXIS) return m;
+    return m.axis + by < 0 ? own : (ir_mark){m.spread, (int8_t)(m.axis + by)};
+}
+
+/* A body is traced before its yields are known, so a carry's parameter may always differ. */
+static ir_mark mark_of_port(const ir_value *x) {
+    const ir_port *port = x->port;
+    const ir_control *c = x->node->control;
+    switch (port->kind) {
+    case PORT_SCAN: return with_axis_moved(mark_of(port->init), -1);
+    case PORT_STACK: return stronger(with_axis_moved(mark_of(port->yields[0]), 1), own);
+    case PORT_CARRY:
+        if (x == port->result) return stronger(either(port->param, port->yields[0]), own);
+        return number_behind(port->init) == 0 ? (ir_mark){SPREAD_ZERO}
+                                              : stronger(mark_of(port->init), own);
+    default: break;
+    }
+    ir_mark m = mark_of(c->selector).spread == SPREAD_SAME ? same : own;
+    for (int i = 0; i < c->region_count; i++)
+        m = stronger(m, either(port->yields[i], port->yields[i ? i - 1 : 0]));
+    return m;
+}
+
+ir_mark mark_of(ir_value *x) {
+    if (x->mark.spread == SPREAD_UNMARKED && x->port) x->mark = mark_of_port(x);
+    return x->mark.spread == SPREAD_UNMARKED ? same : x->mark;
+}
+
+static bool scans_rows(gy_trace *t, object *xs) {
+    object_vec leaves = tree_leaves(t, xs);
+    FOR_EACH (object *, leaf, leaves) {
+        ir_value *x = (*leaf)->parts[TENSOR];
+        if (x && has_rows(mark_of(x)) && mark_of(x).axis == 0) return true;
+    }
+    return false;
+}
+
+void mark_scanned(gy_trace *t, object *xs, object *nest, bool is_stacked) {
+    if (!t->g->observer || trace_failed(t) || !scans_rows(t, xs)) return;
+    object_vec leaves = tree_leaves(t, nest);
+    FOR_EACH (object *, leaf, leaves)
+        if ((*leaf)->parts[TENSOR])
+            (*leaf)->parts[TENSOR]->mark = is_stacked ? (ir_mark){SPREAD_ROWS} : own;
+}
+
+/* ---- Means that are written as a sum and a division
+
+   A fixed size is a plain number to the program, so `sum / rows` shows only in the number itself.
+   Such a quotient is a mean already, and must not be taken for a part of a sum. Two is left out
+   wherever it may be the half that goes with a square. */
+
+/* What the node divides operand i by, if it divides by a known number or multiplies by one. */
+static double divisor_of(const ir_node *node, int i) {
+    if (node->op == &op_div && i == 0) return number_behind(node->operands[1]);
+    if (node->op != &op_mul) return NAN;
+    double inverse = 1 / number_behind(node->operands[1 - i]), whole = round(inverse);
+    return fabs(inverse - whole) < 1e-6 * whole && whole != 2 ? whole : NAN;
+}
+
+static bool is_fixed_at(ir_dim size, double n) { return !size.of && (double)size.n == n; }
+
+static bool divides_by_own_value(const ir_node *node, int i) {
+    return node->op == &op_div && i == 0 && mark_of(node->operands[1]).spread == SPREAD_OWN;
+}
+
+static bool has_that_many_terms(const ir_value *sum, double n) {
+    return ir_is(sum, &op_identity) && n > 0 && sum->node->attrs.axis == n;
+}
+
+/* The number may stand for this replica's terms as well as for the rows of all. */
+static bool divides_ambiguously(const marker *m, const ir_node *node, int i) {
+    double n = divisor_of(node, i);
+    return n == (double)m->all_rows && has_that_many_terms(node->operands[i], n);
+}
+
+static bool makes_mean_of_sum(const marker *m, const ir_node *node, int i) {
+    double n = divisor_of(node, i);
+    if (!m->knows_batch) return node->op == &op_div && i == 0 && !isnan(n);
+    if (divides_by_own_value(node, i) || is_fixed_at(m->rows, n)) return true;
+    if (has_that_many_terms(node->operands[i], n)) return true;
+    return node->op == &op_div && !m->rows.of && fmod(n, (double)m->rows.n) == 0 &&
+           n != (double)m->all_rows;
+}
+
+static bool makes_shares_of_rows(const marker *m, const ir_node *node, int i) {
+    const ir_type *type = &node->results->type;
+    double n = divisor_of(node, i);
+    if (divides_by_own_value(node, i)) return true;
+    if (node->op == &op_div && i == 0 && has_parts(mark_of(node->operands[1]))) return true;
+    bool counts_elements = type_is_static(type) && (double)type_count(type) == n;
+    return n != 2 && (is_fixed_at(m->rows, n) || counts_elements);
+}
+
+static void refuse_total_over_own_rows(const marker *m, const ir_node *node) {
+    const ir_value *x = node->operands[0], *divisor = node->operands[1];
+    if (!ir_is(x, &op_identity) || x->node->attrs.flag != IS_TOTAL) return;
+    while (!divisor->data && !divisor->port && divisor->node->operand_count == 1)
+        divisor = ir_operand(divisor, 0);
+    if (divisor == m->rows.of || is_fixed_at(m->rows, number_behind(divisor)))
+        ir_fail(m->g, "a loss that is summed over all replicas is divided by the number of rows on "
+                      "this one; ask the loss for its mean instead");
+}
+
+/* ---- Ops */
+
+static ir_mark rows_after(const marker *m, const ir_node *node, int operand, ir_mark in) {
+    const ir_type *type = &node->results->type;
+    const op_def *op = node->op;
+    bool stays_shares =
+        in.spread == SPREAD_SHARES && op_is_linear_in(op, operand) && op->kind != KIND_PRODUCT;
+    ir_mark out = {stays_shares || makes_shares_of_rows(m, node, operand) ? SPREAD_SHARES
+                                                                          : SPREAD_ROWS,
+                   SOME_AXIS};
+    if (type_is_scalar(type)) return own;
+    if (in.axis == SOME_AXIS || type->depth) return out;
+    axis_use use = op_axis(node, operand, in.axis);
+    bool picks_one_row = use.way == AXIS_MOVED ? dim_is(type->dims[use.axis], 1)
+                                               : use.way == AXIS_MIXED && op->kind == KIND_GATHER &&
+                                                     !node->operands[1]->type.rank;
+    if (use.way == AXIS_FOLDED || picks_one_row) return own;
+    if (use.way != AXIS_MIXED) out.axis = (int8_t)use.axis;
+    return out;
+}
+
+/* Whether the op gives a part of a sum if it gets one as operand i: it is linear, scales by nothing
+   but what all replicas have alike, and adds nothing that each would then count. */
+static bool keeps_part(const ir_node *node, int i) {
+    const op_def *op = node->op;
+    if (op == &op_casts[node->results->type.dtype])
+        return dtype_is_float(node->results->type.dtype);
+    bool scales = op->flags & OP_BILINEAR || op == &op_div;
+    for (int k = 0; k < node->operand_count; k++) {
+        spread other = mark_of(node->operands[k]).spread;
+        bool is_term = !scales && op_is_linear_in(op, k);
+        if (k != i &&
+            (is_term ? other != SPREAD_PART && other != SPREAD_ZERO : other != SPREAD_SAME))
+            return false;
+    }
+    return op_is_linear_in(op, i);
+}
+
+static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
+    ir_mark in = mark_of(node->operands[i]);
+    switch ((spread)in.spread) {
+    case SPREAD_ROWS:
+    case SPREAD_SHARES: return rows_after(m, node, i, in);
+    case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
+    case SPREAD_UNSURE: return makes_mean_of_sum(m, node, i) ? own : in;
+    case SPREAD_PART:
+    case SPREAD_OF_PARTS:
+        if (divides_ambiguously(m, node, i)) return (ir_mark){SPREAD_UNSURE};
+        if (m->knows_batch && makes_mean_of_sum(m, node, i)) return own;
+        return keeps_part(node, i) ? in : (ir_mark){SPREAD_OF_PARTS};
+    default: return in;
+    }
+}
+
+static void mark_results(void *observer, ir_node *node) {
+    const marker *m = observer;
+    const op_def *op = node->op;
+    bool is_own_source = op == &op_source && !((const host_source *)node->attrs.payload)->exchange;
+    if (op == &op_div) refuse_total_over_own_rows(m, node);
+    for (int r = 0; r < node->result_count; r++) {
+        ir_mark out = op == &op_random || is_own_source ? own : same;
+        if (op->flags & OP_ALIAS) out = mark_of(node->operands[r]);
+        for (int i = 0; !(op->flags & (OP_ALIAS | OP_EFFECT)) && i < node->operand_count; i++)
+            out = stronger(out, mark_after(m, node, i));
+        node->results[r].mark = out;
+        node->keeps_operands |= out.spread == SPREAD_OF_PARTS;
+    }
+}
+
+static ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark, const ir_attrs *attrs) {
+    ir_value *y = IR_EMIT(g, &op_identity, attrs, &x->type, x);
+    if (!ir_failed(g)) y->mark = mark;
+    return y;
+}
+
+/* These two go by the axes that the user named, since no node folds an axis of size 1. */
+
+static bool folds_rows(ir_value *x, unsigned axes) {
+    ir_mark m = mark_of(x);
+    return has_rows(m) &&
+           (m.axis == SOME_AXIS ? axes == (1U << x->type.rank) - 1 : axes >> m.axis & 1);
+}
+
+ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes) {
+    if (!g->observer || ir_failed(g) || !folds_rows(x, axes)) return sum;
+    spread mark = mark_of(x).spread == SPREAD_ROWS ? SPREAD_PART : SPREAD_OWN;
+    int64_t terms = type_is_static(&x->type) ? size_min(type_count(&x->type), INT32_MAX) : 0;
+    return marked(g, sum, (ir_mark){mark}, ATTRS(.axis = (int32_t)terms));
+}
+
+ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
+    if (!g->observer || ir_failed(g)) return mean;
+    ir_mark in = mark_of(x);
+    if (!has_rows(in) || folds_rows(x, axes))
+        mean->mark = has_rows(in) ? own : in;
+    else if (has_rows(mean->mark))
+        mean->mark.spread = in.spread;
+    return mean;
+}
+
+/* ---- For the replicas */
+
+static marker *start_marking(ir_graph *g) {
+    if (!g->observer) g->observer = ARENA_NEW(&g->arena, marker, 1);
+    marker *m = g->observer;
+    if (!m) return NULL;
+    m->g = g;
+    g->observe = mark_results;
+    return m;
+}
+
+void spread_begin_step(gy_value tensors, int64_t all_rows) {
+    call c;
+    marker *m = call_objects(&c, "batch", &tensors, 1) ? start_marking(c.g) : NULL;
+    if (!m) return;
+    *m = (marker){c.g, true, all_rows, dim_fixed(0)};
+    object_vec leaves = tree_leaves(c.t, c.objects[0]);
+    FOR_EACH (object *, leaf, leaves) {
+        ir_value *x = (*leaf)->parts[TENSOR];
+        if (!x) continue;
+        x->mark = x->type.rank ? (ir_mark){SPREAD_ROWS} : own;
+        if (x->type.rank && dim_is(m->rows, 0)) m->rows = x->type.dims[0];
+        for (int axis = 0; axis < x->type.rank; axis++)
+            if (x->type.dims[axis].of) x->type.dims[axis].of->mark = own;
+    }
+}
+
+bool spread_knows_batch(const gy_trace *t) {
+    const marker *m = t ? t->g->observer : NULL;
+    return m && m->knows_batch;
+}
+
+bool spread_can_be_made_whole(const gy_trace *t) {
+    return !t->scope->in_loop && t->g->region == &t->g->top;
+}
+
+spread spread_of(gy_value tensor) {
+    const object *o = handle_peek(tensor);
+    return o && o->parts[TENSOR] ? (spread)mark_of(o->parts[TENSOR]).spread : SPREAD_SAME;
+}
+
+static gy_value mark_handle(gy_value tensor, spread mark, const ir_attrs *attrs) {
+    call c;
+    if (!call_tensors(&c, "replicas", &tensor, 1)) return c.failure;
+    start_marking(c.g);
+    return call_result(&c, marked(c.g, c.in[0], (ir_mark){mark}, attrs));
+}
+
+gy_value spread_mark(gy_value tensor, spread mark) { return mark_handle(tensor, mark, NULL); }
+
+gy_value spread_mark_total(gy_value tensor) {
+    return mark_handle(tensor, SPREAD_SAME, ATTRS(.flag = IS_TOTAL));
+}
+
+gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables) {
+    int most = t->scope->bindings.count, count = 0;
+    gy_value *values = trace_scratch(t, most, sizeof *values);
+    *variables = trace_scratch(t, most, sizeof(gy_var *));
+    FOR_EACH (binding *, entry, t->scope->bindings) {
+        const binding *b = *entry;
+        if (trace_failed(t) || !b->assigned || !variable_is_trainable(b->var)) continue;
+        if (!t->g->eager && mark_of(b->current).spread == SPREAD_SAME) continue;
+        (*variables)[count] = b->var;
+        values[count++] = handle_new(t, object_tensor(t, b->current, false));
+    }
+    return gy_tuple(t, values, count);
+}

@@ -1,0 +1,55 @@
+/* How the values of a replica's trace are spread over the replicas.
+
+   A single context would have the whole batch, where a replica has some of its rows. A sum over
+   those rows is therefore only a part of the sum that the user means, while a sum over weights, or
+   over the time steps of one row, is whole already. To tell them apart, every value is marked as it
+   is built. A trace in which nothing has asked for the marks makes none. */
+#ifndef GYRE_TRACE_SPREAD_H
+#define GYRE_TRACE_SPREAD_H
+
+#include "gyre/trace.h"
+#include "gyre/variable.h"
+
+typedef enum spread {
+    SPREAD_UNMARKED,
+    SPREAD_SAME,     /* all replicas have the same value */
+    SPREAD_ZERO,     /* a loop's carry that starts from zero, and so may be collecting parts */
+    SPREAD_OWN,      /* it may differ, and that is all that is known */
+    SPREAD_PART,     /* the value that is meant is its sum over the replicas */
+    SPREAD_OF_PARTS, /* any other function of parts */
+    SPREAD_ROWS,     /* it has this replica's rows of the batch */
+    SPREAD_SHARES,   /* the same, divided by their number, so that their sum is a mean */
+    SPREAD_UNSURE,   /* it comes from a sum that may or may not be a part */
+} spread;
+
+/* Marks the tuple of a step's tensors, whose first axes are rows, and all that is built from now
+   on. A full batch has `all_rows` on all the replicas together; that is 0 if it is unknown. */
+void spread_begin_step(gy_value tensors, int64_t all_rows);
+
+/* Whether the trace has begun a step, and so knows its batch. */
+bool spread_knows_batch(const gy_trace *t);
+
+/* Whether it stands outside all loops and compiled branches, which `spread_make_whole` cannot
+ * enter.
+ */
+bool spread_can_be_made_whole(const gy_trace *t);
+
+spread spread_of(gy_value tensor);
+
+/* The same tensor, as a value of its own with that mark. */
+gy_value spread_mark(gy_value tensor, spread mark);
+
+/* The same for a sum over the whole batch. It is then an error to divide it by the number of this
+   replica's rows, which is what a single context's program finds in the batch's shape. */
+gy_value spread_mark_total(gy_value tensor);
+
+/* A tuple of what the step so far has assigned to trainable variables, where that may differ
+   between replicas; and those variables, in memory that lasts like the tuple. An eager trace cannot
+   see what a branch depended on, so there it has all that were assigned. */
+gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables);
+
+/* The tensor computed again, from the whole sums that `add_up` makes of a tuple of parts. If that
+   cannot be done, this fails the trace if `must` is set, and otherwise gives the tensor itself. */
+gy_value spread_make_whole(gy_value tensor, gy_value (*add_up)(gy_value parts), bool must);
+
+#endif

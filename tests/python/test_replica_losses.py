@@ -1,0 +1,269 @@
+"""Replicas train as a single context does, however the loss is summed, masked or looped over."""
+
+import gyre as gy
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*take turns")
+
+# Batches of 6 give three replicas two rows each, and then one, one and none. There are as many
+# time steps as rows, so that no size tells which axis is which.
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(2, 8, 3))
+MASK = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1], [1, 0, 1], [1, 1, 1], [1, 0, 0], [1, 1, 1]]) > 0  # fmt: skip
+
+
+def over_time(loss):
+    def total(w, x, y, mask):
+        def trip(total, now):
+            return total + loss(w, *now), None
+
+        return gy.scan(trip, gy.constant(0.0, np.float64), (x.T, y.T, mask.T))[0]
+
+    return total
+
+
+def over_rows(loss, reduce):
+    def total(w, *batch):
+        return reduce(gy.scan(lambda none, row: (none, loss(w, *row)), None, batch)[1])
+
+    return total
+
+
+def in_a_branch(loss):
+    return lambda w, *batch: gy.cond(w < 100, lambda: loss(w, *batch), lambda: np.float64(0))
+
+
+def summed(w, x, y, mask):
+    return gy.squared_error(w * x, y, reduction="sum")
+
+
+def masked(w, x, y, mask):
+    return gy.squared_error(w * x, y, mask=mask)
+
+
+def by_hand(w, x, y, mask):
+    return ((w * x - y) ** 2).sum()
+
+
+def masked_by_hand(w, x, y, mask):
+    return gy.where(mask, (w * x - y) ** 2, 0).sum() / gy.maximum(mask.sum(), 1).astype(np.float64)
+
+
+def penalty(w):
+    return gy.reduce_loss(gy.stack([w * w, w]), reduction="sum")
+
+
+def of_sequences(w, x, y, mask):
+    lengths = mask.sum(1)
+    states, _ = gy.dynamic_rnn(gy.gru_cell("gru", 3), (w * x)[:, :, None], None, lengths)
+    logits = gy.layer_norm(states, "norm").reshape(-1, 3)
+    return gy.cross_entropy(logits, mask.astype(np.int32).reshape(-1), reduction="sum")
+
+
+def through_an_array(w, x, y, mask):
+    steps = gy.TensorArray(np.float64, 3)
+    for i in range(3):
+        steps = steps.write(i, w * x[:, i])
+    return gy.squared_error(steps.stack(), y.T, reduction="sum")
+
+
+def row_after_row(w, x, y, mask):
+    def trip(state):
+        i, total = state
+        return i + 1, total + masked(w, x[i], y[i], mask[i])
+
+    start = np.int64(0), gy.constant(0.0, np.float64)
+    return gy.while_loop(lambda state: state[0] < x.shape[0], trip, start)[1] / x.shape[0]
+
+
+LOSSES = {
+    "summed over sequences": of_sequences,
+    "summed from an array": through_an_array,
+    "masked row after row": row_after_row,
+    "summed": summed,
+    "root of a sum": lambda *given: gy.sqrt(summed(*given)),
+    "sum over the global batch": lambda *given: summed(*given) / 6,
+    "sum and penalty": lambda w, *batch: summed(w, *batch) + penalty(w),
+    "summed over time": over_time(summed),
+    "masked over time": over_time(masked),
+    "masked in a branch": in_a_branch(masked),
+    "mean of masked rows": over_rows(masked, gy.mean),
+    "mean of summed rows": over_rows(summed, gy.mean),
+    "sum of masked rows": over_rows(masked, gy.sum),
+    "by hand": by_hand,
+    "half by hand, and penalty": lambda w, *batch: 0.5 * by_hand(w, *batch) + w * w,
+    "root by hand": lambda *given: gy.sqrt(by_hand(*given)),
+    "by hand over the global batch": lambda w, x, *_: gy.square(w * x[:, 0]).sum() / 6,
+    "by hand over time": over_time(by_hand),
+    "by hand in a branch": in_a_branch(by_hand),
+    "masked by hand": masked_by_hand,
+    "mean by hand": lambda w, x, *rest: by_hand(w, x, *rest) / x.shape[0],
+    "shares by hand": lambda w, x, y, mask: ((w * x - y) ** 2 / (3 * x.shape[0])).sum(),
+    "sum of row means": lambda w, x, y, mask: ((w * x - y) ** 2).mean(1).sum(),
+    "mean of row sums": lambda w, x, y, mask: ((w * x - y) ** 2).T.sum(0).mean(),
+    "batch norm": lambda w, x, y, mask: gy.squared_error(gy.batch_norm(x + w * y, "n"), y * y),
+}
+
+
+def trained(loss, batches, steps=2, **how):
+    """The variables at the end, and the loss of the last step."""
+    w, sgd = gy.Variable(np.float64(0.5), name="w"), gy.SGD(0.01)
+
+    def step(batch):
+        value = loss(w.read(), *batch[0])
+        sgd.minimize(value)
+        return value
+
+    last = gy.Trainer(step, batches(), **how).train(steps)["loss"]
+    return np.hstack([last, *(np.ravel(v) for v in gy.variables().values() if v.dtype == np.float64)])
+
+
+def shared_arrays(rows=8):
+    return lambda: gy.data_iterator((X[:rows], Y[:rows], MASK[:rows]), batch_size=6, epochs=2)[0]
+
+
+def assert_as_alone(train, replicas, **config):
+    with gy.Context(seed=1):
+        alone = train()
+    with gy.Context(seed=1):
+        together = gy.replicate(train, gy.RunConfig(num_shards=replicas, **config))
+    np.testing.assert_allclose(together, alone, rtol=1e-10, atol=1e-14)
+
+
+def test_a_summed_loss_adds_up_the_rows_of_all():
+    def train():
+        w, sgd = gy.Variable(0.0, name="w"), gy.SGD(1.0)
+        batches, _ = gy.data_iterator(np.float32([1, 2, 3, 4]), batch_size=4)
+        step = lambda batch: sgd.minimize(gy.reduce_loss(w * batch[0], reduction="sum"))  # noqa: E731
+        gy.Trainer(step, batches).train(1)
+        return float(w)
+
+    for replicas in 1, 2, 4:
+        assert gy.replicate(train, gy.RunConfig(num_shards=replicas)) == -10
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(("rows", "replicas"), [(8, 3), (6, 2), (6, 6)])
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_is_that_of_the_whole_batch(name, rows, replicas, compiled):
+    assert_as_alone(
+        lambda: trained(LOSSES[name], shared_arrays(rows), use_function=compiled), replicas
+    )
+
+
+@pytest.mark.parametrize("loss", [summed, by_hand])
+def test_replicas_that_all_get_the_whole_batch_count_it_once(loss):
+    def whole(*_):
+        return gy.Dataset.from_arrays(((X, Y, MASK),)).map(lambda row: row).batch(6)
+
+    everywhere = {"per_host_input_for_training": gy.InputMode.BROADCAST}
+    assert_as_alone(lambda: trained(loss, whole), 2)
+    assert_as_alone(lambda: trained(loss, shared_arrays()), 2, **everywhere)
+    assert_as_alone(lambda: trained(loss, lambda: gy.distribute(whole, 6)), 2, **everywhere)
+
+
+def test_a_model_fits_and_reports_a_summed_loss():
+    def fit():
+        model = gy.Model(lambda x: x * gy.parameter("w", [], dtype=np.float64))
+        model.add_loss(lambda out, y: gy.squared_error(out, y, reduction="sum"))
+        model.add_metric("error", lambda name, out, y: gy.metric_mean(name, out - y))
+        last = model.fit(gy.SGD(0.01), X, Y, batch_size=6, epochs=2)
+        return [last["loss"], last["error"], *model.predict(X, batch_size=6).ravel()]
+
+    assert_as_alone(fit, 3)
+    assert_as_alone(fit, 2, per_host_input_for_training=gy.InputMode.BROADCAST)
+
+
+def test_predictions_on_a_dataset_that_all_have_come_once():
+    def predict():
+        return gy.Model(lambda x: x + 1).predict(gy.Dataset.from_arrays(X).batch(3))
+
+    assert_as_alone(predict, 2)
+
+
+def test_a_count_in_a_steps_result_is_that_of_all_rows():
+    def count():
+        step = lambda batch: batch[0][2].sum()  # noqa: E731
+        add = lambda total, more: more if total is None else total + more  # noqa: E731
+        return gy.Evaluator(step, shared_arrays()(), reduce=add).evaluate()["result"]
+
+    assert gy.replicate(count, gy.RunConfig(num_shards=3)) == 2 * MASK.sum()
+
+
+def in_a_loop_of_ones_own(loss, eager):
+    w, sgd = gy.Variable(np.float64(0.5), name="w"), gy.SGD(0.01)
+    step = gy.function(lambda *batch: sgd.minimize(loss(w.read(), *batch)), eager=eager)
+    for (batch,) in shared_arrays()():
+        step(*batch)
+    return float(w)
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_means_outside_a_trainer_are_those_of_the_whole_batch(eager):
+    for loss in masked, lambda w, x, y, mask: gy.squared_error(w * x, y):
+        assert_as_alone(lambda: in_a_loop_of_ones_own(loss, eager), 3)  # noqa: B023
+
+
+def until_own_end(w, x, y, mask):
+    def trip(state):
+        return state[0] + 1, state[1] + masked(w, x, y, mask)
+
+    return gy.while_loop(lambda s: s[0] < mask.sum(), trip, (np.int64(0), 0 * w))[1]
+
+
+@pytest.mark.parametrize(
+    ("train", "message"),
+    [
+        (lambda: trained(until_own_end, shared_arrays(6)), "the same course"),
+        (lambda: trained(over_time(masked_by_hand), shared_arrays(6)), "reduce_loss"),
+        (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(6)), "its mean"),
+        (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(8)), "its mean"),
+        (lambda: trained(lambda w, x, *_: (w * x[:, :2]).sum() / 6, shared_arrays(6)), "is both"),
+        (lambda: in_a_loop_of_ones_own(summed, False), "outside a trainer"),
+    ],
+)
+def test_a_loss_that_cannot_be_made_whole_is_refused(train, message):
+    with pytest.raises(gy.InvalidError, match=message):
+        gy.replicate(train, gy.RunConfig(num_shards=2))
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda w, x: w.assign(x.mean()),
+        lambda w, x: w.assign_sub(gy.gradients((w * x).mean(), w)),
+        lambda w, x: w.assign_add(gy.random_uniform([], dtype=np.float64)),
+        lambda w, x: gy.cond(x[0] > 2, lambda: w.assign(np.float64(7)), lambda: w.assign(w + 1)),
+    ],
+)
+def test_a_step_that_would_part_the_weights_fails_and_changes_nothing(assign, compiled):
+    def train():
+        w = gy.Variable(np.float64(1), name="w")
+        batches, _ = gy.data_iterator(np.arange(1.0, 5), batch_size=4)
+        trainer = gy.Trainer(lambda batch: assign(w, batch[0]), batches, use_function=compiled)
+        with pytest.raises(gy.InvalidError, match='variable "w" as this step would leave it'):
+            trainer.train(1)
+        return float(w)
+
+    assert gy.replicate(train, gy.RunConfig(num_shards=2)) == 1
+
+
+def test_a_step_may_assign_what_is_the_same_on_all():
+    def train():
+        w = gy.Variable(np.float64(1), name="w")
+        batches, _ = gy.data_iterator(np.arange(1.0, 5), batch_size=4)
+        gy.Trainer(lambda batch: w.assign(gy.replica_mean(batch[0].mean())), batches).train(1)
+        return float(w)
+
+    assert gy.replicate(train, gy.RunConfig(num_shards=2)) == 2.5
+
+
+def test_an_update_outside_a_trainer_notices_weights_that_differ():
+    def train():
+        w, sgd = gy.Variable(float(gy.replica().number), name="w"), gy.SGD(0.1)
+        gy.function(lambda: sgd.minimize(w * w))()
+
+    with pytest.raises(gy.InvalidError, match='differ in the trainable variable "w"'):
+        gy.replicate(train, gy.RunConfig(num_shards=2))
