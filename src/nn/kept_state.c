@@ -13,10 +13,6 @@ typedef struct keeping {
     gy_value usable;
 } keeping;
 
-static gy_var *frozen(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape) {
-    return gy_parameter(t, name, dtype, shape, GY_OPTIONS(gy_var_options, .frozen = true));
-}
-
 static gy_var *variable_for(const keeping *k, gy_value leaf, int64_t position) {
     gy_trace *t = gy_trace_of(leaf);
     const char *path = gy_path(k->named, position);
@@ -24,7 +20,7 @@ static gy_var *variable_for(const keeping *k, gy_value leaf, int64_t position) {
         gy_shape_count(gy_shape_of(leaf)) < 0)
         nn_fail(t, k->op, "to be kept, %s needs sizes that are known while tracing, not %s", path,
                 nn_describe(gy_shape_of(leaf)).text);
-    return frozen(t, path, gy_dtype_of(leaf), gy_shape_of(leaf));
+    return nn_state(t, path, gy_dtype_of(leaf), gy_shape_of(leaf), 0);
 }
 
 static gy_value load_leaf(gy_value initial, int64_t position, void *user) {
@@ -42,7 +38,7 @@ gy_value kept_state_load(gy_trace *t, const char *op, const char *name, gy_value
 
     gy_scope_enter(t, name);
     keeping k = {op, GY_DICT(t, {"state", initial}),
-                 gy_read(t, frozen(t, "started", GY_BOOL, GY_SCALAR))};
+                 gy_read(t, nn_state(t, "started", GY_BOOL, GY_SCALAR, 0))};
     if (resets && !by_row) k.usable = gy_and(k.usable, go_on);
     gy_value state = nn_map(t, initial, load_leaf, &k);
     gy_scope_leave(t);
@@ -56,6 +52,6 @@ static gy_value store_leaf(gy_value leaf, int64_t position, void *user) {
 void kept_state_store(gy_trace *t, const char *op, const char *name, gy_value state) {
     gy_scope_enter(t, name);
     nn_map(t, state, store_leaf, &(keeping){op, GY_DICT(t, {"state", state}), GY_NONE});
-    gy_assign(t, frozen(t, "started", GY_BOOL, GY_SCALAR), gy_bool(t, true));
+    gy_assign(t, nn_state(t, "started", GY_BOOL, GY_SCALAR, 0), gy_bool(t, true));
     gy_scope_leave(t);
 }

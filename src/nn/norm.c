@@ -112,8 +112,8 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
         o.mask = nn_expect_leading(op, "the mask", o.mask, rows);
 
     gy_scope_enter(t, name);
-    gy_var *moving_mean = feature_vector(x, "mean", 0, true);
-    gy_var *moving_variance = feature_vector(x, "variance", 1, true);
+    gy_var *moving_mean = nn_state(t, "mean", gy_dtype_of(x), GY_SHAPE(gy_dim(x, -1)), 0);
+    gy_var *moving_variance = nn_state(t, "variance", gy_dtype_of(x), GY_SHAPE(gy_dim(x, -1)), 1);
     gy_var *scale = feature_vector(x, "scale", 1, o.frozen == GY_ON);
     gy_var *bias = feature_vector(x, "bias", 0, o.frozen == GY_ON);
     x = nn_mask(x, o.mask);

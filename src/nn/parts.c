@@ -20,6 +20,13 @@ gy_value nn_weight(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape
     return gy_read(t, gy_parameter(t, name, dtype, shape, &o));
 }
 
+gy_var *nn_state(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape, double initial) {
+    gy_var *var = gy_parameter(t, name, dtype, shape,
+                               GY_OPTIONS(gy_var_options, .scale = initial, .frozen = true));
+    if (!gy_var_is_frozen(var)) gy_var_freeze(var, true);
+    return var;
+}
+
 gy_value nn_kernel(gy_trace *t, gy_dtype dtype, gy_shape shape, const gy_var_options *given) {
     return nn_weight(t, "kernel", dtype, shape, given,
                      GY_OPTIONS(gy_var_options, .initializer = GY_INIT_GLOROT_UNIFORM));

@@ -9,6 +9,10 @@
 gy_value nn_weight(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
                    const gy_var_options *given, const gy_var_options *usual);
 
+/* A parameter that a layer assigns by itself, such as a moving mean. An optimizer would spoil it,
+   so this freezes it again if the user has thawed it along with the weights. */
+gy_var *nn_state(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape, double initial);
+
 /* "kernel", which is Glorot uniform unless given. */
 gy_value nn_kernel(gy_trace *t, gy_dtype dtype, gy_shape shape, const gy_var_options *given);
 

@@ -8,6 +8,7 @@ import pytest
 from support import assert_close, normal
 
 X = normal(8, 3, dtype=np.float32)
+SEQUENCES = normal(2, 4, 3, dtype=np.float32)
 
 
 @pytest.fixture(params=[False, True], ids=["compiled", "eager"])
@@ -62,6 +63,22 @@ def test_gradients_given_for_a_frozen_variable_move_nothing_and_clip_nothing(fun
     w.frozen = True
     step()
     assert_close([float(w), float(other)], [-4, -8])
+
+
+def test_thawing_everything_trains_no_kept_state_or_statistics(function):
+    adam = gy.Adam()
+
+    def loss(x):
+        x = gy.batch_norm(x, "n")
+        return gy.dynamic_rnn(gy.gru_cell("g", 2), x, keep_state="kept")[0].sum()
+
+    step = function(lambda x: adam.minimize(loss(x)), training=False)
+    step(SEQUENCES)
+    names = set(gy.variables())
+    for variable in gy.variables().values():
+        variable.frozen = False
+    step(SEQUENCES)
+    assert set(gy.variables()) == names  # or else Adam would have made slots for them
 
 
 def test_a_step_that_looks_at_frozen_follows_it(function):
@@ -249,7 +266,6 @@ def test_a_function_checks_its_numerics_inside_another_too(function):
 
 FROZEN = gy.Initializer(frozen=True)
 ALL_FROZEN = {"kernel": FROZEN, "recurrent_kernel": FROZEN, "bias": FROZEN}
-SEQUENCES = normal(2, 4, 3, dtype=np.float32)
 
 
 def recurrent(make):
