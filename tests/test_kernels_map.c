@@ -6,6 +6,7 @@
 
 static double add(double a, double b) { return a + b; }
 static double subtract(double a, double b) { return a - b; }
+static double from_peak(double a, double b) { return a == INFINITY ? 0 : a - b; }
 static double multiply(double a, double b) { return a * b; }
 static double divide(double a, double b) { return a / b; }
 static double maximum(double a, double b) { return isnan(a) || a > b ? a : b; }
@@ -29,6 +30,7 @@ typedef struct op {
 static const op ops[] = {
     {"add", "rrr-", .binary = add},
     {"sub", "rrr-", .binary = subtract},
+    {"sub_peak", "rrr-", .binary = from_peak},
     {"mul", "rrr-", .binary = multiply},
     {"div", "rrr-", .binary = divide},
     {"maximum", "rrr-", .binary = maximum},

@@ -1,5 +1,6 @@
 /* The optimizers' update rules. Each is written once, over the rows that an update touches: all of
    a variable, or only those that its sparse gradient names. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@
 #include "nn/parts.h"
 #include "replicas/alike.h"
 #include "replicas/combine.h"
+#include "trace/squares.h"
 #include "trace/steps.h"
 
 static const char op[] = "apply_gradients";
@@ -63,11 +65,28 @@ static gy_value advance(const update *u, gy_var *slot, gy_value old, gy_value ch
     return nn_is_none(u->rows) ? gy_read(u->t, slot) : gy_add(old, change);
 }
 
-/* slot = beta slot + (1 - beta) x */
+/* slot = beta slot + (1 - beta) x. It is not written with x - slot, which could overflow. */
 static gy_value moving_mean(const update *u, const char *name, double beta, gy_value x) {
     gy_var *slot = find_slot(u, name, 0);
     gy_value old = read_rows(u, slot);
-    return advance(u, slot, old, nn_times(gy_sub(x, old), 1 - beta));
+    gy_value share = nn_times(x, 1 - beta);
+    return advance(u, slot, old, gy_add(share, nn_times(old, beta - 1)));
+}
+
+/* slot = kept slot + x^2, which stays exact even where that does not fit in the slot's type. */
+static gy_value add_square(const update *u, gy_var *slot, double kept, gy_value x) {
+    gy_value old = read_rows(u, slot);
+    gy_value squares = squares_add(kept == 1 ? old : gy_add(nn_times(old, kept - 1), old), x);
+    if (nn_is_none(u->rows)) return gy_assign(u->t, slot, squares);
+    /* The two may be counted in different units, and then their difference means nothing. */
+    add_to_rows(u, slot, gy_neg(old));
+    add_to_rows(u, slot, squares);
+    return squares;
+}
+
+static gy_value mean_square(const update *u, gy_value g) {
+    double beta = u->optimizer->beta2;
+    return add_square(u, find_slot(u, "v", 0), beta, nn_times(g, sqrt(1 - beta)));
 }
 
 static gy_value with_momentum(const update *u, gy_value g) {
@@ -83,13 +102,19 @@ static bool follows_keras(const update *u) {
     return u->optimizer->options.formulas == GY_FORMULAS_KERAS;
 }
 
-static gy_value plus_epsilon(const update *u, gy_value x) {
-    return gy_add(x, gy_scalar(u->t, u->optimizer->epsilon));
+/* What is added to a root of squares. A root below `least` belongs to a square that has vanished,
+   and with a smaller epsilon such a gradient would take a huge step. */
+static gy_value root_padding(const update *u, gy_value epsilon) {
+    gy_dtype dtype = u->var->tensor.dtype;
+    gy_value least = gy_scalar(u->t, dtype == GY_F32 ? 0x1p-63 : 0x1p-511);
+    return gy_cast(gy_maximum(epsilon, least), dtype);
 }
 
 static gy_value over_root(const update *u, gy_value g, gy_value squares) {
-    return gy_div(g, follows_keras(u) ? gy_sqrt(plus_epsilon(u, squares))
-                                      : plus_epsilon(u, gy_sqrt(squares)));
+    double epsilon = u->optimizer->epsilon;
+    gy_value padding = root_padding(u, gy_scalar(u->t, follows_keras(u) ? sqrt(epsilon) : epsilon));
+    return gy_div(g, follows_keras(u) ? squares_root(squares_add(squares, padding))
+                                      : gy_add(squares_root(squares), padding));
 }
 
 /* Before momentum, weight decay and the rate. */
@@ -99,15 +124,17 @@ static gy_value direction(const update *u, gy_value g) {
     case GY_ADAM:
     case GY_LAZY_ADAM: {
         gy_value m = moving_mean(u, "m", optimizer->beta1, g);
-        gy_value root = gy_sqrt(moving_mean(u, "v", optimizer->beta2, gy_square(g)));
-        root = follows_keras(u) ? scaled(plus_epsilon(u, root), u->root_correction)
-                                : plus_epsilon(u, scaled(root, u->root_correction));
-        return gy_div(scaled(m, u->mean_correction), root);
+        gy_value root = squares_root(mean_square(u, g));
+        /* Both corrections come after the division, where they cannot overflow. */
+        gy_value epsilon = gy_scalar(u->t, optimizer->epsilon);
+        if (!follows_keras(u)) epsilon = gy_div(epsilon, u->root_correction);
+        return scaled(gy_div(m, gy_add(root, root_padding(u, epsilon))),
+                      gy_div(u->mean_correction, u->root_correction));
     }
-    case GY_RMSPROP: return over_root(u, g, moving_mean(u, "v", optimizer->beta2, gy_square(g)));
+    case GY_RMSPROP: return over_root(u, g, mean_square(u, g));
     case GY_ADAGRAD: {
         gy_var *slot = find_slot(u, "accumulator", optimizer->options.initial_accumulator);
-        return over_root(u, g, advance(u, slot, read_rows(u, slot), gy_square(g)));
+        return over_root(u, g, add_square(u, slot, 1, g));
     }
     default: return g;
     }
