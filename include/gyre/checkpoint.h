@@ -37,8 +37,9 @@ typedef struct gy_checkpoint_options {
     bool allow_missing; /* a variable without a tensor stays as it is */
 } gy_checkpoint_options;
 
-/* Copies the variables that names mean on this thread (see weights.h), and adds a format version and
-   a checksum. Here and in a restore, choosing no weights or a scope without names is an error. */
+/* Copies the variables that names mean on this thread (see weights.h), and adds a format version
+   and a checksum. Here and in a restore, choosing no weights or a scope without names is an error.
+ */
 GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
                                    gy_checkpoint **out);
 
@@ -57,11 +58,13 @@ GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
                                        const gy_checkpoint_options *options);
 
 /* Writes a temporary file, syncs it and renames it: `path` never holds part of a checkpoint, and a
-   failure leaves it as it was. An existing file keeps its mode, and a symbolic link is followed. */
+   failure leaves it as it was. An existing file keeps its mode, and a symbolic link is followed.
+   It is GY_CHECK_FAILED if weights that are finite in that file have become NaN or infinite. */
 GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path);
 
 /* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes
-   all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL. */
+   all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL.
+   The highest one there counts as the file that is replaced. */
 GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, const char *base,
                                               int64_t keep, int64_t *id);
 

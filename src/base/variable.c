@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "base/non_finite.h"
 #include "gyre/binding.h"
 
 static bool same_type(gy_tensor a, gy_tensor b) {
@@ -81,8 +82,10 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     var->high = INFINITY;
     var->tensor.data = memory_new(&context->allocator, var->bytes, e);
     if (var->tensor.data && (options->data ? copy_elements(var, options->data, e)
-                                           : variable_initialize(var, options, e)))
+                                           : variable_initialize(var, options, e))) {
+        var->first_kinds = non_finite_kinds(&var->tensor);
         return var;
+    }
     variable_free(var);
     return NULL;
 }

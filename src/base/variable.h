@@ -19,6 +19,7 @@ struct gy_var {
     bool frozen;
     bool unclaimed; /* a checkpoint made it, so the next declaration says whether it is frozen */
     bool declared_frozen; /* by some declaration, so that later ones need not freeze it again */
+    unsigned first_kinds; /* the `non_finite_kinds` of the values that it was made with */
     double low, high;
     unsigned long last_change; /* the context's `setting_changes` after the latest of this one */
 

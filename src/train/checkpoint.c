@@ -11,6 +11,7 @@
 #include "io/file.h"
 #include "io/safetensors.h"
 #include "train/checkpoint_image.h"
+#include "train/finite.h"
 #include "train/rate_notes.h"
 #include "train/selection.h"
 #include "train/series.h"
@@ -214,10 +215,10 @@ static bool write_to(const gy_checkpoint *c, const char *path, error *e) {
 gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path) {
     if (!checkpoint) return GY_INVALID;
     error e = {0};
-    if (path && *path)
-        write_to(checkpoint, path, &e);
-    else
+    if (!path || !*path)
         error_set(&e, GY_INVALID, "checkpoint: there is no path to write to");
+    else if (finite_check_successor(checkpoint, checkpoint->context, path, &e))
+        write_to(checkpoint, path, &e);
     return context_report(checkpoint->context, &e);
 }
 
@@ -229,6 +230,9 @@ static bool export_to(const gy_checkpoint *c, const char *base, int64_t keep, in
         !series_list(base, a, &ids))
         return false;
     int64_t next = ids.count ? ids.at[ids.count - 1] + 1 : 0;
+    if (next > 0 && !(series_path(base, next - 1, &path, a->error) &&
+                      finite_check_successor(c, c->context, path.text, a->error)))
+        return false;
     if (!series_path(base, next, &path, a->error) || !write_to(c, path.text, a->error))
         return false;
     if (id) *id = next;

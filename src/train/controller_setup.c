@@ -102,12 +102,11 @@ static bool resume(gy_controller *c, error *e) {
         (o->best_metric &&
          !best_choose_direction(&c->saver.best, o->lower_is_better, o->higher_is_better,
                                 &c->evaluator->metrics, e)) ||
-        !saver_allow(&c->saver, HAS_INFINITY) ||
         !saver_resume(&c->saver, c->trainer ? c->trainer->iterator : NULL, &restored, e))
         return false;
     if (!restored && o->init && !callback_succeeded(c->context, o->init(o->user), "init", e))
         return false;
-    if (!saver_allow(&c->saver, HAS_INFINITY | HAS_NAN)) return false;
+    if (!finite_allow(&c->saver.allowances, c->context, &c->arena)) return false;
     int64_t step = step_of(c->saver.global_step);
     if (restored) c->left_at = c->trained_to = step;
     c->is_unproven = restored && c->trainer;
@@ -140,7 +139,6 @@ static bool set_up(gy_controller *c, error *e) {
         .context = c->context,
         .global_step = leading_stepper(c)->global_step,
         .reporter = &c->reporter,
-        .arena = &c->arena,
         .trains = c->trainer != NULL,
         .folder = o->checkpoint_dir,
         .interval = o->checkpoint_interval,

@@ -1,38 +1,18 @@
 #include "train/finite.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/context.h"
-#include "data/tensor.h"
+#include "base/non_finite.h"
 #include "train/selection.h"
 #include "train/status.h"
 
-/* It has no branch, so that the compiler can use vectors on the common case. */
-static bool is_finite(const gy_tensor *x, int64_t count) {
-    int all = 1;
-    for (int64_t i = 0; x->dtype == GY_F32 && i < count; i++)
-        all &= fabsf(((const float *)x->data)[i]) < INFINITY;
-    for (int64_t i = 0; x->dtype == GY_F64 && i < count; i++)
-        all &= fabs(((const double *)x->data)[i]) < INFINITY;
-    return all;
-}
-
-static unsigned kinds_in(const gy_tensor *x) {
-    int64_t count = gy_shape_count(x->shape);
-    if (is_finite(x, count)) return 0;
-    unsigned kinds = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double value = tensor_element(x, i);
-        if (isnan(value)) kinds |= HAS_NAN;
-        if (isinf(value)) kinds |= value > 0 ? HAS_PLUS_INFINITY : HAS_MINUS_INFINITY;
-    }
-    return kinds;
-}
-
 /* `var` is NULL for a tensor that has none. */
 static unsigned suspect_kinds(const gy_tensor *x, const gy_var *var) {
-    return kinds_in(x) & (gy_var_is_frozen(var) ? HAS_NAN : HAS_NAN | HAS_INFINITY);
+    unsigned kinds = non_finite_kinds(x);
+    if (!var) return kinds;
+    if (var->frozen && var->role != ROLE_STATE) kinds &= HAS_NAN;
+    return kinds & ~var->first_kinds;
 }
 
 static bool refuse(const char *name, unsigned kinds, error *e) {
@@ -40,17 +20,17 @@ static bool refuse(const char *name, unsigned kinds, error *e) {
                      "\"%s\" has become %s, so the variables are not saved, and earlier "
                      "checkpoints stay; if that is meant, %s",
                      name, kinds & HAS_NAN ? "NaN" : "infinite",
-                     kinds & HAS_NAN ? "let it start as NaN" : "freeze it");
+                     kinds & HAS_NAN ? "let it start as NaN" : "let it start so, or freeze it");
 }
 
 static const gy_checkpoint_options everything = {sizeof everything};
 
-bool finite_allow(allowances *meant, gy_context *context, unsigned kinds, arena *a) {
+bool finite_allow(allowances *meant, gy_context *context, arena *a) {
     arena scratch = {a->allocator, a->error};
     selection s;
     selection_take(&s, context, &everything, NULL, &scratch);
     FOR_EACH (const selected, item, s.variables) {
-        allowance found = {.kinds = kinds_in(&item->var->tensor) & kinds};
+        allowance found = {.kinds = non_finite_kinds(&item->var->tensor)};
         if (!found.kinds) continue;
         found.name = arena_string(a, item->var->name);
         if (!found.name || !VEC_PUSH(a, *meant, found)) break;
@@ -76,24 +56,42 @@ bool finite_check(const allowances *meant, gy_context *context, error *e) {
     return e->status == GY_OK;
 }
 
-bool finite_check_successor(const gy_checkpoint *c, gy_context *context, const char *path,
-                            error *e) {
+static void compare(const gy_checkpoint *c, const gy_checkpoint *old, const selection *s,
+                    error *e) {
     int64_t count, old_count;
     const gy_field *tensors = gy_checkpoint_tensors(c, &count);
-    gy_checkpoint *old = NULL;
-    for (int64_t i = 0; i < count && e->status == GY_OK; i++) {
+    const gy_field *old_tensors = gy_checkpoint_tensors(old, &old_count);
+    for (int64_t i = 0; i < count; i++) {
         const char *name = tensors[i].path;
-        unsigned kinds = suspect_kinds(&tensors[i].tensor, gy_var_find(context, name));
-        if (!kinds) continue;
-        gy_status status = old ? GY_OK : gy_checkpoint_read(context, path, &old);
-        /* Where there is no checkpoint to be read, there is none to be lost. */
-        if (status != GY_OK)
-            return status != GY_OUT_OF_MEMORY || call_succeeded(context, status, e);
-        const gy_field *old_tensors = gy_checkpoint_tensors(old, &old_count);
-        const gy_tensor *before = gy_field_tensor(old_tensors, old_count, name);
-        kinds &= before ? ~kinds_in(before) : HAS_NAN;
-        if (kinds && !refuse(name, kinds, e)) error_prepend(e, path);
+        const selected *item = selection_find(s, name);
+        unsigned kinds = suspect_kinds(&tensors[i].tensor, item ? item->var : NULL);
+        const gy_tensor *before = kinds ? gy_field_tensor(old_tensors, old_count, name) : NULL;
+        kinds &= before ? ~non_finite_kinds(before) : HAS_NAN;
+        if (kinds) refuse(name, kinds, e);
     }
+}
+
+static bool is_all_finite(const gy_checkpoint *c) {
+    int64_t count;
+    const gy_field *tensors = gy_checkpoint_tensors(c, &count);
+    for (int64_t i = 0; i < count; i++)
+        if (non_finite_kinds(&tensors[i].tensor)) return false;
+    return true;
+}
+
+bool finite_check_successor(const gy_checkpoint *c, gy_context *context, const char *path,
+                            error *e) {
+    if (is_all_finite(c)) return true;
+    gy_checkpoint *old;
+    gy_status status = gy_checkpoint_read(context, path, &old);
+    /* Where there is no checkpoint to be read, there is none to be lost. */
+    if (status != GY_OK) return status != GY_OUT_OF_MEMORY || call_succeeded(context, status, e);
+    arena scratch = {&context->allocator, e};
+    selection s;
+    if (selection_take(&s, context, &everything, NULL, &scratch)) compare(c, old, &s, e);
+    selection_free(&s);
+    arena_free(&scratch);
     gy_checkpoint_free(old);
+    if (e->status != GY_OK) error_prepend(e, path);
     return e->status == GY_OK;
 }

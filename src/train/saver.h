@@ -24,7 +24,6 @@ typedef struct saver {
     gy_context *context;
     gy_var *global_step;
     reporter *reporter;
-    arena *arena;       /* for `saver_allow` */
     bool trains;        /* and so writes the checkpoints */
     const char *folder; /* NULL: there are none */
     int64_t interval, max_to_keep;
@@ -37,7 +36,7 @@ typedef struct saver {
     double saved_at;   /* by `pace_now`; 0 until this saver has written one, or tried to */
     double asked_at;   /* when it was last asked whether one is due */
     bool is_temporary; /* the latest was written only because of the time, and goes with the next */
-    allowances allowances;
+    allowances allowances;          /* the controller adds these, once it has resumed */
     provenance data, restored_data; /* the controller sets the first, once it has resumed */
     standing standing;
     gy_checkpoint *best_variables;
@@ -47,11 +46,6 @@ typedef struct saver {
 /* For a trainer, makes the folder, locks it and clears up after a kill. */
 bool saver_open(saver *s, error *e);
 void saver_close(saver *s);
-
-/* Takes those of `kinds` that the variables hold now to be meant. */
-static inline bool saver_allow(saver *s, unsigned kinds) {
-    return finite_allow(&s->allowances, s->context, kinds, s->arena);
-}
 
 /* Restores the newest checkpoint that is whole, and recalls the best variables. */
 bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e);

@@ -13,7 +13,7 @@ import pytest
 
 
 def write_checkpoint(path):
-    gy.Variable(1.0)
+    gy.global_step().assign_add(1)
     gy.Checkpoint().write(path)
 
 

@@ -144,7 +144,7 @@ def test_spoiled_weights_replace_no_file_of_ones_own(tmp_path):
 
 def test_masks_and_running_extremes_can_be_saved(tmp_path):
     def run(step):
-        gy.Variable(np.array([0, -np.inf], np.float32), name="mask")
+        gy.Variable(np.zeros(2, np.float32), name="mask").assign([0, -np.inf])
         gy.Variable(np.nan, name="unset")
         least, frozen = gy.Variable(np.inf, name="least"), gy.Variable(0.0, name="f", frozen=True)
 
@@ -162,6 +162,14 @@ def test_masks_and_running_extremes_can_be_saved(tmp_path):
         with gy.Context(seed=0):
             run(step)
     assert saved(tmp_path)[3]["least"] == np.inf == -saved(tmp_path)[3]["f"]
+
+
+def test_a_running_minimum_can_be_saved_by_hand_after_it_starts_anew(tmp_path):
+    least = gy.Variable(np.inf, name="least")
+    for value in 1, np.inf:
+        least.assign(value)
+        gy.Checkpoint().write(tmp_path / "saved")
+    assert gy.Checkpoint.read(tmp_path / "saved").tensors()["least"] == np.inf
 
 
 # The best
