@@ -66,7 +66,8 @@ class Cache:
             self.latest = NO_MATCH
 
     def _keep_warm(self, program: Program) -> None:
-        self._warm[id(program)] = self._warm.pop(id(program), None) or weakref.ref(program)
+        self._warm.pop(id(program), None)
+        self._warm[id(program)] = weakref.ref(program)
         if len(self._warm) > MOST_WITH_SCRATCH:
             if (coldest := self._warm.popitem(last=False)[1]()) is not None:
                 coldest.free_scratch()

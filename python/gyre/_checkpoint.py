@@ -39,7 +39,7 @@ class Checkpoint(Owner, Guarded):
 
     `notes` become the file's metadata. `weights_only` leaves out the global step and the random
     counter. `only_scope` and `except_scope` go by the first parts of names, such as "adam".
-    Inside `with model.weights:` it saves and restores that model alone. Choosing nothing is an error.
+    Inside `with model.weights:` it is about that model alone. Choosing nothing is an error.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checkpoint import Checkpoint
-from ._context import Context
+from ._context import Context, state
 from ._convert import Array
 from ._errors import InvalidError
 from ._variables import Variable, variables
@@ -62,6 +62,17 @@ def _check_neutral(name: str, key: str, value: Array, neutral: ArrayLike) -> Non
         raise InvalidError(f'"{name}/{key}" would be lost, since the other side has no such weight')
 
 
+def _as_checkpoint(arrays: Weights) -> bytes:
+    outer, state.trace = state.trace, None  # or else a hook's trace would choose the context
+    try:
+        with Context(threads=1):
+            for path, array in arrays.items():
+                Variable(array, name=path)
+            return bytes(Checkpoint(weights_only=True))
+    finally:
+        state.trace = outer
+
+
 def _import(layers: Sequence[Layer]) -> None:
     found = {layer.name: _variables_of(layer.name) for layer in layers}
     if len(found) < len(layers):
@@ -70,15 +81,14 @@ def _import(layers: Sequence[Layer]) -> None:
         if found[layer.name]:
             _check_fit(layer, found[layer.name])
 
+    arrays, frozen = {}, []
+    for name, weights, neutral in layers:
+        for key, array in (weights | neutral).items():
+            arrays[f"{name}/{key}"] = array.astype(found[name].get(key, array).dtype)
+            if key in neutral or key in ("mean", "variance"):
+                frozen.append(f"{name}/{key}")
     # By way of a checkpoint, which knows which model is meant and sets all or nothing.
-    frozen = []
-    with Context(threads=1):
-        for name, weights, neutral in layers:
-            for key, array in (weights | neutral).items():
-                Variable(array.astype(found[name].get(key, array).dtype), name=f"{name}/{key}")
-                if key in neutral or key in ("mean", "variance"):
-                    frozen.append(f"{name}/{key}")
-        image = bytes(Checkpoint(weights_only=True))
+    image = _as_checkpoint(arrays)
     Checkpoint.parse(image).restore(extra="create", allow_missing=True)
     every = variables()
     for path in frozen:

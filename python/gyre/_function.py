@@ -9,7 +9,7 @@ import inspect
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any, Self, TypeAlias, TypedDict, Unpack, overload
@@ -105,7 +105,7 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
     elif varying is None or not is_data(x):
         if kind is float or isinstance(x, np.floating):
             return _make_float, kind, float(x).hex()
-        if kind.__weakrefoffset__ and kind.__eq__ is object.__eq__ and kind.__hash__:
+        if kind.__weakrefoffset__ and kind.__eq__ is object.__eq__ and isinstance(x, Hashable):
             return _make_referent, weakref.ref(
                 x
             )  # such as a lambda, which its program must not keep
@@ -415,7 +415,7 @@ class Function(NoConstructor, Guarded):
         ):
             entry = None
         if entry and renew and not entry.program.is_current():
-            entry, outdated = None, entry.program
+            outdated, entry = entry.program, None
 
         if entry is None:
             body = functools.partial(self._trace, [*kwargs], recipes)

@@ -23,7 +23,7 @@ from ._context import (
 from ._convert import CData
 from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
-from ._nest import Nest, map_leaves
+from ._nest import Nest, flatten
 from ._trace import current
 from ._variables import Variable, address_of, variables
 from ._weights import Weights, entered_weights
@@ -69,7 +69,7 @@ class Home:
         self._context = current_context() if state.contexts or state.trace else None
         self._weights = entered_weights()
         made_in = self._context or context_called(DEFAULT_IDENTITY, make=False)
-        self._newest = made_in and made_in._newest_weights  # of the model that it was made after
+        self._newest = made_in._newest_weights if made_in else None  # the model it was made after
 
         self._has_run = False
         self._is_settled = True  # it has no weights, or has some in its own context
@@ -133,7 +133,7 @@ class Home:
         long as it lives. Any other follows the names to the newest model."""
         if self._weights is not None or state.visit:
             return self._weights
-        weights, layers = self._newest and self._newest(), self._layers.get(context, {})
+        weights, layers = self._newest() if self._newest else None, self._layers.get(context, {})
         if weights is None or weights.context is not context or _hold(context, layers):
             return None
         with weights:
@@ -151,9 +151,11 @@ class Home:
     @contextmanager
     def tracing(self, arguments: Nest) -> Iterator[Meanings]:
         """Around the function's body. What it gives is filled in at the end."""
-        trace, meanings, passed = current(), {}, set()
+        trace, leaves = current(), list[Any]()
+        meanings: Meanings = {}
         context, start = trace.context, len(_used(trace.pointer))
-        map_leaves(lambda x: isinstance(x, Variable) and passed.add(x._address), arguments)
+        flatten(arguments, leaves)
+        passed = {x._address for x in leaves if isinstance(x, Variable)}
         is_plain = state.visit is None
         with self._visiting(context):
             if is_plain:

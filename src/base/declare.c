@@ -107,7 +107,7 @@ static gy_var *declare_outside(gy_context *context, weights_visit v, const decla
 /* A name that only an earlier model has is free for the next one. */
 static gy_var *create(gy_context *context, weights_visit v, const declaration *d, error *e) {
     const gy_var *old = naming_find(context, v, d->name, NULL);
-    gy_weights *w = v.is_strict ? v.weights : &context->sets.loose;
+    gy_weights *w = v.weights && v.is_strict ? v.weights : &context->sets.loose;
     gy_weights *holder = old ? old->owner : NULL, *awaited = weights_awaited(context);
     if (holder && holder->references == 0) {
         weights_drop_outlasting(context);

@@ -7,9 +7,9 @@
 #define GLOBAL_STEP "global_step"
 
 static inline gy_var *global_step_declare(gy_context *context, error *e) {
-    const gy_var_options *frozen = GY_OPTIONS(gy_var_options, .frozen = true);
-    return variable_declare(context, (declaration){GLOBAL_STEP, {GY_I64}, frozen, true, ROLE_STATE},
-                            e);
+    const gy_var_options frozen = {sizeof(gy_var_options), .frozen = true};
+    declaration step = {GLOBAL_STEP, {GY_I64}, &frozen, .reuse = true, ROLE_STATE};
+    return variable_declare(context, step, e);
 }
 
 static inline int64_t step_of(const gy_var *global_step) {
