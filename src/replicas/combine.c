@@ -231,20 +231,6 @@ static void join_slices(const leaves *l, site like) {
             l->at[i] = gy_slices(parts[2 * i], parts[2 * i + 1], gy_slices_rows(l->at[i]));
 }
 
-gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
-    gy_trace *t = gy_trace_of(gradients);
-    if (!replica_has_company(t)) return gradients;
-    leaves l = leaves_of(t, gradients);
-    for (int64_t i = 0; i < l.count; i++) {
-        const char *name = gy_path(gradients, i);
-        tag = hash_bytes(tag + gy_kind_of(l.at[i]), name, strlen(name) + 1);
-    }
-    site like = {.offer = {TOPIC_GRADIENTS, tag}, .rate = rate, .weighted = true};
-    sum_tensors(&l, like);
-    join_slices(&l, like);
-    return nest_of(&l);
-}
-
 /* ---- Sums over the whole batch
 
    Optimizers apply the replicas' weighted mean gradient. For that to be the gradient of a sum over
@@ -292,13 +278,26 @@ static gy_value add_up_by(gy_value parts, gy_fn rule) {
 
 static gy_value add_up(gy_value parts) { return add_up_by(parts, loss_rule); }
 
+static gy_value mean_rule(gy_trace *t, gy_value given, void *user) {
+    (void)t, (void)user;
+    return gy_at(given, 2);
+}
+
+static gy_value make_whole(gy_value tuple, spread mark) {
+    if (mark == SPREAD_PART) return add_up(tuple);
+    leaves means = leaves_of(gy_trace_of(tuple), tuple);
+    sum_tensors(&means, (site){.offer = {TOPIC_TOTALS}, .weighted = true});
+    return gy_custom_gradient(tuple, nest_of(&means), mean_rule, NULL, NULL);
+}
+
 gy_value combine_statistics(gy_value sums) {
     gy_trace *t = gy_trace_of(sums);
     return replica_has_company(t) && trace_is_at_step(t) ? add_up_by(sums, statistic_rule) : sums;
 }
 
 gy_value combine_loss(gy_value loss) {
-    return replica_has_company(gy_trace_of(loss)) ? spread_make_whole(loss, add_up, true) : loss;
+    return replica_has_company(gy_trace_of(loss)) ? spread_make_whole(loss, make_whole, true)
+                                                  : loss;
 }
 
 gy_value combine_sum(gy_value losses, gy_value sum) {
@@ -320,7 +319,7 @@ void combine_mean(gy_value losses, gy_value *sum, gy_value *weight, bool is_plai
         *sum = spread_mark(*sum, SPREAD_PART);
         *weight = spread_mark(*weight, SPREAD_PART);
     } else if (is_plain) {
-        if (has_rows) *sum = spread_mark(*sum, SPREAD_OWN);
+        if (has_rows) *sum = spread_mark(*sum, SPREAD_MEAN);
     } else if (has_rows || trace_is_at_step(t)) {
         gy_value both = add_up(GY_TUPLE(t, *sum, *weight));
         *sum = gy_at(both, 0);
@@ -328,7 +327,22 @@ void combine_mean(gy_value losses, gy_value *sum, gy_value *weight, bool is_plai
     }
 }
 
-/* ---- Results, and the user's own sums and means */
+/* ---- Gradients, results, and the user's own sums and means */
+
+gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
+    gy_trace *t = gy_trace_of(gradients);
+    if (!replica_has_company(t)) return gradients;
+    leaves l = leaves_of(t, gradients);
+    for (int64_t i = 0; i < l.count; i++) {
+        const char *name = gy_path(gradients, i);
+        l.at[i] = spread_make_whole(l.at[i], make_whole, true);
+        tag = hash_bytes(tag + gy_kind_of(l.at[i]), name, strlen(name) + 1);
+    }
+    site like = {.offer = {TOPIC_GRADIENTS, tag}, .rate = rate, .weighted = true};
+    sum_tensors(&l, like);
+    join_slices(&l, like);
+    return nest_of(&l);
+}
 
 gy_value combine_results(gy_trace *t, gy_value nest, joining joins) {
     if (!replica_has_company(t) || gy_kind_of(nest) == GY_KIND_NONE) return nest;
@@ -336,7 +350,7 @@ gy_value combine_results(gy_trace *t, gy_value nest, joining joins) {
     selection s = selection_new(t, l.count);
     for (int64_t i = 0; i < l.count; i++) {
         if (!is_tensor(l.at[i])) continue;
-        if (gy_shape_of(l.at[i]).rank == 0) l.at[i] = spread_make_whole(l.at[i], add_up, false);
+        if (gy_shape_of(l.at[i]).rank == 0) l.at[i] = spread_make_whole(l.at[i], make_whole, false);
         selection_add(&s, &l.at[i]);
     }
     exchange(&s, (site){.offer = {TOPIC_RESULT}, .joins = joins}, give_joined);

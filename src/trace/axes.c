@@ -173,5 +173,5 @@ gy_value gy_matmul(gy_value a, gy_value b) {
     if (column) right = ir_expand(c.g, right, 1);
     ir_value *y = product_of(c.g, left, right);
     unsigned added = ir_failed(c.g) ? 0 : (unsigned)(column << 1 | row) << (y->type.rank - 2);
-    return reduced(&c, y, added, NULL);
+    return call_result(&c, mark_product(c.g, drop_axes(c.g, y, added, NULL), c.in[0], c.in[1]));
 }

@@ -98,10 +98,13 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
     arena scratch = {.allocator = &t->context->allocator, .error = &c.g->error};
     const gradient *found = trace_failed(t) ? NULL : ir_gradients(c.g, &request, &scratch);
     bool zeros = o.unconnected_zeros ? o.unconnected_zeros == GY_ON : t->scope->in_loop;
-    for (int i = 0, next = 0; found && i < leaves.count; i++)
-        leaves.at[i] = targets[i]
-                           ? gradient_object(t, leaves.at[i], targets[i], found[next++], zeros)
-                           : &t->none;
+    for (int i = 0, next = 0; found && i < leaves.count; i++) {
+        gradient one = targets[i] ? found[next++] : (gradient){0};
+        if (one.values)
+            one.values = mark_gradient(c.g, one.values, request.outputs.at[0], targets[i]);
+        leaves.at[i] =
+            targets[i] ? gradient_object(t, leaves.at[i], targets[i], one, zeros) : &t->none;
+    }
     arena_free(&scratch);
     return handle_apart(t, tree_fill(t, nest, leaves.at));
 }

@@ -25,7 +25,7 @@ static object *like_state(gy_trace *t, const object *state, object *next) {
 
 trip_result loop_trip(const loop_spec *l, object *state, object *x) {
     gy_trace *t = l->t;
-    mark_scanned(t, l->xs, x, false);
+    mark_trip(t, l->xs, x);
     object *argument = l->takes_state && l->takes_x ? OBJECT_TUPLE(t, state, x)
                        : l->takes_x                 ? x
                                                     : state;
@@ -75,7 +75,7 @@ static gy_value loop_end(loop_spec *l) {
         ir_fail(t->g, "gradient_memory cannot be negative");
     if (trace_failed(t)) return handle_new(t, NULL);
     object *pair = t->g->eager ? loop_perform(l) : loop_record(l);
-    if (!trace_failed(t)) mark_scanned(t, l->xs, pair->items[1].value, true);
+    if (!trace_failed(t)) mark_loop(t, l->xs, l->state, pair->items[0].value, pair->items[1].value);
     if (trace_failed(t) || (l->takes_state && l->gives_y)) return handle_apart(t, pair);
     return handle_apart(t, pair->items[l->gives_y].value);
 }

@@ -19,7 +19,7 @@ typedef struct marker {
    That of a sum over all replicas holds this flag. */
 enum { IS_TOTAL = 1 };
 
-static const ir_mark same = {SPREAD_SAME}, own = {SPREAD_OWN};
+static const ir_mark same = {SPREAD_SAME}, own = {SPREAD_OWN}, averaged = {SPREAD_MEAN};
 
 static bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES; }
 static bool has_parts(ir_mark m) { return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS; }
@@ -82,6 +82,7 @@ ir_mark mark_of(ir_value *x) {
 }
 
 static bool scans_rows(gy_trace *t, object *xs) {
+    if (!t->g->observer || trace_failed(t)) return false;
     object_vec leaves = tree_leaves(t, xs);
     FOR_EACH (object *, leaf, leaves) {
         ir_value *x = (*leaf)->parts[TENSOR];
@@ -90,12 +91,27 @@ static bool scans_rows(gy_trace *t, object *xs) {
     return false;
 }
 
-void mark_scanned(gy_trace *t, object *xs, object *nest, bool is_stacked) {
-    if (!t->g->observer || trace_failed(t) || !scans_rows(t, xs)) return;
+static void mark_leaves(gy_trace *t, object *nest, ir_mark mark) {
     object_vec leaves = tree_leaves(t, nest);
     FOR_EACH (object *, leaf, leaves)
-        if ((*leaf)->parts[TENSOR])
-            (*leaf)->parts[TENSOR]->mark = is_stacked ? (ir_mark){SPREAD_ROWS} : own;
+        if ((*leaf)->parts[TENSOR]) (*leaf)->parts[TENSOR]->mark = mark;
+}
+
+void mark_trip(gy_trace *t, object *xs, object *x) {
+    if (scans_rows(t, xs)) mark_leaves(t, x, own);
+}
+
+/* A number that is carried from zero through all the rows is taken to be their sum. */
+void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys) {
+    if (!scans_rows(t, xs)) return;
+    mark_leaves(t, ys, (ir_mark){SPREAD_ROWS});
+    object_vec before = tree_leaves(t, first), after = tree_leaves(t, last);
+    for (int i = 0; i < before.count && i < after.count; i++) {
+        ir_value *start = before.at[i]->parts[TENSOR], *end = after.at[i]->parts[TENSOR];
+        if (start && end && dtype_is_float(end->type.dtype) && number_behind(start) == 0 &&
+            mark_of(end).spread == SPREAD_OWN)
+            end->mark = (ir_mark){SPREAD_PART};
+    }
 }
 
 /* ---- Means that are written as a sum and a division
@@ -115,7 +131,9 @@ static double divisor_of(const ir_node *node, int i) {
 static bool is_fixed_at(ir_dim size, double n) { return !size.of && (double)size.n == n; }
 
 static bool divides_by_own_value(const ir_node *node, int i) {
-    return node->op == &op_div && i == 0 && mark_of(node->operands[1]).spread == SPREAD_OWN;
+    if (node->op != &op_div || i != 0) return false;
+    spread divisor = mark_of(node->operands[1]).spread;
+    return divisor == SPREAD_OWN || divisor == SPREAD_MEAN;
 }
 
 static bool has_that_many_terms(const ir_value *sum, double n) {
@@ -194,17 +212,25 @@ static bool keeps_part(const ir_node *node, int i) {
     return op_is_linear_in(op, i);
 }
 
+/* Whether averaging its result over the replicas is the same as averaging operand i. */
+static bool keeps_mean(const ir_node *node, int i) {
+    bool is_product = node->op->flags & OP_BILINEAR && i < 2;
+    return op_is_linear_in(node->op, i) &&
+           !(is_product && mark_of(node->operands[1 - i]).spread == SPREAD_MEAN);
+}
+
 static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
     ir_mark in = mark_of(node->operands[i]);
     switch ((spread)in.spread) {
     case SPREAD_ROWS:
     case SPREAD_SHARES: return rows_after(m, node, i, in);
     case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
+    case SPREAD_MEAN: return keeps_mean(node, i) ? in : (ir_mark){SPREAD_OF_PARTS};
     case SPREAD_UNSURE: return makes_mean_of_sum(m, node, i) ? own : in;
     case SPREAD_PART:
     case SPREAD_OF_PARTS:
         if (divides_ambiguously(m, node, i)) return (ir_mark){SPREAD_UNSURE};
-        if (m->knows_batch && makes_mean_of_sum(m, node, i)) return own;
+        if (m->knows_batch && makes_mean_of_sum(m, node, i)) return averaged;
         return keeps_part(node, i) ? in : (ir_mark){SPREAD_OF_PARTS};
     default: return in;
     }
@@ -241,7 +267,7 @@ static bool folds_rows(ir_value *x, unsigned axes) {
 
 ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes) {
     if (!g->observer || ir_failed(g) || !folds_rows(x, axes)) return sum;
-    spread mark = mark_of(x).spread == SPREAD_ROWS ? SPREAD_PART : SPREAD_OWN;
+    spread mark = mark_of(x).spread == SPREAD_ROWS ? SPREAD_PART : SPREAD_MEAN;
     int64_t terms = type_is_static(&x->type) ? size_min(type_count(&x->type), INT32_MAX) : 0;
     return marked(g, sum, (ir_mark){mark}, ATTRS(.axis = (int32_t)terms));
 }
@@ -250,10 +276,30 @@ ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
     if (!g->observer || ir_failed(g)) return mean;
     ir_mark in = mark_of(x);
     if (!has_rows(in) || folds_rows(x, axes))
-        mean->mark = has_rows(in) ? own : in;
+        mean->mark = has_rows(in) ? averaged : in;
     else if (has_rows(mean->mark))
         mean->mark.spread = in.spread;
     return mean;
+}
+
+ir_value *mark_product(ir_graph *g, ir_value *product, ir_value *a, ir_value *b) {
+    if (!g->observer || ir_failed(g)) return product;
+    unsigned last = 1U << (a->type.rank - 1), inner = 1U << size_max(b->type.rank - 2, 0);
+    bool goes_by_a = folds_rows(a, last) && mark_of(b).spread != SPREAD_SHARES;
+    return goes_by_a ? mark_sum(g, product, a, last) : mark_sum(g, product, b, inner);
+}
+
+/* A gradient is linear in y, so that of a part is a part. That of any other function of parts is
+   wrong for good, since the derivative was taken at this replica's values. */
+ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *x) {
+    if (!g->observer || ir_failed(g) || mark_of(x).spread != SPREAD_SAME) return gradient;
+    spread of_y = mark_of(y).spread;
+    const marker *m = g->observer;
+    if (!m->knows_batch && of_y != SPREAD_UNSURE) return marked(g, gradient, own, NULL);
+    spread mark = of_y == SPREAD_PART                                ? SPREAD_PART
+                  : of_y == SPREAD_OF_PARTS || of_y == SPREAD_UNSURE ? SPREAD_UNSURE
+                                                                     : SPREAD_OWN;
+    return marked(g, gradient, (ir_mark){mark}, NULL);
 }
 
 /* ---- For the replicas */

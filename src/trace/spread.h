@@ -15,8 +15,9 @@ typedef enum spread {
     SPREAD_SAME,     /* all replicas have the same value */
     SPREAD_ZERO,     /* a loop's carry that starts from zero, and so may be collecting parts */
     SPREAD_OWN,      /* it may differ, and that is all that is known */
+    SPREAD_MEAN,     /* the value that is meant is its mean over the replicas, weighted by rows */
     SPREAD_PART,     /* the value that is meant is its sum over the replicas */
-    SPREAD_OF_PARTS, /* any other function of parts */
+    SPREAD_OF_PARTS, /* any other function of such means and parts */
     SPREAD_ROWS,     /* it has this replica's rows of the batch */
     SPREAD_SHARES,   /* the same, divided by their number, so that their sum is a mean */
     SPREAD_UNSURE,   /* it comes from a sum that may or may not be a part */
@@ -48,8 +49,12 @@ gy_value spread_mark_total(gy_value tensor);
    see what a branch depended on, so there it has all that were assigned. */
 gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables);
 
-/* The tensor computed again, from the whole sums that `add_up` makes of a tuple of parts. If that
-   cannot be done, this fails the trace if `must` is set, and otherwise gives the tensor itself. */
-gy_value spread_make_whole(gy_value tensor, gy_value (*add_up)(gy_value parts), bool must);
+/* Gives the values that are meant by a tuple of parts, or of means. */
+typedef gy_value (*whole_fn)(gy_value tuple, spread mark);
+
+/* The tensor computed again, from the whole sums and means. If that cannot be done, this fails the
+   trace if `must` is set, and otherwise gives the tensor itself. A mean is left as it is, since
+   gradients and results are averaged anyway. */
+gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must);
 
 #endif

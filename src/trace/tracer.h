@@ -337,9 +337,14 @@ ir_mark mark_of(ir_value *x);
 ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes);
 ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes);
 
-/* If a loop scans `xs` along the rows of the batch, then what a trip gets is one row, and what the
-   trips stack up has the rows again. This marks either nest. */
-void mark_scanned(gy_trace *t, object *xs, object *nest, bool is_stacked);
+/* The same for a product, as the user gave its operands, and for the gradient of y by x. */
+ir_value *mark_product(ir_graph *g, ir_value *product, ir_value *a, ir_value *b);
+ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *x);
+
+/* If a loop scans `xs` along the rows of the batch, then the x of a trip is one row, and the
+   stacked ys have the rows again. `first` and `last` are the state before and after the loop. */
+void mark_trip(gy_trace *t, object *xs, object *x);
+void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys);
 
 /* ---- slices.c, branch.c, gradient.c */
 

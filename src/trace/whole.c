@@ -1,4 +1,4 @@
-/* Computes a function of sums over a replica's rows again, from the sums over all replicas.
+/* Computes a function of sums and means over a replica's rows again, from those over all rows.
 
    The sums cannot be made whole where they are taken. A program may go on to divide one by its own
    number of rows, or to add it up over the replicas itself. So that waits until the result is used
@@ -7,22 +7,23 @@
 #include "trace/spread.h"
 #include "trace/tracer.h"
 
+typedef VEC(ir_value *) value_list;
+
 typedef struct rebuilding {
     gy_trace *t;
-    VEC(ir_value *) parts, functions;
+    value_list means, parts, functions;
     map copies; /* by id; at first each value stands for itself */
 } rebuilding;
 
 static void reach(rebuilding *r, ir_value *x) {
     arena *a = trace_temporary(r->t);
     spread mark = mark_of(x).spread;
-    bool matters = mark == SPREAD_PART || mark == SPREAD_OF_PARTS;
-    if (!matters || map_get(&r->copies, (uint64_t)x->id)) return;
-    if (!map_put(&r->copies, a, (uint64_t)x->id, x)) return;
-    if (mark == SPREAD_PART)
-        VEC_PUSH(a, r->parts, x);
-    else
-        VEC_PUSH(a, r->functions, x);
+    value_list *kind = mark == SPREAD_MEAN       ? &r->means
+                       : mark == SPREAD_PART     ? &r->parts
+                       : mark == SPREAD_OF_PARTS ? &r->functions
+                                                 : NULL;
+    if (kind && !map_get(&r->copies, (uint64_t)x->id) && map_put(&r->copies, a, (uint64_t)x->id, x))
+        VEC_PUSH(a, *kind, x);
 }
 
 /* False if a loop, a branch or a custom gradient lies in the way. */
@@ -35,6 +36,8 @@ static bool find_parts(rebuilding *r, ir_value *y) {
     }
     FOR_EACH (ir_value *, part, r->parts)
         if ((*part)->type.depth) return false;
+    FOR_EACH (ir_value *, mean, r->means)
+        if ((*mean)->type.depth) return false;
     return true;
 }
 
@@ -43,15 +46,16 @@ static ir_value *copy_of(const rebuilding *r, ir_value *x) {
     return copy ? copy : x;
 }
 
-static void replace_parts(rebuilding *r, gy_value (*add_up)(gy_value)) {
+static void replace(rebuilding *r, const value_list *values, spread mark, whole_fn fn) {
     gy_trace *t = r->t;
-    gy_value *parts = ARENA_NEW(trace_temporary(t), gy_value, r->parts.count);
-    for (int i = 0; parts && i < r->parts.count; i++)
-        parts[i] = handle_new(t, object_tensor(t, r->parts.at[i], false));
-    gy_value totals = add_up(gy_tuple(t, parts, r->parts.count));
-    for (int i = 0; i < r->parts.count; i++)
-        map_put(&r->copies, trace_temporary(t), (uint64_t)r->parts.at[i]->id,
-                as_tensor(t, handle_object(t, gy_at(totals, i))));
+    gy_value *own = values->count ? ARENA_NEW(trace_temporary(t), gy_value, values->count) : NULL;
+    if (!own) return;
+    for (int i = 0; i < values->count; i++)
+        own[i] = handle_new(t, object_tensor(t, values->at[i], false));
+    gy_value whole = fn(gy_tuple(t, own, values->count), mark);
+    for (int i = 0; i < values->count; i++)
+        map_put(&r->copies, trace_temporary(t), (uint64_t)values->at[i]->id,
+                as_tensor(t, handle_object(t, gy_at(whole, i))));
 }
 
 static int older_first(const void *a, const void *b) {
@@ -76,24 +80,28 @@ static void replace_functions(rebuilding *r) {
 
 static const char *why_not_whole(const gy_trace *t, spread mark) {
     if (mark != SPREAD_UNSURE)
-        return "a loop or a branch does more with a sum over this replica's rows than add it up, "
-               "so "
-               "the loss is not that of the whole batch; let reduce_loss take that sum or mean";
+        return "a loop or a branch does more with a sum or a mean over this replica's rows than "
+               "add "
+               "it up, so the loss is not that of the whole batch; do that after the loop, or let "
+               "reduce_loss take the sum or the masked mean";
     if (spread_knows_batch(t))
-        return "a sum is divided by a number that is both that of its terms on this replica and "
-               "that of the rows on all; take a mean, or let reduce_loss take the sum";
-    return "outside a trainer, replicas cannot tell whether their summed losses are parts of one "
-           "batch or copies of it; minimize the loss in a trainer's step, or take its mean";
+        return "the loss is not that of the whole batch. Either a sum in it is divided by a number "
+               "that is both that of its terms here and that of all rows: then take a mean, or use "
+               "reduce_loss. Or it is not linear in its sums and means: then pass it to minimize";
+    return "outside a trainer, it is unknown whether summed losses are parts of one batch or "
+           "copies "
+           "of it; minimize the loss in a trainer's step, or take its mean";
 }
 
-gy_value spread_make_whole(gy_value tensor, gy_value (*add_up)(gy_value), bool must) {
+gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must) {
     call c;
     spread mark = spread_of(tensor);
     if (mark != SPREAD_PART && mark != SPREAD_OF_PARTS && mark != SPREAD_UNSURE) return tensor;
-    if (!call_tensors(&c, "minimize", &tensor, 1)) return c.failure;
+    if (!call_tensors(&c, "replicas", &tensor, 1)) return c.failure;
     rebuilding r = {c.t};
     if (mark != SPREAD_UNSURE && find_parts(&r, c.in[0])) {
-        replace_parts(&r, add_up);
+        replace(&r, &r.means, SPREAD_MEAN, fn);
+        replace(&r, &r.parts, SPREAD_PART, fn);
         replace_functions(&r);
         return call_result(&c, copy_of(&r, c.in[0]));
     }

@@ -100,6 +100,12 @@ LOSSES = {
     "masked by hand": masked_by_hand,
     "mean by hand": lambda w, x, *rest: by_hand(w, x, *rest) / x.shape[0],
     "shares by hand": lambda w, x, y, mask: ((w * x - y) ** 2 / (3 * x.shape[0])).sum(),
+    "root of a mean": lambda w, x, y, mask: gy.sqrt(gy.squared_error(w * x, y)),
+    "ratio of means": lambda w, x, y, mask: ((w * x - y) ** 2).mean() / (w + y * y).mean(),
+    "product of columns": lambda w, x, y, mask: (w * w * x[:, 0]) @ y[:, 0],
+    "carried through the rows": lambda w, *batch: gy.scan(
+        lambda total, row: (total + summed(w, *row), None), gy.constant(0.0, np.float64), batch
+    )[0],
     "sum of row means": lambda w, x, y, mask: ((w * x - y) ** 2).mean(1).sum(),
     "mean of row sums": lambda w, x, y, mask: ((w * x - y) ** 2).T.sum(0).mean(),
     "batch norm": lambda w, x, y, mask: gy.squared_error(gy.batch_norm(x + w * y, "n"), y * y),
@@ -161,6 +167,20 @@ def test_replicas_that_all_get_the_whole_batch_count_it_once(loss):
     assert_as_alone(lambda: trained(loss, whole), 2)
     assert_as_alone(lambda: trained(loss, shared_arrays()), 2, **everywhere)
     assert_as_alone(lambda: trained(loss, lambda: gy.distribute(whole, 6)), 2, **everywhere)
+
+
+@pytest.mark.parametrize("loss", [summed, by_hand])
+def test_gradients_that_the_step_takes_itself_are_those_of_the_whole_batch(loss):
+    def train():
+        w, sgd = gy.Variable(np.float64(0.5), name="w"), gy.SGD(0.01)
+
+        def step(batch):
+            sgd.apply_gradients({w: gy.gradients(loss(w, *batch[0]), w)})
+
+        gy.Trainer(step, shared_arrays()()).train(2)
+        return float(w)
+
+    assert_as_alone(train, 3)
 
 
 def test_a_model_fits_and_reports_a_summed_loss():
