@@ -7,10 +7,8 @@
 #include "train/selection.h"
 #include "train/status.h"
 
-/* `var` is NULL for a tensor that has none. */
 static unsigned suspect_kinds(const gy_tensor *x, const gy_var *var) {
     unsigned kinds = non_finite_kinds(x);
-    if (!var) return kinds;
     if (var->frozen && var->role != ROLE_STATE) kinds &= HAS_NAN;
     return kinds & ~var->first_kinds;
 }
@@ -63,8 +61,9 @@ static void compare(const gy_checkpoint *c, const gy_checkpoint *old, const sele
     const gy_field *old_tensors = gy_checkpoint_tensors(old, &old_count);
     for (int64_t i = 0; i < count; i++) {
         const char *name = tensors[i].path;
+        const gy_tensor *x = &tensors[i].tensor;
         const selected *item = selection_find(s, name);
-        unsigned kinds = suspect_kinds(&tensors[i].tensor, item ? item->var : NULL);
+        unsigned kinds = item ? suspect_kinds(x, item->var) : non_finite_kinds(x);
         const gy_tensor *before = kinds ? gy_field_tensor(old_tensors, old_count, name) : NULL;
         kinds &= before ? ~non_finite_kinds(before) : HAS_NAN;
         if (kinds) refuse(name, kinds, e);
