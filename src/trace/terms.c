@@ -56,13 +56,15 @@ static void remember(search *s, const ir_value *x, origin found) {
     map_put(&s->origins, trace_temporary(s->t), (uintptr_t)x, (void *)&all[found]);
 }
 
-/* A number that rows are divided by may be their count, which an eager trace shows as a constant.
-   An op that has no axis among its attributes leaves that at 0, and so counts as mixing too. */
-static bool keeps_rows_apart(const ir_node *node) {
-    const op_def *op = node->op;
-    if (op == &op_div) return ir_unbroadcast(node->operands[1])->type.rank > 0;
-    return op_is_elementwise(op) || op->flags & OP_ALIAS || op == &op_reshape || op == &op_refine ||
-           op == &op_broadcast || node->attrs.axis > 0;
+/* Whether the node leaves that operand's rows apart, and in front. A reshape is trusted to, since
+   with a batch of one row its sizes do not tell. A number that rows are divided by may be their
+   count, which an eager trace shows as a constant. */
+static bool keeps_rows_apart(const ir_node *node, int operand) {
+    if (!node->results->type.rank) return false;
+    if (node->op == &op_reshape) return true;
+    if (node->op == &op_div && !ir_unbroadcast(node->operands[1])->type.rank) return false;
+    axis_use use = op_axis(node, operand, 0);
+    return use.way == AXIS_KEPT && use.axis == 0;
 }
 
 static origin origin_of(search *s, ir_value *x) {
@@ -74,9 +76,12 @@ static origin origin_of(search *s, ir_value *x) {
     if (!can_be_opened(s, x)) return MIXED;
 
     origin found = CONSTANT;
-    for (int i = 0; i < x->node->operand_count; i++)
-        found = (origin)size_max(found, origin_of(s, ir_operand(x, i)));
-    if (found != CONSTANT && !(x->type.rank && keeps_rows_apart(x->node))) found = MIXED;
+    for (int i = 0; i < x->node->operand_count; i++) {
+        origin part = origin_of(s, ir_operand(x, i));
+        if (part == ROWS && !keeps_rows_apart(x->node, i)) part = MIXED;
+        found = (origin)size_max(found, part);
+    }
+    if (found == UNSEEN && !x->type.rank) found = MIXED; /* a count, perhaps over all the rows */
     remember(s, x, found);
     return found;
 }

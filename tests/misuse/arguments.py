@@ -102,6 +102,7 @@ BY_NAME = {
 # Names without "gy_". The first line that names a function and a parameter counts.
 BY_FUNCTION = {
     "and|or|not": {"a": BOOLS, "b": BOOLS, "x": BOOLS},
+    "metric_accuracy": {"targets": NUMBERS},
     "squeeze": {"x": "ones(GY_F32, GY_SHAPE(1, 2))"},
     "transpose": {"order": "GY_AXES(1, 0)"},
     "gather_along": {"indices": "ones(GY_I64, GY_SHAPE(2, 2))"},

@@ -84,6 +84,11 @@ PLAIN = {
     "sum of means": (lambda o, t: ((o - t) ** 2).mean(0).sum(), E.mean(0).sum()),
     "sum": (lambda o, t: 0.5 * ((o - t) ** 2).sum(), E.sum() / 2),
     "sum of shares": (lambda o, t: ((o - t) ** 2 / o.shape[0]).sum(), E.sum() / len(X)),
+    "sum of products": (lambda o, t: gy.abs(o @ Y.T).sum(), abs(X @ Y.T).sum()),
+    "sum of shares of a mask": (
+        lambda o, t: (o / gy.ones_like(t > 0).astype(np.float64).sum()).sum(),
+        X.mean(),
+    ),
     "sum of one column": (lambda o, t: gy.abs(o - t)[:, :1].sum(), abs(X - Y)[:, 0].sum()),
 }
 
