@@ -109,7 +109,8 @@ GY_API gy_status gy_dataset_shuffle(gy_dataset *dataset, const gy_shuffle_option
 /* `passes` may be GY_ENDLESS. An empty pass ends the dataset. */
 GY_API gy_status gy_dataset_repeat(gy_dataset *dataset, int64_t passes);
 
-/* Keep or drop the first `count` elements, or all if there are fewer. */
+/* Keep or drop the first `count` elements, or all if there are fewer. A take and a skip of
+   one shuffled dataset split it: in every pass, each has the elements that it has in the first. */
 GY_API gy_status gy_dataset_take(gy_dataset *dataset, int64_t count);
 GY_API gy_status gy_dataset_skip(gy_dataset *dataset, int64_t count);
 

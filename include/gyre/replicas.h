@@ -1,9 +1,9 @@
 /* Data parallelism: replicas run one function in step, as threads and on many hosts.
 
-   Each replica has a context, and so variables, of its own. In it, optimizers apply the mean of all
-   the replicas' gradients, and trainers, evaluators, controllers and models act as one: every
-   replica must make the same calls on them, and gets the same status and output. A host is a
-   process, such as a rank under `mpirun`. */
+   Each replica has a context, and so variables, of its own. In it, optimizers apply the gradient
+   of the loss over all the replicas' rows, and trainers, evaluators, controllers and models act as
+   one: every replica must make the same calls on them, and gets the same status and output. A host
+   is a process, such as a rank under `mpirun`. */
 #ifndef GYRE_REPLICAS_H
 #define GYRE_REPLICAS_H
 
@@ -69,7 +69,8 @@ typedef struct gy_replica_config {
        service.tpu_worker_job_name in the JSON of the environment variable TF_CONFIG. */
     const char *job_name;
 
-    /* Default: those of libgyre-mpi if an MPI launcher started several processes, or else none. */
+    /* Default: those of libgyre-mpi if a launcher started several processes, or else none. It is
+       an error if MPI finds fewer of them, or if TF_CONFIG has a cluster of another size. */
     const gy_collectives *collectives;
 
     void (*log)(void *user, gy_log_level level, const char *line); /* gets warnings, on host 0 */
@@ -106,7 +107,8 @@ typedef struct gy_input_context {
     int64_t shards, shard; /* the set-ups there are, and which this is: for `gy_dataset_shard` */
 } gy_input_context;
 
-/* Makes a dataset of batches, which the caller frees. */
+/* Makes a dataset of batches, which the caller frees. It is an error if those of the set-ups are
+   shards of different arrays, or are all the same. */
 typedef gy_status (*gy_input_fn)(gy_context *context, const gy_input_context *input, void *user,
                                  gy_dataset **out);
 
@@ -117,7 +119,8 @@ typedef struct gy_distribute_options {
 
 /* An iterator over this replica's batches. Every replica must call it; `fn` runs during the call,
    on those that the input mode names. The global `batch_size` must be a multiple of the replicas,
-   except under GY_BROADCAST. Outside `gy_replicate`, the context counts as the only replica. */
+   except under GY_BROADCAST. Outside `gy_replicate`, the context counts as the only replica.
+   Each iterator for training makes a new pass, with its own shuffles and draws. */
 GY_API gy_status gy_iterator_distribute(gy_context *context, int64_t batch_size, gy_input_fn fn,
                                         void *user, const gy_distribute_options *options,
                                         gy_iterator **out);

@@ -287,7 +287,7 @@ class Dataset(_Pipeline, Guarded):
         return self._with(lib.gy_dataset_take, count)
 
     def skip(self, count: int) -> Self:
-        """All but the first elements."""
+        """All but the first elements. With a `take` of the same shuffle, it splits that for good."""
         return self._with(lib.gy_dataset_skip, count)
 
     def shard(self, shards: int, index: int) -> Self:

@@ -55,8 +55,8 @@ def _here() -> tuple[int, int]:
 def _dispose(
     free: Callable[[CData], None], box: CData, busy: threading.RLock, maker: tuple[int, int]
 ) -> None:
-    # Freeing an iterator joins its prefetching thread. A forked child lacks that thread, and a
-    # collection can happen on it too.
+    # A forked child leaves what it inherited to its parent, which may have been using it. Freeing
+    # an iterator waits for its prefetching thread, and a collection can happen on that very thread.
     if os.getpid() != maker[0]:
         return
     if _here() != maker and not on_main_thread():

@@ -132,6 +132,7 @@ void *transform_start(gy_dataset *d, const stage_kind *kind) {
     s->endless = input->endless;
     s->indexed = input->indexed;
     s->shuffled = input->shuffled;
+    s->reshuffles = input->reshuffles;
     s->run = input->run;
     s->position_size = input->position_size;
     s->epochs = input->epochs;

@@ -1,8 +1,14 @@
-/* Take, skip and shard: each keeps elements first, first + step, ... up to a limit. */
+/* Take, skip and shard: each keeps elements first, first + step, ... up to a limit.
+
+   A take and a skip of one shuffle are a split, as into training and held-out data. If each pass
+   dealt the elements out anew, the two would soon have seen each other's. So both sides of a split
+   always read pass 0, and an indexed one then puts its own elements in a new order. */
 #include <inttypes.h>
 
+#include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
+#include "data/permutation.h"
 
 typedef struct range {
     int64_t first, step, limit;
@@ -13,10 +19,40 @@ typedef struct range_stage {
     range kept;
 } range_stage;
 
-static bool range_at(cursor *c, int64_t pass, int64_t index, cell *out, const reader *r) {
-    const range *kept = &((const range_stage *)c->stage)->kept;
+typedef struct range_cursor {
+    cursor base;
+    bool is_split;
+    permutation order;
+    int64_t pass; /* of `order` */
+} range_cursor;
+
+/* The other side may be built later, so this is settled once for each iterator. Ranges of a repeat
+   are stretches of training, which are meant to overlap. */
+static bool range_open(cursor *c, const reader *r) {
+    (void)r;
+    const stage *input = c->stage->inputs[0];
+    ((range_cursor *)c)->is_split = !c->stage->sharers && input->reshuffles &&
+                                    !input->epochs.per_epoch && input->has_take && input->has_skip;
+    return true;
+}
+
+static void range_close(cursor *c) {
+    memory_free(&c->stage->context->allocator, ((range_cursor *)c)->order.at);
+}
+
+static bool range_at(cursor *base, int64_t pass, int64_t index, cell *out, const reader *r) {
+    range_cursor *c = (range_cursor *)base;
+    const range *kept = &((const range_stage *)base->stage)->kept;
+    if (c->is_split && pass != 0) {
+        bool is_drawn = c->order.count > 0 && c->pass == pass;
+        c->pass = pass;
+        if (!is_drawn && !permutation_draw(&c->order, 0, pass, -1, base->stage->length, r))
+            return false;
+        index = c->order.at[index];
+        pass = 0;
+    }
     int64_t source = size_add(kept->first, size_mul(index, kept->step));
-    return cursor_at(c->inputs[0], pass, source, out, r);
+    return cursor_at(base->inputs[0], pass, source, out, r);
 }
 
 /* The position begins with the number of elements given. */
@@ -24,6 +60,7 @@ static gy_status range_next(cursor *c, int64_t pass, int64_t *position, cell *ou
                             const reader *r) {
     const range *kept = &((const range_stage *)c->stage)->kept;
     if (position[0] >= kept->limit) return GY_END_OF_DATA;
+    if (((range_cursor *)c)->is_split) pass = 0;
     int64_t gap = position[0] == 0 ? kept->first : kept->step - 1;
     gy_status status = cursor_skip(c->inputs[0], pass, position + 1, gap, out, r);
     if (status == GY_OK) status = cursor_next(c->inputs[0], pass, position + 1, out, r);
@@ -31,15 +68,22 @@ static gy_status range_next(cursor *c, int64_t pass, int64_t *position, cell *ou
     return status;
 }
 
-static const stage_kind take_kind = {"dataset_take", sizeof(range_stage), 0, range_at, range_next};
-static const stage_kind skip_kind = {"dataset_skip", sizeof(range_stage), 0, range_at, range_next};
-static const stage_kind shard_kind = {"dataset_shard", sizeof(range_stage), 0, range_at,
-                                      range_next};
+#define RANGE_KIND(name)                                                                           \
+    {                                                                                              \
+        name, sizeof(range_stage), sizeof(range_cursor), range_at, range_next,                     \
+            .open = range_open, .close = range_close                                               \
+    }
+
+static const stage_kind take_kind = RANGE_KIND("dataset_take");
+static const stage_kind skip_kind = RANGE_KIND("dataset_skip");
+static const stage_kind shard_kind = RANGE_KIND("dataset_shard");
 
 static void keep(range_stage *s, range kept) {
     stage *base = &s->base;
     s->kept = kept;
     if (kept.step > 1) base->sharers = kept.step;
+    if (base->kind == &take_kind) base->inputs[0]->has_take = true;
+    if (base->kind == &skip_kind) base->inputs[0]->has_skip = true;
     stage_identify(base, kept.first);
     stage_identify(base, kept.step);
     stage_identify(base, kept.limit);

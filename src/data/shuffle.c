@@ -1,9 +1,9 @@
 /* Shuffles. Over an indexed input a whole shuffle permutes indices, and touches no data. Otherwise
    elements are read a block at a time, and given out in the block's permuted order. */
 #include "base/context.h"
-#include "base/random.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
+#include "data/permutation.h"
 
 typedef struct shuffle_stage {
     stage base;
@@ -15,49 +15,23 @@ typedef struct shuffle_stage {
 
 typedef struct shuffle_cursor {
     cursor base;
-    int64_t *order, count, capacity;
+    permutation order;
     int64_t pass; /* of `order`, if the stage is indexed */
 } shuffle_cursor;
 
-static bool reserve_order(shuffle_cursor *c, int64_t count, const reader *r) {
-    if (count <= c->capacity) return true;
-    memory_free(r->allocator, c->order);
-    c->order = memory_new(r->allocator, (size_t)size_mul(count, sizeof(int64_t)), r->error);
-    c->capacity = c->order ? count : 0;
-    return c->order != NULL;
-}
-
-/* Fisher and Yates, inside out. Scaling a 53-bit fraction is biased by count / 2^53 at most. */
 static bool permute(shuffle_cursor *c, int64_t pass, int64_t block, int64_t count,
                     const reader *r) {
-    enum { PIECE = 512 };
     const shuffle_stage *s = (const shuffle_stage *)c->base.stage;
-    uint64_t seed = s->has_seed ? s->seed : c->base.seed;
-    c->count = 0;
-    if (!reserve_order(c, count, r)) return false;
-    for (int64_t start = 0; start < count; start += PIECE) {
-        if (!reader_may_go_on(r)) return false;
-        int64_t draw = integers_hash((int64_t[]){s->same_order ? 0 : pass, block, start}, 3);
-        int64_t end = size_min(start + PIECE, count);
-        double fractions[PIECE];
-        random_uniform((random_key){seed, (uint64_t)draw, .stream = STREAM_SHUFFLE}, GY_F64,
-                       fractions, 0, end - start);
-        for (int64_t i = start; i < end; i++) {
-            int64_t j = size_min((int64_t)(fractions[i - start] * (double)(i + 1)), i);
-            c->order[i] = j == i ? i : c->order[j];
-            c->order[j] = i;
-        }
-    }
-    c->count = count;
     c->pass = pass;
-    return true;
+    return permutation_draw(&c->order, s->has_seed ? s->seed : c->base.seed,
+                            s->same_order ? 0 : pass, block, count, r);
 }
 
 static bool shuffle_at(cursor *base, int64_t pass, int64_t index, cell *out, const reader *r) {
     shuffle_cursor *c = (shuffle_cursor *)base;
-    if ((c->count == 0 || c->pass != pass) && !permute(c, pass, 0, base->stage->length, r))
+    if ((c->order.count == 0 || c->pass != pass) && !permute(c, pass, 0, base->stage->length, r))
         return false;
-    return cursor_at(base->inputs[0], pass, c->order[index], out, r);
+    return cursor_at(base->inputs[0], pass, c->order.at[index], out, r);
 }
 
 /* The input's position is that of the block's first element. */
@@ -81,13 +55,13 @@ static gy_status shuffle_next(cursor *base, int64_t pass, int64_t *position, cel
         gy_status status = read_block(base, pass, position, r);
         if (status != GY_OK) return status;
     }
-    if (position[GIVEN] >= c->count) return GY_END_OF_DATA;
-    cells_swap(base->stage, out, base->held.at[c->order[position[GIVEN]++]].cells);
+    if (position[GIVEN] >= c->order.count) return GY_END_OF_DATA;
+    cells_swap(base->stage, out, base->held.at[c->order.at[position[GIVEN]++]].cells);
     return GY_OK;
 }
 
 static void shuffle_close(cursor *c) {
-    memory_free(&c->stage->context->allocator, ((shuffle_cursor *)c)->order);
+    memory_free(&c->stage->context->allocator, ((shuffle_cursor *)c)->order.at);
 }
 
 static const stage_kind shuffle_kind = {
@@ -113,6 +87,7 @@ static void configure(shuffle_stage *s, const gy_shuffle_options *options, error
     stage_identify(base, s->same_order);
     base->run = 0;
     base->shuffled = true;
+    base->reshuffles |= !s->same_order;
     if (!base->indexed || options->buffer > 0) stage_make_stream(base, OWN_POSITION);
 }
 

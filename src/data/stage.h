@@ -86,6 +86,7 @@ struct stage {
     bool endless;        /* it repeats for ever, unless a pass turns out to be empty */
     bool indexed;        /* any element can be read at once, and the position is its index */
     bool shuffled;       /* it keeps a permutation, so jumping between passes is slow */
+    bool reshuffles;     /* its order changes from pass to pass */
     /* If not 0: elements whose indices have one quotient by this lie end to end in lasting memory,
        and reading one sets nothing but the cells' data. */
     int64_t run;
@@ -95,6 +96,8 @@ struct stage {
 
     int64_t sharers;         /* if not 0, it takes one of that many shares of its input */
     _Atomic uint64_t digest; /* the kind's, once it has been asked for */
+
+    atomic_bool has_take, has_skip; /* whether such a stage has been built on this one */
 
     lock lock;  /* guards the table below */
     map passes; /* of a source: the iterators made so far, for each pipeline on it */

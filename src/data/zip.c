@@ -44,6 +44,7 @@ static bool add_part(stage *s, const gy_zip_part *part, error *e) {
     s->endless &= input->endless;
     s->indexed &= input->indexed;
     s->shuffled |= input->shuffled;
+    s->reshuffles |= input->reshuffles;
     s->run = common_run(s->run, input->run);
     s->position_size += input->position_size;
     stage_identify_input(s, &input->identity);

@@ -51,9 +51,18 @@ def test_parts_of_one_shuffle_stay_parts_of_one_order():
     shuffled = gy.Dataset.from_arrays(N).shuffle()
     twin = gy.Dataset.from_arrays(-N).shuffle()
     for _ in range(3):
-        assert sorted(order(shuffled.take(20)) + order(shuffled.skip(20))) == [*N]
         assert sorted(order(shuffled.shard(2, 0)) + order(shuffled.shard(2, 1))) == [*N]
         assert all(a == -b for a, b in zip(shuffled, twin))
+
+
+@pytest.mark.parametrize("buffer", [None, 25])
+def test_the_sides_of_a_split_never_see_each_others_elements(buffer):
+    shuffled = gy.Dataset.from_arrays(N).shuffle(buffer)
+    training, held_out = shuffled.take(20), shuffled.skip(20)
+    passes = [order(training) for _ in range(3)]
+    assert len(set(passes)) == (1 if buffer else 3)
+    seen = {*np.ravel(passes), *order(training.repeat(3))}
+    assert sorted([*seen, *order(held_out)]) == [*N]
 
 
 def test_a_position_brings_its_pass_along():
