@@ -25,7 +25,8 @@ typedef struct site {
 
 static offer offer_now(const site *at) {
     offer o = at->offer;
-    if (at->rate) o.tag = hash_bytes(o.tag, &(double){dial_value(at->rate)}, sizeof(double));
+    double rate = at->rate ? dial_value(at->rate) : 0;
+    if (at->rate) o.tag = hash_bytes(o.tag, &rate, sizeof rate);
     return o;
 }
 

@@ -19,7 +19,8 @@ typedef struct marker {
    That of a sum over all replicas holds this flag. */
 enum { IS_TOTAL = 1 };
 
-static const ir_mark same = {SPREAD_SAME}, own = {SPREAD_OWN}, averaged = {SPREAD_MEAN};
+static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
+                     averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS};
 
 static bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES; }
 static bool has_parts(ir_mark m) { return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS; }
@@ -49,7 +50,7 @@ static ir_mark either(ir_value *a, ir_value *b) {
     ir_value *other = x.spread == SPREAD_PART ? b : a;
     spread rest = mark_of(other).spread;
     bool adds_up = rest == SPREAD_PART || rest == SPREAD_ZERO || number_behind(other) == 0;
-    return m.spread == SPREAD_PART && !adds_up ? (ir_mark){SPREAD_OF_PARTS} : m;
+    return m.spread == SPREAD_PART && !adds_up ? of_parts : m;
 }
 
 static ir_mark with_axis_moved(ir_mark m, int by) {
@@ -66,8 +67,7 @@ static ir_mark mark_of_port(const ir_value *x) {
     case PORT_STACK: return stronger(with_axis_moved(mark_of(port->yields[0]), 1), own);
     case PORT_CARRY:
         if (x == port->result) return stronger(either(port->param, port->yields[0]), own);
-        return number_behind(port->init) == 0 ? (ir_mark){SPREAD_ZERO}
-                                              : stronger(mark_of(port->init), own);
+        return number_behind(port->init) == 0 ? zero : stronger(mark_of(port->init), own);
     default: break;
     }
     ir_mark m = mark_of(c->selector).spread == SPREAD_SAME ? same : own;
@@ -225,13 +225,13 @@ static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
     case SPREAD_ROWS:
     case SPREAD_SHARES: return rows_after(m, node, i, in);
     case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
-    case SPREAD_MEAN: return keeps_mean(node, i) ? in : (ir_mark){SPREAD_OF_PARTS};
+    case SPREAD_MEAN: return keeps_mean(node, i) ? in : of_parts;
     case SPREAD_UNSURE: return makes_mean_of_sum(m, node, i) ? own : in;
     case SPREAD_PART:
     case SPREAD_OF_PARTS:
         if (divides_ambiguously(m, node, i)) return (ir_mark){SPREAD_UNSURE};
         if (m->knows_batch && makes_mean_of_sum(m, node, i)) return averaged;
-        return keeps_part(node, i) ? in : (ir_mark){SPREAD_OF_PARTS};
+        return keeps_part(node, i) ? in : of_parts;
     default: return in;
     }
 }
