@@ -20,7 +20,8 @@ typedef struct marker {
 enum { IS_TOTAL = 1 };
 
 static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
-                     averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS};
+                     averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS},
+                     leading_rows = {SPREAD_ROWS, 0};
 
 static bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES; }
 static bool has_parts(ir_mark m) { return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS; }
@@ -104,7 +105,7 @@ void mark_trip(gy_trace *t, object *xs, object *x) {
 /* A number that is carried from zero through all the rows is taken to be their sum. */
 void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys) {
     if (!scans_rows(t, xs)) return;
-    mark_leaves(t, ys, (ir_mark){SPREAD_ROWS});
+    mark_leaves(t, ys, leading_rows);
     object_vec before = tree_leaves(t, first), after = tree_leaves(t, last);
     for (int i = 0; i < before.count && i < after.count; i++) {
         ir_value *start = before.at[i]->parts[TENSOR], *end = after.at[i]->parts[TENSOR];
@@ -322,7 +323,7 @@ void spread_begin_step(gy_value tensors, int64_t all_rows) {
     FOR_EACH (object *, leaf, leaves) {
         ir_value *x = (*leaf)->parts[TENSOR];
         if (!x) continue;
-        x->mark = x->type.rank ? (ir_mark){SPREAD_ROWS} : own;
+        x->mark = x->type.rank ? leading_rows : own;
         if (x->type.rank && dim_is(m->rows, 0)) m->rows = x->type.dims[0];
         for (int axis = 0; axis < x->type.rank; axis++)
             if (x->type.dims[axis].of) x->type.dims[axis].of->mark = own;
