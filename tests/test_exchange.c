@@ -16,7 +16,7 @@ static bool keep_positive(void *user, const gy_tensor *operands, gy_tensor *resu
 FN(exchange) {
     static double kept[8];
     const source_tensor result = {GY_F64, GY_SHAPE(GY_ANY), GY_SHAPE(8)};
-    return gy_at(trace_exchange(t, GY_TUPLE(t, in), &result, 1, keep_positive, kept), 0);
+    return gy_at(trace_exchange(t, GY_TUPLE(t, in), &result, 1, keep_positive, kept, false), 0);
 }
 
 FN(exchange_reversed) { return exchange(t, gy_reverse(gy_neg(gy_at(in, 0)), 0), NULL); }

@@ -101,6 +101,69 @@ TEST(the_budget_is_met_whether_or_not_the_trips_are_known) {
     }
 }
 
+FN(long_inner_loop) {
+    model inner = *(const model *)user;
+    inner.trips = gy_mul(inner.trips, gy_int(t, 50));
+    return gy_while(t, has_trips_left, noisy_step, in, &inner, NULL);
+}
+
+/* Each trip works on the whole state, and then makes it one entry longer. */
+FN(growing_step) {
+    gy_value longer = gy_concat(GY_TUPLE(t, in, gy_slice(((const model *)user)->w, 0, 0, 1)), 0);
+    return gy_add(longer, gy_mul(gy_sin(gy_reverse(longer, 0)), gy_scalar(t, 0.001)));
+}
+
+FN(uneven_simulation) {
+    model m = *(model *)user;
+    m.w = gy_at(in, 1);
+    m.trips = gy_dim_value(t, gy_dim(gy_at(in, 2), 0));
+    gy_invariant grows = {"", GY_SHAPE(GY_ANY)};
+    return gy_while(t, has_trips_left, m.kind == NESTED ? long_inner_loop : growing_step,
+                    gy_at(in, 0), &m,
+                    GY_OPTIONS(gy_while_options, .gradient_memory = m.budget, .invariants = &grows,
+                               .invariant_count = m.kind != NESTED));
+}
+
+TEST(the_budget_holds_for_inner_loops_and_growing_state) {
+    enum { BUDGET = 1 << 20 };
+    for (int nested = 0; nested < 2; nested++) {
+        model m = {nested ? NESTED : UNLIMITED};
+        trial c = nested ? simulation(&m, 128, 12) : simulation(&m, 1, 1500);
+        c.fn = uneven_simulation;
+        int64_t plain, lean;
+        outcome expected = measure(gradient_of(c), OPEN, &plain);
+        m.budget = BUDGET;
+        assert_same(measure(gradient_of(c), OPEN, &lean), expected);
+        assert_true(plain > (int64_t)5 * BUDGET);
+        assert_in_range(lean, 0, BUDGET);
+    }
+}
+
+TEST(the_budget_holds_for_a_second_derivative) {
+    enum { BUDGET = 1 << 20 };
+    model m = {UNLIMITED};
+    trial c = gradient_of(gradient_of(simulation(&m, 128, 3000)));
+    int64_t plain, lean;
+    outcome expected = measure(c, OPEN, &plain);
+    m.budget = BUDGET;
+    assert_same(measure(c, OPEN, &lean), expected);
+    assert_true(plain > (int64_t)10 * BUDGET);
+    assert_in_range(lean, 0, 2 * BUDGET); /* one for each of the two gradients */
+}
+
+static int64_t reserved_bytes(model m, int64_t trips) {
+    runner *r = runner_new(gradient_of(simulation(&m, 16, trips)), RESERVED);
+    assert_true(r->reserved);
+    int64_t bytes = r->memory.live_bytes;
+    runner_free(r);
+    return bytes;
+}
+
+TEST(a_budget_lowers_what_a_long_loop_reserves) {
+    int64_t plain = reserved_bytes((model){SCAN}, 44100);
+    assert_in_range(reserved_bytes((model){SCAN, 1 << 20}, 44100), 0, plain);
+}
+
 TEST(a_generous_budget_does_not_swell_what_a_short_loop_reserves) {
     runner *r = runner_new(gradient_of(simulation(&(model){LIMITED, 1 << 30}, 3, 2)), RESERVED);
     assert_true(r->reserved);
@@ -147,6 +210,9 @@ int main(void) {
         cmocka_unit_test(any_budget_gives_the_same_gradient_and_draws),
         cmocka_unit_test(recomputation_has_second_derivatives),
         cmocka_unit_test(the_budget_is_met_whether_or_not_the_trips_are_known),
+        cmocka_unit_test(the_budget_holds_for_inner_loops_and_growing_state),
+        cmocka_unit_test(the_budget_holds_for_a_second_derivative),
+        cmocka_unit_test(a_budget_lowers_what_a_long_loop_reserves),
         cmocka_unit_test(a_generous_budget_does_not_swell_what_a_short_loop_reserves),
         cmocka_unit_test(recomputation_repeats_no_effect),
         cmocka_unit_test(a_negative_budget_is_an_error),

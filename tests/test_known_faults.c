@@ -136,7 +136,7 @@ FN(squarings) {
 
 TEST(a_loop_sees_the_variables_that_it_changes) {
     assert_gives(TRIAL(descents), TENSORS(REALS(3, 4, 4.5), REALS(8, 2, 0.5)));
-    assert_gives(TRIAL(squarings), TENSORS(REAL(256), REAL(1024)));
+    assert_gives(TRIAL(squarings), TENSORS(REAL(256), REAL(1)));
 }
 
 FN(add_term) {

@@ -37,10 +37,11 @@ TEST(any_layout_reaches_the_weights_of_one_context) {
 
 /* ---- Gradients */
 
-/* The gradient is the mean of the batch. */
+/* The gradient is the mean of the batch, in which positive infinity counts as 0. */
 static gy_value descend(gy_trace *t, gy_value batch, void *user) {
     const member *m = user;
-    gy_value loss = gy_reduce_mean(gy_mul(batch, gy_read(t, scalar_weight(t))), NULL);
+    gy_value x = gy_where(gy_less(batch, gy_scalar(t, INFINITY)), batch, gy_scalar(t, 0));
+    gy_value loss = gy_reduce_mean(gy_mul(x, gy_read(t, scalar_weight(t))), NULL);
     minimize_by_sgd(loss, 1, m->cluster->user);
     return gy_reduce_mean(batch, NULL);
 }
@@ -94,6 +95,15 @@ TEST(an_infinite_result_stays_infinite_whichever_replica_has_it) {
         assert_string_equal(cluster_notes(&c), "inf|inf");
         cluster_close(&c);
     }
+}
+
+TEST(one_replicas_infinite_gradient_fails_the_step_on_all) {
+    batch_size = 2;
+    rows = REALS(1, 3, 5, -INFINITY);
+    cluster c = {.config.num_shards = 2, .fn = descend_to_the_end};
+    assert_run_ends(&c, GY_CHECK_FAILED, "the gradient of \"w\"");
+    for (int i = 0; i < 2; i++) assert_close(value_of(c.members[i].context, "w"), -2, 1e-15);
+    cluster_close(&c);
 }
 
 static gy_value add_masked_mean(gy_trace *t, gy_value total, void *batch) {
@@ -512,6 +522,7 @@ int main(void) {
         cmocka_unit_test(a_replica_whose_data_has_ended_adds_nothing_until_all_have),
         cmocka_unit_test(gradients_and_results_are_weighted_by_rows),
         cmocka_unit_test(an_infinite_result_stays_infinite_whichever_replica_has_it),
+        cmocka_unit_test(one_replicas_infinite_gradient_fails_the_step_on_all),
         cmocka_unit_test(summed_losses_and_masked_ones_in_loops_are_those_of_the_whole_batch),
         cmocka_unit_test(clipping_follows_the_reduction),
         cmocka_unit_test(sums_go_in_order_of_replica_and_then_of_host),

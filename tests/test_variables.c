@@ -82,25 +82,38 @@ FN(book) {
                     gy_read(t, real_variable(t, "losses", 0)));
 }
 
-TEST(only_the_branch_that_runs_assigns_and_gradients_follow) {
+TEST(only_the_branch_that_runs_assigns) {
     trial c = TRIAL(book, TENSORS(REALS(1, -2, 3, -4)));
     assert_gives(c, TENSORS(REAL(4), REAL(20)));
-    assert_derivatives(c, 2);
     assert_gives(TRIAL(book, TENSORS(REALS(5))), TENSORS(REAL(5), REAL(0)));
     assert_gives(TRIAL(book, TENSORS(zero_tensor(GY_F64, GY_SHAPE(0)))), TENSORS(REAL(0), REAL(0)));
 }
 
+/* w is 3, then 27, then 5. The loss is 3^2 + 27^2 + 5^2, and owes nothing to the input. */
 FN(before_and_after_an_update) {
     gy_var *w = real_variable(t, "w", 3);
-    gy_value cube = gy_mul(gy_square(gy_read(t, w)), gy_read(t, w));
-    gy_value assigned = gy_assign(t, w, cube), through = gy_grad(assigned, gy_ref(t, w), NULL);
-    gy_update(t, w, gy_neg(gy_at(in, 0)));
     gy_value loss = gy_square(gy_read(t, w));
-    return GY_TUPLE(t, through, gy_grad(loss, GY_TUPLE(t, gy_ref(t, w), gy_at(in, 0)), NULL));
+    loss = gy_add(loss, gy_square(gy_assign(t, w, gy_mul(loss, gy_read(t, w)))));
+    gy_update(t, w, gy_neg(gy_at(in, 0)));
+    loss = gy_add(loss, gy_square(gy_read(t, w)));
+    return gy_grad(loss, GY_TUPLE(t, gy_ref(t, w), gy_at(in, 0)), NULL);
 }
 
-TEST(gradients_pass_an_assignment_and_start_afresh_at_an_update) {
-    assert_gives(TRIAL(before_and_after_an_update, TENSORS(REAL(22))), TENSORS(REAL(27), REAL(10)));
+FN(double_w_and_add_its_square) {
+    gy_var *w = real_variable(t, "w", 1);
+    return gy_add(in, gy_square(gy_assign(t, w, gy_mul(gy_read(t, w), gy_int(t, 2)))));
+}
+
+/* The loss is 2^2 + 4^2 + 8^2. */
+FN(reads_in_a_loop) {
+    gy_value loss = repeat(t, gy_int(t, 3), double_w_and_add_its_square, gy_scalar(t, 0), NULL);
+    gy_value w = gy_ref(t, real_variable(t, "w", 1)), slope = gy_grad(loss, w, NULL);
+    return GY_TUPLE(t, slope, gy_grad(slope, w, NULL));
+}
+
+TEST(a_gradient_sums_over_all_reads_and_passes_no_assignment) {
+    assert_gives(TRIAL(before_and_after_an_update, TENSORS(REAL(22))), TENSORS(REAL(70)));
+    assert_gives(TRIAL(reads_in_a_loop), TENSORS(REAL(28), REAL(6)));
 }
 
 FN(scale_by_w) { return gy_mul(in, gy_read(t, real_variable(t, "w", 2))); }
@@ -247,8 +260,8 @@ int main(void) {
         cmocka_unit_test(a_step_sees_its_assignments_and_the_next_one_goes_on),
         cmocka_unit_test(stores_do_not_disturb_each_other_or_the_outputs),
         cmocka_unit_test(a_loop_never_sees_weights_of_an_earlier_call),
-        cmocka_unit_test(only_the_branch_that_runs_assigns_and_gradients_follow),
-        cmocka_unit_test(gradients_pass_an_assignment_and_start_afresh_at_an_update),
+        cmocka_unit_test(only_the_branch_that_runs_assigns),
+        cmocka_unit_test(a_gradient_sums_over_all_reads_and_passes_no_assignment),
         cmocka_unit_test(a_variable_first_read_in_a_loop_has_a_gradient_outside),
         cmocka_unit_test(an_update_is_clamped_after_repeated_rows_are_summed),
         cmocka_unit_test(parameters_are_named_by_scope_and_trainable_if_used),

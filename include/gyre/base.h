@@ -32,7 +32,7 @@ typedef enum gy_status {
     GY_INVALID = 1,       /* an argument, type or shape is wrong */
     GY_OUT_OF_RANGE = 2,  /* an index or a size lies outside what it refers to */
     GY_OUT_OF_MEMORY = 3, /* the allocator refused, or a size overflowed */
-    GY_CHECK_FAILED = 4,  /* `gy_check`, or a NaN or infinity under `check_numerics` */
+    GY_CHECK_FAILED = 4,  /* `gy_check`, or a NaN or an infinity where none may be */
     GY_CANCELLED = 5,
     GY_END_OF_DATA = 6,
     GY_IO_ERROR = 7,

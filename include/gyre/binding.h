@@ -30,6 +30,11 @@ GY_API gy_status gy_var_resolve(gy_context *context, const char *name, gy_var **
    time. Gives only the count if there is no room for all. Fails if names are unsure. */
 GY_API gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacity, int64_t *count);
 
+/* Whether a gradient of the tensor y could reach any leaf of `wrt`, which is as for `gy_grad`. A
+   binding asks before it hands out y's numbers, since what is computed from those has no gradient.
+ */
+GY_API bool gy_depends_on(gy_value y, gy_value wrt);
+
 /* The reverse of `gy_ref`; NULL after failing the trace. */
 GY_API gy_var *gy_var_of(gy_value ref);
 

@@ -23,7 +23,7 @@ typedef struct gy_context_options {
     /* "avx512", "avx2", "neon" or "portable". Default: the environment variable GYRE_ISA if it is
        set, else the best that the CPU has. One that the CPU lacks is an error. */
     const char *instruction_set;
-    bool keep_denormals; /* by default a run flushes them to zero, which is much faster */
+    bool keep_denormals; /* by default ops flush them to zero, which is much faster */
     bool profile;        /* time the compiled programs, which slows small steps down */
     bool native;         /* the default for `gy_compile_options`, and so for trainers and models */
     /* A seed that is not fixed is only a start: it gives way to that of a restored checkpoint, to

@@ -17,9 +17,9 @@ typedef struct gy_grad_options {
    None for an integer or a bool, and slices with i64 indices for a tensor that was only gathered
    from.
 
-   A variable stands for its value on entry to the current body or branch, or after its latest
-   `gy_update` there. Inside a body or a branch, gradients stop at its argument, and a capture that
-   was computed from `wrt` outside is an error. */
+   The gradient by a variable is the sum over all reads of it in this step that y depends on. Inside
+   a body or a branch, gradients stop at its argument, and a capture that was computed from `wrt`
+   outside is an error. */
 GY_API gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options);
 
 /* The same nest, which no gradient passes through. */

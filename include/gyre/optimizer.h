@@ -66,6 +66,11 @@ typedef struct gy_optimizer_options {
     gy_release_fn release;
 
     gy_formulas formulas;
+
+    /* A gradient that holds NaN or an infinity fails its step with GY_CHECK_FAILED, and nothing
+       changes. If this is true, the step goes on instead, without the update and without what it
+       has assigned to float variables before that. */
+    int64_t skip_nonfinite;
 } gy_optimizer_options;
 
 /* Copies the name and the options. A setting that is out of range, or that the method has no use

@@ -46,7 +46,9 @@ GY_API int64_t gy_program_print(const gy_program *program, gy_print_format forma
    program needs the bounds that `gy_run_reserve` does, and can have no iterator or host call. */
 GY_API gy_status gy_program_export(const gy_program *program, const char *path);
 
-/* The run keeps the program alive. */
+/* The run keeps the program alive. Runs that draw at the same time get different numbers. If the
+   program keeps an RNN's state, one run at a time has it in the variables, and any other run has a
+   state of its own, which starts afresh. */
 GY_API gy_status gy_run_new(gy_program *program, gy_run **out);
 GY_API void gy_run_free(gy_run *run);
 

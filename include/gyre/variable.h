@@ -2,7 +2,8 @@
    (see weights.h), and the others with their context.
 
    A step sees its own assignments at once, and stores them all together when it ends. Runs may
-   read the same variables at once, but nothing else may use one while a run or a call writes it. */
+   read the same variables at once, but nothing else may use one while a run or a call writes it.
+   The random counter and the states that RNNs keep are exceptions: see `gy_run_new`. */
 #ifndef GYRE_VARIABLE_H
 #define GYRE_VARIABLE_H
 
@@ -82,11 +83,11 @@ GY_API gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_sh
 /* The variable's value at this point of the step. */
 GY_API gy_value gy_read(gy_trace *t, gy_var *var);
 
-/* Gradients pass through an assignment. Returns the new value. */
+/* Returns a read of the variable. No gradient passes through an assignment or an update. */
 GY_API gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value);
 
-/* Adds a tensor or slices as an optimizer does: the sum is clamped to the variable's bounds, and
-   gradients start afresh from it. With slices and no bounds, the cost is that of their rows. */
+/* Adds a tensor or slices as an optimizer does: the sum is clamped to the variable's bounds. With
+ * slices and no bounds, the cost is that of their rows. */
 GY_API void gy_update(gy_trace *t, gy_var *var, gy_value change);
 
 /* The variable itself as a value, to take gradients with respect to. */

@@ -35,7 +35,7 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 class CheckError(Error):
-    """A `check` failed, or `check_numerics` found a NaN or an infinity."""
+    """A `check` failed, or an optimizer or `check_numerics` found a NaN or an infinity."""
 
 
 class CancelledError(Error):

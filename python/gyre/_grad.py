@@ -51,7 +51,11 @@ def _differentiate(
             given[i] = map_leaves(_own, _as_floats(args[i]), data=True)
         points = [given[i] for i in positions]
         wrt = pack(points)
-        result = f(*given, **kwargs)
+        current().differentiated.append(wrt)
+        try:
+            result = f(*given, **kwargs)
+        finally:
+            current().differentiated.pop()
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise InvalidError("with has_aux, the function must return a pair (value, aux)")
         value = tensor(pack(result[0] if has_aux else result))
@@ -104,9 +108,9 @@ def gradients(
 ) -> Any:
     """The gradient of y by a nest of variables, or of tensors, all inside one `function` or step.
 
-    y is a scalar, or any nest with a `cotangent` like it. A variable stands for its value on entry
-    to the current body or branch, or after its latest update. What y does not depend on gets None,
-    or zeros with `unconnected_zeros`, which is the default inside a loop.
+    y is a scalar, or any nest with a `cotangent` like it. The gradient by a variable sums over all
+    of its reads that y depends on. What y does not depend on gets None, or zeros with
+    `unconnected_zeros`, which is the default inside a loop.
     """
 
     def target(x: Any) -> Handle:

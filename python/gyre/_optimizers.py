@@ -34,6 +34,7 @@ _FORMULAS = {"pytorch": lib.GY_FORMULAS_PYTORCH, "keras": lib.GY_FORMULAS_KERAS}
 class Settings(TypedDict, total=False):
     name: str
     formulas: Literal["pytorch", "keras"]
+    skip_nonfinite: bool
     weight_decay: float
     decay_matrices_only: bool
     clip_value: float
@@ -93,6 +94,7 @@ class Optimizer(NoConstructor, Owner, Guarded):
     name: by default the next of "adam", "adam_1", ..., and then the state goes with the optimizer.
         One that is given an earlier one's name carries on with its state. Each model has its own.
     formulas: "pytorch" by default, or "keras" for those of Keras 3. This changes no default.
+    skip_nonfinite: pass over a step whose gradient holds NaN or an infinity, instead of raising.
     weight_decay, decay_matrices_only: decoupled, as in AdamW.
     clip_value, clip_norm: applied to the gradients in this order.
     warmup_steps, decay, decay_steps, decay_to: the rate rises, and then falls to that share.

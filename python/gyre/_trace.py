@@ -41,6 +41,7 @@ class Trace:
         self.kept = kept
         self.eager = bool(lib.gy_trace_is_eager(pointer))
         self.home: OwnTrace | None = None  # during an eager step that is ours
+        self.differentiated: list[Handle] = []  # the `wrt` of each `grad` in progress
         self.arrays: list[weakref.ref[Any]] = []
 
     def check(self) -> None:

@@ -34,6 +34,10 @@ _NO_DATA = (
     "gy.cond and gy.while_loop. To keep an argument a Python number, mark it as static. To see "
     "values, use gy.host_call or gy.function(f, eager=True)"
 )
+_DIFFERENTIATED = (
+    "this tensor is being differentiated, and what Python or NumPy computes from its numbers would "
+    "have no gradient. Use Gyre's ops; or, if that is meant, take them from gy.stop_gradient(x)"
+)
 _ESCAPED = (
     "this tensor escaped the function that was being traced when it was made; return it from there"
 )
@@ -72,6 +76,20 @@ class Operand:
     def _data(self) -> Array:
         """The elements, not to be written. Those of a literal have 64 bits."""
         raise NotImplementedError
+
+    def _taken(self) -> Array:
+        """`_data`, for a caller who may compute with it where no gradient can follow."""
+        array, trace = self._data(), state.trace
+        if trace is None or not trace.differentiated or array.dtype.kind != "f":
+            return array
+        home = getattr(self, "_trace", trace), getattr(self, "context", trace.context)
+        if home != (trace, trace.context):
+            return array
+        value = self._handle(trace)
+        has_ended = lib.gy_kind_of(value) == lib.GY_KIND_POISON
+        if has_ended or any(lib.gy_depends_on(value, wrt) for wrt in trace.differentiated):
+            raise TracedValueError(_DIFFERENTIATED)
+        return array
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -203,11 +221,11 @@ class Operand:
 
     def item(self) -> Any:
         """The one element, as a Python number."""
-        return self._data().item()
+        return self._taken().item()
 
     def tolist(self) -> Any:
         """The elements, as lists of Python numbers."""
-        return self._data().tolist()
+        return self._taken().tolist()
 
     def __bool__(self) -> bool:
         return bool(self._data())
@@ -216,19 +234,19 @@ class Operand:
         return float(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._data().item())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        return round(self._data().item(), digits)
 
     def __index__(self) -> int:
         return operator.index(self._data())  # type: ignore[arg-type]
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        return format(self._data().item(), spec) if spec else str(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        array = self._data().astype(self.dtype if dtype is None else dtype, copy=copy is not False)
+        array = self._taken().astype(self.dtype if dtype is None else dtype, copy=copy is not False)
         if copy is False:
             array = array.view()
             array.flags.writeable = False
@@ -260,7 +278,7 @@ def _in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -
         if trace and getattr(x, "_trace", trace) is trace and x.dtype.kind == "f":
             raise TracedValueError(
                 f"NumPy's {name} cannot be traced or differentiated; use Gyre's ops, or take the "
-                "data of an eager tensor with np.asarray"
+                "data of an eager tensor with np.asarray(gy.stop_gradient(x))"
             )
         array = np.asarray(x)
         array.flags.writeable = False  # a write would reach only this copy
@@ -312,7 +330,7 @@ class Tensor(Operand, NoConstructor):
 
     def __repr__(self) -> str:
         if self._array is not None:
-            data = np.array2string(np.asarray(self), separator=", ", prefix="Tensor(")
+            data = np.array2string(self._array.astype(self.dtype), separator=", ", prefix="Tensor(")
             return f"Tensor({data}, dtype={self.dtype})"
         if not self._is_symbolic() or lib.gy_kind_of(self._value) == lib.GY_KIND_POISON:
             return "Tensor(<escaped from a trace>)"
@@ -320,7 +338,7 @@ class Tensor(Operand, NoConstructor):
         return f"Tensor(<traced>, shape=[{sizes}], dtype={self.dtype})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return new_tensor, (self._data(), self._literal)
+        return new_tensor, (self._taken(), self._literal)
 
 
 def new_tensor(
@@ -360,6 +378,9 @@ class IndexedSlices(Operand):
 
     def _data(self) -> Array:
         return self.to_dense()._data()
+
+    def _taken(self) -> Array:
+        return self.to_dense()._taken()
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -174,7 +174,7 @@ class Variable(Operand, Guarded):
 
     @traced
     def assign(self, value: TensorLike) -> Tensor:
-        """Sets the variable, and returns the new value. Gradients pass through."""
+        """Sets the variable, and returns a read of it. No gradient passes on to `value`."""
         return tensor(lib.gy_assign(current().pointer, self._pointer, handle(value)))
 
     @traced

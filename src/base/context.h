@@ -43,6 +43,8 @@ struct gy_context {
     roster roster;
     weight_sets sets;
     gy_var *random_counter;
+    atomic_bool counter_is_held; /* these two are explained in draws.h */
+    atomic_uint spare_counters;
     struct dial *dials;
 
     /* Rises when any variable is frozen, thawed or bounded, so that a run can tell at a glance that

@@ -50,8 +50,10 @@ bool run_source(const machine *m, const call_work *w, int input) {
         run->tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
     if (source->cancel) *source->cancel = run->cancel;
     for (int i = source->count; i < w->count; i++) describe(&run->tensors[i], m->regs, &w->in[i]);
-    if (!source_call(source, run->tensors + source->count, run->tensors, &run->error))
-        return error_set(&run->error, GY_INVALID, "a source failed");
+    cpu_set_float_mode(run->host_mode);
+    bool given = source_call(source, run->tensors + source->count, run->tensors, &run->error);
+    cpu_set_float_mode(run->own_mode);
+    if (!given) return error_set(&run->error, GY_INVALID, "a source failed");
     for (int i = 0; i < source->count; i++)
         if (!accept(m, &w->in[i], &source->tensors[i], &run->tensors[i])) return false;
     return true;
@@ -105,6 +107,7 @@ bool queue_host_call(const machine *m, const call_work *w) {
 
 static void make_calls(gy_run *run) {
     cpu_set_float_mode(run->host_mode);
+    streams_pause(run);
     for (int64_t at = 0; at < run->queued;) {
         queued_call *call = (queued_call *)(void *)(run->queue.data + at);
         const host_callback *callback = call->callback;
@@ -120,11 +123,13 @@ static void make_calls(gy_run *run) {
         at += call->bytes;
     }
     run->queued = 0;
+    streams_resume(run);
     cpu_set_float_mode(run->own_mode);
 }
 
 bool finish_step(gy_run *run, const commit_targets *targets) {
-    for (int i = 0; i < targets->count; i++) targets->vars[i]->version++;
+    for (int i = 0; i < targets->count; i++)
+        if (streams_share(run, targets->vars[i])) targets->vars[i]->version++;
     settle_all(&run->program->settlers, true);
     if (run->queued) make_calls(run);
     return run->error.status == GY_OK;

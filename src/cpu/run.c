@@ -14,6 +14,7 @@ static bool run_init(gy_run *run) {
     int64_t threads = pool_threads(run->context->pool);
     run->regs = allocate(run, (p->forks ? threads : 1) * register_file_size(p), sizeof(reg));
     run->buffers = allocate(run, p->buffer_bounds.count, sizeof(growable));
+    run->retired = allocate(run, p->buffer_bounds.count, sizeof(void *));
     run->inputs = allocate(run, p->inputs.count, sizeof(struct input));
     run->tensors = allocate(run, p->most_tensors, sizeof(gy_tensor));
     run->outputs = allocate(run, p->outputs->count, sizeof(gy_field));
@@ -28,7 +29,7 @@ static bool run_init(gy_run *run) {
     run->regs[REG_SELF].p = (char *)run->regs;
     FOR_EACH (relocation, r, p->relocations) run->regs[r->reg].p = run->arena + r->offset;
     for (int i = 0; i < p->outputs->count; i++) run->outputs[i].path = p->outputs->paths[i];
-    return true;
+    return streams_open(run);
 }
 
 gy_status gy_run_new(gy_program *program, gy_run **out) {
@@ -58,11 +59,15 @@ void gy_run_free(gy_run *run) {
     const gy_allocator *allocator = &run->context->allocator;
     for (int i = 0; run->buffers && i < program->plan.buffer_bounds.count; i++)
         memory_free(allocator, run->buffers[i].data);
+    for (int i = 0; run->retired && i < program->plan.buffer_bounds.count; i++)
+        memory_free(allocator, run->retired[i]);
+    streams_close(run);
     for (int i = 0; run->inputs && i < program->plan.inputs.count; i++)
         memory_free(allocator, run->inputs[i].copy.data);
     if (run->lists) list_pool_free(run->lists);
-    void *owned[] = {run->regs,  run->buffers, run->inputs,       run->tensors,    run->outputs,
-                     run->arena, run->tiles,   run->gemm_scratch, run->queue.data, run};
+    void *owned[] = {run->regs,       run->buffers, run->inputs, run->tensors,
+                     run->outputs,    run->arena,   run->tiles,  run->gemm_scratch,
+                     run->queue.data, run->retired, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
     gy_program_free(program);
 }
@@ -110,19 +115,36 @@ static bool reserve_copies(gy_run *run) {
     return true;
 }
 
+static bool holds_result(const gy_run *run, growable b) {
+    for (int64_t i = 0; i < run->output_count; i++)
+        if ((uintptr_t)run->outputs[i].tensor.data - (uintptr_t)b.data < (uintptr_t)b.capacity)
+            return true;
+    return false;
+}
+
+/* Results last until the next call, which may free nothing. So they stay until the run is freed. */
+static bool reserve_buffer(gy_run *run, int i) {
+    growable *b = &run->buffers[i];
+    int64_t bound = run->program->plan.buffer_bounds.at[i];
+    if (b->capacity < bound && holds_result(run, *b)) {
+        memory_free(&run->context->allocator, run->retired[i]);
+        run->retired[i] = b->data;
+        *b = (growable){0};
+    }
+    return reserve(run, b, bound);
+}
+
 gy_status gy_run_reserve(gy_run *run) {
     if (!is_idle(run)) return GY_INVALID;
     const plan *p = &run->program->plan;
     error_clear(&run->error);
-    run->output_count = 0;
     if (!plan_is_bounded(p, &run->error)) {
         error_prepend(&run->error, "reserve");
         return report(run);
     }
     bool ok = reserve_copies(run) && reserve(run, &run->queue, p->queue_bound) &&
               list_pool_reserve(run->lists, p->list_bound, &run->error);
-    for (int i = 0; ok && i < p->buffer_bounds.count; i++)
-        ok = reserve(run, &run->buffers[i], p->buffer_bounds.at[i]);
+    for (int i = 0; ok && i < p->buffer_bounds.count; i++) ok = reserve_buffer(run, i);
     return report(run);
 }
 

@@ -51,6 +51,7 @@ static bool draw_share(const machine *m, const call_work *w) {
 static bool call_op(const machine *m, const instruction *i) {
     const call_work *w = i->work;
     if (w->node->op == &op_random) return draw_share(m, w);
+    if (w->node->op == &op_check_gradients && all_finite(m, w)) return true;
     op_call call = {w->node, call_tensors_of(m, w), call_tensor_of(m->regs, &w->out), m->run->lists,
                     &m->run->error};
     if (i->op == I_CHECK) return w->node->op->check(&call);
@@ -119,7 +120,12 @@ static bool is_cancelled(const gy_run *run) {
 
 static bool may_commit(gy_run *run, const commit_targets *targets) {
     const veto *v = &targets->veto;
-    return !is_cancelled(run) && (!v->allows || v->allows(v->user, &run->error));
+    if (is_cancelled(run)) return false;
+    if (!v->allows) return true;
+    cpu_set_float_mode(run->host_mode);
+    bool allowed = v->allows(v->user, &run->error);
+    cpu_set_float_mode(run->own_mode);
+    return allowed;
 }
 
 /* Any instruction from I_MOVE_LIST on. False if it failed or was cancelled. */
@@ -332,10 +338,12 @@ bool vm_run(gy_run *run) {
     run->own_mode =
         run->context->keep_denormals ? run->host_mode : cpu_flushing_denormals(run->host_mode);
     cpu_set_float_mode(run->own_mode);
+    streams_resume(run);
     int64_t start = run->program->lines ? clock_nanoseconds() : 0;
     const instruction *failed =
         run->program->native.module ? execute_natively(&m) : execute(&m, p->code.at, NULL);
     if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
+    streams_pause(run);
     cpu_set_float_mode(run->host_mode);
     FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);
     if (!failed) return true;

@@ -2,6 +2,7 @@
 #ifndef GYRE_CPU_VM_H
 #define GYRE_CPU_VM_H
 
+#include "base/draws.h"
 #include "cpu/native.h"
 #include "cpu/run.h"
 #include "plan/plan.h"
@@ -16,8 +17,9 @@ struct gy_program {
     assumption_vec assumptions;
     ir_graph *graph;
     plan plan;
-    native_code native;   /* zeroed if the VM runs the plan */
-    profile_line **lines; /* by instruction; NULL if the context has no profile */
+    native_code native;           /* zeroed if the VM runs the plan */
+    atomic_bool states_are_taken; /* by a run that keeps them in the variables */
+    profile_line **lines;         /* by instruction; NULL if the context has no profile */
 };
 
 /* Keeps the first `kept` bytes. */
@@ -52,6 +54,7 @@ struct gy_run {
     reg *regs; /* a file for each thread if the plan forks */
     char *arena, *gemm_scratch, *tiles;
     growable *buffers;
+    void **retired; /* by buffer: what `gy_run_reserve` replaced while it held a result */
     list_pool *lists;
 
     struct input {
@@ -64,6 +67,11 @@ struct gy_run {
     int64_t output_count;
     growable queue; /* of host calls */
     int64_t queued;
+
+    draw_lease draws;
+    int counter_register; /* 0 if the program does not draw */
+    bool has_variables;   /* for its kept states; any other run has them in `states` */
+    char *states;
 };
 
 static inline char *address_of(const reg *regs, const strided *at) {
@@ -86,6 +94,18 @@ void run_share(const machine *m, const instruction *i);
 /* The first row of a share, such that all shares have about as many trips to make. */
 int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts);
 
+/* ---- streams.c */
+
+bool streams_open(gy_run *run);
+void streams_close(gy_run *run);
+
+/* Around the time in which the run may draw. */
+void streams_resume(gy_run *run);
+void streams_pause(gy_run *run);
+
+/* Whether the run uses the variable itself, and not a copy. */
+bool streams_share(const gy_run *run, const struct gy_var *var);
+
 /* ---- tiles.c */
 
 void run_tiled(const machine *m, const instruction *i);
@@ -97,6 +117,10 @@ enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
 
 void run_map(const machine *m, const map_work *w);
 void run_reduce(const machine *m, const reduce_work *w);
+
+/* Whether the float operands of a check hold no NaN and no infinity. */
+bool all_finite(const machine *m, const call_work *w);
+
 /* For each thread: what the kernels need, and then room to gather the rows that are not padding. */
 enum { PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
 

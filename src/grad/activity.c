@@ -78,6 +78,20 @@ void activity_each_source(const activity *a, const ir_value *x, source_visit fn,
     }
 }
 
+bool ir_depends_on(ir_value *y, const grad_request *request, uint64_t key, arena *scratch) {
+    activity a = {request};
+    search s = {&a, scratch};
+    FOR_EACH (ir_value *, x, request->wrt) map_put(&a.wrt, scratch, (uint64_t)(*x)->id, *x);
+    offer(y, -1, reach, &s);
+    for (int i = 0; i < s.queue.count; i++) {
+        const ir_value *x = s.queue.at[i]->value;
+        if (is_leaf(&a, x)) return true;
+        if (!key || x->node->apart_from != key) activity_each_source(&a, x, reach, &s);
+    }
+    FOR_EACH (mark *, m, s.queue) (*m)->value->node->apart_from = key;
+    return false;
+}
+
 static void activate(search *s, mark *m) {
     if (!m || m->active) return;
     m->active = true;

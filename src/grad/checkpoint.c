@@ -1,118 +1,82 @@
 /* A loop's gradient within a memory budget.
 
-   The trips are cut into blocks whose saved values fit. The forward loop keeps only its carries, at
-   the start of every `stride`-th block; when it has as many of these checkpoints as fit, it drops
-   every other one and doubles the stride, so it need not know how long it will run. The backward
-   loop takes the blocks last first: it advances from the nearest checkpoint, runs the block again,
-   and differentiates that run as an ordinary loop. */
+   The forward loop keeps only its carries, at every so many trips. When it has as many of these
+   checkpoints as fit, it drops every other one and doubles the distance, so it need not know how
+   long it will run. It also notes the most that any trip would have to save. The backward loop cuts
+   the trips into blocks that fit even so, and takes them last first: it advances from the nearest
+   checkpoint, runs the block again, and differentiates that run as an ordinary loop. */
+#include "grad/footprint.h"
 #include "grad/reverse.h"
 #include "ir/rewrite.h"
-
-/* What a list spends on an element besides its data. */
-enum { CHECKPOINT_OVERHEAD = 512 };
 
 typedef struct plan {
     frame *f;
     ir_control *loop;
     int port_count, node_count; /* from before the checkpoints were added */
-    ir_value **checkpoints;     /* for each carry, a list by block */
-    ir_value *stride;
+
+    /* Results of the forward loop. Checkpoint i is of trip i * unit, for each multiple i of stride.
+     */
+    ir_value **checkpoints; /* a list for each carry */
+    ir_value *unit, *stride;
+    ir_value *trip_bytes; /* the most of any trip */
 } plan;
-
-/* ---- Estimates, in sizes as `seen_from` sees them, or as the loop does if that is NULL */
-
-/* A size that differs between trips counts as its first value if that is known, and else as 1. */
-static ir_dim known_size(const plan *p, frame *seen_from, ir_dim dim) {
-    if (dim.of && dim.of->port && dim.of == dim.of->port->param && dim.of->port->kind == PORT_CARRY)
-        dim = ir_dim_of(dim.of->port->init);
-    if (!dim.of) return dim;
-    if (ir_is_local(dim.of, p->loop->regions)) return dim_fixed(1);
-    return seen_from ? ir_dim_of(primal(seen_from, dim.of)) : dim;
-}
-
-static ir_dim bytes_of(const plan *p, frame *seen_from, const ir_type *type) {
-    ir_dim bytes = dim_fixed(type->depth ? CHECKPOINT_OVERHEAD : gy_dtype_size(type->dtype));
-    for (int i = 0; i < type->rank; i++)
-        bytes = dim_mul(p->f->g, bytes, known_size(p, seen_from, type->dims[i]));
-    return bytes;
-}
-
-/* As if every value were saved. */
-static ir_dim region_bytes(const plan *p, frame *seen_from, const ir_region *region,
-                           int node_count) {
-    ir_graph *g = p->f->g;
-    ir_dim total = dim_fixed(0);
-    for (int i = 0; i < node_count; i++) {
-        const ir_node *node = region->nodes.at[i];
-        const ir_control *c = node->control;
-        if (node->result_count && !op_is_free(node->op))
-            total = dim_add(g, total, bytes_of(p, seen_from, &node->results->type));
-        for (int b = 0; c && b < c->region_count; b++) {
-            ir_dim inner = region_bytes(p, seen_from, &c->regions[b], c->regions[b].nodes.count);
-            if (c->limit) inner = dim_mul(g, inner, known_size(p, seen_from, ir_dim_of(c->limit)));
-            total = dim_add(g, total, inner);
-        }
-    }
-    return total;
-}
-
-static ir_dim state_bytes(const plan *p, frame *seen_from, int64_t overhead) {
-    ir_dim total = dim_fixed(1);
-    for (int i = 0; i < p->port_count; i++) {
-        const ir_port *port = p->loop->ports.at[i];
-        if (port->kind != PORT_CARRY) continue;
-        total = dim_add(p->f->g, total, bytes_of(p, seen_from, &port->param->type));
-        total = dim_add(p->f->g, total, dim_fixed(overhead));
-    }
-    return total;
-}
-
-static ir_value *how_many_fit(ir_graph *g, int64_t bytes, ir_dim each) {
-    return ir_maximum(g, ir_floor_div(g, ir_int(g, bytes), ir_dim_value(g, each)), ir_int(g, 1));
-}
-
-/* A third of the budget, because passes may keep as many cotangents as values, and checkpoints
-   need the rest. */
-static ir_value *block_trips(const plan *p, frame *seen_from) {
-    ir_dim trip = dim_add(p->f->g, state_bytes(p, seen_from, 0),
-                          region_bytes(p, seen_from, p->loop->regions, p->node_count));
-    return how_many_fit(p->f->g, p->loop->gradient_memory / 3, trip);
-}
 
 /* ---- Forward */
 
 static ir_value *drop_odd(ir_graph *g, ir_value *index, ir_value *checkpoints, void *stride) {
     ir_value *odd = ir_add(g, ir_add(g, index, index), ir_int(g, 1));
-    return ir_list_clear(g, checkpoints, ir_mul(g, odd, stride));
+    return ir_list_overwrite(g, checkpoints, ir_mul(g, odd, stride), NULL, 2, 2);
 }
 
 static ir_value *merge_two(ir_graph *g, ir_control *c, ir_value *param, ir_value *changed) {
     return loop_yield(g, param, case_merge(g, c, (ir_value *[]){changed, param}));
 }
 
+/* The largest x so far, and in `*at_end` the largest of all; at least `least`. */
+static ir_value *running_maximum(ir_graph *g, ir_control *loop, ir_value *x, int64_t least,
+                                 ir_value **at_end) {
+    ir_value *before = loop_carry(g, loop, ir_int(g, least), 0), *now = ir_maximum(g, before, x);
+    *at_end = loop_yield(g, before, now);
+    return now;
+}
+
+/* If all trips are alike, a checkpoint for each block is enough from the start. */
+static ir_value *measure_trips(plan *p) {
+    ir_graph *g = p->f->g;
+    footprint trip = trip_footprint(g, p->loop, p->port_count, p->node_count);
+    ir_value *bytes = ir_maximum(g, ir_dim_value(g, trip.bytes), ir_int(g, trip.least));
+    ir_value *unit =
+        trip.steady ? how_many_fit(g, p->loop->gradient_memory / FOR_VALUES, bytes) : ir_int(g, 1);
+    running_maximum(g, p->loop, bytes, trip.least, &p->trip_bytes);
+    running_maximum(g, p->loop, unit, 1, &p->unit);
+    return unit;
+}
+
 static void add_checkpoints(plan *p) {
     ir_graph *g = p->f->g;
     ir_control *loop = p->loop;
-    g->region = loop->regions;
-    ir_value *length = block_trips(p, NULL), *trip = loop->index;
-    ir_value *pairs =
-        how_many_fit(g, loop->gradient_memory / 16, state_bytes(p, NULL, CHECKPOINT_OVERHEAD));
-    if (loop->limit) pairs = ir_minimum(g, pairs, loop->limit); /* for `gy_run_reserve` */
-    if (loop->reverse) trip = ir_sub(g, ir_sub(g, loop->count, ir_int(g, 1)), trip);
-    ir_value *stride = loop_carry(g, loop, ir_int(g, 1), 0);
-    ir_value *due = ir_equal(g, ir_mod(g, trip, ir_mul(g, length, stride)), ir_int(g, 0));
+    ir_value *unit = measure_trips(p), *trip = loop->index, *one = ir_int(g, 1), *unused;
+    footprint state = checkpoint_footprint(g, loop, p->port_count);
+    int64_t half = loop->gradient_memory / FOR_CHECKPOINTS / 2;
+    int64_t most_kept = 2 * size_max(half / state.least, 1) + 2;
+    ir_value *widest = running_maximum(g, loop, ir_dim_value(g, state.bytes), state.least, &unused);
+    if (loop->reverse)
+        trip = ir_maximum(g, ir_sub(g, ir_sub(g, loop->count, one), trip), ir_int(g, 0));
+    ir_value *stride = loop_carry(g, loop, one, 0);
+    ir_value *due = ir_equal(g, ir_mod(g, trip, ir_mul(g, unit, stride)), ir_int(g, 0));
 
     ir_control *c = case_open(g, due, 2);
     case_enter(g, c, 0);
-    ir_value *block = ir_floor_div(g, trip, length), *doubled = ir_add(g, stride, stride);
-    ir_value *full = ir_less_equal(g, ir_mul(g, pairs, doubled), block);
-    ir_dim drops = ir_dim_of(ir_where(g, full, pairs, ir_int(g, 0)));
+    ir_value *number = ir_floor_div(g, trip, unit), *doubled = ir_add(g, stride, stride);
+    ir_value *full = ir_less_equal(g, ir_mul(g, how_many_fit(g, half, widest), doubled), number);
+    ir_value *odd = ir_floor_div(g, ir_add(g, number, stride), doubled);
+    ir_dim drops = ir_dim_of(ir_where(g, full, odd, ir_int(g, 0)));
     for (int i = 0; i < p->port_count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (port->kind != PORT_CARRY) continue;
         ir_value *kept = loop_carry(g, loop, ir_zeros(g, type_list_of(&port->param->type)), 0);
-        ir_value *fewer = ir_repeat(g, drops, kept, drop_odd, stride);
-        p->checkpoints[i] = merge_two(g, c, kept, ir_list_set(g, fewer, block, port->param, false));
+        ir_value *more = ir_list_overwrite(g, kept, number, port->param, most_kept, 1);
+        p->checkpoints[i] = merge_two(g, c, kept, ir_repeat(g, drops, more, drop_odd, stride));
     }
     p->stride = merge_two(g, c, stride, ir_where(g, full, doubled, stride));
     control_close(g, c);
@@ -198,11 +162,18 @@ static void run_again(replay *rp, ir_value *first, ir_value *count, ir_value **s
     control_close(g, copy);
 }
 
-/* The carries at the start of a block. */
-static void restore(const plan *p, ir_value *block, ir_value *length, ir_value **state) {
+static ir_value *checkpoint_distance(const plan *p) {
+    return ir_mul(p->f->g, primal(p->f, p->unit), primal(p->f, p->stride));
+}
+
+/* The carries at the start of that trip. */
+static void restore(const plan *p, ir_value *trip, ir_value **state) {
     frame *f = p->f;
     ir_graph *g = f->g;
-    ir_value *behind = ir_mod(g, block, primal(f, p->stride)), *nearest = ir_sub(g, block, behind);
+    ir_value *behind =
+        ir_minimum(g, ir_mod(g, trip, checkpoint_distance(p)), primal(f, p->loop->count));
+    ir_value *first = ir_sub(g, trip, behind),
+             *nearest = ir_floor_div(g, first, primal(f, p->unit));
     for (int i = 0; i < p->port_count; i++) {
         const ir_port *port = p->loop->ports.at[i];
         if (port->kind != PORT_CARRY) continue;
@@ -215,7 +186,7 @@ static void restore(const plan *p, ir_value *block, ir_value *length, ir_value *
         state[i] = ir_list_get(g, primal(f, p->checkpoints[i]), nearest, type);
     }
     replay advance = {.plan = p};
-    run_again(&advance, ir_mul(g, nearest, length), ir_mul(g, behind, length), state);
+    run_again(&advance, first, behind, state);
 }
 
 /* ---- Backward */
@@ -231,7 +202,7 @@ static void reverse_block(const plan *p, frame *body, ir_value *block, ir_value 
     ir_value **leaves = state + p->port_count, *first = ir_mul(g, block, length);
     ir_value *count = ir_minimum(g, length, ir_sub(g, primal(f, p->loop->count), first));
     count = ir_dim_value(g, dim_from(g, count, INT64_MAX));
-    restore(p, block, length, state);
+    restore(p, first, state);
 
     grad_request request = {0};
     replay rp = {.plan = p, .region = g->region, .request = &request};
@@ -256,9 +227,19 @@ static void reverse_block(const plan *p, frame *body, ir_value *block, ir_value 
             credit_all(body, rp.originals.at[i], cotangent_of(&inner, request.wrt.at[i]));
 }
 
+/* A block that starts at a checkpoint needs no trips to get there. */
+static ir_value *block_trips(const plan *p) {
+    ir_graph *g = p->f->g;
+    ir_value *most =
+        how_many_fit(g, p->loop->gradient_memory / FOR_VALUES, primal(p->f, p->trip_bytes));
+    ir_value *whole = ir_sub(g, most, ir_mod(g, most, checkpoint_distance(p)));
+    whole = ir_where(g, ir_less(g, ir_int(g, 0), whole), whole, most);
+    return ir_maximum(g, ir_minimum(g, whole, most), ir_int(g, 1)); /* for `gy_run_reserve` */
+}
+
 void reverse_loop_within_budget(frame *f, ir_control *loop) {
     ir_graph *g = f->g;
-    plan p = {f, loop, loop->ports.count, loop->regions->nodes.count, NULL, NULL};
+    plan p = {f, loop, loop->ports.count, loop->regions->nodes.count};
     p.checkpoints = ARENA_NEW(f->scratch, ir_value *, p.port_count);
     ir_value **stack_cotangents = ARENA_NEW(f->scratch, ir_value *, p.port_count);
     if (ir_failed(g)) return;
@@ -270,12 +251,14 @@ void reverse_loop_within_budget(frame *f, ir_control *loop) {
             stack_cotangents[i] = dense_cotangent(f, port->result);
     }
 
-    ir_value *length = block_trips(&p, f);
-    ir_value *padded = ir_add(g, primal(f, loop->count), ir_sub(g, length, ir_int(g, 1)));
-    ir_control *back = loop_open(g, ir_floor_div(g, padded, length), NULL, true);
+    ir_value *length = block_trips(&p);
+    ir_value *trips = primal(f, loop->count);
+    ir_value *blocks = ir_floor_div(g, ir_add(g, trips, ir_sub(g, length, ir_int(g, 1))), length);
+    ir_control *back = loop_open(g, ir_minimum(g, blocks, trips), NULL, true);
     ir_value **ends = back ? carry_cotangents(f, loop, p.port_count, back) : NULL;
     if (!ends) return;
     back->lean = true;
+    back->gradient_memory = loop->gradient_memory; /* for a second derivative */
     frame body = frame_inside(f, NULL);
     reverse_block(&p, &body, back->index, length, ends, stack_cotangents);
     close_backward_loop(&body, loop, back);

@@ -24,4 +24,8 @@ typedef struct gradient {
 /* One gradient for each of `wrt`, in `scratch`; NULL on failure. */
 gradient *ir_gradients(ir_graph *g, const grad_request *request, arena *scratch);
 
+/* Whether a gradient of y could reach any of the request's `wrt`. Unless it is 0, `key` stands for
+   those, and no node is searched twice in a row under the same key. */
+bool ir_depends_on(ir_value *y, const grad_request *request, uint64_t key, arena *scratch);
+
 #endif

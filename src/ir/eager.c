@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/cpu.h"
+
 bool ir_evaluate(ir_graph *g, const ir_node *node, void *out, error *e) {
     gy_tensor few[4], *in = few;
     if (node->operand_count > 4)
@@ -11,7 +13,10 @@ bool ir_evaluate(ir_graph *g, const ir_node *node, void *out, error *e) {
     op_call call = {.node = node, .in = in, .lists = g->lists, .error = e};
     if (node->result_count) call.out = ir_tensor(node->results);
     call.out.data = out;
+    cpu_float_mode mode = cpu_get_float_mode();
+    if (!g->keep_denormals) cpu_set_float_mode(cpu_flushing_denormals(mode));
     bool ok = op_run(&call);
+    cpu_set_float_mode(mode);
     if (in != few) memory_free(g->arena.allocator, in);
     return ok;
 }

@@ -64,6 +64,7 @@ struct ir_node {
 
     int64_t references; /* eager only, like `next` */
     ir_node *next;
+    uint64_t apart_from; /* see `ir_depends_on` */
     bool keeps_operands; /* even if no gradient can pass through */
 };
 
@@ -98,6 +99,7 @@ struct ir_graph {
     ir_origin origin; /* of what is being built */
     int64_t stamp;    /* lets a tracer tell in which callback a value was made */
     bool check_numerics;
+    bool keep_denormals; /* in what is evaluated while building */
 
     /* Integer scalars are always folded, shared and hoisted, so that equal sizes are mostly the
        same value. The passes ask for more. */

@@ -10,9 +10,9 @@ const op_def op_case = {.name = "case"};
 
 #if EXPORTABLE
 int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to) {
-    int64_t product = 1;
-    for (int64_t i = from; i < to; i++) product = size_mul(product, shape->dims[i]);
-    return product;
+    int64_t count = 1;
+    for (int64_t i = from; i < to; i++) count = size_mul(count, shape->dims[i]);
+    return count;
 }
 
 double number_get(gy_dtype dtype, const void *data, int64_t i) {

@@ -56,7 +56,7 @@ typedef enum op_kind {
 } op_kind;
 
 enum {
-    OP_ALIAS = 1,     /* result i is operand i; only gradients tell them apart */
+    OP_ALIAS = 1,     /* result i is operand i; the gradient goes to operand attrs.n */
     OP_BILINEAR = 2,  /* is linear in each of two operands while the other is fixed, not in both */
     OP_IN_PLACE = 4,  /* `eval` finds a copy of operand 0 in its result, and changes it */
     OP_EFFECT = 8,    /* is never dropped, shared or moved */

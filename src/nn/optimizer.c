@@ -54,6 +54,7 @@ static bool check_uses(gy_method method, const gy_optimizer_options *o, error *e
         {(unsigned)o->formulas > GY_FORMULAS_KERAS, "the formulas are unknown"},
         {o->momentum > 0 && method != GY_SGD && method != GY_RMSPROP,
          "only SGD and RMSProp have a momentum"},
+        {(uint64_t)o->skip_nonfinite > 1, "skip_nonfinite is neither true nor false"},
         {o->nesterov && o->momentum == 0, "nesterov needs a momentum"},
         {o->beta1 && !adam, "only Adam has a beta1"},
         {o->beta2 && !adam && method != GY_RMSPROP, "only Adam and RMSProp have a beta2"},
@@ -166,9 +167,9 @@ uint64_t optimizer_hash(const gy_optimizer *optimizer) {
     const double numbers[] = {optimizer->beta1, optimizer->beta2,       optimizer->epsilon,
                               o->momentum,      o->initial_accumulator, o->weight_decay,
                               o->clip_value,    o->clip_norm,           o->decay_to};
-    const int64_t choices[] = {optimizer->method, o->nesterov, o->decay_matrices_only,
-                               o->warmup_steps,   o->decay,    o->decay_steps,
-                               o->formulas};
+    const int64_t choices[] = {optimizer->method, o->nesterov,      o->decay_matrices_only,
+                               o->warmup_steps,   o->decay,         o->decay_steps,
+                               o->formulas,       o->skip_nonfinite};
     uint64_t hash = hash_bytes(0, optimizer->name, strlen(optimizer->name));
     return hash_bytes(hash_bytes(hash, numbers, sizeof numbers), choices, sizeof choices);
 }

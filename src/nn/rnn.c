@@ -101,6 +101,11 @@ static gy_value zeros_of_one_step(gy_value x, int64_t position, void *user) {
     return gy_zeros(gy_trace_of(x), gy_dtype_of(x), step);
 }
 
+static gy_value scan_nothing(gy_trace *t, gy_value state_and_inputs, void *d) {
+    return gy_scan(t, plain_step, gy_at(state_and_inputs, 0), gy_at(state_and_inputs, 1), d,
+                   GY_OPTIONS(gy_scan_options, .length = gy_int(t, 0)));
+}
+
 /* Checks the lengths, and returns the state to start from. */
 static gy_value begin(gy_trace *t, driver *d, gy_value inputs, gy_value state) {
     gy_rnn_options *o = &d->options;
@@ -108,8 +113,10 @@ static gy_value begin(gy_trace *t, driver *d, gy_value inputs, gy_value state) {
     if (!nn_is_none(o->lengths)) o->lengths = nn_expect_lengths(t, d->op, o->lengths, d->rows);
     if (nn_is_none(state))
         state = cell_zero_state(t, d->cell, nn_map(t, inputs, zeros_of_one_step, NULL));
-    if (o->keep_state) state = kept_state_load(t, d->op, o->keep_state, state, o->reset, d->rows);
-    return state;
+    if (!o->keep_state) return state;
+    o->keep_state =
+        kept_state_name(t, d->op, o->keep_state, scan_nothing, GY_TUPLE(t, state, inputs), d);
+    return kept_state_load(t, d->op, o->keep_state, state, o->reset, d->rows);
 }
 
 static gy_value finish(gy_trace *t, const driver *d, gy_value outputs, gy_value state) {

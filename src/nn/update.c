@@ -24,6 +24,7 @@ typedef struct update {
     const gy_optimizer *optimizer;
     /* f64 scalars, since 1 - beta^step has few good digits in f32. */
     gy_value rate, mean_correction, root_correction;
+    gy_value finite; /* whether the gradients are, if the optimizer skips those that are not */
     gy_var *var;
     gy_value rows; /* None for all */
 } update;
@@ -33,7 +34,12 @@ static gy_value read_rows(const update *u, gy_var *var) {
     return nn_is_none(u->rows) ? all : gy_gather(all, 0, u->rows);
 }
 
+static gy_value unless_skipped(const update *u, gy_value x, gy_value otherwise) {
+    return nn_is_none(u->finite) ? x : gy_where(u->finite, x, otherwise);
+}
+
 static void add_to_rows(const update *u, gy_var *var, gy_value change) {
+    change = unless_skipped(u, change, gy_int(u->t, 0));
     if (!nn_is_none(u->rows))
         change = gy_slices(change, u->rows, gy_int(u->t, u->var->tensor.shape.dims[0]));
     gy_update(u->t, var, change);
@@ -77,7 +83,7 @@ static gy_value moving_mean(const update *u, const char *name, double beta, gy_v
 static gy_value add_square(const update *u, gy_var *slot, double kept, gy_value x) {
     gy_value old = read_rows(u, slot);
     gy_value squares = squares_add(kept == 1 ? old : gy_add(nn_times(old, kept - 1), old), x);
-    if (nn_is_none(u->rows)) return gy_assign(u->t, slot, squares);
+    if (nn_is_none(u->rows)) return gy_assign(u->t, slot, unless_skipped(u, squares, old));
     /* The two may be counted in different units, and then their difference means nothing. */
     add_to_rows(u, slot, gy_neg(old));
     add_to_rows(u, slot, squares);
@@ -233,6 +239,24 @@ static void check_sharing(gy_trace *t, const gy_optimizer *optimizer, gy_var *co
                 optimizer->name);
 }
 
+/* Returns whether they are finite, or None if the step fails where they are not. A state or a
+   moving average that the same batch went into is spoiled too, and so is taken back. */
+static gy_value check_finite(const gy_optimizer *optimizer, gy_value gradients) {
+    if (!optimizer->options.skip_nonfinite) {
+        trace_check_gradients(gradients);
+        return GY_NONE;
+    }
+    gy_value finite = gy_bool(gy_trace_of(gradients), true);
+    for (int64_t i = 0; i < gy_length(gradients); i++) {
+        gy_value g = gy_at(gradients, i);
+        if (gy_kind_of(g) == GY_KIND_SLICES) g = gy_slices_values(g);
+        if (gy_kind_of(g) == GY_KIND_TENSOR)
+            finite = gy_and(finite, gy_reduce_min(gy_is_finite(g), NULL));
+    }
+    trace_undo_unless(finite);
+    return finite;
+}
+
 void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     gy_trace *t = gy_trace_of(gradients);
     if (gy_kind_of(gradients) != GY_KIND_DICT)
@@ -244,17 +268,20 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
 
     gy_scope_enter(t, optimizer->name);
     gradients = combine_gradients(gradients, optimizer_hash(optimizer), optimizer->rate);
+    gy_value finite = check_finite(optimizer, gradients);
     if (o->clip_value > 0) gradients = gy_clip_values(gradients, gy_scalar(t, o->clip_value));
     if (o->clip_norm > 0) gradients = gy_clip_global_norm(gradients, gy_scalar(t, o->clip_norm));
     gy_scope_leave(t);
 
     /* The user's schedule runs in the user's scope, where it finds the user's parameters. */
-    update u = {.t = t, .optimizer = optimizer, .rate = gy_learning_rate(t, optimizer)};
+    update u = {
+        .t = t, .optimizer = optimizer, .rate = gy_learning_rate(t, optimizer), .finite = finite};
     gy_scope_enter(t, optimizer->name);
     gy_var *count = optimizer_step(t, optimizer);
     check_sharing(t, optimizer, count, gradients);
     alike_check_updated(gradients, count);
-    gy_value step = gy_assign(t, count, gy_add(gy_read(t, count), gy_int(t, 1)));
+    gy_value step = gy_assign(
+        t, count, gy_add(gy_read(t, count), unless_skipped(&u, gy_int(t, 1), gy_int(t, 0))));
     if (optimizer->method == GY_ADAM || optimizer->method == GY_LAZY_ADAM) {
         u.mean_correction = gy_div(gy_scalar(t, 1), unbiased_share(t, optimizer->beta1, step));
         u.root_correction = gy_rsqrt(unbiased_share(t, optimizer->beta2, step));

@@ -211,7 +211,8 @@ FLOAT_MAPS(expm1, expm1(a))
 UNARY_VJP(expm1, dy_times(v, ir_unary(g, &op_exp, vjp_in(v, 0))))
 const op_def op_expm1 = {"expm1", MAPS(FLOATS, expm1, COSTLY), .vjp = expm1_vjp};
 
-FLOAT_MAPS(log, log(a))
+/* The addition turns a denormal into 0 where those are flushed, which libm does not expect. */
+FLOAT_MAPS(log, log(a + 0))
 UNARY_VJP(log, dy_over(v, vjp_in(v, 0)))
 const op_def op_log = {"log", MAPS(FLOATS, log, COSTLY), .vjp = log_vjp};
 

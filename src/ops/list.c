@@ -58,6 +58,12 @@ ir_value *ir_list_clear(ir_graph *g, ir_value *l, ir_value *index) {
     return IR_EMIT(g, &op_list_clear, NULL, &l->type, l, index);
 }
 
+ir_value *ir_list_overwrite(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, int64_t most,
+                            int loops) {
+    return ir_emit(g, x ? &op_list_set : &op_list_clear, ATTRS(.n = most, .span = (int16_t)loops),
+                   &l->type, (ir_value *[]){l, index, x}, x ? 3 : 2);
+}
+
 /* ---- list_get(l, index) */
 
 #if EXPORTABLE

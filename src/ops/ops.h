@@ -202,6 +202,12 @@ extern const op_def op_list_set, op_list_get, op_list_sum;
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform);
 ir_value *ir_list_clear(ir_graph *g, ir_value *l, ir_value *index);
 
+/* Sets a slot, or clears it if x is NULL, with a promise for `gy_run_reserve`: the innermost
+   `loops` loops keep only the newest version of the list, and at most `most` of these writes are in
+   it. */
+ir_value *ir_list_overwrite(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, int64_t most,
+                            int loops);
+
 /* Zeros for an unwritten slot; an error for an element of another shape. */
 ir_value *ir_list_get(ir_graph *g, ir_value *l, ir_value *index, ir_type type);
 
@@ -224,6 +230,9 @@ extern const op_def op_random, op_check, op_input, op_source, op_load, op_commit
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
 
+/* A variable's present value, whose gradient goes to `anchor` however it came to be that. */
+ir_value *ir_read(ir_graph *g, ir_value *value, ir_value *anchor);
+
 /* x, with a promise that nothing depends on the entries along the axis for which the bool vector
    `active` is false. If the axis is longer than the vector, each bool stands for as many entries.
  */
@@ -236,6 +245,10 @@ ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int st
 
 /* Fails the run unless all of `condition` is true. The message must outlive the graph. */
 void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message);
+
+/* Fails it unless every element of each float tensor is finite. The payload names their variables.
+ */
+extern const op_def op_check_gradients;
 
 /* Fails it unless 0 <= index < size. */
 void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *subject);

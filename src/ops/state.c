@@ -1,6 +1,7 @@
 /* Ops that mark the way for gradients, and ops that touch the world outside the graph. Those of
    the latter that have no kernel are carried out by the tracer or by the VM. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/context.h"
 #include "base/random.h"
@@ -24,6 +25,12 @@ const op_def op_custom_gradient = {"custom_gradient", OP_ALIAS, .dispose = dispo
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x) {
     return IR_EMIT(g, op, NULL, &x->type, x);
+}
+
+static const op_def op_read = {"read", OP_ALIAS, .axis = keeps_axes, .vjp = entry_vjp};
+
+ir_value *ir_read(ir_graph *g, ir_value *value, ir_value *anchor) {
+    return IR_EMIT(g, &op_read, ATTRS(.n = 1), &value->type, value, anchor);
 }
 
 static axis_use padded_axis(const ir_node *node, int operand, int axis) {
@@ -96,6 +103,26 @@ void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *su
     if (ir_is_filled(fits, 1)) return;
     IR_EMIT(g, &op_check, ATTRS(.n = GY_OUT_OF_RANGE, .payload = subject), NULL, fits, index, size);
 }
+
+#if EXPORTABLE
+static bool gradients_check(const op_call *c) {
+    const char *const *names = c->node->attrs.payload;
+    for (int k = 0; k < c->node->operand_count; k++)
+        for (int64_t i = 0, count = tensor_count(&c->in[k]); i < count; i++) {
+            double x = number_get(c->in[k].dtype, c->in[k].data, i);
+            if (!isfinite(x))
+                return error_set(
+                    c->error, GY_CHECK_FAILED,
+                    "the gradient of \"%s\" holds %s, so the step has changed nothing; "
+                    "check_numerics finds the cause, and the optimizer's "
+                    "skip_nonfinite passes over such steps",
+                    names ? names[k] : "", isnan(x) ? "NaN" : "an infinity");
+        }
+    return true;
+}
+#endif
+
+const op_def op_check_gradients = {"check_gradients", OP_EFFECT, OP_CHECK(gradients_check)};
 
 static const char *input_label(const void *payload, int i) {
     return i ? NULL : ((const host_source *)payload)->name;

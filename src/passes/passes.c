@@ -32,6 +32,7 @@ typedef void (*pass_fn)(ir_graph *g, const ir_graph *old, arena *scratch);
 static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, error *e) {
     ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
     if (!g) return NULL;
+    g->keep_denormals = old->keep_denormals;
     g->fold = passes & PASS_FOLD;
     g->share = passes & PASS_SHARE;
     g->hoist = passes & PASS_HOIST;

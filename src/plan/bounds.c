@@ -83,7 +83,8 @@ static interval of_op(planner *p, const ir_node *node, int depth) {
     if (op == &op_minimum) return between(size_min(a.low, b.low), size_min(a.high, b.high));
     if (op == &op_maximum) return between(size_max(a.low, b.low), size_max(a.high, b.high));
     if (op == &op_floor_div && positive)
-        return between(0, a.high == INT64_MAX ? a.high : a.high / size_max(b.low, 1));
+        return between(b.low ? a.low / b.high : 0,
+                       a.high == INT64_MAX ? a.high : a.high / size_max(b.low, 1));
     if (op == &op_mod && b.low >= 0) return between(0, b.high);
     if (op == &op_reduce_max ||
         op == &op_reduce_min) /* of nothing, each gives the type's far end */
@@ -129,6 +130,28 @@ int64_t bound_of_runs(planner *p) {
         if (!c->first_step) runs = size_mul(runs, most_trips(p, c, 0));
     }
     return runs;
+}
+
+static bool carries_list(const ir_control *loop) {
+    FOR_EACH (ir_port *, port, loop->ports)
+        if (port_inner_value(*port)->type.depth) return true;
+    return false;
+}
+
+/* A list outlasts its trip only in a carry. See `ir_list_overwrite` for the attributes. */
+int64_t bound_of_live_writes(planner *p, const ir_node *node) {
+    int promised = node->attrs.span;
+    int64_t writes = 1;
+    if (promised) writes = node->attrs.n;
+    if (promised && node->op == &op_list_set) {
+        int64_t last = bound_of(p, node->operands[1]);
+        writes = last == INT64_MAX ? last : size_min(writes, last + 1);
+    }
+    for (int i = 0; i < p->loops.count - promised; i++) {
+        const ir_control *c = p->loops.at[i]->node->control;
+        if (!c->first_step && carries_list(c)) writes = size_mul(writes, most_trips(p, c, 0));
+    }
+    return writes;
 }
 
 int64_t bound_needed(planner *p, int64_t bound) {

@@ -68,7 +68,7 @@ static void prepare(planner *p, const ir_node *node, int first_dense) {
 }
 
 static void count_list_write(planner *p, const ir_node *node) {
-    int64_t runs = bound_needed(p, bound_of_runs(p));
+    int64_t runs = bound_needed(p, bound_of_live_writes(p, node));
     if (node->op == &op_list_sum) p->list_sums = size_add(p->list_sums, runs);
     int64_t bytes =
         node->op == &op_list_set ? bound_needed(p, bound_of_bytes(p, &node->operands[2]->type)) : 0;

@@ -85,13 +85,11 @@ static void merge_variables(gy_trace *t, ir_control *c, const branch *branches, 
             const binding *outer = binding_of(t, var);
             if (!outer || map_get(&merged, (uintptr_t)var)) continue;
             map_put(&merged, trace_temporary(t), (uintptr_t)var, var);
-            bool updated = false;
             for (int b = 0; b < c->region_count; b++) {
                 const binding *own = find_assigned(&branches[b], var);
                 yields[b] = own ? own->current : outer->current;
-                updated = updated || (own && own->updated);
             }
-            binding_assign(t, var, case_merge(t->g, c, yields), updated);
+            binding_assign(t, var, case_merge(t->g, c, yields));
         }
 }
 

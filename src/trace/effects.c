@@ -18,6 +18,23 @@ void gy_check(gy_value condition, const char *message) {
     ir_check(c.g, c.in[0], GY_CHECK_FAILED, c.g->eager ? message : kept_text(c.t, message));
 }
 
+void trace_check_gradients(gy_value gradients) {
+    call c;
+    if (!call_objects(&c, "apply_gradients", &gradients, 1)) return;
+    const object *dict = c.objects[0];
+    arena *lasting = c.g->eager ? trace_temporary(c.t) : &c.t->keeper->arena;
+    const char **names = ARENA_NEW(lasting, const char *, dict->count);
+    VEC(ir_value *) values = {0};
+    for (int i = 0; names && i < dict->count; i++) {
+        ir_value *x = dict->items[i].value->parts[0];
+        if (!x || x->type.depth || !dtype_is_float(x->type.dtype)) continue;
+        names[values.count] = kept_text(c.t, dict->items[i].key);
+        VEC_PUSH(trace_temporary(c.t), values, x);
+    }
+    if (values.count)
+        ir_emit(c.g, &op_check_gradients, ATTRS(.payload = names), NULL, values.at, values.count);
+}
+
 /* ---- Tensors from the host */
 
 static host_source *source_new(gy_trace *t, const source_tensor *tensors, int count) {
@@ -212,6 +229,7 @@ void trace_mute_calls(gy_trace *t, const bool *muted) {
 }
 
 static void finish_calls(gy_trace *t, bool committed) {
+    draw_lease_end(&t->draws, t->context);
     settle_all(&t->settlers, committed);
     while (t->calls) {
         struct pending_call *p = t->calls;
@@ -271,8 +289,8 @@ static void emit_commit(gy_trace *t) {
 
 static void store(const binding *b) {
     if (!b->assigned) return;
-    memcpy(b->var->tensor.data, b->current->data, b->var->bytes);
-    b->var->version++;
+    memcpy(b->home, b->current->data, b->var->bytes);
+    if (b->home == b->var->tensor.data) b->var->version++;
 }
 
 void step_commit(gy_trace *t) {

@@ -52,9 +52,9 @@ static ir_value *target_of(gy_trace *t, grad_request *request, const object *lea
     const binding *own = dtype_is_float(leaf->var->tensor.dtype) ? binding_of(t, leaf->var) : NULL;
     for (const scope *s = t->scope->outer; own && s; s = s->outer) {
         const binding *outer = map_get(&s->binding_by_var, (uintptr_t)leaf->var);
-        if (outer && outer->base) VEC_PUSH(trace_temporary(t), request->outer_wrt, outer->base);
+        if (outer && outer->anchor) VEC_PUSH(trace_temporary(t), request->outer_wrt, outer->anchor);
     }
-    return own ? own->base : NULL;
+    return own ? own->anchor : NULL;
 }
 
 static object *gradient_object(gy_trace *t, const object *leaf, ir_value *x, gradient found,
@@ -107,6 +107,25 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
     }
     arena_free(&scratch);
     return handle_apart(t, tree_fill(t, nest, leaves.at));
+}
+
+bool gy_depends_on(gy_value y, gy_value wrt) {
+    call c;
+    if (!call_objects(&c, "depends_on", VALUES(y, wrt)) ||
+        !is_kind(c.t, c.objects[0], GY_KIND_TENSOR))
+        return false;
+    grad_request request = {0};
+    object_vec leaves = tree_leaves(c.t, c.objects[1]);
+    FOR_EACH (object *, leaf, leaves) {
+        ir_value *target = target_of(c.t, &request, *leaf);
+        if (target) VEC_PUSH(trace_temporary(c.t), request.wrt, target);
+    }
+    FOR_EACH (ir_value *, x, request.outer_wrt) VEC_PUSH(trace_temporary(c.t), request.wrt, *x);
+    arena scratch = {.allocator = &c.t->context->allocator, .error = &c.g->error};
+    uint64_t key = (uint64_t)wrt.generation << 32 | wrt.id;
+    bool depends = ir_depends_on(c.objects[0]->parts[0], &request, c.g->eager ? key : 0, &scratch);
+    arena_free(&scratch);
+    return depends;
 }
 
 /* ---- custom_gradient */

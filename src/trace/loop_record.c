@@ -150,7 +150,7 @@ static object *record_once(recording *r, ir_value *enter) {
     if (r->loop->lengths) loop_check_lengths(t, r->loop, &assigned);
     FOR_EACH (binding *, b, assigned) {
         loop_adopt(t->g, r->loop, (*b)->entry);
-        binding_assign(t, (*b)->var, loop_yield(t->g, (*b)->entry, (*b)->current), (*b)->updated);
+        binding_assign(t, (*b)->var, loop_yield(t->g, (*b)->entry, (*b)->current));
     }
     control_close(t->g, r->loop);
     return object_adopt(t, result);

@@ -41,7 +41,7 @@ static ir_value *next_draw(gy_trace *t) {
     const binding *b = binding_of(t, t->context->random_counter);
     if (!b) return &t->g->poison;
     ir_value *draw = ir_alias(t->g, &op_identity, b->current);
-    binding_assign(t, b->var, ir_add(t->g, draw, ir_int(t->g, 1)), false);
+    binding_assign(t, b->var, ir_add(t->g, draw, ir_int(t->g, 1)));
     return draw;
 }
 

@@ -30,7 +30,7 @@ static object *substitute(gy_trace *t, object *rows, ir_value *chosen) {
     FOR_EACH (object *, leaf, leaves) {
         if ((*leaf)->kind == GY_KIND_NONE) continue;
         ir_value *x = with_rows(t, *leaf, chosen, "the argument");
-        ir_value *taken = ir_gather(g, ir_alias(g, &op_stop_gradient, x), 0, 0, sources);
+        ir_value *taken = ir_gather(g, x, 0, 0, sources);
         ir_value *copies = ir_reduce(g, &op_reduce_max, taken, 1);
         *leaf = object_tensor(t, ir_where(g, by_row(t, chosen, x), x, copies), (*leaf)->weak);
     }

@@ -6,6 +6,7 @@
 
 #include "base/dial.h"
 #include "gyre/control.h"
+#include "gyre/variable.h"
 
 /* Runs at run time, and fills in the shape and data of each of the tensors that it was declared
    with. The data must stay as it is until the same source runs again, or the call ends. */
@@ -66,10 +67,24 @@ void trace_watch_cancel(gy_trace *t, const atomic_bool *flag);
 typedef void (*settle_fn)(void *user, bool committed);
 bool trace_settle(gy_trace *t, settle_fn fn, void *user);
 
-/* For the body of a forward scan to call: promises that for each row b, from position lengths[b]
-   on, it keeps the row of each carried tensor and gives zeros in that of each y. The compiler may
-   then skip the row. `lengths` is an i64 vector from outside the loop. */
-void trace_promise_lengths(gy_trace *t, gy_value lengths);
+/* Which float variables have been read. */
+typedef struct read_log {
+    const struct gy_var *first;
+    uint64_t wanted; /* a key, which stands for a variable's name and is never 0 */
+    bool has_wanted;
+} read_log;
+
+uint64_t read_log_key(const struct gy_var *var);
+
+/* Notes the reads from now on in `log`, which may be NULL. Returns the log that it replaces. */
+read_log *trace_log_reads(gy_trace *t, read_log *log);
+
+/* Unless the bool scalar is true, takes back what has been assigned to float variables so far in
+   the current step, body or branch. */
+void trace_undo_unless(gy_value condition);
+
+/* Fails the step unless a dict of gradients, by the names of their variables, is finite. */
+void trace_check_gradients(gy_value gradients);
 
 /* x, cut into parts.dims[i] pieces along each axis i, for as many cores: see plan/tiles.c. A piece
    has ceil(size / pieces) entries, or what is left; tile k, in row-major order, is part k of a job.

@@ -11,6 +11,7 @@ static bool trace_init(gy_trace *t, const gy_trace_options *options, error *e) {
     t->poison = (object){.references = 1, .kind = GY_KIND_POISON, .leaf_count = 1};
     t->g = ir_graph_new(&t->context->allocator, options->eager, e);
     if (!t->g) return false;
+    t->g->keep_denormals = t->context->keep_denormals;
     t->g->check_numerics = options->check_numerics;
     training_reset(t);
     scope_begin(t, &t->top);

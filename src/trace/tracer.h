@@ -6,6 +6,7 @@
 #ifndef GYRE_TRACE_TRACER_H
 #define GYRE_TRACE_TRACER_H
 
+#include "base/draws.h"
 #include "base/variable.h"
 #include "gyre/gyre.h"
 #include "ir/eager.h"
@@ -124,11 +125,14 @@ element_info element_merge(element_info a, element_info b, const ir_region *regi
 /* Of callbacks, which recurse, and of the user's scopes, each of which keeps its whole path. */
 enum { MAX_NESTING = 200 };
 
-/* A variable's values in a scope: the one that gradients refer to, and the latest. */
+/* A variable in a scope. Its data and its gradient go different ways: see variables.c. */
 typedef struct binding {
     gy_var *var;
-    ir_value *entry, *base, *current;
-    bool assigned, updated;
+    ir_value *entry, *current; /* the data, as the scope began and now */
+    ir_value *anchor;          /* what stands for the variable in a gradient */
+    ir_value *read;            /* `current` as the user gets it; NULL until it is asked for */
+    bool assigned;
+    void *home;       /* in an eager trace, the memory that it was loaded from */
     uint64_t version; /* of the variable when it was loaded */
 } binding;
 
@@ -189,8 +193,10 @@ struct gy_trace {
     VEC(assumption *) assumptions;
     unsigned long changes_before; /* the context's `setting_changes` as the trace began */
     settler_vec settlers;
-    veto veto;         /* of the step in progress */
-    const bool *muted; /* for the host calls to come */
+    draw_lease draws;       /* of an eager step */
+    struct read_log *reads; /* may be NULL */
+    veto veto;              /* of the step in progress */
+    const bool *muted;      /* for the host calls to come */
     bool exchanges;
     struct pending_call *calls, *last_call;
     struct rule *rules;
@@ -298,7 +304,7 @@ ir_type as_type(gy_trace *t, gy_dtype dtype, gy_shape shape, unsigned *open);
 /* ---- variables.c */
 
 binding *binding_of(gy_trace *t, gy_var *var);
-void binding_assign(gy_trace *t, gy_var *var, ir_value *x, bool updated);
+void binding_assign(gy_trace *t, gy_var *var, ir_value *x);
 void bindings_clear(gy_trace *t, scope *s);
 
 /* Copies of the current scope's assigned bindings, which last as long as the outer scope's

@@ -49,7 +49,7 @@ void trace_note_update(gy_trace *t, const char *op) {
 static const gy_var *variable_of(const gy_trace *t, const object *leaf) {
     if (leaf->kind != GY_KIND_TENSOR) return leaf->var;
     FOR_EACH (binding *, b, t->scope->bindings)
-        if ((*b)->current == leaf->parts[TENSOR]) return (*b)->var;
+        if ((*b)->read == leaf->parts[TENSOR]) return (*b)->var;
     return NULL;
 }
 

@@ -1,6 +1,10 @@
 /* Variables made pure. A scope binds each variable that it touches to a value: a load in a step,
    and elsewhere an entry of the outer scope's value. Assigning only changes the binding; loops and
-   branches carry the assigned ones out, and the step commits them. */
+   branches carry the assigned ones out, and the step commits them.
+
+   Gradients do not follow that chain of values. Each read passes its gradient straight to the
+   binding's anchor, and the anchor of an inner scope to a read in the outer one. So the gradient by
+   a variable is the sum over all its reads, and none passes through an assignment. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,22 +17,50 @@ static void hold(gy_trace *t, ir_value **slot, ir_value *x) {
     *slot = x;
 }
 
-static void binding_reset(gy_trace *t, binding *b, ir_value *x) {
-    hold(t, &b->entry, x);
-    hold(t, &b->base, x);
+static void binding_set(gy_trace *t, binding *b, ir_value *x) {
     hold(t, &b->current, x);
-    b->assigned = b->updated = false;
-    b->version = b->var->version;
+    hold(t, &b->read, NULL);
 }
 
 void bindings_clear(gy_trace *t, scope *s) {
-    FOR_EACH (binding *, b, s->bindings) binding_reset(t, *b, NULL);
+    FOR_EACH (binding *, b, s->bindings) {
+        binding_set(t, *b, NULL);
+        hold(t, &(*b)->entry, NULL);
+        hold(t, &(*b)->anchor, NULL);
+        (*b)->assigned = false;
+    }
 }
 
-static ir_value *load(ir_graph *g, gy_var *var) {
+static ir_value *load(gy_trace *t, binding *b) {
+    gy_var *var = b->var;
     ir_type type = type_from_shape(var->tensor.dtype, var->tensor.shape);
-    if (g->eager) return ir_constant(g, &type, var->tensor.data);
-    return ir_emit(g, &op_load, ATTRS(.payload = var), &type, NULL, 0);
+    if (!t->g->eager) return ir_emit(t->g, &op_load, ATTRS(.payload = var), &type, NULL, 0);
+    bool draws = var == t->context->random_counter;
+    b->home = draws ? draw_lease_begin(&t->draws, t->context) : var->tensor.data;
+    if (b->home == var->tensor.data) b->version = var->version;
+    return ir_constant(t->g, &type, b->home);
+}
+
+/* An outer scope's values are built in its own region. These two go there and come back. */
+static ir_region *go_to(gy_trace *t, const scope *s) {
+    ir_region *from = t->g->region;
+    t->g->region = s->region;
+    t->g->stamp = s->stamp;
+    return from;
+}
+
+static void come_back(gy_trace *t, ir_region *region) {
+    t->g->region = region;
+    t->g->stamp = t->scope->stamp;
+}
+
+static ir_value *read_in(gy_trace *t, const scope *s, binding *b) {
+    if (!dtype_is_float(b->var->tensor.dtype)) return b->current;
+    if (b->read) return b->read;
+    ir_region *region = go_to(t, s);
+    hold(t, &b->read, ir_read(t->g, b->current, b->anchor));
+    come_back(t, region);
+    return b->read;
 }
 
 static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
@@ -43,17 +75,18 @@ static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
             return NULL;
     }
     bool loads = !s->outer || s->is_step;
-    bool set_by_host = loads && g->eager && !b->assigned && b->version != var->version;
+    bool set_by_host = b->home == var->tensor.data && !b->assigned && b->version != var->version;
     if (b->current && !set_by_host) return b;
 
-    const binding *outer = loads ? NULL : binding_in(t, s->outer, var);
+    binding *outer = loads ? NULL : binding_in(t, s->outer, var);
     if (!loads && !outer) return NULL;
-    ir_region *region = g->region;
-    g->region = s->region;
-    g->stamp = s->stamp;
-    binding_reset(t, b, loads ? load(g, var) : ir_alias(g, &op_entry, outer->current));
-    g->region = region;
-    g->stamp = t->scope->stamp;
+    ir_value *outside = outer ? read_in(t, s->outer, outer) : NULL;
+    ir_region *region = go_to(t, s);
+    hold(t, &b->entry, outer ? ir_alias(g, &op_entry, outer->current) : load(t, b));
+    binding_set(t, b, b->entry);
+    if (!b->anchor && dtype_is_float(var->tensor.dtype))
+        hold(t, &b->anchor, outer ? ir_alias(g, &op_entry, outside) : b->entry);
+    come_back(t, region);
     return ir_failed(g) ? NULL : b;
 }
 
@@ -88,19 +121,15 @@ binding *binding_of(gy_trace *t, gy_var *var) {
     return use(t, var) ? binding_in(t, t->scope, var) : NULL;
 }
 
-static void assign_in(gy_trace *t, scope *s, gy_var *var, ir_value *x, bool updated) {
+static void assign_in(gy_trace *t, scope *s, gy_var *var, ir_value *x) {
     if (s->is_rule) ir_fail(t->g, "a custom gradient can assign no variable, and draw nothing");
     binding *b = trace_failed(t) ? NULL : binding_in(t, s, var);
     if (!b) return;
-    hold(t, &b->current, x);
-    if (updated) hold(t, &b->base, x);
+    binding_set(t, b, x);
     b->assigned = true;
-    b->updated = b->updated || updated;
 }
 
-void binding_assign(gy_trace *t, gy_var *var, ir_value *x, bool updated) {
-    assign_in(t, t->scope, var, x, updated);
-}
+void binding_assign(gy_trace *t, gy_var *var, ir_value *x) { assign_in(t, t->scope, var, x); }
 
 binding_vec bindings_assigned(gy_trace *t) {
     arena *a = &t->scope->outer->temporary;
@@ -114,7 +143,20 @@ binding_vec bindings_assigned(gy_trace *t) {
 
 void bindings_pass_out(gy_trace *t) {
     FOR_EACH (binding *, b, t->scope->bindings)
-        if ((*b)->assigned) assign_in(t, t->scope->outer, (*b)->var, (*b)->current, (*b)->updated);
+        if ((*b)->assigned) assign_in(t, t->scope->outer, (*b)->var, (*b)->current);
+}
+
+uint64_t read_log_key(const gy_var *var) { return hash_bytes(0, var->name, strlen(var->name)) | 1; }
+
+static void read_log_add(read_log *log, const gy_var *var) {
+    if (!log->first) log->first = var;
+    log->has_wanted = log->has_wanted || read_log_key(var) == log->wanted;
+}
+
+read_log *trace_log_reads(gy_trace *t, read_log *log) {
+    read_log *outer = t ? t->reads : NULL;
+    if (t) t->reads = log;
+    return outer;
 }
 
 /* ---- The public functions */
@@ -145,8 +187,15 @@ gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape sha
 gy_value gy_read(gy_trace *t, gy_var *var) {
     call c;
     if (!call_on(&c, "read", t)) return c.failure;
-    const binding *b = binding_of(t, var);
-    return call_result(&c, b ? b->current : &c.g->poison);
+    binding *b = binding_of(t, var);
+    if (b && t->reads && b->anchor) read_log_add(t->reads, var);
+    return call_result(&c, b ? read_in(t, t->scope, b) : &c.g->poison);
+}
+
+/* Without its history, which an eager trace would otherwise keep for as long as the value. */
+static void assign_data(gy_trace *t, gy_var *var, ir_value *x) {
+    training_note_assignment(t, var);
+    binding_assign(t, var, t->g->eager ? ir_alias(t->g, &op_stop_gradient, x) : x);
 }
 
 /* A tensor that can be stored in the variable; a literal fills it. */
@@ -164,11 +213,9 @@ static ir_value *fitted(gy_trace *t, const binding *b, object *o) {
 gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value) {
     call c;
     if (!call_on(&c, "assign", t)) return c.failure;
-    const binding *b = binding_of(t, var);
-    ir_value *x = b ? fitted(t, b, handle_object(t, value)) : &c.g->poison;
-    training_note_assignment(t, var);
-    binding_assign(t, var, x, false);
-    return call_result(&c, x);
+    binding *b = binding_of(t, var);
+    if (b) assign_data(t, var, fitted(t, b, handle_object(t, value)));
+    return call_result(&c, b ? read_in(t, t->scope, b) : &c.g->poison);
 }
 
 static ir_value *add_change(gy_trace *t, const binding *b, object *change) {
@@ -191,14 +238,21 @@ void gy_update(gy_trace *t, gy_var *var, gy_value change) {
     call c;
     const binding *b = call_on(&c, "update", t) ? binding_of(t, var) : NULL;
     if (!b) return;
-    training_note_assignment(t, var);
     trace_assume(t, var, SETTING_BOUNDS);
     ir_value *x = add_change(t, b, handle_object(t, change));
     if (dtype_is_float(x->type.dtype) && var->low > -INFINITY)
         x = ir_maximum(c.g, x, ir_like(c.g, x, var->low));
     if (dtype_is_float(x->type.dtype) && var->high < INFINITY)
         x = ir_minimum(c.g, x, ir_like(c.g, x, var->high));
-    binding_assign(t, var, ir_alias(c.g, &op_stop_gradient, x), true);
+    assign_data(t, var, x);
+}
+
+void trace_undo_unless(gy_value condition) {
+    call c;
+    if (!call_tensors(&c, "undo", &condition, 1)) return;
+    FOR_EACH (binding *, b, c.t->scope->bindings)
+        if ((*b)->assigned && (*b)->anchor)
+            assign_data(c.t, (*b)->var, ir_where(c.g, c.in[0], (*b)->current, (*b)->entry));
 }
 
 static object *reference_to(gy_trace *t, gy_var *var) {

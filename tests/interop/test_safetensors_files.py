@@ -83,9 +83,10 @@ def test_every_half_widens_exactly(tmp_path, dtype):
     np.testing.assert_array_equal(np.signbit(x), np.signbit(right))
 
 
-def test_a_file_without_tensors(tmp_path):
+def test_a_file_without_tensors_is_read_but_restores_nothing(tmp_path):
     save_file({}, tmp_path / "given")
-    assert load_file(through_gyre(tmp_path / "given")) == {}
+    with pytest.raises(AssertionError, match="none of its tensors would be restored"):
+        through_gyre(tmp_path / "given")
 
 
 def test_metadata_holds_notes_version_and_checksum(checkpoint):

@@ -9,6 +9,7 @@ static const char *const allowed[] = {
     "^gy_(fail|trip) (soundly|without)",
     "^gy_context_new without", /* which leaves no context to hold the message */
     "^gy_trace_rollback t: failed",
+    "^gy_depends_on y: (poison|of another trace)", /* it is the trace of y that fails */
     "^gy_(host_call|update) t: NULL",
 
     /* What may be left out. */
@@ -26,7 +27,7 @@ static const char *const allowed[] = {
     "^gy_(flatten|stop_gradient) nest: (None|kind)",
     "^gy_(cond_rows rows|custom_gradient [xy]): (None|kind tuple|kind dict)",
     "^gy_(compile outputs|reverse_sequence x): (None|kind tuple|kind dict)",
-    "^gy_grad wrt: (None|kind)",
+    "^gy_(grad|depends_on) wrt: (None|kind)",
     "^gy_(clip_.*|replica_.*|host_call) nest: (None|kind dict)",
     "^gy_(at|global_norm) nest: kind dict",
 

@@ -163,20 +163,6 @@ def test_a_gradient_counts_only_the_argument(run):
     assert run(gy.grad(lambda x: x * gy.stop_gradient(x)), 3.0).item() == 3
 
 
-def test_a_gradient_by_a_variable_passes_its_assignments(run):
-    v = gy.Variable(0.0)
-
-    def f(x):
-        gy.fold(lambda *_: [x.assign(x * x), None][1], None, length=3)
-        return v
-
-    def step():
-        v.assign(2)
-        return gy.value_and_grad(f)(v)
-
-    assert [x.item() for x in run(step)] == [256, 1024]
-
-
 def test_gradients_inside_a_step(run):
     v, unused = gy.Variable(np.array([1.0, 2.0])), gy.Variable(0.0)
 

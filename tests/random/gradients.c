@@ -77,7 +77,7 @@ static void add_training(generator *g) {
     if (g->p->stops_gradient)
         append(g, s);
     else
-        emit_assign(g, variable, emit_add(g, w, emit_scale(g, produce(g, s, f, UNTAMED), -0.05)));
+        emit_add(g, w, emit_scale(g, produce(g, s, f, UNTAMED), -0.05));
 }
 
 static gy_value sine_rule(gy_trace *t, gy_value argument, void *user) {

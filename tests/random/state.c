@@ -63,9 +63,16 @@ static int obtain_variable(generator *g) {
 
 static void add_read(generator *g) { emit_read(g, obtain_variable(g)); }
 
+/* No gradient passes through an assignment, so finite differences would disagree with it. */
+static bool may_assign(const generator *g, int variable) {
+    return g->p->stops_gradient || !g->p->has_gradient ||
+           variable_value(g, variable).form.kind != REAL;
+}
+
 static void add_assignment(generator *g) {
     int variable = obtain_variable(g);
     form f = variable_value(g, variable).form;
+    if (!may_assign(g, variable)) return;
     int old = chance(g, 70) ? emit_read(g, variable) : obtain(g, f);
     emit_assign(g, variable, f.kind == INDEX ? emit_successor(g, old) : obtain_result(g, f));
     if (chance(g, 50)) emit_read(g, variable);
@@ -74,6 +81,7 @@ static void add_assignment(generator *g) {
 static void add_exchange(generator *g) {
     int a = obtain_variable(g);
     value v = variable_value(g, a);
+    if (!may_assign(g, a)) return;
     int b = new_variable(g, v.form, v.size), x = emit_read(g, a), y = emit_read(g, b);
     emit_assign(g, a, y);
     emit_assign(g, b, x);

@@ -15,11 +15,9 @@ static inline gy_value with_features(gy_value x, int64_t features) {
     return gy_ensure_shape(x, shape);
 }
 
-/* Makes an input the value of a parameter. Gradients pass through the assignment, so those of the
-   weights can be checked like any other. */
-static inline void bind_weight(gy_trace *t, const char *name, gy_value x, gy_shape shape) {
-    gy_assign(t, gy_parameter(t, name, gy_dtype_of(x), shape, NULL), gy_ensure_shape(x, shape));
-}
+/* Makes an input the value of a parameter, and has the parameter's gradient go to that input. The
+   gradients of weights can then be checked like any other. */
+void bind_weight(gy_trace *t, const char *name, gy_value x, gy_shape shape);
 
 static inline gy_tensor variable_named(outcome o, const char *name) {
     for (int64_t i = 0; i < o.variable_count; i++)

@@ -64,6 +64,9 @@ typedef struct kernel_set {
     /* "sum", "reduce_max" or "reduce_min"; else NULL. */
     reduce_kernel (*find_reduce)(const char *op);
 
+    /* Whether x holds no NaN and no infinity. */
+    bool (*is_finite)(int64_t n, const void *x);
+
     /* Lays out b[k][n] for many products. `packed` is aligned to MEMORY_ALIGNMENT. */
     void (*pack)(void *packed, matrix b, int64_t k, int64_t n, pool *threads);
 

@@ -143,6 +143,24 @@ REDUCTION(sum, vec_add, 0)
 REDUCTION(reduce_max, vec_maximum, -INFINITY)
 REDUCTION(reduce_min, vec_minimum, INFINITY)
 
+/* Zero times a finite number is zero, and times any other is NaN. */
+bool IN_SET(is_finite)(int64_t n, const void *x) {
+    enum { WIDE = 2 * CHAINS };
+    const real *at = x;
+    vec chain[WIDE], zero = vec_zero();
+    UNROLLED for (int c = 0; c < WIDE; c++) chain[c] = zero;
+    for (; n >= WIDE * LANES; n -= WIDE * LANES, at += WIDE * LANES) {
+        UNROLLED for (int c = 0; c < WIDE; c++) chain[c] =
+            vec_fma(vec_load(at + c * LANES), zero, chain[c]);
+    }
+    for (; n > 0; n -= LANES, at += LANES)
+        chain[0] = vec_fma(vec_load_part(at, vec_first(size_min(n, LANES))), zero, chain[0]);
+    UNROLLED for (int half = WIDE / 2; half; half /= 2) {
+        UNROLLED for (int c = 0; c < half; c++) chain[c] = chain[c] + chain[c + half];
+    }
+    return !vec_any(vec_is_nan(chain[0]));
+}
+
 reduce_kernel IN_SET(find_reduce)(const char *op) {
     if (strcmp(op, "sum") == 0) return sum;
     if (strcmp(op, "reduce_max") == 0) return reduce_max;
