@@ -113,6 +113,10 @@ static ir_value *capture(rewriter *r, ir_value *x) {
 
 /* Effects have happened once already, and a copied entry would pass for one of this callback. */
 static bool leave_out(rewriter *r, const ir_node *node) {
+    if (node->op == &op_source)
+        ir_fail(r->g, "a loop with a gradient_memory runs its trips again, so it can neither draw "
+                      "from an iterator nor meet other replicas, as a summed or masked loss does; "
+                      "do that outside the loop");
     if (node->op == &op_entry) rewrite_as(r, node->results, rewritten(r, node->operands[0]));
     return node->op == &op_entry || node->op->flags & OP_EFFECT;
 }

@@ -13,12 +13,12 @@ X, Y = RANDOM.normal(size=(2, 8, 3))
 MASK = np.array([[1, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 1], [1, 0, 1], [1, 1, 1], [1, 0, 0], [1, 1, 1]]) > 0  # fmt: skip
 
 
-def over_time(loss):
+def over_time(loss, **options):
     def total(w, x, y, mask):
         def trip(total, now):
             return total + loss(w, *now), None
 
-        return gy.scan(trip, gy.constant(0.0, np.float64), (x.T, y.T, mask.T))[0]
+        return gy.scan(trip, gy.constant(0.0, np.float64), (x.T, y.T, mask.T), **options)[0]
 
     return total
 
@@ -240,6 +240,7 @@ def until_own_end(w, x, y, mask):
         (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(6)), "its mean"),
         (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(8)), "its mean"),
         (lambda: trained(lambda w, x, *_: (w * x[:, :2]).sum() / 6, shared_arrays(6)), "is both"),
+        (lambda: trained(over_time(masked, gradient_memory=1), shared_arrays(6)), "trips again"),
         (lambda: in_a_loop_of_ones_own(summed, False), "outside a trainer"),
     ],
 )
