@@ -131,8 +131,8 @@ typedef struct gy_attention_options {
 /* softmax(scale * queries keys^T) values, from [..., Q, D], [..., K, D] and [..., K, E] to
    [..., Q, E]. A query that sees no key gives zeros. A key that no query sees may hold NaN.
 
-   A mask of padding is [B, 1, K]. One with fewer axes than the inputs is ambiguous, and an error, if
-   its first size is that of the batch. */
+   A mask of padding is [B, 1, K]. One with fewer axes than the inputs is ambiguous, and an error,
+   if its first size is that of the batch. */
 GY_API gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
                              const gy_attention_options *options);
 

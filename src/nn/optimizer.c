@@ -72,9 +72,9 @@ static bool check_uses(gy_method method, const gy_optimizer_options *o, error *e
 }
 
 static gy_var *declare_step(gy_context *context, const char *name, gy_var *first, error *e) {
-    const gy_var_options *frozen = GY_OPTIONS(gy_var_options, .frozen = true);
+    const gy_var_options frozen = {sizeof(gy_var_options), .frozen = true};
     return variable_declare(
-        context, (declaration){name, {GY_I64}, frozen, true, ROLE_STATE, .optimizer = first}, e);
+        context, (declaration){name, {GY_I64}, &frozen, true, ROLE_STATE, .optimizer = first}, e);
 }
 
 static gy_optimizer *make(gy_context *context, const char *name, gy_method method, double rate,

@@ -60,6 +60,7 @@ static inline bool random_exported(const op_call *c) {
 #endif
 
 static bool random_eval(const op_call *c) {
+    (void)random_exported; /* the row holds only its name, so nothing in the library calls it */
     const gy_context *context = c->node->attrs.payload;
     return random_fill(c, context->seed, context->replica_index);
 }

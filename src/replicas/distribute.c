@@ -68,8 +68,7 @@ gy_status gy_iterator_distribute(gy_context *context, int64_t batch_size, gy_inp
         d = feed;
     }
     gy_status status = e.status == GY_OK ? gy_iterator_new(d, out) : context_report(context, &e);
-    if (status == GY_OK && !o.evaluates)
-        iterator_set_first_pass(*out, context->distributed_passes++);
+    if (out && *out && !o.evaluates) iterator_set_first_pass(*out, context->distributed_passes++);
     gy_dataset_free(d);
     return status;
 }

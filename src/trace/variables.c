@@ -188,7 +188,7 @@ gy_value gy_read(gy_trace *t, gy_var *var) {
     call c;
     if (!call_on(&c, "read", t)) return c.failure;
     binding *b = binding_of(t, var);
-    if (b && t->reads && b->anchor) read_log_add(t->reads, var);
+    if (b && t->reads && b->anchor) read_log_add(t->reads, b->var);
     return call_result(&c, b ? read_in(t, t->scope, b) : &c.g->poison);
 }
 

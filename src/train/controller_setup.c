@@ -145,7 +145,7 @@ static bool set_up(gy_controller *c, error *e) {
         .max_to_keep = o->max_to_keep,
         .best = {o->best_metric, .value = NAN},
     };
-    if (o->checkpoint_dir && o->best_metric && c->evaluator->iterator)
+    if (o->checkpoint_dir && o->best_metric && c->evaluator && c->evaluator->iterator)
         c->saver.judged_on = digest_of_arrays(iterator_stage(c->evaluator->iterator));
     controller_visit(c, &c->visit);
     bool ready = saver_open(&c->saver, e) && open_summaries(c, e) && resume(c, e);
