@@ -56,25 +56,25 @@ static bool is_leaf(const activity *a, const ir_value *x) {
     return false;
 }
 
-static void offer(ir_value *x, int operand, source_visit fn, void *user) {
-    if (x && dtype_is_float(x->type.dtype)) fn(user, x, operand);
+static void offer(ir_value *x, int operand, source_visit fn, void *to) {
+    if (x && dtype_is_float(x->type.dtype)) fn(to, x, operand);
 }
 
-void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *user) {
+void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *to) {
     const ir_node *node = x->node;
     const ir_port *port = x->port;
     if (is_leaf(a, x)) return;
     if (port && port->kind == PORT_CARRY && x == port->result) {
-        offer(port->param, -1, fn, user);
+        offer(port->param, -1, fn, to);
     } else if (port) {
-        offer(port->init, -1, fn, user);
-        for (int i = 0; i < node->control->region_count; i++) offer(port->yields[i], -1, fn, user);
+        offer(port->init, -1, fn, to);
+        for (int i = 0; i < node->control->region_count; i++) offer(port->yields[i], -1, fn, to);
     } else if (node->op == &op_custom_gradient) {
         for (int i = node->result_count; i < node->operand_count; i++)
-            offer(node->operands[i], i, fn, user);
+            offer(node->operands[i], i, fn, to);
     } else if (node->op->vjp) {
         for (int i = 0; i < node->operand_count; i++)
-            if (passes_gradient_to(node, i)) offer(node->operands[i], i, fn, user);
+            if (passes_gradient_to(node, i)) offer(node->operands[i], i, fn, to);
     }
 }
 

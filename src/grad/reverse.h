@@ -21,8 +21,8 @@ static inline bool passes_gradient_to(const ir_node *node, int operand) {
 }
 
 /* Each value to which x passes a gradient. `operand` is -1 if the way leads through a port. */
-typedef void (*source_visit)(void *user, ir_value *source, int operand);
-void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *user);
+typedef void (*source_visit)(void *to, ir_value *source, int operand);
+void activity_each_source(const activity *a, const ir_value *x, source_visit fn, void *to);
 
 /* ---- frame.c: one forward region, and the region in which its gradient is being built */
 
