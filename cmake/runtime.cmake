@@ -2,7 +2,7 @@
 # or all its text if it has none. Included, this sets up the step that runs it as a script.
 
 set(scalars emit/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c)
-set(exponentials cpu/kernels/simd/exponential.h)
+set(exponentials cpu/kernels/simd/polynomial.h cpu/kernels/simd/exponential.h)
 set(vectors emit/runtime/vectors.h)
 set(products emit/runtime/products.h)
 set(native emit/runtime/native.h)

@@ -88,13 +88,8 @@ static inline __m128i words_to_bytes(emulated v) {
         return a.whole;                                                                            \
     }
 
-OF_ONE(exp)
-OF_ONE(expm1)
-OF_ONE(log)
-OF_ONE(log1p)
 OF_ONE(sin)
 OF_ONE(cos)
-OF_ONE(tanh)
 OF_ONE(erf)
 OF_TWO(pow)
 OF_TWO(atan2)

@@ -56,12 +56,17 @@ static inline int64_t size_max(int64_t a, int64_t b) { return a > b ? a : b; }
 #define HAS_FMA 0
 #endif
 
-typedef float vec;
+#define BY_TYPE(f32, f64) f32
+typedef float real, vec;
 typedef bool vec_mask;
 
 INLINE vec vec_splat(vec x) { return x; }
-INLINE vec vec_zero(void) { return 0; }
+INLINE vec vec_add(vec a, vec b) { return a + b; }
+INLINE vec vec_sub(vec a, vec b) { return a - b; }
+INLINE vec vec_mul(vec a, vec b) { return a * b; }
+INLINE vec vec_div(vec a, vec b) { return a / b; }
 INLINE vec vec_fma(vec a, vec b, vec c) { return fmaf(a, b, c); }
+INLINE vec vec_fnma(vec a, vec b, vec c) { return fmaf(-a, b, c); }
 INLINE vec vec_abs(vec a) { return fabsf(a); }
 INLINE vec vec_with_sign(vec a, vec b) { return copysignf(a, b); }
 INLINE vec vec_min(vec a, vec b) { return a < b ? a : b; }
@@ -69,14 +74,17 @@ INLINE vec vec_max(vec a, vec b) { return a > b ? a : b; }
 INLINE vec_mask vec_less(vec a, vec b) { return a < b; }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no; }
 
-INLINE vec vec_to_exponent(vec v) {
-    union {
-        vec number;
-        uint32_t bits;
-    } x = {v};
-    x.bits <<= 23;
-    return x.number;
-}
+typedef union vec_or_bits {
+    vec number;
+    uint32_t bits;
+} vec_or_bits;
+
+INLINE uint32_t vec_to_bits(vec a) { return (vec_or_bits){.number = a}.bits; }
+INLINE vec vec_of_bits(uint32_t bits) { return (vec_or_bits){.bits = bits}.number; }
+INLINE vec vec_and(vec a, vec b) { return vec_of_bits(vec_to_bits(a) & vec_to_bits(b)); }
+INLINE vec vec_or(vec a, vec b) { return vec_of_bits(vec_to_bits(a) | vec_to_bits(b)); }
+INLINE vec vec_sub_bits(vec a, vec b) { return vec_of_bits(vec_to_bits(a) - vec_to_bits(b)); }
+INLINE vec vec_shift_left(vec a, int count) { return vec_of_bits(vec_to_bits(a) << count); }
 
 /* Leaves the program, and tells which of its instructions failed. */
 #define FAIL_AT(instruction)                                                                       \

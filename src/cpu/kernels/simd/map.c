@@ -1,10 +1,10 @@
 /* Elementwise kernels. An array that is no multiple of a vector ends with one that overlaps the
    one before. That last vector is computed first, since `out` may be an operand. Only an array
    shorter than a vector needs partial loads and stores. */
-#include <float.h>
-
-#include "cpu/kernels/simd/exponential.h"
 #include "cpu/kernels/simd/set.h"
+
+/* After set.h, which brings the vector layer. */
+#include "cpu/kernels/simd/formulas.h"
 
 /* Vectors to a trip: a cheap op is otherwise held up by its loop. */
 enum { GROUP = 4 };
@@ -87,11 +87,16 @@ INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
     }
 }
 
-/* SLEEF's log1p overflows for the largest numbers, where it is log(x / 256) + log 256. */
-INLINE vec vec_log1p(vec x) {
-    vec_mask large = vec_less(vec_splat(0x1p100F), x);
-    vec y = VEC_MATH(log1p, vec_select(large, x * vec_splat(0x1p-8F), x));
-    return vec_select(large, y + vec_splat((real)5.545177444479562), y);
+INLINE vec vec_sin(vec x) {
+    vec_mask is_huge = vec_angle_is_unusual(x);
+    vec usual = vec_usual_sin(x);
+    return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(sin, x), usual) : usual;
+}
+
+INLINE vec vec_cos(vec x) {
+    vec_mask is_huge = vec_angle_is_unusual(x);
+    vec usual = vec_usual_cos(x);
+    return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(cos, x), usual) : usual;
 }
 
 /* Where denormals are flushed, SLEEF's atan2 loses the reciprocal of a huge number and the low
@@ -103,29 +108,14 @@ INLINE vec vec_atan2(vec y, vec x) {
     return VEC_MATH2(atan2, y * scale, x * scale);
 }
 
-INLINE vec vec_sub_peak(vec x, vec peak) {
-    return vec_select(vec_equal(x, vec_splat(INFINITY)), vec_zero(), x - peak);
-}
-
-/* The twins of those in ops/squares.c, which says what a negative sum of squares stands for. */
-#define LARGEST vec_splat(BY_TYPE(FLT_MAX, DBL_MAX))
-#define ROOT_OF_UNIT vec_splat(BY_TYPE(0x1p64F, 0x1p512))
-
 INLINE vec vec_add_square(vec sum, vec x) {
-    vec plain = vec_fma(x, x, sum);
-    vec_mask was_large = vec_less(sum, vec_zero());
-    vec_mask is_large = vec_less(LARGEST, vec_select(was_large, vec_splat(INFINITY), plain));
-    if (!vec_any(is_large)) return plain;
-    vec units = vec_select(was_large, -sum, sum / ROOT_OF_UNIT / ROOT_OF_UNIT);
-    units = vec_min(LARGEST, vec_fma(x / ROOT_OF_UNIT, x / ROOT_OF_UNIT, units));
+    vec usual = vec_usual_add_square(sum, x), root = vec_splat(ROOT_OF_UNIT);
+    vec_mask is_large = vec_add_square_is_unusual(sum, x);
+    if (!vec_any(is_large)) return usual;
+    vec units = vec_select(vec_less(sum, vec_zero()), -sum, sum / root / root);
+    units = vec_min(vec_splat(LARGEST_REAL), vec_fma(x / root, x / root, units));
     vec_mask fits = vec_less(units, vec_splat(1));
-    return vec_select(is_large, vec_select(fits, units * ROOT_OF_UNIT * ROOT_OF_UNIT, -units),
-                      plain);
-}
-
-INLINE vec vec_root_of_squares(vec sum) {
-    vec root = vec_sqrt(vec_abs(sum));
-    return vec_select(vec_less(sum, vec_zero()), root * ROOT_OF_UNIT, root);
+    return vec_select(is_large, vec_select(fits, units * root * root, -units), usual);
 }
 
 #define KERNEL(name, call)                                                                         \
@@ -170,11 +160,11 @@ INLINE vec vec_root_of_squares(vec sum) {
     UNARY(sqrt, vec_sqrt(x))                                                                       \
     UNARY(floor, vec_floor(x))                                                                     \
     UNARY(exp, vec_exp(x))                                                                         \
-    UNARY(expm1, VEC_MATH(expm1, x))                                                               \
-    UNARY(log, VEC_MATH(log, x))                                                                   \
+    UNARY(expm1, vec_expm1(x))                                                                     \
+    UNARY(log, vec_log(x))                                                                         \
     UNARY(log1p, vec_log1p(x))                                                                     \
-    UNARY(sin, VEC_MATH(sin, x))                                                                   \
-    UNARY(cos, VEC_MATH(cos, x))                                                                   \
+    UNARY(sin, vec_sin(x))                                                                         \
+    UNARY(cos, vec_cos(x))                                                                         \
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
     UNARY(erf, VEC_MATH(erf, x))                                                                   \

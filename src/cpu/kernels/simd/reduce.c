@@ -5,6 +5,9 @@
 
 #include "cpu/kernels/simd/set.h"
 
+/* After set.h, which brings the vector layer. */
+#include "cpu/kernels/simd/formulas.h"
+
 enum {
     CHAINS = 4,        /* independent accumulators, to hide the latency of each */
     CHAIN_LENGTH = 32, /* the most terms that one accumulator takes */

@@ -12,15 +12,16 @@
    vec_load_bytes(p)              LANES unsigned bytes, converted
    vec_store_mask(p, mask)        LANES bytes, each 0 or 1
    vec_fma(a, b, c)               a * b + c, rounded once in all but the portable set
+   vec_fnma(a, b, c)              c - a * b, likewise
    vec_abs, vec_sqrt, vec_floor
    vec_with_sign(a, b)            a, whose sign bit is clear, with the sign of b
    vec_min(a, b), vec_max(a, b)   NaN if b is; a must not be NaN
    vec_less, vec_less_equal, vec_equal, vec_is_nan
+   vec_either(mask, mask)
    vec_select(mask, yes, no)
    vec_any(mask)                  whether it is true in any lane
    vec_swap(v, distance)          lane i takes lane i ^ distance, a power of two below LANES
    vec_transpose(v)               of LANES vectors, in place
-   vec_to_exponent(v)             f32, unless VEC_IS_SCALAR: each lane's bits, shifted left by 23
    SLEEF(name)                    unless VEC_IS_SCALAR: SLEEF's form of that function of <math.h>;
                                   only the "finz" ones keep a lane independent of the others
    VEC_REGISTERS                  how many vectors the processor holds */
@@ -76,11 +77,27 @@ INLINE vec by_lanes2(real (*f)(real, real), vec x, vec y) {
 
 INLINE vec vec_zero(void) { return vec_splat(0); }
 
-/* NaN if either operand is. */
-INLINE vec vec_minimum(vec a, vec b) { return vec_select(vec_is_nan(a), a, vec_min(a, b)); }
-INLINE vec vec_maximum(vec a, vec b) { return vec_select(vec_is_nan(a), a, vec_max(a, b)); }
-
+/* The operators as functions, for formulas.h. */
 INLINE vec vec_add(vec a, vec b) { return a + b; }
+INLINE vec vec_sub(vec a, vec b) { return a - b; }
+INLINE vec vec_mul(vec a, vec b) { return a * b; }
+INLINE vec vec_div(vec a, vec b) { return a / b; }
+INLINE vec vec_neg(vec a) { return -a; }
+
+#if !defined(VEC_IS_SCALAR)
+/* These treat each lane's bits as an unsigned integer. */
+typedef BY_TYPE(uint32_t, uint64_t) real_bits;
+typedef real_bits vec_bits __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec vec_of_bits(uint64_t bits) { return (vec)((vec_bits){0} + (real_bits)bits); }
+INLINE vec vec_and(vec a, vec b) { return (vec)((vec_bits)a & (vec_bits)b); }
+INLINE vec vec_or(vec a, vec b) { return (vec)((vec_bits)a | (vec_bits)b); }
+INLINE vec vec_xor(vec a, vec b) { return (vec)((vec_bits)a ^ (vec_bits)b); }
+INLINE vec vec_add_bits(vec a, vec b) { return (vec)((vec_bits)a + (vec_bits)b); }
+INLINE vec vec_sub_bits(vec a, vec b) { return (vec)((vec_bits)a - (vec_bits)b); }
+INLINE vec vec_shift_left(vec a, int count) { return (vec)((vec_bits)a << count); }
+INLINE vec vec_shift_right(vec a, int count) { return (vec)((vec_bits)a >> count); }
+#endif
 
 /* Combines all lanes, in a fixed order. */
 INLINE real vec_fold(vec v, vec (*combine)(vec, vec)) {

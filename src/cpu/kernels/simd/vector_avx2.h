@@ -62,6 +62,7 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+INLINE vec vec_fnma(vec a, vec b, vec c) { return AVX(fnmadd)(a, b, c); }
 INLINE vec vec_abs(vec a) { return AVX(andnot)(vec_splat(-0.0F), a); }
 INLINE vec vec_sqrt(vec a) { return AVX(sqrt)(a); }
 INLINE vec vec_floor(vec a) { return AVX(floor)(a); }
@@ -73,6 +74,7 @@ INLINE vec_mask vec_less(vec a, vec b) { return AVX(cmp)(a, b, _CMP_LT_OQ); }
 INLINE vec_mask vec_less_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_LE_OQ); }
 INLINE vec_mask vec_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_EQ_OQ); }
 INLINE vec_mask vec_is_nan(vec a) { return AVX(cmp)(a, a, _CMP_UNORD_Q); }
+INLINE vec_mask vec_either(vec_mask a, vec_mask b) { return AVX(or)(a, b); }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return AVX(blendv)(no, yes, mask); }
 INLINE bool vec_any(vec_mask mask) { return AVX(movemask)(mask) != 0; }
 
@@ -105,9 +107,3 @@ INLINE void vec_transpose(vec v[LANES]) {
 #endif
     }
 }
-
-#if REAL_BITS == 32
-INLINE vec vec_to_exponent(vec v) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v), 23));
-}
-#endif

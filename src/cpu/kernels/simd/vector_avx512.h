@@ -36,6 +36,7 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+INLINE vec vec_fnma(vec a, vec b, vec c) { return AVX(fnmadd)(a, b, c); }
 INLINE vec vec_sqrt(vec a) { return AVX(sqrt)(a); }
 INLINE vec vec_floor(vec a) { return AVX(roundscale)(a, _MM_FROUND_FLOOR); }
 INLINE vec vec_min(vec a, vec b) { return AVX(min)(a, b); }
@@ -52,6 +53,7 @@ INLINE vec_mask vec_less(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_LT_OQ); }
 INLINE vec_mask vec_less_equal(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_LE_OQ); }
 INLINE vec_mask vec_equal(vec a, vec b) { return AVX_COMPARE(a, b, _CMP_EQ_OQ); }
 INLINE vec_mask vec_is_nan(vec a) { return AVX_COMPARE(a, a, _CMP_UNORD_Q); }
+INLINE vec_mask vec_either(vec_mask a, vec_mask b) { return a | b; }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return AVX(mask_blend)(mask, no, yes); }
 INLINE bool vec_any(vec_mask mask) { return mask != 0; }
 
@@ -84,7 +86,3 @@ INLINE void vec_transpose(vec v[LANES]) {
         UNROLLED for (int i = 0; i < LANES; i++) v[i] = t[i];
     }
 }
-
-#if REAL_BITS == 32
-INLINE vec vec_to_exponent(vec v) { return from_bits(_mm512_slli_epi32(to_bits(v), 23)); }
-#endif

@@ -45,6 +45,7 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) {
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c) { return NEON(vfmaq)(c, a, b); }
+INLINE vec vec_fnma(vec a, vec b, vec c) { return NEON(vfmsq)(c, a, b); }
 INLINE vec vec_abs(vec a) { return NEON(vabsq)(a); }
 INLINE vec vec_sqrt(vec a) { return NEON(vsqrtq)(a); }
 INLINE vec vec_floor(vec a) { return NEON(vrndmq)(a); }
@@ -56,6 +57,7 @@ INLINE vec_mask vec_less(vec a, vec b) { return NEON(vcltq)(a, b); }
 INLINE vec_mask vec_less_equal(vec a, vec b) { return NEON(vcleq)(a, b); }
 INLINE vec_mask vec_equal(vec a, vec b) { return NEON(vceqq)(a, b); }
 INLINE vec_mask vec_is_nan(vec a) { return ~vec_equal(a, a); }
+INLINE vec_mask vec_either(vec_mask a, vec_mask b) { return a | b; }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return NEON(vbslq)(mask, yes, no); }
 INLINE bool vec_any(vec_mask mask) { return vmaxvq_u32((uint32x4_t)mask) != 0; }
 
@@ -77,9 +79,3 @@ INLINE void vec_transpose(vec v[LANES]) {
         UNROLLED for (int i = 0; i < LANES; i++) v[i] = t[i];
     }
 }
-
-#if REAL_BITS == 32
-INLINE vec vec_to_exponent(vec v) {
-    return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(v), 23));
-}
-#endif

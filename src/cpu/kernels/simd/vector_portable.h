@@ -23,6 +23,7 @@ INLINE void vec_store_mask(uint8_t *p, vec_mask mask) { *p = mask; }
 
 /* Without the instruction, libm's fma is a hundred times slower. */
 INLINE vec vec_fma(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec vec_fnma(vec a, vec b, vec c) { return c - a * b; }
 
 INLINE vec vec_abs(vec a) { return LIBM(fabs)(a); }
 INLINE vec vec_sqrt(vec a) { return LIBM(sqrt)(a); }
@@ -35,6 +36,7 @@ INLINE vec_mask vec_less(vec a, vec b) { return a < b; }
 INLINE vec_mask vec_less_equal(vec a, vec b) { return a <= b; }
 INLINE vec_mask vec_equal(vec a, vec b) { return a == b; }
 INLINE vec_mask vec_is_nan(vec a) { return isnan(a); }
+INLINE vec_mask vec_either(vec_mask a, vec_mask b) { return a || b; }
 INLINE vec vec_select(vec_mask mask, vec yes, vec no) { return mask ? yes : no; }
 INLINE bool vec_any(vec_mask mask) { return mask; }
 
@@ -45,3 +47,19 @@ INLINE vec vec_swap(vec v, int distance) {
 }
 
 INLINE void vec_transpose(const vec v[LANES]) { (void)v; }
+
+/* In place of the approximations of formulas.h, which need a fused multiply-add. */
+INLINE vec vec_exp(vec x) { return LIBM(exp)(x); }
+INLINE vec vec_expm1(vec x) { return LIBM(expm1)(x); }
+INLINE vec vec_tanh(vec x) { return LIBM(tanh)(x); }
+INLINE vec vec_log(vec x) { return LIBM(log)(x); }
+INLINE vec vec_log1p(vec x) { return LIBM(log1p)(x); }
+INLINE vec vec_usual_sin(vec x) { return LIBM(sin)(x); }
+INLINE vec vec_usual_cos(vec x) { return LIBM(cos)(x); }
+INLINE vec_mask vec_angle_is_unusual(vec x) { return (void)x, false; }
+
+/* exp(-|x|) cannot overflow. */
+INLINE vec vec_sigmoid(vec x) {
+    vec power = vec_exp(-vec_abs(x));
+    return (x < 0 ? power : 1) / (1 + power);
+}
