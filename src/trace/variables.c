@@ -63,6 +63,13 @@ static ir_value *read_in(gy_trace *t, const scope *s, binding *b) {
     return b->read;
 }
 
+/* The host may have set the variable since this step loaded it. A binding that an earlier step left
+   must not look, since another thread may hold the random counter by now. */
+static bool is_up_to_date(const binding *b) {
+    if (!b->current) return false;
+    return b->assigned || b->home != b->var->tensor.data || b->version == b->var->version;
+}
+
 static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
     ir_graph *g = t->g;
     binding *b = map_get(&s->binding_by_var, (uintptr_t)var);
@@ -75,8 +82,7 @@ static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
             return NULL;
     }
     bool loads = !s->outer || s->is_step;
-    bool set_by_host = b->home == var->tensor.data && !b->assigned && b->version != var->version;
-    if (b->current && !set_by_host) return b;
+    if (is_up_to_date(b)) return b;
 
     binding *outer = loads ? NULL : binding_in(t, s->outer, var);
     if (!loads && !outer) return NULL;
