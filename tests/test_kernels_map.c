@@ -1,6 +1,5 @@
-/* Elementwise kernels against the C library, and the inlined exponentials against SLEEF. */
+/* Elementwise kernels against the C library. test_kernels_accuracy.c has the tight bounds. */
 #include <float.h>
-#include <sleef.h>
 
 #include "support/kernel_sets.h"
 
@@ -209,31 +208,6 @@ static void other_ops_have_no_kernel(void **state) {
     assert_null(set->kernels->find_map(""));
 }
 
-static double sleef_exp(double x) { return Sleef_exp_u10(x); }
-static double sleef_tanh(double x) { return Sleef_tanh_u10(x); }
-static double sleef_sigmoid(double x) { return 1 / (1 + Sleef_exp_u10(-x)); }
-
-/* Steps through the bit patterns, so every exponent is met. */
-static void sweep(const tested_set *set, const char *name, double (*twin)(double), double ulps) {
-    enum { STEP = 16411, BATCH = 1024 };
-    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
-        float x[BATCH], y[BATCH];
-        for (int i = 0; i < BATCH; i++, bits += STEP) memcpy(&x[i], &(uint32_t){(uint32_t)bits}, 4);
-        set->kernels->find_map(name)(BATCH, y, x, NULL, NULL);
-        for (int i = 0; i < BATCH; i++)
-            if (!is_within(set, y[i], twin(x[i]), ulps))
-                fail_msg("%s: %s(%a) is %a, not %a", set->name, name, x[i], y[i], twin(x[i]));
-    }
-}
-
-static void exponentials_keep_their_bounds(void **state) {
-    const tested_set *set = *state;
-    if (set->size != 4) return;
-    sweep(set, "exp", sleef_exp, 1.1);
-    sweep(set, "tanh", sleef_tanh, 2.6);
-    sweep(set, "sigmoid", sleef_sigmoid, 2.6);
-}
-
 /* Runs flush denormals by default, which must not spoil a result that is itself normal. */
 static void exponentials_survive_flushing(void **state) {
     const tested_set *set = *state;
@@ -260,7 +234,6 @@ int main(void) {
         cmocka_unit_test(special_numbers_match_the_twin),
         cmocka_unit_test(fused_forms_match_their_parts),
         cmocka_unit_test(other_ops_have_no_kernel),
-        cmocka_unit_test(exponentials_keep_their_bounds),
         cmocka_unit_test(exponentials_survive_flushing),
     };
     return run_on_each_set(tests, LENGTH(tests));

@@ -90,6 +90,4 @@ static inline __m128i words_to_bytes(emulated v) {
 
 OF_ONE(sin)
 OF_ONE(cos)
-OF_ONE(erf)
 OF_TWO(pow)
-OF_TWO(atan2)

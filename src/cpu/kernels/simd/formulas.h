@@ -15,9 +15,10 @@
 
 /* These need a fused multiply-add, so the portable layer brings the C library's instead. */
 #if !defined(VEC_IS_SCALAR)
+#include "cpu/kernels/simd/erf.h"
 #include "cpu/kernels/simd/exponential.h"
 #include "cpu/kernels/simd/logarithm.h"
-#include "cpu/kernels/simd/sine.h"
+#include "cpu/kernels/simd/trigonometry.h"
 #endif
 
 /* NaN if either operand is. */

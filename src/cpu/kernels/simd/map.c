@@ -99,15 +99,6 @@ INLINE vec vec_cos(vec x) {
     return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(cos, x), usual) : usual;
 }
 
-/* Where denormals are flushed, SLEEF's atan2 loses the reciprocal of a huge number and the low
-   digits of a tiny one. The angle does not depend on the scale. */
-INLINE vec vec_atan2(vec y, vec x) {
-    vec size = vec_maximum(vec_abs(y), vec_abs(x));
-    vec scale = vec_select(vec_less(size, vec_splat(1)), vec_splat(0x1p60F), vec_splat(1));
-    scale = vec_select(vec_less(vec_splat(0x1p100F), size), vec_splat(0x1p-32F), scale);
-    return VEC_MATH2(atan2, y * scale, x * scale);
-}
-
 INLINE vec vec_add_square(vec sum, vec x) {
     vec usual = vec_usual_add_square(sum, x), root = vec_splat(ROOT_OF_UNIT);
     vec_mask is_large = vec_add_square_is_unusual(sum, x);
@@ -167,7 +158,7 @@ INLINE vec vec_add_square(vec sum, vec x) {
     UNARY(cos, vec_cos(x))                                                                         \
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
-    UNARY(erf, VEC_MATH(erf, x))                                                                   \
+    UNARY(erf, vec_erf(x))                                                                   \
     KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \

@@ -52,11 +52,15 @@ INLINE void vec_transpose(const vec v[LANES]) { (void)v; }
 INLINE vec vec_exp(vec x) { return LIBM(exp)(x); }
 INLINE vec vec_expm1(vec x) { return LIBM(expm1)(x); }
 INLINE vec vec_tanh(vec x) { return LIBM(tanh)(x); }
-INLINE vec vec_log(vec x) { return LIBM(log)(x); }
 INLINE vec vec_log1p(vec x) { return LIBM(log1p)(x); }
+INLINE vec vec_erf(vec x) { return LIBM(erf)(x); }
+INLINE vec vec_atan2(vec y, vec x) { return LIBM(atan2)(y, x); }
 INLINE vec vec_usual_sin(vec x) { return LIBM(sin)(x); }
 INLINE vec vec_usual_cos(vec x) { return LIBM(cos)(x); }
 INLINE vec_mask vec_angle_is_unusual(vec x) { return (void)x, false; }
+
+/* A flushed denormal equals 0, but glibc would read its bits and give a wrong finite number. */
+INLINE vec vec_log(vec x) { return x == 0 ? -INFINITY : LIBM(log)(x); }
 
 /* exp(-|x|) cannot overflow. */
 INLINE vec vec_sigmoid(vec x) {

@@ -1,6 +1,6 @@
-/* sin and cos, for all but huge angles. See formulas.h. */
-#ifndef GYRE_CPU_KERNELS_SINE_H
-#define GYRE_CPU_KERNELS_SINE_H
+/* sin and cos, for all but huge angles, and atan2. See formulas.h. */
+#ifndef GYRE_CPU_KERNELS_TRIGONOMETRY_H
+#define GYRE_CPU_KERNELS_TRIGONOMETRY_H
 
 #include "cpu/kernels/simd/polynomial.h"
 
@@ -44,5 +44,36 @@ INLINE vec turned_sine(vec x, int quarters) {
 
 INLINE vec vec_usual_sin(vec x) { return turned_sine(x, 0); }
 INLINE vec vec_usual_cos(vec x) { return turned_sine(x, 1); }
+
+/* The angle of (|x|, |y|) is k pi / 4 + atan t, where k is 0 for a flat point, 2 for a steep one,
+   and 1 between them, so that |t| <= 1/2. A negative x mirrors the angle. */
+INLINE vec vec_atan2(vec y, vec x) {
+    vec zero = vec_splat(0), one = vec_splat(1), run = vec_abs(x), rise = vec_abs(y);
+
+    /* The sum of the scaled sizes cannot overflow, and their difference cannot underflow. */
+    vec scale = vec_select(vec_less(vec_add(run, rise), one), vec_splat(0x1p64F), vec_splat(0.25F));
+    vec a = vec_mul(run, scale), b = vec_mul(rise, scale);
+    vec_mask is_flat = vec_either(vec_less(vec_add(b, b), a), vec_equal(rise, zero));
+    vec_mask is_steep = vec_less(vec_add(a, a), b);
+    vec above = vec_select(is_flat, rise, vec_select(is_steep, vec_neg(run), vec_sub(b, a)));
+    vec below = vec_select(is_flat, run, vec_select(is_steep, rise, vec_add(b, a)));
+
+    /* Two zeros or two infinities would give NaN. */
+    vec t = vec_select(vec_equal(run, rise), zero, vec_div(above, below));
+
+    /* With z = t^2, t + t^3 P(z) is the minimax fit of atan t, by relative error. */
+    static const real p[] = {
+        BY_TYPE(TERMS(-0.33333236F, 0.1999429F, -0.14175752F, 0.10163403F, -0.051379114F),
+                TERMS(-0.33333333333332993, 0.1999999999990567, -0.1428571427659176,
+                      0.11111110667895328, -0.09090896437316162, 0.07692076737038135,
+                      -0.06663837761072154, 0.058584724222114616, -0.05122736862217817,
+                      0.041884550094025204, -0.02746481918070866, 0.010136842175429305))};
+    vec z = vec_mul(t, t), arc = vec_fma(vec_mul(t, z), POLYNOMIAL(p, z, vec_mul(z, z)), t);
+
+    vec side = vec_with_sign(one, x), two = vec_splat(2);
+    vec k = vec_fnma(side, vec_select(is_flat, two, vec_select(is_steep, zero, one)), two);
+    vec angle = vec_fma(k, vec_splat((real)0.7853981633974483), vec_mul(side, arc));
+    return vec_with_sign(angle, y);
+}
 
 #endif
