@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/variable.h"
 #include "data/layout.h"
+#include "train/selection.h"
 #include "train/status.h"
 
 #define POSITION "iterator"
@@ -21,17 +22,22 @@ static uint64_t fingerprint(const gy_var *var) {
 }
 
 typedef struct census {
+    selection all; /* which keeps the variables alive */
     VEC(const gy_var *) variables;
     VEC(uint64_t) prints;
     const uint64_t *firsts; /* replica 0's */
     int64_t first_count;
 } census;
 
+/* Free `c->all` afterwards, even if this fails. */
 static bool take_census(replica *r, offer o, bool trainable_only, arena *a, census *c) {
-    const gy_var *var;
-    for (int64_t i = 0; (var = gy_var_at(r->context, i)); i++)
+    static const gy_checkpoint_options everything = {sizeof everything};
+    selection_take(&c->all, r->context, &everything, NULL, a);
+    FOR_EACH (const selected, item, c->all.variables) {
+        const gy_var *var = item->var;
         if ((!trainable_only || variable_is_trainable(var)) && VEC_PUSH(a, c->variables, var))
             VEC_PUSH(a, c->prints, fingerprint(var));
+    }
     gy_tensor prints = {GY_I64, GY_SHAPE(c->prints.count), c->prints.at};
     if (!replica_gather(r, o, &prints, replica_leads(r), a->error)) return false;
     prints = parcel_tensor(replica_parcel(r, 0), 0);
@@ -59,6 +65,7 @@ bool copies_check(replica *r, error *e) {
                           c.variables.at[i]->name);
         replica_meet(r, (offer){TOPIC_VARIABLES}, e);
     }
+    selection_free(&c.all);
     arena_free(&a);
     return e->status == GY_OK;
 }
@@ -81,17 +88,26 @@ static void add_named(tensor_list *list, arena *a, const char *name, gy_tensor x
     if (name && VEC_PUSH(a, *list, text_as_tensor(name))) VEC_PUSH(a, *list, x);
 }
 
+static tensor_list own_tensors(const census *c, gy_iterator *iterator, arena *a) {
+    tensor_list own = {0};
+    if (iterator) add_named(&own, a, POSITION, gy_iterator_position(iterator));
+    for (int i = 0; i < c->prints.count; i++)
+        if (is_own(c, i))
+            add_named(&own, a, path_join(a, VARIABLES, c->variables.at[i]->name),
+                      c->variables.at[i]->tensor);
+    return own;
+}
+
 bool copies_collect(replica *r, gy_iterator *iterator, int64_t step, arena *a, copy_list *out) {
     offer o = {TOPIC_CHECKPOINT, (uint64_t)step};
     census c = {0};
-    if (!take_census(r, o, false, a, &c)) return false;
-    tensor_list own = {0};
-    if (iterator && !replica_leads(r)) add_named(&own, a, POSITION, gy_iterator_position(iterator));
-    for (int i = 0; i < c.prints.count; i++)
-        if (is_own(&c, i))
-            add_named(&own, a, path_join(a, VARIABLES, c.variables.at[i]->name),
-                      c.variables.at[i]->tensor);
-    if (!replica_gather(r, o, own.at, own.count, a->error)) return false;
+    bool gathered = take_census(r, o, false, a, &c);
+    if (gathered) {
+        tensor_list own = own_tensors(&c, replica_leads(r) ? NULL : iterator, a);
+        gathered = replica_gather(r, o, own.at, own.count, a->error);
+    }
+    selection_free(&c.all);
+    if (!gathered) return false;
     for (int64_t i = 1; replica_leads(r) && i < r->about.count; i++) {
         const parcel *p = replica_parcel(r, i);
         for (int64_t k = 0; k < parcel_count(p); k += 2) {

@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/context.h"
 #include "base/map.h"
+#include "base/naming.h"
 #include "cpu/digest.h"
 #include "data/cursor.h"
 #include "data/data.h"
@@ -14,7 +16,6 @@
 #include "replicas/combine.h"
 #include "replicas/inputs.h"
 #include "replicas/tiles.h"
-#include "trace/spread.h"
 #include "trace/steps.h"
 #include "train/copies.h"
 #include "train/pace.h"
@@ -96,10 +97,13 @@ bool lockstep_begin(stepper *r, int64_t steps) {
 }
 
 static uint64_t versions_of(gy_context *context) {
+    pthread_mutex_lock(&context->lock);
+    naming_show(context, visit_here(context), NULL);
+    const roster *all = &context->roster;
     uint64_t sum = 0;
-    const gy_var *var;
-    for (int64_t i = 0; (var = gy_var_at(context, i)); i++)
-        if (variable_is_trainable(var)) sum += var->version;
+    for (int64_t i = 0; i < all->shown_count; i++)
+        if (variable_is_trainable(all->shown[i])) sum += all->shown[i]->version;
+    pthread_mutex_unlock(&context->lock);
     return sum;
 }
 
@@ -287,7 +291,7 @@ gy_value lockstep_draw(stepper *r, gy_trace *t) {
     trace_veto(t, vote, r);
     gy_value drawn = trace_source(t, tensors, count, give_batch, r);
     trace_mute_calls(t, &r->lockstep.is_idle);
-    if (replica_has_company(t)) spread_begin_step(drawn, rows_of_full_batch(batch, self));
+    combine_begin_step(drawn, rows_of_full_batch(batch, self));
     for (int i = 0; i < count; i++) {
         gy_shape parts = tiles_of(self, &batch->leaves.at[i]);
         entries[i].value = parts.rank ? trace_partition(gy_at(drawn, i), parts) : gy_at(drawn, i);
