@@ -11,6 +11,7 @@
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/checks.h"
+#include "trace/spread.h"
 #include "trace/steps.h"
 
 /* A term that only some steps have, as an eager one may, counts by the share of those steps. */
@@ -108,6 +109,7 @@ void metric_report_loss(gy_trace *t, const char *name, const term_list *all) {
 
 static gy_value collect(const request *r, gy_value values) {
     gy_trace *t = r->t;
+    if (spread_of(values) == SPREAD_PART) values = spread_whole_now(values);
     gy_value zero = gy_zeros(t, GY_F64, GY_SCALAR), one = gy_add(zero, gy_scalar(t, 1));
     gy_value total = weighted_sum(r, gy_cast(values, GY_F64));
     gy_value weight = weighted_sum(r, gy_broadcast(one, gy_shape_of(values)));

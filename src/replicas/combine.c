@@ -132,6 +132,14 @@ static bool give_leverage(void *context, gy_tensor *results, error *e) {
     return true;
 }
 
+static bool give_share(void *context, gy_tensor *results, error *e) {
+    replica *r = replica_still_of(context, e);
+    if (!r) return false;
+    r->share = r->has_same_batch ? 1 : replica_share(r, r->about.index);
+    results->data = &r->share;
+    return true;
+}
+
 /* ---- Tracing */
 
 static void site_free(void *user) {
@@ -284,11 +292,33 @@ static gy_value mean_rule(gy_trace *t, gy_value given, void *user) {
     return gy_at(given, 2);
 }
 
-static gy_value make_whole(gy_value tuple, spread mark) {
-    if (mark == SPREAD_PART) return add_up(tuple);
+static gy_value mean_statistic_rule(gy_trace *t, gy_value given, void *user) {
+    (void)t, (void)user;
+    return gy_replica_mean(gy_at(given, 2));
+}
+
+static gy_value average_by(gy_value tuple, gy_fn rule) {
     leaves means = leaves_of(gy_trace_of(tuple), tuple);
     sum_tensors(&means, (site){.offer = {TOPIC_TOTALS}, .weighted = true});
-    return gy_custom_gradient(tuple, nest_of(&means), mean_rule, NULL, NULL);
+    return gy_custom_gradient(tuple, nest_of(&means), rule, NULL, NULL);
+}
+
+static gy_value make_whole(gy_value tuple, spread mark) {
+    return mark == SPREAD_PART ? add_up(tuple) : average_by(tuple, mean_rule);
+}
+
+static gy_value make_whole_statistics(gy_value tuple, spread mark) {
+    return mark == SPREAD_PART ? add_up_by(tuple, statistic_rule)
+                               : average_by(tuple, mean_statistic_rule);
+}
+
+static gy_value own_share(gy_trace *t) {
+    return gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_share, gy_trace_context(t)), 0);
+}
+
+void combine_begin_step(gy_value tensors, int64_t all_rows) {
+    if (replica_has_company(gy_trace_of(tensors)))
+        spread_begin_step(tensors, (spread_company){all_rows, own_share, make_whole_statistics});
 }
 
 gy_value combine_statistics(gy_value sums) {

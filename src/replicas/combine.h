@@ -26,6 +26,10 @@ gy_value combine_results(gy_trace *t, gy_value nest, joining joins);
 /* The rest give what a single context would compute from the whole batch, with gradients that
    become that context's when an optimizer combines them. */
 
+/* For the tuple of a step's tensors. A full batch has `all_rows` on all the replicas together;
+   that is 0 if it is unknown. */
+void combine_begin_step(gy_value tensors, int64_t all_rows);
+
 /* For the sum of these losses. It stays as it is unless they hold this replica's rows. */
 gy_value combine_sum(gy_value losses, gy_value sum);
 

@@ -58,10 +58,10 @@ typedef struct replica {
     gy_replica about; /* first, as the context points to it */
     team *team;
     gy_context *context;
-    int seat;            /* among the replicas of its host */
-    int64_t weight;      /* the rows of the step in progress; 1 outside steps */
-    bool has_same_batch; /* in that step as the others, and not a part of one that they share */
-    double leverage;     /* room for a result of `combine_totals` */
+    int seat;               /* among the replicas of its host */
+    int64_t weight;         /* the rows of the step in progress; 1 outside steps */
+    bool has_same_batch;    /* in that step as the others, and not a part of one that they share */
+    double share, leverage; /* room for what combine.c hands to a step */
     bool has_slept;
 
     int bank; /* of the latest meeting */

@@ -1,6 +1,6 @@
 /* The public ops that make tensors: zeros, ranges and random draws. */
 #include "base/random.h"
-#include "trace/tracer.h"
+#include "trace/marker.h"
 
 gy_value gy_zeros(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     call c;
@@ -11,7 +11,7 @@ gy_value gy_zeros(gy_trace *t, gy_dtype dtype, gy_shape shape) {
 gy_value gy_zeros_like(gy_value x) {
     call c;
     if (!call_tensors(&c, "zeros_like", &x, 1)) return c.failure;
-    return call_result(&c, ir_zeros(c.g, c.in[0]->type));
+    return call_result(&c, mark_like(c.g, ir_zeros(c.g, c.in[0]->type), c.in[0]));
 }
 
 gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count) {

@@ -1,6 +1,6 @@
 /* The public elementwise ops. Those without a row of their own are composed here. */
+#include "trace/marker.h"
 #include "trace/squares.h"
-#include "trace/tracer.h"
 
 typedef ir_value *(*unary_fn)(ir_graph *g, ir_value *x);
 
@@ -23,6 +23,9 @@ static gy_value composed(const char *name, unary_fn fn, gy_value x, bool floats)
 
 static bool begin_binary(call *c, const char *name, gy_value a, gy_value b) {
     if (!call_tensors(c, name, VALUES(a, b))) return false;
+    if (c->g->observer &&
+        !call_tensors(c, name, (gy_value[]){whole_beside(a, b), whole_beside(b, a)}, 2))
+        return false;
     call_meet(c, 0, 2);
     return true;
 }
@@ -67,7 +70,10 @@ gy_value gy_sub(gy_value a, gy_value b) {
 gy_value gy_mul(gy_value a, gy_value b) {
     if (is_slices(a) && is_scalar(b)) return with_values(a, gy_mul(gy_slices_values(a), b));
     if (is_scalar(a) && is_slices(b)) return gy_mul(b, a);
-    return binary("mul", &op_mul, a, b);
+    call c;
+    if (!begin_binary(&c, "mul", a, b)) return c.failure;
+    gy_value y = call_result(&c, ir_binary(c.g, &op_mul, c.in[0], c.in[1]));
+    return c.g->observer ? mark_scaling(mark_scaling(y, a, b, false), b, a, false) : y;
 }
 
 gy_value gy_div(gy_value a, gy_value b) {
@@ -78,7 +84,8 @@ gy_value gy_div(gy_value a, gy_value b) {
     bool whole = dtype_is_integer(dtype) && c.in[1]->type.dtype == dtype;
     for (int i = 0; whole && i < 2; i++)
         c.in[i] = ir_cast(c.g, c.in[i], dtype == GY_U8 ? GY_F32 : GY_F64);
-    return call_result(&c, ir_div(c.g, c.in[0], c.in[1]));
+    gy_value y = call_result(&c, ir_div(c.g, c.in[0], c.in[1]));
+    return c.g->observer ? mark_scaling(y, a, b, true) : y;
 }
 
 static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {

@@ -1,40 +1,23 @@
 /* Marks each value with its spread, from those of its operands. */
-#include "trace/spread.h"
-
 #include <math.h>
 
-#include "trace/tracer.h"
+#include "trace/marker.h"
 
 enum { SOME_AXIS = -1 };
 
-/* The graph's observer. */
-typedef struct marker {
-    ir_graph *g;
-    bool knows_batch;
-    int64_t all_rows; /* of a full batch */
-    ir_dim rows;      /* of this replica's part of it */
-} marker;
-
-/* A sum over rows ends in an identity, which holds the number of terms in place of an axis, or 0.
-   That of a sum over all replicas holds this flag. */
-enum { IS_TOTAL = 1 };
-
 static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
                      averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS},
-                     leading_rows = {SPREAD_ROWS, 0};
-
-static bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES; }
-static bool has_parts(ir_mark m) { return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS; }
+                     leading_rows = {SPREAD_ROWS, 0}, part = {SPREAD_PART, GROWS};
 
 static ir_mark stronger(ir_mark a, ir_mark b) {
-    bool is_vaguer = has_rows(a) && has_rows(b) && a.axis == SOME_AXIS;
-    return (ir_mark){(uint8_t)size_max(a.spread, b.spread),
-                     has_rows(a) && !is_vaguer ? a.axis : b.axis};
+    uint8_t most = (uint8_t)size_max(a.spread, b.spread);
+    if (!has_rows(a) && !has_rows(b)) return (ir_mark){most, grows(a) || grows(b) ? GROWS : 0};
+    bool is_vaguer = has_rows(b) && a.axis == SOME_AXIS;
+    return (ir_mark){most, has_rows(a) && !is_vaguer ? a.axis : b.axis};
 }
 
-/* A number that is known while tracing, or else NaN. Eager values all have data, but have not all
-   kept their operands. */
-static double number_behind(const ir_value *x) {
+/* Eager values all have data, but have not all kept their operands. */
+double number_behind(const ir_value *x) {
     while (!x->data && !x->port && x->node->operand_count == 1 &&
            (op_is_free(x->node->op) || x->node->op == &op_casts[x->type.dtype]))
         x = ir_operand(x, 0);
@@ -50,8 +33,8 @@ static ir_mark either(ir_value *a, ir_value *b) {
     ir_mark x = mark_of(a), y = mark_of(b), m = stronger(x, y);
     ir_value *other = x.spread == SPREAD_PART ? b : a;
     spread rest = mark_of(other).spread;
-    bool adds_up = rest == SPREAD_PART || rest == SPREAD_ZERO || number_behind(other) == 0;
-    return m.spread == SPREAD_PART && !adds_up ? of_parts : m;
+    bool is_part = rest == SPREAD_PART || rest == SPREAD_ZERO || number_behind(other) == 0;
+    return m.spread == SPREAD_PART && !is_part ? of_parts : m;
 }
 
 static ir_mark with_axis_moved(ir_mark m, int by) {
@@ -111,80 +94,29 @@ void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys)
         ir_value *start = before.at[i]->parts[TENSOR], *end = after.at[i]->parts[TENSOR];
         if (start && end && dtype_is_float(end->type.dtype) && number_behind(start) == 0 &&
             mark_of(end).spread == SPREAD_OWN)
-            end->mark = (ir_mark){SPREAD_PART};
+            end->mark = part;
     }
-}
-
-/* ---- Means that are written as a sum and a division
-
-   A fixed size is a plain number to the program, so `sum / rows` shows only in the number itself.
-   Such a quotient is a mean already, and must not be taken for a part of a sum. Two is left out
-   wherever it may be the half that goes with a square. */
-
-/* What the node divides operand i by, if it divides by a known number or multiplies by one. */
-static double divisor_of(const ir_node *node, int i) {
-    if (node->op == &op_div && i == 0) return number_behind(node->operands[1]);
-    if (node->op != &op_mul) return NAN;
-    double inverse = 1 / number_behind(node->operands[1 - i]), whole = round(inverse);
-    return fabs(inverse - whole) < 1e-6 * whole && whole != 2 ? whole : NAN;
-}
-
-static bool is_fixed_at(ir_dim size, double n) { return !size.of && (double)size.n == n; }
-
-static bool divides_by_own_value(const ir_node *node, int i) {
-    if (node->op != &op_div || i != 0) return false;
-    spread divisor = mark_of(node->operands[1]).spread;
-    return divisor == SPREAD_OWN || divisor == SPREAD_MEAN;
-}
-
-static bool has_that_many_terms(const ir_value *sum, double n) {
-    return ir_is(sum, &op_identity) && n > 0 && sum->node->attrs.axis == n;
-}
-
-/* The number may stand for this replica's terms as well as for the rows of all. */
-static bool divides_ambiguously(const marker *m, const ir_node *node, int i) {
-    double n = divisor_of(node, i);
-    return n == (double)m->all_rows && has_that_many_terms(node->operands[i], n);
-}
-
-static bool makes_mean_of_sum(const marker *m, const ir_node *node, int i) {
-    double n = divisor_of(node, i);
-    if (!m->knows_batch) return node->op == &op_div && i == 0 && !isnan(n);
-    if (divides_by_own_value(node, i) || is_fixed_at(m->rows, n)) return true;
-    if (has_that_many_terms(node->operands[i], n)) return true;
-    return node->op == &op_div && !m->rows.of && fmod(n, (double)m->rows.n) == 0 &&
-           n != (double)m->all_rows;
-}
-
-static bool makes_shares_of_rows(const marker *m, const ir_node *node, int i) {
-    const ir_type *type = &node->results->type;
-    double n = divisor_of(node, i);
-    if (divides_by_own_value(node, i)) return true;
-    if (node->op == &op_div && i == 0 && has_parts(mark_of(node->operands[1]))) return true;
-    bool counts_elements = type_is_static(type) && (double)type_count(type) == n;
-    return n != 2 && (is_fixed_at(m->rows, n) || counts_elements);
-}
-
-static void refuse_total_over_own_rows(const marker *m, const ir_node *node) {
-    const ir_value *x = node->operands[0], *divisor = node->operands[1];
-    if (!ir_is(x, &op_identity) || x->node->attrs.flag != IS_TOTAL) return;
-    while (!divisor->data && !divisor->port && divisor->node->operand_count == 1)
-        divisor = ir_operand(divisor, 0);
-    if (divisor == m->rows.of || is_fixed_at(m->rows, number_behind(divisor)))
-        ir_fail(m->g, "a loss that is summed over all replicas is divided by the number of rows on "
-                      "this one; ask the loss for its mean instead");
 }
 
 /* ---- Ops */
 
-static ir_mark rows_after(const marker *m, const ir_node *node, int operand, ir_mark in) {
+/* Whether rows that were divided by their number still are after the op. */
+static bool keeps_shares(const ir_node *node, int i) {
+    const op_def *op = node->op;
+    for (int k = 0; k < node->operand_count; k++) {
+        spread other = mark_of(node->operands[k]).spread;
+        bool is_term = !(op->flags & OP_BILINEAR) && op_is_linear_in(op, k);
+        if (k != i &&
+            (is_term ? other == SPREAD_ROWS : other == SPREAD_SHARES || other == SPREAD_COUNT))
+            return false;
+    }
+    return op_is_linear_in(op, i) && op->kind != KIND_PRODUCT;
+}
+
+static ir_mark rows_after(const ir_node *node, int operand, ir_mark in) {
     const ir_type *type = &node->results->type;
     const op_def *op = node->op;
-    bool stays_shares =
-        in.spread == SPREAD_SHARES && op_is_linear_in(op, operand) && op->kind != KIND_PRODUCT;
-    ir_mark out = {stays_shares || makes_shares_of_rows(m, node, operand) ? SPREAD_SHARES
-                                                                          : SPREAD_ROWS,
-                   SOME_AXIS};
+    ir_mark out = {keeps_shares(node, operand) ? in.spread : SPREAD_ROWS, SOME_AXIS};
     if (type_is_scalar(type)) return own;
     if (in.axis == SOME_AXIS || type->depth) return out;
     axis_use use = op_axis(node, operand, in.axis);
@@ -196,6 +128,8 @@ static ir_mark rows_after(const marker *m, const ir_node *node, int operand, ir_
     return out;
 }
 
+static bool adds_up(spread s) { return s == SPREAD_PART || s == SPREAD_ZERO || s == SPREAD_COUNT; }
+
 /* Whether the op gives a part of a sum if it gets one as operand i: it is linear, scales by nothing
    but what all replicas have alike, and adds nothing that each would then count. */
 static bool keeps_part(const ir_node *node, int i) {
@@ -206,9 +140,7 @@ static bool keeps_part(const ir_node *node, int i) {
     for (int k = 0; k < node->operand_count; k++) {
         spread other = mark_of(node->operands[k]).spread;
         bool is_term = !scales && op_is_linear_in(op, k);
-        if (k != i &&
-            (is_term ? other != SPREAD_PART && other != SPREAD_ZERO : other != SPREAD_SAME))
-            return false;
+        if (k != i && (is_term ? !adds_up(other) : other != SPREAD_SAME)) return false;
     }
     return op_is_linear_in(op, i);
 }
@@ -220,63 +152,98 @@ static bool keeps_mean(const ir_node *node, int i) {
            !(is_product && mark_of(node->operands[1 - i]).spread == SPREAD_MEAN);
 }
 
-static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
+static bool is_times_count(const ir_node *node, int i) {
+    return node->op == &op_mul && mark_of(node->operands[1 - i]).spread == SPREAD_COUNT;
+}
+
+/* A count stays one through guards such as a maximum with 1, which change it by little. */
+static ir_mark count_after(const ir_node *node, int i, ir_mark in) {
+    if (node->results->type.dtype == GY_BOOL ||
+        !(op_is_elementwise(node->op) || op_is_free(node->op)))
+        return own;
+    if (node->op != &op_div || i == 0) return in;
+    bool inverts = in.spread == SPREAD_COUNT && mark_of(node->operands[0]).spread == SPREAD_SAME;
+    return inverts ? (ir_mark){SPREAD_PER_ROW} : own;
+}
+
+static ir_mark mark_after(const ir_node *node, int i) {
     ir_mark in = mark_of(node->operands[i]);
     switch ((spread)in.spread) {
     case SPREAD_ROWS:
-    case SPREAD_SHARES: return rows_after(m, node, i, in);
+    case SPREAD_SHARES: return rows_after(node, i, in);
     case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
-    case SPREAD_MEAN: return keeps_mean(node, i) ? in : of_parts;
-    case SPREAD_UNSURE: return makes_mean_of_sum(m, node, i) ? own : in;
-    case SPREAD_PART:
-    case SPREAD_OF_PARTS:
-        if (divides_ambiguously(m, node, i)) return (ir_mark){SPREAD_UNSURE};
-        if (m->knows_batch && makes_mean_of_sum(m, node, i)) return averaged;
-        return keeps_part(node, i) ? in : of_parts;
+    case SPREAD_COUNT:
+    case SPREAD_PER_ROW: return count_after(node, i, in);
+    case SPREAD_OWN: /* the rows times another size count the elements */
+        return is_times_count(node, i) && !dtype_is_float(node->results->type.dtype) ? same : in;
+    case SPREAD_MEAN: return is_times_count(node, i) ? part : keeps_mean(node, i) ? in : of_parts;
+    case SPREAD_PART: return keeps_part(node, i) ? in : of_parts;
     default: return in;
     }
 }
 
+static bool grows_with_rows(const ir_node *node) {
+    if (node->op == &op_div && grows(mark_of(node->operands[1]))) return false;
+    for (int i = 0; i < node->operand_count; i++)
+        if (grows(mark_of(node->operands[i]))) return true;
+    return false;
+}
+
 static void mark_results(void *observer, ir_node *node) {
-    const marker *m = observer;
+    (void)observer;
     const op_def *op = node->op;
     bool is_own_source = op == &op_source && !((const host_source *)node->attrs.payload)->exchange;
-    if (op == &op_div) refuse_total_over_own_rows(m, node);
+    bool computes = !(op->flags & (OP_ALIAS | OP_EFFECT));
     for (int r = 0; r < node->result_count; r++) {
         ir_mark out = op == &op_random || is_own_source ? own : same;
         if (op->flags & OP_ALIAS) out = mark_of(node->operands[r]);
-        for (int i = 0; !(op->flags & (OP_ALIAS | OP_EFFECT)) && i < node->operand_count; i++)
-            out = stronger(out, mark_after(m, node, i));
+        for (int i = 0; computes && i < node->operand_count; i++)
+            out = stronger(out, mark_after(node, i));
+        if (computes && !has_rows(out))
+            out.axis = out.spread == SPREAD_PART || grows_with_rows(node) ? GROWS : 0;
         node->results[r].mark = out;
         node->keeps_operands |= out.spread == SPREAD_OF_PARTS;
     }
 }
 
-static ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark, const ir_attrs *attrs) {
-    ir_value *y = IR_EMIT(g, &op_identity, attrs, &x->type, x);
+static ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark) {
+    ir_value *y = IR_EMIT(g, &op_identity, NULL, &x->type, x);
     if (!ir_failed(g)) y->mark = mark;
     return y;
 }
 
-/* These two go by the axes that the user named, since no node folds an axis of size 1. */
+ir_value *mark_like(ir_graph *g, ir_value *y, ir_value *x) {
+    if (!g->observer || ir_failed(g) || !has_rows(mark_of(x))) return y;
+    return marked(g, y, (ir_mark){SPREAD_ROWS, mark_of(x).axis});
+}
 
-static bool folds_rows(ir_value *x, unsigned axes) {
-    ir_mark m = mark_of(x);
+/* A tensor that was made with the batch's run-time size, as noise may be, has rows as well. */
+static ir_mark mark_or_size(const marker *m, ir_value *x) {
+    ir_mark in = mark_of(x);
+    for (int axis = 0; m->rows.of && in.spread <= SPREAD_OWN && axis < x->type.rank; axis++)
+        if (x->type.dims[axis].of == m->rows.of)
+            in = (ir_mark){in.spread == SPREAD_PER_ROW ? SPREAD_SHARES : SPREAD_ROWS, (int8_t)axis};
+    return in;
+}
+
+/* This goes by the axes that the user named, since no node folds an axis of size 1. */
+static bool folds_rows(const ir_graph *g, ir_value *x, unsigned axes) {
+    ir_mark m = mark_or_size(g->observer, x);
     return has_rows(m) &&
            (m.axis == SOME_AXIS ? axes == (1U << x->type.rank) - 1 : axes >> m.axis & 1);
 }
 
+/* Twice the number of terms is noted too, for the half that goes with a square. */
 ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes) {
-    if (!g->observer || ir_failed(g) || !folds_rows(x, axes)) return sum;
-    spread mark = mark_of(x).spread == SPREAD_ROWS ? SPREAD_PART : SPREAD_MEAN;
-    int64_t terms = type_is_static(&x->type) ? size_min(type_count(&x->type), INT32_MAX) : 0;
-    return marked(g, sum, (ir_mark){mark}, ATTRS(.axis = (int32_t)terms));
+    if (!g->observer || ir_failed(g) || !folds_rows(g, x, axes)) return sum;
+    for (int factor = 1; factor <= 2; factor++) note_counts(g->observer, &x->type, factor);
+    return marked(g, sum, mark_or_size(g->observer, x).spread == SPREAD_ROWS ? part : averaged);
 }
 
 ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
     if (!g->observer || ir_failed(g)) return mean;
     ir_mark in = mark_of(x);
-    if (!has_rows(in) || folds_rows(x, axes))
+    if (!has_rows(in) || folds_rows(g, x, axes))
         mean->mark = has_rows(in) ? averaged : in;
     else if (has_rows(mean->mark))
         mean->mark.spread = in.spread;
@@ -286,7 +253,7 @@ ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
 ir_value *mark_product(ir_graph *g, ir_value *product, ir_value *a, ir_value *b) {
     if (!g->observer || ir_failed(g)) return product;
     unsigned last = 1U << (a->type.rank - 1), inner = 1U << size_max(b->type.rank - 2, 0);
-    bool goes_by_a = folds_rows(a, last) && mark_of(b).spread != SPREAD_SHARES;
+    bool goes_by_a = folds_rows(g, a, last) && mark_or_size(g->observer, b).spread != SPREAD_SHARES;
     return goes_by_a ? mark_sum(g, product, a, last) : mark_sum(g, product, b, inner);
 }
 
@@ -296,11 +263,13 @@ ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *
     if (!g->observer || ir_failed(g) || mark_of(x).spread != SPREAD_SAME) return gradient;
     spread of_y = mark_of(y).spread;
     const marker *m = g->observer;
-    if (!m->knows_batch && of_y != SPREAD_UNSURE) return marked(g, gradient, own, NULL);
-    spread mark = of_y == SPREAD_PART                                ? SPREAD_PART
-                  : of_y == SPREAD_OF_PARTS || of_y == SPREAD_UNSURE ? SPREAD_UNSURE
-                                                                     : SPREAD_OWN;
-    return marked(g, gradient, (ir_mark){mark}, NULL);
+    if (of_y == SPREAD_UNSURE || of_y == SPREAD_AMBIGUOUS)
+        return marked(g, gradient, (ir_mark){of_y});
+    if (!m->knows_batch) return marked(g, gradient, own);
+    return marked(g, gradient,
+                  of_y == SPREAD_PART       ? part
+                  : of_y == SPREAD_OF_PARTS ? (ir_mark){SPREAD_UNSURE}
+                                            : own);
 }
 
 /* ---- For the replicas */
@@ -314,11 +283,11 @@ static marker *start_marking(ir_graph *g) {
     return m;
 }
 
-void spread_begin_step(gy_value tensors, int64_t all_rows) {
+void spread_begin_step(gy_value tensors, spread_company company) {
     call c;
     marker *m = call_objects(&c, "batch", &tensors, 1) ? start_marking(c.g) : NULL;
     if (!m) return;
-    *m = (marker){c.g, true, all_rows, dim_fixed(0)};
+    *m = (marker){c.g, true, company, dim_fixed(0)};
     object_vec leaves = tree_leaves(c.t, c.objects[0]);
     FOR_EACH (object *, leaf, leaves) {
         ir_value *x = (*leaf)->parts[TENSOR];
@@ -326,7 +295,9 @@ void spread_begin_step(gy_value tensors, int64_t all_rows) {
         x->mark = x->type.rank ? leading_rows : own;
         if (x->type.rank && dim_is(m->rows, 0)) m->rows = x->type.dims[0];
         for (int axis = 0; axis < x->type.rank; axis++)
-            if (x->type.dims[axis].of) x->type.dims[axis].of->mark = own;
+            if (x->type.dims[axis].of)
+                x->type.dims[axis].of->mark = axis ? own : (ir_mark){SPREAD_COUNT};
+        note_counts(m, &x->type, 1);
     }
 }
 
@@ -344,17 +315,17 @@ spread spread_of(gy_value tensor) {
     return o && o->parts[TENSOR] ? (spread)mark_of(o->parts[TENSOR]).spread : SPREAD_SAME;
 }
 
-static gy_value mark_handle(gy_value tensor, spread mark, const ir_attrs *attrs) {
+gy_value remarked(gy_value tensor, ir_mark mark) {
     call c;
     if (!call_tensors(&c, "replicas", &tensor, 1)) return c.failure;
     start_marking(c.g);
-    return call_result(&c, marked(c.g, c.in[0], (ir_mark){mark}, attrs));
+    return call_result(&c, marked(c.g, c.in[0], mark));
 }
 
-gy_value spread_mark(gy_value tensor, spread mark) { return mark_handle(tensor, mark, NULL); }
+gy_value spread_mark(gy_value tensor, spread mark) { return remarked(tensor, (ir_mark){mark}); }
 
 gy_value spread_mark_total(gy_value tensor) {
-    return mark_handle(tensor, SPREAD_SAME, ATTRS(.flag = IS_TOTAL));
+    return remarked(tensor, (ir_mark){SPREAD_SAME, GROWS});
 }
 
 gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables) {

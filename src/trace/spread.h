@@ -14,18 +14,31 @@ typedef enum spread {
     SPREAD_UNMARKED,
     SPREAD_SAME,     /* all replicas have the same value */
     SPREAD_ZERO,     /* a loop's carry that starts from zero, and so may be collecting parts */
+    SPREAD_COUNT,    /* it is in proportion to this replica's rows, as a run-time size gives them */
+    SPREAD_PER_ROW,  /* it is divided by such a count */
     SPREAD_OWN,      /* it may differ, and that is all that is known */
     SPREAD_MEAN,     /* the value that is meant is its mean over the replicas, weighted by rows */
     SPREAD_PART,     /* the value that is meant is its sum over the replicas */
     SPREAD_OF_PARTS, /* any other function of such means and parts */
-    SPREAD_ROWS,     /* it has this replica's rows of the batch */
-    SPREAD_SHARES,   /* the same, divided by their number, so that their sum is a mean */
-    SPREAD_UNSURE,   /* it comes from a sum that may or may not be a part */
+    SPREAD_AMBIGUOUS, /* a sum, scaled by a number that may or may not stand for the rows */
+    SPREAD_ROWS,      /* it has this replica's rows of the batch */
+    SPREAD_SHARES,    /* the same, divided by their number, so that their sum is a mean */
+    SPREAD_UNSURE,    /* it comes from a sum that may or may not be a part */
 } spread;
 
+/* Gives the values that are meant by a tuple of parts, or of means. */
+typedef gy_value (*whole_fn)(gy_value tuple, spread mark);
+
+/* What a step needs of the other replicas. */
+typedef struct spread_company {
+    int64_t all_rows;               /* of a full batch, on all of them together; 0 if unknown */
+    gy_value (*share)(gy_trace *t); /* this replica's rows over those of all, at run time */
+    whole_fn statistics;            /* for sums and means that go back into the rows */
+} spread_company;
+
 /* Marks the tuple of a step's tensors, whose first axes are rows, and all that is built from now
-   on. A full batch has `all_rows` on all the replicas together; that is 0 if it is unknown. */
-void spread_begin_step(gy_value tensors, int64_t all_rows);
+   on. */
+void spread_begin_step(gy_value tensors, spread_company company);
 
 /* Whether the trace has begun a step, and so knows its batch. */
 bool spread_knows_batch(const gy_trace *t);
@@ -40,8 +53,7 @@ spread spread_of(gy_value tensor);
 /* The same tensor, as a value of its own with that mark. */
 gy_value spread_mark(gy_value tensor, spread mark);
 
-/* The same for a sum over the whole batch. It is then an error to divide it by the number of this
-   replica's rows, which is what a single context's program finds in the batch's shape. */
+/* The same for a sum over the whole batch. */
 gy_value spread_mark_total(gy_value tensor);
 
 /* A tuple of what the step so far has assigned to trainable variables, where that may differ
@@ -49,12 +61,13 @@ gy_value spread_mark_total(gy_value tensor);
    see what a branch depended on, so there it has all that were assigned. */
 gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables);
 
-/* Gives the values that are meant by a tuple of parts, or of means. */
-typedef gy_value (*whole_fn)(gy_value tuple, spread mark);
-
 /* The tensor computed again, from the whole sums and means. If that cannot be done, this fails the
-   trace if `must` is set, and otherwise gives the tensor itself. A mean is left as it is, since
-   gradients and results are averaged anyway. */
+   trace if `must` is set or the tensor is ambiguous, and otherwise gives the tensor itself. A mean
+   is left as it is, since gradients and results are averaged anyway. */
 gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must);
+
+/* The same for a value that the step goes on to use, and for a mean too. It does nothing inside a
+   loop or a branch. */
+gy_value spread_whole_now(gy_value tensor);
 
 #endif

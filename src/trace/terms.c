@@ -3,7 +3,7 @@
 #include "trace/terms.h"
 
 #include "gyre/nest.h"
-#include "trace/tracer.h"
+#include "trace/marker.h"
 
 /* A longer expression is not taken apart any further. */
 enum { MAX_VISITS = 512 };
@@ -160,9 +160,18 @@ static void add_sum(const search *s, ir_value *total) {
     *sum = gy_kind_of(*sum) == GY_KIND_NONE ? more : gy_add(*sum, more);
 }
 
-/* Adds the terms of factor * x. */
-static void take_apart(search *s, ir_value *x, ir_value *factor) {
+/* Replicas add up their divisors, so each brings its share of one that is the whole batch's. */
+static ir_value *own_share_of(const search *s, ir_value *divisor) {
+    const marker *m = s->t->g->observer;
+    ir_value *share = m->knows_batch ? tensor_behind(m->company.share(s->t)) : NULL;
+    return share ? times(s->t->g, share, divisor) : divisor;
+}
+
+/* Adds the terms of factor * x. `in_mean` says that the factor makes a replica's mean of it. */
+static void take_apart(search *s, ir_value *x, ir_value *factor, bool in_mean) {
     ir_graph *g = s->t->g;
+    in_mean |= mark_of(x).spread == SPREAD_MEAN;
+    bool is_part = !in_mean && mark_of(x).spread == SPREAD_PART;
     const op_def *op = open_up(s, &x);
     const mean_term *parts = noted_parts(s, x);
     ir_value *total = parts ? tensor_behind(parts->total) : NULL;
@@ -176,18 +185,20 @@ static void take_apart(search *s, ir_value *x, ir_value *factor) {
     int constant = op == &op_mul || op == &op_div ? constant_operand(s, x) : -1;
 
     if (total && divisor) {
-        add_mean(s, times(g, factor, total), divisor);
+        add_mean(s, times(g, factor, total), is_part ? own_share_of(s, divisor) : divisor);
     } else if (total && s->has_rows) {
         add_sum(s, times(g, factor, total));
     } else if (op == &op_neg) {
-        take_apart(s, ir_operand(x, 0), ir_neg(g, factor));
+        take_apart(s, ir_operand(x, 0), ir_neg(g, factor), in_mean);
     } else if (op == &op_add || op == &op_sub) {
-        take_apart(s, ir_operand(x, 0), factor);
-        take_apart(s, ir_operand(x, 1), op == &op_add ? factor : ir_neg(g, factor));
+        take_apart(s, ir_operand(x, 0), factor, in_mean);
+        take_apart(s, ir_operand(x, 1), op == &op_add ? factor : ir_neg(g, factor), in_mean);
     } else if (op == &op_mul && constant >= 0) {
-        take_apart(s, ir_operand(x, 1 - constant), times(g, factor, ir_operand(x, constant)));
+        take_apart(s, ir_operand(x, 1 - constant), times(g, factor, ir_operand(x, constant)),
+                   in_mean);
     } else if (op == &op_div && constant == 1) {
-        take_apart(s, ir_operand(x, 0), ir_div(g, factor, ir_cast(g, ir_operand(x, 1), GY_F64)));
+        take_apart(s, ir_operand(x, 0), ir_div(g, factor, ir_cast(g, ir_operand(x, 1), GY_F64)),
+                   in_mean);
     } else {
         s->rest = s->rest ? ir_add(g, s->rest, times(g, factor, x)) : times(g, factor, x);
     }
@@ -207,7 +218,7 @@ void terms_add(term_list *all, gy_value x, const reductions *known, gy_value row
         if (leaf && leaf->type.rank) remember(&s, leaf, ROWS);
     }
     ir_value *zero = ir_number(c.g, GY_F64, 0), *divisor = ir_cast(c.g, c.in[1], GY_F64);
-    take_apart(&s, c.in[0], ir_number(c.g, GY_F64, 1));
+    take_apart(&s, c.in[0], ir_number(c.g, GY_F64, 1), false);
     if (!s.rest) return;
     ir_value *counted = ir_where(c.g, ir_equal(c.g, divisor, zero), zero, s.rest);
     add_mean(&s, ir_mul(c.g, counted, divisor), divisor);

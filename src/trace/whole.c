@@ -4,8 +4,8 @@
    number of rows, or to add it up over the replicas itself. So that waits until the result is used
    as a loss, when the few ops between the sums and the loss are simply built a second time. */
 #include "base/sort.h"
-#include "trace/spread.h"
-#include "trace/tracer.h"
+#include "trace/marker.h"
+#include "trace/steps.h"
 
 typedef VEC(ir_value *) value_list;
 
@@ -79,15 +79,19 @@ static void replace_functions(rebuilding *r) {
 }
 
 static const char *why_not_whole(const gy_trace *t, spread mark) {
+    if (mark == SPREAD_AMBIGUOUS)
+        return "a sum over this replica's rows is scaled by a number that is both a likely "
+               "constant "
+               "and one that their count would give. For a mean, take one, or divide by the rows "
+               "alone first. For a constant, scale in two steps, as by 7 and then by a seventh of "
+               "it";
     if (mark != SPREAD_UNSURE)
         return "a loop or a branch does more with a sum or a mean over this replica's rows than "
-               "add "
-               "it up, so the loss is not that of the whole batch; do that after the loop, or let "
-               "reduce_loss take the sum or the masked mean";
+               "add it up, so the loss is not that of the whole batch; do that after the loop, or "
+               "let reduce_loss take the sum or the masked mean";
     if (spread_knows_batch(t))
-        return "the loss is not that of the whole batch. Either a sum in it is divided by a number "
-               "that is both that of its terms here and that of all rows: then take a mean, or use "
-               "reduce_loss. Or it is not linear in its sums and means: then pass it to minimize";
+        return "the gradient is not that of the whole batch, since the loss is not linear in its "
+               "sums and means; pass the loss to minimize";
     return "outside a trainer, it is unknown whether summed losses are parts of one batch or "
            "copies "
            "of it; minimize the loss in a trainer's step, or take its mean";
@@ -96,15 +100,31 @@ static const char *why_not_whole(const gy_trace *t, spread mark) {
 gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must) {
     call c;
     spread mark = spread_of(tensor);
-    if (mark != SPREAD_PART && mark != SPREAD_OF_PARTS && mark != SPREAD_UNSURE) return tensor;
+    bool is_doubtful = mark == SPREAD_UNSURE || mark == SPREAD_AMBIGUOUS;
+    if (mark != SPREAD_PART && mark != SPREAD_OF_PARTS && !is_doubtful) return tensor;
     if (!call_tensors(&c, "replicas", &tensor, 1)) return c.failure;
     rebuilding r = {c.t};
-    if (mark != SPREAD_UNSURE && find_parts(&r, c.in[0])) {
+    if (!is_doubtful && find_parts(&r, c.in[0])) {
         replace(&r, &r.means, SPREAD_MEAN, fn);
         replace(&r, &r.parts, SPREAD_PART, fn);
         replace_functions(&r);
         return call_result(&c, copy_of(&r, c.in[0]));
     }
-    if (!must) return tensor;
+    if (!must && mark != SPREAD_AMBIGUOUS) return tensor;
     return call_result(&c, ir_fail(c.g, "%s", why_not_whole(c.t, mark)));
+}
+
+/* Only right in a step are all the replicas sure to come by. */
+gy_value spread_whole_now(gy_value x) {
+    gy_trace *t = gy_trace_of(x);
+    spread mark = spread_of(x);
+    bool is_statistic = mark == SPREAD_MEAN || mark == SPREAD_PART || mark == SPREAD_OF_PARTS;
+    if (!is_statistic || !spread_knows_batch(t) || !trace_is_at_step(t)) return x;
+    whole_fn fn = ((const marker *)t->g->observer)->company.statistics;
+    return mark == SPREAD_MEAN ? gy_at(fn(GY_TUPLE(t, x), mark), 0)
+                               : spread_make_whole(x, fn, false);
+}
+
+gy_value whole_beside(gy_value x, gy_value other) {
+    return has_rows((ir_mark){spread_of(other)}) ? spread_whole_now(x) : x;
 }

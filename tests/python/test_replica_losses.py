@@ -94,7 +94,6 @@ LOSSES = {
     "by hand": by_hand,
     "half by hand, and penalty": lambda w, *batch: 0.5 * by_hand(w, *batch) + w * w,
     "root by hand": lambda *given: gy.sqrt(by_hand(*given)),
-    "by hand over the global batch": lambda w, x, *_: gy.square(w * x[:, 0]).sum() / 6,
     "by hand over time": over_time(by_hand),
     "by hand in a branch": in_a_branch(by_hand),
     "masked by hand": masked_by_hand,
@@ -108,6 +107,18 @@ LOSSES = {
     )[0],
     "sum of row means": lambda w, x, y, mask: ((w * x - y) ** 2).mean(1).sum(),
     "mean of row sums": lambda w, x, y, mask: ((w * x - y) ** 2).T.sum(0).mean(),
+    "summed over the rows": lambda w, x, *rest: summed(w, x, *rest) / x.shape[0],
+    "two kinds of sums over the rows": lambda w, x, *rest: (
+        (summed(w, x, *rest) + 0.5 * gy.abs(w * x).sum()) / x.shape[0]
+    ),
+    "summed over time, over the rows": lambda w, x, *rest: over_time(summed)(w, x, *rest) / x.shape[0],
+    "sum and penalty over the rows": lambda w, x, *rest: (by_hand(w, x, *rest) + w * w) / x.shape[0],
+    "norm over the rows": lambda w, x, *rest: gy.sqrt(by_hand(w, x, *rest)) / x.shape[0],
+    "over a count of ones": lambda w, x, *rest: by_hand(w, x, *rest) / gy.ones_like(x).sum(),
+    "weights that add up to one": lambda w, x, y, _: (w * w * x * (y * y / (y * y).sum())).sum(),
+    "centred rows": lambda w, x, y, _: ((x + w * y - (x + w * y).mean(0)) ** 4).mean(),
+    "by hand over a constant": lambda w, x, *_: gy.square(w * x[:, 0]).sum() / 7.5,
+    "square of scaled rows": lambda w, x, y, _: ((w * x / 3 - y) ** 2).sum(),
     "batch norm": lambda w, x, y, mask: gy.squared_error(gy.batch_norm(x + w * y, "n"), y * y),
 }
 
@@ -158,6 +169,33 @@ def test_a_loss_is_that_of_the_whole_batch(name, rows, replicas, compiled):
     )
 
 
+SCALINGS = {
+    "twice the rows": lambda total, n, w: total / (2 * n),
+    "a reciprocal": lambda total, n, w: 1 / n * total,
+    "a negative reciprocal": lambda total, n, w: -1 / n * -total,
+    "a weight over the rows": lambda total, n, w: 0.3 / n * total,
+    "an epsilon": lambda total, n, w: total / (n + 1e-12),
+    "a half, and then the rows": lambda total, n, w: 0.5 * total / n,
+    "a term for each row": lambda total, n, w: (total / gy.exp(w) + n * w) / n,
+    "a weight": lambda total, n, w: 0.01 * total,
+    "the global batch": lambda total, n, w: total / 48,
+}
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("rows", [48, 69])  # with a short batch, the size is not fixed
+@pytest.mark.parametrize("name", SCALINGS)
+def test_a_sum_may_be_scaled_by_its_rows_in_any_way(name, rows, compiled):
+    def loss(w, x):
+        n = x.shape[0] if isinstance(x.shape[0], int) else x.shape[0].astype(np.float64)
+        return SCALINGS[name](((w * x - 1) ** 2).sum(), n, w)
+
+    def batches():
+        return gy.data_iterator((np.cos(np.arange(rows)),), batch_size=48, epochs=2)[0]
+
+    assert_as_alone(lambda: trained(loss, batches, use_function=compiled), 3)
+
+
 @pytest.mark.parametrize("loss", [summed, by_hand])
 def test_replicas_that_all_get_the_whole_batch_count_it_once(loss):
     def whole(*_):
@@ -193,6 +231,26 @@ def test_a_model_fits_and_reports_a_summed_loss():
 
     assert_as_alone(fit, 3)
     assert_as_alone(fit, 2, per_host_input_for_training=gy.InputMode.BROADCAST)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda out, y: ((out - y) ** 2).sum(),
+        lambda out, y: ((out - y) ** 2).sum() / 7.5,
+        lambda out, y: ((out - y) ** 2).sum() / 2 / out.shape[0],
+        lambda out, y: (gy.huber(out, y, reduction="sum") + (out * out).sum()) / out.shape[0],
+    ],
+)
+def test_a_model_reports_scaled_sums_as_a_single_context_does(loss):
+    def fit():
+        model = gy.Model(lambda x: x * gy.parameter("w", [], dtype=np.float64))
+        model.add_loss(loss)
+        model.add_metric("again", lambda name, out, y: gy.metric_mean(name, loss(out, y)))
+        last = model.fit(gy.SGD(0.01), X, Y, batch_size=8, epochs=2)
+        return [last["loss"], last["again"]]
+
+    assert_as_alone(fit, 2)
 
 
 def test_predictions_on_a_dataset_that_all_have_come_once():
@@ -237,8 +295,8 @@ def until_own_end(w, x, y, mask):
     [
         (lambda: trained(until_own_end, shared_arrays(6)), "the same course"),
         (lambda: trained(over_time(masked_by_hand), shared_arrays(6)), "reduce_loss"),
-        (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(6)), "its mean"),
-        (lambda: trained(lambda *b: summed(*b) / b[1].shape[0], shared_arrays(8)), "its mean"),
+        (lambda: trained(lambda *b: by_hand(*b) / (2 * b[1].shape[0]), shared_arrays(6)), "is both"),
+        (lambda: trained(lambda *b: by_hand(*b) / 300, shared_arrays(6)), "is both"),
         (lambda: trained(lambda w, x, *_: (w * x[:, :2]).sum() / 6, shared_arrays(6)), "is both"),
         (lambda: trained(over_time(masked, gradient_memory=1), shared_arrays(6)), "trips again"),
         (lambda: in_a_loop_of_ones_own(summed, False), "outside a trainer"),
