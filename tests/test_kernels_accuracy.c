@@ -112,7 +112,8 @@ static double in_even_steps(const tested_set *set, int i, uint64_t *seed) {
 }
 
 static double near_a_zero_of_sin_or_cos(const tested_set *set, int i, uint64_t *seed) {
-    double quarters = i % 2 ? i / 2 : round(ldexp(next_uniform(seed), i / 2 % 44));
+    int turn = i / 2;
+    double quarters = i % 2 ? turn : round(ldexp(next_uniform(seed), turn % 44));
     return (double)rounded(set, quarters * acosl(0));
 }
 
