@@ -130,8 +130,9 @@ TEST(an_interval_counts_from_the_step_of_the_call) {
 
 /* No step takes anywhere near an hour, so the second loop has room for all the rest. */
 TEST(a_duration_starts_with_one_step_and_changes_no_result) {
-    project p = {COMPILED,
-                 .options = {.iterations_per_loop = {3600, GY_SECONDS}, .summary_interval = 7}};
+    project p = {COMPILED, .options = {.iterations_per_loop = {3600, GY_SECONDS},
+                                       .summary_dir = temporary_folder(),
+                                       .summary_interval = 7}};
     project_start(&p);
     assert_done(p.context, gy_controller_train(p.controller, 10, NULL));
     assert_string_equal(p.diary.message, "1 10 ");
@@ -391,6 +392,8 @@ TEST(options_that_make_no_sense_are_refused) {
         {{.options = {.iterations_per_loop = {4}, .checkpoint_interval = 4}},
          "need a checkpoint_dir"},
         {{.options = {.iterations_per_loop = {4}, .checkpoint_dir = ""}}, "no name"},
+        {{.options = {.iterations_per_loop = {4}, .summary_interval = 4}}, "needs a summary_dir"},
+        {{.options = {.iterations_per_loop = {4}, .lower_is_better = true}}, "need a best_metric"},
         {{.options = {.iterations_per_loop = {4}, .patience = 1}}, "needs a best_metric"},
         {{.no_evaluator = true, .options = {.iterations_per_loop = {4}, .best_metric = "w"}},
          "needs an evaluator"},

@@ -249,14 +249,14 @@ TEST(shapes_must_be_as_expected) {
 TEST(a_ready_iterator_passes_through) {
     gy_iterator *ready = iterate(numbers_in_memory(shared_context(), 3, false));
     int64_t steps;
-    gy_iterator *it =
-        convert(DATA(.iterator = ready), OPTIONS(.steps_per_epoch = 7, .batch_size = 2), &steps);
+    gy_iterator *it = convert(DATA(.iterator = ready), OPTIONS(.steps_per_epoch = 7), &steps);
     assert_ptr_equal(it, ready);
     assert_int_equal(steps, 7);
     gy_iterator_free(it);
     assert_int_equal(read_all(DATA(.iterator = ready), NULL).steps, 0);
     assert_invalid(DATA(.iterator = ready, Y({"", REALS(1)})), NULL, "none may come with it");
     assert_invalid(DATA(.iterator = ready, WEIGHTS({"", REALS(1)})), NULL, "none may come with it");
+    assert_invalid(DATA(.iterator = ready), OPTIONS(.batch_size = 2), "is for arrays");
     gy_iterator_free(ready);
 }
 

@@ -36,7 +36,7 @@ typedef struct gy_controller_options {
     /* Gets the numbers in the output of each loop and evaluation, and what `gy_summary` records. */
     const char *summary_dir;
     const char *eval_summary_dir; /* default: the same, with "eval/" before each tag */
-    int64_t summary_interval;     /* a multiple of the steps per loop; default: never */
+    int64_t summary_interval; /* a multiple of the steps per loop; needs a folder; default: never */
 
     /* Keeps the variables of the evaluation whose output has the best number at this path: in
        "best.safetensors" among the checkpoints, or else in memory. The direction is known for the
@@ -73,7 +73,8 @@ typedef struct gy_controller_train_options {
 GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
                                      const gy_controller_train_options *options);
 
-/* As `gy_evaluator_evaluate`, with actions, log and summaries. The evaluator has the output. */
+/* As `gy_evaluator_evaluate`, with actions, log and summaries. The evaluator has the output.
+   Without a trainer, an `init` or a `best_metric`, a folder that had no checkpoint is an error. */
 GY_API gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps);
 
 /* Trains until `step`, or until the patience runs out. Evaluates for `eval_steps` after every

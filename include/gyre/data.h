@@ -54,9 +54,9 @@ typedef struct gy_data_options {
 /* Batches are the tuples (x), (x, y) or (x, y, w), where w has the paths of y and holds floats. The
    last batch of a pass may be short. A replica gets its own run of each batch's rows.
 
-   A ready iterator passes through, with `steps_per_epoch` as given (0 if it is not) and the other
-   options unused, but `shuffle` is an error unless its dataset shuffles. Free `*out` as well as the
-   original. The last argument may be NULL. */
+   A ready iterator passes through, with `steps_per_epoch` as given (0 if it is not) and `epochs`
+   unused. `inputs` and `outputs` are then errors, and so are a `batch_size` or a `shuffle` that its
+   dataset does not have. Free `*out` as well as the original. The last argument may be NULL. */
 GY_API gy_status gy_data_iterator(gy_context *context, const gy_data *data,
                                   const gy_data_options *options, gy_iterator **out,
                                   int64_t *steps_per_epoch);

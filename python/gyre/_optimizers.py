@@ -12,7 +12,7 @@ from ._grad import require_step
 from ._native import lib
 from ._nest import Nest
 from ._owner import Owner
-from ._trace import Callbacks, current, traced, training_mode
+from ._trace import NONE, Callbacks, current, traced, training_mode
 from ._values import Tensor, TensorLike, handle, meeting, pack, tensor, tuple_of, unpack
 from ._variables import Variable
 
@@ -133,10 +133,15 @@ class Optimizer(NoConstructor, Owner, Guarded):
     def minimize(self, loss: Tensor | Callable[[], TensorLike]) -> Tensor:
         """One update of every trainable variable that the scalar loss depends on. Returns the loss.
 
-        Outside a `function` or a step, pass a function that computes the loss.
+        Outside a `function` or a step, pass a function that computes the loss. As inside `grad`,
+        taking the numbers out of what depends on the weights is an error there.
         """
         with training_mode(current(), True, unless_told=True):
-            result = loss() if callable(loss) else loss
+            current().differentiated.append(NONE)
+            try:
+                result = loss() if callable(loss) else loss
+            finally:
+                current().differentiated.pop()
         require_step("minimize", result)
         value = handle(result)
         lib.gy_minimize(self._pointer, value)

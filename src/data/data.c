@@ -124,6 +124,17 @@ static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_dat
     return status;
 }
 
+/* A replica's iterator may have all the rows of a batch, or its own share of them. */
+static bool has_batches_of(const gy_context *context, const gy_iterator *it, int64_t size) {
+    int64_t replicas = context->replica ? context->replica->count : 1;
+    FOR_EACH (const gy_spec, leaf, iterator_stage(it)->layout.leaves) {
+        int64_t rows = leaf->bounds.dims[0];
+        if (leaf->shape.rank > 0)
+            return rows == size || size_mul(size_max(rows, 0), replicas) == size;
+    }
+    return false;
+}
+
 static gy_status pass_through(const gy_context *context, const gy_data *data,
                               const gy_data_options *o, gy_iterator **out, error *e) {
     if (data->x_count || data->y_count || data->sample_weight_count || data->class_weight_count)
@@ -136,6 +147,15 @@ static gy_status pass_through(const gy_context *context, const gy_data *data,
         error_set(e, GY_INVALID,
                   "`shuffle` is for arrays, and cannot reorder ready batches; shuffle the dataset "
                   "itself, or leave the option out");
+    else if (o->batch_size && !has_batches_of(context, data->iterator, o->batch_size))
+        error_set(e, GY_INVALID,
+                  "`batch_size` is for arrays, and the ready batches do not have %" PRId64
+                  " rows; batch the dataset itself, and leave the option out",
+                  o->batch_size);
+    else if (o->input_count || o->output_count)
+        error_set(e, GY_INVALID,
+                  "`inputs` and `outputs` are for arrays, and cannot pick from ready batches; map "
+                  "the dataset itself, and leave them out");
     else if (weights_check_modes(data, (int)data->weight_mode_count, e))
         *out = iterator_retain(data->iterator);
     return e->status;

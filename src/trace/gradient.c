@@ -110,6 +110,7 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
 }
 
 bool gy_depends_on(gy_value y, gy_value wrt) {
+    if (gy_kind_of(wrt) == GY_KIND_NONE) wrt = gy_trainable(gy_trace_of(y));
     call c;
     if (!call_objects(&c, "depends_on", VALUES(y, wrt)) ||
         !is_kind(c.t, c.objects[0], GY_KIND_TENSOR))

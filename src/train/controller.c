@@ -291,12 +291,22 @@ gy_status gy_controller_train(gy_controller *controller, int64_t step,
     return leave(c, &e);
 }
 
+/* A controller that only evaluates has its folder to read from, unless it keeps the best there. */
+static bool check_restored(const gy_controller *c, error *e) {
+    const gy_controller_options *o = &c->options;
+    return c->trainer || !o->checkpoint_dir || c->saver.has_saved || o->init || o->best_metric ||
+           error_set(e, GY_INVALID,
+                     "evaluate: %s had no checkpoint to restore; to evaluate the present weights, "
+                     "leave checkpoint_dir out",
+                     o->checkpoint_dir);
+}
+
 gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps) {
     gy_controller *c = controller;
     if (!c) return GY_INVALID;
     error e = {0};
     if (!has(c, NEEDS_EVALUATOR, "evaluate", &e) || !check_eval_steps(c->evaluator, steps, &e) ||
-        !enter(c, 0, &e))
+        !check_restored(c, &e) || !enter(c, 0, &e))
         return context_report(c->context, &e);
     evaluate(c, steps, &e);
     return leave(c, &e);

@@ -27,6 +27,10 @@ static bool check_options(const gy_controller_options *o, bool trains, bool eval
     if ((o->checkpoint_interval || o->max_to_keep) && !o->checkpoint_dir)
         return error_set(e, GY_INVALID,
                          "checkpoint_interval and max_to_keep need a checkpoint_dir");
+    if (o->summary_interval && !o->summary_dir && !o->eval_summary_dir)
+        return error_set(e, GY_INVALID, "summary_interval needs a summary_dir");
+    if ((o->lower_is_better || o->higher_is_better) && !o->best_metric)
+        return error_set(e, GY_INVALID, "lower_is_better and higher_is_better need a best_metric");
     if (o->patience && !o->best_metric)
         return error_set(e, GY_INVALID, "patience needs a best_metric");
     return !o->best_metric || evaluates ||

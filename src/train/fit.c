@@ -88,6 +88,27 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
     gy_controller_free(c);
 }
 
+static bool is_ready(const gy_data *given) {
+    gy_data data;
+    return options_read(&data, sizeof data, given, &(error){GY_OK}) && data.iterator;
+}
+
+/* For ready batches, if the options are there for the sake of other data. */
+static void drop_options_of_arrays(gy_data_options *o) {
+    o->batch_size = o->input_count = o->output_count = 0;
+}
+
+static model_job open_training(gy_model *m, const gy_data *data, const gy_data *validation,
+                               const gy_data_options *batching) {
+    gy_data_options o;
+    if (!is_ready(data) || !validation || is_ready(validation) ||
+        !options_read(&o, sizeof o, batching, &(error){GY_OK}))
+        return job_open(m, data, batching);
+    o.size = sizeof o;
+    drop_options_of_arrays(&o);
+    return job_open(m, data, &o);
+}
+
 /* Steps that were given for the training data say nothing of the validation data. */
 static model_job open_validation(gy_model *m, const gy_data *data,
                                  const gy_data_options *batching) {
@@ -99,6 +120,7 @@ static model_job open_validation(gy_model *m, const gy_data *data,
     o.steps_per_epoch = 0;
     const gy_replica *self = m ? gy_context_replica(m->context) : NULL;
     if (o.batch_size == 0) o.batch_size = FALLBACK_BATCH_SIZE * (self ? self->count : 1);
+    if (is_ready(data)) drop_options_of_arrays(&o);
     return job_open_pass(m, data, &o);
 }
 
@@ -112,7 +134,7 @@ gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_
     if (f.options.validation) f.validation = open_validation(model, f.options.validation, batching);
     if (model && !call_succeeded(model->context, f.validation.status, &e))
         error_prepend(&e, "validation");
-    f.training = job_open(model, data, batching);
+    f.training = open_training(model, data, f.options.validation, batching);
     f.training.optimizer = optimizer;
 
     bool entered = model && model_enter_run(model);

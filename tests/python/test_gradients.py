@@ -110,3 +110,14 @@ def test_other_numbers_can_be_taken_and_any_printed():
 
     assert float(gy.grad(f)(1.5)) == 6 * 1.5 * 4 + 1
     assert shown == ["1.5", "Tensor(3., dtype=float32)"]
+
+
+def test_a_function_that_is_minimized_cannot_take_numbers_out_of_the_weights():
+    w, scale, sgd = gy.Variable(2.0), gy.Variable(3.0), gy.SGD(0.125)
+    scale.frozen = True
+    with pytest.raises(gy.TracedValueError, match="differentiated"):
+        sgd.minimize(lambda: w * float(w * w))
+    with pytest.raises(gy.TracedValueError, match="differentiated"):
+        sgd.minimize(lambda: w * float(w))
+    sgd.minimize(lambda: w * float(scale) * float(gy.stop_gradient(w)))
+    assert float(w) == 2 - 0.125 * 3 * 2

@@ -280,6 +280,7 @@ def test_one_changed_value_is_other_data(tmp_path):
         run(1, 2, 4)
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot be compared")
 def test_a_generator_that_draws_by_itself_is_not_taken_for_other_data(tmp_path):
     random = np.random.default_rng(0)
 
@@ -301,3 +302,12 @@ def test_the_best_of_other_validation_data_is_not_kept(tmp_path):
 
 if __name__ == "__main__":
     train_until_ended(sys.argv[1], Path(sys.argv[2]))
+
+
+def test_evaluating_a_folder_without_a_checkpoint_is_an_error(tmp_path):
+    def step(x):
+        gy.metric_mean("score", gy.dense(x, "out", 1))
+
+    evaluator = gy.Evaluator(step, gy.Dataset.from_arrays(np.ones((4, 1), np.float32)).batch(2))
+    with pytest.raises(gy.InvalidError, match="no checkpoint"):
+        gy.Controller(evaluator=evaluator, checkpoint_dir=tmp_path / "misspelt").evaluate()

@@ -466,3 +466,35 @@ def test_a_part_of_a_training_step_can_be_told_otherwise(function):
     teacher = gy.function(lambda x: gy.dropout(x, 0.5), training=False)
     told, other = function(lambda x: (teacher(x), gy.dropout(x, 0.5)), training=True)(np.ones(99))
     assert np.all(told) and not np.all(other)
+
+
+def line_and_batches():
+    x = np.linspace(-1, 1, 12, dtype=np.float32)[:, None]
+    model = gy.Model(lambda x: gy.dense(x, "out", 1))
+    model.add_loss(gy.squared_error)
+    return model, x, gy.Dataset.from_arrays((x, x)).batch(4)
+
+
+@pytest.mark.parametrize("option", [{"batch_size": 6}, {"inputs": gy.Spec([None, 1])}])
+def test_options_of_arrays_are_refused_beside_ready_batches(option):
+    model, _, batches = line_and_batches()
+    with pytest.raises(gy.InvalidError, match="for arrays"):
+        model.fit(gy.SGD(0.1), batches, **option)
+    with pytest.raises(gy.InvalidError, match="for arrays"):
+        model.evaluate(batches, **option)
+
+
+def test_a_batch_size_may_agree_with_ready_batches_or_serve_other_data():
+    model, x, batches = line_and_batches()
+    model.fit(gy.SGD(0.1), batches, batch_size=4)
+    model.fit(gy.SGD(0.1), batches, batch_size=6, validation=(x, x))
+    model.fit(gy.SGD(0.1), x, x, batch_size=6, validation=batches)
+    assert int(gy.global_step()) == 3 + 3 + 2
+
+
+def test_fit_warns_if_the_data_ends_before_the_epochs():
+    model, _, batches = line_and_batches()
+    once = iter([*batches])
+    data = gy.Dataset.from_generator(lambda: once, batches.spec)
+    with pytest.warns(RuntimeWarning, match="ends early"):
+        assert model.fit(gy.SGD(0.1), data, epochs=3)["epoch"] == 1
