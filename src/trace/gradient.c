@@ -109,6 +109,7 @@ gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options) {
     return handle_apart(t, tree_fill(t, nest, leaves.at));
 }
 
+/* None stands for all the trainable variables, as they are at this moment. */
 bool gy_depends_on(gy_value y, gy_value wrt) {
     if (gy_kind_of(wrt) == GY_KIND_NONE) wrt = gy_trainable(gy_trace_of(y));
     call c;

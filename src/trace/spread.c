@@ -6,8 +6,9 @@
 enum { SOME_AXIS = -1 };
 
 static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
-                     averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS},
-                     leading_rows = {SPREAD_ROWS, 0}, part = {SPREAD_PART, GROWS};
+                     per_row = {SPREAD_PER_ROW}, averaged = {SPREAD_MEAN},
+                     of_parts = {SPREAD_OF_PARTS}, leading_rows = {SPREAD_ROWS, 0},
+                     part = {SPREAD_PART, GROWS};
 
 static ir_mark stronger(ir_mark a, ir_mark b) {
     uint8_t most = (uint8_t)size_max(a.spread, b.spread);
@@ -163,7 +164,7 @@ static ir_mark count_after(const ir_node *node, int i, ir_mark in) {
         return own;
     if (node->op != &op_div || i == 0) return in;
     bool inverts = in.spread == SPREAD_COUNT && mark_of(node->operands[0]).spread == SPREAD_SAME;
-    return inverts ? (ir_mark){SPREAD_PER_ROW} : own;
+    return inverts ? per_row : own;
 }
 
 static ir_mark mark_after(const ir_node *node, int i) {

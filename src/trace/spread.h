@@ -68,6 +68,6 @@ gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must);
 
 /* The same for a value that the step goes on to use, and for a mean too. It does nothing inside a
    loop or a branch. */
-gy_value spread_whole_now(gy_value tensor);
+gy_value spread_whole_now(gy_value x);
 
 #endif
