@@ -264,13 +264,11 @@ ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *
     if (!g->observer || ir_failed(g) || mark_of(x).spread != SPREAD_SAME) return gradient;
     spread of_y = mark_of(y).spread;
     const marker *m = g->observer;
-    if (of_y == SPREAD_UNSURE || of_y == SPREAD_AMBIGUOUS)
-        return marked(g, gradient, (ir_mark){of_y});
-    if (!m->knows_batch) return marked(g, gradient, own);
-    return marked(g, gradient,
-                  of_y == SPREAD_PART       ? part
-                  : of_y == SPREAD_OF_PARTS ? (ir_mark){SPREAD_UNSURE}
-                                            : own);
+    ir_mark mark = own;
+    if (of_y == SPREAD_UNSURE || of_y == SPREAD_AMBIGUOUS) mark.spread = (uint8_t)of_y;
+    if (m->knows_batch && of_y == SPREAD_OF_PARTS) mark.spread = SPREAD_UNSURE;
+    if (m->knows_batch && of_y == SPREAD_PART) mark = part;
+    return marked(g, gradient, mark);
 }
 
 /* ---- For the replicas */
