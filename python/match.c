@@ -2,7 +2,6 @@
    always safe, since the caller then describes the arguments in full. */
 #include "match.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* The arguments of `match`, and the lengths of the three kinds of pattern. */
@@ -26,8 +25,7 @@ static bool has_layout(const Py_buffer *view, PyObject *sizes) {
     return PyBuffer_IsContiguous(view, 'C');
 }
 
-/* NumPy takes any byte but 0 for true, and the library only 1. */
-static bool has_stray_bools(const Py_buffer *view) {
+bool gyre_has_stray_bools(const Py_buffer *view) {
     if (view->format[0] != '?') return false;
     uint8_t bits = 0;
     for (Py_ssize_t i = 0; i < view->len; i++) bits |= ((const uint8_t *)view->buf)[i];
@@ -41,7 +39,7 @@ static int take_array(const matcher *m, PyObject *dtype, PyObject *sizes, PyObje
     if (same != 1) return same;
     Py_buffer view;
     if (PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO) != 0) return -1;
-    bool fits = has_layout(&view, sizes) && !has_stray_bools(&view);
+    bool fits = has_layout(&view, sizes) && !gyre_has_stray_bools(&view);
     PyBuffer_Release(&view);
     return !fits ? 0 : PyList_Append(m->arrays, array) == 0 ? 1 : -1;
 }

@@ -1,10 +1,11 @@
-/* gyre._native: cffi's module, and two functions more. Through cffi, the few crossings of a
+/* gyre._native: cffi's module, and a few functions more. Through cffi, the few crossings of a
    compiled function's call would take many times as long as a small program does. */
 #include "match.h" /* first, for Python.h */
 
 #include <string.h>
 
 #include "interrupt.h"
+#include "lone.h"
 
 PyObject *gyre_cffi_module(void);
 PyMODINIT_FUNC PyInit__native(void);
@@ -24,18 +25,9 @@ static bool bind_inputs(gy_run *run, const gy_field *inputs, PyObject *arrays, g
     return true;
 }
 
-static PyObject *shape_tuple(const gy_shape *shape) {
-    PyObject *sizes = PyTuple_New(shape->rank);
-    for (int64_t axis = 0; sizes && axis < shape->rank; axis++) {
-        PyObject *size = PyLong_FromLongLong(shape->dims[axis]);
-        if (!size || PyTuple_SetItem(sizes, axis, size) != 0) Py_CLEAR(sizes);
-    }
-    return sizes;
-}
-
 static PyObject *copy_of(const gy_tensor *y, PyObject *empty, PyObject *dtypes) {
     PyObject *dtype = PyTuple_GetItem(dtypes, y->dtype);
-    PyObject *sizes = dtype ? shape_tuple(&y->shape) : NULL;
+    PyObject *sizes = dtype ? gyre_shape_tuple(&y->shape) : NULL;
     PyObject *array = sizes ? PyObject_CallFunctionObjArgs(empty, sizes, dtype, NULL) : NULL;
     Py_XDECREF(sizes);
     Py_buffer view;
@@ -88,8 +80,14 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
         {"match", (PyCFunction)(void (*)(void))gyre_match, METH_FASTCALL, NULL},
+        {"lone", (PyCFunction)(void (*)(void))gyre_lone, METH_FASTCALL, NULL},
+        {"keep", (PyCFunction)(void (*)(void))gyre_keep, METH_FASTCALL, NULL},
         {NULL, NULL, 0, NULL}};
     PyObject *module = gyre_cffi_module();
-    if (module && PyModule_AddFunctions(module, methods) != 0) Py_CLEAR(module);
+    PyObject *kept = module ? gyre_kept_type() : NULL;
+    if (!kept || PyModule_AddObjectRef(module, "Kept", kept) != 0 ||
+        PyModule_AddFunctions(module, methods) != 0)
+        Py_CLEAR(module);
+    Py_XDECREF(kept);
     return module;
 }

@@ -54,7 +54,7 @@ FN(exchange_while) {
 TEST(an_exchange_is_refused_where_replicas_may_part) {
     for (decider by = BY_COUNTER; by <= BY_FED_VARIABLE; by++) {
         trial c = TRIAL(exchange_if, TENSORS(REALS(-1, 2)), &by);
-        c.modes = EVERY_MODE & ~EAGER;
+        c.modes = COMPILED;
         if (by <= BY_EXCHANGE)
             assert_gives(c, TENSORS(REALS(2)));
         else

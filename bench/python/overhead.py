@@ -38,7 +38,6 @@ if __name__ == "__main__":
         "three_arrays_us": microseconds(lambda: three(x, w, b)),
         "value_and_grad_of_dict_us": microseconds(lambda: slope({"w": w, "b": b}, x)),
         "numpy_tanh_us": microseconds(lambda: np.tanh(x)),
-        "eager_op_us": microseconds(lambda: gy.tanh(x), 200),
         "import_after_numpy_ms": import_milliseconds(),
     }
     print(json.dumps(figures))

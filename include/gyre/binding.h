@@ -12,6 +12,25 @@ GY_API void gy_trace_locate(gy_trace *t, const char *place);
    languages that collect garbage. It ignores a handle that has ended already. */
 GY_API void gy_discard(gy_value x);
 
+/* `gy_constant` without the copy, for an eager trace. The data must stay as it is until `release`
+   runs, on any thread, and even if this call fails; or, if that is NULL, until the trace is freed.
+ */
+GY_API gy_value gy_borrow(gy_trace *t, gy_tensor tensor, void *user, gy_release_fn release);
+
+/* A tensor of an eager trace that outlasts the trace, and even the context, though not the
+   context's allocator. It shares the elements, never changes, and serves any context and thread. */
+typedef struct gy_kept gy_kept;
+
+GY_API gy_status gy_keep(gy_value x, gy_kept **out);
+GY_API void gy_kept_free(gy_kept *kept);
+
+/* The tensor as a constant of an eager trace, which does not need `kept` to last. */
+GY_API gy_value gy_kept_value(gy_trace *t, const gy_kept *kept);
+
+/* The data is read-only, and lasts as long as `kept`. It is NULL if the elements lie out of order,
+   as those of a transpose do; `gy_fetch` before `gy_keep` puts them in order. */
+GY_API gy_tensor gy_kept_tensor(const gy_kept *kept);
+
 /* An f64 or i64 tensor as a literal, such as a number that is an input; any other as it is. */
 GY_API gy_value gy_literal(gy_value x);
 GY_API bool gy_is_literal(gy_value x);

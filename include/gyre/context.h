@@ -30,6 +30,9 @@ typedef struct gy_context_options {
        that of host 0 under `gy_replicate`, and to `gy_context_reseed`. Default: on unless the seed
        is 0. Python's unseeded contexts have a seed from the system, and this off. */
     int64_t fixed_seed; /* a gy_switch */
+    /* Eager traces run each op on its plain reference kernel, on one thread. That is slow, and
+       serves as a truth to compare with. */
+    bool reference_kernels;
 } gy_context_options;
 
 /* On failure, `*out` is NULL if memory ran out, and otherwise a context that is good only for

@@ -58,6 +58,7 @@ class Context(Guarded):
         keep_denormals: bool = False,
         profile: bool = False,
         native: bool = False,
+        reference_kernels: bool = False,
     ) -> None:
         out = ffi.new("gy_context **")
         status = lib.gy_context_new(
@@ -71,6 +72,7 @@ class Context(Guarded):
                 keep_denormals=keep_denormals,
                 profile=profile,
                 native=native,
+                reference_kernels=reference_kernels,
             ),
             out,
         )
@@ -86,6 +88,7 @@ class Context(Guarded):
 
     def _take(self, pointer: CData) -> None:
         self._pointer = ffi.gc(pointer, lib.gy_context_free)
+        self._address = int(ffi.cast("uintptr_t", pointer))
         _living.add(self)
         self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity = os.urandom(16).hex()  # a forked child knows it by this too

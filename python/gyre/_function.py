@@ -182,7 +182,9 @@ def _pattern(recipe: Recipe) -> Pattern:
 
 def _as_array(x: Any, literal: bool) -> Array | None:
     if type(x) is Tensor:
-        return x._array if x._literal == literal else None
+        if x._literal != literal:
+            return None
+        return x._data() if x._array is None and x._kept else x._array
     return np.asarray(x) if literal and type(x) in NUMBERS else None
 
 

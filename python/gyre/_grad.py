@@ -10,7 +10,7 @@ from ._function import Function, function
 from ._native import lib
 from ._nest import Nest, map_leaves
 from ._owner import RELEASE, lend
-from ._trace import Handle, callbacks, current, traced
+from ._trace import Handle, callbacks, current, traced, traced_op
 from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, unpack
 from ._variables import Variable
 
@@ -124,7 +124,7 @@ def gradients(
     return unpack(lib.gy_grad(pack(y), pack(wrt, leaf=target), settings), wrt)
 
 
-@traced
+@traced_op
 def stop_gradient(nest: Nest) -> Any:
     """The same nest, which no gradient passes through."""
     return unpack(lib.gy_stop_gradient(pack(nest, True)), nest)

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from . import _math, _shapes
+from ._context import state
 from ._errors import InvalidError, OutOfRangeError
 from ._native import lib
-from ._trace import traced
-from ._values import Operand, Tensor, handle, tensor
+from ._trace import current, traced_op
+from ._values import IndexedSlices, Operand, Tensor, handle, lone_op, tensor
+from ._variables import Variable
 
 
 def _larger(a: Any, b: Any) -> Any:
@@ -76,7 +78,8 @@ def _take_range(x: Tensor, axis: int, item: slice) -> Tensor:
     if step < 0:
         x = _shapes.reverse(x, axis)
     if abs(step) > 1:
-        x = _shapes.gather(x, _shapes.arange(0, x.shape[axis], abs(step)), axis)
+        arange: Any = np.arange if current().eager else _shapes.arange
+        x = _shapes.gather(x, arange(0, x.shape[axis], abs(step)), axis)
     return x
 
 
@@ -108,13 +111,44 @@ def _take_points(x: Tensor, points: dict[int, Any], adjacent: bool) -> Tensor:
     return _shapes.gather(x.reshape(sizes), flat, place)
 
 
-@traced
+def _is_plain(item: slice) -> bool:
+    return item.step is None and {type(item.start), type(item.stop)} <= {int, type(None)}
+
+
+def _cuts(shape: tuple[int, ...], items: tuple[Any, ...]) -> list[tuple[int, ...]] | None:
+    """What `_native.lone` takes, if the items are only ints in range and plain slices of ints."""
+    cuts: list[tuple[int, ...]] = []
+    axis = 0
+    for size, item in zip(shape, items):
+        if type(item) is int and -size <= item < size:
+            cuts.append((axis, item % size, 1, 1))
+        elif type(item) is slice and _is_plain(item):
+            start, stop, _ = item.indices(size)
+            cuts.append((axis, start, max(stop - start, 0), 0))
+            axis += 1
+        else:
+            return None
+    return cuts if len(cuts) == len(items) else None
+
+
 def index(operand: Operand, key: Any) -> Tensor:
     """operand[key]."""
-    x = tensor(lib.gy_to_dense(handle(operand)))
+    items = key if isinstance(key, tuple) else (key,)
+    if state.trace is None and not isinstance(operand, IndexedSlices):
+        cuts = _cuts(operand.shape, items)
+        if cuts and (made := lone_op(lib.gy_slice, "c", (operand,), cuts)) is not None:
+            return made
+    return _index(operand, items)
+
+
+@traced_op
+def _index(operand: Operand, key: tuple[Any, ...]) -> Tensor:
+    # A tensor of a variable's elements would be a copy of them all.
+    in_place = current().is_brief and isinstance(operand, Variable)
+    x: Any = operand if in_place else tensor(lib.gy_to_dense(handle(operand)))
     items: list[Any] = [
         item if item is None or item is ... or isinstance(item, slice) else _as_index(item)
-        for item in (key if isinstance(key, tuple) else (key,))
+        for item in key
     ]
     used = sum(i.ndim if _is_mask(i) else i is not None and i is not ... for i in items)
     if used > x.ndim:
@@ -141,4 +175,6 @@ def index(operand: Operand, key: Any) -> Tensor:
             x = _take_one(x, axis, item)
         else:
             x = _take_points(x, {axis: item}, True)
-    return _take_points(x, points, places[-1] - places[0] < len(places)) if points else x
+    if points:
+        return _take_points(x, points, places[-1] - places[0] < len(places))
+    return x if isinstance(x, Tensor) else tensor(handle(x))

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from numpy.typing import DTypeLike
 
-from ._convert import axes, dtype_code
-from ._native import ffi, lib
-from ._trace import Handle, traced
-from ._values import Axes, Tensor, TensorLike, apply, handle, tensor, together
+from ._convert import dtype_code
+from ._native import lib
+from ._trace import Handle, traced_op
+from ._values import Axes, Tensor, TensorLike, apply, apply_with, handle, lone_op, tensor, together
 
 __all__ = [
     "abs", "add", "all", "any", "argmax", "argsort", "atan2", "cast", "ceil", "cholesky", "clip",
@@ -249,28 +249,27 @@ def is_finite(x: TensorLike) -> Tensor:
     return apply(lib.gy_is_finite, x)
 
 
-@traced
-def where(condition: TensorLike, if_true: TensorLike, if_false: TensorLike) -> Tensor:
-    """Chooses by element. A NaN gradient on the side not chosen still spreads: see `cond_rows`."""
+@traced_op
+def _where(condition: TensorLike, if_true: TensorLike, if_false: TensorLike) -> Tensor:
     return tensor(lib.gy_where(handle(condition), *together(if_true, if_false)))
 
 
-@traced
+def where(condition: TensorLike, if_true: TensorLike, if_false: TensorLike) -> Tensor:
+    """Chooses by element. A NaN gradient on the side not chosen still spreads: see `cond_rows`."""
+    made = lone_op(lib.gy_where, "?", (condition, if_true, if_false))
+    return _where(condition, if_true, if_false) if made is None else made
+
+
 def cast(x: TensorLike, dtype: DTypeLike) -> Tensor:
     """Converts. A float becomes an integer by dropping its fraction, and saturates."""
-    return tensor(lib.gy_cast(handle(x), dtype_code(dtype)))
+    return apply_with(lib.gy_cast, "d", x, dtype_code(dtype))
 
 
 # ---- Reductions, over one axis, several, or with None all
 
 
-@traced
 def _reduce(op: Callable[..., Handle], x: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
-    value = handle(x)
-    if axis is None and not keepdims:
-        return tensor(op(value, ffi.NULL))
-    chosen = range(lib.gy_shape_of(value).rank) if axis is None else axis
-    return tensor(op(value, axes(chosen, keepdims)))
+    return apply_with(op, "a", x, (axis, keepdims))
 
 
 def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -308,23 +307,20 @@ def logsumexp(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Te
     return _reduce(lib.gy_logsumexp, x, axis, keepdims)
 
 
-@traced
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """exp(x) / sum(exp(x)) along the axis."""
-    return tensor(lib.gy_softmax(handle(x), axis))
+    return apply_with(lib.gy_softmax, "i", x, axis)
 
 
-@traced
 def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """x - logsumexp(x) along the axis."""
-    return tensor(lib.gy_log_softmax(handle(x), axis))
+    return apply_with(lib.gy_log_softmax, "i", x, axis)
 
 
-@traced
 def _along(op: Callable[..., Handle], x: TensorLike, axis: int | None) -> Tensor:
     if axis is None:
-        return tensor(op(handle(tensor(handle(x)).reshape(-1)), 0))
-    return tensor(op(handle(x), axis))
+        return apply_with(op, "i", apply_with(lib.gy_reshape, "s", x, -1), 0)
+    return apply_with(op, "i", x, axis)
 
 
 def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
@@ -340,7 +336,7 @@ def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
     return _along(lib.gy_argmax, x, axis)
 
 
-@traced
+@traced_op
 def argsort(x: TensorLike, axis: int = -1, *, descending: bool = False) -> Tensor:
     """The i64 positions that sort the axis. Equal values keep their order."""
     return tensor(lib.gy_argsort(handle(x), axis, descending))
@@ -359,7 +355,7 @@ def solve(a: TensorLike, b: TensorLike) -> Tensor:
     return apply(lib.gy_solve, a, b)
 
 
-@traced
+@traced_op
 def triangular_solve(a: TensorLike, b: TensorLike, *, upper: bool = False) -> Tensor:
     """`solve`, reading only the lower or the upper triangle of a."""
     return tensor(lib.gy_triangular_solve(handle(a), handle(b), upper))

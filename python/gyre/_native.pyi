@@ -33,3 +33,36 @@ def match(
         through `as_array(x, literal)`, which may give None.
     (): nothing fits.
     """
+
+class Kept:
+    """Owns a gy_kept. If its elements are in order, it is a read-only buffer of them."""
+
+    address: int
+    dtype: int
+    shape: tuple[int, ...]
+    literal: bool
+    in_order: bool
+
+def keep(kind: type[Kept], context: int, id: int, generation: int) -> Kept | None:
+    """gy_keep of the handle with those fields. None if it is no tensor, or its trace has failed."""
+
+def lone(
+    known: tuple[Any, ...],
+    context: Any,
+    address: int,
+    op: int,
+    form: str,
+    operands: tuple[Any, ...],
+    detail: Any,
+) -> Kept | None:
+    """Calls the function at the address `op` in an eager trace of its own, in the context at
+    `address`. None if the op fails, or an argument is other than plain. `known` has the types and
+    names that lone.c lists. The form says what the function takes:
+
+    "=": one to three operands, which go `together`. "?": the same after a condition.
+    "i", "d", "s": an operand, and as `detail` an int, a gy_dtype or a shape.
+    "a": an operand and gy_axes, whose `detail` is (axes or None for all, keep).
+    "j": a tuple of the operands, and an int.
+    "c": gy_slice, once for each (axis, start, count, 1 to squeeze the axis or 0) of a list.
+    "k", "o": there is no function; the operand is kept as it is, or with its elements in order.
+    """

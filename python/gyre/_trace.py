@@ -1,8 +1,8 @@
 """Traces, and the callbacks through which the library calls Python.
 
 Ops go to the thread's current trace. Where there is none, each call is an eager step of its own,
-whose results are copied out; so no handle outlives its step, and none needs the collector. The
-exception is a TensorArray, which has no form on the host: while one lives, its thread's steps
+whose results outlast it (see `Kept`); so no handle outlives its step, and none needs the collector.
+The exception is a TensorArray, which has no form on the host: while one lives, its thread's steps
 share the eager trace that holds it.
 """
 
@@ -34,6 +34,8 @@ POISON: Handle = lib.gy_scalar(ffi.NULL, 0)  # fails whichever trace gets it
 
 class Trace:
     """A view of a gy_trace. What its programs will call is added to `kept`."""
+
+    is_brief = False  # none of the user's code runs in it, so it may borrow the user's arrays
 
     def __init__(self, context: Context, pointer: CData, kept: list[Any]) -> None:
         self.context = context
@@ -332,6 +334,13 @@ def _eager_attempt(
             home._close()  # and not in a finalizer, which would swallow a KeyboardInterrupt
 
 
+def _context_of(arguments: tuple[Any, ...]) -> Context:
+    for argument in arguments:
+        if isinstance(context := getattr(argument, "context", None), Context):
+            return context
+    return current_context()
+
+
 def traced(function: Callable[P, T]) -> Callable[P, T]:
     """Runs a function in the current trace, or else as an eager step in its arguments' context."""
 
@@ -340,9 +349,40 @@ def traced(function: Callable[P, T]) -> Callable[P, T]:
         if state.trace is not None:
             state.trace.locate()
             return function(*args, **kwargs)
-        contexts = (getattr(argument, "context", None) for argument in args)
-        context = next((c for c in contexts if isinstance(c, Context)), None) or current_context()
-        return eager_step(context, lambda: function(*args, **kwargs))
+        return eager_step(_context_of(args), lambda: function(*args, **kwargs))
+
+    return run
+
+
+_EAGER = options("trace", eager=True)
+
+
+def _brief_step(context: Context, body: Callable[[], T]) -> T:
+    out = ffi.new("gy_trace **")
+    context._check(lib.gy_trace_new(context._pointer, _EAGER, out))
+    with ffi.gc(out[0], lib.gy_trace_free) as pointer:
+        trace = Trace(context, pointer, [])
+        trace.is_brief = True
+        try:
+            result = in_scopes(trace, body)
+            lib.gy_trace_commit(pointer)
+            trace.check()
+            return result
+        finally:
+            trace.kept.clear()
+
+
+def traced_op(function: Callable[P, T]) -> Callable[P, T]:
+    """`traced` with a cheaper step, for an op that has no callback and gives only tensors."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if state.trace is not None:
+            state.trace.locate()
+            return function(*args, **kwargs)
+        context = _context_of(args)
+        step = _brief_step if _shared_trace(context) is None else eager_step
+        return step(context, lambda: function(*args, **kwargs))
 
     return run
 

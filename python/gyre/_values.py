@@ -5,6 +5,7 @@ Methods reach the ops through the package, as those are written in terms of this
 
 from __future__ import annotations
 
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,15 +16,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 import gyre
 
-from ._context import Context, state
+from ._context import Context, current_context, state
 from ._convert import (
-    DTYPES, NUMBERS, Array, CData, c_shape, c_tensor, copy_of, dense, is_number_list, number_shape,
+    DTYPES, NUMBERS, Array, CData, axes, c_shape, c_tensor, dense, is_number_list, number_shape,
     string, structs,
 )  # fmt: skip
 from ._errors import InvalidError, NoConstructor, TracedValueError
-from ._native import ffi, lib
+from ._native import Kept, ffi, keep, lib, lone
 from ._nest import Nest, map_leaves, sequence
-from ._trace import NONE, Handle, OwnTrace, Trace, current, traced
+from ._trace import NONE, Handle, OwnTrace, Trace, current, traced, traced_op
 
 __all__ = ["IndexedSlices", "Tensor", "TensorLike"]
 
@@ -48,11 +49,13 @@ _OPERATORS: dict[np.ufunc, str] = {
     np.greater: "greater", np.greater_equal: "greater_equal", np.bitwise_and: "logical_and",
     np.bitwise_or: "logical_or", np.bitwise_xor: "logical_xor",
 }  # fmt: skip
+_PLAIN_DATA = (*NUMBERS, list, tuple)
+_KEPT_POINTER = ffi.typeof("gy_kept *")
 
 
 def is_data(x: Any) -> bool:
     """Whether x is meant as a tensor, if it is no nest."""
-    return isinstance(x, (*NUMBERS, list, tuple)) or hasattr(type(x), "__array__")
+    return isinstance(x, _PLAIN_DATA) or hasattr(type(x), "__array__")
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], Tensor]:
@@ -295,33 +298,58 @@ class Tensor(Operand, NoConstructor):
     value, and then takes that type; if it never does, a float is f32.
     """
 
-    __slots__ = ("_array", "_literal", "_trace", "_value")
+    # The elements are the library's, or NumPy's, or both at once; a traced tensor has neither.
+    __slots__ = ("_array", "_kept", "_literal", "_trace", "_value")
     _made_by = "gy.constant"
     _array: Array | None
+    _kept: Kept | None
     _literal: bool
     _trace: Trace | None
     _value: Handle
 
     def _handle(self, trace: Trace) -> Handle:
-        return (
-            self._value if self._trace is trace else _constant(trace, self._data(), self._literal)
-        )
+        if self._trace is trace:
+            return self._value
+        if trace.eager and (kept := self._kept or self._keep(trace.context, "k")):
+            return lib.gy_kept_value(trace.pointer, ffi.cast(_KEPT_POINTER, kept.address))
+        return _constant(trace, self._data(), self._literal)
+
+    def _keep(self, context: Context, form: str) -> Kept | None:
+        kept = lone(_KNOWN, context, context._address, 0, form, (self,), None)
+        self._kept = kept or self._kept
+        return kept
 
     def _data(self) -> Array:
-        if self._array is None:
+        if self._array is not None:
+            return self._array
+        kept: Any = self._kept
+        if kept is None:
             raise TracedValueError(_NO_DATA if self._trace is state.trace else _ESCAPED)
+        if not kept.in_order and not (kept := self._keep(current_context(), "o")):
+            current_context()._check(lib.GY_OUT_OF_MEMORY)
+        self._array = np.ndarray(kept.shape, DTYPES[kept.dtype], kept)
         return self._array
 
+    def _has_data(self) -> bool:
+        return self._kept is not None or self._array is not None
+
     def _is_symbolic(self) -> bool:
-        return self._array is None and self._trace is state.trace
+        return not self._has_data() and self._trace is state.trace
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        found = DTYPES[lib.gy_dtype_of(self._value)] if self._is_symbolic() else self._data().dtype
+        if self._kept is not None:
+            found = DTYPES[self._kept.dtype]
+        elif self._is_symbolic():
+            found = DTYPES[lib.gy_dtype_of(self._value)]
+        else:
+            found = self._data().dtype
         return np.dtype(np.float32) if self._literal and found.kind == "f" else found
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        if self._kept is not None:
+            return self._kept.shape
         if not self._is_symbolic():
             return self._data().shape
         shape = lib.gy_shape_of(self._value)
@@ -329,8 +357,9 @@ class Tensor(Operand, NoConstructor):
         return tuple(_size_value(size) for size in ffi.unpack(shape.dims, shape.rank))
 
     def __repr__(self) -> str:
-        if self._array is not None:
-            data = np.array2string(self._array.astype(self.dtype), separator=", ", prefix="Tensor(")
+        if self._has_data():
+            array = self._data().astype(self.dtype)
+            data = np.array2string(array, separator=", ", prefix="Tensor(")
             return f"Tensor({data}, dtype={self.dtype})"
         if not self._is_symbolic() or lib.gy_kind_of(self._value) == lib.GY_KIND_POISON:
             return "Tensor(<escaped from a trace>)"
@@ -346,7 +375,17 @@ def new_tensor(
 ) -> Tensor:
     made = object.__new__(Tensor)
     made._array, made._literal, made._trace, made._value = array, literal, trace, value
+    made._kept = None
     return made
+
+
+def _kept_tensor(kept: Kept, trace: Trace | None = None, value: Handle = None) -> Tensor:
+    made = new_tensor(None, kept.literal, trace, value)
+    made._kept = kept
+    return made
+
+
+_KNOWN = (Kept, Tensor, Operand, np.ndarray, np.generic, "_kept", "_array", "_literal")
 
 
 class IndexedSlices(Operand):
@@ -438,7 +477,11 @@ class ArrayHandle:
 
 
 def _constant(trace: Trace, array: Array, literal: bool) -> Handle:
-    value = lib.gy_constant(trace.pointer, c_tensor(array))
+    if trace.is_brief:
+        trace.kept.append(array)
+        value = lib.gy_borrow(trace.pointer, c_tensor(array), ffi.NULL, ffi.NULL)
+    else:
+        value = lib.gy_constant(trace.pointer, c_tensor(array))
     return lib.gy_literal(value) if literal else value
 
 
@@ -454,6 +497,8 @@ def handle(x: Any) -> Handle:
         return x._handle(trace)
     if type(x) is float:
         return lib.gy_scalar(trace.pointer, x)
+    if type(x) is int and -(2**63) <= x < 2**63:
+        return lib.gy_int(trace.pointer, x)
     if number_shape(x) is not None:
         return _constant(trace, dense(x), True)
     if isinstance(x, (list, tuple)):
@@ -482,9 +527,9 @@ def settled(x: Any) -> Handle:
 def together(*operands: Any) -> list[Handle]:
     """Operands that must agree in type. Beside a tensor, a NumPy scalar counts as a number, so that
     `x / np.sqrt(2)` suits any float x."""
-    values = [handle(x) for x in operands]
+    values = [*map(handle, operands)]
     scalar = [isinstance(x, np.generic) for x in operands]
-    if any(scalar) and any(not s and not lib.gy_is_literal(v) for s, v in zip(scalar, values)):
+    if True in scalar and any(not s and not lib.gy_is_literal(v) for s, v in zip(scalar, values)):
         return [lib.gy_literal(v) if s else v for s, v in zip(scalar, values)]
     return values
 
@@ -520,15 +565,6 @@ def _size_value(size: int) -> Any:
     return size if size >= 0 else tensor(lib.gy_dim_value(current().pointer, size))
 
 
-def _unpack_tensor(trace: Trace, value: Handle) -> Tensor:
-    array = None
-    if trace.eager:
-        out = ffi.new("gy_tensor *")
-        trace.context._check(lib.gy_fetch(value, out))
-        array = copy_of(out)
-    return new_tensor(array, lib.gy_is_literal(value), trace, value)
-
-
 def _unpack_slices(value: Handle) -> IndexedSlices:
     rows = lib.gy_slices_rows(value)
     known = lib.gy_kind_of(rows) != lib.GY_KIND_NONE
@@ -556,10 +592,14 @@ def _unpack_dict(value: Handle, like: Nest) -> Nest:
 def unpack(value: Handle, like: Nest = None) -> Any:
     """The reverse of `pack`, with the containers of `like` where they fit. Raises any error."""
     trace = current()
+    if trace.eager and state.error is None:
+        kept = keep(Kept, trace.context._address, value.id, value.generation)
+        if kept is not None:
+            return _kept_tensor(kept, trace, value)
     trace.check()
     match lib.gy_kind_of(value):
         case lib.GY_KIND_TENSOR:
-            return _unpack_tensor(trace, value)
+            return new_tensor(None, lib.gy_is_literal(value), trace, value)
         case lib.GY_KIND_NONE:
             return None
         case lib.GY_KIND_TUPLE:
@@ -581,7 +621,50 @@ def tensor(value: Handle) -> Tensor:
     return result
 
 
-@traced
-def apply(op: Callable[..., Handle], *operands: TensorLike) -> Tensor:
-    """An op of the library that takes nothing but tensors."""
+@functools.cache
+def _address_of(op: Callable[..., Handle]) -> int:
+    return int(ffi.cast("uintptr_t", ffi.addressof(lib, op.__name__)))
+
+
+def lone_op(
+    op: Callable[..., Handle], form: str, operands: tuple[Any, ...], detail: Any = None
+) -> Tensor | None:
+    """The short way to make an op outside any step, as `_native.lone` describes it. If this gives
+    None, the caller takes the general way, which also raises any error."""
+    if state.trace is not None:
+        return None
+    context = current_context()
+    kept = lone(_KNOWN, context, context._address, _address_of(op), form, operands, detail)
+    return None if kept is None else _kept_tensor(kept)
+
+
+@traced_op
+def _apply(op: Callable[..., Handle], *operands: TensorLike) -> Tensor:
     return tensor(op(*together(*operands)))
+
+
+def apply(op: Callable[..., Handle], *operands: TensorLike) -> Tensor:
+    """An op of the library that takes nothing but one to three tensors."""
+    made = lone_op(op, "=", operands)
+    return _apply(op, *operands) if made is None else made
+
+
+def _some_axes(value: Handle, detail: tuple[Axes, bool]) -> CData:
+    chosen, keepdims = detail
+    if chosen is None and not keepdims:
+        return ffi.NULL
+    return axes(range(lib.gy_shape_of(value).rank) if chosen is None else chosen, keepdims)
+
+
+@traced_op
+def _apply_with(op: Callable[..., Handle], form: str, x: TensorLike, detail: Any) -> Tensor:
+    value = handle(x)
+    if form == "a":
+        return tensor(op(value, _some_axes(value, detail)))
+    return tensor(op(value, c_sizes(detail) if form == "s" else detail))
+
+
+def apply_with(op: Callable[..., Handle], form: str, x: TensorLike, detail: Any) -> Tensor:
+    """An op of one tensor and an int, a type, a shape or axes: the forms of `_native.lone`."""
+    made = lone_op(op, form, (x,), detail)
+    return _apply_with(op, form, x, detail) if made is None else made

@@ -130,6 +130,8 @@ class Variable(Operand, Guarded):
         return known
 
     def _handle(self, trace: Trace) -> Handle:
+        if trace.is_brief and trace.context is self.context:
+            return lib.gy_borrow(trace.pointer, lib.gy_var_get(self._pointer), ffi.NULL, ffi.NULL)
         return lib.gy_read(trace.pointer, self._pointer)
 
     def _data(self) -> Array:

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/variable.h"
 
 enum { MAX_THREADS = 1024 };
@@ -39,9 +40,11 @@ static bool configure(gy_context *context, const gy_context_options *options, er
         options->fixed_seed ? options->fixed_seed == GY_ON : options->seed != 0;
     context->native = options->native;
     context->keep_denormals = options->keep_denormals;
+    context->reference_kernels = options->reference_kernels;
 
     int threads = options->threads ? (int)options->threads : cpu_count();
     context->pool = pool_new(&context->allocator, threads, e);
+    if (!options->allocator) context->spares = spares_new(&context->allocator, e);
     if (options->profile) context->profile = profile_new(&context->allocator, e);
     if (e->status != GY_OK) return false;
 
@@ -101,6 +104,7 @@ void gy_context_free(gy_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
     weight_sets_free(context);
     pool_free(context->pool);
+    spares_close(context->spares);
     profile_free(context->profile);
     pthread_mutex_destroy(&context->lock);
     gy_allocator allocator = context->allocator;

@@ -22,8 +22,10 @@ struct gy_context {
     bool seed_is_fixed;
     cpu_isa isa;
     bool keep_denormals, native;
+    bool reference_kernels;
     pool *pool;
-    profile *profile; /* NULL unless asked for */
+    struct spare_buffers *spares; /* NULL under a user's allocator, which has its own policy */
+    profile *profile;             /* NULL unless asked for */
 
     const gy_replica *replica; /* NULL except while `gy_replicate` runs a function with it */
     uint16_t replica_index;    /* picks the stream of random draws */

@@ -28,15 +28,22 @@ static void default_deallocate(void *user, void *memory) {
 
 const gy_allocator default_allocator = {default_allocate, default_deallocate, NULL};
 
-void *memory_new(const gy_allocator *allocator, size_t size, error *e) {
-    /* No address space is larger, and what asks for more has usually overflowed. */
-    if ((uint64_t)size > UINT64_C(1) << 47 || size > SIZE_MAX / 2) {
+static void *allocate(const gy_allocator *allocator, size_t size, size_t alignment, error *e) {
+    if ((uint64_t)size > MEMORY_MOST_BYTES || size > SIZE_MAX / 2) {
         error_set(e, GY_OUT_OF_MEMORY, "out of memory: the size asked for cannot be addressed");
         return NULL;
     }
-    void *memory = allocator->allocate(allocator->user, size ? size : 1, MEMORY_ALIGNMENT);
+    void *memory = allocator->allocate(allocator->user, size ? size : 1, alignment);
     if (!memory) error_set(e, GY_OUT_OF_MEMORY, "out of memory: %zu bytes were refused", size);
     return memory;
+}
+
+void *memory_new(const gy_allocator *allocator, size_t size, error *e) {
+    return allocate(allocator, size, MEMORY_ALIGNMENT, e);
+}
+
+void *memory_new_small(const gy_allocator *allocator, size_t size, error *e) {
+    return allocate(allocator, size, alignof(max_align_t), e);
 }
 
 void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e) {

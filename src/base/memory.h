@@ -9,12 +9,18 @@
 /* A cache line, and the widest vector. */
 enum { MEMORY_ALIGNMENT = 64 };
 
+/* No address space is larger, and what asks for more has usually overflowed. */
+#define MEMORY_MOST_BYTES (INT64_C(1) << 47)
+
 extern const gy_allocator default_allocator;
 
 /* Uninitialised, aligned to MEMORY_ALIGNMENT. On failure, returns NULL and sets `e`. */
 void *memory_new(const gy_allocator *allocator, size_t size, error *e);
 void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e);
 void memory_free(const gy_allocator *allocator, void *memory);
+
+/* Aligned only as C's own types need, which the C library grants several times as fast. */
+void *memory_new_small(const gy_allocator *allocator, size_t size, error *e);
 
 /* Arithmetic on sizes that are not negative. It saturates, and no allocator grants INT64_MAX. */
 static inline int64_t size_mul(int64_t a, int64_t b) {

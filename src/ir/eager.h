@@ -1,17 +1,34 @@
-/* Evaluating nodes with the reference kernels, and the lifetime of eager ones. */
+/* Evaluating nodes, and the memory and lifetime of eager ones. */
 #ifndef GYRE_IR_EAGER_H
 #define GYRE_IR_EAGER_H
 
+#include "base/buffer.h"
 #include "ir/op.h"
 
-/* Evaluates a node whose operands have data into `out`. */
+/* Evaluates a node whose operands have dense data into `out`, with its reference kernel. */
 bool ir_evaluate(ir_graph *g, const ir_node *node, void *out, error *e);
 
 /* Memory for an eager node, zeroed. The graph holds its one reference until `ir_drain`. */
-ir_node *eager_allocate(ir_graph *g, size_t size);
+ir_node *eager_allocate(ir_graph *g, size_t size, int result_count);
 
 /* Gives a new node's results their data: a copy of `constant` if that is not NULL. */
 void eager_finish(ir_graph *g, ir_node *node, const void *constant);
+
+/* A constant whose elements lie in that buffer, from `first` on. */
+ir_value *eager_constant(ir_graph *g, const ir_type *type, shared_buffer *b, void *first,
+                         op_layout layout);
+
+/* NULL after failing the graph. */
+shared_buffer *eager_buffer(ir_graph *g, int64_t bytes);
+
+/* Of the elements from `x->data` on. */
+op_layout eager_layout(const ir_value *x);
+
+/* The value as a dense tensor. A strided one is put in order first, which may fail the graph. */
+gy_tensor eager_tensor(ir_graph *g, ir_value *x);
+
+/* The value, or a copy of it if its buffer is not fit to outlast the graph. */
+ir_value *eager_lasting(ir_graph *g, ir_value *x);
 
 /* These do nothing for NULL, for poison and in a graph that is not eager. */
 ir_value *ir_retain(ir_graph *g, ir_value *x);

@@ -34,6 +34,11 @@ struct ir_value {
     int64_t id;        /* counts the graph's values from 0 */
     int64_t stamp;     /* the graph's stamp when it was made */
     ir_mark mark;
+
+    /* An eager value shares the buffer that `data` points into. A view may leave its elements out
+       of order there: see `eager_tensor`. */
+    bool is_strided;
+    struct shared_buffer *buffer;
 };
 
 /* What an op needs besides its operands. It has no padding, so that it compares as bytes. */
@@ -112,7 +117,8 @@ struct ir_graph {
     void *observer;
 
     bool eager;
-    bool rehearsing; /* for types only: a node that fails gives zeros */
+    const gy_context *context; /* lends an eager graph its fast kernels; NULL for the plain ones */
+    bool rehearsing;           /* for types only: a node that fails gives zeros */
     list_pool *lists;
     ir_node *fresh; /* the newest of the eager nodes that the graph holds a reference to */
     const ir_trip *trip;
@@ -170,7 +176,7 @@ bool ir_type_is_local(const ir_type *type, const ir_region *region);
 static inline bool ir_is(const ir_value *x, const op_def *op) { return x->node->op == op; }
 static inline ir_value *ir_operand(const ir_value *x, int i) { return x->node->operands[i]; }
 
-/* Of a value that has data. */
+/* Of a value that has data, and is not strided. */
 static inline gy_tensor ir_tensor(const ir_value *x) {
     return (gy_tensor){x->type.dtype, type_shape(&x->type), x->data};
 }

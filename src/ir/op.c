@@ -41,6 +41,14 @@ static bool check_finite(const op_call *c) {
 const op_def op_check_finite = {
     .name = "check_numerics", .flags = OP_EFFECT, OP_CHECK(check_finite)};
 
+op_layout dense_layout(const gy_shape *shape) {
+    op_layout l = {0};
+    int64_t stride = 1;
+    for (int64_t i = shape->rank - 1; i >= 0; stride = size_mul(stride, shape->dims[i--]))
+        l.strides[i] = stride;
+    return l;
+}
+
 ir_value *vjp_in(vjp *v, int operand) { return v->primal(v->frame, v->node->operands[operand]); }
 
 ir_value *vjp_out(vjp *v) { return v->primal(v->frame, v->node->results); }

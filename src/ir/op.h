@@ -15,6 +15,13 @@ typedef struct op_call {
     int64_t first; /* of a draw, `out` may be only the elements from this one on */
 } op_call;
 
+/* Where a view finds its elements in its operand's memory, counted in elements. */
+typedef struct op_layout {
+    int64_t offset, strides[GY_MAX_RANK];
+} op_layout;
+
+op_layout dense_layout(const gy_shape *shape);
+
 /* What part of an operand's cotangent a rule has returned. The rest of it is zero. */
 typedef struct op_piece {
     enum {
@@ -105,6 +112,10 @@ struct op_def {
 
     /* The reference kernel. Only ops on lists fail here, for they allocate. */
     bool (*eval)(const op_call *c);
+
+    /* Of a view: turns the layout of operand 0 into that of the result. False if no strides
+       describe the result, which cannot happen to a dense operand. */
+    bool (*rearrange)(const op_call *c, op_layout *l);
 
     /* For exported code, which has the source of those two: see OP_CHECK and OP_EVAL. */
     const char *check_name, *eval_name;

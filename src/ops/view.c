@@ -12,18 +12,10 @@ static ir_value *emit_view(ir_graph *g, const op_def *op, const ir_attrs *attrs,
 
 static type_text shape_text(const ir_type *type) { return shape_name(type_shape(type)); }
 
-/* Where a view finds its elements in the dense operand, counted in elements. */
-typedef struct layout {
-    int64_t offset, strides[GY_MAX_RANK];
-} layout;
-
-static layout dense_layout(const gy_shape *shape) {
-    layout l = {0};
-    for (int i = 0; i < shape->rank; i++) l.strides[i] = shape_product(shape, i + 1, shape->rank);
-    return l;
-}
-
-static bool copy_out(const op_call *c, layout l) {
+/* The reference kernel of a view. */
+static bool copy_out(const op_call *c) {
+    op_layout l = dense_layout(&c->in->shape);
+    c->node->op->rearrange(c, &l);
     const gy_shape *shape = &c->out.shape;
     int64_t size = gy_dtype_size(c->out.dtype), at[GY_MAX_RANK] = {0}, from = l.offset;
     for (int64_t i = 0, n = tensor_count(&c->out); i < n; i++) {
@@ -43,6 +35,24 @@ static bool copy_out(const op_call *c, layout l) {
 
 static bool copy_eval(const op_call *c) {
     memcpy(c->out.data, c->in->data, (size_t)tensor_bytes(&c->out));
+    return true;
+}
+
+/* Elements that are out of order can only gain and lose axes of size 1. */
+static bool reshape_layout(const op_call *c, op_layout *l) {
+    const gy_shape *from = &c->in->shape, *to = &c->out.shape;
+    op_layout dense = dense_layout(from), result = dense_layout(to);
+    bool is_dense = true;
+    for (int i = 0; i < from->rank; i++)
+        is_dense = is_dense && (from->dims[i] == 1 || l->strides[i] == dense.strides[i]);
+    for (int i = 0, source = 0; !is_dense && i < to->rank; i++) {
+        if (to->dims[i] == 1) continue;
+        while (source < from->rank && from->dims[source] == 1) source++;
+        if (source == from->rank || from->dims[source] != to->dims[i]) return false;
+        result.strides[i] = l->strides[source++];
+    }
+    result.offset = l->offset;
+    *l = result;
     return true;
 }
 
@@ -93,6 +103,7 @@ const op_def op_reshape = {"reshape",
                            OP_CHECK(reshape_check),
                            .is_safe = reshape_is_safe,
                            .eval = copy_eval,
+                           .rearrange = reshape_layout,
                            .vjp = reshape_vjp};
 
 ir_value *ir_reshape(ir_graph *g, ir_value *x, ir_type type) {
@@ -131,10 +142,16 @@ static ir_value *refine_vjp(vjp *v, int operand) {
     return ir_refine(v->g, v->dy, vjp_type(v, operand));
 }
 
-const op_def op_refine = {
-    "ensure_shape",     .kind = KIND_VIEW,      .linear = FIRST,           .axis = keeps_axes,
-    .batch = batch_map, OP_CHECK(refine_check), .is_safe = refine_is_safe, .eval = copy_eval,
-    .vjp = refine_vjp};
+const op_def op_refine = {"ensure_shape",
+                          .kind = KIND_VIEW,
+                          .linear = FIRST,
+                          .axis = keeps_axes,
+                          .batch = batch_map,
+                          OP_CHECK(refine_check),
+                          .is_safe = refine_is_safe,
+                          .eval = copy_eval,
+                          .rearrange = reshape_layout,
+                          .vjp = refine_vjp};
 
 ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     if (type_same_shape(&x->type, &type)) return x;
@@ -144,17 +161,18 @@ ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     return emit_view(g, &op_refine, NULL, x, type);
 }
 
-const op_def op_partition = {"partition", .kind = KIND_VIEW, .axis = keeps_axes, .eval = copy_eval,
-                             .vjp = refine_vjp};
+const op_def op_partition = {"partition",       .kind = KIND_VIEW,           .axis = keeps_axes,
+                             .eval = copy_eval, .rearrange = reshape_layout, .vjp = refine_vjp};
 
 /* ---- broadcast: adds leading axes, and stretches those of size 1 */
 
-static bool broadcast_eval(const op_call *c) {
-    layout in = dense_layout(&c->in->shape), l = {0};
+static bool broadcast_layout(const op_call *c, op_layout *l) {
+    op_layout result = {l->offset};
     int64_t added = c->out.shape.rank - c->in->shape.rank;
     for (int i = 0; i < c->in->shape.rank; i++)
-        l.strides[added + i] = c->in->shape.dims[i] == 1 ? 0 : in.strides[i];
-    return copy_out(c, l);
+        result.strides[added + i] = c->in->shape.dims[i] == 1 ? 0 : l->strides[i];
+    *l = result;
+    return true;
 }
 
 static ir_value *broadcast_vjp(vjp *v, int operand) {
@@ -183,7 +201,8 @@ const op_def op_broadcast = {"broadcast",
                              .linear = FIRST,
                              .axis = broadcast_axis,
                              .batch = broadcast_batch,
-                             .eval = broadcast_eval,
+                             .eval = copy_out,
+                             .rearrange = broadcast_layout,
                              .vjp = broadcast_vjp};
 
 bool broadcast_shapes(ir_type *shape, const ir_type *other) {
@@ -229,10 +248,10 @@ bool ir_is_filled(ir_value *x, double number) {
 
 /* ---- transpose: axis i of the result is axis order[i] of the operand */
 
-static bool transpose_eval(const op_call *c) {
-    layout in = dense_layout(&c->in->shape), l = {0};
-    for (int i = 0; i < c->out.shape.rank; i++) l.strides[i] = in.strides[c->node->attrs.order[i]];
-    return copy_out(c, l);
+static bool transpose_layout(const op_call *c, op_layout *l) {
+    op_layout in = *l;
+    for (int i = 0; i < c->out.shape.rank; i++) l->strides[i] = in.strides[c->node->attrs.order[i]];
+    return true;
 }
 
 static ir_value *transpose_vjp(vjp *v, int operand) {
@@ -261,7 +280,8 @@ const op_def op_transpose = {"transpose",
                              .linear = FIRST,
                              .axis = transpose_axis,
                              .batch = transpose_batch,
-                             .eval = transpose_eval,
+                             .eval = copy_out,
+                             .rearrange = transpose_layout,
                              .vjp = transpose_vjp};
 
 ir_value *ir_transpose(ir_graph *g, ir_value *x, const uint8_t *order) {
@@ -287,12 +307,11 @@ ir_value *ir_move_axis(ir_graph *g, ir_value *x, int from, int to) {
 
 /* ---- reverse */
 
-static bool reverse_eval(const op_call *c) {
+static bool reverse_layout(const op_call *c, op_layout *l) {
     int axis = c->node->attrs.axis;
-    layout l = dense_layout(&c->in->shape);
-    l.offset = (c->in->shape.dims[axis] - 1) * l.strides[axis];
-    l.strides[axis] = -l.strides[axis];
-    return copy_out(c, l);
+    l->offset += (c->in->shape.dims[axis] - 1) * l->strides[axis];
+    l->strides[axis] = -l->strides[axis];
+    return true;
 }
 
 static ir_value *reverse_vjp(vjp *v, int operand) {
@@ -305,7 +324,8 @@ const op_def op_reverse = {"reverse",
                            .linear = FIRST,
                            .axis = moves_own_axis,
                            .batch = batch_along_axis,
-                           .eval = reverse_eval,
+                           .eval = copy_out,
+                           .rearrange = reverse_layout,
                            .vjp = reverse_vjp};
 
 ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis) {
@@ -348,10 +368,9 @@ bool range_is_safe(const ir_node *node, const ir_type *part) {
 
 static bool slice_is_safe(const ir_node *node) { return range_is_safe(node, &node->results->type); }
 
-static bool slice_eval(const op_call *c) {
-    layout l = dense_layout(&c->in->shape);
-    l.offset = tensor_int(&c->in[1]) * l.strides[c->node->attrs.axis];
-    return copy_out(c, l);
+static bool slice_layout(const op_call *c, op_layout *l) {
+    l->offset += tensor_int(&c->in[1]) * l->strides[c->node->attrs.axis];
+    return true;
 }
 
 static ir_value *slice_vjp(vjp *v, int operand) {
@@ -372,7 +391,8 @@ const op_def op_slice = {"slice",
                          .axis = moves_own_axis,
                          .batch = slice_batch,
                          OP_CHECK(slice_check),
-                         .eval = slice_eval,
+                         .eval = copy_out,
+                         .rearrange = slice_layout,
                          .vjp = slice_vjp,
                          .is_safe = slice_is_safe};
 

@@ -115,7 +115,8 @@ static object_vec call_source(gy_trace *t, const host_source *source, const sour
     gy_tensor *tensors = ARENA_NEW(trace_temporary(t), gy_tensor, count + operands->values.count);
     if (trace_failed(t)) return results;
     for (int i = 0; i < operands->values.count; i++)
-        tensors[count + i] = ir_tensor(operands->values.at[i]);
+        tensors[count + i] = eager_tensor(t->g, operands->values.at[i]);
+    if (trace_failed(t)) return results;
     for (int i = 0; i < count; i++) tensors[i] = (gy_tensor){specs[i].dtype, specs[i].shape, NULL};
     error e;
     error_clear(&e);
@@ -219,7 +220,7 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
     }
     *p = (struct pending_call){NULL, fn, user, release, object_retain(o), f.paths.count};
     for (int i = 0; i < p->count; i++)
-        p->fields[i] = (gy_field){f.paths.at[i], ir_tensor(f.values.at[i])};
+        p->fields[i] = (gy_field){f.paths.at[i], eager_tensor(c.g, f.values.at[i])};
     *(t->calls ? &t->last_call->next : &t->calls) = p;
     t->last_call = p;
 }
@@ -293,8 +294,15 @@ static void store(const binding *b) {
     if (b->home == b->var->tensor.data) b->var->version++;
 }
 
+/* This can fail, and so comes before the first store. */
+static void put_assigned_in_order(gy_trace *t) {
+    FOR_EACH (binding *, b, t->scope->bindings)
+        if ((*b)->assigned && !trace_failed(t)) eager_tensor(t->g, (*b)->current);
+}
+
 void step_commit(gy_trace *t) {
     training_check(t);
+    if (t->g->eager) put_assigned_in_order(t);
     bool commits = trace_may_go_on(t) && t->g->eager && is_allowed(t);
     if (!t->g->eager) emit_commit(t);
     t->veto.allows = NULL;

@@ -9,7 +9,7 @@ enum { MAX_HEIGHT = 64, MAX_LEAVES = 1 << 24 };
 static object *allocate(gy_trace *t, const object *like, int64_t count) {
     if (trace_failed(t)) return NULL;
     size_t size = sizeof(object) + (size_t)count * sizeof(item);
-    object *o = memory_new(&t->context->allocator, size, &t->g->error);
+    object *o = memory_new_small(&t->context->allocator, size, &t->g->error);
     if (!o) return NULL;
     *o = *like;
     o->references = 1;

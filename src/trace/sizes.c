@@ -95,3 +95,10 @@ int64_t gy_dim_from(gy_value n, int64_t bound) {
         return token_of(c.t, size);
     return size_token(c.t, dim_from(c.g, size, bound == GY_ANY ? INT64_MAX : bound));
 }
+
+ir_type as_host_type(gy_trace *t, const gy_tensor *x) {
+    ir_type type = as_type(t, x->dtype, x->shape, NULL);
+    if (!type_is_static(&type)) ir_fail(t->g, "a constant cannot have a run-time size");
+    if (!x->data && type_count(&type)) ir_fail(t->g, "the data is NULL");
+    return type;
+}

@@ -12,6 +12,7 @@ static bool trace_init(gy_trace *t, const gy_trace_options *options, error *e) {
     t->g = ir_graph_new(&t->context->allocator, options->eager, e);
     if (!t->g) return false;
     t->g->keep_denormals = t->context->keep_denormals;
+    if (options->eager && !t->context->reference_kernels) t->g->context = t->context;
     t->g->check_numerics = options->check_numerics;
     training_reset(t);
     scope_begin(t, &t->top);
@@ -168,9 +169,7 @@ gy_value gy_literal(gy_value x) {
 gy_value gy_constant(gy_trace *t, gy_tensor tensor) {
     call c;
     if (!call_on(&c, "constant", t)) return c.failure;
-    ir_type type = as_type(t, tensor.dtype, tensor.shape, NULL);
-    if (!type_is_static(&type)) ir_fail(c.g, "a constant cannot have a run-time size");
-    if (!tensor.data && type_count(&type)) ir_fail(c.g, "the data is NULL");
+    ir_type type = as_host_type(t, &tensor);
     return call_result(&c, ir_constant(c.g, &type, tensor.data));
 }
 
@@ -186,6 +185,7 @@ gy_status gy_fetch(gy_value x, gy_tensor *out) {
     if (o->kind != GY_KIND_TENSOR)
         return context_fail(c.t->context, GY_INVALID, "fetch: it needs a tensor, not %s",
                             object_name(o).text);
-    *out = ir_tensor(o->parts[TENSOR]);
-    return GY_OK;
+    gy_tensor dense = eager_tensor(c.g, o->parts[TENSOR]);
+    if (!ir_failed(c.g)) *out = dense;
+    return gy_trace_status(c.t);
 }

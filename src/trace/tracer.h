@@ -301,6 +301,9 @@ int64_t size_token(gy_trace *t, ir_dim dim);
 /* GY_ANY is refused if `open` is NULL, and otherwise sets that axis's bit in it. */
 ir_type as_type(gy_trace *t, gy_dtype dtype, gy_shape shape, unsigned *open);
 
+/* Of a tensor that the user gives with its data. */
+ir_type as_host_type(gy_trace *t, const gy_tensor *x);
+
 /* ---- variables.c */
 
 binding *binding_of(gy_trace *t, gy_var *var);

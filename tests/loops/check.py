@@ -41,7 +41,9 @@ def forms(program):
     if program.style is Style.PADDED:
         chosen["row by row"] = partial(RowByRow, program)
     if turn % 4 == 0:
-        chosen["eager"] = partial(form, eager=True)
+        chosen["eager"] = partial(form, eager=True, reference_kernels=True)
+    if turn % 4 == 2:
+        chosen["fast eager"] = partial(form, eager=True, threads=2)
     if turn % 7 == 1:
         chosen["five threads"] = partial(form, threads=5)
     if turn % 9 == 2:

@@ -30,6 +30,7 @@ static const char *const allowed[] = {
     "^gy_(grad|depends_on) wrt: (None|kind)",
     "^gy_(clip_.*|replica_.*|host_call) nest: (None|kind dict)",
     "^gy_(at|global_norm) nest: kind dict",
+    "^gy_kept_value (t|kept): of another context",
 
     /* What takes any number. A negative step to train until is one that has been passed. */
     "^gy_(int value|range start|summary_write step): (-9|lowest|a stray)",

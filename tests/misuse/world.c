@@ -84,6 +84,14 @@ static gy_status make_program(gy_context *context, gy_program **out) {
     return status;
 }
 
+static gy_status make_kept(gy_context *c, gy_kept **out) {
+    gy_trace *t;
+    gy_trace_new(c, GY_OPTIONS(gy_trace_options, .eager = true), &t);
+    gy_status status = gy_keep(gy_transpose(gy_constant(t, rows.tensor), NULL), out);
+    gy_trace_free(t);
+    return status;
+}
+
 static gy_status make(int place, kind k, void *out) {
     if (k == A_CONTEXT)
         return gy_context_new(
@@ -118,6 +126,7 @@ static gy_status make(int place, kind k, void *out) {
                                             .checkpoint_dir = place == HERE ? "run" : NULL,
                                             .best_metric = "w", .higher_is_better = true),
                                  out);
+    case A_KEPT: return make_kept(c, out);
     case A_BEST: return gy_best_new(c, "loss", NULL, out);
     case A_MODEL:
         gy_model_new(c, weigh, NULL, NULL, out);
@@ -288,7 +297,7 @@ void world_end(void) {
         gy_optimizer_free(o[A_OPTIMIZER]), gy_trainer_free(o[A_TRAINER]);
         gy_evaluator_free(o[A_EVALUATOR]), gy_controller_free(o[A_CONTROLLER]);
         gy_best_free(o[A_BEST]), gy_model_free(o[A_MODEL]);
-        gy_summary_writer_free(o[A_SUMMARY_WRITER]);
+        gy_summary_writer_free(o[A_SUMMARY_WRITER]), gy_kept_free(o[A_KEPT]);
         if (place != NEW) gy_var_free(o[A_VAR]);
         gy_weights_free(o[A_WEIGHTS]);
     }

@@ -25,6 +25,7 @@ typedef enum kind {
     A_MODEL,
     A_WEIGHTS,
     A_SUMMARY_WRITER,
+    A_KEPT,
     KINDS
 } kind;
 

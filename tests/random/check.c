@@ -115,7 +115,8 @@ static void check_compiled(checker *c, setting how) {
     if (c->verdict.fault || c->verdict.unsteady) return;
     char name[128];
     (void)snprintf(name, sizeof name, "%s%s%s, skipping \"%s\", %d threads",
-                   how.native     ? "native, "
+                   how.fast       ? "fast eager, "
+                   : how.native   ? "native, "
                    : how.exported ? "exported, "
                                   : "",
                    how.open ? "open" : "fixed", how.reserved ? ", reserved" : "", how.skip_passes,
@@ -145,6 +146,8 @@ static void check_settings(checker *c) {
     int threads = c->p->is_large ? 2 + (bits & 1) : 1;
     check_compiled(c, (setting){.open = bits & 2, .skip_passes = "all", .threads = 1});
     check_compiled(c, (setting){.skip_passes = "", .threads = threads});
+    check_compiled(c,
+                   (setting){.eager = true, .fast = true, .skip_passes = "", .threads = threads});
     check_compiled(
         c, (setting){.open = true, .reserved = bits & 4, .skip_passes = "", .threads = threads});
     check_compiled(c, (setting){.open = bits & 8,

@@ -97,11 +97,12 @@ session *session_new(const program *p, setting how, const arguments *first) {
     *s = (session){p, how};
     counting_allocator_init(&s->memory);
     gy_allocator allocator = {allocate_modestly, release, s};
-    assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = p->seed,
-                                               .threads = how.threads ? how.threads : 1,
-                                               .allocator = &allocator),
-                                    &s->context),
-                     GY_OK);
+    assert_int_equal(
+        gy_context_new(GY_OPTIONS(gy_context_options, .seed = p->seed,
+                                  .threads = how.threads ? how.threads : 1, .allocator = &allocator,
+                                  .reference_kernels = !how.fast),
+                       &s->context),
+        GY_OK);
     for (int i = 0; i < p->source_count; i++) {
         gy_tensor x = first->at[i];
         gy_var *var;

@@ -12,6 +12,7 @@ typedef struct arguments {
 
 typedef struct setting {
     bool eager, without_gradient;
+    bool fast;             /* eager, but not on the reference kernels */
     bool open, reserved;   /* as in support/runner.h */
     bool native, exported; /* the latter must be reserved; without bounds, the VM stands in */
     const char *skip_passes;

@@ -47,7 +47,7 @@ static outcome call_twice(runner *r) {
     int64_t count;
     const gy_field *before = copy_variables(r->context, &count);
     outcome first = call_ok(r, r->trial.inputs);
-    if (r->mode == EAGER) return first;
+    if (r->mode & ANY_EAGER) return first;
     if (r->reserved && first.allocations)
         fail_trial(&r->trial, r->mode, "memory", "a reserved run allocated");
 

@@ -6,7 +6,8 @@
 enum { MOST_VALUES = 64, HEADROOM = 2 };
 
 void fail_trial(const trial *c, int mode, const char *what, const char *detail) {
-    const char *names[] = {"eager", "fixed plain", "fixed", "open plain", "open", "reserved"};
+    const char *names[] = {"eager", "fixed plain", "fixed",     "open plain",
+                           "open",  "reserved",    "fast eager"};
     fail_at(c->file, c->line, "%s [%s] %s: %s", c->label ? c->label : "trial",
             names[__builtin_ctz((unsigned)mode)], what, detail);
 }
@@ -14,7 +15,7 @@ void fail_trial(const trial *c, int mode, const char *what, const char *detail) 
 static gy_trace *new_trace(const runner *r) {
     gy_trace *t;
     assert_int_equal(gy_trace_new(r->context,
-                                  GY_OPTIONS(gy_trace_options, .eager = r->mode == EAGER,
+                                  GY_OPTIONS(gy_trace_options, .eager = r->mode & ANY_EAGER,
                                              .training = r->trial.training,
                                              .check_numerics = r->trial.check_numerics),
                                   &t),
@@ -28,7 +29,7 @@ static const char *input_name(int64_t position, char name[static 16]) {
 }
 
 static gy_value declare_input(const runner *r, gy_trace *t, int64_t position, gy_tensor x) {
-    if (r->mode == EAGER) return gy_constant(t, x);
+    if (r->mode & ANY_EAGER) return gy_constant(t, x);
     gy_shape bounds = x.shape;
     for (int64_t axis = 0; axis < x.shape.rank && r->mode & ANY_OPEN; axis++) {
         if (r->trial.broadcasts && x.shape.dims[axis] == 1) continue;
@@ -67,10 +68,11 @@ runner *runner_new(trial c, int mode) {
     counting_allocator_init(&r->memory);
     assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = c.seed,
                                                .threads = c.threads ? c.threads : 1,
-                                               .allocator = &r->memory.allocator),
+                                               .allocator = &r->memory.allocator,
+                                               .reference_kernels = mode == EAGER),
                                     &r->context),
                      GY_OK);
-    if (mode == EAGER) return r;
+    if (mode & ANY_EAGER) return r;
 
     gy_trace *t = new_trace(r);
     gy_program *program = NULL;
@@ -141,7 +143,7 @@ const gy_field *copy_variables(gy_context *context, int64_t *count) {
 }
 
 outcome runner_call(runner *r, tensors inputs) {
-    outcome o = r->mode == EAGER ? call_eagerly(r, inputs) : call_compiled(r, inputs);
+    outcome o = r->mode & ANY_EAGER ? call_eagerly(r, inputs) : call_compiled(r, inputs);
     o.message = o.status == GY_OK ? "" : lasting_string(gy_context_message(r->context));
     o.variables = copy_variables(r->context, &o.variable_count);
     return o;

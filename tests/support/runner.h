@@ -7,7 +7,8 @@
 
 /* Bits, so that they make sets. "Open" inputs have GY_ANY for every size, and "plain" programs are
    compiled without any pass. A reserved run is an open one after `gy_run_reserve`, if that finds
-   all the bounds it needs; each input may then be 2 larger on each axis. */
+   all the bounds it needs; each input may then be 2 larger on each axis. EAGER is the oracle, with
+   the reference kernels, and FAST_EAGER is what users get. */
 enum {
     EAGER = 1,
     FIXED_PLAIN = 2,
@@ -15,10 +16,12 @@ enum {
     OPEN_PLAIN = 8,
     OPEN = 16,
     RESERVED = 32,
+    FAST_EAGER = 64,
+    ANY_EAGER = EAGER | FAST_EAGER,
     ANY_FIXED = FIXED | FIXED_PLAIN,
     ANY_OPEN = OPEN | OPEN_PLAIN | RESERVED,
     COMPILED = ANY_FIXED | ANY_OPEN,
-    EVERY_MODE = EAGER | COMPILED,
+    EVERY_MODE = ANY_EAGER | COMPILED,
 };
 
 typedef struct trial {

@@ -1,0 +1,23 @@
+/* Elementwise work and copies on tensors with any strides, cut into tiles and shared by threads. */
+#ifndef GYRE_IR_SWEEP_H
+#define GYRE_IR_SWEEP_H
+
+#include "base/pool.h"
+#include "ir/op.h"
+
+/* Work, in additions, from which another thread repays moving the data to its cache. */
+enum { SWEEP_SHARED_WORK = 1 << 17 };
+
+/* Where the elements of a tensor lie. Strides count elements, and may be 0 or negative. */
+typedef struct spaced {
+    char *first;
+    int64_t element_size, strides[GY_MAX_RANK];
+} spaced;
+
+/* The first of the tensors is the result, which is dense. At most three operands follow it. */
+void sweep_map(op_map kernel, int cost, const gy_shape *shape, const spaced *tensors, int count,
+               pool *threads);
+
+void sweep_copy(const gy_shape *shape, spaced to, spaced from, pool *threads);
+
+#endif
