@@ -144,7 +144,8 @@ def c_shape(sizes: Sequence[int | None]) -> CData:
 
 def one_or_more(numbers: Any, copies: int = 1) -> list[int]:
     """The items of a sequence or an array, or copies of a lone number."""
-    return list(numbers) if np.iterable(numbers) else [numbers] * copies
+    is_lone = type(numbers) is int or not np.iterable(numbers)  # NumPy finds out by an exception
+    return [numbers] * copies if is_lone else list(numbers)
 
 
 def axes(axis: int | Sequence[int], keep: bool = False) -> CData:

@@ -116,7 +116,12 @@ def _is_plain(item: slice) -> bool:
 
 
 def _cuts(shape: tuple[int, ...], items: tuple[Any, ...]) -> list[tuple[int, ...]] | None:
-    """What `_native.lone` takes, if the items are only ints in range and plain slices of ints."""
+    """What `_native.lone` takes, if there are only ints in range, plain slices and an ellipsis."""
+    for place, item in enumerate(items):
+        if item is ...:
+            spare = (slice(None),) * (len(shape) - len(items) + 1)
+            items = (*items[:place], *spare, *items[place + 1 :])
+            break
     cuts: list[tuple[int, ...]] = []
     axis = 0
     for size, item in zip(shape, items):
