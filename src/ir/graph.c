@@ -83,7 +83,8 @@ ir_node *ir_node_new(ir_graph *g, const op_def *op, const ir_attrs *attrs,
     if (ir_failed(g)) return NULL;
     size_t size = sizeof(ir_node) + (size_t)result_count * sizeof(ir_value) +
                   (size_t)count * sizeof(ir_value *);
-    ir_node *node = g->eager ? eager_allocate(g, size, result_count) : arena_new(&g->arena, 1, size);
+    ir_node *node =
+        g->eager ? eager_allocate(g, size, result_count) : arena_new(&g->arena, 1, size);
     if (!node) return NULL;
     node->op = op;
     if (attrs) node->attrs = *attrs;
