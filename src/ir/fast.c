@@ -40,7 +40,21 @@ static op_map map_kernel_of(const ir_graph *g, const ir_node *node) {
     return fast ? fast : op_map_of(node);
 }
 
+/* Little work on dense operands is one call, for which tiles would be most of the cost. */
+static bool map_at_once(const ir_graph *g, const ir_node *node) {
+    int64_t count = type_count(&node->results->type);
+    const void *in[3] = {0};
+    for (int i = 0; i < node->operand_count; i++) {
+        if (node->operands[i]->is_strided) return false;
+        in[i] = node->operands[i]->data;
+    }
+    if (size_mul(count, node->op->cost) >= SWEEP_SHARED_WORK) return false;
+    map_kernel_of(g, node)(count, node->results->data, in[0], in[1], in[2]);
+    return true;
+}
+
 static void run_map(const ir_graph *g, const ir_node *node) {
+    if (map_at_once(g, node)) return;
     gy_shape shape = type_shape(&node->results->type);
     spaced tensors[4] = {spaced_of(node->results)};
     for (int i = 0; i < node->operand_count; i++) tensors[i + 1] = spaced_of(node->operands[i]);
