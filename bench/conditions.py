@@ -24,7 +24,7 @@ CONDITIONS = {
     "one of two busy": (2, []),
     "8 threads": (2, ["--threads", "8"]),
     "host loop": (2, ["--host-loop"]),
-    "native": (2, ["--native"]),
+    "virtual machine": (2, []),
 }
 
 
@@ -38,7 +38,8 @@ def measure(bench: str, workload: str, condition: str) -> dict[str, Any]:
     rival = subprocess.Popen(spin) if "busy" in condition else None
     try:
         command = pinned(CORES[:count], bench, *flags, workload)
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        skipped = {"GYRE_SKIP_PASSES": "emit"} if condition == "virtual machine" else {}
+        return json.loads(subprocess.check_output(command, env=os.environ | skipped))
     finally:
         if rival:
             rival.kill()
@@ -58,7 +59,7 @@ def report(bench: str, workload: str, repeats: int) -> list[str]:
     one, *others = (least(c, "us_per_step") for c in CONDITIONS)
     ratios = [f"{time / one:.2f}" for time in others]
     peak = f"{least('two cores', 'peak_bytes') / 1e6:.0f}"
-    return [f"`{workload}`", f"{one:,.1f}", *ratios, start_ms("two cores"), start_ms("native"), peak]
+    return [f"`{workload}`", f"{one:,.1f}", *ratios, start_ms("two cores"), peak]
 
 
 def main() -> None:
@@ -69,7 +70,7 @@ def main() -> None:
     args = parser.parse_args()
     if len(CORES) < 2:
         parser.error("it needs two cores")
-    head = ["", "one core, µs", *list(CONDITIONS)[1:], "start, ms", "cached native start", "peak MB"]
+    head = ["", "one core, µs", *list(CONDITIONS)[1:], "start, ms", "peak MB"]
     print("| " + " | ".join(head) + " |\n|---" + "|--:" * (len(head) - 1) + "|")
     for workload in args.workloads:
         print("| " + " | ".join(report(args.gyre, workload, args.repeats)) + " |", flush=True)

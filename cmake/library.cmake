@@ -1,13 +1,13 @@
 # The library: gyre::gyre, which is shared unless the build is minimal, and gyre::static.
 
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c src/cpu/emitter/*.c)
 find_package(Threads REQUIRED)
 set(dependencies Threads::Threads m)
 
 if(GYRE_MINIMAL)
   # These need zlib or a dynamic loader, and src/minimal stands in for them. The kernels look at
   # GYRE_MINIMAL, and then do without SLEEF.
-  list(FILTER sources EXCLUDE REGEX "/(base/crc|io/inflate|cpu/native|cpu/compiler|replicas/mpi).c$")
+  list(FILTER sources EXCLUDE REGEX "/(base/crc|io/inflate|replicas/mpi).c$")
   add_compile_definitions(GYRE_MINIMAL)
   add_compile_options(-ffunction-sections -fdata-sections) # for the program's --gc-sections
 else()

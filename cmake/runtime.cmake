@@ -5,12 +5,11 @@ set(scalars emit/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops
 set(exponentials cpu/kernels/simd/polynomial.h cpu/kernels/simd/exponential.h)
 set(vectors emit/runtime/vectors.h)
 set(products emit/runtime/products.h)
-set(native emit/runtime/native.h)
 set(kernels emit/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
             ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c)
 set(linalg ops/linalg.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list.c)
-set(groups scalars exponentials vectors products native kernels linalg lists)
+set(groups scalars exponentials vectors products kernels linalg lists)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)
@@ -42,7 +41,7 @@ function(read_exportable path out)
     string(FIND "${rest}" "#if EXPORTABLE\n" start)
   endwhile()
   # Two exported programs must be able to live in one executable.
-  string(REGEX REPLACE "\n(bool|void|double|int64_t|const|list|lanes) " "\nstatic \\1 " sections
+  string(REGEX REPLACE "\n(bool|void|double|int64_t|const|list|fold_box) " "\nstatic \\1 " sections
                        "${sections}")
   set(${out} "${sections}" PARENT_SCOPE)
 endfunction()

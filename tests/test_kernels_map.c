@@ -53,7 +53,6 @@ static const op ops[] = {
     {"less_equal", "brr-", .binary = less_equal},
     {"equal", "brr-", .binary = equal},
     {"where", "rbrr"},
-    {"from_bool", "rb--", same},
     {"from_u8", "ru--", same},
 };
 
@@ -153,53 +152,25 @@ static void check_all_ops(const tested_set *set, bool specials) {
 static void ordinary_numbers_match_the_twin(void **state) { check_all_ops(*state, false); }
 static void special_numbers_match_the_twin(void **state) { check_all_ops(*state, true); }
 
-static double subtract_from(double a, double b) { return b - a; }
-static double divide_into(double a, double b) { return b / a; }
-
-/* Through `run_steps`, against fences: a single b has no second element to be read. */
-static void fused_forms_match_their_parts(void **state) {
-    static const struct {
-        const char *name;
-        double (*twin)(double, double);
-        bool one;
-        double (*then)(double, double);
-    } forms[] = {{"add_one", add, true},
-                 {"sub_one", subtract, true},
-                 {"one_sub", subtract_from, true},
-                 {"mul_one", multiply, true},
-                 {"div_one", divide, true},
-                 {"one_div", divide_into, true},
-                 {"mul_add", multiply, false, add},
-                 {"mul_one_add", multiply, true, add},
-                 {"mul_mul", multiply, false, multiply},
-                 {"mul_one_mul", multiply, true, multiply},
-                 {"one_sub_mul", subtract_from, true, multiply}};
-    enum { MOST = 70 };
+/* (1 + h)(1 - h) is 1 - h^2, which a separate multiplication would round to 1. */
+static void multiply_adds_round_once(void **state) {
     const tested_set *set = *state;
-    fenced arrays[4];
-    uint64_t seed = 1;
-    for (int i = 0; i < 4; i++) arrays[i] = fenced_new(MOST * sizeof(double));
+    const double h = set->size == 4 ? 0x1p-13 : 0x1p-28, rest = set->kernels->lanes > 1 ? h * h : 0;
+    const struct {
+        const char *name;
+        double c, expected;
+    } forms[] = {{"fma", -1, -rest}, {"fms", 1, -rest}, {"fnma", 1, rest}};
+    enum { MOST = 40 };
+    double arrays[4][MOST];
     for (size_t f = 0; f < LENGTH(forms); f++)
-        for (int64_t n = 0; n <= MOST; n++) {
-            void *at[4];
-            for (int i = 0; i < 4; i++) {
-                int64_t count = i == 2 && forms[f].one ? 1 : n;
-                at[i] = fenced_place(&arrays[i], count * set->size, true);
-                for (int64_t j = 0; j < count; j++)
-                    element_set(at[i], set->size, j, next_uniform(&seed));
-            }
-            set->kernels->run_steps(
-                &(map_step){set->kernels->find_map(forms[f].name), 0, {1, 2, 3}}, 1, n, at);
-            fenced_check(&arrays[0]);
-            for (int64_t j = 0; j < n; j++) {
-                double b = element_get(at[2], set->size, forms[f].one ? 0 : j);
-                double y = rounded(set, forms[f].twin(element_get(at[1], set->size, j), b));
-                if (forms[f].then)
-                    y = rounded(set, forms[f].then(y, element_get(at[3], set->size, j)));
-                assert_true(element_get(at[0], set->size, j) == y);
-            }
+        for (int64_t n = 1; n <= MOST; n++) {
+            const double values[] = {7, 1 + h, 1 - h, forms[f].c};
+            for (int i = 0; i < 4; i++)
+                for (int64_t j = 0; j < n; j++) element_set(arrays[i], set->size, j, values[i]);
+            set->kernels->find_map(forms[f].name)(n, arrays[0], arrays[1], arrays[2], arrays[3]);
+            for (int64_t j = 0; j < n; j++)
+                assert_true(element_get(arrays[0], set->size, j) == forms[f].expected);
         }
-    for (int i = 0; i < 4; i++) fenced_free(&arrays[i]);
 }
 
 static void other_ops_have_no_kernel(void **state) {
@@ -232,7 +203,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ordinary_numbers_match_the_twin),
         cmocka_unit_test(special_numbers_match_the_twin),
-        cmocka_unit_test(fused_forms_match_their_parts),
+        cmocka_unit_test(multiply_adds_round_once),
         cmocka_unit_test(other_ops_have_no_kernel),
         cmocka_unit_test(exponentials_survive_flushing),
     };

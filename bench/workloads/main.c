@@ -17,7 +17,7 @@ static const char usage[] =
     "  --compiled-loop   run many steps in one compiled loop (the default)\n"
     "  --host-loop       compile one step, and call it from the host\n"
     "  --eager           compile nothing\n"
-    "  --native          build the programs with the system's C compiler\n"
+    "  --native          fail unless the programs run as machine code\n"
     "  --replicas N      share each batch among N replicas: threads, or ranks under mpirun\n"
     "  --threads N       use N threads, however many cores there are\n"
     "  --untimed         stop after step 20, and print only the losses\n"

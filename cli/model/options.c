@@ -63,7 +63,7 @@ static const flag flags[] = {
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
-    {"native", NULL, AT(native), SWITCH, RUN, PASSING, "build the model with the system's C compiler"},
+    {"native", NULL, AT(native), SWITCH, RUN, PASSING, "fail unless the model can run as machine code"},
     {"loop", "compiled|host|eager", AT(loop), CHOICE, TRAIN, PASSING, "compile the loop, each step, or nothing"},
     {"iterations-per-loop", "N|TIME", AT(iterations_per_loop), ITERATIONS, TRAIN, PASSING, "steps between reports: 100, 30s, 5m or 1h"},
     {"replicas", "N", AT(replicas), WHOLE, TRAIN, PASSING, "copies that share each batch (default: one a process)", 1, 65536},

@@ -25,7 +25,7 @@ typedef struct gy_context_options {
     const char *instruction_set;
     bool keep_denormals; /* by default ops flush them to zero, which is much faster */
     bool profile;        /* time the compiled programs, which slows small steps down */
-    bool native;         /* the default for `gy_compile_options`, and so for trainers and models */
+    bool native;         /* fail to compile where there can be no machine code */
     /* A seed that is not fixed is only a start: it gives way to that of a restored checkpoint, to
        that of host 0 under `gy_replicate`, and to `gy_context_reseed`. Default: on unless the seed
        is 0. Python's unseeded contexts have a seed from the system, and this off. */

@@ -16,10 +16,9 @@ typedef struct gy_compile_options {
     /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
        "all"; their names may change. Default: the environment variable GYRE_SKIP_PASSES. */
     const char *skip_passes;
-    /* Have the system's C compiler build the program, instead of running it on the virtual machine.
-       That takes a second or so unless the result is in the user's cache, and makes small and
-       scalar work several times faster. Without a compiler it is GY_IO_ERROR. Default: the
-       context's. */
+    /* Programs run as machine code where that can be, and elsewhere on the virtual machine, with
+       the same results. GY_ON makes the latter an error, and GY_OFF asks for it. Default: GY_ON if
+       the context has `native`. */
     gy_switch native;
 } gy_compile_options;
 

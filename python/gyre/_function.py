@@ -481,7 +481,7 @@ def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings
         updates weights; to find that out, f may be run once more.
     check_numerics: fails at the first op that computes a NaN or an infinity.
     eager: runs f itself on each call, as one step, for debugging.
-    native: builds the program with the system's C compiler. By default, as the context says.
+    native: True fails where there can be no machine code, and False interprets the program.
     """
     if f is None:
         return functools.partial(function, **settings)

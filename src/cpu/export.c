@@ -5,6 +5,7 @@
 #include "cpu/vm.h"
 #include "emit/emit.h"
 #include "io/file.h"
+#include "io/output.h"
 #include "passes/passes.h"
 
 /* An earlier export may be replaced, but not the user's own file of that name. */
@@ -34,7 +35,7 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     error e = {0};
     plan p = {.arena = {.allocator = &program->context->allocator, .error = &e}};
     ir_graph *g =
-        assumptions_hold(&program->assumptions, &e) ? passes_unpack(program->graph, &e) : NULL;
+        assumptions_hold(&program->assumptions, &e) ? passes_make_plain(program->graph, &e) : NULL;
     if (g && plan_build(&p, g, (plan_options){ISA_PORTABLE, .fuse = true, .reuse = true}))
         write_files(&p.arena, &p, path);
     arena_free(&p.arena);

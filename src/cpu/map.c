@@ -1,44 +1,27 @@
-/* Runs fused elementwise work and copies. The last two axes form a matrix, which is cut into tiles
-   that stay in L1: part of one row, or several whole rows if they are short. A stream whose tile is
-   contiguous is used where it lies, and any other goes through its slot's scratch tile. */
+/* Runs maps and copies. The last two axes form a matrix. A routine that can take its rows as they
+   lie does so. Otherwise it is cut into tiles that stay in L1: part of one row, or several whole
+   rows if they are short. An access whose tile is contiguous is used where it lies, and any other
+   goes through its slot's scratch tile. */
 #include <string.h>
 
 #include "cpu/kernels/inline.h"
 #include "cpu/vm.h"
 
-/* Work, in additions, from which another thread repays moving the data to its cache. */
-enum { SHARED_WORK = 1 << 17 };
+enum { LONG_ROW = 48 }; /* from here on, a tile never spans rows */
 
 typedef struct map_job {
     const machine *m;
-    const map_work *w;
+    const nest *n;
     int64_t first, end; /* elements, in row-major order */
     int parts;
 } map_job;
 
-static int64_t size_of(const machine *m, const map_work *w, int axis) {
-    return m->regs[w->dims[axis]].i;
-}
+static int64_t size_of(const reg *r, const nest *n, int axis) { return r[n->dims[axis]].i; }
 
-static int64_t element_count(const machine *m, const map_work *w) {
-    uint64_t count = 1; /* only an empty tensor's sizes can overflow */
-    for (int i = 0; i < w->rank; i++) count *= (uint64_t)size_of(m, w, i);
-    return (int64_t)count;
-}
-
-/* The stream's matrix number `outer`. */
-static matrix matrix_of(const machine *m, const map_work *w, const map_stream *s, int64_t outer) {
-    const char *data = address_of(m->regs, &s->at);
-    for (int axis = w->rank - 3; axis >= 0; axis--) {
-        data += outer % size_of(m, w, axis) * m->regs[s->at.strides[axis]].i * s->element_size;
-        outer /= size_of(m, w, axis);
-    }
-    return (matrix){data, m->regs[s->at.strides[w->rank - 2]].i,
-                    m->regs[s->at.strides[w->rank - 1]].i};
-}
-
-static char *element_at(const matrix *x, int size, int64_t row, int64_t column) {
-    return (char *)x->data + (row * x->row_stride + column * x->column_stride) * size;
+static int64_t element_size(const term *access) {
+    static const uint8_t sizes[] = {
+        [GY_F32] = 4, [GY_F64] = 8, [GY_I32] = 4, [GY_I64] = 8, [GY_U8] = 1, [GY_BOOL] = 1};
+    return sizes[access->dtype];
 }
 
 /* A rectangle of one matrix. It is either within one row, or spans all columns. */
@@ -47,11 +30,13 @@ typedef struct span {
 } span;
 
 /* The largest rectangle that starts at element `*at` and ends by `end`; moves `*at` past it. */
-static span next_span(const machine *m, const map_work *w, int64_t *at, int64_t end) {
-    int64_t rows = size_of(m, w, w->rank - 2), columns = size_of(m, w, w->rank - 1),
+static span next_span(const reg *r, const nest *n, int64_t *at, int64_t end) {
+    int64_t rows = size_of(r, n, n->rank - 2), columns = size_of(r, n, n->rank - 1),
             left = end - *at;
     span s = {0, 0, 0, rows, columns};
-    if (*at || left < rows * columns) {
+    if (n->code->is_flat) {
+        s = (span){0, 0, *at, 1, left};
+    } else if (*at || left < rows * columns) {
         s = (span){*at / columns / rows, *at / columns % rows, *at % columns, 1, 0};
         s.columns = size_min(columns - s.column, left);
         if (s.columns == columns) s.rows = size_min(rows - s.row, left / columns);
@@ -60,110 +45,116 @@ static span next_span(const machine *m, const map_work *w, int64_t *at, int64_t 
     return s;
 }
 
-static inline void run_tile(const map_work *w, int64_t n, void *const *slots) {
-    if (w->fused)
-        w->fused(n, slots);
-    else
-        w->kernels->run_steps(w->steps, w->step_count, n, slots);
+static char *element_at(const matrix *x, int64_t size, int64_t row, int64_t column) {
+    return (char *)x->data + (row * x->row_stride + column * x->column_stride) * size;
 }
 
-static void map_span(const machine *m, const map_work *w, span s, char *tiles) {
-    matrix streams[MAP_MAX_STREAMS];
-    void *slots[MAP_MAX_SLOTS];
-    uint8_t direct[MAP_MAX_STREAMS], loaded[MAP_MAX_STREAMS] = {0}, stored[MAP_MAX_STREAMS] = {0};
-    int direct_count = 0, loaded_count = 0, stored_count = 0;
-    int64_t width = size_min(s.columns, MAP_TILE);
-    int64_t height =
-        s.columns < MAP_LONG_ROW && s.rows > 1 ? size_min(s.rows, MAP_TILE / width) : 1;
+/* The part of an access that the span covers. */
+static inline matrix matrix_of(const reg *r, const nest *n, const term *access, const span *s) {
+    const int *strides = access->at.strides;
+    matrix x = {address_of(r, &access->at), r[strides[n->rank - 2]].i, r[strides[n->rank - 1]].i};
+    char *data = element_at(&x, element_size(access), s->row, s->column);
+    for (int64_t axis = n->rank - 3, outer = s->outer; outer; outer /= r[n->dims[axis--]].i)
+        data += outer % r[n->dims[axis]].i * r[strides[axis]].i * element_size(access);
+    x.data = data;
+    return x;
+}
 
-    for (int i = w->stream_count; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
-    for (int i = 0; i < w->stream_count; i++) {
-        const map_stream *stream = &w->streams[i];
-        slots[i] = tiles + (size_t)i * TILE_BYTES;
-        matrix x = matrix_of(m, w, stream, s.outer);
-        x.data = element_at(&x, stream->element_size, s.row, s.column);
-        streams[i] = x;
+/* A thread's scratch is a frame, and then its tiles. */
+static frame *frame_of(const machine *m, int worker) {
+    return (frame *)(void *)(m->run->scratch + worker * scratch_bytes(m->run->program));
+}
+
+static void run_rows(const reg *r, const nest *n, const span *s, frame *f) {
+    rectangle all;
+    all.rows = s->rows;
+    all.columns = s->columns;
+    for (int i = 0; i < nest_access_count(n); i++) {
+        matrix x = matrix_of(r, n, nest_access(n, i), s);
+        all.of[i] =
+            (struct rectangle_rows){(char *)x.data, x.row_stride * element_size(nest_access(n, i))};
+    }
+    n->code->run(&all, f, NULL);
+}
+
+static void run_tile(const nest *n, int64_t count, char *const *slots, frame *f) {
+    const nest_code *c = n->code;
+    if (c->takes_rows || !routine_takes(c, count)) {
+        for (const tile_step *s = c->steps; s < c->steps + nest_op_count(n); s++)
+            s->kernel(count, slots[s->out], slots[s->in[0]], slots[s->in[1]], slots[s->in[2]]);
+        return;
+    }
+    rectangle row;
+    row.rows = 1;
+    row.columns = count;
+    for (int i = 0; i < nest_access_count(n); i++) row.of[i] = (struct rectangle_rows){slots[i], 0};
+    c->run(&row, f, NULL);
+}
+
+static void run_tiles(const machine *m, const nest *n, span s, frame *f) {
+    char *tiles = (char *)f + m->run->program->code.frame_bytes, *slots[NEST_MOST_TERMS];
+    matrix all[NEST_MOST_ACCESSES];
+    enum { DIRECT, STEADY, LOADED, STORED } ways[NEST_MOST_ACCESSES];
+    int64_t width = size_min(s.columns, TILE_ELEMENTS), accesses = nest_access_count(n);
+    int64_t height =
+        s.columns < LONG_ROW && s.rows > 1 ? size_min(s.rows, TILE_ELEMENTS / width) : 1;
+
+    for (int i = 0; i < n->code->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
+    for (int i = 0; i < accesses; i++) {
+        matrix x = all[i] = matrix_of(m->regs, n, nest_access(n, i), &s);
         bool contiguous =
             (x.column_stride == 1 || width == 1) && (height == 1 || x.row_stride == width);
         bool steady =
             (x.row_stride == 0 || s.rows == height) && (x.column_stride == 0 || width == s.columns);
-        if ((contiguous && !stream->buffered) || stream->single)
-            direct[direct_count++] = (uint8_t)i;
-        else if (i >= w->input_count)
-            stored[stored_count++] = (uint8_t)i;
-        else if (steady)
-            copy_matrix(height, width, stream->element_size, slots[i], width, 1, x);
-        else
-            loaded[loaded_count++] = (uint8_t)i;
+        ways[i] = contiguous && !(n->code->buffered >> i & 1) ? DIRECT
+                  : i >= n->load_count                        ? STORED
+                  : steady                                    ? STEADY
+                                                              : LOADED;
+        if (ways[i] == STEADY)
+            copy_matrix(height, width, element_size(&n->terms[i]), slots[i], width, 1, x);
     }
 
     for (int64_t row = 0; row < s.rows; row += height)
         for (int64_t column = 0; column < s.columns; column += width) {
             int64_t rows = size_min(height, s.rows - row),
                     columns = size_min(width, s.columns - column);
-            for (int k = 0; k < direct_count; k++)
-                slots[direct[k]] = element_at(&streams[direct[k]],
-                                              w->streams[direct[k]].element_size, row, column);
-            for (int k = 0; k < loaded_count; k++) {
-                int i = loaded[k], size = w->streams[i].element_size;
-                matrix from = {element_at(&streams[i], size, row, column), streams[i].row_stride,
-                               streams[i].column_stride};
-                copy_matrix(rows, columns, size, slots[i], columns, 1, from);
+            for (int i = 0; i < accesses; i++) {
+                int64_t size = element_size(nest_access(n, i));
+                matrix x = {element_at(&all[i], size, row, column), all[i].row_stride,
+                            all[i].column_stride};
+                if (ways[i] == DIRECT) slots[i] = (char *)x.data;
+                if (ways[i] == LOADED) copy_matrix(rows, columns, size, slots[i], columns, 1, x);
             }
-            run_tile(w, rows * columns, slots);
-            for (int k = 0; k < stored_count; k++) {
-                int i = stored[k], size = w->streams[i].element_size;
-                copy_matrix(rows, columns, size, element_at(&streams[i], size, row, column),
-                            streams[i].row_stride, streams[i].column_stride,
-                            (matrix){slots[i], columns, 1});
+            run_tile(n, rows * columns, slots, f);
+            for (int i = n->load_count; i < accesses; i++) {
+                int64_t size = element_size(nest_access(n, i));
+                if (ways[i] == STORED)
+                    copy_matrix(rows, columns, size, element_at(&all[i], size, row, column),
+                                all[i].row_stride, all[i].column_stride,
+                                (matrix){slots[i], columns, 1});
             }
         }
 }
 
-static void copy_span(const machine *m, const map_work *w, span s) {
-    int size = w->streams->element_size;
-    matrix from = matrix_of(m, w, &w->streams[0], s.outer),
-           to = matrix_of(m, w, &w->streams[1], s.outer);
-    from.data = element_at(&from, size, s.row, s.column);
-    copy_matrix(s.rows, s.columns, size, element_at(&to, size, s.row, s.column), to.row_stride,
-                to.column_stride, from);
+static void copy_span(const reg *r, const nest *n, const span *s) {
+    matrix from = matrix_of(r, n, &n->terms[0], s), to = matrix_of(r, n, &n->terms[1], s);
+    int64_t size = element_size(n->terms);
+    if (s->rows == 1 && from.column_stride == 1 && to.column_stride == 1)
+        memcpy((void *)to.data, from.data, (size_t)(s->columns * size));
+    else
+        copy_matrix(s->rows, s->columns, size, (void *)to.data, to.row_stride, to.column_stride,
+                    from);
 }
 
-static inline void map_flat(const reg *r, const map_work *w, int64_t at, int64_t end, char *tiles) {
-    void *slots[MAP_MAX_SLOTS];
-    for (int i = w->stream_count; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
-    for (; at < end; at += MAP_TILE) {
-        for (int i = 0; i < w->stream_count; i++) {
-            const map_stream *s = &w->streams[i];
-            slots[i] = address_of(r, &s->at) + (s->single ? 0 : at * s->element_size);
-        }
-        run_tile(w, size_min(MAP_TILE, end - at), slots);
-    }
-}
-
-static void copy_flat(const reg *r, const map_work *w, int64_t at, int64_t end) {
-    int64_t size = w->streams->element_size;
-    memcpy(address_of(r, &w->streams[1].at) + at * size,
-           address_of(r, &w->streams[0].at) + at * size, (size_t)((end - at) * size));
-}
-
-static inline char *tiles_of(const machine *m, int worker) {
-    return m->run->tiles + (size_t)worker * (size_t)m->run->program->plan.most_slots * TILE_BYTES;
-}
-
-static inline void run_range(const machine *m, const map_work *w, int64_t at, int64_t end,
-                             int worker) {
-    char *tiles = tiles_of(m, worker);
-    if (w->flat && w->step_count)
-        map_flat(m->regs, w, at, end, tiles);
-    else if (w->flat)
-        copy_flat(m->regs, w, at, end);
-    while (!w->flat && at < end) {
-        span s = next_span(m, w, &at, end);
-        if (w->step_count)
-            map_span(m, w, s, tiles);
+static void run_range(const machine *m, const nest *n, int64_t at, int64_t end, int worker) {
+    while (at < end) {
+        span s = next_span(m->regs, n, &at, end);
+        if (nest_is_copy(n))
+            copy_span(m->regs, n, &s);
+        else if (n->code->takes_rows && routine_takes(n->code, s.columns))
+            run_rows(m->regs, n, &s, frame_of(m, worker));
         else
-            copy_span(m, w, s);
+            run_tiles(m, n, s, frame_of(m, worker));
     }
 }
 
@@ -174,68 +165,19 @@ static int64_t part_start(const map_job *j, int part) {
 
 static void run_part(void *job, int part, int worker) {
     const map_job *j = job;
-    run_range(j->m, j->w, part_start(j, part), part_start(j, part + 1), worker);
+    run_range(j->m, j->n, part_start(j, part), part_start(j, part + 1), worker);
 }
 
-NOINLINE void run_any(const machine *m, const map_work *w) {
-    int64_t count = element_count(m, w);
-    map_job j = {m, w, share_at(m, count, m->first_row), share_at(m, count, m->end_row), 1};
-    count = j.end - j.first;
-    if (count * w->cost >= SHARED_WORK)
-        j.parts = (int)size_min(pool_threads(m->pool), count * w->cost / (SHARED_WORK / 2));
+void run_map(const machine *m, const nest *n) {
+    uint64_t all = 1; /* only an empty tensor's sizes can overflow */
+    for (int i = 0; i < n->rank; i++) all *= (uint64_t)size_of(m->regs, n, i);
+    map_job j = {m, n, share_at(m, (int64_t)all, m->first_row),
+                 share_at(m, (int64_t)all, m->end_row), 1};
+    int64_t work = (j.end - j.first) * n->cost;
+    if (work >= SHARED_NEST)
+        j.parts = (int)size_min(pool_threads(m->pool), work / (SHARED_NEST / 2));
     if (j.parts > 1)
         pool_run(m->pool, j.parts, run_part, &j);
     else
-        run_range(m, w, j.first, j.end, m->worker);
-}
-
-/* Small work is one flat tile, and then the set-up is most of its cost. */
-void run_map(const machine *m, const map_work *w) {
-    const reg *r = m->regs;
-    int64_t count = r[w->dims[1]].i;
-    if (!w->flat || count > MAP_TILE || !has_all_rows(m)) {
-        run_any(m, w);
-    } else if (w->step_count) {
-        void *slots[MAP_MAX_SLOTS];
-        char *tiles = tiles_of(m, m->worker);
-        int i = 0;
-        for (; i < w->stream_count; i++) slots[i] = address_of(r, &w->streams[i].at);
-        for (; i < w->slot_count; i++) slots[i] = tiles + (size_t)i * TILE_BYTES;
-        run_tile(w, count, slots);
-    } else if (count) {
-        copy_flat(r, w, 0, count);
-    }
-}
-
-/* ---- Reductions */
-
-typedef struct reduce_job {
-    const machine *m;
-    const reduce_work *w;
-    int parts;
-} reduce_job;
-
-static void reduce_range(const reg *r, const reduce_work *w, int64_t first, int64_t end) {
-    int64_t n = r[w->n].i, inner = r[w->inner].i, skipped = first * inner * w->element_size;
-    if (inner)
-        w->kernel(end - first, n, inner, address_of(r, &w->out) + skipped,
-                  address_of(r, &w->in) + skipped * n);
-}
-
-static void reduce_part(void *job, int part, int worker) {
-    (void)worker;
-    const reduce_job *j = job;
-    int64_t outer = j->m->regs[j->w->outer].i;
-    reduce_range(j->m->regs, j->w, outer * part / j->parts, outer * (part + 1) / j->parts);
-}
-
-void run_reduce(const machine *m, const reduce_work *w) {
-    const reg *r = m->regs;
-    int64_t outer = r[w->outer].i, work = size_mul(size_mul(outer, r[w->n].i), r[w->inner].i);
-    reduce_job j = {
-        m, w, work < SHARED_WORK || m->lengths ? 1 : (int)size_min(pool_threads(m->pool), outer)};
-    if (j.parts > 1)
-        pool_run(m->pool, j.parts, reduce_part, &j);
-    else
-        reduce_range(r, w, share_at(m, outer, m->first_row), share_at(m, outer, m->end_row));
+        run_range(m, n, j.first, j.end, m->worker);
 }

@@ -11,13 +11,14 @@ static void add_scope(text *out, const ir_node *node) {
 }
 
 static void describe_work(text *out, const instruction *i, const ir_node *node) {
-    if (i->op == I_COPY) text_add(out, "copy for ");
+    const nest *n = i->op == I_NEST ? i->work : NULL;
+    if (n && nest_is_copy(n)) text_add(out, "copy for ");
     if (i->op == I_CHECK) text_add(out, "check of ");
-    int fused = i->op == I_MAP ? ((const map_work *)i->work)->op_count : 1;
+    int fused = n ? nest_op_count(n) : 1;
     if (fused > 1) text_add(out, "%d fused ops up to ", fused);
     text_add(out, "%s", node->op->name);
     if (node->result_count == 1) text_add(out, " %s", type_name(&node->results->type).text);
-    if (i->op == I_GEMM || i->op == I_REDUCE)
+    if (i->op == I_GEMM || (n && nest_is_fold(n)))
         text_add(out, " of %s", shape_name(type_shape(&node->operands[0]->type)).text);
     if (node->origin.subject) text_add(out, " (%s)", node->origin.subject);
     add_scope(out, node);
@@ -75,6 +76,12 @@ bool program_attach_profile(gy_program *p, error *e) {
         if (code->code.at[i].a) add_tiling(&out, &code->tilings.at[code->code.at[i].a - 1]);
         p->lines[i] = profile_line_for(p->context->profile, label, e);
     }
+    if (p->code.why_not && e->status == GY_OK) {
+        char remark[LABEL_SIZE];
+        text out = text_into(remark, sizeof remark);
+        text_add(&out, "no machine code: %s", p->code.why_not);
+        profile_remark(p->context->profile, remark, e);
+    }
     int loops = 0;
     return e->status == GY_OK && remark_on_loops(p, &p->graph->top, &loops, e);
 }
@@ -85,11 +92,8 @@ static int64_t product_of(const reg *r, const int *dims, int count, int64_t time
 }
 
 int64_t operations_of(const reg *r, const instruction *i) {
-    const map_work *elementwise = i->work;
+    const nest *n = i->work;
     const gemm_work *product = i->work;
-    const reduce_work *fold = i->work;
-    if (i->op == I_MAP)
-        return product_of(r, elementwise->dims, elementwise->rank, elementwise->op_count);
-    if (i->op == I_GEMM) return product_of(r, product->dims, product->rank, 2 * r[product->k].i);
-    return i->op == I_REDUCE ? product_of(r, (int[]){fold->outer, fold->n, fold->inner}, 3, 1) : 0;
+    if (i->op == I_NEST) return product_of(r, n->dims, n->rank, nest_op_count(n) + nest_is_fold(n));
+    return i->op == I_GEMM ? product_of(r, product->dims, product->rank, 2 * r[product->k].i) : 0;
 }

@@ -6,6 +6,18 @@
 #include "passes/passes.h"
 #include "trace/seal.h"
 
+/* A profile times each instruction, so there the VM keeps the plan and only maps get routines. */
+static bool load_machine_code(gy_program *p, gy_switch native, bool has_pass, error *e) {
+    const gy_context *c = p->context;
+    emit_options options = {c->isa, c->profile ? NULL : vm_perform};
+    if (native == GY_OFF || !has_pass)
+        p->code.why_not = "the pass \"emit\" is off";
+    else if (!emit_machine_code(&p->code, &p->plan, options, e))
+        return false;
+    return !p->code.why_not || native != GY_ON ||
+           error_set(e, GY_INVALID, "compile: native code was asked for, but %s", p->code.why_not);
+}
+
 static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compile_options *options,
                     error *e) {
     gy_compile_options o;
@@ -18,19 +30,21 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     p->keeper = keeper_retain(sealed.keeper);
     p->settlers = sealed.settlers;
     p->assumptions = sealed.assumptions;
-    unsigned passes = PASS_ALL & ~skipped;
+    cpu_isa isa = p->context->isa;
+    unsigned passes = PASS_ALL & ~skipped & ~(isa == ISA_PORTABLE ? PASS_CONTRACT : 0);
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
 
     p->plan.arena = (arena){.allocator = &p->context->allocator, .error = e};
-    plan_options planning = {.isa = p->context->isa,
+    plan_options planning = {.isa = isa,
                              .fuse = passes & PASS_FUSE,
                              .reuse = passes & PASS_REUSE,
                              .ragged = passes & PASS_RAGGED,
-                             .native = o.native ? o.native == GY_ON : p->context->native,
                              .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
     bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
-    if (planned && planning.native) planned = native_load(&p->native, &p->plan, p->context->isa, e);
+    if (planned) p->most_slots = nests_prepare(&p->plan, isa);
+    gy_switch native = o.native ? o.native : p->context->native ? GY_ON : GY_DEFAULT;
+    planned = planned && e->status == GY_OK && load_machine_code(p, native, passes & PASS_EMIT, e);
     if (planned && p->context->profile) planned = program_attach_profile(p, e);
     p->plan.arena.error = NULL;
     return planned;
@@ -58,7 +72,7 @@ gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *op
 void gy_program_free(gy_program *program) {
     if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
     gy_context *context = program->context;
-    native_unload(&program->native);
+    machine_code_free(&program->code);
     arena_free(&program->plan.arena);
     ir_graph_free(program->graph);
     keeper_release(program->keeper);

@@ -19,7 +19,8 @@ static bool run_init(gy_run *run) {
     run->tensors = allocate(run, p->most_tensors, sizeof(gy_tensor));
     run->outputs = allocate(run, p->outputs->count, sizeof(gy_field));
     run->arena = memory_new(allocator, (size_t)p->arena_bytes, &run->error);
-    run->tiles = memory_new(allocator, (size_t)(threads * p->most_slots) * TILE_BYTES, &run->error);
+    run->scratch = memory_new(allocator, (size_t)(threads * scratch_bytes(run->program)), &run->error);
+    run->frame = memory_new(allocator, (size_t)run->program->code.frame_bytes, &run->error);
     run->gemm_scratch = memory_new(
         allocator, p->multiplies ? (size_t)threads * PRODUCT_SCRATCH_BYTES : 0, &run->error);
     run->lists = list_pool_new(allocator, &run->error);
@@ -66,7 +67,7 @@ void gy_run_free(gy_run *run) {
         memory_free(allocator, run->inputs[i].copy.data);
     if (run->lists) list_pool_free(run->lists);
     void *owned[] = {run->regs,       run->buffers, run->inputs, run->tensors,
-                     run->outputs,    run->arena,   run->tiles,  run->gemm_scratch,
+                     run->outputs,    run->arena,   run->scratch, run->frame,  run->gemm_scratch,
                      run->queue.data, run->retired, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
     gy_program_free(program);

@@ -64,12 +64,10 @@ static bool call_op(const machine *m, const instruction *i) {
 }
 
 static inline bool run_rows(const machine *m, const instruction *i) {
-    if (i->op == I_MAP || i->op == I_COPY)
-        run_map(m, i->work);
+    if (i->op == I_NEST)
+        nest_is_fold(i->work) ? run_fold(m, i->work) : run_map(m, i->work);
     else if (i->op == I_GEMM)
         run_gemm(m, i->work);
-    else if (i->op == I_REDUCE)
-        run_reduce(m, i->work);
     else if (i->op == I_PACK)
         run_pack(m, i->work);
     else
@@ -197,23 +195,25 @@ static bool run_fork(const machine *m, const instruction *fork, const instructio
     return !atomic_load(&f.stopped);
 }
 
+/* At the end of a trip, once the index has been counted. */
+static bool goes_on(const reg *r, const instruction *i) {
+    return i->op == I_NEXT ? r[i->o].i < r[i->b].i && r[i->a].b : r[i->o].i >= 0;
+}
+
+static const instruction *run_by_rows(const machine *m, const instruction *i) {
+    machine chooser = *m;
+    return execute(&chooser, i + 1, NULL);
+}
+
 /* Runs up to `end` or to I_END. Returns the instruction that failed or was cancelled, or NULL. */
 static const instruction *execute(machine *m, const instruction *i, const instruction *end) {
     gy_run *run = m->run;
     const instruction *code = run->program->plan.code.at;
     reg *r = m->regs;
-    /* Small work is commonest where nothing is timed, tiled or skipped, and then goes straight. */
-    const bool may_be_plain = !run->program->lines && !run->program->plan.tilings.count;
-    bool plain = may_be_plain;
     for (const instruction *next;; i = next) {
         next = i + 1;
         if (i->op >= I_MOVE_LIST) {
-            if (plain && i->op == I_MAP)
-                run_map(m, i->work);
-            else if (plain && i->op == I_GEMM)
-                run_gemm(m, i->work);
-            else if (!perform(m, i))
-                return i;
+            if (!perform(m, i)) return i;
             continue;
         }
         switch (i->op) {
@@ -251,7 +251,8 @@ static const instruction *execute(machine *m, const instruction *i, const instru
             break;
         case I_NEXT:
         case I_PREVIOUS:
-            if (i->op == I_NEXT ? ++r[i->o].i < r[i->b].i && r[i->a].b : --r[i->o].i >= 0) {
+            r[i->o].i += i->op == I_NEXT ? 1 : -1;
+            if (goes_on(r, i)) {
                 if (is_cancelled(run)) return i;
                 next = code + i->n;
             } else if (next == end) {
@@ -271,38 +272,38 @@ static const instruction *execute(machine *m, const instruction *i, const instru
             break;
 
         case I_ACTIVE_ROWS:
-        case I_FINISHED_ROWS:
-            choose_rows(m, i);
-            plain = false;
+        case I_FINISHED_ROWS: choose_rows(m, i); break;
+        case I_BY_ROWS: {
+            const instruction *failed = run_by_rows(m, i);
+            if (failed) return failed;
+            next = code + i->n;
             break;
-        case I_ALL_ROWS:
-            *m = (machine){run, r, m->pool, 0, 0, 1, 1};
-            plain = may_be_plain;
-            break;
+        }
 
         default: return NULL; /* I_END */
         }
     }
 }
 
-/* ---- Native code, which hands back what it does not do itself */
+/* ---- Machine code, which hands over what it does not do itself */
 
-static bool perform_for_native(void *user, int at) {
-    const machine *m = user;
-    return perform(m, &m->run->program->plan.code.at[at]);
+/* It gives the end of a trip only when it has seen a cancel. */
+const void *vm_perform(frame *f, const void *handed) {
+    const machine *m = f->machine;
+    const instruction *i = handed;
+    if (i->op >= I_MOVE_LIST) return perform(m, i) ? NULL : i;
+    if (i->op == I_BY_ROWS) return run_by_rows(m, i);
+    return goes_on(m->regs, i) ? i : NULL;
 }
 
-static int interpret_for_native(void *user, int at) {
-    machine *m = user;
-    const instruction *code = m->run->program->plan.code.at, *failed = execute(m, code + at, NULL);
-    return failed ? (int)(failed - code) : -1;
-}
-
-static const instruction *execute_natively(machine *m) {
-    const gy_program *p = m->run->program;
-    int failed = p->native.module->run(&(native_call){m->regs, m->run->buffers, m->run->cancel, m,
-                                                      perform_for_native, interpret_for_native});
-    return failed < 0 ? NULL : &p->plan.code.at[failed];
+static const instruction *run_plan(machine *m) {
+    gy_run *run = m->run;
+    routine whole = run->program->code.whole;
+    if (!whole) return execute(m, run->program->plan.code.at, NULL);
+    run->frame->machine = m;
+    run->frame->cancel = run->cancel;
+    run->frame->buffers = run->buffers;
+    return whole(run->regs, run->frame, run->arena);
 }
 
 /* ---- Failing */
@@ -340,8 +341,7 @@ bool vm_run(gy_run *run) {
     cpu_set_float_mode(run->own_mode);
     streams_resume(run);
     int64_t start = run->program->lines ? clock_nanoseconds() : 0;
-    const instruction *failed =
-        run->program->native.module ? execute_natively(&m) : execute(&m, p->code.at, NULL);
+    const instruction *failed = run_plan(&m);
     if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
     streams_pause(run);
     cpu_set_float_mode(run->host_mode);

@@ -3,7 +3,7 @@
 #define GYRE_CPU_VM_H
 
 #include "base/draws.h"
-#include "cpu/native.h"
+#include "cpu/nest.h"
 #include "cpu/run.h"
 #include "plan/plan.h"
 #include "trace/keeper.h"
@@ -17,10 +17,16 @@ struct gy_program {
     assumption_vec assumptions;
     ir_graph *graph;
     plan plan;
-    native_code native;           /* zeroed if the VM runs the plan */
+    machine_code code;
+    int most_slots;               /* of any nest */
     atomic_bool states_are_taken; /* by a run that keeps them in the variables */
     profile_line **lines;         /* by instruction; NULL if the context has no profile */
 };
+
+typedef struct growable {
+    char *data;
+    int64_t capacity;
+} growable;
 
 /* Keeps the first `kept` bytes. */
 bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept, error *e);
@@ -52,7 +58,9 @@ struct gy_run {
     cpu_float_mode host_mode, own_mode;
 
     reg *regs; /* a file for each thread if the plan forks */
-    char *arena, *gemm_scratch, *tiles;
+    char *arena, *gemm_scratch;
+    char *scratch; /* for maps: `scratch_bytes` for each thread */
+    frame *frame;  /* for the routine of the whole plan */
     growable *buffers;
     void **retired; /* by buffer: what `gy_run_reserve` replaced while it held a result */
     list_pool *lists;
@@ -83,12 +91,19 @@ static inline int64_t register_file_size(const plan *p) {
     return size_aligned(p->registers.count * (int64_t)sizeof(reg)) / (int64_t)sizeof(reg);
 }
 
+static inline int64_t scratch_bytes(const gy_program *p) {
+    return p->code.frame_bytes + (int64_t)p->most_slots * TILE_BYTES;
+}
+
 /* ---- vm.c */
+
+/* The `performer` for a plan's routine. */
+const void *vm_perform(frame *f, const void *i);
 
 /* Runs a whole call. False after setting the run's error. */
 bool vm_run(gy_run *run);
 
-/* The machine's share of a map, a product or a reduction. */
+/* The machine's share of a nest or a product. */
 void run_share(const machine *m, const instruction *i);
 
 /* The first row of a share, such that all shares have about as many trips to make. */
@@ -110,13 +125,10 @@ bool streams_share(const gy_run *run, const struct gy_var *var);
 
 void run_tiled(const machine *m, const instruction *i);
 
-/* ---- map.c, product.c and padded.c */
+/* ---- map.c, fold.c, product.c and padded.c */
 
-/* Odd multiples of a cache line apart, so that tiles do not compete for the same cache sets. */
-enum { TILE_BYTES = MAP_TILE * sizeof(double) + MEMORY_ALIGNMENT };
-
-void run_map(const machine *m, const map_work *w);
-void run_reduce(const machine *m, const reduce_work *w);
+void run_map(const machine *m, const nest *n);
+void run_fold(const machine *m, const nest *n);
 
 /* Whether the float operands of a check hold no NaN and no infinity. */
 bool all_finite(const machine *m, const call_work *w);

@@ -1,5 +1,5 @@
 /* What the parts of the emitter share. Registers become local variables, jumps become loops and
-   branches again, and tensor work becomes loops. The rest is up to the target. */
+   branches again, and tensor work becomes loops. */
 #ifndef GYRE_EMIT_EMITTER_H
 #define GYRE_EMIT_EMITTER_H
 
@@ -12,11 +12,6 @@ struct emitter {
     const plan *plan;
     source functions, body;
 
-    /* Writes the instruction and is true, or leaves it to `write_code`, which can do arithmetic,
-       jumps and any map, copy, product or reduction. */
-    bool (*write_own)(emitter *e, int at);
-    const char *cancelled; /* a condition that ends a loop by way of `failed`; or NULL */
-
     struct reg_use {
         bool read, written;
         bool on_stack;  /* it points to an array that is a local variable */
@@ -24,7 +19,6 @@ struct emitter {
     } * regs;
     map defined; /* the functions, by the hash of their names */
     bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
-    VEC(const loop_site *) loops; /* all that have been written */
 };
 
 static inline bool emitter_failed(const emitter *e) { return e->arena->error->status != GY_OK; }
@@ -34,10 +28,10 @@ static inline bool emitter_failed(const emitter *e) { return e->arena->error->st
 /* Small tensors may take that much of the stack. */
 bool emitter_init(emitter *e, arena *a, const plan *p, int64_t stack_bytes);
 
-static inline bool is_known(const emitter *e, int r) { return e->plan->about.at[r].constant; }
+static inline bool is_known(const emitter *e, int r) { return plan_knows(e->plan, r); }
 static inline int64_t known(const emitter *e, int r) { return e->plan->registers.at[r].i; }
 static inline bool is_known_as(const emitter *e, int r, int64_t n) {
-    return is_known(e, r) && known(e, r) == n;
+    return plan_knows_as(e->plan, r, n);
 }
 
 /* A register to read, where `dtype` tells how to spell a constant; and one to assign. */
@@ -53,23 +47,20 @@ void declare_registers(emitter *e, source *out, const char *(*address)(emitter *
 
 /* ---- formulas.c */
 
-/* An elementwise node's result from those of its operands. */
-const char *formula(emitter *e, const op_def *op, gy_dtype from, gy_dtype to, const char *const *in,
-                    int count);
-const char *formula_of(emitter *e, const ir_node *node, const char *const *in);
+/* An elementwise op's result from those of its operands. */
+const char *formula(emitter *e, typed_op op, const char *const *in);
 
-/* Whether a compiler can vectorise the formula. */
-bool is_inlined(const ir_node *node);
-
-/* The start of any source: all that the body has used, but for the target's own needs. */
+/* The start of any source: all that the body has used, but for the reference kernels. */
 void paste_runtime(const emitter *e, source *out);
 
 /* ---- loops.c */
 
 void write_work(emitter *e, const instruction *i);
 
-/* Statements that compute element `i` of a map's outputs. There is an lvalue for each stream. */
-void write_element(emitter *e, source *out, const map_work *w, const char *const *elements);
+/* ---- export_body.c */
+
+/* Writes the instruction and is true, unless it is a nest or a product. */
+bool write_exported(emitter *e, int at);
 
 /* ---- flow.c */
 

@@ -1,4 +1,4 @@
-/* The target whose code stands alone. All its memory has a fixed place in a block that the caller
+/* Writes a program as C that stands alone. All its memory has a fixed place in a block that the caller
    lends, so every size needs a bound. */
 #include "emit/export.h"
 
@@ -132,7 +132,6 @@ exported emit_exported(arena *a, const plan *p, const char *name) {
         return files;
     for (char *c = capitals; *c; c++)
         if (*c >= 'a' && *c <= 'z') *c = (char)(*c - 'a' + 'A');
-    x.e.write_own = write_exported;
     find_members(&x);
     if (!lay_out_memory(&x)) return files;
     write_code(&x.e);

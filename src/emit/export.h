@@ -38,7 +38,5 @@ void write_initial_state(const exporter *x, source *out);
 
 /* ---- export_body.c */
 
-/* The emitter's `write_own`. */
-bool write_exported(emitter *e, int at);
 
 #endif

@@ -9,20 +9,12 @@ void fail_if(emitter *e, int at, const char *condition) {
 
 /* ---- Scalars */
 
-static const char *arithmetic(emitter *e, const instruction *i) {
-    static const op_def *const ops[] = {&op_add, &op_sub, &op_mul, &op_div};
-    gy_dtype dtype = i->op < I_ADD_F64 ? GY_F32 : i->op < I_ADD ? GY_F64 : GY_I64;
-    const op_def *op = i->op == I_SIZE_MUL ? &op_size_mul : ops[(unsigned)(i->op - I_ADD_F32) % 4];
-    return formula(e, op, dtype, dtype, (const char *[]){get(e, i->a, dtype), get(e, i->b, dtype)},
-                   2);
-}
-
-static const char *scalar_op(emitter *e, const instruction *i, const ir_node *node) {
+static const char *scalar_op(emitter *e, const instruction *i) {
+    typed_op op = scalar_op_of(e->plan, i);
     const int regs[] = {i->a, i->b, i->c};
     const char *in[3] = {"", "", ""};
-    for (int k = 0; k < 3 && k < node->operand_count; k++)
-        in[k] = get(e, regs[k], node->operands[k]->type.dtype);
-    return formula_of(e, node, in);
+    for (int k = 0; k < op.in_count; k++) in[k] = get(e, regs[k], operand_type(op, k));
+    return formula(e, op, in);
 }
 
 /* What a load or a store reaches. */
@@ -45,15 +37,13 @@ static void write_store(emitter *e, const instruction *i) {
     say(&e->body, "%s = %s;", element(e, i, dtype), get(e, i->o, dtype));
 }
 
-static void write_scalar(emitter *e, const instruction *i, const ir_node *node) {
+static void write_scalar(emitter *e, const instruction *i) {
     gy_dtype dtype = e->plan->about.at[i->o].dtype;
     const char *value;
     if (i->op == I_MOVE)
         value = get(e, i->a, dtype);
-    else if (i->op <= I_SIZE_MUL)
-        value = arithmetic(e, i);
-    else if (i->op == I_SCALAR)
-        value = scalar_op(e, i, node);
+    else if (i->op <= I_SCALAR)
+        value = scalar_op(e, i);
     else if (i->op == I_OFFSET)
         value =
             spell(e->arena, "%s + %s * %s", get_int(e, i->a), get_int(e, i->b), get_int(e, i->c));
@@ -70,7 +60,6 @@ static int write_loop(emitter *e, int at) {
     const instruction *enter = &e->plan->code.at[at], *back = &e->plan->code.at[enter->n - 1];
     const ir_node *node = e->plan->origins.at[at];
     const char *index = get_int(e, back->o), *limit = get_int(e, enter->b);
-    VEC_PUSH(e->arena, e->loops, map_get(&e->plan->loops, (uintptr_t)node));
     if (*node->origin.scope) say(&e->body, "/* %s */", spell_escaped(e->arena, node->origin.scope));
     if (back->op == I_PREVIOUS)
         say(&e->body, "for (; %s >= 0; %s--) {", index, index);
@@ -80,7 +69,6 @@ static int write_loop(emitter *e, int at) {
         say(&e->body, "for (bool go = %s; go && %s < %s; go = %s, %s++) {",
             get(e, enter->a, GY_BOOL), index, limit, get(e, back->a, GY_BOOL), index);
     write_range(e, at + 1, (int)enter->n - 1);
-    if (e->cancelled) fail_if(e, (int)enter->n - 1, e->cancelled);
     say(&e->body, "}");
     return (int)enter->n;
 }
@@ -109,12 +97,12 @@ static int write_next(emitter *e, int at) {
     if (i->op == I_ENTER) return write_loop(e, at);
     if (i->op == I_UNLESS || i->op == I_UNLESS_IS) return write_case(e, at);
     if (i->op < I_STORE_1)
-        write_scalar(e, i, e->plan->origins.at[at]);
+        write_scalar(e, i);
     else if (i->op <= I_STORE_8)
         write_store(e, i);
-    else if (!e->write_own(e, at))
+    else if (!write_exported(e, at))
         write_work(e, i);
-    return i->op == I_INTERPRET ? (int)i->n : at + 1;
+    return at + 1;
 }
 
 static void write_range(emitter *e, int at, int end) {

@@ -17,13 +17,6 @@ static bool has_exponential(const op_def *op, gy_dtype dtype) {
     return dtype == GY_F32 && (op == &op_exp || op == &op_tanh || op == &op_sigmoid);
 }
 
-bool is_inlined(const ir_node *node) {
-    const op_def *op = node->op;
-    gy_dtype dtype = node->operands[0]->type.dtype;
-    if (op == &op_mod || op == &op_floor_div) return !dtype_is_float(dtype);
-    return op->cost < COSTLY || has_exponential(op, dtype);
-}
-
 /* The form with the float versions of what it calls in <math.h>. */
 static const char *for_floats(arena *a, const char *form) {
     source s = {a};
@@ -52,8 +45,9 @@ static void define(emitter *e, const char *name, const op_def *op, gy_dtype from
         c_type(to), form);
 }
 
-const char *formula(emitter *e, const op_def *op, gy_dtype from, gy_dtype to, const char *const *in,
-                    int count) {
+const char *formula(emitter *e, typed_op applied, const char *const *in) {
+    const op_def *op = applied.op;
+    gy_dtype from = applied.from, to = applied.to;
     if (dtype_is_float(from) && infix_of(op))
         return spell(e->arena, "%s %s %s", in[0], infix_of(op), in[1]);
     const char *name = op == &op_casts[to]
@@ -61,16 +55,10 @@ const char *formula(emitter *e, const op_def *op, gy_dtype from, gy_dtype to, co
                            : spell(e->arena, "%s_%s", op->name, c_type(from));
     uint64_t key = hash_bytes(0, name, strlen(name));
     if (!map_get(&e->defined, key) && map_put(&e->defined, e->arena, key, e))
-        define(e, name, op, from, to, count);
+        define(e, name, op, from, to, applied.in_count);
     const char *operands = in[0];
-    for (int i = 1; i < count; i++) operands = spell(e->arena, "%s, %s", operands, in[i]);
+    for (int i = 1; i < applied.in_count; i++) operands = spell(e->arena, "%s, %s", operands, in[i]);
     return spell(e->arena, "%s(%s)", name, operands);
-}
-
-const char *formula_of(emitter *e, const ir_node *node, const char *const *in) {
-    int count = node->operand_count;
-    return formula(e, node->op, node->operands[count - 1]->type.dtype, node->results->type.dtype,
-                   in, count);
 }
 
 void paste_runtime(const emitter *e, source *out) {

@@ -30,84 +30,52 @@ static const char *index_in(emitter *e, const int *dims, int rank, const int *st
     const char *sum = NULL;
     for (int axis = 0; axis < rank; axis++) {
         if (is_known_as(e, dims[axis], 1) || is_known_as(e, strides[axis], 0)) continue;
-        const char *term = is_known_as(e, strides[axis], 1)
+        const char *part = is_known_as(e, strides[axis], 1)
                                ? spell(e->arena, "i%d", axis)
                                : spell(e->arena, "i%d * %s", axis, get_int(e, strides[axis]));
-        sum = sum ? spell(e->arena, "%s + %s", sum, term) : term;
+        sum = sum ? spell(e->arena, "%s + %s", sum, part) : part;
     }
     return sum ? sum : "0";
 }
 
-/* ---- Maps and copies */
+/* ---- Nests */
 
-static const ir_value *literal_behind(const map_stream *s) {
-    const ir_value *x = ir_unbroadcast((ir_value *)s->value);
-    return x->data && type_count(&x->type) == 1 ? x : NULL;
+static const char *element_of(emitter *e, const nest *n, const term *t) {
+    int r = register_at(t->at.base, t->at.offset);
+    if (r) return get(e, r, t->dtype);
+    return spell(e->arena, "%s[%s]", pointer_to(e, t->dtype, t->at.base, t->at.offset),
+                 index_in(e, n->dims, n->rank, t->at.strides));
 }
 
-static const char *value_name(emitter *e, const map_work *w, const ir_value *x) {
-    for (int i = 0; i < w->input_count; i++) {
-        const ir_value *literal = w->streams[i].value == x ? literal_behind(&w->streams[i]) : NULL;
-        if (literal) return spell_number(e->arena, x->type.dtype, literal->data, 0);
-        if (w->streams[i].value == x) return spell(e->arena, "in%d", i);
-    }
-    int member = 0;
-    while (w->ops[member]->results != x) member++;
-    return spell(e->arena, "v%d", member);
-}
-
-/* All is read before anything is written, since an output may replace an input. */
-void write_element(emitter *e, source *out, const map_work *w, const char *const *elements) {
-    for (int i = 0; i < w->input_count; i++)
-        if (!literal_behind(&w->streams[i]))
-            say(out, "%s in%d = %s;", c_type(w->streams[i].dtype), i, elements[i]);
-    for (int member = 0; member < w->op_count; member++) {
-        const ir_node *node = w->ops[member];
-        const char *in[3] = {"", "", ""};
-        for (int i = 0; i < node->operand_count; i++) in[i] = value_name(e, w, node->operands[i]);
-        say(out, "%s v%d = %s;", c_type(node->results->type.dtype), member,
-            formula_of(e, node, in));
-    }
-    for (int i = w->input_count; i < w->stream_count; i++)
-        say(out, "%s = %s;", elements[i], value_name(e, w, w->streams[i].value));
-}
-
-static void write_map(emitter *e, const map_work *w) {
-    for (int axis = 0; axis < w->rank; axis++)
-        if (is_known_as(e, w->dims[axis], 0)) return;
-    const char *elements[MAP_MAX_STREAMS] = {0};
-    for (int i = 0; i < w->stream_count; i++) {
-        const map_stream *s = &w->streams[i];
-        if (s->value && i < w->input_count && literal_behind(s)) continue;
-        int r = register_at(s->at.base, s->at.offset);
-        elements[i] =
-            r ? get(e, r, s->dtype)
-              : spell(e->arena, "%s[%s]", pointer_to(e, s->dtype, s->at.base, s->at.offset),
-                      index_in(e, w->dims, w->rank, s->at.strides));
-    }
-    int opened = open_loops(e, w->dims, w->rank, true);
-    if (w->op_count)
-        write_element(e, &e->body, w, elements);
+static void write_term(emitter *e, const nest *n, const term *t) {
+    const char *in[3] = {"", "", ""};
+    for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);
+    if (t->kind == TERM_STORE)
+        say(&e->body, "%s = %s;", element_of(e, n, t), in[0]);
     else
-        say(&e->body, "%s = %s;", elements[1], elements[0]);
+        say(&e->body, "%s v%d = %s;", c_type(t->dtype), (int)(t - n->terms),
+            t->kind == TERM_LOAD ? element_of(e, n, t) : formula(e, typed_op_of(n, t), in));
+}
+
+static void write_map(emitter *e, const nest *n) {
+    for (int axis = 0; axis < n->rank; axis++)
+        if (is_known_as(e, n->dims[axis], 0)) return;
+    int opened = open_loops(e, n->dims, n->rank, true);
+    for (int i = 0; i < n->count; i++) write_term(e, n, &n->terms[i]);
     close_loops(e, opened);
 }
 
-/* ---- Reductions and products */
-
-static void write_reduce(emitter *e, const reduce_work *w, const ir_node *node) {
-    gy_dtype dtype = node->results->type.dtype;
-    const op_def *op = node->op == &op_sum          ? &op_add
-                       : node->op == &op_reduce_max ? &op_maximum
-                                                    : &op_minimum;
-    const char *type = c_type(dtype), *n = get_int(e, w->n), *inner = get_int(e, w->inner);
+static void write_fold(emitter *e, const nest *w) {
+    const strided *from = &w->terms[0].at, *to = &w->terms[1].at;
+    const op_def *op = w->terms[1].op;
+    gy_dtype dtype = w->terms->dtype;
+    const char *type = c_type(dtype), *n = get_int(e, w->dims[1]), *inner = get_int(e, w->dims[2]);
     source *out = &e->body;
-    open_loop(e, 0, w->outer, false);
+    open_loop(e, 0, w->dims[0], false);
     say(out, "const %ss *x = %s + i0 * %s * %s;", type,
-        pointer_to(e, dtype, w->in.base, w->in.offset), n, inner);
-    say(out, "%ss *y = %s + i0 * %s;", type, pointer_to(e, dtype, w->out.base, w->out.offset),
-        inner);
-    if (op == &op_add && is_known_as(e, w->inner, 1)) {
+        pointer_to(e, dtype, from->base, from->offset), n, inner);
+    say(out, "%ss *y = %s + i0 * %s;", type, pointer_to(e, dtype, to->base, to->offset), inner);
+    if (op == &op_add && is_known_as(e, w->dims[2], 1)) {
         e->uses_products[dtype] = true;
         say(out, "*y = row_sum_%s(x, %s);", type, n);
     } else {
@@ -115,14 +83,16 @@ static void write_reduce(emitter *e, const reduce_work *w, const ir_node *node) 
             op == &op_add       ? "0"
             : op == &op_maximum ? "-INFINITY"
                                 : "INFINITY");
-        open_loop(e, 1, w->n, false);
-        open_loop(e, 2, w->inner, true);
+        open_loop(e, 1, w->dims[1], false);
+        open_loop(e, 2, w->dims[2], true);
         const char *in[] = {"y[i2]", spell(e->arena, "x[i1 * %s + i2]", inner)};
-        say(out, "y[i2] = %s;", formula(e, op, dtype, dtype, in, 2));
+        say(out, "y[i2] = %s;", formula(e, (typed_op){op, dtype, dtype, 2}, in));
         close_loops(e, 2);
     }
     close_loops(e, 1);
 }
+
+/* ---- Products */
 
 /* Its address in the loops over the batch, and its row stride. */
 static const char *matrix_fields(emitter *e, const gemm_work *w, gy_dtype dtype,
@@ -130,7 +100,6 @@ static const char *matrix_fields(emitter *e, const gemm_work *w, gy_dtype dtype,
     const char *start = pointer_to(e, dtype, at->base, at->offset),
                *skip = index_in(e, w->dims, w->rank - 2, at->strides);
     if (strcmp(skip, "0") != 0) start = spell(e->arena, "%s + %s", start, skip);
-    if (w->packed && at == &w->b) return spell(e->arena, "%s, %d", start, w->kernels->panel);
     return spell(e->arena, "%s, %s", start, get_int(e, at->strides[w->rank - 2]));
 }
 
@@ -142,8 +111,7 @@ static void write_product(emitter *e, const gemm_work *w, gy_dtype dtype) {
     say(out, "%s, %s, %s, %s,", get_int(e, w->dims[last - 1]), get_int(e, w->dims[last]),
         get_int(e, w->k), matrix_fields(e, w, dtype, &w->c));
     say(out, "%s, %s,", matrix_fields(e, w, dtype, &w->a), get_int(e, w->a.strides[last]));
-    say(out, "%s, %s, %d,", matrix_fields(e, w, dtype, &w->b),
-        w->packed ? "1" : get_int(e, w->b.strides[last]), w->packed ? w->kernels->panel : 0);
+    say(out, "%s, %s,", matrix_fields(e, w, dtype, &w->b), get_int(e, w->b.strides[last]));
     say(out, "%s,", w->has_addend ? matrix_fields(e, w, dtype, &w->addend) : "NULL, 0");
     say(out, "});");
     close_loops(e, opened);
@@ -153,8 +121,8 @@ void write_work(emitter *e, const instruction *i) {
     const ir_node *node = e->plan->origins.at[i - e->plan->code.at];
     if (i->op == I_GEMM)
         write_product(e, i->work, node->results->type.dtype);
-    else if (i->op == I_REDUCE)
-        write_reduce(e, i->work, node);
+    else if (nest_is_fold(i->work))
+        write_fold(e, i->work);
     else
         write_map(e, i->work);
 }

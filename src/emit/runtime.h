@@ -5,7 +5,6 @@
 
 extern const char runtime_scalars[], runtime_exponentials[], runtime_vectors[];
 extern const char runtime_products[]; /* for the element type REAL, with names made by TYPED */
-extern const char runtime_native[];
 extern const char runtime_kernels[], runtime_linalg[], runtime_lists[];
 
 #endif

@@ -63,11 +63,12 @@ typedef enum op_kind {
 } op_kind;
 
 enum {
-    OP_ALIAS = 1,     /* result i is operand i; the gradient goes to operand attrs.n */
-    OP_BILINEAR = 2,  /* is linear in each of two operands while the other is fixed, not in both */
-    OP_IN_PLACE = 4,  /* `eval` finds a copy of operand 0 in its result, and changes it */
-    OP_EFFECT = 8,    /* is never dropped, shared or moved */
-    OP_PREDICATE = 16 /* an elementwise op that gives bools */
+    OP_ALIAS = 1,      /* result i is operand i; the gradient goes to operand attrs.n */
+    OP_BILINEAR = 2,   /* is linear in each of two operands while the other is fixed, not in both */
+    OP_IN_PLACE = 4,   /* `eval` finds a copy of operand 0 in its result, and changes it */
+    OP_EFFECT = 8,     /* is never dropped, shared or moved */
+    OP_PREDICATE = 16, /* an elementwise op that gives bools */
+    OP_SELECT = 32, /* an elementwise op whose first operand is a bool, whatever the others are */
 };
 
 /* How one axis of an operand reaches the result. */
@@ -103,6 +104,10 @@ struct op_def {
        operands have the result's shape. */
     op_map map[DTYPE_COUNT];
     const char *form[DTYPE_COUNT]; /* the same as C expressions in a, b and c */
+
+    /* Builds the same from scalar ops, given the copies of at most three operands. NULL, as either
+       the function or its result, leaves the node as it is. */
+    ir_value *(*expand)(ir_graph *g, const ir_node *node, ir_value **in);
 
     /* Refuses operands that `eval` must not see. For a view, only scalars have data. */
     bool (*check)(const op_call *c);

@@ -1,6 +1,5 @@
 /* The minimal build compiles this in place of the files that need zlib or a dynamic loader. */
 #include "base/crc.h"
-#include "cpu/native.h"
 #include "io/inflate.h"
 #include "replicas/mpi.h"
 
@@ -32,13 +31,6 @@ int64_t inflate_some(stream *s, uint8_t *out, int64_t size) {
     (void)s, (void)out, (void)size;
     return -1;
 }
-
-bool native_load(native_code *code, plan *p, cpu_isa isa, error *e) {
-    (void)code, (void)p, (void)isa;
-    return lacks(e, "run in native mode");
-}
-
-void native_unload(native_code *code) { (void)code; }
 
 bool mpi_connect(gy_collectives *link, error *e) {
     (void)link;

@@ -113,7 +113,8 @@ gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_optio
     if (!nn_check_tensor(t, op, "the logits", logits, NN_FLOATS, 1) ||
         !nn_check_tensor(t, op, "the targets", targets, NN_ANY, 0))
         return nn_poison(t);
-    if (gy_dim(logits, -1) == 1)
+    bool labels = !nn_is_float(gy_dtype_of(targets));
+    if (!labels && gy_dim(logits, -1) == 1)
         return nn_fail(t, op,
                        "the logits %s have a single class, whose probability is always 1; for one "
                        "logit per example, use binary_cross_entropy",
@@ -124,10 +125,13 @@ gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_optio
     if (!read_options(op, logits, rows, options, &o)) return nn_poison(t);
 
     gy_value log_p = gy_log_softmax(nn_mask(logits, o.mask), -1), losses;
-    bool labels = !nn_is_float(gy_dtype_of(targets));
     if (labels) {
         nn_check_tensor(t, op, "labels", targets, NN_INTEGERS, 0);
         targets = nn_mask(nn_expect_shape(op, "integer targets", targets, rows), o.mask);
+        if (gy_dim(logits, -1) == 1)
+            gy_check(gy_less(gy_cast(targets, GY_I64), gy_int(t, 1)),
+                     "cross_entropy: the logits have a single class, but a label is above 0; for "
+                     "one logit per example, use binary_cross_entropy");
         gy_scope_enter(t, op); /* so that a label out of range is traced back to here */
         losses = gy_neg(gy_squeeze(gy_gather_along(log_p, -1, gy_expand_dims(targets, -1)), -1));
         gy_scope_leave(t);

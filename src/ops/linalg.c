@@ -181,6 +181,7 @@ static const op_def op_triangular_solve = {"triangular_solve",
                                            .axis = solve_axis,
                                            .batch = batch_map,
                                            OP_EVAL(triangular_solve_eval),
+                                           .expand = expand_triangular_solve,
                                            .vjp = triangular_solve_vjp};
 
 #if EXPORTABLE
@@ -206,7 +207,7 @@ static ir_value *cholesky_vjp(vjp *v, int operand) {
 }
 
 static const op_def op_cholesky = {"cholesky", BY_MATRIX, OP_EVAL(cholesky_eval),
-                                   .vjp = cholesky_vjp};
+                                   .expand = expand_cholesky, .vjp = cholesky_vjp};
 
 #if EXPORTABLE
 static bool lu_eval(const op_call *c) {
@@ -218,7 +219,7 @@ static bool lu_eval(const op_call *c) {
 
 /* It has no gradient. The ops that read it also take a, only to pass their gradient to, and so one
    factorisation serves them all, at every order. */
-static const op_def op_lu = {"lu", BY_MATRIX, OP_EVAL(lu_eval)};
+static const op_def op_lu = {"lu", BY_MATRIX, OP_EVAL(lu_eval), .expand = expand_lu};
 
 static ir_value *factored(ir_graph *g, ir_value *a) {
     if (ir_failed(g)) return &g->poison;
@@ -251,9 +252,13 @@ static ir_value *solve_vjp(vjp *v, int operand) {
     return ir_neg(g, ir_matmul(g, transposed ? x : db, ir_swap_last(g, transposed ? db : x)));
 }
 
-static const op_def op_solve = {
-    "solve",         OP_IN_PLACE, .axis = solve_axis, .batch = batch_map, OP_EVAL(solve_eval),
-    .vjp = solve_vjp};
+static const op_def op_solve = {"solve",
+                                OP_IN_PLACE,
+                                .axis = solve_axis,
+                                .batch = batch_map,
+                                OP_EVAL(solve_eval),
+                                .expand = expand_solve,
+                                .vjp = solve_vjp};
 
 #if EXPORTABLE
 /* Of (a, lu), as [..., 1, 1]; attrs.flag is set for the absolute value. */
@@ -275,7 +280,8 @@ static ir_value *log_determinant_vjp(vjp *v, int operand) {
 }
 
 static const op_def op_log_determinant = {
-    "log_determinant", BY_MATRIX, OP_EVAL(log_determinant_eval), .vjp = log_determinant_vjp};
+    "log_determinant", BY_MATRIX, OP_EVAL(log_determinant_eval), .expand = expand_log_determinant,
+    .vjp = log_determinant_vjp};
 
 /* ---- Builders */
 

@@ -12,4 +12,11 @@ ir_value *ir_log_determinant(ir_graph *g, ir_value *a, bool absolute);
 /* a, which must be square in its last two axes. */
 ir_value *ir_square_matrix(ir_graph *g, ir_value *a);
 
+/* The `expand` of each primitive (linalg_scalars.c). */
+ir_value *expand_triangular_solve(ir_graph *g, const ir_node *node, ir_value **in);
+ir_value *expand_cholesky(ir_graph *g, const ir_node *node, ir_value **in);
+ir_value *expand_lu(ir_graph *g, const ir_node *node, ir_value **in);
+ir_value *expand_solve(ir_graph *g, const ir_node *node, ir_value **in);
+ir_value *expand_log_determinant(ir_graph *g, const ir_node *node, ir_value **in);
+
 #endif

@@ -28,7 +28,7 @@ ir_value *batch_along_axis(ir_graph *g, const ir_node *node, const ir_type *type
 
 #define FOLDS .kind = KIND_FOLD, .axis = folds_own_axes, .batch = batch_along_axis
 
-/* ---- Elementwise (elementwise.c, cast.c, squares.c) */
+/* ---- Elementwise (elementwise.c, cast.c, squares.c, fused.c) */
 
 /* Those that are public as they are. Each has a row, op_NAME, and gets a function, gy_NAME. */
 /* clang-format off */
@@ -50,6 +50,13 @@ extern const op_def op_sub_peak;
 
 /* a + b^2 and the square root of a, for a sum of squares `a`. Neither has a gradient. */
 extern const op_def op_add_square, op_root_of_squares;
+
+/* a b + c, a b - c and c - a b, each rounded once. Only a pass makes them. */
+extern const op_def op_fma, op_fms, op_fnma;
+
+static inline bool op_is_fused(const op_def *op) {
+    return op == &op_fma || op == &op_fms || op == &op_fnma;
+}
 
 extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
 
@@ -177,12 +184,12 @@ ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending);
 
 #if EXPORTABLE
 /* The operand as [outer][n][inner] around the node's axes. */
-typedef struct lanes {
+typedef struct fold_box {
     int64_t outer, n, inner;
-} lanes;
+} fold_box;
 #endif
 
-lanes lanes_of(const op_call *c);
+fold_box lanes_of(const op_call *c);
 
 /* ---- Products (matmul.c) */
 

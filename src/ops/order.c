@@ -10,7 +10,7 @@ typedef struct keys {
     bool descending;
 } keys;
 
-static keys keys_of(const op_call *c, lanes l, int64_t lane) {
+static keys keys_of(const op_call *c, fold_box l, int64_t lane) {
     int64_t first = lane / l.inner * l.n * l.inner + lane % l.inner;
     return (keys){c->in->dtype, c->in->data, first, l.inner, c->node->attrs.flag};
 }
@@ -32,7 +32,7 @@ static bool argmax_check(const op_call *c) {
 }
 
 #define ARGMAX(T, least)                                                                           \
-    static void argmax_##T(lanes l, int64_t *out, const void *in) {                                \
+    static void argmax_##T(fold_box l, int64_t *out, const void *in) {                             \
         for (int64_t lane = 0; lane < l.outer * l.inner; lane++) {                                 \
             const T *x = (const T *)in + lane / l.inner * l.n * l.inner + lane % l.inner;          \
             T most = (least);                                                                      \
@@ -52,7 +52,8 @@ ARGMAX(i64, INT64_MIN)
 ARGMAX(u8, 0)
 
 static bool argmax_eval(const op_call *c) {
-    static void (*const kernels[DTYPE_COUNT])(lanes, int64_t *, const void *) = {ALL_TYPES(argmax)};
+    static void (*const kernels[DTYPE_COUNT])(fold_box, int64_t *,
+                                              const void *) = {ALL_TYPES(argmax)};
     kernels[c->in->dtype](lanes_of(c), c->out.data, c->in->data);
     return true;
 }
@@ -90,7 +91,7 @@ static void sift_down(const keys *k, int64_t *heap, int64_t root, int64_t count)
 
 /* Heapsort, because a kernel has no memory but its result and qsort may allocate. */
 static bool argsort_eval(const op_call *c) {
-    lanes l = lanes_of(c);
+    fold_box l = lanes_of(c);
     for (int64_t lane = 0; l.n && lane < l.outer * l.inner; lane++) {
         keys k = keys_of(c, l, lane);
         int64_t *heap = (int64_t *)c->out.data + k.first;

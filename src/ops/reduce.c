@@ -2,17 +2,17 @@
 #include "ops/kernel.h"
 
 #if EXPORTABLE
-lanes lanes_of(const op_call *c) {
+fold_box lanes_of(const op_call *c) {
     const gy_shape *shape = &c->in->shape;
     int from = c->node->attrs.axis, to = from + c->node->attrs.span;
-    return (lanes){shape_product(shape, 0, from), shape_product(shape, from, to),
-                   shape_product(shape, to, shape->rank)};
+    return (fold_box){shape_product(shape, 0, from), shape_product(shape, from, to),
+                      shape_product(shape, to, shape->rank)};
 }
 
 /* Defines name_T, which takes each lane's elements `x` into `so_far` by `step`. A running fold
    stores every step's value, and any other only the last. */
 #define FOLD(name, T, Acc, start, step, running)                                                   \
-    static void name##_##T(lanes l, void *out, const void *in) {                                   \
+    static void name##_##T(fold_box l, void *out, const void *in) {                                \
         for (int64_t o = 0; l.inner && (l.n || !(running)) && o < l.outer; o++)                    \
             for (int64_t i = 0; i < l.inner; i++) {                                                \
                 Acc so_far = (start);                                                              \
@@ -42,7 +42,7 @@ FOLD(all, u8, u8, 1, so_far &&x, false)
 
 #define EVAL(name, ...)                                                                            \
     static bool name##_eval(const op_call *c) {                                                    \
-        static void (*const kernels[DTYPE_COUNT])(lanes, void *, const void *) = {__VA_ARGS__};    \
+        static void (*const kernels[DTYPE_COUNT])(fold_box, void *, const void *) = {__VA_ARGS__}; \
         kernels[c->in->dtype](lanes_of(c), c->out.data, c->in->data);                              \
         return true;                                                                               \
     }

@@ -32,6 +32,7 @@ ir_value *batch_node(rewriter *r, const ir_control *loop, const ir_node *node, i
     }
     r->g->origin = node->origin;
     ir_type type = type_insert(rewritten_type(r, &node->results->type), 0, trips);
+    /* cppcheck-suppress returnDanglingLifetime ; the type is only read */
     return node->op->batch(r->g, node, &type, in);
 }
 

@@ -49,12 +49,3 @@ void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch) {
     note_commits(&old->top, &written, scratch);
     rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = &written}, &old->top);
 }
-
-static bool skip_pack(rewriter *r, const ir_node *node) {
-    if (node->op == &op_pack) rewrite_as(r, node->results, rewritten(r, node->operands[0]));
-    return node->op == &op_pack;
-}
-
-void pass_unpack(ir_graph *g, const ir_graph *old, arena *scratch) {
-    rewrite_region(&(rewriter){g, scratch, .replace = skip_pack}, &old->top);
-}

@@ -5,9 +5,9 @@
 #include "ir/verify.h"
 
 /* In the order of their bits. */
-static const char *const names[] = {"fold",  "share",     "hoist",    "algebra", "lift",
-                                    "sink",  "recompute", "epilogue", "pack",    "fuse",
-                                    "reuse", "split",     "ragged"};
+static const char *const names[] = {
+    "fold",     "share",  "hoist",  "algebra", "lift",  "sink",  "recompute", "epilogue", "pack",
+    "contract", "select", "unroll", "fuse",    "reuse", "split", "ragged",    "emit"};
 
 bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     const size_t count = sizeof names / sizeof names[0];
@@ -54,14 +54,18 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     static const struct {
         pass_fn pass;
         unsigned needs;
-    } order[] = {{pass_prune, 0},
+    } order[] = {{pass_select, PASS_SELECT},
+                 {pass_prune, 0},
                  {pass_lift, PASS_LIFT},
                  {pass_prune, PASS_LIFT},
                  {pass_sink, PASS_SINK},
                  {pass_prune, PASS_SINK},
-                 {pass_recompute, PASS_RECOMPUTE},
                  {pass_epilogue, PASS_EPILOGUE},
+                 {pass_contract, PASS_CONTRACT},
+                 {pass_prune, PASS_CONTRACT},
+                 {pass_recompute, PASS_RECOMPUTE},
                  {pass_pack, PASS_PACK},
+                 {pass_unroll, PASS_UNROLL},
                  {pass_prune, 0}};
     ir_graph *g = apply(pass_prune, traced, passes, e);
     for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
@@ -77,6 +81,6 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     return sound ? g : NULL;
 }
 
-ir_graph *passes_unpack(const ir_graph *packed, error *e) {
-    return apply(pass_unpack, packed, 0, e);
+ir_graph *passes_make_plain(const ir_graph *tuned, error *e) {
+    return apply(pass_plain, tuned, 0, e);
 }

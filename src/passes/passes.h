@@ -7,7 +7,7 @@
 #include "ir/uses.h"
 #include "ops/ops.h"
 
-/* What can be left out, as bits. The last four belong to the plan. */
+/* What can be left out, as bits. The last five belong to the plan and to the CPU. */
 enum {
     PASS_FOLD = 1 << 0,
     PASS_SHARE = 1 << 1,
@@ -18,11 +18,15 @@ enum {
     PASS_RECOMPUTE = 1 << 6,
     PASS_EPILOGUE = 1 << 7,
     PASS_PACK = 1 << 8,
-    PASS_FUSE = 1 << 9,
-    PASS_REUSE = 1 << 10,
-    PASS_SPLIT = 1 << 11,
-    PASS_RAGGED = 1 << 12,
-    PASS_ALL = (1 << 13) - 1,
+    PASS_CONTRACT = 1 << 9,
+    PASS_SELECT = 1 << 10,
+    PASS_UNROLL = 1 << 11,
+    PASS_FUSE = 1 << 12,
+    PASS_REUSE = 1 << 13,
+    PASS_SPLIT = 1 << 14,
+    PASS_RAGGED = 1 << 15,
+    PASS_EMIT = 1 << 16,
+    PASS_ALL = (1 << 17) - 1,
 };
 
 /* From a list such as "fuse,hoist", or "all", or NULL. */
@@ -31,8 +35,9 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e);
 /* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
 
-/* A copy of an optimised graph in which no matrix is packed; NULL on failure. */
-ir_graph *passes_unpack(const ir_graph *packed, error *e);
+/* A copy of an optimised graph in which no matrix is packed and no multiply-add is fused; NULL on
+ * failure. */
+ir_graph *passes_make_plain(const ir_graph *tuned, error *e);
 
 /* ---- For the passes themselves. Each copies `old` into `g`. */
 
@@ -42,7 +47,10 @@ void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_recompute(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
-void pass_unpack(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_select(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_unroll(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_contract(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_plain(ir_graph *g, const ir_graph *old, arena *scratch);
 
 /* A graph's `simplify`. */
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node);

@@ -34,12 +34,17 @@ static int chain_to(const recomputer *c, const ir_control *reader, const ir_valu
 
 static void choose(const recomputer *c, const ir_control *reader, const ir_value *y) {
     const ir_value *scan = c->notes[y->id].scan;
-    bool is_cheap = ir_is(y, &op_add) || ir_is(y, &op_sub) || ir_is(y, &op_mul);
+    bool is_cheap = ir_is(y, &op_add) || ir_is(y, &op_sub) || ir_is(y, &op_mul) || op_is_fused(y->node->op);
     if (!is_cheap || !scan || scan->node != reader->node || c->uses[scan->port->init->id] != 1 ||
         rough_bytes(&y->type) < LEAST_BYTES)
         return;
-    int a = chain_to(c, reader, y, ir_operand(y, 0)), b = chain_to(c, reader, y, ir_operand(y, 1));
-    if (a >= 0 && b >= 0 && a + b < MAX_CHAIN) c->notes[scan->id].chain = a + b + 1;
+    int chain = 1;
+    for (int i = 0; i < y->node->operand_count; i++) {
+        int own = chain_to(c, reader, y, ir_operand(y, i));
+        if (own < 0) return;
+        chain += own;
+    }
+    if (chain <= MAX_CHAIN) c->notes[scan->id].chain = chain;
 }
 
 static ir_value *operand_in(rewriter *r, const ir_value *y, ir_value *x) {
@@ -60,9 +65,11 @@ static void begin_body(rewriter *r, const ir_control *reader, const ir_region *f
         const ir_value *y = node->results, *scan = c->notes[y->id].scan;
         choose(c, reader, y);
         if (!scan || scan->node != reader->node || !c->notes[scan->id].chain) continue;
-        ir_value *a = operand_in(r, y, node->operands[0]), *b = operand_in(r, y, node->operands[1]);
         ir_type type = rewritten_type(r, &y->type);
-        rewrite_as(r, scan, ir_binary(r->g, node->op, ir_broadcast(r->g, a, type), b));
+        ir_value *in[3];
+        for (int i = 0; i < node->operand_count; i++)
+            in[i] = ir_broadcast(r->g, operand_in(r, y, node->operands[i]), type);
+        rewrite_as(r, scan, ir_emit(r->g, node->op, NULL, &type, in, node->operand_count));
     }
 }
 

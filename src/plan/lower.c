@@ -5,34 +5,6 @@
 #include "ir/uses.h"
 #include "plan/planner.h"
 
-/* ---- Scalars */
-
-static opcode scalar_opcode(const ir_node *node) {
-    const op_def *const arithmetic[] = {&op_add, &op_sub, &op_mul, &op_div};
-    gy_dtype dtype = node->results->type.dtype;
-    for (int i = 0; i < 4; i++)
-        if (node->op == arithmetic[i] && (dtype_is_float(dtype) || dtype == GY_I64))
-            return (opcode)((dtype == GY_F32   ? I_ADD_F32
-                             : dtype == GY_F64 ? I_ADD_F64
-                                               : I_ADD) +
-                            i);
-    return node->op == &op_size_mul ? I_SIZE_MUL : I_SCALAR;
-}
-
-/* Only a float goes straight to its carry: an integer may still be in use as a size. */
-static void lower_scalar(planner *p, const ir_node *node) {
-    const ir_value *y = node->results;
-    const wish *w = &fact_of(p, y)->wish;
-    if (w->kind == WISH_CARRY && dtype_is_float(y->type.dtype) &&
-        fact_of(p, w->as)->last_use <= p->now)
-        fact_of(p, y)->reg = reg_of(p, w->as);
-    int in[3];
-    for (int i = 0; i < 3; i++) in[i] = reg_of(p, node->operands[i < node->operand_count ? i : 0]);
-    emit(p,
-         (instruction){
-             scalar_opcode(node), reg_of(p, y), in[0], in[1], in[2], {.kernel = op_map_of(node)}});
-}
-
 /* ---- Ops that run their reference kernels */
 
 call_work *call_new(planner *p, const ir_node *node, int count) {
@@ -94,6 +66,40 @@ static void lower_call(planner *p, const ir_node *node) {
     emit(p, (instruction){I_EVAL, y->type.depth ? reg_of(p, y) : 0, .work = w});
 }
 
+/* ---- Reading and writing at one position, which is a nest on part of a tensor */
+
+static bool has_one_position(const ir_node *node) {
+    if (node->op->kind != KIND_GATHER && node->op->kind != KIND_SCATTER) return false;
+    const ir_type *positions = &node->operands[1]->type;
+    return type_is_static(positions) && type_count(positions) == 1;
+}
+
+static void lower_part(planner *p, const ir_node *node) {
+    if (!p->task->late) prepare(p, node, 1);
+    const ir_value *x = node->operands[0], *index = node->operands[1], *y = node->results;
+    int axis = node->attrs.axis, zero = reg_int(p, 0);
+    int start = in_register(index) ? reg_of(p, index) : reg_new(p, &(ir_type){.dtype = GY_I64});
+    if (!in_register(index))
+        emit_transfer(p, I_LOAD_1, &index->type, start, fact_of(p, index)->part, zero, zero);
+    bool is_slice = node->op == &op_update_slice, reads = node->op->kind == KIND_GATHER;
+    ir_type part = is_slice ? node->operands[2]->type : type_with(x->type, axis, dim_fixed(1));
+
+    writer writes = {WRITES_DENSE, node->operands, node->operand_count, 0, !reads};
+    place result = destination_over(p, y, &writes, reads ? NULL : x);
+    if (!reads) emit_copy(p, &y->type, result, place_of(p, x));
+    place within = place_advance(p, reads ? place_of(p, x) : result, &x->type, axis, start);
+    place apart = reads ? result : fact_of(p, node->operands[2])->part;
+    apart = place_dense(p, apart.storage, apart.at.base, apart.at.offset, &part);
+    if (in_register(y))
+        emit_transfer(p, I_LOAD_1, &y->type, reg_of(p, y), within, zero, zero);
+    else if (reads)
+        emit_copy(p, &part, apart, within);
+    else if (is_slice && !node->attrs.flag)
+        emit_copy(p, &part, within, apart);
+    else
+        emit_addition(p, &part, within, apart);
+}
+
 /* ---- Ops with kernels of their own */
 
 static void lower_concat(planner *p, const ir_node *node) {
@@ -107,22 +113,6 @@ static void lower_concat(planner *p, const ir_node *node) {
         else
             emit_copy(p, &x->type, concat_part(p, node, i), place_of(p, x));
     }
-}
-
-static void lower_reduce(planner *p, const ir_node *node, reduce_kernel kernel) {
-    reduce_work *w = ARENA_NEW(&p->plan->arena, reduce_work, 1);
-    if (!w) return;
-    const ir_type *type = &node->operands[0]->type;
-    int from = node->attrs.axis, to = from + node->attrs.span;
-    w->kernel = kernel;
-    w->element_size = (int)gy_dtype_size(type->dtype);
-    w->outer = reg_product(p, type, 0, from);
-    w->n = reg_product(p, type, from, to);
-    w->inner = reg_product(p, type, to, type->rank);
-    w->in = touch(p, dense_place_of(p, node->operands[0]));
-    w->out =
-        touch(p, destination(p, node->results, &(writer){WRITES_DENSE, node->operands, 1, 0, 0}));
-    emit(p, (instruction){I_REDUCE, .a = tiling_for(p, node->operands, 1, from), .work = w});
 }
 
 static gemm_work *gemm_new(planner *p, const ir_type *type, ir_dim k) {
@@ -194,7 +184,7 @@ static void lower_pack(planner *p, const ir_node *node) {
 
     gy_var *var = fixed ? variable_behind(b) : NULL;
     if (is_committed(p, var, 0, INT_MAX)) var = NULL;
-    int guard = -1, handover = var && p->options.native ? emit(p, (instruction){I_INTERPRET}) : -1;
+    int guard = -1;
     if (var) {
         s->start = 0;
         s->end = INT_MAX;
@@ -204,7 +194,6 @@ static void lower_pack(planner *p, const ir_node *node) {
     }
     emit(p, (instruction){I_PACK, .work = w});
     if (var) land(p, guard);
-    if (handover >= 0) end_interpreting(p, handover);
 }
 
 /* A load is the variable's own memory, unless it is still needed when a commit overwrites that. */
@@ -224,9 +213,6 @@ static void lower_load(planner *p, const ir_node *node) {
 
 static void lower_node(planner *p, const ir_node *node) {
     const op_def *op = node->op;
-    const kernel_set *fast =
-        node->result_count ? kernels_for(p->options.isa, node->results->type.dtype) : NULL;
-    reduce_kernel reduce = fast ? fast->find_reduce(op->name) : NULL;
     if (op_is_view(op)) {
         prepare(p, node, 1);
         lower_view(p, node);
@@ -241,10 +227,12 @@ static void lower_node(planner *p, const ir_node *node) {
         lower_concat(p, node);
     else if (op == &op_pack)
         lower_pack(p, node);
-    else if (op == &op_matmul && fast)
+    else if (op == &op_matmul && dtype_is_float(node->results->type.dtype))
         lower_matmul(p, node);
-    else if (reduce)
-        lower_reduce(p, node, reduce);
+    else if (fold_combiner(node))
+        lower_fold(p, node);
+    else if (has_one_position(node))
+        lower_part(p, node);
     else if (op_is_elementwise(op))
         lower_scalar(p, node);
     else if (!lower_effect(p, node))

@@ -220,11 +220,6 @@ static void finish_fork(planner *p, int detour, int fork) {
     land(p, exit);
 }
 
-void end_interpreting(planner *p, int handover) {
-    emit(p, (instruction){I_END});
-    land(p, handover);
-}
-
 void lower_loop(planner *p, const task *t) {
     const ir_control *c = t->node->control;
     const ir_type size = type_scalar(GY_I64);
@@ -237,8 +232,8 @@ void lower_loop(planner *p, const task *t) {
     place lengths = skips_rows(p, c) ? dense_place_of(p, c->lengths) : (place){0};
     ir_dim rows = dim_fixed(0);
     bool forks = note_site(p, c, index, &rows);
-    bool interpreted = p->options.native && (forks || lengths.storage);
-    int handover = interpreted ? emit(p, (instruction){I_INTERPRET}) : 0;
+    bool by_rows = forks || lengths.storage;
+    int start = by_rows ? emit(p, (instruction){I_BY_ROWS}) : 0;
     int detour = forks ? emit(p, (instruction){I_JUMP}) : 0;
     int skip =
         emit(p, (instruction){I_ENTER, 0, c->enter ? reg_of(p, c->enter) : reg_true(p), limit});
@@ -262,8 +257,10 @@ void lower_loop(planner *p, const task *t) {
     p->region = t->node->region;
     p->now = t->end;
     if (forks) finish_fork(p, detour, fork);
-    if (lengths.storage) emit(p, (instruction){I_ALL_ROWS});
-    if (interpreted) end_interpreting(p, handover);
+    if (by_rows) {
+        emit(p, (instruction){I_END});
+        land(p, start);
+    }
     FOR_EACH_PORT(port, c, PORT_CARRY) finish_carry(p, port);
 }
 

@@ -1,12 +1,12 @@
 #include "plan/operands.h"
 
 typedef struct visitor {
-    operand_fn fn;
+    void (*fn)(void *user, int r);
     void *user;
 } visitor;
 
-static void reads(visitor v, const int *regs, int count) {
-    for (int i = 0; i < count; i++) v.fn(v.user, regs[i], false);
+static void visit(visitor v, const int *regs, int count) {
+    for (int i = 0; i < count; i++) v.fn(v.user, regs[i]);
 }
 
 /* The register with the address, or the one that is the place itself. */
@@ -14,55 +14,48 @@ static int holder(int base, int64_t offset) {
     return base == REG_SELF ? register_at(base, offset) : base;
 }
 
-static void reads_access(visitor v, const strided *at, int rank) {
-    v.fn(v.user, holder(at->base, at->offset), false);
-    reads(v, at->strides, rank);
+static void visit_access(visitor v, const strided *at, int rank) {
+    v.fn(v.user, holder(at->base, at->offset));
+    visit(v, at->strides, rank);
 }
 
-static void visit_call(visitor v, const instruction *i) {
-    const call_work *w = i->work;
-    int filled = i->op == I_SOURCE ? ((const host_source *)w->node->attrs.payload)->count : 0;
-    for (int k = 0; k < w->count; k++) {
-        const call_tensor *t = &w->in[k];
-        v.fn(v.user, holder(t->base, t->offset), k < filled);
-        for (int axis = 0; axis < t->rank; axis++) v.fn(v.user, t->dims[axis], k < filled);
-    }
-    v.fn(v.user, holder(w->out.base, w->out.offset), w->out.base == REG_SELF);
-    reads(v, w->out.dims, w->out.rank);
-}
-
-static void visit_work(visitor v, const instruction *i) {
-    const map_work *elementwise = i->work;
-    const gemm_work *product = i->work;
-    const reduce_work *fold = i->work;
-    if (i->op == I_REDUCE) {
-        reads(v, (int[]){fold->outer, fold->n, fold->inner}, 3);
-        reads_access(v, &fold->in, 0);
-        reads_access(v, &fold->out, 0);
-    } else if (i->op == I_GEMM || i->op == I_PACK) {
-        const strided *matrices[] = {&product->a, &product->b, &product->addend, &product->c};
-        for (int k = 0; k < 4; k++) reads_access(v, matrices[k], product->rank);
-        reads(v, product->dims, product->rank);
-        reads(v, (int[]){product->k, product->length_count}, 2);
-        reads_access(v, &product->lengths, 0);
-    } else {
-        for (int k = 0; k < elementwise->stream_count; k++)
-            reads_access(v, &elementwise->streams[k].at, elementwise->rank);
-        reads(v, elementwise->dims, elementwise->rank);
+static void visit_call(visitor v, const call_work *w) {
+    for (int k = 0; k <= w->count; k++) {
+        const call_tensor *t = k < w->count ? &w->in[k] : &w->out;
+        v.fn(v.user, holder(t->base, t->offset));
+        visit(v, t->dims, t->rank);
     }
 }
 
-void each_operand(const plan *p, const instruction *i, operand_fn fn, void *user) {
+static void visit_nest(visitor v, const nest *n) {
+    for (int k = 0; k < nest_access_count(n); k++) visit_access(v, &nest_access(n, k)->at, n->rank);
+    visit(v, n->dims, n->rank);
+}
+
+static void visit_product(visitor v, const gemm_work *w) {
+    const strided *matrices[] = {&w->a, &w->b, &w->addend, &w->c};
+    for (int k = 0; k < 4; k++) visit_access(v, matrices[k], w->rank);
+    visit(v, w->dims, w->rank);
+    visit(v, (int[]){w->k, w->length_count}, 2);
+    visit_access(v, &w->lengths, 0);
+}
+
+void each_operand(const plan *p, const instruction *i, void (*fn)(void *user, int r), void *user) {
     visitor v = {fn, user};
-    if (i->op >= I_CHECK && i->op <= I_OUTPUT) {
-        visit_call(v, i);
+    if (is_tensor_work(i->op) && i->a)
+        visit(v, p->tilings.at[i->a - 1].dims, p->tilings.at[i->a - 1].rank);
+    if (i->op == I_BY_ROWS) {
+        for (const instruction *inner = i + 1; inner < p->code.at + i->n; inner++)
+            each_operand(p, inner, fn, user);
+    } else if (i->op >= I_CHECK && i->op <= I_OUTPUT) {
+        visit_call(v, i->work);
+    } else if (i->op == I_NEST) {
+        visit_nest(v, i->work);
     } else if (is_tensor_work(i->op)) {
-        if (i->a) reads(v, p->tilings.at[i->a - 1].dims, p->tilings.at[i->a - 1].rank);
-        visit_work(v, i);
-    } else if (i->op != I_IF_CHANGED) { /* whose registers are its own affair */
+        visit_product(v, i->work);
+    } else {
         bool addresses = (i->op >= I_LOAD_1 && i->op <= I_STORE_8) || i->op == I_ACTIVE_ROWS ||
                          i->op == I_FINISHED_ROWS;
-        reads(v, (int[]){i->o, addresses ? holder(i->a, i->n) : i->a, i->b, i->c}, 4);
-        if (i->op < I_STORE_1 || i->op > I_STORE_8) fn(user, i->o, true);
+        visit(v, (int[]){i->o, addresses ? holder(i->a, i->n) : i->a, i->b, i->c}, 4);
     }
 }

@@ -4,10 +4,8 @@
 
 #include "plan/plan.h"
 
-typedef void (*operand_fn)(void *user, int r, bool written);
-
-/* A register may be named more than once, and REG_SELF stands in for one that is not used. One that
-   is only perhaps written is also named as read. */
-void each_operand(const plan *p, const instruction *i, operand_fn fn, void *user);
+/* Names each that it may read, or read the memory behind. Some are named more than once, and some
+   that it only writes are named too. */
+void each_operand(const plan *p, const instruction *i, void (*fn)(void *user, int r), void *user);
 
 #endif

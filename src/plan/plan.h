@@ -6,6 +6,7 @@
 
 #include "cpu/kernels/kernels.h"
 #include "ops/ops.h"
+#include "plan/nest.h"
 
 typedef union reg {
     int64_t i;
@@ -69,26 +70,23 @@ typedef enum opcode {
     I_NEXT,       /* o += 1; go to n if a and o < b, unless cancelled */
     I_PREVIOUS,   /* o -= 1; go to n if o >= 0, unless cancelled */
     I_IF_CHANGED, /* o = the version of the variable at a; go to n if it was that already */
-    I_INTERPRET,  /* native code has the VM run what follows, up to the I_END before n */
     I_FORK,       /* run the b trips up to n on several threads, each with a share of the a rows */
 
-    /* From here on, tensor work covers only some of the c rows, by their lengths at a + n. */
+    /* Up to I_END, tensor work covers only some of the c rows, by their lengths at a + n. */
     I_ACTIVE_ROWS,   /* those that are longer than b */
     I_FINISHED_ROWS, /* the others */
-    I_ALL_ROWS,
 
     I_END,
 
+    I_BY_ROWS,   /* run a loop that forks or chooses rows, up to the I_END before n */
     I_MOVE_LIST, /* o = a, where each holds a reference */
     I_ALLOCATE,  /* o = the address of buffer n, which gets room for a bytes */
     I_GROW,      /* the same, keeping what the buffer holds */
 
-    /* A map, a product or a reduction goes by tiling number a - 1, unless a is 0. */
-    I_MAP,    /* a map_work with steps */
-    I_COPY,   /* a map_work without: its first stream goes to its second */
+    /* A nest or a product goes by tiling number a - 1, unless a is 0. */
+    I_NEST,   /* a nest */
     I_GEMM,   /* a gemm_work */
     I_PACK,   /* a gemm_work: b goes to c in the layout of the kernels */
-    I_REDUCE, /* a reduce_work */
     I_CHECK,  /* a call_work: the op's `check` */
     I_EVAL,   /* a call_work: its reference kernel */
 
@@ -99,7 +97,7 @@ typedef enum opcode {
     I_COMMITTED, /* the commit_targets have been written; makes the queued host calls */
 } opcode;
 
-static inline bool is_tensor_work(opcode op) { return op >= I_MAP && op <= I_EVAL; }
+static inline bool is_tensor_work(opcode op) { return op >= I_NEST && op <= I_EVAL; }
 
 typedef struct instruction {
     opcode op;
@@ -110,43 +108,6 @@ typedef struct instruction {
         op_map kernel;
     };
 } instruction;
-
-/* Elements from the address in `base` plus `offset` bytes on. Strides count elements. */
-typedef struct strided {
-    int base;
-    int64_t offset;
-    int strides[GY_MAX_RANK];
-} strided;
-
-/* ---- Fused elementwise work, done a tile at a time. A slot holds one value's tile. */
-
-enum { MAP_TILE = 512, MAP_MAX_STEPS = 64, MAP_MAX_STREAMS = 48 };
-enum { MAP_LONG_ROW = 48 }; /* from here on, a tile never spans rows */
-enum { MAP_MAX_SLOTS = MAP_MAX_STEPS + MAP_MAX_STREAMS };
-
-/* A tensor in memory. Stream i uses slot i, and the temporaries come after the streams. */
-typedef struct map_stream {
-    strided at;
-    const ir_value *value; /* NULL in a copy */
-    gy_dtype dtype;
-    int element_size;
-    bool buffered; /* an output that must not be written until the tile is done */
-    bool single;   /* an input that is the same all over a tile, and is read where it lies */
-} map_stream;
-
-/* Over at least two axes, after merging those that every stream allows. */
-typedef struct map_work {
-    int rank, dims[GY_MAX_RANK];
-    int input_count, stream_count, slot_count, step_count;
-    int op_count;
-    int cost;                  /* of an element, where an addition is 1 */
-    bool flat;                 /* one row, and every stream is contiguous or single */
-    const kernel_set *kernels; /* whose run_steps suits it best */
-    map_stream *streams;
-    map_step *steps;
-    const ir_node **ops;
-    void (*fused)(int64_t n, void *const *slots); /* native code for all the steps, or NULL */
-} map_work;
 
 /* Which matrix has a row for each trip and row of a ragged loop, of which only some are there. */
 typedef enum padding {
@@ -176,12 +137,6 @@ typedef struct gemm_work {
     strided lengths;
     int length_count;
 } gemm_work;
-
-typedef struct reduce_work {
-    reduce_kernel kernel;
-    int outer, n, inner, element_size;
-    strided in, out;
-} reduce_work;
 
 /* Work whose first `rank` axes are those of a tensor that is cut into tiles. The `spare` cores
    whose tiles differ only on later axes, such as one that is summed over, divide those entries. */
@@ -233,7 +188,7 @@ typedef struct plan {
     VEC(relocation) relocations;
     VEC(int) list_registers;
     int64_t arena_bytes;
-    int most_slots, most_tensors; /* of any map_work, and of any call_work */
+    int most_tensors; /* of any call_work */
     bool multiplies, forks;
 
     VEC(const call_work *) inputs; /* the I_SOURCE work of each */
@@ -248,11 +203,22 @@ typedef struct plan {
 typedef struct plan_options {
     cpu_isa isa;
     bool fuse, reuse, split, ragged;
-    bool native; /* the plan is for native code, and has I_INTERPRET */
 } plan_options;
 
 /* The plan points into the graph. Fill in `out->arena` and zero the rest; free it in any case. */
 bool plan_build(plan *out, const ir_graph *g, plan_options options);
+
+static inline bool plan_knows(const plan *p, int r) { return p->about.at[r].constant; }
+
+static inline bool plan_knows_as(const plan *p, int r, int64_t n) {
+    return plan_knows(p, r) && p->registers.at[r].i == n;
+}
+
+/* What an instruction from I_ADD_F32 to I_SCALAR computes. */
+typed_op scalar_op_of(const plan *p, const instruction *i);
+
+/* Scalars and tensors go through the same kernel, so a value does not depend on its shape. */
+op_map kernel_for(cpu_isa isa, typed_op op);
 
 /* Fails with a message that names what has no bound. */
 bool plan_is_bounded(const plan *p, error *e);

@@ -79,7 +79,7 @@ typedef struct fact {
     int reg; /* of a scalar or a list; 0 until it has one */
     place place;
     place part;  /* of a stack, the current row; of a late node's operand, its dense copy */
-    int address; /* the register that points to a constant; for a scalar, to a tile full of it */
+    int address; /* the register that points to a constant */
     struct interval {
         int64_t low, high;
         bool known;
@@ -222,23 +222,33 @@ void lower_block(planner *p, const block *b);
 void lower_group(planner *p, const task *t);
 void lower_loop(planner *p, const task *t);
 void lower_case(planner *p, const task *t);
-void end_interpreting(planner *p, int handover);    /* which is an I_INTERPRET */
 bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */
+void lower_scalar(planner *p, const ir_node *node);
 
-map_work *map_new(planner *p, int streams, int steps);
-int map_add_stream(planner *p, map_work *w, gy_dtype dtype, place at);
+call_work *call_new(planner *p, const ir_node *node, int count);
+call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
 
-/* Comes last: merges the axes that every stream allows. */
-void map_set_axes(planner *p, map_work *w, const ir_type *type);
+/* ---- lower_nest.c */
+
+/* Add the loads, then the ops, then the stores. The first two return their term's number. */
+nest *nest_new(planner *p, int most_terms);
+int nest_load(planner *p, nest *n, gy_dtype dtype, place from);
+int nest_apply(nest *n, const op_def *op, gy_dtype dtype, const int *in, int in_count);
+void nest_store(planner *p, nest *n, int value, place to);
+
+/* Comes last, for a map. */
+void nest_set_axes(planner *p, nest *n, const ir_type *type);
 
 void emit_copy(planner *p, const ir_type *type, place to, place from);
+void emit_addition(planner *p, const ir_type *type, place to, place from); /* to += from */
 
 /* Between a register and the element `index * stride` elements on from a place. */
 void emit_transfer(planner *p, opcode first, const ir_type *type, int r, place at, int index,
                    int stride);
 
-call_work *call_new(planner *p, const ir_node *node, int count);
-call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
+/* The op with which a node combines elements, if it is a fold that becomes a nest; else NULL. */
+const op_def *fold_combiner(const ir_node *node);
+void lower_fold(planner *p, const ir_node *node);
 
 /* ---- rows.c */
 

@@ -31,15 +31,14 @@ static bool is_split(const row_check *c, const ir_value *x) {
 }
 
 /* Whether the machine can do the node for some of its rows. Reference kernels do all or none. */
-static bool runs_on_share(const row_check *c, const ir_node *node) {
+static bool runs_on_share(const ir_node *node) {
     const op_def *op = node->op;
-    const kernel_set *fast = kernels_for(c->p->options.isa, node->results->type.dtype);
     switch (op->kind) {
     case KIND_MAP:
     case KIND_VIEW: return true;
     case KIND_JOIN: return node->attrs.axis > 0;
-    case KIND_FOLD: return node->attrs.axis > 0 && fast && fast->find_reduce(op->name);
-    case KIND_PRODUCT: return fast != NULL;
+    case KIND_FOLD: return node->attrs.axis > 0 && fold_combiner(node);
+    case KIND_PRODUCT: return dtype_is_float(node->results->type.dtype);
     default: return op == &op_random;
     }
 }
@@ -65,7 +64,7 @@ static bool node_keeps_rows(row_check *c, const ir_node *node) {
     }
     c->work = size_add(c->work, work_of(node));
     fact_of(c->p, y)->split = true;
-    return has_rows(c, y) && runs_on_share(c, node);
+    return has_rows(c, y) && runs_on_share(node);
 }
 
 /* A stack of the family's has nothing in its finished rows, and so must be read by those rows. */

@@ -61,12 +61,8 @@ static task *open_group(const scheduler *s, const ir_node *node) {
 }
 
 static void fuse(scheduler *s, const ir_node *node) {
-    /* Products come last, since one that is followed by its sum makes a single step. */
-    for (int products = 0; products < 2; products++)
-        for (int i = 0; i < node->operand_count; i++) {
-            const ir_value *x = node->operands[i];
-            if (fact_of(s->p, x)->follows && ir_is(x, &op_mul) == products) fuse(s, x->node);
-        }
+    for (int i = 0; i < node->operand_count; i++)
+        if (fact_of(s->p, node->operands[i])->follows) fuse(s, node->operands[i]->node);
     task *group = open_group(s, node);
     int streams = 1;
     for (int i = 0; i < node->operand_count; i++) {
@@ -76,7 +72,7 @@ static void fuse(scheduler *s, const ir_node *node) {
     }
     /* Most results stay in the group, but that is not known yet. */
     if (group && !group->scheduled &&
-        (group->stream_count + streams > MAP_MAX_STREAMS || group->members.count == MAP_MAX_STEPS ||
+        (group->stream_count + streams > NEST_MOST_ACCESSES || group->members.count == NEST_MOST_OPS ||
          !s->p->options.fuse))
         append(s, group);
     if (!group || group->scheduled) {

@@ -1,7 +1,6 @@
 """Models as C, used as their headers say, against the command's own answers; and --native."""
 
 import json
-import os
 import re
 import subprocess
 
@@ -147,13 +146,9 @@ def test_only_an_earlier_export_is_replaced(shop, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["net.c", "net.h", "net_tables.h"]
 
 
-def test_native_mode_measures_the_same_and_needs_a_compiler(shop, tmp_path, monkeypatch):
-    folder = shop
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    words = ["eval", folder / "m", folder / "data"]
-    assert results(*words, "--native") == pytest.approx(results(*words), rel=1e-4)
-    assert len([*tmp_path.glob("gyre/*.so")]) == 1
-
-    words = forecast(folder / "data", tmp_path / "m", "--native")
-    failed = gyre(*words, status=1, env=os.environ | {"CC": "no-such-compiler"})
-    assert "no-such-compiler" in failed.stderr
+def test_native_insists_on_machine_code_which_measures_as_the_vm_does(shop, monkeypatch):
+    words = ["eval", shop / "m", shop / "data"]
+    emitted = results(*words, "--native")
+    monkeypatch.setenv("GYRE_SKIP_PASSES", "emit")
+    assert results(*words) == emitted
+    assert "native code was asked for" in gyre(*words, "--native", status=1).stderr

@@ -22,14 +22,14 @@ static void expect_refusal(gy_status status, const char *what, gy_context *conte
            context);
 }
 
-static gy_status compile(gy_context *context, gy_dtype dtype, gy_switch native, gy_program **out) {
+static gy_status compile(gy_context *context, gy_dtype dtype, gy_program **out) {
     gy_trace *t = NULL;
     gy_status status = gy_trace_new(context, NULL, &t);
     if (status != GY_OK) return status;
     gy_value x = gy_cast(gy_input(t, "x", GY_F64, GY_SHAPE(COUNT), NULL), dtype);
     gy_value y = gy_add(gy_pow(gy_log1p(x), gy_sin(x)), gy_atan2(gy_erf(x), gy_exp(x)));
     status =
-        gy_compile(t, gy_cast(y, GY_F64), GY_OPTIONS(gy_compile_options, .native = native), out);
+        gy_compile(t, gy_cast(y, GY_F64), GY_OPTIONS(gy_compile_options, .native = GY_ON), out);
     gy_trace_free(t);
     return status;
 }
@@ -40,8 +40,7 @@ static void check_maths(gy_context *context, gy_dtype dtype, double tolerance) {
     gy_program *program = NULL;
     gy_run *run = NULL;
     gy_tensor y;
-    bool right = compile(context, dtype, GY_OFF, &program) == GY_OK &&
-                 gy_run_new(program, &run) == GY_OK &&
+    bool right = compile(context, dtype, &program) == GY_OK && gy_run_new(program, &run) == GY_OK &&
                  gy_run_bind(run, "x", (gy_tensor){GY_F64, GY_SHAPE(COUNT), x}) == GY_OK &&
                  gy_run_call(run) == GY_OK && gy_run_output(run, "", &y) == GY_OK;
     for (int i = 0; right && i < COUNT; i++) {
@@ -65,9 +64,7 @@ int main(int argc, char **argv) {
     check_maths(context, GY_F64, 1e-14);
 
     gy_file *file = NULL;
-    gy_program *program = NULL;
     expect_refusal(gy_file_read(context, argv[1], NULL, &file), "compressed", context);
-    expect_refusal(compile(context, GY_F32, GY_ON, &program), "native", context);
     expect(gy_replicate(context, do_nothing, NULL, NULL) == GY_OK, "replicas", context);
     expect(setenv("PMI_SIZE", "2", 1) == 0, "setenv", context);
     expect_refusal(gy_replicate(context, do_nothing, NULL, NULL), "MPI", context);

@@ -6,4 +6,4 @@ endif()
 add_test(NAME loop_programs COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider
                                     ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(loop_programs PROPERTIES TIMEOUT 600 ENVIRONMENT
-    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache")
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python")

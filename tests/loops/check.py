@@ -48,8 +48,8 @@ def forms(program):
         chosen["five threads"] = partial(form, threads=5)
     if turn % 9 == 2:
         chosen["portable"] = partial(form, threads=2, instruction_set="portable")
-    if program.seed % 41 == 3:
-        chosen["native"] = partial(form, threads=2, native=True)
+    if turn % 2:
+        chosen["interpreted"] = partial(form, skip="emit")
     return chosen
 
 
@@ -104,6 +104,14 @@ class Comparison:
                     return f"in call {call}, result {k} of shape {found.shape} is off by {off:.3g}"
         return None
 
+    def difference_in_bits(self, interpreted):
+        emitted = self.run(Form(self.program), self.calls)
+        for call, (ours, theirs) in enumerate(zip(self.run(interpreted, self.calls), emitted)):
+            for k, (x, y) in enumerate(zip(ours, theirs)):
+                if not np.array_equal(x, y, equal_nan=True):
+                    return f"in call {call}, result {k} is not what the machine code gives"
+        return None
+
     def difference_in_slope(self):
         """Holds the reference's gradients to central differences, along one random direction."""
         given, wrt, at = self.calls[0], self.program.wrt, len(self.program.results)
@@ -138,7 +146,8 @@ def check(program, only=None):
             continue
         try:
             form = make()
-            fault = comparison.difference(form)
+            exact = name == "interpreted"
+            fault = (comparison.difference_in_bits if exact else comparison.difference)(form)
         except gy.Error as error:
             return Outcome(name, f"it raised {error}", reached)
         if fault and program.dtype == "float32" and not is_smooth and "off by inf" not in fault:

@@ -1,10 +1,8 @@
 """Checks many generated loop programs, or shows one. `scripts/loops` runs this."""
 
 import argparse
-import os
 import signal
 import sys
-import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -80,6 +78,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["XDG_CACHE_HOME"] = cache  # for what native mode builds
-        sys.exit(main())
+    sys.exit(main())

@@ -57,8 +57,8 @@ static const char *const allowed[] = {
 };
 
 static const char *const left_out[] = {
-    /* These start a compiler, or print. */
-    "\\.(native|progress): flipped",
+    /* This prints. */
+    "\\.progress: flipped",
     /* These ask for that much work, or waiting. */
     "\\.(epochs|initial_infeed_sleep_secs): (highest|2\\^)",
     "^gy_(scan|map|fold) xs: 2\\^40 empty rows",

@@ -133,9 +133,9 @@ def test_optimizers_follow_their_formulas(name, formulas, sparse, mode):
     assert_near(stored[fits], squares[fits])
 
 
-@pytest.mark.parametrize("settings", [{"native": True}, {"instruction_set": "portable"}])
-def test_every_kind_of_code_takes_huge_gradients(settings, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+@pytest.mark.parametrize("settings", [{}, {"instruction_set": "portable"}])
+def test_the_vm_takes_huge_gradients_too(settings, monkeypatch):
+    monkeypatch.setenv("GYRE_SKIP_PASSES", "emit")
     with gy.Context(threads=1, **settings):
         test_optimizers_follow_their_formulas("adam", "pytorch", False, {})
 

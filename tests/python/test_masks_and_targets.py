@@ -49,8 +49,9 @@ def test_one_logit_is_for_binary_cross_entropy(run):
     for x, y in (logits[:, None], labels[:, None]), (logits[:, None], [0, 0, 0]), (logits, labels):
         with pytest.raises(gy.Error, match="binary_cross_entropy"):
             run(gy.cross_entropy, x, y)
-    with pytest.raises(gy.InvalidError, match="binary_cross_entropy"):
+    with pytest.raises(gy.Error, match="binary_cross_entropy"):
         evaluate(gy.cross_entropy, logits[:, None], np.array([1, 0, 1]))
+    assert gy.cross_entropy(logits[:, None], np.array([0, 0, 0])) == 0
 
 
 @pytest.mark.parametrize("label", [-1, 2, 255])

@@ -1,5 +1,5 @@
 """Every op and operator that has NumPy's name against NumPy, on all types and on awkward values:
-eagerly, with each kind of kernel, as native code and exported."""
+eagerly, with each kind of kernel, as machine code and exported."""
 
 import ctypes
 import itertools
@@ -117,12 +117,9 @@ def exported(f, inputs, expected, folder):
     ]
 
 
-@pytest.mark.parametrize("mode", ["eager", "compiled", "portable", "native", "exported"])
+@pytest.mark.parametrize("mode", ["eager", "compiled", "portable", "vm", "exported"])
 @pytest.mark.parametrize("dtype", [F32, F64, I32, I64, U8, BOOL], ids=str)
-def test_ops_give_numpys_values(dtype, mode, tmp_path, monkeypatch):
-    if mode == "native" and dtype != F32:
-        pytest.skip("native code shares its formulas with exported code, and is slow to build")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_ops_give_numpys_values(dtype, mode, tmp_path):
     inputs = operands(dtype)
     with np.errstate(all="ignore"):
         expected = sweep(np, *inputs)
@@ -134,7 +131,7 @@ def test_ops_give_numpys_values(dtype, mode, tmp_path, monkeypatch):
         if mode == "exported":
             found = exported(f, inputs, expected.values(), tmp_path)
         else:
-            found = gy.function(f, eager=mode == "eager", native=mode == "native")(*inputs)
+            found = gy.function(f, eager=mode == "eager", native=mode == "compiled")(*inputs)
     assert_agrees(dict(zip(expected, found, strict=True)), expected)
 
 

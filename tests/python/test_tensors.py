@@ -30,7 +30,7 @@ def test_any_layout_of_an_array_is_read_rightly(run):
 
 
 def test_numbers_take_the_type_that_they_meet_or_else_f32(run):
-    assert_same(run(lambda a, x: a * x + 0.1, 0.3, B), 0.3 * B + 0.1, 0)
+    assert_same(run(lambda a, x: a * (x + 0.1), 0.3, B), 0.3 * (B + 0.1), 0)
     assert_same(run(lambda a, x: a * x, 2, np.uint8([1, 2])), np.uint8([2, 4]))
     assert_same(run(lambda a: gy.tanh(a), 0.5), np.float32(np.tanh(0.5)))
     assert_same(run(lambda a: a * a, [1.0, 2.0]), np.float32([1, 4]))

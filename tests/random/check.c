@@ -52,12 +52,15 @@ static const char *fields_difference(const gy_field *actual, const gy_field *exp
 }
 
 /* NULL if there is none. */
-static const char *difference_of(const program *p, outcome a, outcome b) {
+static const char *difference_within(double tolerance, outcome a, outcome b) {
     if (a.output_count != b.output_count || a.variable_count != b.variable_count)
         return "the number of results differs";
-    const char *text = fields_difference(a.outputs, b.outputs, a.output_count, tolerance_of(p));
-    return text ? text
-                : fields_difference(a.variables, b.variables, a.variable_count, tolerance_of(p));
+    const char *text = fields_difference(a.outputs, b.outputs, a.output_count, tolerance);
+    return text ? text : fields_difference(a.variables, b.variables, a.variable_count, tolerance);
+}
+
+static const char *difference_of(const program *p, outcome a, outcome b) {
+    return difference_within(tolerance_of(p), a, b);
 }
 
 /* The reals, moved along a direction that a seed stands for. */
@@ -111,23 +114,29 @@ static bool is_unsteady(const checker *c, int last_call) {
     return differs;
 }
 
+/* Machine code must also give the very numbers that the VM does. */
 static void check_compiled(checker *c, setting how) {
     if (c->verdict.fault || c->verdict.unsteady) return;
     char name[128];
     (void)snprintf(name, sizeof name, "%s%s%s, skipping \"%s\", %d threads",
                    how.fast       ? "fast eager, "
-                   : how.native   ? "native, "
                    : how.exported ? "exported, "
                                   : "",
                    how.open ? "open" : "fixed", how.reserved ? ", reserved" : "", how.skip_passes,
                    how.threads);
     session *s = session_new(c->p, how, c->arguments[0]);
     c->verdict.exported = s->exported;
+    how.interpreted = !how.eager && !how.exported && strcmp(how.skip_passes, "all") != 0;
+    session *twin = how.interpreted ? session_new(c->p, how, c->arguments[0]) : NULL;
     for (int call = 0; call < CALLS - !how.open && !c->verdict.fault; call++) {
         outcome o = session_call(s, c->arguments[call]);
         const char *difference = difference_of(c->p, o, c->expected[call]);
+        const char *drift =
+            twin ? difference_within(0, o, session_call(twin, c->arguments[call])) : NULL;
         if (o.status != GY_OK)
             blame(c, COMPILED_FAILS, "%s, call %d: %s", name, call, o.message);
+        else if (drift)
+            blame(c, RESULTS_DIFFER, "%s, call %d, against the VM: %s", name, call, drift);
         else if (s->reserved && how.threads == 1 && o.allocations)
             blame(c, MEMORY_MISUSED, "%s, call %d: it allocates", name, call);
         else if (difference && (c->verdict.unsteady = is_unsteady(c, call)))
@@ -136,12 +145,13 @@ static void check_compiled(checker *c, setting how) {
             blame(c, RESULTS_DIFFER, "%s, call %d: %s", name, call, difference);
     }
     if (!session_free(s)) blame(c, MEMORY_MISUSED, "%s: it leaks", name);
+    if (twin && !session_free(twin)) blame(c, MEMORY_MISUSED, "%s: the VM leaks", name);
 }
 
 static void check_settings(checker *c) {
-    static const char *const passes[] = {"fold",  "share",     "hoist",    "algebra", "lift",
-                                         "sink",  "recompute", "epilogue", "pack",    "fuse",
-                                         "reuse", "split",     "ragged"};
+    static const char *const passes[] = {
+        "fold", "share",    "hoist",  "algebra", "lift", "sink",  "recompute", "epilogue",
+        "pack", "contract", "select", "unroll",  "fuse", "reuse", "split",     "ragged"};
     uint64_t bits = next_random(&c->random);
     int threads = c->p->is_large ? 2 + (bits & 1) : 1;
     check_compiled(c, (setting){.open = bits & 2, .skip_passes = "all", .threads = 1});
@@ -156,14 +166,10 @@ static void check_settings(checker *c) {
                                 .threads = bits & 32 ? threads : 1});
 }
 
-static void check_emitted(checker *c) {
+static void check_exported(checker *c) {
     uint64_t bits = ~c->random;
     bits = next_random(&bits);
     const char *skipped = bits & 3 ? "" : "all";
-    check_compiled(c, (setting){.native = true,
-                                .open = bits & 4,
-                                .skip_passes = skipped,
-                                .threads = 1 + c->p->is_large});
     check_compiled(c, (setting){.exported = true,
                                 .open = bits & 8,
                                 .reserved = true,
@@ -226,7 +232,7 @@ static void probe(checker *c) {
           estimate);
 }
 
-verdict check_program(const program *p, bool emitted) {
+verdict check_program(const program *p, bool exported) {
     checker c = {p, .random = ~p->seed};
     uint64_t sizes = next_random(&c.random);
     for (int call = 0; call < CALLS; call++)
@@ -234,7 +240,7 @@ verdict check_program(const program *p, bool emitted) {
             random_arguments(p, sizes + (call == CALLS - 1), next_random(&c.random));
     run_eagerly(&c);
     check_settings(&c);
-    if (emitted) check_emitted(&c);
+    if (exported) check_exported(&c);
     bool is_smooth = p->dtype == GY_F64 && p->has_gradient && !p->stops_gradient;
     for (int i = p->is_large ? 1 : 2; is_smooth && i > 0 && !c.verdict.fault; i--) probe(&c);
     return c.verdict;

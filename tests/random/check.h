@@ -22,7 +22,7 @@ typedef struct verdict {
     char message[1024];
 } verdict;
 
-/* With `emitted`, also as native and as exported code. Leaves much lasting memory behind. */
-verdict check_program(const program *p, bool emitted);
+/* With `exported`, also as exported code. Leaves much lasting memory behind. */
+verdict check_program(const program *p, bool exported);
 
 #endif

@@ -1,5 +1,5 @@
 /* random_programs [FIRST_SEED [COUNT [EVERY]]]: checks a program for each seed, and prints those
- that fail, shrunk. A seed that is a multiple of EVERY is also checked as native and exported code.
+ that fail, shrunk. A seed that is a multiple of EVERY is also checked as exported code.
  Each is checked in a process of its own, so that a crash too can be shrunk; in gdb, use `set
  follow-fork-mode child`. */
 #include <inttypes.h>
@@ -9,11 +9,10 @@
 #include <unistd.h>
 
 #include "random/check.h"
-#include "support/folder.h"
 
 enum { DEFAULT_COUNT = 300, MOST_FAILURES = 10, MOST_SHRUNK = 3, SECONDS_TO_HANG = 300 };
 
-static uint64_t emit_every = 60; /* 0 for never */
+static uint64_t export_every = 60; /* 0 for never */
 
 /* The program, or if that is NULL the seed's. */
 static verdict check_apart(const program *p, uint64_t seed) {
@@ -27,7 +26,7 @@ static verdict check_apart(const program *p, uint64_t seed) {
     verdict v;
     if (child == 0) {
         alarm(SECONDS_TO_HANG);
-        v = check_program(p ? p : generate_program(seed), emit_every && seed % emit_every == 0);
+        v = check_program(p ? p : generate_program(seed), export_every && seed % export_every == 0);
         _exit(write(ends[1], &v, sizeof v) != sizeof v);
     }
     close(ends[1]);
@@ -103,12 +102,11 @@ static bool parse(const char *text, uint64_t *number) {
 
 int main(int argc, char **argv) {
     uint64_t first = 0, count = DEFAULT_COUNT, done = 0;
-    if (argc > 4 || (argc > 3 && !parse(argv[3], &emit_every)) ||
+    if (argc > 4 || (argc > 3 && !parse(argv[3], &export_every)) ||
         (argc > 1 && !parse(argv[1], &first)) || (argc > 2 && !parse(argv[2], &count))) {
         (void)fputs("usage: random_programs [FIRST_SEED [COUNT [EVERY]]]\n", stderr);
         return 2;
     }
-    if (setenv("XDG_CACHE_HOME", temporary_folder(), 1) != 0) return 1;
     int failures = 0, unsteady = 0, probes = 0, skipped = 0, exported = 0;
     for (; done < count && failures < MOST_FAILURES; done++) {
         verdict v = check_apart(NULL, first + done);

@@ -68,7 +68,7 @@ static void compile(session *s, const arguments *a) {
     gy_program *compiled = NULL;
     s->compiled = gy_compile(t, outputs,
                              GY_OPTIONS(gy_compile_options, .skip_passes = s->setting.skip_passes,
-                                        .native = s->setting.native ? GY_ON : GY_OFF),
+                                        .native = s->setting.interpreted ? GY_OFF : GY_DEFAULT),
                              &compiled);
     gy_trace_free(t);
     if (s->compiled == GY_OK) s->compiled = gy_run_new(compiled, &s->run);

@@ -12,9 +12,10 @@ typedef struct arguments {
 
 typedef struct setting {
     bool eager, without_gradient;
-    bool fast;             /* eager, but not on the reference kernels */
-    bool open, reserved;   /* as in support/runner.h */
-    bool native, exported; /* the latter must be reserved; without bounds, the VM stands in */
+    bool fast;           /* eager, but not on the reference kernels */
+    bool open, reserved; /* as in support/runner.h */
+    bool interpreted;    /* by the VM, with no machine code */
+    bool exported;       /* it must be reserved; without bounds, the library stands in */
     const char *skip_passes;
     int threads;
 } setting;

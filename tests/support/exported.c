@@ -4,9 +4,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "cpu/native.h"
 #include "support/folder.h"
 
 enum { MOST_MEMORY = 1 << 26, MOST_OUTPUTS = 1024 };
@@ -104,33 +102,17 @@ static void write_driver(const char *path, const char *header) {
 }
 
 static void build(const char *folder) {
-    static const char *const flags[] = {
-        "-std=c11",
-        "-Wall",
-        "-Wextra",
-        "-pedantic",
-        "-Werror",
-        "-fPIC",
-        "-shared",
-        "-I",
-        GYRE_INCLUDE,
 #if defined(__SANITIZE_ADDRESS__)
-        "-O1",
-        "-fsanitize=address,undefined",
-        "-fno-sanitize-recover=all",
+    const char *flags = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all";
 #else
-        "-O2",
+    const char *flags = "-O2";
 #endif
-    };
-    error e = {0};
-    arena a = {.allocator = &default_allocator, .error = &e};
-    compiler c;
-    assert_true(compiler_find(&c, ISA_PORTABLE, &a));
-    for (c.count = 1; c.count <= LENGTH(flags); c.count++) c.words[c.count] = flags[c.count - 1];
-    c.words[c.count++] = path_in(folder, "driver.c");
-    compiler_run(&c, path_in(folder, "tried.c"), path_in(folder, "tried.so"), STDERR_FILENO, &e);
-    arena_free(&a);
-    assert_string_equal(e.message, "");
+    char command[4096];
+    (void)snprintf(command, sizeof command,
+                   "cd '%s' && ${CC:-cc} -std=c11 -Wall -Wextra -pedantic -Werror -fPIC -shared %s "
+                   "-I '%s' driver.c tried.c -o tried.so -lm",
+                   folder, flags, GYRE_INCLUDE);
+    assert_int_equal(system(command), 0); /* NOLINT(cert-env33-c) */
 }
 
 exported_program *export_and_load(const gy_program *program) {

@@ -8,18 +8,13 @@ void assert_ends_at(const char *file, int line, const gy_context *context, gy_st
     if (phrases) assert_mentions_at(file, line, gy_context_message(context), phrases);
 }
 
-static gy_context *context_with(const gy_allocator *allocator, bool native) {
+gy_context *small_context(const gy_allocator *allocator) {
     gy_context *context;
     gy_status status = gy_context_new(
-        GY_OPTIONS(gy_context_options, .threads = 1, .allocator = allocator, .native = native),
-        &context);
+        GY_OPTIONS(gy_context_options, .threads = 1, .allocator = allocator), &context);
     assert_done(context, status);
     return context;
 }
-
-gy_context *small_context(const gy_allocator *allocator) { return context_with(allocator, false); }
-
-gy_context *native_context(const gy_allocator *allocator) { return context_with(allocator, true); }
 
 gy_var *variable_of(gy_context *context, const char *name, gy_tensor value) {
     gy_var *var;

@@ -15,9 +15,6 @@ void assert_ends_at(const char *file, int line, const gy_context *context, gy_st
 /* With one thread. The allocator may be NULL. */
 gy_context *small_context(const gy_allocator *allocator);
 
-/* The same in native mode. Set XDG_CACHE_HOME first, to keep out of the user's cache. */
-gy_context *native_context(const gy_allocator *allocator);
-
 gy_var *variable_of(gy_context *context, const char *name, gy_tensor value);
 
 /* The first element of a variable. */

@@ -9,7 +9,7 @@ static gy_iterator *batches_for(const project *p, bool training) {
 }
 
 gy_status project_open(project *p) {
-    p->context = p->native ? native_context(NULL) : small_context(NULL);
+    p->context = small_context(NULL);
     p->trainer = p->no_trainer ? NULL
                                : trainer_in(p->mode, p->context, batches_for(p, true),
                                             p->train_step ? p->train_step : halve_and_add, p,

@@ -12,7 +12,7 @@ typedef struct project {
     gy_controller_options options; /* its size, log and user are filled in */
     gy_trainer_options trainer_options;
     gy_evaluator_options evaluator_options;
-    bool no_trainer, no_evaluator, native;
+    bool no_trainer, no_evaluator;
     gy_fn train_step; /* default: `halve_and_add` */
     gy_fn eval_step;  /* over (1, 2, 3), in batches of 2; default: `measure_mean` */
     gy_tensor values; /* what the trainer gets, one a step; default: 1, 2, ..., 100 */

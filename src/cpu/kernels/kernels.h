@@ -13,11 +13,9 @@
    very same array as an operand of its type, but overlaps none in any other way. */
 typedef void (*map_kernel)(int64_t n, void *out, const void *a, const void *b, const void *c);
 
-/* A call of a kernel on arrays that are named by their place in a table. */
-typedef struct map_step {
-    map_kernel kernel;
-    uint8_t out, in[3];
-} map_step;
+/* A fold has this many accumulators, to hide the latency of each, and one takes at most this many
+   terms. */
+enum { FOLD_CHAINS = 4, FOLD_CHAIN_LENGTH = 32 };
 
 /* Folds the middle axis of x[outer][n][inner] into out[outer][inner]. */
 typedef void (*reduce_kernel)(int64_t outer, int64_t n, int64_t inner, void *out, const void *x);
@@ -51,15 +49,9 @@ typedef struct kernel_set {
     /* The elements in a vector, and the columns in each row-major panel of a packed matrix whose k
        is at most `depth`. */
     int lanes, panel, depth;
-    /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do. There
-       are also forms that read only the first element of b: "add_one", "sub_one", "mul_one" and
-       "div_one", and "one_sub", "one_div" and "one_where", in which it is the op's first operand.
-       And there are pairs, which round twice and give c to the second op: "mul_add",
-       "mul_one_add", "mul_mul", "mul_one_mul" and "one_sub_mul". */
+    /* The kernel for the elementwise op of that name, or NULL if the op's plain one must do.
+       "from_u8" is the cast from bytes. */
     map_kernel (*find_map)(const char *op);
-
-    /* Calls each step's kernel, which may be any, on n elements. */
-    void (*run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays);
 
     /* "sum", "reduce_max" or "reduce_min"; else NULL. */
     reduce_kernel (*find_reduce)(const char *op);

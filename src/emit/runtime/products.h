@@ -54,7 +54,7 @@ INLINE void TYPED(tile)(product p, ptrdiff_t i, ptrdiff_t j, int rows, int vecto
         UNROLLED for (int r = 0; r < rows; r++) {
             UNROLLED for (int v = 0; v < vectors; v++) sums[r * vectors + v] +=
                 a[r * p.a_row + q * p.a_column] *
-                VECTOR_AT(b + q * p.b_row + column_of_b(p, j + v * LANES));
+                VECTOR_AT(b + q * p.b_row + j + v * LANES);
         }
     }
     UNROLLED for (int r = 0; r < rows; r++) {
@@ -72,9 +72,9 @@ INLINE ptrdiff_t TYPED(tiles)(product p, ptrdiff_t i, ptrdiff_t end, ptrdiff_t j
     return stop;
 }
 
-SPECIALISED void TYPED(product)(product p) {
+static void TYPED(product)(product p) {
     if (p.n == 1 && p.a_row == 1 && p.c_row == 1 && (!p.addend || p.addend_row == 1))
-        p = (product){1, p.m, p.k, p.c, 0, p.b, 0, p.b_row, p.a, p.a_column, 1, 0, p.addend, 0};
+        p = (product){1, p.m, p.k, p.c, 0, p.b, 0, p.b_row, p.a, p.a_column, 1, p.addend, 0};
     ptrdiff_t done = 0, fours = p.m / 4 * 4, eights = p.m / 8 * 8;
     if (LANES > 1 && p.b_column == 1) {
         ptrdiff_t wide = TYPED(tiles)(p, 0, fours, 0, 4, 2);
@@ -86,7 +86,7 @@ SPECIALISED void TYPED(product)(product p) {
     for (ptrdiff_t i = 0; i < p.m; i++)
         for (ptrdiff_t j = done; j < p.n; j++) {
             const REAL *a = (const REAL *)p.a + i * p.a_row,
-                       *b = (const REAL *)p.b + column_of_b(p, j);
+                       *b = (const REAL *)p.b + j * p.b_column;
             REAL sum = p.addend ? ((const REAL *)p.addend)[i * p.addend_row + j] : 0;
             if (LANES > 1 && p.a_column == 1 && p.b_row == 1)
                 sum += TYPED(dot)(a, b, p.k);

@@ -11,13 +11,7 @@
 #define VECTOR_BYTES 0
 #endif
 
-/* Native code has a copy for each use, in which the sizes are constants. */
-#if !defined(SPECIALISED)
-#define SPECIALISED static
-#endif
-
-/* c[m][n] = addend + a[m][k] b[k][n], where the addend may be NULL or c. Unless `panel` is 0, b is
-   a series of row-major matrices of that many columns. */
+/* c[m][n] = addend + a[m][k] b[k][n], where the addend may be NULL or c. */
 typedef struct product {
     ptrdiff_t m, n, k;
     void *c;
@@ -25,11 +19,7 @@ typedef struct product {
     const void *a;
     ptrdiff_t a_row, a_column;
     const void *b;
-    ptrdiff_t b_row, b_column, panel;
+    ptrdiff_t b_row, b_column;
     const void *addend;
     ptrdiff_t addend_row;
 } product;
-
-INLINE ptrdiff_t column_of_b(product p, ptrdiff_t j) {
-    return p.panel ? j / p.panel * p.panel * p.k + j % p.panel : j * p.b_column;
-}

@@ -9,34 +9,31 @@
 /* Vectors to a trip: a cheap op is otherwise held up by its loop. */
 enum { GROUP = 4 };
 
-/* With `one`, every lane of the second operand is b[0]. */
 typedef struct operands {
     const real *a, *b, *c;
-    bool one;
 } operands;
 
 /* `f` ignores what its op lacks, and the loads of those operands are optimised away. */
-INLINE vec apply(vec (*f)(vec, vec, vec), operands in, vec first, int64_t i) {
-    return f(vec_load(in.a + i), in.one ? first : vec_load(in.b + i), vec_load(in.c + i));
+INLINE vec apply(vec (*f)(vec, vec, vec), operands in, int64_t i) {
+    return f(vec_load(in.a + i), vec_load(in.b + i), vec_load(in.c + i));
 }
 
 INLINE void map_reals(int64_t n, real *out, operands in, vec (*f)(vec, vec, vec)) {
     if (n <= 0) return;
-    vec first = vec_splat(in.b[0]);
     if (n >= LANES) {
         int64_t last = n - LANES;
-        vec tail = apply(f, in, first, last);
+        vec tail = apply(f, in, last);
         int64_t i = 0;
         for (; i + (GROUP - 1) * LANES < last; i += GROUP * LANES) {
             vec y[GROUP];
-            UNROLLED for (int v = 0; v < GROUP; v++) y[v] = apply(f, in, first, i + v * LANES);
+            UNROLLED for (int v = 0; v < GROUP; v++) y[v] = apply(f, in, i + v * LANES);
             UNROLLED for (int v = 0; v < GROUP; v++) vec_store(out + i + v * LANES, y[v]);
         }
-        for (; i < last; i += LANES) vec_store(out + i, apply(f, in, first, i));
+        for (; i < last; i += LANES) vec_store(out + i, apply(f, in, i));
         vec_store(out + last, tail);
     } else {
         vec_part part = vec_first(n);
-        vec y = in.one ? first : vec_load_part(in.b, part);
+        vec y = vec_load_part(in.b, part);
         vec_store_part(out, f(vec_load_part(in.a, part), y, vec_load_part(in.c, part)), part);
     }
 }
@@ -71,10 +68,6 @@ INLINE void select_reals(int64_t n, real *out, const uint8_t *which, const real 
     } else {
         for (int64_t i = 0; i < n; i++) out[i] = (which[i] ? yes : no)[i];
     }
-}
-
-INLINE void copy_reals(int64_t n, real *out, const real *x) {
-    if (out != x && n > 0) memcpy(out, x, (size_t)n * sizeof(real));
 }
 
 INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
@@ -119,22 +112,14 @@ INLINE vec vec_add_square(vec sum, vec x) {
 #define FORMULA(name, formula, ...)                                                                \
     INLINE vec name##_formula(vec x, vec y, vec z) { return (void)y, (void)z, (formula); }         \
     KERNEL(name, map_reals(n, out, (operands){__VA_ARGS__}, name##_formula))
-#define UNARY(name, formula) FORMULA(name, formula, a, a, a, false)
-#define BINARY(name, formula) FORMULA(name, formula, a, b, a, false)
+#define UNARY(name, formula) FORMULA(name, formula, a, a, a)
+#define BINARY(name, formula) FORMULA(name, formula, a, b, a)
 
 /* clang-format off */
 #define EACH_MAP(UNARY, BINARY, FORMULA, KERNEL)                                                   \
-    FORMULA(add_one, x + y, a, b, a, true)                                                         \
-    FORMULA(sub_one, x - y, a, b, a, true)                                                         \
-    FORMULA(one_sub, y - x, a, b, a, true)                                                         \
-    FORMULA(mul_one, x * y, a, b, a, true)                                                         \
-    FORMULA(div_one, x / y, a, b, a, true)                                                         \
-    FORMULA(one_div, y / x, a, b, a, true)                                                         \
-    FORMULA(mul_add, x * y + z, a, b, c, false)                                                    \
-    FORMULA(mul_one_add, x * y + z, a, b, c, true)                                                 \
-    FORMULA(mul_mul, x * y * z, a, b, c, false)                                                    \
-    FORMULA(mul_one_mul, x * y * z, a, b, c, true)                                                 \
-    FORMULA(one_sub_mul, (y - x) * z, a, b, c, true)                                               \
+    FORMULA(fma, vec_fma(x, y, z), a, b, c)                                                        \
+    FORMULA(fms, vec_fma(x, y, -z), a, b, c)                                                       \
+    FORMULA(fnma, vec_fnma(x, y, z), a, b, c)                                                      \
     BINARY(add, x + y)                                                                             \
     BINARY(sub, x - y)                                                                             \
     BINARY(mul, x * y)                                                                             \
@@ -142,7 +127,7 @@ INLINE vec vec_add_square(vec sum, vec x) {
     BINARY(maximum, vec_maximum(x, y))                                                             \
     BINARY(minimum, vec_minimum(x, y))                                                             \
     BINARY(pow, VEC_MATH2(pow, x, y))                                                              \
-    BINARY(atan2, vec_atan2(x, y))                                                          \
+    BINARY(atan2, vec_atan2(x, y))                                                                 \
     BINARY(sub_peak, vec_sub_peak(x, y))                                                           \
     BINARY(add_square, vec_add_square(x, y))                                                       \
     UNARY(root_of_squares, vec_root_of_squares(x))                                                 \
@@ -158,13 +143,11 @@ INLINE vec vec_add_square(vec sum, vec x) {
     UNARY(cos, vec_cos(x))                                                                         \
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
-    UNARY(erf, vec_erf(x))                                                                   \
+    UNARY(erf, vec_erf(x))                                                                         \
     KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \
     KERNEL(where, select_reals(n, out, a, b, c))                                                   \
-    KERNEL(one_where, copy_reals(n, out, *(const uint8_t *)b ? a : c))                             \
-    KERNEL(from_bool, widen(n, out, a))                                                            \
     KERNEL(from_u8, widen(n, out, a))
 /* clang-format on */
 
@@ -181,26 +164,4 @@ map_kernel IN_SET(find_map)(const char *op) {
     for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
         if (maps[i].op[0] == op[0] && strcmp(maps[i].op, op) == 0) return maps[i].kernel;
     return NULL;
-}
-
-/* Many virtual machines stop the processor from predicting an indirect call whose target changes,
-   which then costs as much as adding 200 floats. So the commonest kernels are called directly. */
-#define IF_IT_IS(name)                                                                             \
-    if (s->kernel == map_##name)                                                                   \
-        map_##name(n, out, a, b, c);                                                               \
-    else
-
-void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays) {
-    for (const map_step *s = steps; s < steps + count; s++) {
-        void *out = arrays[s->out];
-        const void *a = arrays[s->in[0]], *b = arrays[s->in[1]], *c = arrays[s->in[2]];
-        /* clang-format off */
-        IF_IT_IS(mul) IF_IT_IS(mul_one_add) IF_IT_IS(one_sub_mul) IF_IT_IS(add) IF_IT_IS(mul_add)
-        IF_IT_IS(mul_mul) IF_IT_IS(tanh) IF_IT_IS(sigmoid) IF_IT_IS(sub) IF_IT_IS(mul_one)
-        IF_IT_IS(one_where) IF_IT_IS(mul_one_mul) IF_IT_IS(add_one) IF_IT_IS(sub_one)
-        IF_IT_IS(one_sub) IF_IT_IS(div_one) IF_IT_IS(div) IF_IT_IS(sqrt) IF_IT_IS(where)
-        IF_IT_IS(add_square) IF_IT_IS(root_of_squares)
-        s->kernel(n, out, a, b, c);
-        /* clang-format on */
-    }
 }

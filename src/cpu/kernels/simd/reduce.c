@@ -9,8 +9,8 @@
 #include "cpu/kernels/simd/formulas.h"
 
 enum {
-    CHAINS = 4,        /* independent accumulators, to hide the latency of each */
-    CHAIN_LENGTH = 32, /* the most terms that one accumulator takes */
+    CHAINS = FOLD_CHAINS,
+    CHAIN_LENGTH = FOLD_CHAIN_LENGTH,
     PIECES = 4,
     BAND = 1024 / sizeof(real), /* columns folded together */
 };
@@ -116,7 +116,8 @@ static void fold_long_columns(const reduction *r, int64_t n, int64_t width, int6
 INLINE void reduce(const reduction *r, int64_t outer, int64_t n, int64_t inner, real *out,
                    const real *x) {
     if (n == 0) {
-        for (int64_t i = 0; i < outer * inner; i++) out[i] = r->identity;
+        for (int64_t i = 0; i < outer * inner; i++)
+            out[i] = r->identity + 0; /* an empty sum is 0 */
     } else if (inner == 1 && n <= SHORT_ROW) {
         r->rows(outer, n, out, x);
     } else if (inner == 1) {
@@ -142,7 +143,8 @@ INLINE void reduce(const reduction *r, int64_t outer, int64_t n, int64_t inner, 
         reduce(&r, outer, n, inner, out, x);                                                       \
     }
 
-REDUCTION(sum, vec_add, 0)
+/* Adding -0 changes no number, where adding 0 changes -0. */
+REDUCTION(sum, vec_add, -0.0F)
 REDUCTION(reduce_max, vec_maximum, -INFINITY)
 REDUCTION(reduce_min, vec_minimum, INFINITY)
 

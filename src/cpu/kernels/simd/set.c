@@ -6,7 +6,6 @@ const kernel_set IN_SET(kernels) = {
     .panel = PANEL,
     .depth = MAX_DEPTH,
     .find_map = IN_SET(find_map),
-    .run_steps = IN_SET(run_steps),
     .find_reduce = IN_SET(find_reduce),
     .is_finite = IN_SET(is_finite),
     .pack = IN_SET(pack),

@@ -6,7 +6,6 @@
 #include "cpu/kernels/simd/vector.h"
 
 map_kernel IN_SET(find_map)(const char *op);
-void IN_SET(run_steps)(const map_step *steps, int count, int64_t n, void *const *arrays);
 reduce_kernel IN_SET(find_reduce)(const char *op);
 bool IN_SET(is_finite)(int64_t n, const void *x);
 void IN_SET(pack)(void *packed, matrix b, int64_t k, int64_t n, pool *threads);

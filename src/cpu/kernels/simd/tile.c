@@ -125,7 +125,8 @@ NOINLINE void tall_strip(const block *w, const strip *s) {
         multiply_tile(w, s, (tile){TALL_STRIP, 1, 0, true, vec_first(w->n)});
 }
 
-/* Tests rather than a table, for the reason given at `run_steps`. */
+/* Tests rather than a table, since many virtual machines stop the processor from predicting an
+   indirect call whose target changes. */
 INLINE void run_strip(const block *w, const strip *s, int64_t rows) {
     if (rows > 4)
         rows == 6 ? strip_of_6(w, s) : rows == 5 ? strip_of_5(w, s) : tall_strip(w, s);

@@ -1,4 +1,4 @@
-"""Native mode, and functions exported as C."""
+"""Functions exported as C."""
 
 import subprocess
 
@@ -8,33 +8,8 @@ import pytest
 from support import assert_close
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    return tmp_path / "gyre"
-
-
 def passing_100(rate):
     return gy.while_loop(lambda x: x < 100, lambda x: x * rate, 1.0)
-
-
-def test_a_native_function_is_built_once(cache):
-    for _ in range(2):
-        assert_close(gy.function(gy.grad(passing_100), native=True)(2.0), 7 * 2.0**6)
-    assert len(list(cache.glob("*.so"))) == 1
-
-
-@pytest.mark.parametrize("in_context", [False, True])
-@pytest.mark.parametrize("settings", [{}, {"native": False}, {"native": True}])
-def test_the_function_overrides_the_context(monkeypatch, in_context, settings):
-    monkeypatch.setenv("CC", "no-such-compiler")
-    f = gy.function(passing_100, **settings)
-    with gy.Context(seed=0, threads=1, native=in_context):
-        if settings.get("native", in_context):
-            with pytest.raises(gy.FileError, match="no-such-compiler"):
-                f(2.0)
-        else:
-            assert f(2.0) == 128
 
 
 APPLICATION = """

@@ -1,0 +1,31 @@
+/* a b + c becomes one fused multiply-add, where nothing else needs a b. A product that has other
+   readers stays, or they would not agree on its value: x s - max(x s) must still reach 0. */
+#include "passes/passes.h"
+
+/* How late its operands come. The latest product is the likeliest to be waited for. */
+static int64_t lateness(const int *uses, const ir_value *x) {
+    if (!ir_is(x, &op_mul) || uses[x->id] != 1) return -1;
+    int64_t latest = 0;
+    for (int i = 0; i < 2; i++)
+        if (ir_operand(x, i)->region == x->region) latest = size_max(latest, ir_operand(x, i)->id);
+    return latest;
+}
+
+static bool replace(rewriter *r, const ir_node *node) {
+    if ((node->op != &op_add && node->op != &op_sub) || !dtype_is_float(node->results->type.dtype))
+        return false;
+    int64_t first = lateness(r->user, node->operands[0]), second = lateness(r->user, node->operands[1]);
+    if (first < 0 && second < 0) return false;
+    const ir_value *product = node->operands[second >= first];
+    const op_def *op = node->op == &op_add ? &op_fma : second >= first ? &op_fnma : &op_fms;
+    ir_type type = rewritten_type(r, &node->results->type);
+    ir_value *a = rewritten(r, ir_operand(product, 0)), *b = rewritten(r, ir_operand(product, 1));
+    rewrite_as(r, node->results,
+               IR_EMIT(r->g, op, NULL, &type, a, b, rewritten(r, node->operands[second < first])));
+    return true;
+}
+
+void pass_contract(ir_graph *g, const ir_graph *old, arena *scratch) {
+    int *uses = ir_count_uses(old, scratch);
+    rewrite_region(&(rewriter){g, scratch, .replace = replace, .user = uses}, &old->top);
+}
