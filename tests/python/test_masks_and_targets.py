@@ -46,7 +46,7 @@ def test_a_mask_neither_adds_queries_nor_lands_on_the_heads(run):
 
 def test_one_logit_is_for_binary_cross_entropy(run):
     logits, labels = np.array([0.3, -2, 1]), np.array([1.0, 0, 1])
-    for x, y in (logits[:, None], labels[:, None]), (logits[:, None], [0, 0, 0]), (logits, labels):
+    for x, y in (logits[:, None], labels[:, None]), (logits[:, None], [0, 1, 0]), (logits, labels):
         with pytest.raises(gy.Error, match="binary_cross_entropy"):
             run(gy.cross_entropy, x, y)
     with pytest.raises(gy.Error, match="binary_cross_entropy"):
