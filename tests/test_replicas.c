@@ -258,8 +258,8 @@ static gy_value combine(gy_trace *t, gy_value batch, void *user) {
     gy_value sum = gy_reduce_sum(batch, NULL);
     gy_value sums =
         gy_replica_sum(GY_TUPLE(t, gy_cast(sum, GY_I32), GY_NONE, gy_cast(sum, GY_F32), sum));
-    gy_host_call(t, note_fields, GY_TUPLE(t, sums, gy_replica_mean(gy_reduce_max(batch, NULL))),
-                 user, NULL);
+    gy_value own_most = gy_cast(gy_reduce_max(gy_cast(batch, GY_I64), NULL), GY_F64);
+    gy_host_call(t, note_fields, GY_TUPLE(t, sums, gy_replica_mean(own_most)), user, NULL);
     return GY_NONE;
 }
 

@@ -292,7 +292,7 @@ TEST(host_calls_join_the_replicas_tensors_on_steps_counted_within_each_loop) {
 /* One row, of as many ones as the batch says. */
 static gy_value give_ones(gy_trace *t, gy_value batch, void *user) {
     (void)user;
-    int64_t width = gy_dim_from(gy_cast(gy_reduce_max(batch, NULL), GY_I64), GY_ANY);
+    int64_t width = gy_dim_from(gy_reduce_max(gy_cast(batch, GY_I64), NULL), GY_ANY);
     return gy_broadcast(gy_scalar(t, 1), GY_SHAPE(1, width));
 }
 

@@ -39,6 +39,10 @@ GY_API bool gy_is_literal(gy_value x);
    If that failed the trace, a binding can run the step again with the mode on. */
 GY_API bool gy_trace_updates(const gy_trace *t);
 
+/* Whether a replica's step is traced only to see which of its numbers depend on the rows. Such a
+   trace may fail without harm, so a binding forgets the exception that failed it. */
+GY_API bool gy_trace_is_trial(const gy_trace *t);
+
 /* The variables that the trace has used so far, in that order; NULL past the end. */
 GY_API gy_var *gy_trace_var_at(const gy_trace *t, int64_t position);
 
@@ -51,7 +55,7 @@ GY_API gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacit
 
 /* Whether a gradient of the tensor y could reach any leaf of `wrt`, which is as for `gy_grad`. A
    binding asks before it hands out y's numbers, since what is computed from those has no gradient.
- */
+   None stands for `gy_trainable`. */
 GY_API bool gy_depends_on(gy_value y, gy_value wrt);
 
 /* The reverse of `gy_ref`; NULL after failing the trace. */

@@ -163,6 +163,8 @@ class Callbacks:
                 return result
             except BaseException as error:
                 lib.gy_fail(pointer, text(f"a callback raised {type(error).__name__}"))
+                if isinstance(error, Exception) and lib.gy_trace_is_trial(pointer):
+                    return POISON
                 raise
 
         return self._add(kind, run, error=POISON, onerror=_stash)

@@ -121,7 +121,7 @@ gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options
     if (follows_batch(t, o.frozen, scale, bias)) {
         gy_value count = gy_div(nn_count(x, o.mask), gy_scalar(t, (double)features.dims[0]));
         gy_axes axes = all_but_last(x);
-        unit = unit_of(x, &axes);
+        unit = unit_of(combine_nothing(x), &axes);
         pool_with_replicas(t, &count, &unit);
         x = gy_div(x, unit);
         gy_value mean = feature_means(x, count);

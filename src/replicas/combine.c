@@ -316,14 +316,29 @@ static gy_value own_share(gy_trace *t) {
     return gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_share, gy_trace_context(t)), 0);
 }
 
-void combine_begin_step(gy_value tensors, int64_t all_rows) {
-    if (replica_has_company(gy_trace_of(tensors)))
-        spread_begin_step(tensors, (spread_company){all_rows, own_share, make_whole_statistics});
+static gy_value join_tensor(gy_value x) {
+    selection s = selection_new(gy_trace_of(x), 1);
+    selection_add(&s, &x);
+    exchange(&s, (site){.offer = {TOPIC_TOTALS}}, give_joined);
+    return x;
+}
+
+void combine_begin_step(gy_value tensors, bool is_cut, survey *numbers) {
+    spread_company company = {is_cut, numbers, join_tensor, own_share, make_whole_statistics};
+    if (replica_has_company(gy_trace_of(tensors))) spread_begin_step(tensors, company);
+}
+
+gy_value combine_nothing(gy_value x) {
+    return spread_knows_batch(gy_trace_of(x)) ? spread_mark(x, SPREAD_OWN) : x;
 }
 
 gy_value combine_statistics(gy_value sums) {
     gy_trace *t = gy_trace_of(sums);
-    return replica_has_company(t) && trace_is_at_step(t) ? add_up_by(sums, statistic_rule) : sums;
+    if (!replica_has_company(t)) return sums;
+    if (trace_is_at_step(t)) return add_up_by(sums, statistic_rule);
+    leaves l = leaves_of(t, sums);
+    for (int64_t i = 0; i < l.count; i++) l.at[i] = combine_nothing(l.at[i]);
+    return nest_of(&l);
 }
 
 gy_value combine_loss(gy_value loss) {
@@ -336,7 +351,7 @@ gy_value combine_sum(gy_value losses, gy_value sum) {
     if (!replica_has_company(t) || gy_shape_of(losses).rank == 0) return sum;
     if (!spread_knows_batch(t)) return spread_mark(sum, SPREAD_UNSURE);
     if (spread_of(sum) != SPREAD_PART) return sum;
-    return spread_mark_total(gy_at(add_up(GY_TUPLE(t, sum)), 0));
+    return spread_mark_whole(gy_at(add_up(GY_TUPLE(t, sum)), 0), true);
 }
 
 /* Outside a step the others may not come here at all, so the adding up is left to `combine_loss`.
@@ -344,17 +359,18 @@ gy_value combine_sum(gy_value losses, gy_value sum) {
 void combine_mean(gy_value losses, gy_value *sum, gy_value *weight, bool is_plain) {
     gy_trace *t = gy_trace_of(*sum);
     if (!replica_has_company(t)) return;
-    bool has_rows = spread_of(losses) == SPREAD_ROWS || spread_of(losses) == SPREAD_SHARES;
+    bool has_rows = spread_of(losses) == SPREAD_ROWS;
     if (!spread_knows_batch(t)) {
         if (gy_shape_of(losses).rank == 0 || !spread_can_be_made_whole(t)) return;
         *sum = spread_mark(*sum, SPREAD_PART);
         *weight = spread_mark(*weight, SPREAD_PART);
     } else if (is_plain) {
         if (has_rows) *sum = spread_mark(*sum, SPREAD_MEAN);
-    } else if (has_rows || trace_is_at_step(t)) {
+        if (has_rows) *weight = combine_nothing(*weight);
+    } else if (spread_of(losses) != SPREAD_MIXED && (has_rows || trace_is_at_step(t))) {
         gy_value both = add_up(GY_TUPLE(t, *sum, *weight));
-        *sum = gy_at(both, 0);
-        *weight = gy_at(both, 1);
+        *sum = spread_mark_whole(gy_at(both, 0), false);
+        *weight = spread_mark_whole(gy_at(both, 1), false);
     }
 }
 
@@ -381,7 +397,10 @@ gy_value combine_results(gy_trace *t, gy_value nest, joining joins) {
     selection s = selection_new(t, l.count);
     for (int64_t i = 0; i < l.count; i++) {
         if (!is_tensor(l.at[i])) continue;
-        if (gy_shape_of(l.at[i]).rank == 0) l.at[i] = spread_make_whole(l.at[i], make_whole, false);
+        if (gy_shape_of(l.at[i]).rank == 0) {
+            spread_note_report(l.at[i]);
+            l.at[i] = spread_make_whole(l.at[i], make_whole, false);
+        }
         selection_add(&s, &l.at[i]);
     }
     exchange(&s, (site){.offer = {TOPIC_RESULT}, .joins = joins}, give_joined);
@@ -412,12 +431,16 @@ static gy_value reduce(gy_value nest, const char *op, bool weighted) {
     for (int64_t i = 0; i < l.count; i++) {
         if (!is_tensor(l.at[i])) continue;
         gy_dtype dtype = gy_dtype_of(l.at[i]);
-        l.at[i] = gy_stop_gradient(gy_cast(l.at[i], dtype == GY_I32 ? GY_I64 : dtype));
+        l.at[i] = gy_stop_gradient(
+            gy_cast(spread_as_expected(l.at[i]), dtype == GY_I32 ? GY_I64 : dtype));
     }
     if (replica_has_company(t))
         sum_tensors(&l, (site){.offer = {TOPIC_VALUES}, .weighted = weighted});
-    for (int64_t i = 0; i < before.count; i++)
-        if (is_tensor(before.at[i])) l.at[i] = gy_cast(l.at[i], gy_dtype_of(before.at[i]));
+    for (int64_t i = 0; i < before.count; i++) {
+        if (!is_tensor(before.at[i])) continue;
+        l.at[i] = gy_cast(l.at[i], gy_dtype_of(before.at[i]));
+        if (spread_knows_batch(t)) l.at[i] = spread_mark_combined(l.at[i]);
+    }
     return nest_of(&l);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/dial.h"
 #include "gyre/trace.h"
+#include "trace/survey.h"
 
 /* The weighted mean of a dict of gradients. Slices stay sparse, and None stays. `tag` stands for
    the optimizer, which all must agree on, as they must at each step on its `rate`. The caller has
@@ -26,9 +27,11 @@ gy_value combine_results(gy_trace *t, gy_value nest, joining joins);
 /* The rest give what a single context would compute from the whole batch, with gradients that
    become that context's when an optimizer combines them. */
 
-/* For the tuple of a step's tensors. A full batch has `all_rows` on all the replicas together;
-   that is 0 if it is unknown. */
-void combine_begin_step(gy_value tensors, int64_t all_rows);
+/* For the tuple of a step's tensors. `numbers` is NULL unless the step has been surveyed. */
+void combine_begin_step(gy_value tensors, bool is_cut, survey *numbers);
+
+/* The tensor, of which a layer wants only what this replica's rows give. */
+gy_value combine_nothing(gy_value x);
 
 /* For the sum of these losses. It stays as it is unless they hold this replica's rows. */
 gy_value combine_sum(gy_value losses, gy_value sum);

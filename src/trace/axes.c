@@ -1,7 +1,7 @@
 /* The public ops that work along axes: reductions, orders and products. */
 #include <math.h>
 
-#include "trace/tracer.h"
+#include "trace/marker.h"
 
 static unsigned axes_mask(const call *c, const gy_axes *axes) {
     int rank = c->in[0]->type.rank;
@@ -28,11 +28,16 @@ static gy_value reduced(const call *c, ir_value *y, unsigned mask, const gy_axes
     return call_result(c, drop_axes(c->g, y, mask, axes));
 }
 
+static bool is_given(gy_value x) { return gy_kind_of(x) != GY_KIND_NONE; }
+
 static gy_value reduce(const char *name, const op_def *op, gy_value x, const gy_axes *axes) {
     call c;
     if (!call_tensors(&c, name, &x, 1)) return c.failure;
     unsigned mask = axes_mask(&c, axes);
-    return reduced(&c, ir_reduce(c.g, op, c.in[0], mask), mask, axes);
+    gy_value whole = whole_extreme(x, mask, axes && axes->keep, op == &op_reduce_min);
+    if (is_given(whole)) return whole;
+    ir_value *y = mark_mixing(c.g, ir_reduce(c.g, op, c.in[0], mask), c.in[0], mask);
+    return reduced(&c, y, mask, axes);
 }
 
 /* Integers and bools are added up as i64, since a sum soon outgrows a narrower type. */
@@ -99,6 +104,8 @@ gy_value gy_logsumexp(gy_value x, const gy_axes *axes) {
     if (!begin_floats(&c, "logsumexp", x)) return c.failure;
     ir_graph *g = c.g;
     unsigned mask = axes_mask(&c, axes);
+    gy_value whole = whole_logsumexp(x, mask, axes && axes->keep);
+    if (is_given(whole)) return whole;
     ir_value *peak = ir_reduce(g, &op_reduce_max, ir_alias(g, &op_stop_gradient, c.in[0]), mask);
 
     /* Where every term is minus infinity, the gradient would be NaN even under a cotangent of zero,
@@ -106,7 +113,8 @@ gy_value gy_logsumexp(gy_value x, const gy_axes *axes) {
     ir_value *none = ir_equal(g, peak, ir_like(g, peak, -INFINITY)), *zero = ir_like(g, peak, 0);
     ir_value *shifted = ir_binary(g, &op_sub_peak, c.in[0], ir_where(g, none, zero, peak));
     ir_value *rest = ir_where(g, none, zero, weight_beside_peak(g, c.in[0], peak, shifted, mask));
-    return reduced(&c, ir_add(g, peak, ir_unary(g, &op_log1p, rest)), mask, axes);
+    ir_value *y = ir_add(g, peak, ir_unary(g, &op_log1p, rest));
+    return reduced(&c, mark_mixing(g, y, c.in[0], mask), mask, axes);
 }
 
 /* The result does not depend on the peak, and yet the gradient is let through it. The gradient of a
@@ -117,7 +125,9 @@ static gy_value normalise(const char *name, gy_value x, int64_t axis, bool logar
     if (!begin_floats(&c, name, x)) return c.failure;
     ir_graph *g = c.g;
     unsigned mask = 1U << as_axis(c.t, axis, c.in[0]->type.rank);
-    ir_value *peak = ir_reduce(g, &op_reduce_max, c.in[0], mask);
+    gy_value whole = whole_log_softmax(x, mask);
+    if (is_given(whole)) return logarithm ? whole : gy_exp(whole);
+    ir_value *peak = mark_mixing(g, ir_reduce(g, &op_reduce_max, c.in[0], mask), c.in[0], mask);
     ir_value *shifted = ir_binary(g, &op_sub_peak, c.in[0], peak);
     if (logarithm) {
         ir_value *rest = weight_beside_peak(g, c.in[0], peak, shifted, mask);
@@ -135,7 +145,8 @@ gy_value gy_log_softmax(gy_value x, int64_t axis) {
 gy_value gy_cumsum(gy_value x, int64_t axis) {
     call c;
     if (!begin_sum(&c, "cumsum", x)) return c.failure;
-    return call_result(&c, ir_cumsum(c.g, c.in[0], as_axis(c.t, axis, c.in[0]->type.rank)));
+    int along = as_axis(c.t, axis, c.in[0]->type.rank);
+    return call_result(&c, mark_mixing(c.g, ir_cumsum(c.g, c.in[0], along), c.in[0], 1U << along));
 }
 
 gy_value gy_argmax(gy_value x, int64_t axis) {

@@ -65,7 +65,8 @@ gy_value gy_kept_value(gy_trace *t, const gy_kept *kept) {
     if (!kept) return call_result(&c, ir_fail(c.g, "the tensor is NULL"));
     c.weak = kept->is_literal;
     ir_type type = type_from_shape(kept->dtype, kept->shape);
-    return call_result(&c, eager_constant(c.g, &type, kept->buffer, kept->first, kept->layout));
+    ir_value *x = eager_constant(c.g, &type, kept->buffer, kept->first, kept->layout);
+    return call_result(&c, mark_constant(t, x));
 }
 
 gy_tensor gy_kept_tensor(const gy_kept *kept) {

@@ -5,7 +5,7 @@
 gy_value gy_zeros(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     call c;
     if (!call_on(&c, "zeros", t)) return c.failure;
-    return call_result(&c, ir_zeros(c.g, as_type(t, dtype, shape, NULL)));
+    return call_result(&c, mark_sizes(t, ir_zeros(c.g, as_type(t, dtype, shape, NULL))));
 }
 
 gy_value gy_zeros_like(gy_value x) {
@@ -21,7 +21,7 @@ gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count) {
     ir_value *first =
         size_is_token(start) ? ir_dim_value(c.g, as_size(t, start)) : ir_int(c.g, start);
     ir_value *numbers = ir_add(c.g, ir_iota(c.g, as_size(t, count)), first);
-    return call_result(&c, ir_cast(c.g, numbers, as_dtype(t, dtype)));
+    return call_result(&c, mark_sizes(t, ir_cast(c.g, numbers, as_dtype(t, dtype))));
 }
 
 gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype) {
@@ -49,7 +49,8 @@ gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     call c;
     if (!call_on(&c, "random_uniform", t)) return c.failure;
     ir_type type = as_type(t, dtype, shape, NULL);
-    return call_result(&c, ir_random(c.g, type, t->context, STREAM_DRAW, next_draw(t)));
+    return call_result(&c,
+                       mark_sizes(t, ir_random(c.g, type, t->context, STREAM_DRAW, next_draw(t))));
 }
 
 /* Box and Muller: sqrt(-2 log(1 - u)) cos(2 pi v). */
@@ -63,7 +64,7 @@ gy_value gy_random_normal(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     ir_value *v = ir_random(g, type, t->context, STREAM_ANGLE, draw);
     ir_value *square = ir_mul(g, ir_unary(g, &op_log1p, ir_neg(g, u)), ir_like(g, u, -2));
     ir_value *cosine = ir_unary(g, &op_cos, ir_mul(g, v, ir_like(g, v, 6.283185307179586477)));
-    return call_result(&c, ir_mul(g, ir_unary(g, &op_sqrt, square), cosine));
+    return call_result(&c, mark_sizes(t, ir_mul(g, ir_unary(g, &op_sqrt, square), cosine)));
 }
 
 /* Counts the classes whose running weight is not above the draw. Should the draw round up to the

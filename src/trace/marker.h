@@ -10,20 +10,40 @@ typedef struct marker {
     ir_graph *g;
     bool knows_batch;
     spread_company company;
-    ir_dim rows;         /* of this replica's part of a batch */
-    bool has_multiplied; /* some scalar has been multiplied by what may be that number */
-    VEC(int64_t) counts; /* if that is fixed: the multiples of it that a mean might divide by */
+    ir_dim rows;       /* of this replica's part of a batch */
+    const scope *step; /* in which the places of numbers are counted */
+    map wholes;        /* by a constant's id, the double that it is for the whole batch */
+    bool has_doubts;   /* the step's meaning may turn on which numbers depend on the rows */
+    bool is_unsure;    /* the survey could not tell that of some number */
+    bool scales_rows;  /* by a count, which was that of the whole batch */
 } marker;
 
-static inline bool has_rows(ir_mark m) {
-    return m.spread == SPREAD_ROWS || m.spread == SPREAD_SHARES;
+static inline bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS; }
+
+static inline bool is_count(ir_mark m) {
+    return m.spread >= SPREAD_COUNT && m.spread <= SPREAD_OF_COUNT;
 }
 
-/* A value without rows has no axis to note, so its mark tells there whether it grows with the rows,
-   as a sum over them does, and a ratio of two sums does not. */
-enum { GROWS = 1 };
+/* A value without rows has no axis to note, so its mark tells there what it has come from. */
+enum {
+    FROM_WHOLE = 1,   /* a statistic of the whole batch */
+    FROM_TOTAL = 2,   /* one of Gyre's summed losses, which is such a statistic */
+    FROM_SCALING = 4, /* a statistic and a number, which may stand for the rows */
+    FROM_USER = 8,    /* a sum or a mean over the replicas that the program took itself */
+    FROM_COUNT = 16,  /* the number of rows, as that of the whole batch */
+};
 
-static inline bool grows(ir_mark m) { return !has_rows(m) && m.axis == GROWS; }
+static inline bool is_from(ir_mark m, int sources) { return !has_rows(m) && m.axis & sources; }
+
+/* Whether it is yet to be computed again from the statistics of the whole batch. */
+static inline bool is_partial(ir_mark m) {
+    return m.spread == SPREAD_PART || m.spread == SPREAD_OF_PARTS;
+}
+
+/* Whether the batch is cut at all, and its rows are a plain number that no survey has followed. */
+static inline bool lacks_survey(const marker *m) {
+    return m->knows_batch && m->company.is_cut && !m->rows.of && m->rows.n && !m->company.survey;
+}
 
 /* ---- spread.c */
 
@@ -31,20 +51,32 @@ static inline bool grows(ir_mark m) { return !has_rows(m) && m.axis == GROWS; }
 double number_behind(const ir_value *x);
 
 /* The same tensor, as a value of its own with that mark. */
-gy_value remarked(gy_value tensor, ir_mark mark);
+ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark);
 
 /* Returns y, which has only its shape from x, with the rows of x if the trace marks any. */
 ir_value *mark_like(ir_graph *g, ir_value *y, ir_value *x);
 
-/* ---- scaling.c and whole.c, only for a trace that is marking its values */
+/* Whether reducing x along the axes whose bits are set takes several rows together. */
+bool folds_rows(const ir_graph *g, ir_value *x, unsigned axes);
 
-/* Notes how many terms a mean over some axes of this type would have, times `factor`. */
-void note_counts(marker *m, const ir_type *type, int64_t factor);
+/* Returns y, which was computed from x along those axes in a way that cannot be made whole. */
+ir_value *mark_mixing(ir_graph *g, ir_value *y, ir_value *x, unsigned axes);
 
-/* The result of x times or divided by `by`, as a mean if that number stands for the rows. */
-gy_value mark_scaling(gy_value result, gy_value x, gy_value by, bool divides);
+/* Returns y, the result of an elementwise op, as mixed if it is a table of all pairs of rows. */
+ir_value *mark_pairs(ir_graph *g, ir_value *y, ir_value *a, ir_value *b);
 
-/* x, or its value over the whole batch if it is a statistic of rows and `other` has rows. */
-gy_value whole_beside(gy_value x, gy_value other);
+/* ---- whole.c, only for a trace that is marking its values */
+
+/* x, or if it comes from the number of this replica's rows, what all the rows would give. */
+ir_value *whole_count(gy_trace *t, ir_value *x);
+
+/* x, or its value over the whole batch if `other`, which it is about to meet, calls for that. */
+gy_value whole_beside(gy_value x, gy_value other, bool divides);
+
+/* ---- peaks.c. Each gives None unless it has to go by the rows of other replicas, and can. */
+
+gy_value whole_extreme(gy_value x, unsigned axes, bool keeps_axes, bool is_least);
+gy_value whole_logsumexp(gy_value x, unsigned axes, bool keeps_axes);
+gy_value whole_log_softmax(gy_value x, unsigned axes);
 
 #endif

@@ -1,4 +1,6 @@
 /* The public elementwise ops. Those without a row of their own are composed here. */
+#include <string.h>
+
 #include "trace/marker.h"
 #include "trace/squares.h"
 
@@ -23,18 +25,24 @@ static gy_value composed(const char *name, unary_fn fn, gy_value x, bool floats)
 
 static bool begin_binary(call *c, const char *name, gy_value a, gy_value b) {
     if (!call_tensors(c, name, VALUES(a, b))) return false;
-    if (c->g->observer &&
-        !call_tensors(c, name, (gy_value[]){whole_beside(a, b), whole_beside(b, a)}, 2))
-        return false;
+    if (c->g->observer) {
+        bool divides = strcmp(name, op_div.name) == 0;
+        gy_value left = whole_beside(a, b, divides), right = whole_beside(b, a, divides);
+        if (!call_tensors(c, name, VALUES(left, right))) return false;
+    }
     call_meet(c, 0, 2);
     return true;
+}
+
+static gy_value end_binary(const call *c, ir_value *y) {
+    return call_result(c, mark_pairs(c->g, y, c->in[0], c->in[1]));
 }
 
 static gy_value binary(const char *name, const op_def *op, gy_value a, gy_value b) {
     call c;
     if (!begin_binary(&c, name, a, b)) return c.failure;
     for (int i = 0; i < 2 && !op->map[GY_I64]; i++) call_float(&c, i);
-    return call_result(&c, ir_binary(c.g, op, c.in[0], c.in[1]));
+    return end_binary(&c, ir_binary(c.g, op, c.in[0], c.in[1]));
 }
 
 #define PUBLIC_UNARY(name)                                                                         \
@@ -72,8 +80,7 @@ gy_value gy_mul(gy_value a, gy_value b) {
     if (is_scalar(a) && is_slices(b)) return gy_mul(b, a);
     call c;
     if (!begin_binary(&c, "mul", a, b)) return c.failure;
-    gy_value y = call_result(&c, ir_binary(c.g, &op_mul, c.in[0], c.in[1]));
-    return c.g->observer ? mark_scaling(mark_scaling(y, a, b, false), b, a, false) : y;
+    return end_binary(&c, ir_binary(c.g, &op_mul, c.in[0], c.in[1]));
 }
 
 gy_value gy_div(gy_value a, gy_value b) {
@@ -84,8 +91,7 @@ gy_value gy_div(gy_value a, gy_value b) {
     bool whole = dtype_is_integer(dtype) && c.in[1]->type.dtype == dtype;
     for (int i = 0; whole && i < 2; i++)
         c.in[i] = ir_cast(c.g, c.in[i], dtype == GY_U8 ? GY_F32 : GY_F64);
-    gy_value y = call_result(&c, ir_div(c.g, c.in[0], c.in[1]));
-    return c.g->observer ? mark_scaling(y, a, b, true) : y;
+    return end_binary(&c, ir_div(c.g, c.in[0], c.in[1]));
 }
 
 static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
@@ -216,6 +222,11 @@ gy_value gy_not(gy_value x) {
 gy_value gy_where(gy_value condition, gy_value if_true, gy_value if_false) {
     call c;
     if (!call_tensors(&c, "where", VALUES(condition, if_true, if_false))) return c.failure;
+    if (c.g->observer) {
+        if_true = whole_beside(if_true, condition, false);
+        if_false = whole_beside(if_false, condition, false);
+        if (!call_tensors(&c, "where", VALUES(condition, if_true, if_false))) return c.failure;
+    }
     call_meet(&c, 1, 2);
     return call_result(&c, ir_where(c.g, c.in[0], c.in[1], c.in[2]));
 }

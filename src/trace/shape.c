@@ -30,7 +30,8 @@ gy_value gy_reshape(gy_value x, gy_shape shape) {
 gy_value gy_broadcast(gy_value x, gy_shape shape) {
     call c;
     if (!call_tensors(&c, "broadcast", &x, 1)) return c.failure;
-    return call_result(&c, ir_broadcast(c.g, c.in[0], as_type(c.t, GY_F32, shape, NULL)));
+    ir_value *y = ir_broadcast(c.g, c.in[0], as_type(c.t, GY_F32, shape, NULL));
+    return call_result(&c, mark_sizes(c.t, y));
 }
 
 gy_value gy_ensure_shape(gy_value x, gy_shape shape) {

@@ -83,7 +83,7 @@ gy_value gy_dim_value(gy_trace *t, int64_t dim) {
     call c;
     if (!call_on(&c, "dim_value", t)) return c.failure;
     c.weak = true;
-    return call_result(&c, ir_dim_value(c.g, as_size(t, dim)));
+    return call_result(&c, mark_size(t, ir_dim_value(c.g, as_size(t, dim))));
 }
 
 int64_t gy_dim_from(gy_value n, int64_t bound) {

@@ -1,25 +1,27 @@
 /* Marks each value with its spread, from those of its operands. */
 #include <math.h>
 
+#include "gyre/binding.h"
 #include "trace/marker.h"
 
 enum { SOME_AXIS = -1 };
 
 static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
-                     per_row = {SPREAD_PER_ROW}, averaged = {SPREAD_MEAN},
-                     of_parts = {SPREAD_OF_PARTS}, leading_rows = {SPREAD_ROWS, 0},
-                     part = {SPREAD_PART, GROWS};
+                     per_row = {SPREAD_PER_ROW}, of_count = {SPREAD_OF_COUNT},
+                     averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS},
+                     leading_rows = {SPREAD_ROWS, 0}, part = {SPREAD_PART}, mixed = {SPREAD_MIXED};
 
 static ir_mark stronger(ir_mark a, ir_mark b) {
     uint8_t most = (uint8_t)size_max(a.spread, b.spread);
-    if (!has_rows(a) && !has_rows(b)) return (ir_mark){most, grows(a) || grows(b) ? GROWS : 0};
+    if (most > SPREAD_ROWS) return (ir_mark){most};
+    if (most < SPREAD_ROWS) return (ir_mark){most, (int8_t)(a.axis | b.axis)};
     bool is_vaguer = has_rows(b) && a.axis == SOME_AXIS;
     return (ir_mark){most, has_rows(a) && !is_vaguer ? a.axis : b.axis};
 }
 
 /* Eager values all have data, but have not all kept their operands. */
 double number_behind(const ir_value *x) {
-    while (!x->data && !x->port && x->node->operand_count == 1 &&
+    while (!x->data && !x->port && !is_count(x->mark) && x->node->operand_count == 1 &&
            (op_is_free(x->node->op) || x->node->op == &op_casts[x->type.dtype]))
         x = ir_operand(x, 0);
     bool is_one_number = !x->type.depth && (!x->type.rank || ir_is(x, &op_broadcast));
@@ -101,26 +103,22 @@ void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys)
 
 /* ---- Ops */
 
-/* Whether rows that were divided by their number still are after the op. */
-static bool keeps_shares(const ir_node *node, int i) {
-    const op_def *op = node->op;
-    for (int k = 0; k < node->operand_count; k++) {
-        spread other = mark_of(node->operands[k]).spread;
-        bool is_term = !(op->flags & OP_BILINEAR) && op_is_linear_in(op, k);
-        if (k != i &&
-            (is_term ? other == SPREAD_ROWS : other == SPREAD_SHARES || other == SPREAD_COUNT))
-            return false;
-    }
-    return op_is_linear_in(op, i) && op->kind != KIND_PRODUCT;
+/* The sizes do not tell where a single row goes when it is merged with the next axis, or parted
+   from it again, as a product does with its leading axes. */
+static bool regroups_only_row(const marker *m, const ir_node *node, ir_mark in, axis_use use) {
+    if (node->op != &op_reshape || in.axis != 0 || !dim_is(m->rows, 1)) return false;
+    return dim_is(node->operands[0]->type.dims[0], 1) ? use.way == AXIS_MIXED
+                                                      : dim_is(node->results->type.dims[0], 1);
 }
 
-static ir_mark rows_after(const ir_node *node, int operand, ir_mark in) {
+static ir_mark rows_after(const marker *m, const ir_node *node, int operand, ir_mark in) {
     const ir_type *type = &node->results->type;
     const op_def *op = node->op;
-    ir_mark out = {keeps_shares(node, operand) ? in.spread : SPREAD_ROWS, SOME_AXIS};
+    ir_mark out = {SPREAD_ROWS, SOME_AXIS};
     if (type_is_scalar(type)) return own;
     if (in.axis == SOME_AXIS || type->depth) return out;
     axis_use use = op_axis(node, operand, in.axis);
+    if (regroups_only_row(m, node, in, use)) return leading_rows;
     bool picks_one_row = use.way == AXIS_MOVED ? dim_is(type->dims[use.axis], 1)
                                                : use.way == AXIS_MIXED && op->kind == KIND_GATHER &&
                                                      !node->operands[1]->type.rank;
@@ -146,52 +144,110 @@ static bool keeps_part(const ir_node *node, int i) {
     return op_is_linear_in(op, i);
 }
 
+static bool has_operand(const ir_node *node, bool (*is_such)(ir_mark m)) {
+    for (int i = 0; i < node->operand_count; i++)
+        if (is_such(mark_of(node->operands[i]))) return true;
+    return false;
+}
+
 /* Whether averaging its result over the replicas is the same as averaging operand i. */
 static bool keeps_mean(const ir_node *node, int i) {
     bool is_product = node->op->flags & OP_BILINEAR && i < 2;
-    return op_is_linear_in(node->op, i) &&
+    return op_is_linear_in(node->op, i) && !has_operand(node, is_count) &&
            !(is_product && mark_of(node->operands[1 - i]).spread == SPREAD_MEAN);
 }
 
-static bool is_times_count(const ir_node *node, int i) {
-    return node->op == &op_mul && mark_of(node->operands[1 - i]).spread == SPREAD_COUNT;
+static bool is_times(const ir_node *node, int i, spread factor) {
+    return node->op == &op_mul && mark_of(node->operands[1 - i]).spread == factor;
 }
 
-/* A count stays one through guards such as a maximum with 1, which change it by little. */
+/* Where the survey could not tell, the very number of the rows is taken to stand for them. */
+static bool is_over_rows(const marker *m, const ir_node *node, int i) {
+    bool divides = node->op == &op_div && i == 0;
+    if (!divides && node->op != &op_mul) return false;
+    ir_value *by = node->operands[1 - i];
+    if (mark_of(by).spread == (divides ? SPREAD_COUNT : SPREAD_PER_ROW)) return true;
+    double divisor = divides ? number_behind(by) : 1 / number_behind(by);
+    return m->is_unsure && fabs(divisor / (double)m->rows.n - 1) < 1e-6;
+}
+
+/* Whether the op only keeps a count, its operand i, away from zero. */
+static bool is_guard(const ir_node *node, int i) {
+    if (node->op != &op_maximum && node->op != &op_add) return false;
+    double number = number_behind(node->operands[1 - i]);
+    return number >= 0 && number <= (node->op == &op_maximum ? 1 : 1e-6);
+}
+
+static bool is_combined(ir_mark m) { return is_from(m, FROM_USER); }
+
+/* A program that combines the replicas' values itself means its own rows by a count. */
 static ir_mark count_after(const ir_node *node, int i, ir_mark in) {
-    if (node->results->type.dtype == GY_BOOL ||
-        !(op_is_elementwise(node->op) || op_is_free(node->op)))
-        return own;
-    if (node->op != &op_div || i == 0) return in;
-    bool inverts = in.spread == SPREAD_COUNT && mark_of(node->operands[0]).spread == SPREAD_SAME;
-    return inverts ? per_row : own;
+    const op_def *op = node->op;
+    if (has_operand(node, is_combined)) return own;
+    if (in.spread == SPREAD_OF_COUNT || node->results->type.dtype == GY_BOOL) return of_count;
+    if (op == &op_div && i == 1) {
+        bool inverts = in.spread == SPREAD_COUNT && !is_count(mark_of(node->operands[0]));
+        return inverts ? per_row : of_count;
+    }
+    if (op == &op_as_size || (in.spread == SPREAD_COUNT && is_guard(node, i))) return in;
+    if (op == &op_casts[node->results->type.dtype])
+        return dtype_is_float(node->results->type.dtype) ||
+                       !dtype_is_float(node->operands[0]->type.dtype)
+                   ? in
+                   : of_count;
+    bool scales = op == &op_mul || op == &op_size_mul || op == &op_div;
+    for (int k = 0; k < node->operand_count; k++) {
+        ir_mark other = mark_of(node->operands[k]);
+        if (k != i && (scales ? is_count(other) : other.spread != in.spread)) return of_count;
+    }
+    return scales || op_is_linear_in(op, i) ? in : of_count;
 }
 
-static ir_mark mark_after(const ir_node *node, int i) {
+static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
     ir_mark in = mark_of(node->operands[i]);
+    bool is_float = dtype_is_float(node->results->type.dtype);
     switch ((spread)in.spread) {
-    case SPREAD_ROWS:
-    case SPREAD_SHARES: return rows_after(node, i, in);
+    case SPREAD_ROWS: return rows_after(m, node, i, in);
     case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
     case SPREAD_COUNT:
-    case SPREAD_PER_ROW: return count_after(node, i, in);
+    case SPREAD_PER_ROW:
+    case SPREAD_OF_COUNT: return count_after(node, i, in);
     case SPREAD_OWN: /* the rows times another size count the elements */
-        return is_times_count(node, i) && !dtype_is_float(node->results->type.dtype) ? same : in;
-    case SPREAD_MEAN: return is_times_count(node, i) ? part : keeps_mean(node, i) ? in : of_parts;
-    case SPREAD_PART: return keeps_part(node, i) ? in : of_parts;
+        return is_times(node, i, SPREAD_COUNT) && !is_float ? same : in;
+    case SPREAD_MEAN:
+        return is_times(node, i, SPREAD_COUNT) ? part : keeps_mean(node, i) ? in : of_parts;
+    case SPREAD_PART:
+        return is_over_rows(m, node, i) ? averaged : keeps_part(node, i) ? in : of_parts;
+    case SPREAD_MIXED: return is_float ? in : own;
     default: return in;
     }
 }
 
-static bool grows_with_rows(const ir_node *node) {
-    if (node->op == &op_div && grows(mark_of(node->operands[1]))) return false;
-    for (int i = 0; i < node->operand_count; i++)
-        if (grows(mark_of(node->operands[i]))) return true;
+static bool is_statistic(ir_mark m) { return m.spread == SPREAD_MEAN || is_from(m, FROM_WHOLE); }
+
+/* Gyre's own losses guard their divisors with 0 and 1, and a plain mean divides by its own count.
+ */
+static bool scales_statistic(const marker *m, const ir_node *node) {
+    if (!has_operand(node, is_statistic)) return false;
+    for (int i = 0; i < node->operand_count; i++) {
+        ir_value *x = node->operands[i];
+        double number = number_behind(x);
+        bool is_neutral = m->rows.n > 2 && (number == 0 || number == 1);
+        bool is_divisor = node->op == &op_div && mark_of(x).spread == SPREAD_OWN;
+        if (!is_statistic(mark_of(x)) && !is_neutral && !is_divisor) return true;
+    }
     return false;
 }
 
+static int8_t sources_of(const marker *m, const ir_node *node) {
+    int sources = scales_statistic(m, node) ? FROM_SCALING : 0;
+    for (int i = 0; i < node->operand_count; i++)
+        if (!has_rows(mark_of(node->operands[i]))) sources |= mark_of(node->operands[i]).axis;
+    return (int8_t)sources;
+}
+
 static void mark_results(void *observer, ir_node *node) {
-    (void)observer;
+    const marker *m = observer;
     const op_def *op = node->op;
     bool is_own_source = op == &op_source && !((const host_source *)node->attrs.payload)->exchange;
     bool computes = !(op->flags & (OP_ALIAS | OP_EFFECT));
@@ -199,15 +255,15 @@ static void mark_results(void *observer, ir_node *node) {
         ir_mark out = op == &op_random || is_own_source ? own : same;
         if (op->flags & OP_ALIAS) out = mark_of(node->operands[r]);
         for (int i = 0; computes && i < node->operand_count; i++)
-            out = stronger(out, mark_after(node, i));
-        if (computes && !has_rows(out))
-            out.axis = out.spread == SPREAD_PART || grows_with_rows(node) ? GROWS : 0;
+            out = stronger(out, mark_after(m, node, i));
+        if (computes && !has_rows(out)) out.axis = sources_of(m, node);
+        if (op == &op_stop_gradient && out.spread == SPREAD_MIXED) out = own;
         node->results[r].mark = out;
-        node->keeps_operands |= out.spread == SPREAD_OF_PARTS;
+        node->keeps_operands |= out.spread == SPREAD_OF_PARTS || out.spread == SPREAD_OF_COUNT;
     }
 }
 
-static ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark) {
+ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark) {
     ir_value *y = IR_EMIT(g, &op_identity, NULL, &x->type, x);
     if (!ir_failed(g)) y->mark = mark;
     return y;
@@ -218,57 +274,77 @@ ir_value *mark_like(ir_graph *g, ir_value *y, ir_value *x) {
     return marked(g, y, (ir_mark){SPREAD_ROWS, mark_of(x).axis});
 }
 
-/* A tensor that was made with the batch's run-time size, as noise may be, has rows as well. */
-static ir_mark mark_or_size(const marker *m, ir_value *x) {
-    ir_mark in = mark_of(x);
-    for (int axis = 0; m->rows.of && in.spread <= SPREAD_OWN && axis < x->type.rank; axis++)
-        if (x->type.dims[axis].of == m->rows.of)
-            in = (ir_mark){in.spread == SPREAD_PER_ROW ? SPREAD_SHARES : SPREAD_ROWS, (int8_t)axis};
-    return in;
-}
-
 /* This goes by the axes that the user named, since no node folds an axis of size 1. */
-static bool folds_rows(const ir_graph *g, ir_value *x, unsigned axes) {
-    ir_mark m = mark_or_size(g->observer, x);
+bool folds_rows(const ir_graph *g, ir_value *x, unsigned axes) {
+    if (!g->observer || ir_failed(g)) return false;
+    ir_mark m = mark_of(x);
     return has_rows(m) &&
            (m.axis == SOME_AXIS ? axes == (1U << x->type.rank) - 1 : axes >> m.axis & 1);
 }
 
-/* Twice the number of terms is noted too, for the half that goes with a square. */
 ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes) {
-    if (!g->observer || ir_failed(g) || !folds_rows(g, x, axes)) return sum;
-    for (int factor = 1; factor <= 2; factor++) note_counts(g->observer, &x->type, factor);
-    return marked(g, sum, mark_or_size(g->observer, x).spread == SPREAD_ROWS ? part : averaged);
+    return folds_rows(g, x, axes) ? marked(g, sum, part) : sum;
 }
 
 ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
     if (!g->observer || ir_failed(g)) return mean;
     ir_mark in = mark_of(x);
-    if (!has_rows(in) || folds_rows(g, x, axes))
-        mean->mark = has_rows(in) ? averaged : in;
-    else if (has_rows(mean->mark))
-        mean->mark.spread = in.spread;
+    if (!has_rows(in) || folds_rows(g, x, axes)) mean->mark = has_rows(in) ? averaged : in;
     return mean;
+}
+
+static ir_value *as_mixed(ir_graph *g, ir_value *y) {
+    const marker *m = g->observer;
+    return m->company.is_cut && dtype_is_float(y->type.dtype) ? marked(g, y, mixed) : y;
+}
+
+ir_value *mark_mixing(ir_graph *g, ir_value *y, ir_value *x, unsigned axes) {
+    return folds_rows(g, x, axes) ? as_mixed(g, y) : y;
+}
+
+/* Counts from the end, as broadcasting does. It is 0 if that is unknown, as with only one row. */
+static int rows_from_end(ir_value *x) {
+    ir_mark m = mark_of(x);
+    bool is_known = has_rows(m) && m.axis != SOME_AXIS && !dim_is(x->type.dims[m.axis], 1);
+    return is_known ? x->type.rank - m.axis : 0;
+}
+
+ir_value *mark_pairs(ir_graph *g, ir_value *y, ir_value *a, ir_value *b) {
+    if (!g->observer || ir_failed(g)) return y;
+    int left = rows_from_end(a), right = rows_from_end(b);
+    return left && right && left != right ? as_mixed(g, y) : y;
 }
 
 ir_value *mark_product(ir_graph *g, ir_value *product, ir_value *a, ir_value *b) {
     if (!g->observer || ir_failed(g)) return product;
+    if (rows_from_end(a) == 2 && rows_from_end(b) == 1 && b->type.rank > 1)
+        return as_mixed(g, product);
     unsigned last = 1U << (a->type.rank - 1), inner = 1U << size_max(b->type.rank - 2, 0);
-    bool goes_by_a = folds_rows(g, a, last) && mark_or_size(g->observer, b).spread != SPREAD_SHARES;
-    return goes_by_a ? mark_sum(g, product, a, last) : mark_sum(g, product, b, inner);
+    return folds_rows(g, a, last) || folds_rows(g, b, inner) ? marked(g, product, part) : product;
 }
 
 /* A gradient is linear in y, so that of a part is a part. That of any other function of parts is
    wrong for good, since the derivative was taken at this replica's values. */
+static ir_mark mark_of_gradient(const marker *m, ir_mark y) {
+    switch ((spread)y.spread) {
+    case SPREAD_MIXED:
+    case SPREAD_UNSURE:
+    case SPREAD_COUNT:
+    case SPREAD_PER_ROW: return y;
+    case SPREAD_PART: return m->knows_batch ? y : own;
+    case SPREAD_OF_COUNT:
+    case SPREAD_OF_PARTS: return m->knows_batch ? (ir_mark){SPREAD_UNSURE} : own;
+    default: return is_from(y, FROM_WHOLE) ? (ir_mark){SPREAD_OWN, y.axis} : own;
+    }
+}
+
+/* Only a loss that is a statistic, and has met no number since, leaves no doubt. */
 ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *x) {
     if (!g->observer || ir_failed(g) || mark_of(x).spread != SPREAD_SAME) return gradient;
-    spread of_y = mark_of(y).spread;
-    const marker *m = g->observer;
-    ir_mark mark = own;
-    if (of_y == SPREAD_UNSURE || of_y == SPREAD_AMBIGUOUS) mark.spread = (uint8_t)of_y;
-    if (m->knows_batch && of_y == SPREAD_OF_PARTS) mark.spread = SPREAD_UNSURE;
-    if (m->knows_batch && of_y == SPREAD_PART) mark = part;
-    return marked(g, gradient, mark);
+    marker *m = g->observer;
+    ir_mark of_y = mark_of(y);
+    m->has_doubts |= !is_statistic(of_y) || is_partial(of_y) || is_from(of_y, FROM_SCALING);
+    return marked(g, gradient, mark_of_gradient(m, of_y));
 }
 
 /* ---- For the replicas */
@@ -286,7 +362,8 @@ void spread_begin_step(gy_value tensors, spread_company company) {
     call c;
     marker *m = call_objects(&c, "batch", &tensors, 1) ? start_marking(c.g) : NULL;
     if (!m) return;
-    *m = (marker){c.g, true, company, dim_fixed(0)};
+    *m = (marker){c.g, true, company, dim_fixed(0), c.t->scope};
+    c.t->scope->numbers = 0;
     object_vec leaves = tree_leaves(c.t, c.objects[0]);
     FOR_EACH (object *, leaf, leaves) {
         ir_value *x = (*leaf)->parts[TENSOR];
@@ -296,7 +373,6 @@ void spread_begin_step(gy_value tensors, spread_company company) {
         for (int axis = 0; axis < x->type.rank; axis++)
             if (x->type.dims[axis].of)
                 x->type.dims[axis].of->mark = axis ? own : (ir_mark){SPREAD_COUNT};
-        note_counts(m, &x->type, 1);
     }
 }
 
@@ -314,7 +390,7 @@ spread spread_of(gy_value tensor) {
     return o && o->parts[TENSOR] ? (spread)mark_of(o->parts[TENSOR]).spread : SPREAD_SAME;
 }
 
-gy_value remarked(gy_value tensor, ir_mark mark) {
+static gy_value remarked(gy_value tensor, ir_mark mark) {
     call c;
     if (!call_tensors(&c, "replicas", &tensor, 1)) return c.failure;
     start_marking(c.g);
@@ -323,8 +399,30 @@ gy_value remarked(gy_value tensor, ir_mark mark) {
 
 gy_value spread_mark(gy_value tensor, spread mark) { return remarked(tensor, (ir_mark){mark}); }
 
-gy_value spread_mark_total(gy_value tensor) {
-    return remarked(tensor, (ir_mark){SPREAD_SAME, GROWS});
+gy_value spread_mark_whole(gy_value tensor, bool is_total) {
+    return remarked(tensor, (ir_mark){SPREAD_SAME, FROM_WHOLE | (is_total ? FROM_TOTAL : 0)});
+}
+
+gy_value spread_mark_combined(gy_value tensor) {
+    return remarked(tensor, (ir_mark){SPREAD_SAME, FROM_USER});
+}
+
+void spread_note_report(gy_value tensor) {
+    const object *o = handle_peek(tensor);
+    marker *m = o && o->parts[TENSOR] ? gy_trace_of(tensor)->g->observer : NULL;
+    if (!m) return;
+    ir_mark mark = mark_of(o->parts[TENSOR]);
+    m->has_doubts |= is_partial(mark) || is_from(mark, FROM_SCALING);
+}
+
+bool spread_wants_survey(const gy_trace *t) {
+    const marker *m = t->g->observer;
+    return m && m->has_doubts && lacks_survey(m);
+}
+
+bool gy_trace_is_trial(const gy_trace *t) {
+    const marker *m = t ? t->g->observer : NULL;
+    return m && m->company.survey && m->company.survey->trial;
 }
 
 gy_value spread_doubtful_weights(gy_trace *t, gy_var ***variables) {

@@ -167,12 +167,51 @@ static ir_value *own_share_of(const search *s, ir_value *divisor) {
     return share ? times(s->t->g, share, divisor) : divisor;
 }
 
+static bool counts_rows(ir_value *x) {
+    ir_mark m = mark_of(x);
+    return is_count(m) || (m.spread == SPREAD_SAME && is_from(m, FROM_COUNT));
+}
+
+/* Whether x is scaled by the number of rows, which a replica's terms would not add up to. */
+static bool has_count(const op_def *op, ir_value *x, bool in_mean) {
+    if (op != &op_mul && (op != &op_div || in_mean)) return is_count(mark_of(x));
+    return counts_rows(ir_operand(x, 0)) || counts_rows(ir_operand(x, 1));
+}
+
+/* A replica's own mean serves as it is, since the replicas' terms are averaged. */
+static ir_value *of_whole_batch(const search *s, ir_value *x, bool in_mean) {
+    if (in_mean || !(is_partial(mark_of(x)) || is_count(mark_of(x)))) return x;
+    return as_tensor(s->t, handle_object(s->t, spread_whole_now(handle_of(s, x))));
+}
+
+static void add_rest(search *s, ir_value *term) {
+    s->rest = s->rest ? ir_add(s->t->g, s->rest, term) : term;
+}
+
+/* `term` is the whole batch's value of x, which `has_count`. */
+static void add_counted(search *s, const op_def *op, ir_value *x, ir_value *term) {
+    ir_value *by = op == &op_div ? ir_operand(x, 1) : NULL;
+    bool counts = by && (mark_of(by).spread != SPREAD_OF_COUNT || count_behind(s, by));
+    if (!counts || !is_total(s, ir_operand(x, 0))) {
+        add_rest(s, term);
+        return;
+    }
+    ir_value *count = ir_cast(s->t->g, whole_count(s->t, by), GY_F64);
+    ir_value *divisor = own_share_of(s, count);
+    add_mean(s, times(s->t->g, term, divisor), divisor);
+}
+
 /* Adds the terms of factor * x. `in_mean` says that the factor makes a replica's mean of it. */
 static void take_apart(search *s, ir_value *x, ir_value *factor, bool in_mean) {
     ir_graph *g = s->t->g;
     in_mean |= mark_of(x).spread == SPREAD_MEAN;
     bool is_part = !in_mean && mark_of(x).spread == SPREAD_PART;
+    ir_value *given = x;
     const op_def *op = open_up(s, &x);
+    if (has_count(op, x, in_mean)) {
+        add_counted(s, op, x, times(g, factor, of_whole_batch(s, given, in_mean)));
+        return;
+    }
     const mean_term *parts = noted_parts(s, x);
     ir_value *total = parts ? tensor_behind(parts->total) : NULL;
     ir_value *divisor = parts ? tensor_behind(parts->divisor) : NULL;
@@ -200,7 +239,7 @@ static void take_apart(search *s, ir_value *x, ir_value *factor, bool in_mean) {
         take_apart(s, ir_operand(x, 0), ir_div(g, factor, ir_cast(g, ir_operand(x, 1), GY_F64)),
                    in_mean);
     } else {
-        s->rest = s->rest ? ir_add(g, s->rest, times(g, factor, x)) : times(g, factor, x);
+        add_rest(s, times(g, factor, of_whole_batch(s, given, in_mean)));
     }
 }
 
@@ -209,6 +248,7 @@ void terms_add(term_list *all, gy_value x, const reductions *known, gy_value row
     gy_value leaves = gy_flatten(gy_trace_of(x), rows);
     call c;
     if (!call_tensors(&c, "metric", VALUES(x, weight))) return;
+    spread_note_report(x);
     search s = {c.t, all, known, gy_kind_of(rows) != GY_KIND_NONE};
     for (int64_t i = 0; i < gy_length(leaves); i++) {
         ir_value *leaf = tensor_behind(gy_at(leaves, i));

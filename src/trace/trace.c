@@ -150,7 +150,7 @@ static gy_value literal(gy_trace *t, gy_dtype dtype, const void *data) {
     call c;
     if (!call_on(&c, "literal", t)) return c.failure;
     c.weak = true;
-    return call_result(&c, ir_constant(c.g, &(ir_type){.dtype = dtype}, data));
+    return call_result(&c, mark_constant(t, ir_constant(c.g, &(ir_type){.dtype = dtype}, data)));
 }
 
 gy_value gy_scalar(gy_trace *t, double value) { return literal(t, GY_F64, &value); }
@@ -170,7 +170,7 @@ gy_value gy_constant(gy_trace *t, gy_tensor tensor) {
     call c;
     if (!call_on(&c, "constant", t)) return c.failure;
     ir_type type = as_host_type(t, &tensor);
-    return call_result(&c, ir_constant(c.g, &type, tensor.data));
+    return call_result(&c, mark_constant(t, ir_constant(c.g, &type, tensor.data)));
 }
 
 gy_status gy_fetch(gy_value x, gy_tensor *out) {

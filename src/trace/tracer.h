@@ -147,6 +147,7 @@ typedef struct scope {
     bool is_step;   /* loads its variables, as the top scope does */
     bool in_loop;   /* other than the step loop */
     bool is_rule;   /* of a custom gradient */
+    int numbers;    /* that a survey was asked about in it: see counts.c */
 
     arena lasting, temporary;
     map binding_by_var;
@@ -354,6 +355,13 @@ ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *
    stacked ys have the rows again. `first` and `last` are the state before and after the loop. */
 void mark_trip(gy_trace *t, object *xs, object *x);
 void mark_loop(gy_trace *t, object *xs, object *first, object *last, object *ys);
+
+/* ---- counts.c. These likewise return their value, marked by what it has of the number of rows:
+   a new constant, a size as a scalar, and a tensor whose shape the program has chosen. */
+
+ir_value *mark_constant(gy_trace *t, ir_value *x);
+ir_value *mark_size(gy_trace *t, ir_value *size);
+ir_value *mark_sizes(gy_trace *t, ir_value *x);
 
 /* ---- slices.c, branch.c, gradient.c */
 

@@ -16,6 +16,7 @@
 #include "replicas/combine.h"
 #include "replicas/inputs.h"
 #include "replicas/tiles.h"
+#include "trace/spread.h"
 #include "trace/steps.h"
 #include "train/copies.h"
 #include "train/pace.h"
@@ -25,6 +26,9 @@ void lockstep_reset(lockstep *l) {
     arena_free(&l->arena);
     l->layout = (layout){0};
     l->tensors = NULL;
+    arena_free(&l->survey.arena);
+    l->needs_survey = false;
+    l->surveyed = 0;
 }
 
 void lockstep_free(lockstep *l, const gy_allocator *allocator) {
@@ -222,8 +226,10 @@ static bool call_roll(stepper *r, replica *self, error *e) {
     if (!replica_meet(self, (offer){TOPIC_BATCH, .number = l->has_element}, e)) return false;
 
     int64_t first_busy = -1, first_fed = -1, busy = 0;
+    l->all_rows = 0;
     for (int64_t i = self->about.count - 1; i >= 0; i--) {
         const ticket *other = replica_ticket(self, i);
+        l->all_rows += other->weight;
         if (other->weight > 0) first_busy = i;
         if (other->number) first_fed = i;
         busy += other->weight > 0;
@@ -270,16 +276,66 @@ static void settle(void *user, bool committed) {
     l->has_drawn = l->has_called_roll = false;
 }
 
-static int64_t rows_of_full_batch(const layout *batch, const replica *self) {
-    int leader = leading_leaf(batch);
-    int64_t most = leader < 0 ? 0 : batch->leaves.at[leader].bounds.dims[0];
-    return size_mul(size_max(most, 0), self->about.count);
+/* An eager step has the sizes of the batch at hand, all as plain numbers. */
+static gy_shape traced_shape(const stepper *r, int leaf) {
+    const lockstep *l = &r->lockstep;
+    return r->mode == MODE_EAGER ? l->tensors[leaf].shape : l->layout.leaves.at[leaf].shape;
+}
+
+/* The batch that the step gets in this trace, which in a trial may have other rows. */
+static layout drawn_layout(const stepper *r, gy_trace *t) {
+    const survey *s = &r->lockstep.survey;
+    layout batch = r->lockstep.layout;
+    gy_spec *leaves = s->trial ? trace_scratch(t, batch.leaves.count, sizeof *leaves) : NULL;
+    if (!leaves) return batch;
+    for (int i = 0; i < batch.leaves.count; i++) {
+        leaves[i] = batch.leaves.at[i];
+        gy_shape *shape = &leaves[i].shape;
+        *shape = traced_shape(r, i);
+        if (shape->rank > 0 && shape->dims[0] == s->rows) shape->dims[0] = s->trial->rows;
+    }
+    batch.leaves.at = leaves;
+    return batch;
+}
+
+static bool try_out(stepper *r, trial *one, gy_status (*rehearse)(stepper *r)) {
+    r->lockstep.survey.trial = one;
+    one->has_failed = rehearse(r) != GY_OK;
+    r->lockstep.survey.trial = NULL;
+    return r->error.status == GY_OK;
+}
+
+/* A replica that has all the rows by itself still needs another number of them to compare with. */
+bool lockstep_survey(stepper *r, gy_status (*rehearse)(stepper *r)) {
+    lockstep *l = &r->lockstep;
+    const replica *self = replica_of(r->context);
+    l->is_withdrawn = false;
+    if (!l->needs_survey) return true;
+    int64_t rows = size_max(traced_shape(r, leading_leaf(&l->layout)).dims[0], 1);
+    int64_t all_rows = size_mul(rows, self->about.count);
+    if (r->mode == MODE_EAGER) {
+        all_rows = l->all_rows;
+        uint64_t sizes = (uint64_t)all_rows;
+        for (int i = 0; i < l->layout.leaves.count; i++) {
+            const gy_shape *shape = &l->tensors[i].shape;
+            sizes = hash_bytes(sizes, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
+        }
+        if (sizes == l->surveyed) return true;
+        l->surveyed = sizes;
+    }
+    arena_free(&l->survey.arena);
+    l->survey = (survey){{&r->context->allocator, &r->error}, rows, all_rows};
+    trial own = {rows}, other = {all_rows > rows ? all_rows : size_mul(rows, 2)};
+    if (try_out(r, &own, rehearse) && try_out(r, &other, rehearse))
+        survey_conclude(&l->survey, &own, &other);
+    if (r->error.status != GY_OK) l->surveyed = 0;
+    return r->error.status == GY_OK;
 }
 
 gy_value lockstep_draw(stepper *r, gy_trace *t) {
     const replica *self = replica_of(r->context);
     if (!self) return r->iterator ? gy_iterator_draw(t, r->iterator) : GY_NONE;
-    const layout *batch = &r->lockstep.layout;
+    const layout drawn_as = drawn_layout(r, t), *batch = &drawn_as;
     int count = batch->leaves.count;
     source_tensor *tensors = trace_scratch(t, count, sizeof *tensors);
     gy_entry *entries = trace_scratch(t, count + batch->nones.count, sizeof *entries);
@@ -291,7 +347,8 @@ gy_value lockstep_draw(stepper *r, gy_trace *t) {
     trace_veto(t, vote, r);
     gy_value drawn = trace_source(t, tensors, count, give_batch, r);
     trace_mute_calls(t, &r->lockstep.is_idle);
-    combine_begin_step(drawn, rows_of_full_batch(batch, self));
+    combine_begin_step(drawn, !r->lockstep.has_same_batches,
+                       r->lockstep.needs_survey ? &r->lockstep.survey : NULL);
     for (int i = 0; i < count; i++) {
         gy_shape parts = tiles_of(self, &batch->leaves.at[i]);
         entries[i].value = parts.rank ? trace_partition(gy_at(drawn, i), parts) : gy_at(drawn, i);
@@ -313,14 +370,31 @@ static void refuse_scalars(gy_trace *t, gy_value result) {
     }
 }
 
+/* Eager steps may differ in their rows, and so in their doubts. */
+static void withdraw_if_doubtful(stepper *r, gy_trace *t) {
+    lockstep *l = &r->lockstep;
+    replica *self = replica_of(r->context);
+    if (l->needs_survey || self->about.count == 1 || gy_trace_status(t) != GY_OK) return;
+    bool doubts = spread_wants_survey(t);
+    error e = {0};
+    if (gy_trace_is_eager(t) && !replica_any(self, TOPIC_COMMIT, &doubts, &e)) {
+        trace_raise(t, &e);
+    } else if (doubts) {
+        l->needs_survey = l->is_withdrawn = true;
+        gy_fail(t, "the step is to be surveyed");
+    }
+}
+
 gy_value lockstep_result(stepper *r, gy_trace *t, gy_value result) {
     if (!replica_of(r->context) || gy_trace_status(t) != GY_OK) return result;
     trace_mute_calls(t, NULL);
     alike_check_assigned(t);
     if (r->settings.host_call) refuse_scalars(t, result);
-    if (!r->settings.trains && !r->settings.reduce) return result;
     bool broadcasts = input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST;
-    return combine_results(t, result, broadcasts ? JOIN_FIRST : JOIN_ALL);
+    if (r->settings.trains || r->settings.reduce)
+        result = combine_results(t, result, broadcasts ? JOIN_FIRST : JOIN_ALL);
+    withdraw_if_doubtful(r, t);
+    return result;
 }
 
 void lockstep_end(stepper *r) {

@@ -10,6 +10,7 @@
 #include "data/layout.h"
 #include "gyre/program.h"
 #include "replicas/replica.h"
+#include "trace/survey.h"
 
 struct stepper;
 
@@ -21,13 +22,18 @@ typedef struct lockstep {
     gy_field *batch;
     gy_tensor *tensors;    /* NULL until it is set up */
     bool has_same_batches; /* as all the other replicas */
+    bool needs_survey;     /* of the step's numbers */
+    survey survey;
+    uint64_t surveyed; /* a hash of the sizes that an eager step's survey was made for, or 0 */
 
     scratch borrowed, tiles, tallies;
     uint64_t versions;   /* of the variables, when they were last known to be the same for all */
     int64_t done_before; /* the loop's steps up to the latest `lockstep_end` */
 
     /* The step in progress. */
+    int64_t all_rows;
     bool has_called_roll, has_drawn;
+    bool is_withdrawn; /* its trace was failed, to be made again after a survey */
     bool has_element, is_idle, has_ended;
 } lockstep;
 
@@ -50,6 +56,10 @@ bool lockstep_has_data(struct stepper *r, bool *found, error *e);
 
 /* The same between loops, where nothing is kept for the step. */
 bool lockstep_peek(struct stepper *r, atomic_bool *cancel, bool *found, error *e);
+
+/* Before the step is traced, makes a survey if it needs one. `rehearse` is to trace the step and
+   throw that away, and gives the status of its trace. */
+bool lockstep_survey(struct stepper *r, gy_status (*rehearse)(struct stepper *r));
 
 /* Around the user's step: its batch, and its result as that of all the replicas. */
 gy_value lockstep_draw(struct stepper *r, gy_trace *t);

@@ -66,7 +66,7 @@ static gy_trace *trace_begin(stepper *r, bool eager, int64_t summary_interval) {
 }
 
 static bool trace_end(stepper *r, gy_trace *t) {
-    if (gy_trace_status(t) != GY_OK)
+    if (gy_trace_status(t) != GY_OK && !r->lockstep.is_withdrawn)
         error_set(&r->error, gy_trace_status(t), "%s", gy_trace_message(t));
     gy_trace_free(t);
     return r->error.status == GY_OK;
@@ -130,15 +130,46 @@ static bool start_run(stepper *r, gy_program *program, gy_run **run) {
 }
 
 /* A trainer's loop has no condition: when its data ends, the draw fails. */
-static bool compile_draft(stepper *r, int64_t summary_interval) {
+static gy_trace *trace_draft(stepper *r, int64_t summary_interval) {
     gy_trace *t = trace_begin(r, false, summary_interval);
-    if (!t) return false;
+    if (!t) return NULL;
     if (r->settings.reduce)
         r->draft.state =
             record_generalize(t, &r->record, r->variant_count ? r->variants[0].state : NULL);
     trace_steps(t, r->settings.trains ? NULL : step_condition, step_body, GY_NONE,
                 gy_input(t, "limit", GY_I64, GY_SCALAR, NULL),
                 gy_input(t, "first", GY_I64, GY_SCALAR, NULL), r);
+    return t;
+}
+
+static void drop_draft(stepper *r, gy_trace *t) {
+    gy_trace_free(t);
+    variant_free(&r->draft);
+    r->draft = (variant){0};
+}
+
+static int64_t interval_of(const stepper *r) {
+    return r->call->events ? r->call->summary_interval : 0;
+}
+
+/* A step need not work with other rows, or without data. Only other failures end the call. */
+static gy_status rehearse(stepper *r) {
+    gy_trace *t = trace_draft(r, interval_of(r));
+    gy_status status = gy_trace_status(t);
+    if (status == GY_OUT_OF_MEMORY || status == GY_CANCELLED)
+        error_set(&r->error, status, "%s", gy_trace_message(t));
+    drop_draft(r, t);
+    return status;
+}
+
+static bool compile_draft(stepper *r, int64_t summary_interval) {
+    gy_trace *t = NULL;
+    do {
+        if (t) drop_draft(r, t);
+        r->draft = (variant){0};
+        t = lockstep_survey(r, rehearse) ? trace_draft(r, summary_interval) : NULL;
+    } while (t && r->lockstep.is_withdrawn);
+    if (!t) return false;
     gy_program *program = NULL;
     call_succeeded(r->context, gy_compile(t, GY_NONE, NULL, &program), &r->error);
     bool started = trace_end(r, t) && start_run(r, program, &r->draft.run) &&
@@ -165,20 +196,18 @@ static bool select_variant(stepper *r, int64_t summary_interval) {
     return true;
 }
 
-static int64_t interval_of(const stepper *r) {
-    return r->call->events ? r->call->summary_interval : 0;
-}
-
 bool stepper_trace_ahead(stepper *r) {
     if (r->mode != MODE_EAGER && !r->settings.reduce) return select_variant(r, interval_of(r));
     /* Without a state to compile for, or a compiler, the trace is only thrown away. */
     bool found = true;
     if (r->mode == MODE_EAGER && (!lockstep_has_data(r, &found, &r->error) || !found))
         return r->error.status == GY_OK;
-    gy_trace *t = trace_begin(r, r->mode == MODE_EAGER, 0);
+    gy_trace *t = lockstep_survey(r, rehearse) ? trace_begin(r, r->mode == MODE_EAGER, 0) : NULL;
     if (!t) return false;
     draw_and_step(r, t);
-    return trace_end(r, t);
+    bool traced = trace_end(r, t);
+    r->lockstep.is_withdrawn = false;
+    return traced;
 }
 
 /* ---- Running */
@@ -201,13 +230,16 @@ bool stepper_hook(stepper *r, gy_fn hook, bool keeps_result) {
     return finish_eagerly(r, t);
 }
 
+/* A step that is withdrawn is not counted, so its caller takes it again. */
 static bool step_eagerly(stepper *r) {
-    if (!lockstep_check_variables(r)) return false;
+    if (!lockstep_check_variables(r) || !lockstep_survey(r, rehearse)) return false;
     gy_trace *t = trace_begin(r, true, interval_of(r));
     if (!t) return false;
     r->draft.state = record_generalize(t, &r->record, NULL);
     trace_steps(t, NULL, step_body, GY_NONE, gy_int(t, 1), gy_int(t, r->first), r);
-    return finish_eagerly(r, t);
+    bool finished = finish_eagerly(r, t);
+    r->lockstep.is_withdrawn = false;
+    return finished;
 }
 
 static bool call_program(stepper *r, int64_t most) {

@@ -119,6 +119,17 @@ LOSSES = {
     "centred rows": lambda w, x, y, _: ((x + w * y - (x + w * y).mean(0)) ** 4).mean(),
     "by hand over a constant": lambda w, x, *_: gy.square(w * x[:, 0]).sum() / 7.5,
     "square of scaled rows": lambda w, x, y, _: ((w * x / 3 - y) ** 2).sum(),
+    "means of a layer's columns": lambda w, x, y, _: (
+        gy.dense(w * x[:, :, None] * y[:, None], "out", 2).mean(0) ** 2
+    ).sum(),
+    "maximum over the batch": lambda w, x, y, _: ((w * x - y) ** 2).max(),
+    "minima of columns": lambda w, x, y, _: ((w * x - y).min(0) * y).mean(),
+    "maximum with ties": lambda w, x, y, mask: (w * w * mask.astype(np.float64)).max(),
+    "softmax over the batch": lambda w, x, y, _: (gy.softmax(w * x, 0) * y).sum(),
+    "log softmax over the batch": lambda w, x, y, _: (gy.log_softmax(w * x, 0) * y).mean(),
+    "logsumexp over the batch": lambda w, x, y, _: gy.logsumexp(w * x - y),
+    "mean and penalty in a loop": over_time(lambda w, x, *r: by_hand(w, x, *r) / x.shape[0] + w * w),
+    "summed over the rows in a loop": over_time(lambda w, x, *r: summed(w, x, *r) / x.shape[0]),
     "batch norm": lambda w, x, y, mask: gy.squared_error(gy.batch_norm(x + w * y, "n"), y * y),
 }
 
@@ -179,6 +190,11 @@ SCALINGS = {
     "a term for each row": lambda total, n, w: (total / gy.exp(w) + n * w) / n,
     "a weight": lambda total, n, w: 0.01 * total,
     "the global batch": lambda total, n, w: total / 48,
+    "a constant that equals the rows": lambda total, n, w: total / 16 / n,
+    "a multiple of them": lambda total, n, w: total / 320,
+    "one row less": lambda total, n, w: total / (n - 1),
+    "their root": lambda total, n, w: total / n**0.5,
+    "a term for each row alone": lambda total, n, w: total + n * w,
 }
 
 
@@ -194,6 +210,139 @@ def test_a_sum_may_be_scaled_by_its_rows_in_any_way(name, rows, compiled):
         return gy.data_iterator((np.cos(np.arange(rows)),), batch_size=48, epochs=2)[0]
 
     assert_as_alone(lambda: trained(loss, batches, use_function=compiled), 3)
+
+
+def ones(n):
+    return gy.ones([n], np.float64)
+
+
+def noise_of_ones(n):
+    return gy.ceil(gy.random_uniform([n], dtype=np.float64))
+
+
+# Each gets the losses of the rows, their number, and the weight.
+COUNTINGS = {
+    "a weight over the rows": lambda rows, n, w: 0.3 / n * rows.sum(),
+    "over a sum of ones": lambda rows, n, w: rows.sum() / ones(n).sum(),
+    "a product with shares": lambda rows, n, w: rows @ (ones(n) / n),
+    "a product with filled shares": lambda rows, n, w: rows @ gy.full([n], 1 / n, np.float64),
+    "Gyre's sum over twice the rows": lambda rows, n, w: gy.reduce_loss(rows, reduction="sum") / (2 * n),
+    "a mean times the rows": lambda rows, n, w: rows.mean() * n,
+    "Gyre's mean times the rows": lambda rows, n, w: gy.reduce_loss(rows) * n,
+    "a masked mean times the rows": lambda rows, n, w: gy.reduce_loss(rows, mask=rows > 0.5) * n,
+    "a mean of scaled rows": lambda rows, n, w: (rows * n).mean(),
+    "a penalty over the rows": lambda rows, n, w: rows.mean() + w * w / n,
+    "a sum over noise": lambda rows, n, w: (w * w * noise_of_ones(n)).sum(),
+    "rows over a constant": lambda rows, n, w: (rows / 10).sum(),
+    "a square of shares": lambda rows, n, w: ((rows / n) ** 2).sum(),
+    "chosen shares": lambda rows, n, w: (gy.where(rows > 0.5, 1 / n, 0) * rows).sum(),
+    "one row less": lambda rows, n, w: rows.sum() / (n - 1),
+    "rows by their index": lambda rows, n, w: gy.gather(rows, gy.arange(n)).sum() / n,
+}
+HOST_COUNTINGS = {
+    "NumPy's shares": lambda rows, n, w: rows @ (np.ones(n) / n),
+    "a length": lambda rows, n, w: rows.sum() / float(len(rows)),
+    "NumPy's root": lambda rows, n, w: rows.sum() / np.sqrt(n),
+    "a host's loop": lambda rows, n, w: sum(rows[i] for i in range(n)) / n,
+}
+
+
+def counted(count, rows, **how):
+    def batches():
+        return gy.data_iterator((np.cos(np.arange(rows)),), batch_size=20, epochs=2)[0]
+
+    return trained(lambda w, x: count((w * x - 1) ** 2, x.shape[0], w), batches, **how)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("rows", [20, 27, 33])
+@pytest.mark.parametrize("name", COUNTINGS)
+def test_the_number_of_rows_is_that_of_the_whole_batch(name, rows, compiled):
+    assert_as_alone(lambda: counted(COUNTINGS[name], rows, use_function=compiled), 2)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("name", HOST_COUNTINGS)
+def test_the_host_may_compute_with_the_number_of_rows(name, compiled):
+    assert_as_alone(lambda: counted(HOST_COUNTINGS[name], 20, use_function=compiled), 2)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    "report",
+    [
+        lambda rows, n: gy.replica_mean(rows.sum() / n),
+        lambda rows, n: gy.replica_mean((rows / n).sum()),
+        lambda rows, n: gy.replica_sum(rows.sum()) / (n * gy.replica().replicas),
+    ],
+)
+def test_a_step_may_combine_its_means_itself(report, compiled):
+    def train():
+        batches, _ = gy.data_iterator(np.arange(20.0), batch_size=20)
+        step = lambda batch: report(batch[0], len(batch[0]))  # noqa: E731
+        return gy.Trainer(step, batches, use_function=compiled).train(1)["loss"]
+
+    assert gy.replicate(train, gy.RunConfig(num_shards=2)) == pytest.approx(9.5)
+
+
+@pytest.mark.parametrize("loss", [summed, masked, by_hand])
+def test_gradients_may_be_divided_by_the_rows(loss):
+    def train():
+        w, sgd = gy.Variable(np.float64(0.5), name="w"), gy.SGD(0.01)
+
+        def step(batch):
+            sgd.apply_gradients({w: gy.gradients(loss(w, *batch[0]), w) / len(batch[0][0])})
+
+        gy.Trainer(step, shared_arrays(6)()).train(2)
+        return float(w)
+
+    assert_as_alone(train, 2)
+
+
+def test_an_eager_step_may_read_its_loss_and_change_its_weight():
+    def train(reads):
+        w, sgd, weights = gy.Variable(np.float64(0.5), name="w"), gy.SGD(0.01), [0.7]
+
+        def step(batch):
+            loss = weights[0] / len(batch[0][0]) * by_hand(w, *batch[0])
+            if reads:
+                assert float(gy.stop_gradient(loss)) > 0
+            sgd.minimize(loss)
+
+        trainer = gy.Trainer(step, shared_arrays(6)(), use_function=False)
+        trainer.train(1)
+        weights[0] = 0.7 if reads else 0.4
+        trainer.train(1)
+        return float(w)
+
+    assert_as_alone(lambda: train(True), 2)
+    assert_as_alone(lambda: train(False), 2)
+
+
+def with_a_state(reduce):
+    def loss(w, x, y, mask):
+        state = gy.parameter("state", [x.shape[0], 3], dtype=np.float64, initializer="constant")
+        return reduce((w * x + gy.stop_gradient(state) - y) ** 2)
+
+    return loss
+
+
+def test_a_step_that_only_works_with_its_own_rows_may_divide_by_them():
+    def last_loss():
+        return trained(with_a_state(lambda rows: 0.5 * rows.sum() / len(rows)), shared_arrays(6))[:1]
+
+    assert_as_alone(last_loss, 2)
+
+
+@pytest.mark.parametrize("loss", [masked, lambda w, x, y, _: (w * x - y).mean(), summed])
+def test_a_step_with_a_plain_loss_is_traced_once(loss):
+    def traces():
+        calls = []
+        batches = lambda: gy.data_iterator((X, Y, MASK), batch_size=8, epochs=2)[0]  # noqa: E731
+        trained(lambda *given: calls.append(1) or loss(*given), batches)
+        return len(calls)
+
+    assert gy.replicate(traces, gy.RunConfig(num_shards=2)) == 1
 
 
 @pytest.mark.parametrize("loss", [summed, by_hand])
@@ -238,6 +387,10 @@ def test_a_model_fits_and_reports_a_summed_loss():
     [
         lambda out, y: ((out - y) ** 2).sum(),
         lambda out, y: ((out - y) ** 2).sum() / 7.5,
+        lambda out, y: ((out - y) ** 2).sum() / (out.shape[0] - 1),
+        lambda out, y: ((out - y) ** 2 / out.shape[0]).sum(),
+        lambda out, y: ((out - y) ** 2).mean() * out.shape[0],
+        lambda out, y: gy.huber(out, y, reduction="sum") / out.shape[0],
         lambda out, y: ((out - y) ** 2).sum() / 2 / out.shape[0],
         lambda out, y: (gy.huber(out, y, reduction="sum") + (out * out).sum()) / out.shape[0],
     ],
@@ -295,9 +448,11 @@ def until_own_end(w, x, y, mask):
     [
         (lambda: trained(until_own_end, shared_arrays(6)), "the same course"),
         (lambda: trained(over_time(masked_by_hand), shared_arrays(6)), "reduce_loss"),
-        (lambda: trained(lambda *b: by_hand(*b) / (2 * b[1].shape[0]), shared_arrays(6)), "is both"),
-        (lambda: trained(lambda *b: by_hand(*b) / 300, shared_arrays(6)), "is both"),
-        (lambda: trained(lambda w, x, *_: (w * x[:, :2]).sum() / 6, shared_arrays(6)), "is both"),
+        (lambda: trained(lambda w, x, y, _: (w * x @ y.T).mean(), shared_arrays(6)), "all pairs"),
+        (lambda: trained(lambda w, x, *_: gy.abs(w * x[:, None] - x).mean(), shared_arrays()), "pairs"),
+        (lambda: trained(lambda w, x, *_: gy.cumsum(w * x, 0).mean(), shared_arrays(6)), "running"),
+        (lambda: trained(over_time(lambda w, x, *_: (w * x).max()), shared_arrays(6)), "a maximum"),
+        (lambda: trained(with_a_state(lambda rows: rows.sum() / 7), shared_arrays(6)), "take a mean"),
         (lambda: trained(over_time(masked, gradient_memory=1), shared_arrays(6)), "trips again"),
         (lambda: in_a_loop_of_ones_own(summed, False), "outside a trainer"),
     ],
