@@ -50,6 +50,8 @@ bool is_tiny(const ir_value *x) {
     return dtype_is_float(x->type.dtype) && type_is_static(&x->type) && type_count(&x->type) <= 8;
 }
 
+int64_t rough_count(const ir_type *type) { return rough_bytes(type) / gy_dtype_size(type->dtype); }
+
 int64_t rough_bytes(const ir_type *type) {
     int64_t bytes = gy_dtype_size(type->dtype);
     for (int i = 0; i < type->rank; i++)
@@ -74,10 +76,20 @@ static bool can_afford(const ir_control *loop, int64_t bytes) {
            (fixed && size_mul(bytes, *(const int64_t *)loop->limit->data) <= LITTLE);
 }
 
-verdict judge(const ir_control *loop, int count, int64_t bytes) {
+void balance_add(balance *b, const ir_node *moved) {
+    if (op_is_view(moved->op)) return;
+    b->count++;
+    if (op_is_elementwise(moved->op) && is_tiny(moved->results))
+        b->saved += moved->op->cost * type_count(&moved->results->type);
+    else
+        b->has_large_work = true;
+}
+
+verdict judge(const ir_control *loop, balance b) {
     if (loop->first_step) return (verdict){0, "each step must stand alone"};
-    if (!count) return (verdict){0, "no op gains by it"};
+    if (!b.count || (!b.has_large_work && b.saved < size_mul(b.paid, 5) / 2))
+        return (verdict){0, "no op gains by it"};
     if (loop->lean) return (verdict){0, "its gradient has a memory budget"};
-    return can_afford(loop, bytes) ? (verdict){count, NULL}
-                                   : (verdict){0, "that would take too much memory"};
+    return can_afford(loop, b.bytes) ? (verdict){b.count, NULL}
+                                     : (verdict){0, "that would take too much memory"};
 }

@@ -14,14 +14,23 @@ static int64_t lateness(const int *uses, const ir_value *x) {
 static bool replace(rewriter *r, const ir_node *node) {
     if ((node->op != &op_add && node->op != &op_sub) || !dtype_is_float(node->results->type.dtype))
         return false;
-    int64_t first = lateness(r->user, node->operands[0]), second = lateness(r->user, node->operands[1]);
+    int64_t first = lateness(r->user, node->operands[0]),
+            second = lateness(r->user, node->operands[1]);
     if (first < 0 && second < 0) return false;
     const ir_value *product = node->operands[second >= first];
-    const op_def *op = node->op == &op_add ? &op_fma : second >= first ? &op_fnma : &op_fms;
+    bool is_negative = node->op == &op_sub && second >= first;
+    bool subtracts = node->op == &op_sub && second < first;
+    ir_value *in[] = {ir_operand(product, 0), ir_operand(product, 1),
+                      node->operands[second < first]};
+    for (int i = 0; i < 2 && !subtracts; i++) {
+        if (!ir_is(in[i], &op_neg)) continue;
+        in[i] = ir_operand(in[i], 0);
+        is_negative = !is_negative;
+    }
+    for (int i = 0; i < 3; i++) in[i] = rewritten(r, in[i]);
     ir_type type = rewritten_type(r, &node->results->type);
-    ir_value *a = rewritten(r, ir_operand(product, 0)), *b = rewritten(r, ir_operand(product, 1));
-    rewrite_as(r, node->results,
-               IR_EMIT(r->g, op, NULL, &type, a, b, rewritten(r, node->operands[second < first])));
+    const op_def *op = subtracts ? &op_fms : is_negative ? &op_fnma : &op_fma;
+    rewrite_as(r, node->results, ir_emit(r->g, op, NULL, &type, in, 3));
     return true;
 }
 

@@ -29,20 +29,21 @@ static verdict choose(lifter *l, const ir_control *loop) {
     const ir_region *body = loop->regions;
     FOR_EACH_NODE (node, body)
         if (can_lift(l, loop, node)) l->possible[node->results->id] = true;
-    int64_t bytes = 0;
-    int count = 0;
+    balance b = {0};
     for (int at = body->nodes.count - 1; at >= 0; at--) {
         const ir_node *node = body->nodes.at[at];
         if (node->result_count != 1 || !l->possible[node->results->id]) continue;
         if (!l->wanted[node->results->id] && !gains(node)) continue;
+        if (!l->wanted[node->results->id])
+            b.paid = size_add(b.paid, rough_count(&node->results->type));
         l->wanted[node->results->id] = true;
         for (int i = 0; i < node->operand_count; i++)
             if (node->operands[i]->region == body) l->wanted[node->operands[i]->id] = true;
         if (op_is_view(node->op)) continue;
-        bytes = size_add(bytes, rough_bytes(&node->results->type));
-        count++;
+        b.bytes = size_add(b.bytes, rough_bytes(&node->results->type));
+        balance_add(&b, node);
     }
-    return judge(loop, count, bytes);
+    return judge(loop, b);
 }
 
 static ir_value *all_trips_of(rewriter *r, ir_value *x) {

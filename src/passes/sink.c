@@ -120,10 +120,12 @@ static bool drops_entries(const ir_node *view) {
 /* A view of what is at hand for all trips costs nothing, but a slice is better stacked than the
    whole. */
 static verdict find_sinking(const sinker *s) {
-    int64_t bytes = 0;
-    int count = 0;
-    FOR_EACH (ir_port *, port, s->loop->ports)
-        count += (*port)->param && note_of(s, (*port)->param)->is_sum;
+    balance b = {0};
+    FOR_EACH (ir_port *, port, s->loop->ports) {
+        if (!(*port)->param || !note_of(s, (*port)->param)->is_sum) continue;
+        b.count++;
+        b.has_large_work = b.has_large_work || !is_tiny((*port)->param);
+    }
     FOR_EACH_NODE (node, s->loop->regions) {
         if (node->result_count != 1) continue;
         note *n = note_of(s, node->results);
@@ -148,10 +150,11 @@ static verdict find_sinking(const sinker *s) {
         n->after_product = n->sinks && (n->after_product || is_product);
         if (!n->sinks) n->depth = 0;
         if (n->needed || !(n->sinks || is_contraction(s, node->results))) continue;
-        bytes = size_add(bytes, stacked);
-        count += !is_view;
+        b.bytes = size_add(b.bytes, stacked);
+        b.paid = size_add(b.paid, stacked / gy_dtype_size(node->results->type.dtype));
+        balance_add(&b, node);
     }
-    return judge(s->loop, count, bytes);
+    return judge(s->loop, b);
 }
 
 /* ---- Building, after the loop's copy */

@@ -6,7 +6,6 @@
 #include "cpu/nest.h"
 
 enum {
-    MOST_AS_SCALARS = 3,  /* so few elements are mostly taken apart again, as a state's are */
     MOST_SCATTERED = 256, /* nodes for elements one at a time, beyond which the VM's tiles win */
     NODES_PER_COST = 3,
 };
@@ -59,14 +58,14 @@ static bool lies_in_rows(const translator *t, const nest *n, bool only_bools) {
     return true;
 }
 
-/* A long formula waits on itself, and a large body runs out of registers. */
+/* A large body runs out of registers with more than two pieces at once. */
 static void sweep_init(sweep *s, translator *t, const nest *n, int size) {
-    enum { CROWDED = 12, LONG = 48 };
+    enum { CROWDED = 12 };
     s->t = t;
     s->n = n;
     s->size = size;
     s->lanes = size ? t->vector_bytes / size : 1;
-    s->together = n->cost > LONG ? 2 : n->count > CROWDED ? 2 : MOST_IN_BUNDLE;
+    s->together = n->count > CROWDED ? 2 : MOST_IN_BUNDLE;
     s->axis = s->count = 0;
 }
 
@@ -202,7 +201,7 @@ bool translate_map(translator *t, const nest *n) {
     }
     if (count == 0 || count >= SHARED_NEST) return count == 0;
     sweep s;
-    sweep_init(&s, t, n, count > MOST_AS_SCALARS && lies_in_rows(t, n, true) ? lane_size(n) : 0);
+    sweep_init(&s, t, n, !is_for_scalars(count) && lies_in_rows(t, n, true) ? lane_size(n) : 0);
     if (!is_better_in_place(&s, count)) return false;
     walk w = {nest_access_count(n)};
     for (int i = 0; i < w.count; i++) {

@@ -176,7 +176,6 @@ static bool is_small(const product *p, int64_t batches, bool gathers) {
 }
 
 bool translate_product(translator *t, const gemm_work *w) {
-    enum { MOST_AS_SCALARS = 3 };
     int last = w->rank - 1;
     int64_t batches = 1;
     for (int i = 0; i <= last; i++) {
@@ -198,7 +197,7 @@ bool translate_product(translator *t, const gemm_work *w) {
         !plan_knows(t->plan, w->a.strides[last]))
         return false;
     p.is_dot = p.n == 1 && fixed_size(t, w->a.strides[last]) == 1 && p.k >= p.whole.lanes;
-    if (!p.is_dot && p.m * p.n <= MOST_AS_SCALARS) p.whole.lanes = 1;
+    if (!p.is_dot && is_for_scalars(p.m * p.n)) p.whole.lanes = 1;
 
     body *b = t->b;
     const strided *matrices[] = {&w->a, &w->b, w->has_addend ? &w->addend : &w->c, &w->c};

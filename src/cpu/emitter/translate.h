@@ -37,6 +37,9 @@ static inline int64_t fixed_size(const translator *t, int r) {
     return plan_knows(t->plan, r) ? t->plan->registers.at[r].i : -1;
 }
 
+/* Three elements fill no vector, and are mostly a state that is about to be taken apart. */
+static inline bool is_for_scalars(int64_t count) { return count == 1 || count == 3; }
+
 /* The lanes of the widest vector that is no longer than `count`. */
 static inline int lanes_within(int64_t count, int most) {
     while (most > count) most /= 2;

@@ -1,6 +1,6 @@
 /* Reductions. A short axis is folded in registers. A long one is cut into pieces whose results are
    folded in turn, so that a sum's error grows with the logarithm of its length. The order depends
-   only on that length, and on whether the axis is the last. */
+   only on that length, and on the length of what follows the axis. */
 #include <math.h>
 
 #include "cpu/kernels/simd/set.h"
@@ -113,6 +113,20 @@ static void fold_long_columns(const reduction *r, int64_t n, int64_t width, int6
     r->columns(count, width, BAND, out, (const real *)results);
 }
 
+/* Short rows would leave most lanes idle. So several are taken as one, as many as fill the chains
+   with whole vectors, and then the parts of that row are folded with the rows that are left over.
+ */
+static void fold_narrow_columns(const reduction *r, int64_t n, int64_t width, real *out,
+                                const real *x) {
+    real parts[2 * BAND];
+    int64_t group = LANES;
+    while (group * width < CHAINS * LANES) group *= 2;
+    int64_t whole = n / group, left = n % group;
+    fold_long_columns(r, whole, group * width, group * width, parts, x);
+    memcpy(parts + group * width, x + (n - left) * width, (size_t)(left * width) * sizeof(real));
+    r->columns(group + left, width, width, out, parts);
+}
+
 INLINE void reduce(const reduction *r, int64_t outer, int64_t n, int64_t inner, real *out,
                    const real *x) {
     if (n == 0) {
@@ -122,6 +136,9 @@ INLINE void reduce(const reduction *r, int64_t outer, int64_t n, int64_t inner, 
         r->rows(outer, n, out, x);
     } else if (inner == 1) {
         for (int64_t i = 0; i < outer; i++) fold_long_row(r, n, out + i, x + i * n);
+    } else if (inner < 2 * LANES && inner * LANES <= BAND && n > CHAIN_LENGTH) {
+        for (int64_t i = 0; i < outer; i++)
+            fold_narrow_columns(r, n, inner, out + i * inner, x + i * n * inner);
     } else {
         for (int64_t i = 0; i < outer; i++)
             for (int64_t j = 0; j < inner; j += BAND)
