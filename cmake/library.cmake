@@ -63,6 +63,9 @@ else()
   add_library(gyre SHARED ${objects})
   target_link_libraries(gyre PRIVATE gyre_internal)
   target_include_directories(gyre PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  if(NOT APPLE) # its calls of its own public functions need no detour through a table
+    target_link_options(gyre PRIVATE LINKER:-Bsymbolic-functions)
+  endif()
   # It looks for libgyre-mpi beside itself.
   set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                         BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)

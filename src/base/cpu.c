@@ -72,10 +72,15 @@ enum { FLUSHING = DENORMALS_ARE_ZERO | FLUSH_TO_ZERO };
 enum { EXCEPTION_FLAGS = 0x3f };
 
 cpu_float_mode cpu_get_float_mode(void) { return _mm_getcsr() & ~(unsigned)EXCEPTION_FLAGS; }
+cpu_float_mode cpu_get_float_state(void) { return _mm_getcsr(); }
 
 void cpu_set_float_mode(cpu_float_mode mode) {
-    unsigned old = _mm_getcsr(), wanted = (unsigned)mode | (old & EXCEPTION_FLAGS);
-    if (wanted != old) _mm_setcsr(wanted); /* a write stalls the pipeline */
+    unsigned old = _mm_getcsr();
+    cpu_switch_float_state(old, mode | (old & EXCEPTION_FLAGS));
+}
+
+void cpu_switch_float_state(cpu_float_mode from, cpu_float_mode to) {
+    if (from != to) _mm_setcsr((unsigned)to); /* a write stalls the pipeline */
 }
 
 #elif defined(__aarch64__)
@@ -88,8 +93,11 @@ cpu_float_mode cpu_get_float_mode(void) {
     return mode;
 }
 
-void cpu_set_float_mode(cpu_float_mode mode) {
-    if (mode != cpu_get_float_mode()) __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+cpu_float_mode cpu_get_float_state(void) { return cpu_get_float_mode(); }
+void cpu_set_float_mode(cpu_float_mode mode) { cpu_switch_float_state(cpu_get_float_mode(), mode); }
+
+void cpu_switch_float_state(cpu_float_mode from, cpu_float_mode to) {
+    if (from != to) __asm__ volatile("msr fpcr, %0" : : "r"(to));
 }
 
 #else
@@ -100,7 +108,12 @@ void cpu_set_float_mode(cpu_float_mode mode) {
 enum { FLUSHING = 0 };
 
 cpu_float_mode cpu_get_float_mode(void) { return (cpu_float_mode)fegetround(); }
+cpu_float_mode cpu_get_float_state(void) { return cpu_get_float_mode(); }
 void cpu_set_float_mode(cpu_float_mode mode) { fesetround((int)mode); }
+
+void cpu_switch_float_state(cpu_float_mode from, cpu_float_mode to) {
+    if (from != to) cpu_set_float_mode(to);
+}
 
 #endif
 

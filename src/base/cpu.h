@@ -35,6 +35,11 @@ typedef uint64_t cpu_float_mode;
 cpu_float_mode cpu_get_float_mode(void);
 void cpu_set_float_mode(cpu_float_mode mode);
 
+/* A mode together with the exceptions that have occurred. To switch between two that are known
+   takes half the time of setting a mode, which has to ask for those first. */
+cpu_float_mode cpu_get_float_state(void);
+void cpu_switch_float_state(cpu_float_mode from, cpu_float_mode to);
+
 /* `mode`, changed to treat denormal inputs and results as zero. */
 cpu_float_mode cpu_flushing_denormals(cpu_float_mode mode);
 

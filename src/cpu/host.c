@@ -50,9 +50,9 @@ bool run_source(const machine *m, const call_work *w, int input) {
         run->tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
     if (source->cancel) *source->cancel = run->cancel;
     for (int i = source->count; i < w->count; i++) describe(&run->tensors[i], m->regs, &w->in[i]);
-    cpu_set_float_mode(run->host_mode);
+    use_host_mode(run);
     bool given = source_call(source, run->tensors + source->count, run->tensors, &run->error);
-    cpu_set_float_mode(run->own_mode);
+    use_own_mode(run);
     if (!given) return error_set(&run->error, GY_INVALID, "a source failed");
     for (int i = 0; i < source->count; i++)
         if (!accept(m, &w->in[i], &source->tensors[i], &run->tensors[i])) return false;
@@ -106,7 +106,7 @@ bool queue_host_call(const machine *m, const call_work *w) {
 }
 
 static void make_calls(gy_run *run) {
-    cpu_set_float_mode(run->host_mode);
+    use_host_mode(run);
     streams_pause(run);
     for (int64_t at = 0; at < run->queued;) {
         queued_call *call = (queued_call *)(void *)(run->queue.data + at);
@@ -124,7 +124,7 @@ static void make_calls(gy_run *run) {
     }
     run->queued = 0;
     streams_resume(run);
-    cpu_set_float_mode(run->own_mode);
+    use_own_mode(run);
 }
 
 bool finish_step(gy_run *run, const commit_targets *targets) {

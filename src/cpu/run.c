@@ -19,7 +19,8 @@ static bool run_init(gy_run *run) {
     run->tensors = allocate(run, p->most_tensors, sizeof(gy_tensor));
     run->outputs = allocate(run, p->outputs->count, sizeof(gy_field));
     run->arena = memory_new(allocator, (size_t)p->arena_bytes, &run->error);
-    run->scratch = memory_new(allocator, (size_t)(threads * scratch_bytes(run->program)), &run->error);
+    run->scratch =
+        memory_new(allocator, (size_t)(threads * scratch_bytes(run->program)), &run->error);
     run->frame = memory_new(allocator, (size_t)run->program->code.frame_bytes, &run->error);
     run->gemm_scratch = memory_new(
         allocator, p->multiplies ? (size_t)threads * PRODUCT_SCRATCH_BYTES : 0, &run->error);
@@ -66,9 +67,9 @@ void gy_run_free(gy_run *run) {
     for (int i = 0; run->inputs && i < program->plan.inputs.count; i++)
         memory_free(allocator, run->inputs[i].copy.data);
     if (run->lists) list_pool_free(run->lists);
-    void *owned[] = {run->regs,       run->buffers, run->inputs, run->tensors,
-                     run->outputs,    run->arena,   run->scratch, run->frame,  run->gemm_scratch,
-                     run->queue.data, run->retired, run};
+    void *owned[] = {run->regs,         run->buffers,    run->inputs,  run->tensors,
+                     run->outputs,      run->arena,      run->scratch, run->frame,
+                     run->gemm_scratch, run->queue.data, run->retired, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
     gy_program_free(program);
 }
@@ -167,8 +168,8 @@ static bool fits(gy_run *run, const call_work *input, const gy_tensor *x) {
         return error_set(&run->error, GY_OUT_OF_RANGE,
                          "bind: input \"%s\" has the bounds %s, but got %s", source->name,
                          shape_name(spec->bounds).text, shape_name(x->shape).text);
-    if (tensor_bytes(x) == INT64_MAX ||
-        (tensor_bytes(x) && (!x->data || (uintptr_t)x->data % (size_t)gy_dtype_size(x->dtype))))
+    int64_t size = gy_dtype_size(x->dtype), bytes = size_mul(tensor_count(x), size);
+    if (bytes == INT64_MAX || (bytes && (!x->data || (uintptr_t)x->data & (uintptr_t)(size - 1))))
         return error_set(&run->error, GY_INVALID,
                          "bind: the data of input \"%s\" is NULL, misaligned or impossibly large",
                          source->name);
@@ -185,12 +186,18 @@ static bool is_own_result(const gy_run *run, const void *data) {
 }
 
 /* The next call would overwrite a result of the last one while reading it. */
-static bool take(gy_run *run, struct input *in, gy_tensor x) {
-    in->tensor = x;
-    if (!is_own_result(run, x.data)) return true;
-    if (!reserve(run, &in->copy, tensor_bytes(&x))) return false;
-    in->tensor.data = memcpy(in->copy.data, x.data, (size_t)tensor_bytes(&x));
+static bool take(gy_run *run, struct input *in, const gy_tensor *x) {
+    in->tensor = *x;
+    if (!is_own_result(run, x->data)) return true;
+    if (!reserve(run, &in->copy, tensor_bytes(x))) return false;
+    in->tensor.data = memcpy(in->copy.data, x->data, (size_t)tensor_bytes(x));
     return true;
+}
+
+/* Names are a few letters long, and a stream looks them up for each sample. */
+static bool same_name(const char *a, const char *b) {
+    while (*a && *a == *b) a++, b++;
+    return *a == *b;
 }
 
 gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
@@ -199,9 +206,9 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     error_clear(&run->error);
     for (int i = 0; name && i < p->inputs.count; i++) {
         const host_source *source = p->inputs.at[i]->node->attrs.payload;
-        if (strcmp(source->name, name) != 0) continue;
+        if (!same_name(source->name, name)) continue;
         run->inputs[i].bound =
-            fits(run, p->inputs.at[i], &tensor) && take(run, &run->inputs[i], tensor);
+            fits(run, p->inputs.at[i], &tensor) && take(run, &run->inputs[i], &tensor);
         return report(run);
     }
     error_set(&run->error, GY_INVALID, "bind: there is no input \"%s\"", name ? name : "");
@@ -240,13 +247,14 @@ const gy_field *gy_run_outputs(const gy_run *run, int64_t *count) {
 }
 
 gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out) {
-    if (out) *out = (gy_tensor){0};
-    if (!is_idle(run)) return GY_INVALID;
-    for (int64_t i = 0; out && i < run->output_count; i++) {
-        if (strcmp(run->outputs[i].path, path ? path : "") != 0) continue;
+    bool may_look = is_idle(run);
+    for (int64_t i = 0; may_look && out && i < run->output_count; i++) {
+        if (!same_name(run->outputs[i].path, path ? path : "")) continue;
         *out = run->outputs[i].tensor;
         return GY_OK;
     }
+    if (out) *out = (gy_tensor){0};
+    if (!may_look) return GY_INVALID;
     error_clear(&run->error);
     error_set(&run->error, GY_INVALID, "output: the latest call gave no result \"%s\"",
               path ? path : "");

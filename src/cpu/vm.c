@@ -120,9 +120,9 @@ static bool may_commit(gy_run *run, const commit_targets *targets) {
     const veto *v = &targets->veto;
     if (is_cancelled(run)) return false;
     if (!v->allows) return true;
-    cpu_set_float_mode(run->host_mode);
+    use_host_mode(run);
     bool allowed = v->allows(v->user, &run->error);
-    cpu_set_float_mode(run->own_mode);
+    use_own_mode(run);
     return allowed;
 }
 
@@ -335,16 +335,16 @@ static void explain(gy_run *run, const instruction *failed) {
 bool vm_run(gy_run *run) {
     const plan *p = &run->program->plan;
     machine m = {run, run->regs, run->context->pool, 0, 0, 1, 1};
-    run->host_mode = cpu_get_float_mode();
+    run->host_mode = cpu_get_float_state();
     run->own_mode =
         run->context->keep_denormals ? run->host_mode : cpu_flushing_denormals(run->host_mode);
-    cpu_set_float_mode(run->own_mode);
+    use_own_mode(run);
     streams_resume(run);
     int64_t start = run->program->lines ? clock_nanoseconds() : 0;
     const instruction *failed = run_plan(&m);
     if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
     streams_pause(run);
-    cpu_set_float_mode(run->host_mode);
+    use_host_mode(run);
     FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);
     if (!failed) return true;
     explain(run, failed);

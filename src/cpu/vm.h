@@ -82,6 +82,14 @@ struct gy_run {
     char *states;
 };
 
+/* Callbacks run in the floating-point mode of the run's caller. */
+static inline void use_host_mode(const gy_run *run) {
+    cpu_switch_float_state(run->own_mode, run->host_mode);
+}
+static inline void use_own_mode(const gy_run *run) {
+    cpu_switch_float_state(run->host_mode, run->own_mode);
+}
+
 static inline char *address_of(const reg *regs, const strided *at) {
     return regs[at->base].p + at->offset;
 }

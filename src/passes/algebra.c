@@ -1,5 +1,8 @@
 /* Local identities. Each keeps the node's type, and its value up to rounding and the sign of zero;
    none hides a NaN, or a check that could fail. */
+#include <math.h>
+#include <stdlib.h>
+
 #include "passes/passes.h"
 
 static ir_value *emit_like(ir_graph *g, const ir_node *node, const ir_type *type,
@@ -47,11 +50,18 @@ static double number_in(ir_value *x) {
 }
 
 /* Each multiplication rounds, so beyond these the library's power is more exact. */
-static bool is_small_whole(ir_value *x) {
-    enum { MOST = 8 };
-    for (int n = -MOST; n <= MOST; n++)
-        if (ir_is_filled(x, n)) return true;
+static bool is_few_halves(ir_value *x) {
+    enum { MOST = 16 };
+    for (int halves = -MOST; halves <= MOST; halves++)
+        if (ir_is_filled(x, halves / 2.0)) return true;
     return false;
+}
+
+/* Multiplying by its reciprocal gives the same as dividing by it, and sooner. */
+static bool is_power_of_two(ir_value *x) {
+    int exponent;
+    return ir_unbroadcast(x)->data && type_count(&ir_unbroadcast(x)->type) == 1 &&
+           fabs(frexp(number_in(x), &exponent)) == 0.5 && abs(exponent) < 100;
 }
 
 static ir_value *power(ir_graph *g, ir_value *x, int n) {
@@ -59,6 +69,12 @@ static ir_value *power(ir_graph *g, ir_value *x, int n) {
     if (n < 2) return n ? x : ir_broadcast(g, ir_like(g, x, 1), x->type);
     ir_value *half = power(g, x, n / 2), *even = ir_mul(g, half, half);
     return n % 2 ? ir_mul(g, even, x) : even;
+}
+
+static ir_value *power_in_halves(ir_graph *g, ir_value *x, int halves) {
+    if (halves % 2 == 0) return power(g, x, halves / 2);
+    if (halves < 0) return ir_div(g, ir_like(g, x, 1), power_in_halves(g, x, -halves));
+    return ir_mul(g, power(g, x, halves / 2), ir_unary(g, &op_sqrt, x));
 }
 
 static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
@@ -81,7 +97,10 @@ static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
         return ir_where(g, x[0], ir_operand(x[1], 1), x[2]);
     for (int i = 0; op == &op_minimum && dtype == GY_BOOL && i < 2; i++)
         if (ir_is_filled(x[i], 0)) return x[i];
-    if (op == &op_pow && is_small_whole(x[1])) return power(g, x[0], (int)number_in(x[1]));
+    if (op == &op_pow && is_few_halves(x[1]))
+        return power_in_halves(g, x[0], (int)(2 * number_in(x[1])));
+    if (op == &op_div && is_power_of_two(x[1]))
+        return ir_mul(g, x[0], ir_like(g, x[0], 1 / number_in(x[1])));
 
     /* A choice between two literals need not be made in 64 bits. */
     if (op == &op_casts[dtype] && ir_is(x[0], &op_where) &&

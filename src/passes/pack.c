@@ -30,6 +30,7 @@ static bool replace(rewriter *r, const ir_node *node) {
     if (node->op != &op_matmul || node->results->type.rank != 2 ||
         !dtype_is_float(node->results->type.dtype))
         return false;
+    if (dim_is(node->results->type.dims[1], 1)) return false; /* a column is best left as it is */
     ir_graph *g = r->g;
     ir_value *operands[] = {rewritten(r, node->operands[0]), rewritten(r, node->operands[1]),
                             node->operand_count == 3 ? rewritten(r, node->operands[2]) : NULL};

@@ -244,6 +244,9 @@ void store(body *b, address at, form f, ref value);
 ref load_strided(body *b, address at, form f, ref stride);
 void store_strided(body *b, address at, ref value, ref stride);
 
+/* Whether what was last stored there is a scalar that is still at hand. */
+bool holds_scalar(const body *b, address at);
+
 /* Says that the next call may read the area. */
 void expose(body *b, int area);
 

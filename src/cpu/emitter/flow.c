@@ -9,7 +9,9 @@
    a step, and anywhere. */
 enum { MOST_OUTSIDE_LOOPS = 20000, MOST_NODES = 100000 };
 
-static const instruction *instruction_at(const translator *t, int at) { return &t->plan->code.at[at]; }
+static const instruction *instruction_at(const translator *t, int at) {
+    return &t->plan->code.at[at];
+}
 
 /* ---- Scalars */
 
@@ -45,11 +47,16 @@ static void translate_transfer(translator *t, const instruction *i) {
 /* ---- What others change */
 
 static ref from_frame(body *b, size_t offset) {
-    return load(b, address_in(b, AREA_STEADY, argument(b, ARGUMENT_FRAME), (int64_t)offset), INTEGER);
+    return load(b, address_in(b, AREA_STEADY, argument(b, ARGUMENT_FRAME), (int64_t)offset),
+                INTEGER);
 }
 
 static ref shared_at(body *b, ref pointer, size_t offset, form f) {
     return load(b, address_in(b, AREA_SHARED, pointer, (int64_t)offset), f);
+}
+
+static test is_cancelled(body *b) {
+    return test_nonzero(b, shared_at(b, from_frame(b, offsetof(frame, cancel)), 0, (form){1, 0}));
 }
 
 /* A buffer that has no memory yet has no capacity either. */
@@ -109,12 +116,11 @@ static test translate_trip(void *user) {
     const instruction *i = instruction_at(t, r->last);
     ref index = binary(b, P_ADD, read_integer(t, i->o), integer(b, i->op == I_NEXT ? 1 : -1));
     write_register(t, i->o, GY_I64, index);
-    ref cancel = shared_at(b, from_frame(b, offsetof(frame, cancel)), 0, (form){1, 0});
-    hand_over(t, test_nonzero(b, cancel), i);
+    hand_over(t, is_cancelled(b), i);
     if (i->op == I_PREVIOUS) return (test){IS_AT_LEAST, index, integer(b, 0)};
     ref is_within = binary(b, P_LESS, index, read_integer(t, i->b));
-    return test_nonzero(b, ternary(b, P_SELECT, read_register(t, i->a, GY_BOOL), is_within,
-                                   integer(b, 0)));
+    return test_nonzero(
+        b, ternary(b, P_SELECT, read_register(t, i->a, GY_BOOL), is_within, integer(b, 0)));
 }
 
 /* Spares the rehearsal of a trip that is sure to have a label or a call. */
@@ -168,6 +174,8 @@ static void translate_instruction(translator *t, const instruction *i) {
         translate_jump(t, i);
     } else if (i->op == I_ALLOCATE || i->op == I_GROW) {
         translate_allocation(t, i);
+    } else if (i->op == I_DECIDE && !((const commit_targets *)i->work)->veto.allows) {
+        hand_over(t, is_cancelled(t->b), i);
     } else {
         bool *is_inlined = &t->is_inlined[i - t->plan->code.at];
         *is_inlined = is_tensor_work(i->op) && translate_work(t, i);

@@ -1,5 +1,6 @@
 /* Maps and copies. Vectors run along the last axis. What is left of a row of fixed length is
-   covered by ever narrower ones, so nothing is masked and no byte beyond the row is touched. */
+   covered by ever narrower ones, or if the ops are costly by one that is put together from such. So
+   nothing is masked and no byte beyond the row is touched. */
 #include <stddef.h>
 
 #include "cpu/emitter/translate.h"
@@ -20,14 +21,14 @@ typedef struct sweep {
     ref strides[GY_MAX_RANK][NEST_MOST_ACCESSES]; /* in bytes */
     int count;
     struct piece {
-        int lanes;
+        int lanes, count; /* the lanes beyond `count` repeat the last element */
         walk places;
     } pieces[MOST_IN_BUNDLE];
     bundle values[NEST_MOST_TERMS];
 } sweep;
 
 /* The one size of all the nest's numbers, if it can run on vectors; else 0. */
-static int lane_size(const nest *n) {
+static int lane_size(const nest *n, bool may_call) {
     int size = 0;
     for (const term *t = n->terms; t < n->terms + n->count; t++) {
         int own = t->dtype == GY_BOOL ? size : (int)gy_dtype_size(t->dtype);
@@ -35,10 +36,15 @@ static int lane_size(const nest *n) {
         size = own;
     }
     if (!size) size = 4;
-    for (const term *t = n->terms + n->load_count; t < nest_stores(n); t++)
-        if (!works_on_lanes(typed_op_of(n, t), size)) return 0;
+    for (const term *t = n->terms + n->load_count; t < nest_stores(n); t++) {
+        typed_op op = typed_op_of(n, t);
+        if (!works_on_lanes(op, size) && !(may_call && op.from == op.to && dtype_is_float(op.to)))
+            return 0;
+    }
     return size;
 }
+
+static bool is_costly(const nest *n) { return n->cost - nest_op_count(n) >= COSTLY - 1; }
 
 static bool is_adjacent(const translator *t, const nest *n, const term *access) {
     return fixed_size(t, access->at.strides[n->rank - 1]) == 1;
@@ -85,7 +91,8 @@ static ref load_piece(const sweep *s, const struct piece *p, int access) {
         if (t->dtype == GY_I32) bits = (int32_t)bits;
         return constant(b, f, t->dtype == GY_BOOL && f.lanes ? -bits : bits);
     }
-    return load_elements(b, p->places.at[access], t->dtype, f, s->strides[s->n->rank - 1][access]);
+    return load_elements(b, p->places.at[access], t->dtype, f, s->strides[s->n->rank - 1][access],
+                         p->count);
 }
 
 /* Each load waits until it is needed, which is safe since all stores come last. */
@@ -107,11 +114,12 @@ static void compute(sweep *s) {
     }
 }
 
-static void store_piece(const sweep *s, const walk *places, const bundle *values, int piece) {
+static void store_piece(const sweep *s, const walk *places, const bundle *values, int piece,
+                        int count) {
     const nest *n = s->n;
     for (int i = 0, access = n->load_count; i < n->store_count; i++, access++)
         store_elements(s->t->b, places->at[access], nest_stores(n)[i].dtype, values[i].at[piece],
-                       s->strides[n->rank - 1][access]);
+                       s->strides[n->rank - 1][access], count);
 }
 
 static const bundle *results_of(const sweep *s) {
@@ -121,12 +129,14 @@ static const bundle *results_of(const sweep *s) {
 static void flush(void *user) {
     sweep *s = user;
     if (s->count) compute(s);
-    for (int i = 0; i < s->count; i++) store_piece(s, &s->pieces[i].places, results_of(s), i);
+    for (int i = 0; i < s->count; i++)
+        store_piece(s, &s->pieces[i].places, results_of(s), i, s->pieces[i].count);
     s->count = 0;
 }
 
-static void add_piece(sweep *s, const walk *places, int lanes) {
-    s->pieces[s->count].lanes = lanes;
+static void add_piece(sweep *s, const walk *places, int count) {
+    s->pieces[s->count].lanes = lanes_within(2 * count - 1, s->lanes);
+    s->pieces[s->count].count = count;
     s->pieces[s->count++].places = *places;
     if (s->count == s->together) flush(s);
 }
@@ -143,7 +153,8 @@ static walk along_row(const sweep *s, const walk *from, int64_t elements) {
 /* In the axes from that one on. */
 static int64_t piece_count(const sweep *s, int axis) {
     int64_t columns = fixed_size(s->t, s->n->dims[s->n->rank - 1]);
-    int64_t count = columns / s->lanes + __builtin_popcountll((uint64_t)(columns % s->lanes));
+    int rest = (int)(columns % s->lanes);
+    int64_t count = columns / s->lanes + (is_costly(s->n) ? rest > 0 : __builtin_popcount(rest));
     for (int i = axis; i < s->n->rank - 1; i++) count *= fixed_size(s->t, s->n->dims[i]);
     return count;
 }
@@ -160,10 +171,10 @@ static void sweep_row(sweep *s, const walk *w) {
     walk_along(b, w, steps, columns / s->lanes,
                &(stepper){add_vector, flush, s, n->load_count, nodes_per_piece(n), s->together});
     for (int64_t done = columns / s->lanes * s->lanes; done < columns;) {
-        int lanes = lanes_within(columns - done, s->lanes);
+        int count = is_costly(n) ? (int)(columns - done) : lanes_within(columns - done, s->lanes);
         walk rest = along_row(s, w, done);
-        add_piece(s, &rest, lanes);
-        done += lanes;
+        add_piece(s, &rest, count);
+        done += count;
     }
 }
 
@@ -189,8 +200,17 @@ static bool is_better_in_place(const sweep *s, int64_t count) {
         return false;
     int64_t pieces = piece_count(s, 0), nodes = pieces * nodes_per_piece(n);
     if (!lies_in_rows(s->t, n, false)) return count * nest_access_count(n) <= 4 * MOST_SCATTERED;
-    bool is_cheap = n->cost < nest_op_count(n) + COSTLY - 1;
-    return nodes <= MOST_SCATTERED || (s->size && (is_cheap || count * 2 >= pieces * s->lanes));
+    if (!s->size) return nodes <= MOST_SCATTERED;
+    return nodes <= 8 * MOST_SCATTERED || !is_costly(n) || count * 2 >= pieces * s->lanes;
+}
+
+/* A few elements are often a state that is put together from scalars, and taken apart again. */
+static bool is_for_scalars(const translator *t, const nest *n, const walk *w, int64_t count) {
+    enum { MOST = 4 };
+    if (count == 1 || count > MOST || is_costly(n)) return count == 1;
+    for (int i = 0; i < n->load_count; i++)
+        if (!is_level(t, n, &n->terms[i]) && holds_scalar(t->b, w->at[i])) return true;
+    return count == 3;
 }
 
 bool translate_map(translator *t, const nest *n) {
@@ -201,8 +221,6 @@ bool translate_map(translator *t, const nest *n) {
     }
     if (count == 0 || count >= SHARED_NEST) return count == 0;
     sweep s;
-    sweep_init(&s, t, n, !is_for_scalars(count) && lies_in_rows(t, n, true) ? lane_size(n) : 0);
-    if (!is_better_in_place(&s, count)) return false;
     walk w = {nest_access_count(n)};
     for (int i = 0; i < w.count; i++) {
         const term *access = nest_access(n, i);
@@ -210,6 +228,9 @@ bool translate_map(translator *t, const nest *n) {
         for (int axis = 0; axis < n->rank; axis++)
             s.strides[axis][i] = stride_bytes(t, access->at.strides[axis], access->dtype);
     }
+    bool has_lanes = !is_for_scalars(t, n, &w, count) && lies_in_rows(t, n, true);
+    sweep_init(&s, t, n, has_lanes ? lane_size(n, count <= MOST_SCATTERED) : 0);
+    if (!is_better_in_place(&s, count)) return false;
     sweep_axis(&s, &w);
     flush(&s);
     return true;
@@ -278,7 +299,7 @@ static void sweep_long_row(sweep *s, const walk *row, ref columns) {
     for (int i = 0; i < s->n->store_count; i++) held[i] = results_of(s)[i];
     ref done = sweep_columns(s, row, integer(b, 0), end, s->lanes, s->together);
     sweep_columns(s, row, done, last, s->lanes, 1);
-    store_piece(s, &tail, held, 0);
+    store_piece(s, &tail, held, 0, s->lanes);
 }
 
 static void sweep_rows(sweep *s, bool are_long) {
@@ -298,7 +319,7 @@ static void sweep_rows(sweep *s, bool are_long) {
 bool translate_rectangle(translator *t, const nest *n) {
     body *b = t->b;
     sweep s;
-    sweep_init(&s, t, n, lane_size(n));
+    sweep_init(&s, t, n, lane_size(n, false));
     if (!s.size) return false;
     nest_code *c = n->code;
     int64_t columns = fixed_size(t, n->dims[n->rank - 1]);

@@ -8,6 +8,7 @@
 enum {
     MOST_CELLS = 64, /* in an area, which keeps a search short */
     RECENT = 16,     /* accesses, after which loading again beats holding on to a register */
+    SHORT = 4,       /* lanes, which are quicker to take apart in registers than through memory */
     MOST_OFFSET = 1 << 30,
 };
 
@@ -93,6 +94,11 @@ static const cell *find(const body *b, const cell *wanted) {
     return read;
 }
 
+bool holds_scalar(const body *b, address at) {
+    const cell *c = find(b, &(cell){at, {1, 0}});
+    return c && c->is_written && c->form.lanes <= 1;
+}
+
 /* ---- Loads */
 
 /* A vector stays where it is, since an instruction can read it there for nothing. */
@@ -154,7 +160,7 @@ static ref forwarded(body *b, cell known, const cell *wanted) {
         return join(b, low, load(b, with_offset(b, wanted->at, bytes_of(part)), part));
     }
     if (!known.form.lanes) return f.lanes ? reshape(b, P_BITS, f, known.value) : known.value;
-    bool is_near = known.form.lanes <= 4 * f.lanes && offset % bytes_of(f) == 0;
+    bool is_near = known.form.lanes <= SHORT * f.lanes && offset % bytes_of(f) == 0;
     return is_near ? part_of(b, known.value, offset, f.lanes) : 0;
 }
 
@@ -187,11 +193,26 @@ ref load_strided(body *b, address at, form f, ref stride) {
 
 /* ---- Stores */
 
+/* Keeps what a store of a few lanes leaves of a short vector. */
+static void keep_the_rest(body *b, cell whole, const cell *fresh) {
+    while (whole.form.lanes > 1 && bytes_of(whole.form) > bytes_of(fresh->form)) {
+        form part = with_lanes(whole.form, whole.form.lanes / 2);
+        address second = with_offset(b, whole.at, bytes_of(part));
+        cell halves[] = {{whole.at, part, half(b, whole.value, false), 0, true},
+                         {second, part, half(b, whole.value, true), 0, true}};
+        bool is_high = fresh->at.offset >= second.offset;
+        if (!covers(&halves[is_high], fresh)) return;
+        remember(b, halves[!is_high]);
+        whole = halves[is_high];
+    }
+}
+
 void store(body *b, address at, form f, ref value) {
     area_state *a = &b->areas[at.area];
     body_node n = {P_STORE, .form = f, .in = {at.base, at.index, value}, .area = at.area,
                    .n = at.offset};
     cell fresh = {at, f, value, body_place(b, n, b->depth), true};
+    cell broken = {0};
     int kept = 0;
     FOR_EACH (cell, c, a->cells) {
         if (!is_current(b, c) || !same_pointer(b, c->at, at)) continue;
@@ -199,8 +220,11 @@ void store(body *b, address at, form f, ref value) {
             a->cells.at[kept++] = *c;
         else if (covers(&fresh, c) && c->time > size_max(b->barrier, a->last_read))
             b->nodes.at[c->store].dead = true;
+        else if (c->is_written && c->form.lanes <= SHORT)
+            broken = *c;
     }
     a->cells.count = kept;
+    keep_the_rest(b, broken, &fresh);
     remember(b, fresh);
     a->last_write = b->time;
 }

@@ -190,7 +190,9 @@ static ref without_formula(body *b, cpu_isa isa, typed_op op, ref x, ref y, ref 
                  : op.in_count == 1       ? unary(b, p, x)
                  : op.in_count == 2       ? binary(b, p, x, y)
                                           : ternary(b, p, x, y, z);
-    if (!result) return by_kernel(b, kernel_for(isa, op), form_for(op.to, 1, 0), x, y, 0, 0);
+    if (!result)
+        return by_kernel(b, kernel_for(isa, op),
+                         form_for(op.to, form_of(b, x).lanes, form_of(b, x).size), x, y, 0, 0);
     if (op.to == GY_BOOL) return as_bool(b, result);
     return dtype_is_float(op.to) ? result : wrapped(b, op.to, result);
 }
@@ -216,7 +218,16 @@ ref apply_one(body *b, cpu_isa isa, typed_op op, ref x, ref y, ref z) {
 
 /* ---- Elements in memory, where a bool is a byte */
 
-ref load_elements(body *b, address at, gy_dtype dtype, form f, ref stride) {
+ref load_elements(body *b, address at, gy_dtype dtype, form f, ref stride, int count) {
+    if (count < f.lanes) {
+        form part = with_lanes(f, f.lanes / 2);
+        if (count == 1) return load_elements(b, at, dtype, f, integer(b, 0), f.lanes);
+        ref low = load_elements(b, at, dtype, part, stride, (int)size_min(count, part.lanes));
+        at = advance_by(b, at, stride, size_min(count - 1, part.lanes));
+        return join(
+            b, low,
+            load_elements(b, at, dtype, part, stride, (int)size_max(count - part.lanes, 1)));
+    }
     if (dtype != GY_BOOL || !f.lanes) return load_strided(b, at, f, stride);
     if (is_integer(b, stride, 0)) return as_mask(b, load(b, at, (form){1, 0}), f);
     ref bytes = f.lanes >= 4 ? load(b, at, (form){4, f.lanes / 4})
@@ -233,15 +244,18 @@ static ref spread_to_bytes(body *b, ref bits) {
     return binary(b, P_AND, shift(b, P_SHIFT_RIGHT, tops, 7), integer(b, ones));
 }
 
-void store_elements(body *b, address at, gy_dtype dtype, ref value, ref stride) {
+void store_elements(body *b, address at, gy_dtype dtype, ref value, ref stride, int count) {
     form f = form_of(b, value);
-    if (!f.lanes) {
+    if (count < f.lanes || (dtype == GY_BOOL && f.lanes > 8)) {
+        int low = f.lanes / 2;
+        store_elements(b, at, dtype, half(b, value, false), stride, (int)size_min(count, low));
+        if (count > low)
+            store_elements(b, advance_by(b, at, stride, low), dtype, half(b, value, true), stride,
+                           count - low);
+    } else if (!f.lanes) {
         store(b, at, form_for(dtype, 1, 0), value);
     } else if (dtype != GY_BOOL) {
         store_strided(b, at, value, stride);
-    } else if (f.lanes > 8) {
-        store_elements(b, at, dtype, half(b, value, false), stride);
-        store_elements(b, advance_by(b, at, stride, 8), dtype, half(b, value, true), stride);
     } else {
         store(b, at, (form){f.lanes, 0}, spread_to_bytes(b, signs(b, value)));
     }

@@ -26,14 +26,16 @@ static inline form form_for(gy_dtype dtype, int lanes, int size) {
 
 /* ---- ops.c */
 
-/* Whether the op can be applied to vectors whose lanes have that size. Scalars take any. */
+/* Whether the op has primitives for vectors whose lanes have that size. Scalars take any op, and
+   vectors any from floats to the same floats, by calling its kernel. */
 bool works_on_lanes(typed_op op, int size);
 
 bundle apply(cpu_isa isa, typed_op op, const bundle *in);
 ref apply_one(body *b, cpu_isa isa, typed_op op, ref x, ref y, ref z);
 
-ref load_elements(body *b, address at, gy_dtype dtype, form f, ref stride);
-void store_elements(body *b, address at, gy_dtype dtype, ref value, ref stride);
+/* Of the first `count` lanes. A load repeats the last in any others. */
+ref load_elements(body *b, address at, gy_dtype dtype, form f, ref stride, int count);
+void store_elements(body *b, address at, gy_dtype dtype, ref value, ref stride, int count);
 
 /* ---- formula_f32.c and formula_f64.c */
 

@@ -197,7 +197,7 @@ bool translate_product(translator *t, const gemm_work *w) {
         !plan_knows(t->plan, w->a.strides[last]))
         return false;
     p.is_dot = p.n == 1 && fixed_size(t, w->a.strides[last]) == 1 && p.k >= p.whole.lanes;
-    if (!p.is_dot && is_for_scalars(p.m * p.n)) p.whole.lanes = 1;
+    if (!p.is_dot && p.m * p.n == 3) p.whole.lanes = 1; /* as a map of three is done */
 
     body *b = t->b;
     const strided *matrices[] = {&w->a, &w->b, w->has_addend ? &w->addend : &w->c, &w->c};

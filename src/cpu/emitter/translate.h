@@ -37,9 +37,6 @@ static inline int64_t fixed_size(const translator *t, int r) {
     return plan_knows(t->plan, r) ? t->plan->registers.at[r].i : -1;
 }
 
-/* Three elements fill no vector, and are mostly a state that is about to be taken apart. */
-static inline bool is_for_scalars(int64_t count) { return count == 1 || count == 3; }
-
 /* The lanes of the widest vector that is no longer than `count`. */
 static inline int lanes_within(int64_t count, int most) {
     while (most > count) most /= 2;
@@ -80,7 +77,7 @@ typedef struct stepper {
 /* Takes `count` steps, unrolled or in a loop, with each place its stride further in each. */
 void walk_along(body *b, const walk *from, const ref *strides, int64_t count, const stepper *s);
 
-/* ---- Each of these translates the work and is true, or leaves the body as it is. */
+/* ---- Each of these translates the work and is true, or adds nothing that has an effect. */
 
 bool translate_map(translator *t, const nest *n);
 bool translate_fold(translator *t, const nest *n);
