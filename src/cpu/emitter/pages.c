@@ -1,4 +1,7 @@
-/* Executable memory. It is written first and made executable afterwards, never both at once. */
+/* Executable memory. It is written first and made executable afterwards, never both at once.
+
+   macOS allows this as Linux does, unless the program has the hardened runtime. Such a program
+   could use MAP_JIT only with an entitlement, and is left to the VM. */
 #define _DEFAULT_SOURCE /* NOLINT: for MAP_ANONYMOUS */
 #include <string.h>
 #include <sys/mman.h>

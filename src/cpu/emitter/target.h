@@ -87,8 +87,12 @@ typedef struct target {
     void (*call)(code *c, uintptr_t function, int64_t n, bool preserves);
 } target;
 
-/* NULL if this build has none for that instruction set. */
+/* NULL if this build has none for that instruction set. x86.c or arm.c defines it. */
+#if defined(__x86_64__) || defined(__aarch64__)
 const target *target_for(cpu_isa isa);
+#else
+static inline const target *target_for(cpu_isa isa) { return (void)isa, NULL; }
+#endif
 
 /* ---- encode.c */
 

@@ -475,11 +475,4 @@ const target *target_for(cpu_isa isa) {
     return isa == ISA_AVX2 ? &avx2 : isa == ISA_AVX512 ? &avx512 : NULL;
 }
 
-#elif !defined(__aarch64__) || !defined(GYRE_HAS_ARM_TARGET)
-
-const target *target_for(cpu_isa isa) {
-    (void)isa;
-    return NULL;
-}
-
 #endif
