@@ -41,6 +41,7 @@ if(GYRE_PROGRAMS)
   endforeach()
 endif()
 
+add_subdirectory(emitter)
 add_subdirectory(mpi)
 add_subdirectory(interop)
 add_subdirectory(docs)
