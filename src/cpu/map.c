@@ -65,7 +65,7 @@ static frame *frame_of(const machine *m, int worker) {
     return (frame *)(void *)(m->run->scratch + worker * scratch_bytes(m->run->program));
 }
 
-static void run_rows(const reg *r, const nest *n, const span *s, frame *f) {
+static inline void run_rows(const reg *r, const nest *n, const span *s, frame *f) {
     rectangle all;
     all.rows = s->rows;
     all.columns = s->columns;
@@ -136,7 +136,7 @@ static void run_tiles(const machine *m, const nest *n, span s, frame *f) {
         }
 }
 
-static void copy_span(const reg *r, const nest *n, const span *s) {
+static inline void copy_span(const reg *r, const nest *n, const span *s) {
     matrix from = matrix_of(r, n, &n->terms[0], s), to = matrix_of(r, n, &n->terms[1], s);
     int64_t size = element_size(n->terms);
     if (s->rows == 1 && from.column_stride == 1 && to.column_stride == 1)
@@ -168,7 +168,7 @@ static void run_part(void *job, int part, int worker) {
     run_range(j->m, j->n, part_start(j, part), part_start(j, part + 1), worker);
 }
 
-void run_map(const machine *m, const nest *n) {
+NOINLINE void run_any(const machine *m, const nest *n) {
     uint64_t all = 1; /* only an empty tensor's sizes can overflow */
     for (int i = 0; i < n->rank; i++) all *= (uint64_t)size_of(m->regs, n, i);
     map_job j = {m, n, share_at(m, (int64_t)all, m->first_row),
@@ -180,4 +180,18 @@ void run_map(const machine *m, const nest *n) {
         pool_run(m->pool, j.parts, run_part, &j);
     else
         run_range(m, n, j.first, j.end, m->worker);
+}
+
+/* Small work is mostly one row, and then finding its place is most of its cost. */
+void run_map(const machine *m, const nest *n) {
+    const nest_code *c = n->code;
+    span row = {.rows = 1, .columns = size_of(m->regs, n, 1)};
+    bool is_small = c->is_flat && has_all_rows(m) && row.columns > 0 &&
+                    size_mul(row.columns, n->cost) < SHARED_NEST;
+    if (is_small && nest_is_copy(n))
+        copy_span(m->regs, n, &row);
+    else if (is_small && c->takes_rows && routine_takes(c, row.columns))
+        run_rows(m->regs, n, &row, frame_of(m, m->worker));
+    else
+        run_any(m, n);
 }

@@ -71,6 +71,26 @@ static bool is_passed_along(const ir_value *x) {
     return next == x;
 }
 
+/* If x is what an inner loop has stacked, and is small even at that loop's limit: its type there.
+   Padding it to that costs less than a list's bookkeeping. */
+static bool has_small_bound(const ir_value *x, ir_type *padded) {
+    enum { MOST_BYTES = 512 };
+    const ir_control *inner = x->port && x->port->kind == PORT_STACK ? x->node->control : NULL;
+    if (!inner || !inner->limit || !inner->limit->data) return false;
+    *padded = type_with(x->type, 0, dim_fixed(size_max(*(const int64_t *)inner->limit->data, 0)));
+    return type_is_static(padded) && type_bytes(padded) <= MOST_BYTES;
+}
+
+static ir_value *save_padded(frame *f, ir_control *loop, ir_control *back, ir_value *x,
+                             ir_type padded) {
+    ir_graph *g = f->g;
+    g->region = f->forward;
+    ir_value *row = ir_update_slice(g, ir_zeros(g, padded), 0, ir_int(g, 0), x, false);
+    g->region = f->backward;
+    row = loop_scan(g, back, primal(f, loop_stack(g, loop, row)));
+    return ir_slice(g, row, 0, ir_int(g, 0), primal_type(f, &x->type).dims[0]);
+}
+
 /* Values of one shape go in a stack, and others in a list. */
 static ir_value *save_in_loop(frame *f, ir_control *loop, ir_control *back, ir_value *x) {
     ir_graph *g = f->g;
@@ -79,6 +99,8 @@ static ir_value *save_in_loop(frame *f, ir_control *loop, ir_control *back, ir_v
     if (x->port && x->port->kind == PORT_SCAN) return loop_scan(g, back, primal(f, x->port->init));
     x = with_padding_noted(f, x);
     if (loop_can_stack(loop, x)) return loop_scan(g, back, primal(f, loop_stack(g, loop, x)));
+    ir_type padded;
+    if (has_small_bound(x, &padded)) return save_padded(f, loop, back, x, padded);
 
     ir_type list_type = type_list_of(&x->type);
     g->region = f->forward;
