@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "c/files.h"
 #include "cpu/vm.h"
-#include "emit/emit.h"
 #include "io/file.h"
 #include "io/output.h"
 #include "passes/passes.h"
@@ -23,7 +23,7 @@ static bool may_write(arena *a, const char *path) {
 static void write_files(arena *a, const plan *p, const char *path) {
     const char *slash = strrchr(path, '/');
     const char *header = spell(a, "%s.h", path), *code = spell(a, "%s.c", path);
-    exported files = emit_exported(a, p, slash ? slash + 1 : path);
+    exported files = write_files_of(a, p, slash ? slash + 1 : path);
     if (a->error->status == GY_OK && may_write(a, header) && may_write(a, code) &&
         output_replace(code, files.code.text, (size_t)files.code.length, a->error))
         output_replace(header, files.header.text, (size_t)files.header.length, a->error);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "emit/export.h"
-#include "emit/runtime.h"
+#include "c/export.h"
+#include "c/runtime.h"
 
 /* The status is `GY_INVALID` unless the condition sets another. */
 static void fail_because(exporter *x, int at, const char *condition, const char *cause) {
@@ -20,7 +20,7 @@ static const char *with_status(exporter *x, const char *condition, const char *s
 }
 
 static void write_allocation(exporter *x, int at, const instruction *i) {
-    emitter *e = &x->e;
+    c_writer *e = &x->e;
     if (!is_known(e, i->a)) {
         const char *above =
             spell(e->arena, "%s > %" PRId64, get_int(e, i->a), e->plan->buffer_bounds.at[i->n]);
@@ -32,7 +32,7 @@ static void write_allocation(exporter *x, int at, const instruction *i) {
 /* ---- Inputs and outputs */
 
 static void write_input(exporter *x, int at, const call_tensor *t, const member *m) {
-    emitter *e = &x->e;
+    c_writer *e = &x->e;
     arena *a = e->arena;
     const char *data =
         spell(a, "%sin->%s%s", t->rank ? "" : "&", m->name, member_is_open(m) ? ".data" : "");
@@ -63,7 +63,7 @@ static void write_input(exporter *x, int at, const call_tensor *t, const member 
 }
 
 static void write_output(exporter *x, const call_tensor *t, const member *m) {
-    emitter *e = &x->e;
+    c_writer *e = &x->e;
     const char *value = t->rank ? pointer_to(e, t->dtype, t->base, t->offset)
                                 : get(e, register_at(t->base, t->offset), t->dtype);
     say(&e->body, "out->%s%s = %s;", m->name, member_is_open(m) ? ".data" : "", value);
@@ -73,9 +73,9 @@ static void write_output(exporter *x, const call_tensor *t, const member *m) {
 
 /* ---- Kernels */
 
-static const char *list_in(emitter *e, int r) { return is_known(e, r) ? "NULL" : get_int(e, r); }
+static const char *list_in(c_writer *e, int r) { return is_known(e, r) ? "NULL" : get_int(e, r); }
 
-static const char *tensor_fields(emitter *e, const call_tensor *t, const char *data) {
+static const char *tensor_fields(c_writer *e, const call_tensor *t, const char *data) {
     static const char *const dtypes[] = {"F32", "F64", "I32", "I64", "U8", "BOOL"};
     const char *dims = t->rank ? get_int(e, t->dims[0]) : "0";
     for (int i = 1; i < t->rank; i++)
@@ -84,7 +84,7 @@ static const char *tensor_fields(emitter *e, const call_tensor *t, const char *d
 }
 
 /* A check is shown only the shapes of some tensors. */
-static const char *data_of(emitter *e, const call_tensor *t, const ir_value *x) {
+static const char *data_of(c_writer *e, const call_tensor *t, const ir_value *x) {
     int r = register_at(t->base, t->offset);
     if (t->base == REG_SELF && !r) return "NULL";
     if (x->type.depth) return spell(e->arena, "&(list *){%s}", list_in(e, r));
@@ -97,7 +97,7 @@ static const char *cause_of(const ir_node *node) {
 }
 
 static void write_kernel_call(exporter *x, int at, const instruction *i) {
-    emitter *e = &x->e;
+    c_writer *e = &x->e;
     source *out = &e->body;
     const call_work *w = i->work;
     const ir_node *node = w->node;
@@ -128,7 +128,7 @@ static void write_kernel_call(exporter *x, int at, const instruction *i) {
     say(out, "}");
 }
 
-bool write_exported(emitter *e, int at) {
+bool write_exported(c_writer *e, int at) {
     exporter *x = (exporter *)e;
     const instruction *i = &e->plan->code.at[at];
     const call_work *w = i->work;

@@ -1,12 +1,12 @@
-/* Writes a program as C that stands alone. All its memory has a fixed place in a block that the caller
-   lends, so every size needs a bound. */
-#include "emit/export.h"
+/* Writes a program as C that stands alone. All its memory has a fixed place in a block that the
+   caller lends, so every size needs a bound. */
+#include "c/export.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "emit/names.h"
-#include "emit/runtime.h"
+#include "c/names.h"
+#include "c/runtime.h"
 
 /* A small board has little stack. */
 enum { STACK_BYTES = 512 };
@@ -38,10 +38,10 @@ static bool lay_out_memory(exporter *x) {
     if (x->memory_bytes > INT64_MAX / 2)
         error_set(x->e.arena->error, GY_OUT_OF_MEMORY,
                   "the bounds allow more memory than there can be");
-    return !emitter_failed(&x->e);
+    return !writer_failed(&x->e);
 }
 
-static const char *address_of(emitter *e, int r) {
+static const char *address_of(c_writer *e, int r) {
     exporter *x = (exporter *)e;
     const reg_info *about = &e->plan->about.at[r];
     if (!about->constant) return spell(e->arena, "arena + %" PRId64, e->regs[r].offset);
@@ -124,11 +124,11 @@ static void write_file(exporter *x, source *out) {
     paste(out, run.text);
 }
 
-exported emit_exported(arena *a, const plan *p, const char *name) {
+exported write_files_of(arena *a, const plan *p, const char *name) {
     exported files = {{a}, {a}};
     char *capitals = arena_string(a, name);
     exporter x = {.name = name, .capitals = capitals, .constants = {a}, .causes = {a, .depth = 2}};
-    if (!capitals || !stands_alone(p, name, a->error) || !emitter_init(&x.e, a, p, STACK_BYTES))
+    if (!capitals || !stands_alone(p, name, a->error) || !writer_init(&x.e, a, p, STACK_BYTES))
         return files;
     for (char *c = capitals; *c; c++)
         if (*c >= 'a' && *c <= 'z') *c = (char)(*c - 'a' + 'A');

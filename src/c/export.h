@@ -1,8 +1,8 @@
 /* What the parts of the target for exported code share. */
-#ifndef GYRE_EMIT_EXPORT_H
-#define GYRE_EMIT_EXPORT_H
+#ifndef GYRE_C_EXPORT_H
+#define GYRE_C_EXPORT_H
 
-#include "emit/emitter.h"
+#include "c/writer.h"
 
 /* A member of one of the header's structs. */
 typedef struct member {
@@ -16,7 +16,7 @@ typedef struct member {
 typedef VEC(member) member_vec;
 
 typedef struct exporter {
-    emitter e;
+    c_writer e;
     const char *name, *capitals;
     member_vec state, inputs, outputs;
     bool assigns;
@@ -37,6 +37,5 @@ void write_header(const exporter *x, source *out);
 void write_initial_state(const exporter *x, source *out);
 
 /* ---- export_body.c */
-
 
 #endif

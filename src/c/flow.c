@@ -1,15 +1,15 @@
 /* Scalar instructions as statements, and jumps as the loops and branches that they came from. This
    relies on the patterns that plan/lower_control.c makes. */
-#include "emit/emitter.h"
+#include "c/writer.h"
 
-void fail_if(emitter *e, int at, const char *condition) {
+void fail_if(c_writer *e, int at, const char *condition) {
     e->fails = true;
     say(&e->body, "if (%s) FAIL_AT(%d);", condition, at);
 }
 
 /* ---- Scalars */
 
-static const char *scalar_op(emitter *e, const instruction *i) {
+static const char *scalar_op(c_writer *e, const instruction *i) {
     typed_op op = scalar_op_of(e->plan, i);
     const int regs[] = {i->a, i->b, i->c};
     const char *in[3] = {"", "", ""};
@@ -18,7 +18,7 @@ static const char *scalar_op(emitter *e, const instruction *i) {
 }
 
 /* What a load or a store reaches. */
-static const char *element(emitter *e, const instruction *i, gy_dtype dtype) {
+static const char *element(c_writer *e, const instruction *i, gy_dtype dtype) {
     if (i->a == REG_SELF) return get(e, register_at(i->a, i->n), dtype);
     const char *start = pointer_to(e, dtype, i->a, i->n), *index = get_int(e, i->b);
     int64_t size = gy_dtype_size(dtype);
@@ -29,7 +29,7 @@ static const char *element(emitter *e, const instruction *i, gy_dtype dtype) {
 }
 
 /* A constant's register does not know its type, but its bits are all that a store needs. */
-static void write_store(emitter *e, const instruction *i) {
+static void write_store(c_writer *e, const instruction *i) {
     gy_dtype dtype = !is_known(e, i->o)   ? e->plan->about.at[i->o].dtype
                      : i->op == I_STORE_1 ? GY_U8
                      : i->op == I_STORE_4 ? GY_I32
@@ -37,7 +37,7 @@ static void write_store(emitter *e, const instruction *i) {
     say(&e->body, "%s = %s;", element(e, i, dtype), get(e, i->o, dtype));
 }
 
-static void write_scalar(emitter *e, const instruction *i) {
+static void write_scalar(c_writer *e, const instruction *i) {
     gy_dtype dtype = e->plan->about.at[i->o].dtype;
     const char *value;
     if (i->op == I_MOVE)
@@ -54,9 +54,9 @@ static void write_scalar(emitter *e, const instruction *i) {
 
 /* ---- Control. Each function returns the number of the instruction that comes next. */
 
-static void write_range(emitter *e, int at, int end);
+static void write_range(c_writer *e, int at, int end);
 
-static int write_loop(emitter *e, int at) {
+static int write_loop(c_writer *e, int at) {
     const instruction *enter = &e->plan->code.at[at], *back = &e->plan->code.at[enter->n - 1];
     const ir_node *node = e->plan->origins.at[at];
     const char *index = get_int(e, back->o), *limit = get_int(e, enter->b);
@@ -73,7 +73,7 @@ static int write_loop(emitter *e, int at) {
     return (int)enter->n;
 }
 
-static int write_case(emitter *e, int at) {
+static int write_case(c_writer *e, int at) {
     const instruction *code = e->plan->code.at;
     const ir_node *node = e->plan->origins.at[at];
     int exit = (int)code[code[at].n - 1].n;
@@ -92,7 +92,7 @@ static int write_case(emitter *e, int at) {
     return exit;
 }
 
-static int write_next(emitter *e, int at) {
+static int write_next(c_writer *e, int at) {
     const instruction *i = &e->plan->code.at[at];
     if (i->op == I_ENTER) return write_loop(e, at);
     if (i->op == I_UNLESS || i->op == I_UNLESS_IS) return write_case(e, at);
@@ -105,8 +105,8 @@ static int write_next(emitter *e, int at) {
     return at + 1;
 }
 
-static void write_range(emitter *e, int at, int end) {
-    while (at < end && !emitter_failed(e)) at = write_next(e, at);
+static void write_range(c_writer *e, int at, int end) {
+    while (at < end && !writer_failed(e)) at = write_next(e, at);
 }
 
-void write_code(emitter *e) { write_range(e, 0, e->plan->code.count - 1); }
+void write_code(c_writer *e) { write_range(e, 0, e->plan->code.count - 1); }

@@ -1,7 +1,7 @@
-/* Source that emitted code begins with. cmake/runtime.cmake makes these from the files in runtime/
+/* Source that exported code begins with. cmake/runtime.cmake makes these from the files in runtime/
    and from what is EXPORTABLE elsewhere. Each may use those above it. */
-#ifndef GYRE_EMIT_RUNTIME_H
-#define GYRE_EMIT_RUNTIME_H
+#ifndef GYRE_C_RUNTIME_H
+#define GYRE_C_RUNTIME_H
 
 extern const char runtime_scalars[], runtime_exponentials[], runtime_vectors[];
 extern const char runtime_products[]; /* for the element type REAL, with names made by TYPED */

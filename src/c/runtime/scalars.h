@@ -1,4 +1,4 @@
-/* ---- What all emitted code starts with */
+/* ---- What all exported code starts with */
 
 #include <math.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 /* A plan as C source. A failure is left in the arena, whose memory the text is in. */
-#ifndef GYRE_EMIT_EMIT_H
-#define GYRE_EMIT_EMIT_H
+#ifndef GYRE_C_FILES_H
+#define GYRE_C_FILES_H
 
-#include "emit/source.h"
+#include "c/source.h"
 #include "plan/plan.h"
 
 #define EXPORT_MARK "/* Exported by Gyre" /* begins both files */
@@ -13,6 +13,6 @@ typedef struct exported {
 
 /* Two files that need only the C library; the second includes the first as `name`.h. The plan must
    neither pack, split nor skip rows. */
-exported emit_exported(arena *a, const plan *p, const char *name);
+exported write_files_of(arena *a, const plan *p, const char *name);
 
 #endif

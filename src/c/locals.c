@@ -2,13 +2,13 @@
    for lists, each with the register's number. A constant is spelled where it is used. */
 #include <inttypes.h>
 
-#include "emit/emitter.h"
+#include "c/writer.h"
 
 /* Beyond this, a compiler no longer keeps an array in registers. */
 enum { SMALL_TENSOR_BYTES = 256 };
 
-bool emitter_init(emitter *e, arena *a, const plan *p, int64_t stack_bytes) {
-    *e = (emitter){a, p, {a}, {a, .depth = 1}};
+bool writer_init(c_writer *e, arena *a, const plan *p, int64_t stack_bytes) {
+    *e = (c_writer){a, p, {a}, {a, .depth = 1}};
     e->regs = ARENA_NEW(a, struct reg_use, p->registers.count);
     if (!e->regs) return false;
     for (int r = 0; r < p->registers.count; r++) e->regs[r].offset = -1;
@@ -22,7 +22,7 @@ bool emitter_init(emitter *e, arena *a, const plan *p, int64_t stack_bytes) {
     return true;
 }
 
-static const char *name_of(emitter *e, int r) {
+static const char *name_of(c_writer *e, int r) {
     const reg_info *about = &e->plan->about.at[r];
     const char *letter = about->holds == HOLDS_ADDRESS  ? "p"
                          : about->holds == HOLDS_LIST   ? "l"
@@ -32,21 +32,21 @@ static const char *name_of(emitter *e, int r) {
     return spell(e->arena, "%s%d", letter, r);
 }
 
-const char *get(emitter *e, int r, gy_dtype dtype) {
+const char *get(c_writer *e, int r, gy_dtype dtype) {
     if (is_known(e, r) && e->plan->about.at[r].holds == HOLDS_NUMBER)
         return spell_number(e->arena, dtype, &e->plan->registers.at[r], 0);
     e->regs[r].read = true;
     return name_of(e, r);
 }
 
-const char *get_int(emitter *e, int r) { return get(e, r, GY_I64); }
+const char *get_int(c_writer *e, int r) { return get(e, r, GY_I64); }
 
-const char *set(emitter *e, int r) {
+const char *set(c_writer *e, int r) {
     e->regs[r].written = true;
     return name_of(e, r);
 }
 
-const char *pointer_to(emitter *e, gy_dtype dtype, int base, int64_t offset) {
+const char *pointer_to(c_writer *e, gy_dtype dtype, int base, int64_t offset) {
     const char *type = c_type(dtype);
     if (base == REG_SELF)
         return spell(e->arena, "(&(%ss){%s})", type, get(e, register_at(base, offset), dtype));
@@ -54,7 +54,7 @@ const char *pointer_to(emitter *e, gy_dtype dtype, int base, int64_t offset) {
     return spell(e->arena, "((%ss *)(%s + %" PRId64 "))", type, get_int(e, base), offset);
 }
 
-void declare_registers(emitter *e, source *out, const char *(*address)(emitter *e, int r)) {
+void declare_registers(c_writer *e, source *out, const char *(*address)(c_writer *e, int r)) {
     for (int r = 0; r < e->plan->registers.count; r++) {
         const struct reg_use *use = &e->regs[r];
         const reg_info *about = &e->plan->about.at[r];

@@ -1,13 +1,13 @@
-/* What the parts of the emitter share. Registers become local variables, jumps become loops and
+/* What the parts of the C writer share. Registers become local variables, jumps become loops and
    branches again, and tensor work becomes loops. */
-#ifndef GYRE_EMIT_EMITTER_H
-#define GYRE_EMIT_EMITTER_H
+#ifndef GYRE_C_WRITER_H
+#define GYRE_C_WRITER_H
 
-#include "emit/emit.h"
+#include "c/files.h"
 
-typedef struct emitter emitter;
+typedef struct c_writer c_writer;
 
-struct emitter {
+struct c_writer {
     arena *arena;
     const plan *plan;
     source functions, body;
@@ -21,53 +21,53 @@ struct emitter {
     bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
 };
 
-static inline bool emitter_failed(const emitter *e) { return e->arena->error->status != GY_OK; }
+static inline bool writer_failed(const c_writer *e) { return e->arena->error->status != GY_OK; }
 
 /* ---- locals.c. The functions that return text give C expressions. */
 
 /* Small tensors may take that much of the stack. */
-bool emitter_init(emitter *e, arena *a, const plan *p, int64_t stack_bytes);
+bool writer_init(c_writer *e, arena *a, const plan *p, int64_t stack_bytes);
 
-static inline bool is_known(const emitter *e, int r) { return plan_knows(e->plan, r); }
-static inline int64_t known(const emitter *e, int r) { return e->plan->registers.at[r].i; }
-static inline bool is_known_as(const emitter *e, int r, int64_t n) {
+static inline bool is_known(const c_writer *e, int r) { return plan_knows(e->plan, r); }
+static inline int64_t known(const c_writer *e, int r) { return e->plan->registers.at[r].i; }
+static inline bool is_known_as(const c_writer *e, int r, int64_t n) {
     return plan_knows_as(e->plan, r, n);
 }
 
 /* A register to read, where `dtype` tells how to spell a constant; and one to assign. */
-const char *get(emitter *e, int r, gy_dtype dtype);
-const char *get_int(emitter *e, int r);
-const char *set(emitter *e, int r);
+const char *get(c_writer *e, int r, gy_dtype dtype);
+const char *get_int(c_writer *e, int r);
+const char *set(c_writer *e, int r);
 
 /* A pointer to elements of that type. For a place in a register, it is good only for reading. */
-const char *pointer_to(emitter *e, gy_dtype dtype, int base, int64_t offset);
+const char *pointer_to(c_writer *e, gy_dtype dtype, int base, int64_t offset);
 
 /* Declares the registers in use. `address` gives the value of one that is a fixed address. */
-void declare_registers(emitter *e, source *out, const char *(*address)(emitter *e, int r));
+void declare_registers(c_writer *e, source *out, const char *(*address)(c_writer *e, int r));
 
 /* ---- formulas.c */
 
 /* An elementwise op's result from those of its operands. */
-const char *formula(emitter *e, typed_op op, const char *const *in);
+const char *formula(c_writer *e, typed_op op, const char *const *in);
 
 /* The start of any source: all that the body has used, but for the reference kernels. */
-void paste_runtime(const emitter *e, source *out);
+void paste_runtime(const c_writer *e, source *out);
 
 /* ---- loops.c */
 
-void write_work(emitter *e, const instruction *i);
+void write_work(c_writer *e, const instruction *i);
 
 /* ---- export_body.c */
 
 /* Writes the instruction and is true, unless it is a nest or a product. */
-bool write_exported(emitter *e, int at);
+bool write_exported(c_writer *e, int at);
 
 /* ---- flow.c */
 
 /* Writes the whole plan into the body. */
-void write_code(emitter *e);
+void write_code(c_writer *e);
 
 /* Has the function go to the label `failed`, with `at` set to the instruction's number. */
-void fail_if(emitter *e, int at, const char *condition);
+void fail_if(c_writer *e, int at, const char *condition);
 
 #endif

@@ -53,8 +53,7 @@ INLINE void TYPED(tile)(product p, ptrdiff_t i, ptrdiff_t j, int rows, int vecto
     for (ptrdiff_t q = 0; q < p.k; q++) {
         UNROLLED for (int r = 0; r < rows; r++) {
             UNROLLED for (int v = 0; v < vectors; v++) sums[r * vectors + v] +=
-                a[r * p.a_row + q * p.a_column] *
-                VECTOR_AT(b + q * p.b_row + j + v * LANES);
+                a[r * p.a_row + q * p.a_column] * VECTOR_AT(b + q * p.b_row + j + v * LANES);
         }
     }
     UNROLLED for (int r = 0; r < rows; r++) {

@@ -1,8 +1,8 @@
-#include "emit/names.h"
+#include "c/names.h"
 
 #include <string.h>
 
-#include "emit/source.h"
+#include "c/source.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"

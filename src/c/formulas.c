@@ -1,8 +1,8 @@
 /* Elementwise ops in C. Each becomes a function whose body is the form in the op's row. */
 #include <string.h>
 
-#include "emit/emitter.h"
-#include "emit/runtime.h"
+#include "c/runtime.h"
+#include "c/writer.h"
 
 static const char *infix_of(const op_def *op) {
     return op == &op_add   ? "+"
@@ -30,7 +30,7 @@ static const char *for_floats(arena *a, const char *form) {
     return s.text ? s.text : "";
 }
 
-static void define(emitter *e, const char *name, const op_def *op, gy_dtype from, gy_dtype to,
+static void define(c_writer *e, const char *name, const op_def *op, gy_dtype from, gy_dtype to,
                    int count) {
     const char *type = c_type(from), *form = op->form[from];
     const char *parameters = count == 1   ? spell(e->arena, "%s a", type)
@@ -45,7 +45,7 @@ static void define(emitter *e, const char *name, const op_def *op, gy_dtype from
         c_type(to), form);
 }
 
-const char *formula(emitter *e, typed_op applied, const char *const *in) {
+const char *formula(c_writer *e, typed_op applied, const char *const *in) {
     const op_def *op = applied.op;
     gy_dtype from = applied.from, to = applied.to;
     if (dtype_is_float(from) && infix_of(op))
@@ -57,11 +57,12 @@ const char *formula(emitter *e, typed_op applied, const char *const *in) {
     if (!map_get(&e->defined, key) && map_put(&e->defined, e->arena, key, e))
         define(e, name, op, from, to, applied.in_count);
     const char *operands = in[0];
-    for (int i = 1; i < applied.in_count; i++) operands = spell(e->arena, "%s, %s", operands, in[i]);
+    for (int i = 1; i < applied.in_count; i++)
+        operands = spell(e->arena, "%s, %s", operands, in[i]);
     return spell(e->arena, "%s(%s)", name, operands);
 }
 
-void paste_runtime(const emitter *e, source *out) {
+void paste_runtime(const c_writer *e, source *out) {
     paste(out, runtime_scalars);
     if (e->uses_exponentials) paste(out, runtime_exponentials);
     paste(out, "\n");

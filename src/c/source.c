@@ -1,4 +1,4 @@
-#include "emit/source.h"
+#include "c/source.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -4,8 +4,8 @@
 
 #include "base/sort.h"
 #include "base/variable.h"
-#include "emit/export.h"
-#include "emit/names.h"
+#include "c/export.h"
+#include "c/names.h"
 
 static void name_members(arena *a, member_vec *members) {
     map taken = {0};

@@ -1,6 +1,6 @@
 /* C source in the making. After a failure, which the arena notes, all of these do nothing. */
-#ifndef GYRE_EMIT_SOURCE_H
-#define GYRE_EMIT_SOURCE_H
+#ifndef GYRE_C_SOURCE_H
+#define GYRE_C_SOURCE_H
 
 #include "base/memory.h"
 

@@ -1,15 +1,15 @@
 /* Tensor work as plain loops, which a compiler can unroll and vectorise. */
 #include <string.h>
 
-#include "emit/emitter.h"
+#include "c/writer.h"
 
-static void open_loop(emitter *e, int axis, int size, bool independent) {
+static void open_loop(c_writer *e, int axis, int size, bool independent) {
     say(&e->body, "%sfor (ptrdiff_t i%d = 0; i%d < %s; i%d++) {", independent ? "INDEPENDENT " : "",
         axis, axis, get_int(e, size), axis);
 }
 
 /* Opens a block, and a loop over each axis that has more than one entry. Returns how many. */
-static int open_loops(emitter *e, const int *dims, int rank, bool independent) {
+static int open_loops(c_writer *e, const int *dims, int rank, bool independent) {
     int opened = 0, last = rank - 1;
     while (last > 0 && is_known_as(e, dims[last], 1)) last--;
     for (int axis = 0; axis < rank; axis++) {
@@ -21,12 +21,12 @@ static int open_loops(emitter *e, const int *dims, int rank, bool independent) {
     return opened ? opened : 1;
 }
 
-static void close_loops(emitter *e, int count) {
+static void close_loops(c_writer *e, int count) {
     while (count--) say(&e->body, "}");
 }
 
 /* In those loops: how many elements on from its start a tensor is. */
-static const char *index_in(emitter *e, const int *dims, int rank, const int *strides) {
+static const char *index_in(c_writer *e, const int *dims, int rank, const int *strides) {
     const char *sum = NULL;
     for (int axis = 0; axis < rank; axis++) {
         if (is_known_as(e, dims[axis], 1) || is_known_as(e, strides[axis], 0)) continue;
@@ -40,14 +40,14 @@ static const char *index_in(emitter *e, const int *dims, int rank, const int *st
 
 /* ---- Nests */
 
-static const char *element_of(emitter *e, const nest *n, const term *t) {
+static const char *element_of(c_writer *e, const nest *n, const term *t) {
     int r = register_at(t->at.base, t->at.offset);
     if (r) return get(e, r, t->dtype);
     return spell(e->arena, "%s[%s]", pointer_to(e, t->dtype, t->at.base, t->at.offset),
                  index_in(e, n->dims, n->rank, t->at.strides));
 }
 
-static void write_term(emitter *e, const nest *n, const term *t) {
+static void write_term(c_writer *e, const nest *n, const term *t) {
     const char *in[3] = {"", "", ""};
     for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);
     if (t->kind == TERM_STORE)
@@ -57,7 +57,7 @@ static void write_term(emitter *e, const nest *n, const term *t) {
             t->kind == TERM_LOAD ? element_of(e, n, t) : formula(e, typed_op_of(n, t), in));
 }
 
-static void write_map(emitter *e, const nest *n) {
+static void write_map(c_writer *e, const nest *n) {
     for (int axis = 0; axis < n->rank; axis++)
         if (is_known_as(e, n->dims[axis], 0)) return;
     int opened = open_loops(e, n->dims, n->rank, true);
@@ -65,7 +65,7 @@ static void write_map(emitter *e, const nest *n) {
     close_loops(e, opened);
 }
 
-static void write_fold(emitter *e, const nest *w) {
+static void write_fold(c_writer *e, const nest *w) {
     const strided *from = &w->terms[0].at, *to = &w->terms[1].at;
     const op_def *op = w->terms[1].op;
     gy_dtype dtype = w->terms->dtype;
@@ -95,7 +95,7 @@ static void write_fold(emitter *e, const nest *w) {
 /* ---- Products */
 
 /* Its address in the loops over the batch, and its row stride. */
-static const char *matrix_fields(emitter *e, const gemm_work *w, gy_dtype dtype,
+static const char *matrix_fields(c_writer *e, const gemm_work *w, gy_dtype dtype,
                                  const strided *at) {
     const char *start = pointer_to(e, dtype, at->base, at->offset),
                *skip = index_in(e, w->dims, w->rank - 2, at->strides);
@@ -103,7 +103,7 @@ static const char *matrix_fields(emitter *e, const gemm_work *w, gy_dtype dtype,
     return spell(e->arena, "%s, %s", start, get_int(e, at->strides[w->rank - 2]));
 }
 
-static void write_product(emitter *e, const gemm_work *w, gy_dtype dtype) {
+static void write_product(c_writer *e, const gemm_work *w, gy_dtype dtype) {
     int last = w->rank - 1, opened = last > 1 ? open_loops(e, w->dims, last - 1, false) : 0;
     e->uses_products[dtype] = true;
     source *out = &e->body;
@@ -117,7 +117,7 @@ static void write_product(emitter *e, const gemm_work *w, gy_dtype dtype) {
     close_loops(e, opened);
 }
 
-void write_work(emitter *e, const instruction *i) {
+void write_work(c_writer *e, const instruction *i) {
     const ir_node *node = e->plan->origins.at[i - e->plan->code.at];
     if (i->op == I_GEMM)
         write_product(e, i->work, node->results->type.dtype);

@@ -1,6 +1,6 @@
 /* C identifiers for the names that users have chosen. */
-#ifndef GYRE_EMIT_NAMES_H
-#define GYRE_EMIT_NAMES_H
+#ifndef GYRE_C_NAMES_H
+#define GYRE_C_NAMES_H
 
 #include "base/map.h"
 
