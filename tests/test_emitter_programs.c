@@ -4,8 +4,8 @@
 
 #include "cpu/kernels/kernels.h"
 #include "emitter/trials.h"
+#include "support/fixture.h"
 #include "support/kernel_sets.h"
-#include "support/tensors.h"
 
 enum { MOST_INPUTS = 8, MOST_INPUT_BYTES = 1 << 20, MOST_VALUES = 128, DTYPES = GY_BOOL + 1 };
 
@@ -185,14 +185,25 @@ static gy_value in_loop(maker *m, gy_fn body, gy_value state) {
     return gy_scan(m->t, body, state, GY_NONE, m, GY_OPTIONS(gy_scan_options, .length = length));
 }
 
-static gy_value chain_trip(gy_trace *t, gy_value state_and_x, void *user) {
+/* Has the type and the shape of the state. */
+static gy_value next_state(gy_trace *t, gy_value state, void *user) {
     maker *m = user;
     int outside = m->value_count;
-    gy_value state = keep(m, gy_at(state_and_x, 0));
-    gy_value next = gy_cast(chain(m), m->dtype), output = m->is_open ? GY_NONE : some_values(m);
+    keep(m, state);
+    gy_value next = gy_cast(chain(m), m->dtype);
     next = gy_where(one_in(m, 2) ? gy_bool(t, true) : operand(m, GY_BOOL), next, state);
     m->value_count = outside;
-    return GY_TUPLE(t, next, output);
+    return next;
+}
+
+static gy_value chain_trip(gy_trace *t, gy_value state_and_x, void *user) {
+    const gy_fn branches[] = {next_state, next_state, next_state};
+    maker *m = user;
+    gy_value state = gy_at(state_and_x, 0);
+    gy_value next = one_in(m, 4)
+                        ? gy_switch_case(t, gy_trip(t), branches, 2 + below(m, 2), NULL, state, m)
+                        : next_state(t, state, m);
+    return GY_TUPLE(t, next, m->is_open ? GY_NONE : next_state(t, next, m));
 }
 
 static gy_value make_maps(maker *m) {
@@ -222,6 +233,14 @@ static gy_value make_folds(maker *m) {
 
 /* ---- Products */
 
+/* A variable's packed copy is kept from call to call. */
+static gy_value weights(maker *m, gy_shape shape) {
+    if (m->is_open || !one_in(m, 3)) return view(m, m->dtype, shape);
+    const char *name = input_name(m->input_count);
+    input(m, m->dtype, shape);
+    return gy_read(m->t, variable_of(gy_trace_context(m->t), name, m->inputs[m->input_count - 1]));
+}
+
 /* The matrix does not change from trip to trip, so the plan may pack it. */
 static gy_value product_trip(gy_trace *t, gy_value state_and_x, void *user) {
     maker *m = user;
@@ -245,11 +264,11 @@ static gy_value make_products(maker *m) {
     gy_shape right = one_in(m, 5) ? GY_SHAPE(depth) : GY_SHAPE(depth, columns);
     gy_value a = view(m, m->dtype, with_batch(m, left, batch));
     if (one_in(m, 4)) {
-        keep(m, view(m, m->dtype, GY_SHAPE(depth, depth)));
-        keep(m, view(m, m->dtype, right));
+        keep(m, weights(m, GY_SHAPE(depth, depth)));
+        keep(m, weights(m, right));
         return in_loop(m, product_trip, a);
     }
-    gy_value product = gy_matmul(a, view(m, m->dtype, with_batch(m, right, batch)));
+    gy_value product = gy_matmul(a, weights(m, with_batch(m, right, batch)));
     if (one_in(m, 2)) return product;
     gy_shape bias = {0};
     if (left.rank == 2) bias.dims[bias.rank++] = rows;
