@@ -268,7 +268,46 @@ TEST(a_routine_does_what_its_builders_were_told) {
     fenced_free(&frame_fence);
 }
 
+/* The routine copies a constant to its first argument. A gap lies between the two, or under a
+   branch. Its length is about a megabyte, which is as far as Arm reaches. */
+static void try_gap(cpu_isa isa, uint64_t *random) {
+    enum { REACH = 1 << 20, MARGIN = 64 };
+    const target *t = target_for(isa);
+    const form words = {4, 4};
+    int gap = REACH - 2 * MARGIN + 4 * (int)random_below(random, 40), v = __builtin_ctz(t->vectors);
+    bool is_jumped = random_below(random, 2);
+    error e = {0};
+    arena a = {&default_allocator, &e};
+    code c = {&a};
+    for (int i = 0; i < words.lanes; i++) put_bytes(&c, 7, words.size);
+    for (int i = 0; i < gap && !is_jumped; i++) put_byte(&c, 0);
+    int start = c.bytes.count;
+    t->enter(&c);
+    t->load(&c, words, v, (location){IN_POOL, .n = 0});
+    t->compare(&c, t->arguments[0], immediate(0));
+    int branch = t->branch(&c, IS_UNEQUAL);
+    for (int i = 0; i < gap && is_jumped; i++) put_byte(&c, 0);
+    t->aim(&c, branch, c.bytes.count);
+    t->store(&c, words, in_memory(t->arguments[0], 0), v);
+    t->leave(&c);
+
+    assert_false(c.is_too_far && gap < REACH - MARGIN);
+    if (!c.is_too_far) {
+        int32_t copy[4] = {0};
+        char *pages = pages_new(c.bytes.at, (size_t)c.bytes.count);
+        routine_at(pages + start)(copy, NULL, NULL);
+        assert_memory_equal(copy, c.bytes.at, sizeof copy);
+        pages_free(pages, (size_t)c.bytes.count);
+    }
+    arena_free(&a);
+}
+
+TEST(what_is_far_away_is_reached_or_refused) { run_trials(24, try_gap); }
+
 int main(void) {
-    const struct CMUnitTest tests[] = {TRIALS(a_routine_does_what_its_builders_were_told)};
+    const struct CMUnitTest tests[] = {
+        TRIALS(a_routine_does_what_its_builders_were_told),
+        TRIALS(what_is_far_away_is_reached_or_refused),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
