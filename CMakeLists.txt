@@ -18,7 +18,7 @@ option(GYRE_COMMAND "Build the gyre command" ${top_level})
 option(GYRE_MPI "Build libgyre-mpi, if MPI is found" ${top_level})
 option(GYRE_INSTALL "Add the rules that install and package Gyre" ${top_level})
 option(GYRE_FUZZ "Build the libFuzzer harnesses, with clang" OFF)
-option(GYRE_EMULATE_AVX512 "Test the AVX-512 kernels through SIMDe if the CPU lacks it" OFF)
+option(GYRE_EMULATE_AVX512 "Test AVX-512 through SIMDe and Zydis if the CPU lacks it" OFF)
 option(GYRE_WERROR "Treat warnings as errors" OFF)
 set(GYRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -111,7 +111,6 @@ static void write_operand(const machine *m, const ZydisDecodedOperand *o, vector
 
 #define IS(name) ZYDIS_MNEMONIC_##name
 
-/* The intrinsics need their immediates to be constants. */
 #define FLOATS(name, intrinsic, operands)                                                          \
     case IS(name##PS): return (half){.ps = _mm256_##intrinsic##_ps(operands(ps))};                 \
     case IS(name##PD): return (half) { .pd = _mm256_##intrinsic##_pd(operands(pd))                 \
@@ -133,11 +132,14 @@ static void write_operand(const machine *m, const ZydisDecodedOperand *o, vector
     case IS(name##D):                                                                              \
     case IS(name##Q): return (half) { .bits = result                                               \
         }
+
+/* These intrinsics need their immediates to be constants, and may be macros. */
+#define CALL(intrinsic, ...) intrinsic(__VA_ARGS__)
 #define WITH_IMMEDIATE(name, intrinsic, operands, immediate)                                       \
     case IS(name##PS) << 8 | (immediate):                                                          \
-        return (half){.ps = _mm256_##intrinsic##_ps(operands(ps), immediate)};                     \
+        return (half){.ps = CALL(_mm256_##intrinsic##_ps, operands(ps), immediate)};               \
     case IS(name##PD) << 8 | (immediate):                                                          \
-        return (half) { .pd = _mm256_##intrinsic##_pd(operands(pd), immediate) }
+        return (half) { .pd = CALL(_mm256_##intrinsic##_pd, operands(pd), immediate) }
 
 static __m256i by_table(int table, __m256i x, __m256i y, __m256i z) {
     __m256i result = {0};
