@@ -11,6 +11,7 @@ typedef struct marker {
     bool knows_batch;
     spread_company company;
     ir_dim rows;       /* of this replica's part of a batch */
+    int64_t terms;     /* of the latest sum over them, if their number is fixed */
     const scope *step; /* in which the places of numbers are counted */
     map wholes;        /* by a constant's id, the double that it is for the whole batch */
     bool has_doubts;   /* the step's meaning may turn on which numbers depend on the rows */

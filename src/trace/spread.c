@@ -9,7 +9,8 @@ enum { SOME_AXIS = -1 };
 static const ir_mark same = {SPREAD_SAME}, zero = {SPREAD_ZERO}, own = {SPREAD_OWN},
                      per_row = {SPREAD_PER_ROW}, of_count = {SPREAD_OF_COUNT},
                      averaged = {SPREAD_MEAN}, of_parts = {SPREAD_OF_PARTS},
-                     leading_rows = {SPREAD_ROWS, 0}, part = {SPREAD_PART}, mixed = {SPREAD_MIXED};
+                     leading_rows = {SPREAD_ROWS, 0}, part = {SPREAD_PART}, mixed = {SPREAD_MIXED},
+                     unsure = {SPREAD_UNSURE};
 
 static ir_mark stronger(ir_mark a, ir_mark b) {
     uint8_t most = (uint8_t)size_max(a.spread, b.spread);
@@ -161,14 +162,16 @@ static bool is_times(const ir_node *node, int i, spread factor) {
     return node->op == &op_mul && mark_of(node->operands[1 - i]).spread == factor;
 }
 
-/* Where the survey could not tell, the very number of the rows is taken to stand for them. */
+/* Where the survey could not tell, the very number of the rows, or of the sum's terms, is taken to
+   stand for them. */
 static bool is_over_rows(const marker *m, const ir_node *node, int i) {
     bool divides = node->op == &op_div && i == 0;
     if (!divides && node->op != &op_mul) return false;
     ir_value *by = node->operands[1 - i];
     if (mark_of(by).spread == (divides ? SPREAD_COUNT : SPREAD_PER_ROW)) return true;
     double divisor = divides ? number_behind(by) : 1 / number_behind(by);
-    return m->is_unsure && fabs(divisor / (double)m->rows.n - 1) < 1e-6;
+    return m->is_unsure && (fabs(divisor / (double)m->rows.n - 1) < 1e-6 ||
+                            (m->terms > 1 && fabs(divisor / (double)m->terms - 1) < 1e-6));
 }
 
 /* Whether the op only keeps a count, its operand i, away from zero. */
@@ -207,6 +210,7 @@ static ir_mark mark_after(const marker *m, const ir_node *node, int i) {
     ir_mark in = mark_of(node->operands[i]);
     bool is_float = dtype_is_float(node->results->type.dtype);
     switch ((spread)in.spread) {
+    case SPREAD_SAME: return is_from(in, FROM_TOTAL) && is_over_rows(m, node, i) ? per_row : in;
     case SPREAD_ROWS: return rows_after(m, node, i, in);
     case SPREAD_ZERO: return keeps_part(node, i) ? in : own;
     case SPREAD_COUNT:
@@ -283,7 +287,11 @@ bool folds_rows(const ir_graph *g, ir_value *x, unsigned axes) {
 }
 
 ir_value *mark_sum(ir_graph *g, ir_value *sum, ir_value *x, unsigned axes) {
-    return folds_rows(g, x, axes) ? marked(g, sum, part) : sum;
+    if (!folds_rows(g, x, axes)) return sum;
+    marker *m = g->observer;
+    m->terms =
+        type_is_static(&x->type) ? type_count(&x->type) / size_max(type_count(&sum->type), 1) : 1;
+    return marked(g, sum, part);
 }
 
 ir_value *mark_mean(ir_graph *g, ir_value *mean, ir_value *x, unsigned axes) {
@@ -333,9 +341,11 @@ static ir_mark mark_of_gradient(const marker *m, ir_mark y) {
     case SPREAD_PER_ROW: return y;
     case SPREAD_PART: return m->knows_batch ? y : own;
     case SPREAD_OF_COUNT:
-    case SPREAD_OF_PARTS: return m->knows_batch ? (ir_mark){SPREAD_UNSURE} : own;
-    default: return is_from(y, FROM_WHOLE) ? (ir_mark){SPREAD_OWN, y.axis} : own;
+    case SPREAD_OF_PARTS: return m->knows_batch ? unsure : own;
+    default: break;
     }
+    int settled = m->is_unsure ? 0 : FROM_SCALING;
+    return (ir_mark){SPREAD_OWN, (int8_t)(is_from(y, FROM_WHOLE) ? y.axis & ~settled : 0)};
 }
 
 /* Only a loss that is a statistic, and has met no number since, leaves no doubt. */
@@ -362,7 +372,7 @@ void spread_begin_step(gy_value tensors, spread_company company) {
     call c;
     marker *m = call_objects(&c, "batch", &tensors, 1) ? start_marking(c.g) : NULL;
     if (!m) return;
-    *m = (marker){c.g, true, company, dim_fixed(0), c.t->scope};
+    *m = (marker){c.g, true, company, dim_fixed(0), .step = c.t->scope};
     c.t->scope->numbers = 0;
     object_vec leaves = tree_leaves(c.t, c.objects[0]);
     FOR_EACH (object *, leaf, leaves) {

@@ -31,9 +31,9 @@ static void file(survey *s, uint64_t key, row_finding found) {
 
 /* If a trial has failed, what came before that still counts. If the rows steer the program itself,
    as in a host's loop over them, the sightings cannot be paired and nothing is learned. */
-void survey_conclude(survey *s, const trial *own, const trial *other) {
+void survey_conclude(survey *s, const survey_trial *own, const survey_trial *other) {
     int count = (int)size_min(own->sightings.count, other->sightings.count);
-    const trial *shorter = own->sightings.count == count ? own : other;
+    const survey_trial *shorter = own->sightings.count == count ? own : other;
     if (own->sightings.count != other->sightings.count && !shorter->has_failed) return;
     for (int i = 0; i < count; i++)
         if (own->sightings.at[i].place != other->sightings.at[i].place) return;

@@ -30,22 +30,22 @@ typedef struct sighting {
 } sighting;
 
 /* One of the two traces. */
-typedef struct trial {
+typedef struct survey_trial {
     int64_t rows;
     VEC(sighting) sightings;
     bool has_failed;
-} trial;
+} survey_trial;
 
 /* Ready when zeroed, once it has its arena. */
 typedef struct survey {
     arena arena;
     int64_t rows, all_rows;
-    trial *trial; /* the one in progress, or NULL */
+    survey_trial *trial; /* the one in progress, or NULL */
     map findings;
     bool is_complete;
 } survey;
 
-void survey_conclude(survey *s, const trial *own, const trial *other);
+void survey_conclude(survey *s, const survey_trial *own, const survey_trial *other);
 
 /* During a trial this only notes the number. */
 row_finding survey_consult(survey *s, sighting seen);

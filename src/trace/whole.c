@@ -134,7 +134,8 @@ static const char *why_not_whole(const marker *m, ir_mark mark) {
                "a running sum, or a maximum or a softmax inside a loop or a branch. Move that out "
                "of the loop, give it a stop_gradient if the replica's own rows will do, or train "
                "on one replica";
-    bool is_scaled_total = is_from(mark, FROM_TOTAL) && is_from(mark, FROM_SCALING);
+    bool is_counted = mark.spread == SPREAD_PER_ROW || is_from(mark, FROM_COUNT);
+    bool is_scaled_total = is_from(mark, FROM_TOTAL) && is_from(mark, FROM_SCALING) && !is_counted;
     if (m->is_unsure && (is_partial(mark) || is_scaled_total))
         return "the loss has a sum over rows, and it is unknown which numbers stand for those "
                "rows, since the step cannot be traced in the same way with more of them; take a "
@@ -165,7 +166,7 @@ static ir_value *rebuild(gy_trace *t, ir_value *x, whole_fn fn, bool must) {
 }
 
 ir_value *whole_count(gy_trace *t, ir_value *x) {
-    return is_count(mark_of(x)) ? rebuild(t, x, NULL, true) : x;
+    return is_count(mark_of(x)) ? rebuild(t, x, marker_of(t)->company.statistics, true) : x;
 }
 
 gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must) {

@@ -298,7 +298,7 @@ static layout drawn_layout(const stepper *r, gy_trace *t) {
     return batch;
 }
 
-static bool try_out(stepper *r, trial *one, gy_status (*rehearse)(stepper *r)) {
+static bool try_out(stepper *r, survey_trial *one, gy_status (*rehearse)(stepper *r)) {
     r->lockstep.survey.trial = one;
     one->has_failed = rehearse(r) != GY_OK;
     r->lockstep.survey.trial = NULL;
@@ -325,7 +325,7 @@ bool lockstep_survey(stepper *r, gy_status (*rehearse)(stepper *r)) {
     }
     arena_free(&l->survey.arena);
     l->survey = (survey){{&r->context->allocator, &r->error}, rows, all_rows};
-    trial own = {rows}, other = {all_rows > rows ? all_rows : size_mul(rows, 2)};
+    survey_trial own = {rows}, other = {all_rows > rows ? all_rows : size_mul(rows, 2)};
     if (try_out(r, &own, rehearse) && try_out(r, &other, rehearse))
         survey_conclude(&l->survey, &own, &other);
     if (r->error.status != GY_OK) l->surveyed = 0;

@@ -327,9 +327,19 @@ def with_a_state(reduce):
     return loss
 
 
-def test_a_step_that_only_works_with_its_own_rows_may_divide_by_them():
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda rows: 0.5 * rows.sum() / len(rows),
+        lambda rows: 0.5 * rows.mean(),
+        lambda rows: rows.sum() / rows.size,
+        lambda rows: gy.reduce_loss(rows, reduction="sum") / len(rows),
+        lambda rows: 0.5 * gy.reduce_loss(rows, reduction="sum") / rows.size,
+    ],
+)
+def test_a_step_that_only_works_with_its_own_rows_may_divide_by_them(reduce):
     def last_loss():
-        return trained(with_a_state(lambda rows: 0.5 * rows.sum() / len(rows)), shared_arrays(6))[:1]
+        return trained(with_a_state(reduce), shared_arrays(6))[:1]
 
     assert_as_alone(last_loss, 2)
 
