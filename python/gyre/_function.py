@@ -26,7 +26,16 @@ from ._native import lib, match
 from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Export, OutOfDate, Program
 from ._trace import Habit, Trace, eager_step, habitual_step, is_training, training_mode
-from ._values import IndexedSlices, Operand, Tensor, handle, is_data, tensor
+from ._values import (
+    IndexedSlices,
+    Operand,
+    Tensor,
+    check_thread,
+    differentiating,
+    handle,
+    is_data,
+    tensor,
+)
 from ._variables import Variable
 
 __all__ = ["Function", "function"]
@@ -305,6 +314,8 @@ class Function(NoConstructor, Guarded):
         if state.trace is not None:
             self._home.check_inlined(state.trace.context)
             return self._call_inside(state.trace, args, kwargs)
+        if differentiating:
+            map_leaves(check_thread, (args, kwargs))
         context = self._home.choose()
         if self._eager:
             return self._call_eagerly(context, functools.partial(self._inline, args, kwargs))

@@ -1,6 +1,7 @@
 """Exact gradients, in reverse mode, through every op, loop and branch, and to any order."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ._native import lib
 from ._nest import Nest, map_leaves
 from ._owner import RELEASE, lend
 from ._trace import Handle, callbacks, current, traced, traced_op
-from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, unpack
+from ._values import ArrayHandle, IndexedSlices, Tensor, differentiating, handle, pack, tensor, unpack
 from ._variables import Variable
 
 __all__ = ["custom_gradient", "grad", "gradients", "stop_gradient", "value_and_grad"]
@@ -51,11 +52,15 @@ def _differentiate(
             given[i] = map_leaves(_own, _as_floats(args[i]), data=True)
         points = [given[i] for i in positions]
         wrt = pack(points)
-        current().differentiated.append(wrt)
+        trace = current()
+        trace.differentiated.append(wrt)
+        differentiating[trace] = threading.get_ident()
         try:
             result = f(*given, **kwargs)
         finally:
-            current().differentiated.pop()
+            trace.differentiated.pop()
+            if not trace.differentiated:
+                del differentiating[trace]
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise InvalidError("with has_aux, the function must return a pair (value, aux)")
         value = tensor(pack(result[0] if has_aux else result))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -39,6 +40,11 @@ _DIFFERENTIATED = (
     "this tensor is being differentiated, and what Python or NumPy computes from its numbers would "
     "have no gradient. Use Gyre's ops; or, if that is meant, take them from gy.stop_gradient(x)"
 )
+_ON_ANOTHER_THREAD = (
+    "this tensor is being differentiated on another thread, and what this one computes from it "
+    "would have no gradient. Compute it there; or, if that is meant, hand over "
+    "np.asarray(gy.stop_gradient(x))"
+)
 _ESCAPED = (
     "this tensor escaped the function that was being traced when it was made; return it from there"
 )
@@ -51,6 +57,18 @@ _OPERATORS: dict[np.ufunc, str] = {
 }  # fmt: skip
 _PLAIN_DATA = (*NUMBERS, list, tuple)
 _KEPT_POINTER = ffi.typeof("gy_kept *")
+
+# The traces in which a `grad` is in progress, each with its thread.
+differentiating: dict[Trace, int] = {}
+
+
+def check_thread(x: Any) -> None:
+    """Refuses a float tensor out of another thread's `grad`. Only that thread may ask its trace
+    whether the tensor matters to the gradient."""
+    here = threading.get_ident()
+    if type(x) is Tensor and x._trace and differentiating.get(x._trace, here) != here:
+        if not x._has_data() or x.dtype.kind == "f":
+            raise TracedValueError(_ON_ANOTHER_THREAD)
 
 
 def is_data(x: Any) -> bool:
@@ -82,6 +100,8 @@ class Operand:
 
     def _taken(self) -> Array:
         """`_data`, for a caller who may compute with it where no gradient can follow."""
+        if differentiating:
+            check_thread(self)
         array, trace = self._data(), state.trace
         if trace is None or not trace.differentiated or array.dtype.kind != "f":
             return array
@@ -310,6 +330,8 @@ class Tensor(Operand, NoConstructor):
     def _handle(self, trace: Trace) -> Handle:
         if self._trace is trace:
             return self._value
+        if differentiating:
+            check_thread(self)
         if trace.eager and (kept := self._kept or self._keep(trace.context, "k")):
             return lib.gy_kept_value(trace.pointer, ffi.cast(_KEPT_POINTER, kept.address))
         return _constant(trace, self._data(), self._literal)
@@ -631,7 +653,7 @@ def lone_op(
 ) -> Tensor | None:
     """The short way to make an op outside any step, as `_native.lone` describes it. If this gives
     None, the caller takes the general way, which also raises any error."""
-    if state.trace is not None:
+    if state.trace is not None or differentiating:
         return None
     context = current_context()
     kept = lone(_KNOWN, context, context._address, _address_of(op), form, operands, detail)

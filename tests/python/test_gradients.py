@@ -2,6 +2,7 @@
 
 import copy
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import gyre as gy
 import numpy as np
@@ -97,6 +98,20 @@ TAKERS = {
 def test_the_number_of_a_differentiated_value_cannot_be_taken(take, point):
     with pytest.raises(gy.Error, match="being differentiated"):
         gy.grad(lambda x: x * take(x if take is not copy.deepcopy else x + 0))(point())
+
+
+@pytest.mark.parametrize(
+    "use", [lambda x: x * x, gy.sin, float, np.sin, lambda x: gy.function(lambda y: y * y)(x)]
+)
+def test_a_differentiated_value_is_no_constant_on_another_thread(use):
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(gy.Error, match="on another thread"):
+            gy.grad(lambda x: x * pool.submit(use, x).result())(3.0)
+
+        def with_a_copy(x):
+            return x * pool.submit(np.square, np.asarray(gy.stop_gradient(x))).result()
+
+        assert float(gy.grad(with_a_copy)(3.0)) == 9
 
 
 def test_other_numbers_can_be_taken_and_any_printed():
