@@ -1,8 +1,9 @@
 /* Take, skip and shard: each keeps elements first, first + step, ... up to a limit.
 
-   A take and a skip of one shuffle are a split, as into training and held-out data. If each pass
-   dealt the elements out anew, the two would soon have seen each other's. So both sides of a split
-   always read pass 0, and an indexed one then puts its own elements in a new order. */
+   A take and a skip of one shuffle are a split, as into training and held-out data, and so are
+   several of its shards. If each pass dealt the elements out anew, the sides would soon have seen
+   each other's. So all sides of a split always read pass 0, and an indexed one then puts its own
+   elements in a new order. A replica builds only its own shard, and keeps in step with the rest. */
 #include <inttypes.h>
 
 #include "base/context.h"
@@ -31,8 +32,8 @@ typedef struct range_cursor {
 static bool range_open(cursor *c, const reader *r) {
     (void)r;
     const stage *input = c->stage->inputs[0];
-    ((range_cursor *)c)->is_split = !c->stage->sharers && input->reshuffles &&
-                                    !input->epochs.per_epoch && input->has_take && input->has_skip;
+    bool has_sides = c->stage->sharers ? input->has_shards : input->has_take && input->has_skip;
+    ((range_cursor *)c)->is_split = has_sides && input->reshuffles && !input->epochs.per_epoch;
     return true;
 }
 
@@ -81,7 +82,11 @@ static const stage_kind shard_kind = RANGE_KIND("dataset_shard");
 static void keep(range_stage *s, range kept) {
     stage *base = &s->base;
     s->kept = kept;
-    if (kept.step > 1) base->sharers = kept.step;
+    if (kept.step > 1) {
+        base->sharers = kept.step;
+        int64_t before = atomic_exchange(&base->inputs[0]->last_shard, kept.first + 1);
+        if (before && before != kept.first + 1) base->inputs[0]->has_shards = true;
+    }
     if (base->kind == &take_kind) base->inputs[0]->has_take = true;
     if (base->kind == &skip_kind) base->inputs[0]->has_skip = true;
     stage_identify(base, kept.first);

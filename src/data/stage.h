@@ -98,6 +98,8 @@ struct stage {
     _Atomic uint64_t digest; /* the kind's, once it has been asked for */
 
     atomic_bool has_take, has_skip; /* whether such a stage has been built on this one */
+    _Atomic int64_t last_shard;     /* one more than the index of the latest built on it, or 0 */
+    atomic_bool has_shards;         /* with different indices */
 
     lock lock;  /* guards the table below */
     map passes; /* of a source: the iterators made so far, for each pipeline on it */

@@ -65,6 +65,15 @@ def test_the_sides_of_a_split_never_see_each_others_elements(buffer):
     assert sorted([*seen, *order(held_out)]) == [*N]
 
 
+@pytest.mark.parametrize("buffer", [None, 8])
+def test_shards_of_one_shuffle_stay_apart_however_often_each_is_read(buffer):
+    shuffled = gy.Dataset.from_arrays(N).shuffle(buffer)
+    first, second = shuffled.shard(2, 0), shuffled.shard(2, 1)
+    passes = [order(first) for _ in range(3)]
+    assert len(set(passes)) == (1 if buffer else 3)
+    assert sorted([*passes[-1], *order(second)]) == [*N]
+
+
 def test_a_position_brings_its_pass_along():
     shuffled = gy.Dataset.from_arrays(N).shuffle()
     first, second = iter(shuffled), iter(shuffled)
