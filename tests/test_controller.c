@@ -108,6 +108,9 @@ TEST(evaluations_cut_loops_short_and_end_the_run) {
             assert_done(p.context,
                         gy_controller_train_and_evaluate(p.controller, 10, 1, cases[i].interval));
             if (!again) assert_true(evaluator_number(p.evaluator, "mean") == 1.5);
+            char *warning = strstr(p.diary.message, p.options.checkpoint_dir);
+            assert_true(again ? warning && strstr(warning, "nothing was trained") : !warning);
+            if (warning) *warning = '\0';
             assert_string_equal(p.diary.message, cases[i].events);
             assert_string_equal(saved_steps(&p), cases[i].saved);
             project_close(&p);

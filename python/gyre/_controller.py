@@ -1,6 +1,7 @@
 """The controller: the outer loop that trains, evaluates, saves checkpoints and writes summaries."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self, TypedDict, Unpack
 
@@ -44,8 +45,16 @@ def _direction(lower_is_better: bool | None) -> dict[str, bool]:
     return {"lower_is_better": bool(lower_is_better), "higher_is_better": not lower_is_better}
 
 
+def _warn(level: str, line: str) -> None:
+    """Without a log, data that ends early or a damaged checkpoint would go unnoticed."""
+    if level == "warning":
+        warnings.warn(line, RuntimeWarning, stacklevel=1)
+
+
 def control_options(context: Context, made: Callbacks, control: Mapping[str, Any]) -> CData:
     check_keywords("a controller", control, Control)
+    if not control.get("log") and not control.get("progress"):
+        control = {**control, "log": _warn}
     members = {**control, **_direction(control.get("lower_is_better"))}
     if (iterations := control.get("iterations_per_loop")) is not None:
         parsed = ffi.new("gy_iterations *")
@@ -78,6 +87,7 @@ class Controller(Owner, Guarded):
     best_metric, lower_is_better, patience: keep the best evaluation's variables, and stop early.
         The direction is known for "loss" and for Gyre's metrics, and must be given for any other.
     progress, log: a bar on standard error; `log(level, line)`, with "info" or "warning".
+        Without either, warnings are RuntimeWarnings.
     """
 
     trainer: Trainer | None

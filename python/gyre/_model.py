@@ -1,6 +1,5 @@
 """Fit, evaluate and predict: the common case, over a trainer, an evaluator and a controller."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -227,8 +226,6 @@ class Model(Owner, Guarded):
             raise TypeError(f"fit takes an optimizer, such as gy.Adam(), not {optimizer!r:.60}")
         control = {k: v for k, v in settings.items() if k in Control.__optional_keys__}
         batching = {k: v for k, v in settings.items() if k not in control}
-        if not control.get("log") and not control.get("progress"):
-            control["log"] = _warn
         data, held_out = _Data(x, y, batching), _validation(validation, batching)
         made = Callbacks(self.context)
         chosen = options(
@@ -262,12 +259,6 @@ class Model(Owner, Guarded):
     def cancel(self) -> None:
         """Has the call in progress, or else the next, raise CancelledError. For any thread."""
         self._watch.cancel()
-
-
-def _warn(level: str, line: str) -> None:
-    """Without a log, data that ends early or a damaged checkpoint would go unnoticed."""
-    if level == "warning":
-        warnings.warn(line, RuntimeWarning, stacklevel=1)
 
 
 def _validation(given: Any, batching: Mapping[str, Any]) -> _Data | None:

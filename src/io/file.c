@@ -3,10 +3,25 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+const char *file_path_from_root(arena *a, const char *path) {
+    if (*path == '/') return arena_string(a, path);
+    char here[PATH_MAX];
+    if (!getcwd(here, sizeof here)) {
+        file_fail(a->error, path, "find the working directory");
+        return NULL;
+    }
+    size_t size = strlen(here) + strlen(path) + 2;
+    char *whole = ARENA_NEW(a, char, size);
+    if (whole) (void)snprintf(whole, size, "%s/%s", here[1] ? here : "", path);
+    return whole;
+}
 
 bool file_fail(error *e, const char *path, const char *action) {
     int code = errno;

@@ -15,6 +15,10 @@ typedef struct file_view {
 bool file_open(const gy_allocator *allocator, const char *path, file_view *out, error *e);
 void file_close(const gy_allocator *allocator, file_view *view);
 
+/* A copy of the path that means the same after the working directory has changed. NULL on failure,
+   which goes to the arena's error. */
+const char *file_path_from_root(arena *a, const char *path);
+
 /* Fails with GY_IO_ERROR and "PATH: cannot ACTION: " followed by what errno says. Returns false. */
 bool file_fail(error *e, const char *path, const char *action);
 

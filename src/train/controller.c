@@ -108,7 +108,7 @@ static bool train_until(gy_controller *c, int64_t end, bool is_pass, bool in_rou
 }
 
 /* After a call that had nothing to train. The folder's weights then stand for the result, which is
-   only true if they came from this data. */
+   only true if they came from this data, and from this model, of which a checkpoint cannot tell. */
 static bool check_finished_run(gy_controller *c, error *e) {
     const saver *s = &c->saver;
     sameness verdict;
@@ -121,11 +121,13 @@ static bool check_finished_run(gy_controller *c, error *e) {
             "%s: its run has come this far already, but on other data; use another "
             "checkpoint_dir, or ask for more steps or epochs to go on from its weights",
             s->folder);
-    if (verdict == DATA_RANDOM)
-        report_line(&c->reporter, GY_LOG_WARNING,
-                    "%s: its run has come this far already; the data differs from pass to pass, so "
-                    "it cannot be compared",
-                    s->folder);
+    report_line(
+        &c->reporter, GY_LOG_WARNING,
+        "%s: its run has come this far already, so nothing was trained and the weights are "
+        "those of that run; for another model or other settings, use another checkpoint_dir%s",
+        s->folder,
+        verdict == DATA_RANDOM ? ". The data differs from pass to pass, so it cannot be compared"
+                               : "");
     c->is_unproven = false;
     return true;
 }

@@ -8,6 +8,7 @@
 #include "data/dataset.h"
 #include "data/digest.h"
 #include "data/layout.h"
+#include "io/file.h"
 #include "train/controller.h"
 
 static bool check_options(const gy_controller_options *o, bool trains, bool evaluates, error *e) {
@@ -37,13 +38,15 @@ static bool check_options(const gy_controller_options *o, bool trains, bool eval
            error_set(e, GY_INVALID, "best_metric needs an evaluator");
 }
 
+/* The program may change its working directory while the controller lives. */
 static bool copy_texts(gy_controller_options *o, arena *a) {
     const char **texts[] = {&o->checkpoint_dir, &o->summary_dir, &o->eval_summary_dir,
                             &o->best_metric};
     for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++) {
         if (!*texts[i]) continue;
         if (!**texts[i]) return error_set(a->error, GY_INVALID, "a folder or a metric has no name");
-        *texts[i] = arena_string(a, *texts[i]);
+        bool is_folder = texts[i] != &o->best_metric;
+        *texts[i] = is_folder ? file_path_from_root(a, *texts[i]) : arena_string(a, *texts[i]);
     }
     return a->error->status == GY_OK;
 }

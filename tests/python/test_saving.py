@@ -257,6 +257,7 @@ def fitted(folder, form, y, epochs=20, replicas=None, **settings):
         return gy.replicate(fit, gy.RunConfig(num_shards=replicas)) if replicas else fit()
 
 
+@pytest.mark.filterwarnings("ignore:.*nothing was trained")
 @pytest.mark.parametrize("replicas", [None, 2])
 @pytest.mark.parametrize("form", [as_arrays, as_generator, as_map])
 def test_a_finished_folder_stands_only_for_its_own_data(tmp_path, form, replicas):
@@ -266,6 +267,30 @@ def test_a_finished_folder_stands_only_for_its_own_data(tmp_path, form, replicas
         fitted(tmp_path, form, 5, replicas=replicas)
     for _ in range(2):
         assert fitted(tmp_path, form, 5, 40, replicas) == pytest.approx(5)
+
+
+def test_a_finished_folder_says_that_it_trains_nothing(tmp_path):
+    def fit(activation):
+        model = gy.Model(lambda x: activation(gy.dense(x, "out", 1)))
+        model.add_loss(gy.squared_error)
+        x = np.ones((2, 1), np.float32)
+        model.fit(gy.SGD(0.1, name="sgd"), x, x, batch_size=2, epochs=1, checkpoint_dir=tmp_path)
+
+    with gy.Context():
+        fit(gy.tanh)
+    with gy.Context(), pytest.warns(match="nothing was trained"):
+        fit(gy.sigmoid)
+
+
+def test_relative_folders_stay_where_they_were_after_a_chdir(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    trainer = becoming(gy.Variable(0.0, name="w"), 1, 2, 3)
+    with gy.Controller(trainer, iterations_per_loop=1, checkpoint_dir="run") as controller:
+        monkeypatch.chdir("elsewhere")
+        controller.train(3)
+    assert any("3" in file.name for file in (tmp_path / "run").iterdir())
+    assert not any((tmp_path / "elsewhere").iterdir())
 
 
 def test_one_changed_value_is_other_data(tmp_path):
