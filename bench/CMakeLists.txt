@@ -12,6 +12,13 @@ foreach(name compile embedding memory rows)
   target_link_libraries(gyre-bench-${name} PRIVATE gyre_bench_support)
 endforeach()
 
+if(NOT CMAKE_CROSSCOMPILING)
+  add_executable(gyre-bench-stream stream.c stream_by_hand.c)
+  target_link_libraries(gyre-bench-stream PRIVATE gyre_bench_support)
+  set_source_files_properties(stream_by_hand.c PROPERTIES
+                              COMPILE_OPTIONS "-O3;-march=native;-ffast-math;-ffp-contract=fast")
+endif()
+
 find_package(Python3 3.8 QUIET COMPONENTS Interpreter)
 if(GYRE_TESTS AND Python3_FOUND)
   foreach(name tiny mlp lstm cell online tagger ode filter)

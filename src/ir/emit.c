@@ -36,13 +36,22 @@ static ir_value *fold(ir_graph *g, const ir_node *node) {
     return y;
 }
 
+static uint64_t mixed(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ^ hash >> 32;
+}
+
+/* A word at a time, since every pass hashes every node. */
 static uint64_t hash_node(const ir_node *node) {
     const ir_type *type = &node->results->type;
-    uint64_t hash = hash_bytes(0, &node->op, sizeof(const op_def *));
-    hash = hash_bytes(hash, &node->attrs, sizeof node->attrs);
-    hash = hash_bytes(hash, node->operands, (size_t)node->operand_count * sizeof(ir_value *));
-    hash = hash_bytes(hash, &type->dtype, sizeof type->dtype);
-    return hash_bytes(hash, type->dims, (size_t)type->rank * sizeof(ir_dim));
+    uint64_t attrs[sizeof node->attrs / sizeof(uint64_t)];
+    memcpy(attrs, &node->attrs, sizeof attrs);
+    uint64_t hash = mixed((uintptr_t)node->op, type->dtype);
+    for (size_t i = 0; i < sizeof attrs / sizeof *attrs; i++) hash = mixed(hash, attrs[i]);
+    for (int i = 0; i < node->operand_count; i++) hash = mixed(hash, (uintptr_t)node->operands[i]);
+    for (int i = 0; i < type->rank; i++)
+        hash = mixed(mixed(hash, (uint64_t)type->dims[i].n), (uintptr_t)type->dims[i].of);
+    return hash;
 }
 
 static bool same_node(const ir_node *a, const ir_node *b) {

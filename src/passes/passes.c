@@ -49,6 +49,21 @@ static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, error
     return NULL;
 }
 
+/* The passes that have a node in the region to work on. */
+static unsigned passes_with_work(const ir_region *region) {
+    unsigned passes = 0;
+    FOR_EACH_NODE (node, region) {
+        const ir_control *c = node->control;
+        if (node->op == &op_case) passes |= PASS_SELECT;
+        if (node->op == &op_loop) passes |= PASS_LIFT | PASS_SINK | PASS_RECOMPUTE;
+        if (node->op->kind == KIND_PRODUCT) passes |= PASS_EPILOGUE | PASS_PACK;
+        if (node->op->expand) passes |= PASS_UNROLL;
+        if (node->op == &op_mul) passes |= PASS_CONTRACT;
+        for (int i = 0; c && i < c->region_count; i++) passes |= passes_with_work(&c->regions[i]);
+    }
+    return passes;
+}
+
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
     /* Pruning follows whatever may leave nodes unused, for the next pass counts their uses. */
     static const struct {
@@ -62,14 +77,14 @@ ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
                  {pass_prune, PASS_SINK},
                  {pass_epilogue, PASS_EPILOGUE},
                  {pass_contract, PASS_CONTRACT},
-                 {pass_prune, PASS_CONTRACT},
+                 {pass_prune, PASS_CONTRACT | PASS_RECOMPUTE},
                  {pass_recompute, PASS_RECOMPUTE},
                  {pass_pack, PASS_PACK},
                  {pass_unroll, PASS_UNROLL},
                  {pass_prune, 0}};
     ir_graph *g = apply(pass_prune, traced, passes, e);
     for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
-        if (order[i].needs & ~passes) continue;
+        if (order[i].needs & ~(passes & passes_with_work(&g->top))) continue;
         ir_graph *next = apply(order[i].pass, g, passes, e);
         ir_graph_free(g);
         g = next;
