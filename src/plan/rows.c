@@ -8,13 +8,17 @@
 /* In additions; below it, waking a thread costs more than it saves. */
 enum { WORTHWHILE = 1 << 18 };
 
+/* The same for an average op of a trip. Threads start each op by itself, which takes about this
+   long, where one thread runs ops of fixed sizes as a single piece of machine code. */
+enum { WORTHWHILE_OP = 512 };
+
 typedef struct row_check {
     planner *p;
     const ir_control *loop;
     axis_classes classes;
     const axis_class *batch; /* if rows are to be skipped, the only class that will do */
     ir_dim rows;
-    int64_t work;
+    int64_t work, op_count;
 } row_check;
 
 /* Threads may as well share several classes at once, if these have one size. */
@@ -63,6 +67,7 @@ static bool node_keeps_rows(row_check *c, const ir_node *node) {
         if (use.way != AXIS_KEPT || use.axis != 0) return false;
     }
     c->work = size_add(c->work, work_of(node));
+    c->op_count += !op_is_view(node->op);
     fact_of(c->p, y)->split = true;
     return has_rows(c, y) && runs_on_share(node);
 }
@@ -107,6 +112,8 @@ const char *why_not_split(planner *p, const ir_control *loop, ir_dim *rows) {
     const char *why = why_entangled(&c, skips_rows(p, loop));
     if (why) return why;
     if (guess_size(c.rows) < 2 * ROWS_PER_THREAD) return "it has too few rows";
+    if (!c.rows.of && !skips_rows(p, loop) && c.work < c.op_count * WORTHWHILE_OP)
+        return "its ops are too small";
     *rows = c.rows;
     return size_mul(c.work, guess_size(ir_dim_of(loop->limit))) >= WORTHWHILE
                ? NULL

@@ -323,7 +323,9 @@ bool translate_rectangle(translator *t, const nest *n) {
     if (!s.size) return false;
     nest_code *c = n->code;
     int64_t columns = fixed_size(t, n->dims[n->rank - 1]);
-    c->takes_rows = lies_in_rows(t, n, false) && (columns < 0 || columns >= s.lanes);
+    bool wastes_work = is_costly(n) && !c->is_flat && columns % s.lanes && columns < 4 * s.lanes;
+    c->takes_rows =
+        lies_in_rows(t, n, false) && (columns < 0 || (columns >= s.lanes && !wastes_work));
     c->has_whole_rows = c->takes_rows && !c->is_flat && columns > 0 && columns % s.lanes == 0;
     c->lanes = s.lanes;
     c->takes_any_width = c->takes_rows && columns < 0;
