@@ -143,9 +143,9 @@ static verdict find_sinking(const sinker *s) {
             at_hand = at_hand && free;
             stacked = size_add(stacked, free ? 0 : rough_bytes(&x->type));
         }
-        bool gains = is_view
-                         ? at_hand || !drops_entries(node)
-                         : !n->needed && (is_product || n->after_product || is_tiny(node->results));
+        bool fills_vectors = is_tiny(node->results) && !node->op->expand; /* a solve would not */
+        bool gains = is_view ? at_hand || !drops_entries(node)
+                             : !n->needed && (is_product || n->after_product || fills_vectors);
         n->sinks = gains && n->depth < MAX_DEPTH && !op_can_fail(node) && can_batch(s->loop, node);
         n->after_product = n->sinks && (n->after_product || is_product);
         if (!n->sinks) n->depth = 0;
