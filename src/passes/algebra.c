@@ -71,10 +71,13 @@ static ir_value *power(ir_graph *g, ir_value *x, int n) {
     return n % 2 ? ir_mul(g, even, x) : even;
 }
 
+/* Where `sqrt` gives -0 for -0 and NaN for -infinity, `pow` gives 0 and infinity. */
 static ir_value *power_in_halves(ir_graph *g, ir_value *x, int halves) {
     if (halves % 2 == 0) return power(g, x, halves / 2);
     if (halves < 0) return ir_div(g, ir_like(g, x, 1), power_in_halves(g, x, -halves));
-    return ir_mul(g, power(g, x, halves / 2), ir_unary(g, &op_sqrt, x));
+    ir_value *usual = ir_mul(g, power(g, x, halves / 2), ir_unary(g, &op_sqrt, x));
+    return ir_where(g, ir_equal(g, x, ir_like(g, x, -INFINITY)), ir_like(g, x, INFINITY),
+                    ir_unary(g, &op_abs, usual));
 }
 
 static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {

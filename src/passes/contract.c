@@ -11,12 +11,25 @@ static int64_t lateness(const int *uses, const ir_value *x) {
     return latest;
 }
 
+static bool is_square(const ir_value *x) {
+    return ir_is(x, &op_mul) && ir_operand(x, 0) == ir_operand(x, 1);
+}
+
+/* A variance, a discriminant or x x - y y is usually bound for a square root. With one side rounded
+   and the other not, equal sides would differ, and half of those roots would be NaN. A constant
+   side, as in 1 - y y, is not rounded either way. */
+static bool must_cancel(const ir_node *node) {
+    ir_value *a = node->operands[0], *b = node->operands[1];
+    return node->op == &op_sub && (is_square(a) || is_square(b)) && !ir_unbroadcast(a)->data &&
+           !ir_unbroadcast(b)->data;
+}
+
 static bool replace(rewriter *r, const ir_node *node) {
     if ((node->op != &op_add && node->op != &op_sub) || !dtype_is_float(node->results->type.dtype))
         return false;
     int64_t first = lateness(r->user, node->operands[0]),
             second = lateness(r->user, node->operands[1]);
-    if (first < 0 && second < 0) return false;
+    if ((first < 0 && second < 0) || must_cancel(node)) return false;
     const ir_value *product = node->operands[second >= first];
     bool is_negative = node->op == &op_sub && second >= first;
     bool subtracts = node->op == &op_sub && second < first;

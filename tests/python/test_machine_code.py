@@ -57,6 +57,32 @@ def test_a_product_with_two_readers_is_not_contracted():
     assert f(np.float32([1e10, 3e10, 2e10, 1, 2]), np.float32(0.3)) == 0
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "difference",
+    [
+        lambda x, y: x * x - y**2,
+        lambda x, y: gy.mean(gy.square(gy.stack([x, x])), 0) - gy.square(y),
+        lambda x, y: (2 * x) ** 2 - 4 * y * x,
+    ],
+    ids=["squares", "variance", "discriminant"],
+)
+def test_equal_squares_cancel_under_a_root(difference, dtype):
+    x = np.random.default_rng(0).random(100).astype(dtype)
+    assert not np.any(gy.function(lambda x, y: gy.sqrt(difference(x, y)))(x, x))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5, 2.5, -2.5])
+def test_a_power_in_halves_has_the_special_values_of_pow(exponent, dtype):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -1, 4], dtype)
+    at_zero, at_infinity = (0, np.inf) if exponent > 0 else (np.inf, 0)
+    y = np.asarray(gy.function(lambda x: x**exponent)(x))
+    expected = [at_zero, at_zero, at_infinity, at_infinity, np.nan, np.nan, 4**exponent]
+    np.testing.assert_array_equal(y, expected)
+    assert not np.signbit(y[:4]).any()
+
+
 def in_a_loop(f, *stacks):
     def step(zero, xs):  # f depends on the carry, so it stays in the loop
         return zero * zero, f(*(x + zero for x in xs))
