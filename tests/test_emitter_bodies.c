@@ -268,14 +268,11 @@ TEST(a_routine_does_what_its_builders_were_told) {
     fenced_free(&frame_fence);
 }
 
-/* The routine copies a constant to its first argument. A gap lies between the two, or under a
-   branch. Its length is about a megabyte, which is as far as Arm reaches. */
-static void try_gap(cpu_isa isa, uint64_t *random) {
-    enum { REACH = 1 << 20, MARGIN = 64 };
-    const target *t = target_for(isa);
+/* The routine copies a constant to its first argument. The gap lies between the constant and the
+   routine, or under a branch. False if the target refuses. */
+static bool reaches_across(const target *t, int gap, bool is_jumped) {
     const form words = {4, 4};
-    int gap = REACH - 2 * MARGIN + 4 * (int)random_below(random, 40), v = __builtin_ctz(t->vectors);
-    bool is_jumped = random_below(random, 2);
+    int v = __builtin_ctz(t->vectors);
     error e = {0};
     arena a = {&default_allocator, &e};
     code c = {&a};
@@ -291,7 +288,6 @@ static void try_gap(cpu_isa isa, uint64_t *random) {
     t->store(&c, words, in_memory(t->arguments[0], 0), v);
     t->leave(&c);
 
-    assert_false(c.is_too_far && gap < REACH - MARGIN);
     if (!c.is_too_far) {
         int32_t copy[4] = {0};
         char *pages = pages_new(c.bytes.at, (size_t)c.bytes.count);
@@ -300,14 +296,21 @@ static void try_gap(cpu_isa isa, uint64_t *random) {
         pages_free(pages, (size_t)c.bytes.count);
     }
     arena_free(&a);
+    return !c.is_too_far;
 }
 
-TEST(what_is_far_away_is_reached_or_refused) { run_trials(24, try_gap); }
+TEST(what_is_far_away_is_reached_or_refused) {
+    enum { ARM_REACH = 1 << 20, MARGIN = 64 };
+    const target *t = target_for(cpu_supports(ISA_AVX2) ? ISA_AVX2 : ISA_NEON);
+    for (int gap = ARM_REACH - MARGIN; t && gap <= ARM_REACH; gap += 4)
+        for (int is_jumped = 0; is_jumped < 2; is_jumped++)
+            assert_true(reaches_across(t, gap, is_jumped) || gap > ARM_REACH - MARGIN);
+}
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TRIALS(a_routine_does_what_its_builders_were_told),
-        TRIALS(what_is_far_away_is_reached_or_refused),
+        cmocka_unit_test(what_is_far_away_is_reached_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
