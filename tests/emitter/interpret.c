@@ -84,6 +84,7 @@ static uint64_t on_bits(const step *s, int64_t a, int64_t b, int64_t c) {
     case P_EQUAL: return a == b ? truth : 0;
     case P_SELECT: return a ? y : (uint64_t)c;
     case P_MUL: return x * y;
+    case P_MUL_HIGH: return (uint64_t)(__extension__(unsigned __int128) x * y >> 64);
     case P_DIV: return (uint64_t)(a / b);
     default: return (uint64_t)(int32_t)a;
     }

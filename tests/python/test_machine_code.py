@@ -129,3 +129,26 @@ def test_small_solves_in_a_loop_fail_as_the_kernels_do():
         (gy.log_abs_determinant, (a,)),
     ]:
         np.testing.assert_allclose(in_a_loop(f, *operands)[0], np.asarray(f(*operands)), 1e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_division_by_constants_and_by_variables_matches_numpy(dtype):
+    top = np.iinfo(dtype).max
+    divisors = dtype([1, 2, 3, 7, 10, 1001, 65537, top // 2, top // 2 + 2, top, -1, -7])
+    rng = np.random.default_rng(0)
+    multiples = [m for d in np.abs(divisors).tolist() for m in (d, top // d * d)]
+    edges = [m + k for m in multiples for k in (-1, 0)]
+    xs = dtype([0, top, -top - 1, *edges, *(-e for e in edges)])
+    xs = np.concatenate([xs, rng.integers(-top, top, 500, dtype)])
+
+    @gy.function
+    def divide(xs, given):
+        def step(_, x):
+            each = [*divisors.tolist(), *given]
+            return _, (gy.stack([x // d for d in each]), gy.stack([x % d for d in each]))
+
+        return gy.scan(step, 0, xs)[1]
+
+    with np.errstate(over="ignore"):
+        expected = np.divmod(xs[:, None], np.tile(divisors, 2))
+    np.testing.assert_array_equal(divide(xs, divisors), expected)

@@ -65,11 +65,9 @@ static void take_bits(code *c, uint32_t opcode, int to, int from, int low, int h
 }
 
 static void compute_integer(code *c, const body_node *n, int to, const location *in) {
-    static const uint32_t opcodes[] = {[P_AND] = 0x8a000000,
-                                       [P_OR] = 0xaa000000,
-                                       [P_XOR] = 0xca000000,
-                                       [P_MUL] = 0x9b007c00,
-                                       [P_DIV] = 0x9ac00c00};
+    static const uint32_t opcodes[] = {
+        [P_AND] = 0x8a000000, [P_OR] = 0xaa000000,       [P_XOR] = 0xca000000,
+        [P_MUL] = 0x9b007c00, [P_MUL_HIGH] = 0x9bc07c00, [P_DIV] = 0x9ac00c00};
     int a = in[0].reg, bits = (int)n->n;
     switch (n->op) {
     case P_ADD: add(c, 0, to, a, in[1]); break;

@@ -107,6 +107,7 @@ static ref reassociated(body *b, ref x, ref y) {
 static ref simplified(body *b, primitive op, ref x, ref y) {
     int64_t left, right;
     bool knows_left = is_constant(b, x, &left), knows_right = is_constant(b, y, &right);
+    if (op == P_MUL_HIGH) return 0;
     if (knows_left && knows_right) return integer(b, fold(op, left, right));
     if (knows_left && commutes(op)) return binary(b, op, y, x);
     if (knows_right && right == 0 && (op == P_MUL || op == P_AND)) return y;

@@ -35,8 +35,9 @@ typedef enum primitive {
 
     /* For integers. */
     P_MUL,
-    P_DIV,    /* towards zero; b is neither 0 nor -1 */
-    P_EXTEND, /* the low 4 bytes, with their sign */
+    P_MUL_HIGH, /* the upper half of the unsigned product */
+    P_DIV,      /* towards zero; b is neither 0 nor -1 */
+    P_EXTEND,   /* the low 4 bytes, with their sign */
 
     /* For floats. */
     P_FADD,
@@ -110,7 +111,8 @@ typedef struct body_node {
     bool dead;     /* a store that nothing can see */
 } body_node;
 
-/* Memory is in numbered areas, which do not overlap while they are in use. */
+/* Memory is in numbered areas, which do not overlap while they are in use. No area lies at fixed
+   offsets from two different arguments. */
 enum {
     AREA_SHARED, /* others read and write it, so each access is made where it stands */
     AREA_STEADY, /* nothing writes it */
@@ -238,7 +240,7 @@ address advance_by(body *b, address at, ref stride, int64_t count);
 
 ref load(body *b, address at, form f);
 ref load_splat(body *b, address at, form f);
-void store(body *b, address at, form f, ref value);
+void store(body *b, address at, form f, ref value); /* an integer must fit the form already */
 
 /* The same for lanes that are `stride` bytes apart. */
 ref load_strided(body *b, address at, form f, ref stride);
@@ -250,9 +252,10 @@ bool holds_scalar(const body *b, address at);
 /* Says that the next call may read the area. */
 void expose(body *b, int area);
 
-/* Builds a loop that makes at least one trip, and keeps in registers what one trip stores for the
-   next. `trip` builds the body and returns the test for going on; it is called twice. If the body
-   has a label or a call that is always made, this builds nothing and is false. */
+/* Outside any other loop: builds one that makes at least one trip and never jumps out, and keeps in
+   registers what one trip stores for the next. `trip` builds the body and returns the test for
+   going on; it is called twice. If the body has a label or a call that is always made, this builds
+   nothing and is false. */
 bool loop_in_registers(body *b, test (*trip)(void *user), void *user);
 
 /* Sets `is_live` for the nodes that have an effect, and for all that they need. */

@@ -168,7 +168,8 @@ static void apply_kernel(encoder *e, ref x, const body_node *n) {
     d.to = give_register(a, x, n->in[2]);
     e->t->compare(e->c, unusual, immediate(0));
     d.branch = e->t->branch(e->c, IS_UNEQUAL);
-    if (d.to != usual) e->t->load(e->c, n->form, d.to, in_register(usual));
+    if (d.to != usual)
+        e->t->load(e->c, n->form.lanes ? n->form : INTEGER, d.to, in_register(usual));
     d.way_back = here(e);
     VEC_PUSH(a->body->arena, e->detours, d);
 }

@@ -99,17 +99,31 @@ static ref wrapped(body *b, gy_dtype dtype, ref x) {
     return binary(b, P_AND, x, integer(b, UINT8_MAX));
 }
 
-/* As `integer_floor_div` and `integer_mod` do, for a divisor that is known to be positive. */
-static ref divided(body *b, bool wants_rest, ref x, int64_t divisor) {
-    ref d = integer(b, divisor), is_negative = binary(b, P_LESS, x, integer(b, 0));
-    bool is_power_of_two = !(divisor & (divisor - 1));
-    if (wants_rest && is_power_of_two) return binary(b, P_AND, x, integer(b, divisor - 1));
+/* Of a number that is not negative. With 2^(bits - 1) < d < 2^bits, multiplying by 2^(63 + bits) /
+   d rounded up errs by less than 1 / d after the shift, which changes no quotient. */
+static ref divided_by_constant(body *b, ref x, uint64_t d) {
+    if (!(d & (d - 1))) return shift(b, P_SHIFT_RIGHT, x, __builtin_ctzll(d));
+    int bits = 64 - __builtin_clzll(d);
+    uint64_t factor = 0, rest = 1;
+    for (int i = 0; i < 63 + bits; i++, rest %= d) {
+        rest *= 2;
+        factor = 2 * factor + (rest >= d);
+    }
+    ref high = binary(b, P_MUL_HIGH, x, integer(b, (int64_t)(factor + 1)));
+    return shift(b, P_SHIFT_RIGHT, high, bits - 1);
+}
+
+/* As `integer_floor_div` and `integer_mod` do, for a positive divisor. */
+static ref divided(body *b, bool wants_rest, ref x, ref divisor) {
+    int64_t d;
+    bool is_known = is_constant(b, divisor, &d);
+    if (is_known && wants_rest && !(d & (d - 1))) return binary(b, P_AND, x, integer(b, d - 1));
     /* For x < 0, the floor of x / d is ~(~x / d). */
-    ref flip = binary(b, P_SUB, integer(b, 0), is_negative), size = binary(b, P_XOR, x, flip);
-    size = is_power_of_two ? shift(b, P_SHIFT_RIGHT, size, __builtin_ctzll((uint64_t)divisor))
-                           : binary(b, P_DIV, size, d);
+    ref flip = binary(b, P_SUB, integer(b, 0), binary(b, P_LESS, x, integer(b, 0)));
+    ref size = binary(b, P_XOR, x, flip);
+    size = is_known ? divided_by_constant(b, size, (uint64_t)d) : binary(b, P_DIV, size, divisor);
     ref quotient = binary(b, P_XOR, size, flip);
-    return wants_rest ? binary(b, P_SUB, x, binary(b, P_MUL, quotient, d)) : quotient;
+    return wants_rest ? binary(b, P_SUB, x, binary(b, P_MUL, quotient, divisor)) : quotient;
 }
 
 /* 0 if it takes a kernel. */
@@ -121,7 +135,6 @@ static ref on_integers(body *b, typed_op op, ref x, ref y) {
         (right || is_integer(b, y, 0)))
         return on_integers(b, op, left, right ? right : like(b, left, 0));
     bool are_masks = op.from == GY_BOOL && form_of(b, x).lanes;
-    int64_t divisor;
     if (are_masks && (o == &op_minimum || o == &op_maximum))
         return binary(b, o == &op_minimum ? P_AND : P_OR, x, y);
     if (primitive_for(op)) return binary(b, primitive_for(op), x, y);
@@ -132,8 +145,6 @@ static ref on_integers(body *b, typed_op op, ref x, ref y) {
     if (o == &op_abs)
         return choose(b, binary(b, P_LESS, x, like(b, x, 0)), binary(b, P_SUB, like(b, x, 0), x),
                       x);
-    if ((o == &op_floor_div || o == &op_mod) && is_constant(b, y, &divisor) && divisor > 0)
-        return divided(b, o == &op_mod, x, divisor);
     return 0;
 }
 
@@ -180,10 +191,18 @@ static ref on_sizes(body *b, typed_op op, ref x, ref y) {
     return by_kernel(b, op.op->map[GY_I64], INTEGER, x, y, usual, is_large);
 }
 
+static ref on_division(body *b, typed_op op, ref x, ref y) {
+    ref is_unusual = binary(b, P_LESS, y, integer(b, 1));
+    ref usual = divided(b, op.op == &op_mod, x, choose(b, is_unusual, integer(b, 1), y));
+    return by_kernel(b, op.op->map[op.from], form_for(op.to, 1, 0), x, y, usual, is_unusual);
+}
+
 static ref without_formula(body *b, cpu_isa isa, typed_op op, ref x, ref y, ref z) {
     if (op.op == &op_where) return choose(b, x, y, z);
     if (is_cast(op)) return cast(b, op, x);
     if (op.op == &op_size_add || op.op == &op_size_mul) return on_sizes(b, op, x, y);
+    if ((op.op == &op_floor_div || op.op == &op_mod) && !dtype_is_float(op.from))
+        return on_division(b, op, x, y);
     primitive p = primitive_for(op);
     ref result = !dtype_is_float(op.from) ? on_integers(b, op, x, y)
                  : !p                     ? 0

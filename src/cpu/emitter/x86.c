@@ -110,6 +110,12 @@ static void add(code *c, int to, location a, location b) {
         integer_op(c, LEA, to, (location){IN_MEMORY, a.reg, not_immediate(c, b).reg});
 }
 
+static void multiply_high(code *c, int to, location a, location b) {
+    move(c, RAX, b);
+    integer_op(c, 0xf7, 4, a);
+    move(c, to, in_register(RDX));
+}
+
 static void divide(code *c, int to, location a, location b) {
     move(c, RAX, a);
     if (b.kind == IMMEDIATE) move(c, to, b);
@@ -123,6 +129,7 @@ static void compute_integer(code *c, const body_node *n, int to, const location 
         [P_SUB] = SUB, [P_AND] = AND, [P_OR] = OR, [P_XOR] = XOR, [P_MUL] = IMUL};
     switch (n->op) {
     case P_ADD: add(c, to, in[0], in[1]); break;
+    case P_MUL_HIGH: multiply_high(c, to, in[0], in[1]); break;
     case P_DIV: divide(c, to, in[0], in[1]); break;
     case P_EXTEND: integer_op(c, MOVSXD, to, in[0]); break;
     case P_SHIFT_LEFT:
