@@ -76,9 +76,9 @@ static bool is_passed_along(const ir_value *x) {
 static bool has_small_bound(const ir_value *x, ir_type *padded) {
     enum { MOST_BYTES = 512 };
     const ir_control *inner = x->port && x->port->kind == PORT_STACK ? x->node->control : NULL;
-    if (!inner || !inner->limit || !inner->limit->data) return false;
+    if (!inner || x->type.depth || !inner->limit || !inner->limit->data) return false;
     *padded = type_with(x->type, 0, dim_fixed(size_max(*(const int64_t *)inner->limit->data, 0)));
-    return type_is_static(padded) && type_bytes(padded) <= MOST_BYTES;
+    return padded->rank < GY_MAX_RANK && type_is_static(padded) && type_bytes(padded) <= MOST_BYTES;
 }
 
 static ir_value *save_padded(frame *f, ir_control *loop, ir_control *back, ir_value *x,
