@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -16,6 +15,9 @@
 
 /* Stands in for the C library's, as a system would that may refuse executable memory. */
 static bool refuses_executable_memory;
+
+int mprotect(void *start, size_t size, int access);
+enum { PROT_EXEC = 4 };
 
 int mprotect(void *start, size_t size, int access) {
     if (!(access & PROT_EXEC) || !refuses_executable_memory)

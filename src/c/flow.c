@@ -13,7 +13,7 @@ static const char *scalar_op(c_writer *e, const instruction *i) {
     typed_op op = scalar_op_of(e->plan, i);
     const int regs[] = {i->a, i->b, i->c};
     const char *in[3] = {"", "", ""};
-    for (int k = 0; k < op.in_count; k++) in[k] = get(e, regs[k], operand_type(op, k));
+    for (int k = 0; k < 3 && k < op.in_count; k++) in[k] = get(e, regs[k], operand_type(op, k));
     return formula(e, op, in);
 }
 

@@ -48,7 +48,7 @@ void declare_registers(c_writer *e, source *out, const char *(*address)(c_writer
 /* ---- formulas.c */
 
 /* An elementwise op's result from those of its operands. */
-const char *formula(c_writer *e, typed_op op, const char *const *in);
+const char *formula(c_writer *e, typed_op applied, const char *const *in);
 
 /* The start of any source: all that the body has used, but for the reference kernels. */
 void paste_runtime(const c_writer *e, source *out);

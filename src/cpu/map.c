@@ -94,7 +94,7 @@ static void run_tile(const nest *n, int64_t count, char *const *slots, frame *f)
 static void run_tiles(const machine *m, const nest *n, span s, frame *f) {
     char *tiles = (char *)f + m->run->program->code.frame_bytes, *slots[NEST_MOST_TERMS];
     matrix all[NEST_MOST_ACCESSES];
-    enum { DIRECT, STEADY, LOADED, STORED } ways[NEST_MOST_ACCESSES];
+    enum { DIRECT, STEADY, LOADED, STORED } ways[NEST_MOST_ACCESSES] = {DIRECT};
     int64_t width = size_min(s.columns, TILE_ELEMENTS), accesses = nest_access_count(n);
     int64_t height =
         s.columns < LONG_ROW && s.rows > 1 ? size_min(s.rows, TILE_ELEMENTS / width) : 1;

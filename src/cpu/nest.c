@@ -54,7 +54,8 @@ int nests_prepare(plan *p, cpu_isa isa) {
         if (!c || !c->steps) return 0;
         c->is_flat = n->rank == 2 && plan_knows_as(p, n->dims[0], 1);
         if (nest_is_fold(n))
-            c->fold = kernels_for(isa, n->terms->dtype)->find_reduce(p->origins.at[i - p->code.at]->op->name);
+            c->fold = kernels_for(isa, n->terms->dtype)
+                          ->find_reduce(p->origins.at[i - p->code.at]->op->name);
         else if (!nest_is_copy(n))
             add_steps(n, c, isa);
         most_slots = (int)size_max(most_slots, c->slot_count);

@@ -106,7 +106,7 @@ static inline int64_t scratch_bytes(const gy_program *p) {
 /* ---- vm.c */
 
 /* The `performer` for a plan's routine. */
-const void *vm_perform(frame *f, const void *i);
+const void *vm_perform(frame *f, const void *handed);
 
 /* Runs a whole call. False after setting the run's error. */
 bool vm_run(gy_run *run);

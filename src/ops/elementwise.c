@@ -285,5 +285,5 @@ static ir_value *where_vjp(vjp *v, int operand) {
     return operand == 1 ? ir_where(v->g, vjp_in(v, 0), v->dy, zero(v))
                         : ir_where(v->g, vjp_in(v, 0), zero(v), v->dy);
 }
-const op_def op_where = {"where", OP_SELECT, MAPS(ALL_TYPES, where, CHEAP), .linear = SECOND | THIRD,
-                         .vjp = where_vjp};
+const op_def op_where = {"where", OP_SELECT, MAPS(ALL_TYPES, where, CHEAP),
+                         .linear = SECOND | THIRD, .vjp = where_vjp};

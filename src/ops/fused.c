@@ -1,4 +1,5 @@
-/* Multiply-adds that round once. Only a pass makes them, and an export takes them apart again, so they have neither a gradient nor a form. */
+/* Multiply-adds that round once. Only a pass makes them, and an export takes them apart again, so
+ * they have neither a gradient nor a form. */
 #include "ops/kernel.h"
 
 #define FUSED(name, T, expression)                                                                 \
@@ -12,7 +13,8 @@
 #define FUSED_OP(name, expression)                                                                 \
     FUSED(name, f32, expression)                                                                   \
     FUSED(name, f64, expression)                                                                   \
-    const op_def op_##name = {#name, .kind = KIND_MAP, .cost = CHEAP, .axis = keeps_axes, .map = {FLOATS(name)}};
+    const op_def op_##name = {#name, .kind = KIND_MAP, .cost = CHEAP, .axis = keeps_axes,          \
+                              .map = {FLOATS(name)}};
 
 FUSED_OP(fma, fma(a, b, c))
 FUSED_OP(fms, fma(a, b, -c))

@@ -34,7 +34,8 @@ static int chain_to(const recomputer *c, const ir_control *reader, const ir_valu
 
 static void choose(const recomputer *c, const ir_control *reader, const ir_value *y) {
     const ir_value *scan = c->notes[y->id].scan;
-    bool is_cheap = ir_is(y, &op_add) || ir_is(y, &op_sub) || ir_is(y, &op_mul) || op_is_fused(y->node->op);
+    bool is_cheap =
+        ir_is(y, &op_add) || ir_is(y, &op_sub) || ir_is(y, &op_mul) || op_is_fused(y->node->op);
     if (!is_cheap || !scan || scan->node != reader->node || c->uses[scan->port->init->id] != 1 ||
         rough_bytes(&y->type) < LEAST_BYTES)
         return;

@@ -22,7 +22,8 @@ int nest_apply(nest *n, const op_def *op, gy_dtype dtype, const int *in, int in_
 }
 
 void nest_store(planner *p, nest *n, int value, place to) {
-    n->terms[n->count++] = (term){TERM_STORE, n->terms[value].dtype, NULL, {value}, 1, touch(p, to)};
+    n->terms[n->count++] =
+        (term){TERM_STORE, n->terms[value].dtype, NULL, {value}, 1, touch(p, to)};
     n->store_count++;
 }
 

@@ -84,11 +84,11 @@ typedef enum opcode {
     I_GROW,      /* the same, keeping what the buffer holds */
 
     /* A nest or a product goes by tiling number a - 1, unless a is 0. */
-    I_NEST,   /* a nest */
-    I_GEMM,   /* a gemm_work */
-    I_PACK,   /* a gemm_work: b goes to c in the layout of the kernels */
-    I_CHECK,  /* a call_work: the op's `check` */
-    I_EVAL,   /* a call_work: its reference kernel */
+    I_NEST,  /* a nest */
+    I_GEMM,  /* a gemm_work */
+    I_PACK,  /* a gemm_work: b goes to c in the layout of the kernels */
+    I_CHECK, /* a call_work: the op's `check` */
+    I_EVAL,  /* a call_work: its reference kernel */
 
     I_SOURCE,    /* a call_work: fills in its results' addresses and open sizes; operands follow */
     I_HOST_CALL, /* a call_work: queues a copy of its tensors */

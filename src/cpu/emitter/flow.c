@@ -19,7 +19,8 @@ static void translate_scalar(translator *t, const instruction *i) {
     typed_op op = scalar_op_of(t->plan, i);
     const int regs[] = {i->a, i->b, i->c};
     ref in[3] = {0};
-    for (int k = 0; k < op.in_count; k++) in[k] = read_register(t, regs[k], operand_type(op, k));
+    for (int k = 0; k < 3 && k < op.in_count; k++)
+        in[k] = read_register(t, regs[k], operand_type(op, k));
     write_register(t, i->o, op.to, apply_one(t->b, t->isa, op, in[0], in[1], in[2]));
 }
 

@@ -97,7 +97,8 @@ static void fold_entry(void *user, const walk *w) {
                &(stepper){fold_whole_strip, NULL, f, OUT, 2 * f->n, 1});
     for (int64_t done = f->inner / f->whole.lanes * f->whole.lanes; done < f->inner;) {
         int lanes = lanes_within(f->inner - done, f->whole.lanes);
-        fold_strip(f, &(walk){2, {element(f, w->at[IN], done), element(f, w->at[OUT], done)}}, lanes);
+        fold_strip(f, &(walk){2, {element(f, w->at[IN], done), element(f, w->at[OUT], done)}},
+                   lanes);
         done += lanes;
     }
 }
@@ -106,8 +107,11 @@ bool translate_fold(translator *t, const nest *n) {
     enum { MOST_ELEMENTS = 1 << 15, MOST_VECTORS = 64 };
     const term *in = n->terms, *out = nest_stores(n);
     int size = (int)gy_dtype_size(in->dtype), lanes = t->vector_bytes / size;
-    folder f = {t, {out->op, in->dtype, in->dtype, 2}, {(uint8_t)size, (uint8_t)lanes},
-                fixed_size(t, n->dims[1]), fixed_size(t, n->dims[2])};
+    folder f = {t,
+                {out->op, in->dtype, in->dtype, 2},
+                {(uint8_t)size, (uint8_t)lanes},
+                fixed_size(t, n->dims[1]),
+                fixed_size(t, n->dims[2])};
     int64_t outer = fixed_size(t, n->dims[0]);
     if (outer < 1 || f.n < 1 || f.inner < 1 ||
         f.n > (f.inner == 1 ? MOST_VECTORS * lanes : FOLD_CHAIN_LENGTH) ||

@@ -5,8 +5,8 @@
 #include "cpu/emitter/body.h"
 
 typedef struct lifetime {
-    int start;      /* -1 for a constant or an argument */
-    int end;        /* its last use, or the end of the outermost loop around that which it is not in */
+    int start; /* -1 for a constant or an argument */
+    int end;   /* its last use, or the end of the outermost loop around that which it is not in */
     ref next_ended; /* another value with the same end */
     int *uses;      /* their positions in order, and then INT_MAX; NULL if it is not live */
     int use_count;

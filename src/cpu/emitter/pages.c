@@ -9,6 +9,7 @@
 #include "cpu/emitter/emitter.h"
 
 void *pages_new(const void *bytes, size_t size) {
+    /* cppcheck-suppress invalidFunctionArg ; an anonymous mapping takes -1 for its file */
     char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return NULL;
     memcpy(pages, bytes, size);

@@ -46,7 +46,7 @@ static void finish_sum(const product *p, const walk *w, int64_t i, int64_t j, re
 static void multiply_tile(void *user, const walk *w) {
     const product *p = user;
     body *b = p->t->b;
-    ref sums[MOST_ROWS][MOST_VECTORS];
+    ref sums[MOST_ROWS][MOST_VECTORS] = {{0}};
     for (int64_t step = 0; step < p->k; step++) {
         ref across[MOST_VECTORS] = {0};
         for (int i = 0; i < p->rows; i++) {

@@ -114,7 +114,7 @@ static uint32_t unused_in(const occupancy *o, int bank, uint32_t among) {
 static int highest(uint32_t registers) { return BANK_SIZE - 1 - __builtin_clz(registers); }
 
 static int take_register(allocator *a, ref x, int first_choice, int second_choice) {
-    int bank = bank_of(a, x), farthest = -1, reg = NO_REGISTER;
+    int bank = bank_of(a, x), farthest = -1, reg = 0;
     uint32_t allowed = registers_for(a, x) & ~a->locked[bank];
     uint32_t unused = unused_in(&a->now, bank, allowed);
     if (first_choice >= 0 && unused >> first_choice & 1) return seat(a, x, first_choice);

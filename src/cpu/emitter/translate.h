@@ -96,7 +96,7 @@ ref fold_lanes(translator *t, typed_op op, ref x);
 
 void translate_plan(translator *t);
 
-/* ---- map.c */
+/* ---- rectangle.c */
 
 /* The routine for a map that the VM runs. Fills in the map's `code`, all but for `run`. */
 bool translate_rectangle(translator *t, const nest *n);
