@@ -95,7 +95,8 @@ bool queue_host_call(const machine *m, const call_work *w) {
     call->bytes = bytes;
     for (int i = 0; i < w->count; i++) {
         gy_field *field = &call->fields[i];
-        *field = (gy_field){callback->paths[i]};
+        field->path = callback->paths[i];
+        field->tensor.shape = (gy_shape){0};
         describe(&field->tensor, m->regs, &w->in[i]);
         int64_t size = bytes_of(m->regs, &w->in[i]);
         memcpy(data, field->tensor.data, (size_t)size);
@@ -128,8 +129,9 @@ static void make_calls(gy_run *run) {
 }
 
 bool finish_step(gy_run *run, const commit_targets *targets) {
+    bool has_copies = run->states || run->counter_register;
     for (int i = 0; i < targets->count; i++)
-        if (streams_share(run, targets->vars[i])) targets->vars[i]->version++;
+        if (!has_copies || streams_share(run, targets->vars[i])) targets->vars[i]->version++;
     settle_all(&run->program->settlers, true);
     if (run->queued) make_calls(run);
     return run->error.status == GY_OK;

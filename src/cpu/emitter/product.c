@@ -1,5 +1,5 @@
 /* Small matrix products, which add in the order that kernels/simd/gemm.h fixes. A tile of sums
-   stays in registers, and the steps along k are unrolled. */
+   stays in registers while k runs. */
 #include "cpu/emitter/translate.h"
 
 enum { A, B, ADDEND, C, MATRICES };
@@ -8,6 +8,11 @@ enum { MOST_ROWS = 8, MOST_VECTORS = 8 };
 /* In multiply-adds of vectors. Beyond the first, the library's kernel is as fast; beyond the
    second, the code no longer stays in the processor's cache. */
 enum { MOST_WORK = 4096, MOST_CODE = 768 };
+
+enum {
+    LONGEST_TILE = 128,
+    SUMS_PER_TRIP = 32
+}; /* of one that is unrolled, and of one that is not */
 
 typedef struct product {
     translator *t;
@@ -43,11 +48,11 @@ static void finish_sum(const product *p, const walk *w, int64_t i, int64_t j, re
     store_strided(b, entry(p, w, C, i, j), sum, p->column[C]);
 }
 
-static void multiply_tile(void *user, const walk *w) {
-    const product *p = user;
+typedef ref tile_sums[MOST_ROWS][MOST_VECTORS];
+
+static void add_steps(const product *p, const walk *w, int64_t first, int64_t end, tile_sums sums) {
     body *b = p->t->b;
-    ref sums[MOST_ROWS][MOST_VECTORS] = {{0}};
-    for (int64_t step = 0; step < p->k; step++) {
+    for (int64_t step = first; step < end; step++) {
         ref across[MOST_VECTORS] = {0};
         for (int i = 0; i < p->rows; i++) {
             ref factor = 0;
@@ -58,11 +63,45 @@ static void multiply_tile(void *user, const walk *w) {
                 if (!across[v])
                     across[v] = load_strided(b, entry(p, w, p->right, step, p->pieces[v].column), f,
                                              p->column[p->right]);
-                sums[i][v] =
-                    ternary(b, P_FMA, factor, across[v], step ? sums[i][v] : constant(b, f, 0));
+                sums[i][v] = ternary(b, P_FMA, factor, across[v], sums[i][v]);
             }
         }
     }
+}
+
+/* Takes the steps up to `end` in a loop, that many to a trip. */
+static void loop_over_steps(const product *p, const walk *w, int64_t end, int64_t together,
+                            tile_sums sums) {
+    body *b = p->t->b;
+    tile_sums next = {{0}};
+    open_loop(b, (test){ALWAYS});
+    ref step = carry_new(b, integer(b, 0));
+    for (int i = 0; i < p->rows; i++)
+        for (int v = 0; v < p->vectors; v++) next[i][v] = sums[i][v] = carry_new(b, sums[i][v]);
+    walk moved = *w;
+    moved.at[p->left] = advance(b, w->at[p->left], binary(b, P_MUL, step, p->column[p->left]));
+    moved.at[p->right] = advance(b, w->at[p->right], binary(b, P_MUL, step, p->row[p->right]));
+    add_steps(p, &moved, 0, together, next);
+    for (int i = 0; i < p->rows; i++)
+        for (int v = 0; v < p->vectors; v++) carry_set_next(b, sums[i][v], next[i][v]);
+    close_counted_loop(b, step, together, integer(b, end));
+}
+
+/* Code that runs only once or twice is decoded more slowly than it could be executed, so a long
+   tile is a loop. */
+static void multiply_tile(void *user, const walk *w) {
+    const product *p = user;
+    body *b = p->t->b;
+    tile_sums sums = {{0}};
+    for (int i = 0; i < p->rows; i++)
+        for (int v = 0; v < p->vectors; v++)
+            sums[i][v] = constant(b, with_lanes(p->whole, p->pieces[v].lanes), 0);
+    int64_t together = size_max(1, SUMS_PER_TRIP / (p->rows * p->vectors));
+    bool loops = p->k * p->rows * p->vectors > LONGEST_TILE &&
+                 is_integer(b, p->column[p->right], p->whole.size);
+    int64_t looped = loops ? p->k / together * together : 0;
+    if (looped) loop_over_steps(p, w, looped, together, sums);
+    add_steps(p, w, looped, p->k, sums);
     for (int i = 0; i < p->rows; i++)
         for (int v = 0; v < p->vectors; v++) finish_sum(p, w, i, p->pieces[v].column, sums[i][v]);
 }
@@ -105,12 +144,10 @@ static int64_t pieces_in(int64_t n, int lanes) {
 }
 
 /* Two multiply-adds start in each cycle and take four, so a tile wants eight sums or more. */
-static int tile_vectors(const product *p) {
-    return p->m == 1 ? MOST_VECTORS : p->m == 2 ? 4 : p->m == 3 ? 3 : 2;
-}
+static int tile_vectors(const product *p) { return p->m == 1 ? MOST_VECTORS : p->m == 3 ? 3 : 4; }
 
 static int tile_rows(const product *p, int vectors) {
-    return (int)size_min(p->m, vectors == 1 ? MOST_ROWS : p->m % 4 && p->m < 7 ? p->m : 4);
+    return (int)size_min(p->m, p->m == 3 || vectors == 3 ? 3 : (MOST_ROWS + vectors - 1) / vectors);
 }
 
 static void multiply_matrices(product *p, const walk *w) {
@@ -169,7 +206,7 @@ static void transpose(product *p) {
 
 static bool is_small(const product *p, int64_t batches, bool gathers) {
     enum { MOST_UNSHARED = 1 << 18, MOST_GATHERED = 256 };
-    int64_t work = work_of_one(p), rows = p->is_dot ? 1 : size_min(p->m, 4 + p->m % 4);
+    int64_t work = work_of_one(p), rows = p->is_dot ? 1 : size_min(p->m, 4);
     return work <= MOST_WORK && work / p->m * rows <= MOST_CODE &&
            size_mul(batches, p->m * p->n * p->k) <= MOST_UNSHARED &&
            (!gathers || p->n * p->k <= MOST_GATHERED);

@@ -12,8 +12,9 @@
 
 enum { ARGUMENT_REGISTERS, ARGUMENT_FRAME, ARGUMENT_ARENA };
 
-/* About how many nodes are unrolled, where a loop could do instead. */
-enum { MOST_UNROLLED = 384 };
+/* About how many nodes are unrolled, where a loop could do instead. Longer code no longer stays
+   in the processor's cache of decoded instructions. */
+enum { MOST_UNROLLED = 160 };
 
 typedef struct translator {
     body *b;
