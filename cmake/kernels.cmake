@@ -1,7 +1,7 @@
-# The sources in src/cpu/kernels/simd are compiled once for each instruction set and float type.
+# The sources in src/backend/cpu/kernels/simd are compiled once for each instruction set and float type.
 # Only they get an instruction set's flags, so the library loads on any CPU of its architecture.
 
-file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/kernels/simd/*.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/cpu/kernels/simd/*.c)
 
 # Builds the sets <isa>_f32 and <isa>_f64 over the vector layer in `header`, with any further
 # arguments as compiler flags, and appends their object files to the list named by `into`.
@@ -28,10 +28,10 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" GYRE_X86_64)
 check_symbol_exists(__aarch64__ "" GYRE_AARCH64)
 
-gyre_add_kernels(kernel_objects portable cpu/kernels/simd/vector_portable.h)
+gyre_add_kernels(kernel_objects portable backend/cpu/kernels/simd/vector_portable.h)
 if(GYRE_X86_64)
-  gyre_add_kernels(kernel_objects avx2 cpu/kernels/simd/vector_avx2.h -mavx2 -mfma)
-  gyre_add_kernels(kernel_objects avx512 cpu/kernels/simd/vector_avx512.h -mavx512f -mfma)
+  gyre_add_kernels(kernel_objects avx2 backend/cpu/kernels/simd/vector_avx2.h -mavx2 -mfma)
+  gyre_add_kernels(kernel_objects avx512 backend/cpu/kernels/simd/vector_avx512.h -mavx512f -mfma)
 elseif(GYRE_AARCH64)
-  gyre_add_kernels(kernel_objects neon cpu/kernels/simd/vector_neon.h)
+  gyre_add_kernels(kernel_objects neon backend/cpu/kernels/simd/vector_neon.h)
 endif()

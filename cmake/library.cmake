@@ -1,6 +1,7 @@
 # The library: gyre::gyre, which is shared unless the build is minimal, and gyre::static.
 
-file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/cpu/kernels/*.c src/cpu/emitter/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/kernels/simd/[^/]*$") # see kernels.cmake
 find_package(Threads REQUIRED)
 set(dependencies Threads::Threads m)
 
@@ -30,7 +31,7 @@ set(objects $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
 # through a table. Conditional branches are predicted everywhere.
-set_source_files_properties(src/cpu/vm.c PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
+set_source_files_properties(src/backend/cpu/vm.c PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
 
 # Only this one keeps the internal symbols in reach, for the tests.
 add_library(gyre_core STATIC EXCLUDE_FROM_ALL ${objects})

@@ -1,11 +1,11 @@
-# Turns source files into the strings of src/c/runtime.h. A file gives its EXPORTABLE sections,
+# Turns source files into the strings of src/backend/c/runtime.h. A file gives its EXPORTABLE sections,
 # or all its text if it has none. Included, this sets up the step that runs it as a script.
 
-set(scalars c/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c)
-set(exponentials cpu/kernels/simd/polynomial.h cpu/kernels/simd/exponential.h)
-set(vectors c/runtime/vectors.h)
-set(products c/runtime/products.h)
-set(kernels c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
+set(scalars backend/c/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c)
+set(exponentials backend/cpu/kernels/simd/polynomial.h backend/cpu/kernels/simd/exponential.h)
+set(vectors backend/c/runtime/vectors.h)
+set(products backend/c/runtime/products.h)
+set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
             ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c)
 set(linalg ops/linalg.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list.c)
@@ -46,7 +46,7 @@ function(read_exportable path out)
   set(${out} "${sections}" PARENT_SCOPE)
 endfunction()
 
-set(code "#include \"c/runtime.h\"\n")
+set(code "#include \"backend/c/runtime.h\"\n")
 foreach(group ${groups})
   set(text "")
   foreach(file ${${group}})

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "backend/cpu/kernels/kernels.h"
 #include "base/cgroup.h"
-#include "cpu/kernels/kernels.h"
 #include "support/testing.h"
 
 static int make_root(void **state) {

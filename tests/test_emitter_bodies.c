@@ -1,6 +1,6 @@
 /* Random bodies against an interpreter of the calls that built them, bit for bit. */
-#include "cpu/emitter/emitter.h"
-#include "cpu/emitter/target.h"
+#include "backend/cpu/emitter/emitter.h"
+#include "backend/cpu/emitter/target.h"
 #include "emitter/script.h"
 #include "emitter/trials.h"
 #include "support/kernel_sets.h"

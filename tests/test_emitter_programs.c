@@ -2,7 +2,7 @@
    becomes part of the program's routine, and a map of open sizes gets one of its own. */
 #include <stdio.h>
 
-#include "cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/kernels.h"
 #include "emitter/trials.h"
 #include "support/fixture.h"
 #include "support/kernel_sets.h"

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cpu/vm.h"
+#include "backend/cpu/vm.h"
 #include "support/functions.h"
 #include "support/project.h"
 

@@ -5,8 +5,8 @@
        #endif
 
    So a kernel is written once for the library and for exported code. Such a section holds no other
-   #if, uses only what src/c/runtime declares and earlier sections define, and shares one name
-   space with all the others. cmake/runtime.cmake lists the files. */
+   #if, uses only what src/backend/c/runtime declares and earlier sections define, and shares one
+   name space with all the others. cmake/runtime.cmake lists the files. */
 #ifndef GYRE_BASE_EXPORTABLE_H
 #define GYRE_BASE_EXPORTABLE_H
 

@@ -4,9 +4,9 @@
    a prefetch runs beside, and its random stream can be set for each element. */
 #include <stdio.h>
 
+#include "backend/cpu/digest.h"
+#include "backend/cpu/run.h"
 #include "base/context.h"
-#include "cpu/digest.h"
-#include "cpu/run.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
 #include "data/tensor.h"

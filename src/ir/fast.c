@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "backend/cpu/kernels/kernels.h"
 #include "base/context.h"
-#include "cpu/kernels/kernels.h"
 #include "ir/eager.h"
 #include "ir/sweep.h"
 

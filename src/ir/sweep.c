@@ -5,7 +5,7 @@
 
 #include <stdalign.h>
 
-#include "cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/kernels.h"
 
 /* In elements. Tiles that need no copy are larger, and only there to be dealt to the threads. */
 enum { TILE = 1024, LARGE_TILE = 16 * TILE, MOST_TENSORS = 4 };

@@ -4,7 +4,7 @@
 #ifndef GYRE_PLAN_PLAN_H
 #define GYRE_PLAN_PLAN_H
 
-#include "cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/kernels.h"
 #include "ops/ops.h"
 #include "plan/nest.h"
 

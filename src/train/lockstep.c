@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/cpu/digest.h"
 #include "base/context.h"
 #include "base/map.h"
 #include "base/naming.h"
-#include "cpu/digest.h"
 #include "data/cursor.h"
 #include "data/data.h"
 #include "data/iterator.h"

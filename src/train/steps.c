@@ -2,8 +2,8 @@
  */
 #include <string.h>
 
+#include "backend/cpu/run.h"
 #include "base/context.h"
-#include "cpu/run.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "trace/steps.h"

@@ -3,8 +3,8 @@
 #ifndef GYRE_TESTS_EMITTER_SCRIPT_H
 #define GYRE_TESTS_EMITTER_SCRIPT_H
 
-#include "cpu/emitter/body.h"
-#include "cpu/emitter/routine.h"
+#include "backend/cpu/emitter/body.h"
+#include "backend/cpu/emitter/routine.h"
 
 enum {
     AREA_SMALL = FIRST_OWN_AREA, /* where accesses often overlap */

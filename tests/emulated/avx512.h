@@ -68,7 +68,7 @@ static inline __m128i words_to_bytes(emulated v) {
 #define _mm512_cvtepu8_epi32(v) bytes_to_words((emulated){.quarter_bits = (v)})
 #define _mm512_cvtepi32_epi8(v) words_to_bytes((emulated){.bits = (v)})
 
-#include "cpu/kernels/simd/vector_avx512.h"
+#include "backend/cpu/kernels/simd/vector_avx512.h"
 
 #undef SLEEF
 #define SLEEF(name) by_halves_##name

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/kernels.h"
 
 typedef union half {
     __m256 ps;

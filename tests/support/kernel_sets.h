@@ -2,7 +2,7 @@
 #ifndef GYRE_TESTS_KERNEL_SETS_H
 #define GYRE_TESTS_KERNEL_SETS_H
 
-#include "cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/kernels.h"
 #include "support/testing.h"
 
 typedef struct tested_set {

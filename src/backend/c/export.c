@@ -1,0 +1,141 @@
+/* Writes a program as C that stands alone. All its memory has a fixed place in a block that the
+   caller lends, so every size needs a bound. */
+#include "backend/c/export.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "backend/c/names.h"
+#include "backend/c/runtime.h"
+
+/* A small board has little stack. */
+enum { STACK_BYTES = 512 };
+
+static bool stands_alone(const plan *p, const char *name, error *e) {
+    if (!is_export_name(name))
+        return error_set(e, GY_INVALID,
+                         "the path must end in a name of 2 to 60 ASCII letters, digits and "
+                         "underscores that begins with a letter, and is not \"gy\"");
+    FOR_EACH (const ir_node *, node, p->origins)
+        if (*node && ((*node)->op == &op_source || (*node)->op == &op_host_call))
+            return error_set(e, GY_INVALID, "exported code cannot %s",
+                             (*node)->op == &op_source
+                                 ? "draw from an iterator or meet replicas; use inputs"
+                                 : "make a host call; use outputs");
+    return plan_is_bounded(p, e);
+}
+
+static bool lay_out_memory(exporter *x) {
+    const plan *p = x->e.plan;
+    x->buffer_offsets = ARENA_NEW(x->e.arena, int64_t, p->buffer_bounds.count);
+    int64_t end = size_aligned(p->arena_bytes);
+    for (int i = 0; x->buffer_offsets && i < p->buffer_bounds.count; i++) {
+        x->buffer_offsets[i] = end;
+        end = size_aligned(size_add(end, p->buffer_bounds.at[i]));
+    }
+    x->list_offset = end;
+    x->memory_bytes = size_add(size_add(end, size_aligned(p->list_bound)), MEMORY_ALIGNMENT);
+    if (x->memory_bytes > INT64_MAX / 2)
+        error_set(x->e.arena->error, GY_OUT_OF_MEMORY,
+                  "the bounds allow more memory than there can be");
+    return !writer_failed(&x->e);
+}
+
+static const char *address_of(c_writer *e, int r) {
+    exporter *x = (exporter *)e;
+    const reg_info *about = &e->plan->about.at[r];
+    if (!about->constant) return spell(e->arena, "arena + %" PRId64, e->regs[r].offset);
+    FOR_EACH (member, m, x->state)
+        if (m->var == about->var) return spell(e->arena, "(char *)&state->%s", m->name);
+    const ir_type *type = &about->literal->type;
+    say(&x->constants, "static const %s constant_%d[] = {", c_type(type->dtype), r);
+    say_elements(&x->constants, type->dtype, about->literal->data, type_count(type));
+    if (!type_count(type)) say(&x->constants, "0");
+    say(&x->constants, "};\n");
+    return spell(e->arena, "(char *)constant_%d", r);
+}
+
+static bool uses_lists(const plan *p) {
+    FOR_EACH (instruction, i, p->code) {
+        const ir_node *node =
+            i->op == I_CHECK || i->op == I_EVAL ? ((const call_work *)i->work)->node : NULL;
+        if (node && node->operand_count && node->operands[0]->type.depth) return true;
+    }
+    return p->list_registers.count;
+}
+
+static void write_run(exporter *x, source *out) {
+    const char *name = x->name, *capitals = x->capitals;
+    say(out,
+        "%s_status %s_run(%s%s_state *state, const %s_inputs *in, %s_outputs *out,\n    void "
+        "*memory, size_t size, const char **cause) {",
+        name, name, x->assigns ? "" : "const ", name, name, name);
+    say(out, "if (!state || !in || !out || !memory || size < %s_MEMORY_SIZE) {", capitals);
+    say(out, "if (cause) *cause = \"an argument is NULL, or the memory is too small\";");
+    say(out, "return size < %s_MEMORY_SIZE ? %s_OUT_OF_MEMORY : %s_INVALID;", capitals, capitals,
+        capitals);
+    say(out, "}");
+    say(out, "char *const arena = (char *)memory + (0 - (uintptr_t)memory) %% %d;",
+        MEMORY_ALIGNMENT);
+    say(out, "(void)arena;");
+    if (x->e.fails) say(out, "int at, status = %s_INVALID;", capitals);
+    if (uses_lists(x->e.plan)) {
+        say(out,
+            "list_pool pool = {{.low = arena + %" PRId64 ", .high = arena + %" PRId64
+            ", .reserved = true}};",
+            x->list_offset, x->memory_bytes - MEMORY_ALIGNMENT);
+    }
+    declare_registers(&x->e, out, address_of);
+    paste(out, x->e.body.text);
+    say(out, "return %s_OK;", capitals);
+    if (x->e.fails) {
+        paste(out, "failed:\n");
+        say(out, "if (cause) *cause = cause_at(at);");
+        say(out, "return (%s_status)status;", name);
+    }
+    say(out, "}");
+}
+
+static void write_file(exporter *x, source *out) {
+    source run = {out->arena};
+    write_run(x, &run);
+    bool lists = uses_lists(x->e.plan);
+    say(out, EXPORT_MARK "; the header tells how to use it. The program itself is at the end. */");
+    say(out, "#include \"%s.h\"\n", x->name);
+    paste_runtime(&x->e, out);
+    if (x->calls_kernels || lists) paste(out, runtime_kernels);
+    if (x->uses_linalg) paste(out, runtime_linalg);
+    if (lists) paste(out, runtime_lists);
+    say(out, "\n/* ---- The program */\n\n#define LISTS %s\n", lists ? "&pool" : "NULL");
+    write_initial_state(x, out);
+    paste(out, x->constants.text);
+    paste(out, x->e.functions.text);
+    say(out, "\nstatic const char *cause_at(int instruction) {");
+    say(out, "switch (instruction) {");
+    paste(out, x->causes.text);
+    say(out, "default: return \"\";");
+    say(out, "}");
+    say(out, "}\n");
+    say(out,
+        "_Static_assert(%s_MEMORY_SIZE <= PTRDIFF_MAX, \"the bounds are too large for this "
+        "machine\");",
+        x->capitals);
+    say(out, "size_t %s_memory_size(void) { return %s_MEMORY_SIZE; }\n", x->name, x->capitals);
+    paste(out, run.text);
+}
+
+exported write_files_of(arena *a, const plan *p, const char *name) {
+    exported files = {{a}, {a}};
+    char *capitals = arena_string(a, name);
+    exporter x = {.name = name, .capitals = capitals, .constants = {a}, .causes = {a, .depth = 2}};
+    if (!capitals || !stands_alone(p, name, a->error) || !writer_init(&x.e, a, p, STACK_BYTES))
+        return files;
+    for (char *c = capitals; *c; c++)
+        if (*c >= 'a' && *c <= 'z') *c = (char)(*c - 'a' + 'A');
+    find_members(&x);
+    if (!lay_out_memory(&x)) return files;
+    write_code(&x.e);
+    write_header(&x, &files.header);
+    write_file(&x, &files.code);
+    return files;
+}

@@ -1,0 +1,152 @@
+/* The instructions that exported code does in a way of its own: those that take memory, deal with
+   the caller, or call an op's check or reference kernel. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "backend/c/export.h"
+#include "backend/c/runtime.h"
+
+/* The status is `GY_INVALID` unless the condition sets another. */
+static void fail_because(exporter *x, int at, const char *condition, const char *cause) {
+    fail_if(&x->e, at, condition);
+    const char *scope = x->e.plan->origins.at[at]->origin.scope;
+    arena *a = x->e.arena;
+    say(&x->causes, "case %d: return \"%s%s%s\";", at, spell_escaped(a, cause),
+        *scope ? ", in " : "", spell_escaped(a, scope));
+}
+
+static const char *with_status(exporter *x, const char *condition, const char *status) {
+    return spell(x->e.arena, "(%s) && (status = %s_%s)", condition, x->capitals, status);
+}
+
+static void write_allocation(exporter *x, int at, const instruction *i) {
+    c_writer *e = &x->e;
+    if (!is_known(e, i->a)) {
+        const char *above =
+            spell(e->arena, "%s > %" PRId64, get_int(e, i->a), e->plan->buffer_bounds.at[i->n]);
+        fail_because(x, at, with_status(x, above, "OUT_OF_RANGE"), "a size is above its bound");
+    }
+    say(&e->body, "%s = arena + %" PRId64 ";", set(e, i->o), x->buffer_offsets[i->n]);
+}
+
+/* ---- Inputs and outputs */
+
+static void write_input(exporter *x, int at, const call_tensor *t, const member *m) {
+    c_writer *e = &x->e;
+    arena *a = e->arena;
+    const char *data =
+        spell(a, "%sin->%s%s", t->rank ? "" : "&", m->name, member_is_open(m) ? ".data" : "");
+    const char *wrong = "0", *above = "0", *filled = "1";
+    for (int i = 0; i < t->rank; i++) {
+        const char *size = spell(a, "in->%s.shape[%d]", m->name, i);
+        if (m->shape.dims[i] == GY_ANY) {
+            say(&e->body, "%s = %s;", set(e, t->dims[i]), size);
+            wrong = spell(a, "%s < 0 || %s", size, wrong);
+            if (source_bound(m->spec, i) < INT64_MAX)
+                above = spell(a, "%s > %" PRId64 " || %s", size, source_bound(m->spec, i), above);
+            filled = spell(a, "%s && %s", size, filled);
+        } else if (member_is_open(m)) {
+            wrong = spell(a, "%s != %" PRId64 " || %s", size, m->shape.dims[i], wrong);
+        }
+        if (!m->shape.dims[i]) filled = "0";
+    }
+    if (t->rank) {
+        wrong =
+            spell(a, "%s || (%s && (!%s || (uintptr_t)%s - (uintptr_t)memory < %s_MEMORY_SIZE))",
+                  wrong, filled, data, data, x->capitals);
+        fail_because(
+            x, at, spell(a, "%s || (%s)", wrong, with_status(x, above, "OUT_OF_RANGE")),
+            spell(a, "the input %s has a wrong shape or address, or is above its bounds", m->name));
+        data = spell(a, "(%s ? (const void *)%s : memory)", data, data);
+    }
+    say(&e->body, "%s = (char *)%s;", set(e, t->base), data);
+}
+
+static void write_output(exporter *x, const call_tensor *t, const member *m) {
+    c_writer *e = &x->e;
+    const char *value = t->rank ? pointer_to(e, t->dtype, t->base, t->offset)
+                                : get(e, register_at(t->base, t->offset), t->dtype);
+    say(&e->body, "out->%s%s = %s;", m->name, member_is_open(m) ? ".data" : "", value);
+    for (int i = 0; member_is_open(m) && i < t->rank; i++)
+        say(&e->body, "out->%s.shape[%d] = %s;", m->name, i, get_int(e, t->dims[i]));
+}
+
+/* ---- Kernels */
+
+static const char *list_in(c_writer *e, int r) { return is_known(e, r) ? "NULL" : get_int(e, r); }
+
+static const char *tensor_fields(c_writer *e, const call_tensor *t, const char *data) {
+    static const char *const dtypes[] = {"F32", "F64", "I32", "I64", "U8", "BOOL"};
+    const char *dims = t->rank ? get_int(e, t->dims[0]) : "0";
+    for (int i = 1; i < t->rank; i++)
+        dims = spell(e->arena, "%s, %s", dims, get_int(e, t->dims[i]));
+    return spell(e->arena, "{GY_%s, {%d, {%s}}, %s}", dtypes[t->dtype], t->rank, dims, data);
+}
+
+/* A check is shown only the shapes of some tensors. */
+static const char *data_of(c_writer *e, const call_tensor *t, const ir_value *x) {
+    int r = register_at(t->base, t->offset);
+    if (t->base == REG_SELF && !r) return "NULL";
+    if (x->type.depth) return spell(e->arena, "&(list *){%s}", list_in(e, r));
+    return pointer_to(e, t->dtype, t->base, t->offset);
+}
+
+static const char *cause_of(const ir_node *node) {
+    if (node->op == &op_check) return node->attrs.payload;
+    return node->origin.subject ? node->origin.subject : node->op->name;
+}
+
+static void write_kernel_call(exporter *x, int at, const instruction *i) {
+    c_writer *e = &x->e;
+    source *out = &e->body;
+    const call_work *w = i->work;
+    const ir_node *node = w->node;
+    const ir_attrs *a = &node->attrs;
+    int64_t n = node->op == &op_random ? (int64_t)gy_context_seed(a->payload) : a->n;
+    const char *kernel = i->op == I_CHECK ? node->op->check_name : node->op->eval_name;
+    int depth = node->result_count ? node->results->type.depth : 0;
+    int result = register_at(w->out.base, w->out.offset);
+    x->calls_kernels = true;
+    x->uses_linalg = x->uses_linalg || strstr(runtime_linalg, spell(e->arena, " %s(", kernel));
+
+    say(out, "{");
+    say(out, "static const ir_node node = {{%s, %d, %d, %d, NULL}, %d, {{{%d}}}, {NULL}};",
+        spell_number(e->arena, GY_I64, &n, 0), a->axis, a->span, a->flag, w->count, depth);
+    if (w->count) say(out, "const gy_tensor operands[] = {");
+    for (int k = 0; k < w->count; k++)
+        say(out, "%s,", tensor_fields(e, &w->in[k], data_of(e, &w->in[k], node->operands[k])));
+    if (w->count) say(out, "};");
+    if (result) say(out, "%s result = 0;", depth ? "list *" : c_type(w->out.dtype));
+    const char *data = result               ? "&result"
+                       : node->result_count ? data_of(e, &w->out, node->results)
+                                            : "NULL";
+    say(out, "const op_call c = {&node, %s, %s, LISTS, &status, 0};",
+        w->count ? "operands" : "NULL", tensor_fields(e, &w->out, data));
+    fail_because(x, at, spell(e->arena, "!run_kernel(%s, &c)", kernel), cause_of(node));
+    if (result && depth) say(out, "list_release(LISTS, %s);", get_int(e, result));
+    if (result) say(out, "%s = result;", set(e, result));
+    say(out, "}");
+}
+
+bool write_exported(c_writer *e, int at) {
+    exporter *x = (exporter *)e;
+    const instruction *i = &e->plan->code.at[at];
+    const call_work *w = i->work;
+    switch (i->op) {
+    case I_MOVE_LIST:
+        say(&e->body, "list_retain(%s);", list_in(e, i->a));
+        say(&e->body, "list_release(LISTS, %s);", get_int(e, i->o));
+        say(&e->body, "%s = %s;", set(e, i->o), list_in(e, i->a));
+        return true;
+    case I_ALLOCATE:
+    case I_GROW: write_allocation(x, at, i); return true;
+    case I_CHECK:
+    case I_EVAL: write_kernel_call(x, at, i); return true;
+    case I_SOURCE: write_input(x, at, w->in, &x->inputs.at[i->o]); return true;
+    case I_OUTPUT:
+        for (int k = 0; k < w->count; k++) write_output(x, &w->in[k], &x->outputs.at[k]);
+        return true;
+    case I_DECIDE: say(&e->body, "/* Nothing fails from here on. */"); return true;
+    default: return i->op == I_COMMITTED;
+    }
+}

@@ -1,0 +1,18 @@
+/* A plan as C source. A failure is left in the arena, whose memory the text is in. */
+#ifndef GYRE_C_FILES_H
+#define GYRE_C_FILES_H
+
+#include "backend/c/source.h"
+#include "plan/plan.h"
+
+#define EXPORT_MARK "/* Exported by Gyre" /* begins both files */
+
+typedef struct exported {
+    source header, code;
+} exported;
+
+/* Two files that need only the C library; the second includes the first as `name`.h. The plan must
+   neither pack, split nor skip rows. */
+exported write_files_of(arena *a, const plan *p, const char *name);
+
+#endif

@@ -1,0 +1,73 @@
+/* What the parts of the C writer share. Registers become local variables, jumps become loops and
+   branches again, and tensor work becomes loops. */
+#ifndef GYRE_C_WRITER_H
+#define GYRE_C_WRITER_H
+
+#include "backend/c/files.h"
+
+typedef struct c_writer c_writer;
+
+struct c_writer {
+    arena *arena;
+    const plan *plan;
+    source functions, body;
+
+    struct reg_use {
+        bool read, written;
+        bool on_stack;  /* it points to an array that is a local variable */
+        int64_t offset; /* in the arena, or -1 */
+    } * regs;
+    map defined; /* the functions, by the hash of their names */
+    bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
+};
+
+static inline bool writer_failed(const c_writer *e) { return e->arena->error->status != GY_OK; }
+
+/* ---- locals.c. The functions that return text give C expressions. */
+
+/* Small tensors may take that much of the stack. */
+bool writer_init(c_writer *e, arena *a, const plan *p, int64_t stack_bytes);
+
+static inline bool is_known(const c_writer *e, int r) { return plan_knows(e->plan, r); }
+static inline int64_t known(const c_writer *e, int r) { return e->plan->registers.at[r].i; }
+static inline bool is_known_as(const c_writer *e, int r, int64_t n) {
+    return plan_knows_as(e->plan, r, n);
+}
+
+/* A register to read, where `dtype` tells how to spell a constant; and one to assign. */
+const char *get(c_writer *e, int r, gy_dtype dtype);
+const char *get_int(c_writer *e, int r);
+const char *set(c_writer *e, int r);
+
+/* A pointer to elements of that type. For a place in a register, it is good only for reading. */
+const char *pointer_to(c_writer *e, gy_dtype dtype, int base, int64_t offset);
+
+/* Declares the registers in use. `address` gives the value of one that is a fixed address. */
+void declare_registers(c_writer *e, source *out, const char *(*address)(c_writer *e, int r));
+
+/* ---- formulas.c */
+
+/* An elementwise op's result from those of its operands. */
+const char *formula(c_writer *e, typed_op applied, const char *const *in);
+
+/* The start of any source: all that the body has used, but for the reference kernels. */
+void paste_runtime(const c_writer *e, source *out);
+
+/* ---- loops.c */
+
+void write_work(c_writer *e, const instruction *i);
+
+/* ---- export_body.c */
+
+/* Writes the instruction and is true, unless it is a nest or a product. */
+bool write_exported(c_writer *e, int at);
+
+/* ---- flow.c */
+
+/* Writes the whole plan into the body. */
+void write_code(c_writer *e);
+
+/* Has the function go to the label `failed`, with `at` set to the instruction's number. */
+void fail_if(c_writer *e, int at, const char *condition);
+
+#endif
