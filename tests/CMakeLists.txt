@@ -15,13 +15,16 @@ if(support)
 endif()
 
 if(GYRE_EMULATE_AVX512 AND GYRE_X86_64)
-  gyre_add_kernels(emulated_objects emulated ${CMAKE_CURRENT_SOURCE_DIR}/emulated/avx512.h
+  gyre_add_kernels(emulated_objects emulated ${CMAKE_CURRENT_SOURCE_DIR}/backend/cpu/emulated/avx512.h
                    -O1 -mavx2 -mfma -Wno-psabi)
   target_sources(gyre_support PRIVATE ${emulated_objects})
   target_compile_definitions(gyre_support PRIVATE GYRE_EMULATE_AVX512)
 endif()
 
-file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+# Each test_*.c is one program, in the folder that mirrors the part of src/ that it tests. Its name
+# must be unique. The folders left out here build their own.
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
+list(FILTER tests EXCLUDE REGEX "^(frozen|mpi)/")
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -41,7 +44,7 @@ if(GYRE_PROGRAMS)
   endforeach()
 endif()
 
-add_subdirectory(emitter)
+add_subdirectory(backend/cpu/emitter)
 add_subdirectory(mpi)
 add_subdirectory(interop)
 add_subdirectory(docs)

@@ -9,8 +9,8 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/profile.h"
-#include "base/weights.h"
 #include "gyre/replicas.h"
+#include "gyre/variable.h"
 
 enum { MAX_TRACES = 255 };
 
@@ -41,9 +41,10 @@ struct gy_context {
     atomic_flag reporting; /* held while `last` is written */
     error last;
 
+    /* The rest belongs to src/variables/. */
     pthread_mutex_t lock; /* guards the roster and the sets */
-    roster roster;
-    weight_sets sets;
+    struct roster *roster;
+    struct weight_sets *sets;
     gy_var *random_counter;
     atomic_bool counter_is_held; /* these two are explained in draws.h */
     atomic_uint spare_counters;

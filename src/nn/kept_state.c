@@ -3,13 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/variable.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/cell.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
+#include "variables/variable.h"
 
 typedef struct keeping {
     const char *op;

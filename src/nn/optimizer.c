@@ -7,11 +7,11 @@
 
 #include "base/context.h"
 #include "base/map.h"
-#include "base/variable.h"
 #include "gyre/ops.h"
 #include "nn/checks.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
+#include "variables/variable.h"
 
 static bool check_range(const char *name, double value, double end, error *e) {
     return (value >= 0 && value < end) ||

@@ -2,8 +2,8 @@
 #ifndef GYRE_NN_OPTIMIZER_H
 #define GYRE_NN_OPTIMIZER_H
 
-#include "base/dial.h"
 #include "gyre/optimizer.h"
+#include "variables/dial.h"
 
 struct gy_optimizer {
     gy_context *context;

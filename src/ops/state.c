@@ -5,8 +5,8 @@
 
 #include "base/context.h"
 #include "base/random.h"
-#include "base/variable.h"
 #include "ops/ops.h"
+#include "variables/variable.h"
 
 static ir_value *entry_vjp(vjp *v, int operand) {
     (void)operand;

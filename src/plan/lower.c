@@ -1,9 +1,9 @@
 /* Turns tasks into instructions, and drives the planning. */
 #include <limits.h>
 
-#include "base/variable.h"
 #include "ir/uses.h"
 #include "plan/planner.h"
+#include "variables/variable.h"
 
 /* ---- Ops that run their reference kernels */
 

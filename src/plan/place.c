@@ -1,6 +1,6 @@
 /* Places: where a tensor's elements are. A view is only another place in the same storage. */
-#include "base/variable.h"
 #include "plan/planner.h"
+#include "variables/variable.h"
 
 storage *storage_new(planner *p, bool fixed_size, int64_t bytes) {
     storage *s = ARENA_NEW(p->scratch, storage, 1);

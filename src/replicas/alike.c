@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
-#include "base/variable.h"
 #include "data/digest.h"
 #include "data/tensor.h"
 #include "gyre/nest.h"
 #include "replicas/replica.h"
 #include "trace/spread.h"
 #include "trace/steps.h"
+#include "variables/variable.h"
 
 /* One check in a trace. */
 typedef struct site {

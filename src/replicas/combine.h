@@ -2,9 +2,9 @@
 #ifndef GYRE_REPLICAS_COMBINE_H
 #define GYRE_REPLICAS_COMBINE_H
 
-#include "base/dial.h"
 #include "gyre/trace.h"
 #include "trace/survey.h"
+#include "variables/dial.h"
 
 /* The weighted mean of a dict of gradients. Slices stay sparse, and None stays. `tag` stands for
    the optimizer, which all must agree on, as they must at each step on its `rate`. The caller has

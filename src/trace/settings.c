@@ -1,8 +1,8 @@
 /* The settings that a trace looks at: those of variables, and dials. */
 #include "trace/settings.h"
 
-#include "base/dial.h"
 #include "trace/tracer.h"
+#include "variables/dial.h"
 
 static void take_present(assumption *a) {
     a->frozen = a->var->frozen;

@@ -5,7 +5,7 @@
 #define GYRE_TRACE_SETTINGS_H
 
 #include "base/memory.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 typedef enum setting { SETTING_FROZEN, SETTING_BOUNDS } setting;
 

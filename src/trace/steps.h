@@ -4,9 +4,9 @@
 
 #include <stdatomic.h>
 
-#include "base/dial.h"
 #include "gyre/control.h"
 #include "gyre/variable.h"
+#include "variables/dial.h"
 
 /* Runs at run time, and fills in the shape and data of each of the tensors that it was declared
    with. The data must stay as it is until the same source runs again, or the call ends. */

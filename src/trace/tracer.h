@@ -6,13 +6,13 @@
 #ifndef GYRE_TRACE_TRACER_H
 #define GYRE_TRACE_TRACER_H
 
-#include "base/draws.h"
-#include "base/variable.h"
 #include "gyre/gyre.h"
 #include "ir/eager.h"
 #include "ops/ops.h"
 #include "trace/keeper.h"
 #include "trace/settings.h"
+#include "variables/draws.h"
+#include "variables/variable.h"
 
 /* ---- object.c */
 

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "trace/tracer.h"
+#include "variables/weights.h"
 
 static void hold(gy_trace *t, ir_value **slot, ir_value *x) {
     ir_retain(t->g, x);

@@ -6,10 +6,10 @@
 
 #include "base/crc.h"
 #include "base/map.h"
-#include "base/variable.h"
 #include "data/layout.h"
 #include "train/selection.h"
 #include "train/status.h"
+#include "variables/variable.h"
 
 #define POSITION "iterator"
 #define VARIABLES "variables"

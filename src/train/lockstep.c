@@ -6,7 +6,6 @@
 #include "backend/cpu/digest.h"
 #include "base/context.h"
 #include "base/map.h"
-#include "base/naming.h"
 #include "data/cursor.h"
 #include "data/data.h"
 #include "data/iterator.h"
@@ -21,6 +20,8 @@
 #include "train/copies.h"
 #include "train/pace.h"
 #include "train/stepper.h"
+#include "variables/naming.h"
+#include "variables/weights.h"
 
 void lockstep_reset(lockstep *l) {
     arena_free(&l->arena);
@@ -103,7 +104,7 @@ bool lockstep_begin(stepper *r, int64_t steps) {
 static uint64_t versions_of(gy_context *context) {
     pthread_mutex_lock(&context->lock);
     naming_show(context, visit_here(context), NULL);
-    const roster *all = &context->roster;
+    const roster *all = context->roster;
     uint64_t sum = 0;
     for (int64_t i = 0; i < all->shown_count; i++)
         if (variable_is_trainable(all->shown[i])) sum += all->shown[i]->version;

@@ -2,9 +2,9 @@
 #ifndef GYRE_TRAIN_MODEL_H
 #define GYRE_TRAIN_MODEL_H
 
-#include "base/weights.h"
 #include "gyre/fit.h"
 #include "train/stepper.h"
+#include "variables/weights.h"
 
 /* A loss or a metric of one output. */
 typedef struct term {

@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "base/dial.h"
-#include "base/naming.h"
+#include "variables/dial.h"
+#include "variables/naming.h"
 
 #define KEY_START "gyre.rate/"
 

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "base/naming.h"
 #include "base/sort.h"
 #include "train/checkpoint_image.h"
 #include "train/step_count.h"
+#include "variables/naming.h"
+#include "variables/weights.h"
 
 static bool add(selection *s, const char *name, gy_var *var, arena *a) {
     if (!VEC_PUSH(a, s->variables, (selected){name, var})) return false;
@@ -32,7 +33,7 @@ const selected *selection_find(const selection *s, const char *name) {
 }
 
 static bool add_all(selection *s, weights_visit v, arena *a) {
-    const roster *r = &s->context->roster;
+    const roster *r = s->context->roster;
     if (!naming_show(s->context, v, a->error)) return false;
     for (int64_t i = 0; i < r->shown_count; i++)
         if (!add(s, r->shown[i]->name, r->shown[i], a)) return false;
@@ -41,7 +42,7 @@ static bool add_all(selection *s, weights_visit v, arena *a) {
 
 static bool add_models(selection *s, arena *a) {
     gy_var *counter = s->context->random_counter;
-    FOR_EACH_NAME (group, &s->context->roster) {
+    FOR_EACH_NAME (group, s->context->roster) {
         const roster_entry *entry = namesake_in(group, s->model);
         if (!entry || entry->var == counter || entry->is_resting) continue;
         if (entry->var->unclaimed && s->model->has_run) continue;
@@ -79,7 +80,7 @@ static bool drop_number(selection *s, const gy_var *step, const safetensors *fil
 
 static const gy_var *latest_optimizer(const selection *s) {
     const gy_weights *latest = s->model;
-    for (const gy_weights *w = s->context->sets.newest; w && !s->model; w = w->older)
+    for (const gy_weights *w = s->context->sets->newest; w && !s->model; w = w->older)
         if (w->optimizer && !w->is_hidden && (!latest || w->used > latest->used)) latest = w;
     return latest ? latest->optimizer : NULL;
 }
@@ -88,9 +89,9 @@ static const gy_var *latest_optimizer(const selection *s) {
    that has gone, or is another model's. It goes for anything in a file that has the random counter
    but no seed, as that is from a Gyre that saved every variable that a context had ever had. */
 static bool is_orphan(const selection *s, const safetensors *file, const char *name, arena *a) {
-    bool has_less = s->model || s->context->roster.has_dropped;
+    bool has_less = s->model || s->context->roster->has_dropped;
     if (s->options->extra == GY_EXTRA_CREATE || is_counter(s->context, name) ||
-        !(has_less || s->context->sets.newest))
+        !(has_less || s->context->sets->newest))
         return false;
     if (has_less && !s->is_new_model && safetensors_find(file, s->context->random_counter->name) &&
         !safetensors_note(file, SEED_KEY))

@@ -2,9 +2,9 @@
 #ifndef GYRE_TRAIN_SELECTION_H
 #define GYRE_TRAIN_SELECTION_H
 
-#include "base/weights.h"
 #include "gyre/checkpoint.h"
 #include "io/safetensors.h"
+#include "variables/weights.h"
 
 typedef struct selected {
     const char *name;

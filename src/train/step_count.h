@@ -2,7 +2,7 @@
 #ifndef GYRE_TRAIN_STEP_COUNT_H
 #define GYRE_TRAIN_STEP_COUNT_H
 
-#include "base/variable.h"
+#include "variables/variable.h"
 
 #define GLOBAL_STEP "global_step"
 

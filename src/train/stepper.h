@@ -8,7 +8,6 @@
 
 #include <stdatomic.h>
 
-#include "base/weights.h"
 #include "gyre/program.h"
 #include "gyre/train.h"
 #include "io/events.h"
@@ -17,6 +16,7 @@
 #include "train/record.h"
 #include "train/status.h"
 #include "train/step_count.h"
+#include "variables/weights.h"
 
 typedef enum stepper_mode { MODE_EAGER, MODE_HOST_LOOP, MODE_COMPILED_LOOP } stepper_mode;
 

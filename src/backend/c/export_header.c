@@ -5,7 +5,7 @@
 #include "backend/c/export.h"
 #include "backend/c/names.h"
 #include "base/sort.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 static void name_members(arena *a, member_vec *members) {
     map taken = {0};

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend/cpu/vm.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 static void describe(gy_tensor *out, const reg *regs, const call_tensor *t) {
     out->dtype = t->dtype;

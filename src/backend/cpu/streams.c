@@ -2,7 +2,7 @@
    RNNs keep. A run reaches a variable through a register, which is simply pointed at its own copy.
  */
 #include "backend/cpu/vm.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 static bool is_written(const plan *p, const gy_var *var) {
     FOR_EACH (instruction, i, p->code) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept,
                  error *e) {

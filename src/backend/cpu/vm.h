@@ -4,10 +4,10 @@
 
 #include "backend/cpu/nest.h"
 #include "backend/cpu/run.h"
-#include "base/draws.h"
 #include "plan/plan.h"
 #include "trace/keeper.h"
 #include "trace/settings.h"
+#include "variables/draws.h"
 
 struct gy_program {
     atomic_int references;

@@ -3,7 +3,7 @@
 
 #include "backend/cpu/emitter/translate.h"
 #include "backend/cpu/vm.h"
-#include "base/variable.h"
+#include "variables/variable.h"
 
 /* Nodes of a body, beyond which tensor work is handed over: outside the loops, where it runs once
    a step, and anywhere. */
