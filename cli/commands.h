@@ -2,7 +2,7 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
-#include "model/model.h"
+#include "model/task_model.h"
 
 bool command_train(model *m, const char *const *words);    /* FILE */
 bool command_eval(model *m, const char *const *words);     /* DIR FILE */

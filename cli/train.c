@@ -13,8 +13,8 @@
 #include "model/folder.h"
 #include "model/replicas.h"
 #include "model/resume.h"
-#include "write/output.h"
-#include "write/report.h"
+#include "write/html_report.h"
+#include "write/results.h"
 
 typedef struct training {
     model *model;

@@ -6,7 +6,7 @@
 #include "commands.h"
 #include "model/folder.h"
 #include "tasks/tasks.h"
-#include "write/output.h"
+#include "write/results.h"
 
 static bool read_description(model *m, const char *folder, cJSON **description) {
     if (!folder_has(folder, DESCRIPTION_FILE))

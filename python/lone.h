@@ -3,7 +3,7 @@
 #ifndef GYRE_PYTHON_LONE_H
 #define GYRE_PYTHON_LONE_H
 
-#include "kept.h"
+#include "kept_object.h"
 
 /* `lone` and `keep` of _native.pyi. */
 PyObject *gyre_lone(PyObject *module, PyObject *const *args, Py_ssize_t count);

@@ -1,6 +1,6 @@
 /* gyre._native: cffi's module, and a few functions more. Through cffi, the few crossings of a
    compiled function's call would take many times as long as a small program does. */
-#include "match.h" /* first, for Python.h */
+#include "same_call.h" /* first, for Python.h */
 
 #include <string.h>
 

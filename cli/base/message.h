@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#include "base/memory.h"
+#include "base/allocation.h"
 
 enum { EXIT_FAILED = 1, EXIT_MISUSE = 2 };
 

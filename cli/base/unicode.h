@@ -2,7 +2,7 @@
 #ifndef CLI_UNICODE_H
 #define CLI_UNICODE_H
 
-#include "base/memory.h"
+#include "base/allocation.h"
 
 /* Reads a character and moves past it. A byte that is not UTF-8 gives -1; the end gives 0. */
 int32_t next_character(const char **text);

@@ -9,7 +9,7 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
-#include "read/source.h"
+#include "read/decode.h"
 
 enum { FORMAT = 1 };
 

@@ -3,7 +3,7 @@
 #ifndef CLI_FOLDER_H
 #define CLI_FOLDER_H
 
-#include "model/model.h"
+#include "model/task_model.h"
 
 #define DESCRIPTION_FILE "model.json"
 #define WEIGHTS_FILE "weights.safetensors"

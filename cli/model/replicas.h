@@ -2,7 +2,7 @@
 #ifndef CLI_REPLICAS_H
 #define CLI_REPLICAS_H
 
-#include "model/model.h"
+#include "model/task_model.h"
 
 /* Fails if the flags break one of its rules. */
 bool replicas_configure(const model *m, gy_replica_config *config);

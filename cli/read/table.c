@@ -5,7 +5,7 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
-#include "read/source.h"
+#include "read/decode.h"
 
 /* ---- Records */
 

@@ -2,7 +2,7 @@
 #ifndef CLI_TABLE_H
 #define CLI_TABLE_H
 
-#include "base/memory.h"
+#include "base/allocation.h"
 
 enum { MOST_ROWS = 5000000, MOST_COLUMNS = 4096 };
 

@@ -6,8 +6,8 @@
 #include "model/replicas.h"
 #include "tasks/labelled.h"
 #include "tasks/tasks.h"
-#include "write/output.h"
 #include "write/page.h"
+#include "write/results.h"
 
 /* ---- Batches */
 

@@ -5,10 +5,10 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
-#include "tasks/series.h"
 #include "tasks/tasks.h"
-#include "write/output.h"
+#include "tasks/time_series.h"
 #include "write/page.h"
+#include "write/results.h"
 
 /* ---- Reading */
 

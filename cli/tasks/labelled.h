@@ -2,7 +2,7 @@
 #ifndef CLI_LABELLED_H
 #define CLI_LABELLED_H
 
-#include "model/model.h"
+#include "model/task_model.h"
 #include "tasks/words.h"
 
 enum { MOST_CLASSES = 10000, MOST_FEATURES = 50000 };

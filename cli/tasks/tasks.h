@@ -2,7 +2,7 @@
 #ifndef CLI_TASKS_H
 #define CLI_TASKS_H
 
-#include "model/model.h"
+#include "model/task_model.h"
 
 extern const task text_task, classify_task, forecast_task;
 

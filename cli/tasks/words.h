@@ -5,7 +5,7 @@
 #ifndef CLI_WORDS_H
 #define CLI_WORDS_H
 
-#include "base/names.h"
+#include "base/string_set.h"
 
 /* A word has itself, two beginnings and an ending, so one that is new or misspelled still means
    something. A character has itself, and its pair with the one before. */

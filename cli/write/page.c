@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/unicode.h"
-#include "write/output.h"
+#include "write/results.h"
 
 char *html(const char *text) {
     buffer b = {0};

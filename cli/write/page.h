@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "base/memory.h"
+#include "base/allocation.h"
 
 /* Whatever comes from a user goes into a page through this. */
 char *html(const char *text);

@@ -6,8 +6,8 @@
 #include "base/context.h"
 #include "data/dataset.h"
 #include "data/iterator.h"
+#include "data/sample_weights.h"
 #include "data/tensor.h"
-#include "data/weights.h"
 
 /* What the rows depend on: the user's arrays, and the weights computed from them. */
 typedef struct holdings {

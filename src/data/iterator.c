@@ -7,8 +7,8 @@
 #include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
-#include "data/digest.h"
-#include "data/passes.h"
+#include "data/element_digest.h"
+#include "data/pass_number.h"
 #include "data/tensor.h"
 
 /* A saved position. The checksum covers all that follows it, and the last word is the seed. */

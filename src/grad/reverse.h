@@ -76,7 +76,7 @@ ir_value *cotangent_add_to(frame *f, ir_value *base, const cotangent *c, bool sk
 op_piece cotangent_rows(frame *f, const cotangent *c);
 bool cotangent_is_rows(const cotangent *c);
 
-/* ---- padding.c */
+/* ---- finished_rows.c */
 
 /* The entries of an axis on which no output depends: those for which `active` is false. A value has
    a list of these, since ragged loops can be nested. */
@@ -99,7 +99,7 @@ ir_value *gradient_past_padding(frame *f, const ir_value *y, int operand, ir_val
 /* What the forward region should save in place of x. */
 ir_value *with_padding_noted(frame *f, ir_value *x);
 
-/* ---- reverse.c, control.c and checkpoint.c: from results' cotangents to operands' */
+/* ---- reverse.c, reverse_control.c and memory_budget.c: from results' cotangents to operands' */
 
 /* Runs a whole request in a new top frame. With `stamps` empty, gradients stop at `wrt`. */
 bool reverse_request(frame *top, ir_graph *g, const grad_request *request, arena *scratch);

@@ -6,7 +6,7 @@
 
 #include "base/sort.h"
 #include "io/headers.h"
-#include "io/zip.h"
+#include "io/zip_archive.h"
 
 #define DEFAULT_MEMORY_LIMIT (INT64_C(16) << 30)
 

@@ -5,7 +5,7 @@
 
 #include "gyre/layers.h"
 #include "gyre/nest.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 
 static const char op[] = "attention";

@@ -8,7 +8,7 @@
 #include "gyre/ops.h"
 #include "gyre/optimizer.h"
 #include "gyre/slices.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 
 typedef struct clipping {

@@ -1,6 +1,6 @@
 /* Dense layers and embeddings. */
 #include "gyre/layers.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 
 gy_value gy_dense(gy_value x, const char *name, int64_t units, const gy_dense_options *options) {

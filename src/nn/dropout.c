@@ -3,8 +3,8 @@
 
 #include "gyre/layers.h"
 #include "gyre/nest.h"
+#include "nn/arguments.h"
 #include "nn/cell.h"
-#include "nn/checks.h"
 #include "nn/layer_states.h"
 #include "nn/parts.h"
 #include "trace/steps.h"

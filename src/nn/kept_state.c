@@ -5,8 +5,8 @@
 
 #include "gyre/nest.h"
 #include "gyre/ops.h"
+#include "nn/arguments.h"
 #include "nn/cell.h"
-#include "nn/checks.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 #include "variables/variable.h"

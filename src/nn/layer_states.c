@@ -5,7 +5,7 @@
 
 #include "gyre/nest.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 

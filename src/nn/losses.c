@@ -6,7 +6,7 @@
 
 #include "gyre/nest.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/metrics.h"
 #include "nn/parts.h"
 #include "replicas/combine.h"

@@ -10,7 +10,7 @@
 #include "gyre/metrics.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "trace/spread.h"
 #include "trace/steps.h"
 

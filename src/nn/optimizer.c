@@ -8,7 +8,7 @@
 #include "base/context.h"
 #include "base/map.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 #include "trace/steps.h"
 #include "variables/variable.h"

@@ -4,7 +4,7 @@
 
 #include "gyre/nest.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "trace/steps.h"
 
 gy_value nn_weight(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,

@@ -4,8 +4,8 @@
 #include "gyre/control.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
+#include "nn/arguments.h"
 #include "nn/cell.h"
-#include "nn/checks.h"
 #include "nn/parts.h"
 
 static const char op[] = "raw_rnn";

@@ -5,7 +5,7 @@
 #include "gyre/layers.h"
 #include "gyre/nest.h"
 #include "gyre/rnn.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 
 gy_value gy_sequence_mask(gy_value lengths, int64_t steps) {

@@ -9,12 +9,12 @@
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "gyre/slices.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/optimizer.h"
 #include "nn/parts.h"
 #include "replicas/alike.h"
 #include "replicas/combine.h"
-#include "trace/squares.h"
+#include "trace/scaled_squares.h"
 #include "trace/steps.h"
 
 static const char op[] = "apply_gradients";

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "gyre/layers.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "nn/parts.h"
 
 /* Three such settings multiply to no more than an int64_t holds. */

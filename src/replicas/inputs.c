@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "data/digest.h"
+#include "data/element_digest.h"
 #include "data/iterator.h"
 
 typedef struct report {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "trace/marker.h"
-#include "trace/squares.h"
+#include "trace/scaled_squares.h"
 
 typedef ir_value *(*unary_fn)(ir_graph *g, ir_value *x);
 

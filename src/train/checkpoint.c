@@ -11,7 +11,7 @@
 #include "io/file.h"
 #include "io/safetensors.h"
 #include "train/checkpoint_image.h"
-#include "train/finite.h"
+#include "train/finite_weights.h"
 #include "train/rate_notes.h"
 #include "train/selection.h"
 #include "train/series.h"

@@ -6,7 +6,7 @@
 #include "base/context.h"
 #include "base/map.h"
 #include "data/dataset.h"
-#include "data/digest.h"
+#include "data/element_digest.h"
 #include "data/layout.h"
 #include "io/file.h"
 #include "train/controller.h"

@@ -3,7 +3,7 @@
 
 #include "gyre/nest.h"
 #include "gyre/ops.h"
-#include "nn/checks.h"
+#include "nn/arguments.h"
 #include "trace/steps.h"
 #include "train/model.h"
 

@@ -1,6 +1,6 @@
 #include "train/provenance.h"
 
-#include "data/digest.h"
+#include "data/element_digest.h"
 
 provenance provenance_begin(gy_iterator *iterator) {
     if (!iterator) return (provenance){0};

@@ -6,7 +6,7 @@
 #include "io/file_lock.h"
 #include "io/output.h"
 #include "train/best.h"
-#include "train/finite.h"
+#include "train/finite_weights.h"
 #include "train/provenance.h"
 #include "train/report.h"
 

@@ -13,7 +13,7 @@
 #include "io/events.h"
 #include "nn/metrics.h"
 #include "train/lockstep.h"
-#include "train/record.h"
+#include "train/nest_record.h"
 #include "train/status.h"
 #include "train/step_count.h"
 #include "variables/weights.h"

@@ -8,7 +8,7 @@
 #include "model/folder.h"
 #include "model/resume.h"
 #include "tasks/tasks.h"
-#include "write/report.h"
+#include "write/html_report.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -3,8 +3,8 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
-#include "tasks/series.h"
 #include "tasks/tasks.h"
+#include "tasks/time_series.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,0 +1,18 @@
+/* report.html, and the history of evaluations that its curves are drawn from. */
+#ifndef CLI_HTML_REPORT_H
+#define CLI_HTML_REPORT_H
+
+#include "model/task_model.h"
+
+typedef struct report {
+    const examples *data;
+    const cJSON *description;
+    const cJSON *history; /* of {"step", "training": {metrics}, "held_out": {metrics}} */
+    const cJSON *figures; /* what the task measured */
+    const char *outcome;  /* a sentence on how the run ended */
+    const char *task_part;
+} report;
+
+char *report_page(const model *m, const report *r);
+
+#endif

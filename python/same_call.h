@@ -1,0 +1,16 @@
+/* Whether a call's arguments suit the program of the call before it. Describing them in Python, to
+   look that up, takes longer than a small program runs. */
+#ifndef GYRE_PYTHON_SAME_CALL_H
+#define GYRE_PYTHON_SAME_CALL_H
+
+#define Py_LIMITED_API 0x030B0000
+#include <Python.h>
+#include <stdbool.h>
+
+/* `match` of _native.pyi. */
+PyObject *gyre_match(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+/* NumPy takes any byte but 0 for true, and the library only 1. */
+bool gyre_has_stray_bools(const Py_buffer *view);
+
+#endif
