@@ -1,8 +1,11 @@
+/* Builds loops and cases. Asking twice to stack or merge the same values gives the same port, so
+   callers need not remember what they have asked for. */
 #include "ir/control.h"
 
 #include <string.h>
 
-/* Passes, plans and gradients recurse over regions. */
+/* Passes, plans and gradients recurse over regions, so the depth is limited to protect the
+   stack. */
 enum { MAX_DEPTH = 200 };
 
 static ir_control *control_new(ir_graph *g, const op_def *op, int region_count) {
@@ -149,7 +152,8 @@ bool loop_can_stack(const ir_control *c, const ir_value *x) {
     return !x->type.depth && x->type.rank < GY_MAX_RANK && !ir_type_is_local(&x->type, c->regions);
 }
 
-/* The result of a port of that kind that has these yields, or else of a new one. */
+/* Returns the result of the port that has this kind and these yields. If there is no such port yet,
+   this makes one. */
 static ir_value *output(ir_graph *g, ir_control *c, port_kind kind, ir_value *const *yields,
                         const ir_type *type) {
     size_t size = (size_t)c->region_count * sizeof(ir_value *);

@@ -27,7 +27,7 @@ struct ir_port {
                     */
 };
 
-/* Of a loop's port: its parameter, or else what it stacks. */
+/* The value that a loop's port has inside the body: its parameter, or else what it stacks. */
 static inline ir_value *port_inner_value(const ir_port *port) {
     return port->param ? port->param : port->yields[0];
 }
@@ -45,15 +45,19 @@ struct ir_control {
     VEC(ir_port *) ports;
     map known; /* finds the port that scans, stacks or merges given values */
 
-    /* Of a case. True runs region 0; an i64 that names no region runs the last. */
+    /* Only a case has a selector. True runs region 0, and an i64 that names no region runs the
+       last. */
     ir_value *selector;
 
-    /* Of a loop. It has a limit, a condition or both; with a condition it does not reverse. */
+    /* The rest is for loops. A loop has a limit, a condition or both. One that has a condition
+       never runs in reverse. */
     ir_value *limit, *enter, *again;
     ir_value *index, *count; /* the trip's position, and the number of trips made */
     bool reverse;
-    ir_value *first_step;    /* makes it the step loop, and numbers its trips in messages */
-    int64_t gradient_memory; /* 0 for no limit */
+    /* If this is set, the loop's trips are training steps, and messages number them from this value
+       on. */
+    ir_value *first_step;
+    int64_t gradient_memory; /* the bytes that its gradient may keep, or 0 for no limit */
     bool lean;               /* passes must not trade memory for speed here */
     verdict lifted, sunk;
 
@@ -70,10 +74,12 @@ static inline bool control_is_loop(const ir_control *c) { return !c->selector; }
 /* Appends the node, and goes on building after it. */
 void control_close(ir_graph *g, ir_control *c);
 
-/* If a node has been appended behind c, moves it in front, where its operands must be already. */
+/* If `node` was appended after c in the same region, moves it to just before c. Its operands must
+   stand before c already. */
 void control_move_before(const ir_control *c, ir_node *node);
 
-/* Goes on building in the body. `limit` is a size, and either it or `enter` may be NULL. */
+/* Starts a loop. The nodes made from here on go into its body, until `control_close`. `limit` is a
+   size, and either it or `enter` may be NULL. */
 ir_control *loop_open(ir_graph *g, ir_value *limit, ir_value *enter, bool reverse);
 
 bool loop_always_runs(const ir_control *c);
@@ -99,14 +105,15 @@ ir_value *loop_scan(ir_graph *g, ir_control *c, ir_value *xs);
 bool loop_can_stack(const ir_control *c, const ir_value *x);
 ir_value *loop_stack(ir_graph *g, ir_control *c, ir_value *x);
 
-/* Leaves the place of building where it is: see `case_enter`. */
+/* Starts a case. Nodes go into one of its branches only after `case_enter`. */
 ir_control *case_open(ir_graph *g, ir_value *selector, int count);
 void case_enter(ir_graph *g, ir_control *c, int branch);
 
 /* The region that a selector with this data runs. */
 int case_choice(gy_dtype dtype, const void *selector, int count);
 
-/* Takes one value for each branch, all of one type and rank. */
+/* Returns the yield of whichever branch ran. It takes one value for each branch, all of one type
+   and rank. */
 ir_value *case_merge(ir_graph *g, ir_control *c, ir_value *const *yields);
 
 #endif

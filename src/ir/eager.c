@@ -1,5 +1,8 @@
-/* An alias or a view shares its operand's buffer, and so costs nothing however large it is. The
-   fast kernels read such values where they lie; for any other use they are put in order first. */
+/* Computes the nodes of an eager graph as they are made, and frees them when nothing needs them.
+
+   An alias or a view shares its operand's buffer, and so costs nothing however large it is. The
+   fast kernels read such values where they lie; for any other use they are copied into order
+   first. */
 #include "ir/eager.h"
 
 #include <string.h>
@@ -7,7 +10,7 @@
 #include "base/context.h"
 #include "ir/fast.h"
 
-/* Returns the mode to go back to. */
+/* Flushes denormals, unless the graph keeps them. Returns the mode to go back to. */
 static cpu_float_mode enter_float_mode(const ir_graph *g) {
     cpu_float_mode mode = cpu_get_float_mode();
     if (!g->keep_denormals) cpu_set_float_mode(cpu_flushing_denormals(mode));
@@ -32,7 +35,8 @@ bool ir_evaluate(ir_graph *g, const ir_node *node, void *out, error *e) {
 
 /* ---- Where elements lie */
 
-/* The layouts of a node's results stand in front of it, so that other graphs do without them. */
+/* The layouts of a node's results are stored just before the node, so that graphs that are not
+   eager do not pay for them. */
 ir_node *eager_allocate(ir_graph *g, size_t size, int result_count) {
     op_layout *layouts = memory_new_small(g->arena.allocator,
                                           (size_t)result_count * sizeof *layouts + size, &g->error);
@@ -102,8 +106,8 @@ ir_value *eager_constant(ir_graph *g, const ir_type *type, shared_buffer *b, voi
     return node->results;
 }
 
-/* A broadcast is written out, so that one too large for memory fails where it was made. The value
-   itself stays where it is, since its data may have been fetched. */
+/* A broadcast is written out, so that one that is too large for memory fails where it was made. The
+   copy is a new value: x stays where it is, since the user may hold a pointer to its data. */
 ir_value *eager_lasting(ir_graph *g, ir_value *x) {
     if (!x->buffer->is_fleeting && !is_wasteful(x) && type_bytes(&x->type) <= x->buffer->bytes)
         return x;
@@ -121,7 +125,8 @@ static bool passes_gradient(const ir_node *node) {
     return false;
 }
 
-/* A node that passes a gradient keeps its operand's memory alive in any case. */
+/* Makes y a view of x. A small view of a large buffer is copied so that the buffer can be freed,
+   unless y passes a gradient: then it keeps its operand alive in any case. */
 static void show(ir_graph *g, ir_value *y, const ir_value *x, op_layout l) {
     share(y, x->buffer, x->data, l);
     if (is_wasteful(y) && !passes_gradient(y->node)) move_to_own_buffer(g, y);
@@ -144,7 +149,8 @@ static void compute_alias(ir_graph *g, ir_node *node) {
     }
 }
 
-/* False if the reference kernel must do: that reports a failed check, and a size beyond memory. */
+/* Returns false to leave the node to the reference kernel, which reports a failed check or a size
+   that is too large for memory. */
 static bool compute_view(ir_graph *g, ir_node *node) {
     ir_value *x = node->operands[0], *y = node->results;
     if (!type_count(&y->type) || type_bytes(&y->type) > MEMORY_MOST_BYTES) return false;
@@ -223,7 +229,7 @@ static void destroy(ir_graph *g, ir_node *node) {
     memory_free(g->arena.allocator, layouts_of(node));
 }
 
-/* Without recursion, as the chain of an unrolled loop is as long as the loop. */
+/* This does not recurse, because the chain of nodes of an unrolled loop is as long as the loop. */
 static void release_node(ir_graph *g, ir_node *node) {
     if (--node->references) return;
     node->next = NULL;

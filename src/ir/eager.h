@@ -1,4 +1,5 @@
-/* Evaluating nodes, and the memory and lifetime of eager ones. */
+/* Evaluates nodes, and manages the memory of eager ones. An eager node counts its references, and
+   is freed with the last one. */
 #ifndef GYRE_IR_EAGER_H
 #define GYRE_IR_EAGER_H
 
@@ -18,16 +19,17 @@ void eager_finish(ir_graph *g, ir_node *node, const void *constant);
 ir_value *eager_constant(ir_graph *g, const ir_type *type, shared_buffer *b, void *first,
                          op_layout layout);
 
-/* NULL after failing the graph. */
+/* Returns a new buffer, or NULL after failing the graph. */
 shared_buffer *eager_buffer(ir_graph *g, int64_t bytes);
 
-/* Of the elements from `x->data` on. */
+/* The strides of x's elements, which start at `x->data`. */
 op_layout eager_layout(const ir_value *x);
 
 /* The value as a dense tensor. A strided one is put in order first, which may fail the graph. */
 gy_tensor eager_tensor(ir_graph *g, ir_value *x);
 
-/* The value, or a copy of it if its buffer is not fit to outlast the graph. */
+/* Returns a value that can be kept after the graph is gone. That is x itself, unless its buffer is
+   only lent, is mostly unused or holds a broadcast; then it is a copy. */
 ir_value *eager_lasting(ir_graph *g, ir_value *x);
 
 /* These do nothing for NULL, for poison and in a graph that is not eager. */

@@ -1,18 +1,20 @@
-/* The way in for nearly every node. On it a node may be simplified, folded to a constant, found to
-   exist already, or placed further out than where it was asked for. */
+/* Nearly every node enters a graph through `ir_emit`. On its way in, a node may be folded to a
+   constant, simplified, found to exist already, or placed in an outer region. */
 #include <string.h>
 
 #include "ir/control.h"
 #include "ir/eager.h"
 
-/* Larger constants are not worth their memory and the slow kernels' time. */
+/* Folding stops at this size. A larger constant is not worth its memory, nor the time that the
+   reference kernels take. */
 enum { FOLD_BYTES = 256 };
 
 static bool is_pure(const ir_node *node) {
     return node->result_count == 1 && !(node->op->flags & (OP_EFFECT | OP_ALIAS));
 }
 
-/* What sizes, indices and predicates are made of. No gradient can tell two of these apart. */
+/* Whether the result is an integer or bool scalar, such as a size, an index or a predicate. These
+   have no gradient, so it is always safe to merge two equal ones. */
 static bool is_counting(const ir_node *node) {
     const ir_type *type = &node->results->type;
     return type_is_scalar(type) && !dtype_is_float(type->dtype);
@@ -27,7 +29,8 @@ static ir_value *fold(ir_graph *g, const ir_node *node) {
     for (int i = 0; i < node->operand_count; i++)
         if (!node->operands[i]->data || node->operands[i]->type.depth) return NULL;
 
-    /* One that fails is left to do so when it runs, which it may never do. */
+    /* If the evaluation fails, the node is kept. It then fails when it runs, which it may never
+       do. */
     error e;
     error_clear(&e);
     void *out = memory_new(g->arena.allocator, FOLD_BYTES, &g->error);
@@ -74,8 +77,8 @@ static bool needs(const ir_node *node, const ir_region *region) {
     return ir_type_is_local(&node->results->type, region);
 }
 
-/* Work leaves a branch only if it is next to nothing, and what can fail leaves only a loop that is
-   sure to run. */
+/* Whether the node may be hoisted out of the region. Work leaves a branch only if it costs next to
+   nothing. An op that can fail leaves only a loop that is sure to make a trip. */
 static bool may_leave(const ir_graph *g, const ir_node *node, const ir_region *region) {
     if (!region->outer || region->closed || needs(node, region)) return false;
     const ir_control *c = region->owner->control;

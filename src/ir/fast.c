@@ -1,3 +1,5 @@
+/* Turns an eager node into calls of the fast kernels. It chooses the kernel from the op's kind and
+   name, and uses threads only where there is enough work to repay them. */
 #include "ir/fast.h"
 
 #include <string.h>
@@ -40,7 +42,8 @@ static op_map map_kernel_of(const ir_graph *g, const ir_node *node) {
     return fast ? fast : op_map_of(node);
 }
 
-/* Little work on dense operands is one call, for which tiles would be most of the cost. */
+/* Runs a small map on dense operands as one call of its kernel, since cutting it into tiles would
+   cost more than the work. Returns false for any other map. */
 static bool map_at_once(const ir_graph *g, const ir_node *node) {
     int64_t count = type_count(&node->results->type);
     const void *in[3] = {0};

@@ -1,4 +1,4 @@
-/* Eager nodes on the fast kernels and the threads of the graph's context. */
+/* Evaluates eager nodes with the fast kernels, on the threads of the graph's context. */
 #ifndef GYRE_IR_FAST_H
 #define GYRE_IR_FAST_H
 

@@ -1,4 +1,4 @@
-/* Graphs, their errors, and the making of nodes and constants. */
+/* Makes graphs, nodes and constants, and records a graph's first error. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -19,7 +19,7 @@ typedef struct ir_port ir_port;
 typedef struct ir_control ir_control;
 typedef struct ir_graph ir_graph;
 
-/* What the graph's observer has noted of a value. */
+/* What the graph's observer has noted about a value. Replicas use it: see trace/spread.h. */
 typedef struct ir_mark {
     uint8_t spread;
     int8_t axis;
@@ -50,13 +50,14 @@ typedef struct ir_attrs {
     int16_t span, flag;
 } ir_attrs;
 
-/* For messages. */
+/* Where a node came from, for error messages. */
 typedef struct ir_origin {
     const char *subject; /* the user's call, or NULL if a message speaks for itself */
     const char *scope;   /* the user's, or "" */
 } ir_origin;
 
-/* The run-time sizes in a result's type are operands too, though not listed as such. */
+/* A node also depends on the run-time sizes in its result's type, although they are not listed
+   among its operands. */
 struct ir_node {
     const op_def *op;
     ir_attrs attrs;
@@ -106,8 +107,8 @@ struct ir_graph {
     bool check_numerics;
     bool keep_denormals; /* in what is evaluated while building */
 
-    /* Integer scalars are always folded, shared and hoisted, so that equal sizes are mostly the
-       same value. The passes ask for more. */
+    /* Whether nodes are folded, shared and hoisted as they are made. The passes turn these on.
+       Integer scalars are treated so in any case, so that equal sizes are mostly the same value. */
     bool fold, share, hoist;
     ir_value *(*simplify)(ir_graph *g, const ir_node *node); /* NULL to leave the node as it is */
     map shared;
@@ -130,26 +131,27 @@ void ir_graph_free(ir_graph *g);
 
 static inline bool ir_failed(const ir_graph *g) { return g->error.status != GY_OK; }
 
-/* These name the subject, the scope and the eager trip, and return poison. */
+/* These fail the graph, and return poison. The message is given the user's call, the scope and, in
+   an eager loop, the trip. */
 ir_value *ir_fail(ir_graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
 ir_value *ir_fail_with(ir_graph *g, gy_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* The ends of a message, also for errors at run time. */
+/* These append the scope or the trip to a message. Errors at run time use them too. */
 void error_name_scope(error *e, const char *scope);
 void error_name_trip(error *e, bool is_step, int64_t number);
 
-/* Copies the data of a static type. */
+/* Makes a constant from a copy of the data. The type must have no run-time sizes. */
 ir_value *ir_constant(ir_graph *g, const ir_type *type, const void *data);
 ir_value *ir_int(ir_graph *g, int64_t n);
 ir_value *ir_number(ir_graph *g, gy_dtype dtype, double x);
 ir_value *ir_empty_list(ir_graph *g, const ir_type *type);
 
-/* Between a size and the i64 scalar, which must not be negative. */
+/* These convert between a size and an i64 scalar, which must not be negative. */
 ir_dim ir_dim_of(ir_value *n);
 ir_value *ir_dim_value(ir_graph *g, ir_dim dim);
 
-/* A node with one result of that type or, if that is NULL, with none, and then this returns NULL.
-   `attrs` may be NULL. The value that comes back may be an older one that equals the result. */
+/* Adds a node with one result of that type, and returns the result, or an older value that equals
+   it. If `type` is NULL, the node has no result and this returns NULL. `attrs` may be NULL. */
 ir_value *ir_emit(ir_graph *g, const op_def *op, const ir_attrs *attrs, const ir_type *type,
                   ir_value *const *operands, int count);
 
@@ -176,7 +178,7 @@ bool ir_type_is_local(const ir_type *type, const ir_region *region);
 static inline bool ir_is(const ir_value *x, const op_def *op) { return x->node->op == op; }
 static inline ir_value *ir_operand(const ir_value *x, int i) { return x->node->operands[i]; }
 
-/* Of a value that has data, and is not strided. */
+/* The value as a tensor. It must have data, and must not be strided. */
 static inline gy_tensor ir_tensor(const ir_value *x) {
     return (gy_tensor){x->type.dtype, type_shape(&x->type), x->data};
 }

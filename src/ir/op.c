@@ -1,3 +1,5 @@
+/* Holds the rows of the ops that the IR itself makes, runs any op's reference kernel, and has the
+   helpers that kernels and gradient rules share. */
 #include "ir/op.h"
 
 #include <inttypes.h>

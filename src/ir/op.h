@@ -1,4 +1,6 @@
-/* What the IR knows of an op. The rows themselves are in src/ops, beside their builders. */
+/* Every op has one row, an `op_def`, which holds all that the library knows of it: how to compute
+   it, its gradient, and how its operands reach its result. The rows themselves are in src/ops,
+   beside their builders. */
 #ifndef GYRE_IR_OP_H
 #define GYRE_IR_OP_H
 
@@ -41,7 +43,7 @@ typedef struct vjp {
     ir_graph *g;
     const ir_node *node;
     ir_value *dy;
-    op_piece piece; /* for the rule to set, but for `value` */
+    op_piece piece; /* The rule sets this if it returns only a piece. It leaves `value` alone. */
     ir_value *(*primal)(void *frame, ir_value *x);
     void *frame;
 } vjp;
@@ -122,7 +124,8 @@ struct op_def {
        describe the result, which cannot happen to a dense operand. */
     bool (*rearrange)(const op_call *c, op_layout *l);
 
-    /* For exported code, which has the source of those two: see OP_CHECK and OP_EVAL. */
+    /* The names of the `check` and `eval` functions, by which exported C calls them. OP_CHECK and
+       OP_EVAL set them. */
     const char *check_name, *eval_name;
 
     /* The cotangent of a float operand; NULL stands for zero. */

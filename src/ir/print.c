@@ -1,3 +1,4 @@
+/* Prints a graph. The text and the Graphviz drawing spell each node in the same way. */
 #include "ir/print.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* A graph as text and as Graphviz. */
+/* Prints a graph as text or as Graphviz, for `gy_program_print` and for debugging. */
 #ifndef GYRE_IR_PRINT_H
 #define GYRE_IR_PRINT_H
 

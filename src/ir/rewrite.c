@@ -1,3 +1,6 @@
+/* Copies nodes through the graph's builder, which may fold, share and hoist them. A carry that
+   never changes is dropped on the way, and a graph that folds keeps only the chosen branch of a
+   case whose selector is constant. */
 #include "ir/rewrite.h"
 
 void rewrite_as(rewriter *r, const ir_value *x, ir_value *copy) {

@@ -1,4 +1,5 @@
-/* Copying nodes, within a graph or into another. Every pass is a copy that differs somewhere. */
+/* Copies nodes, within a graph or into another one. Every pass is such a copy, with hooks that
+   replace some of the nodes. */
 #ifndef GYRE_IR_REWRITE_H
 #define GYRE_IR_REWRITE_H
 

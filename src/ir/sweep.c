@@ -1,13 +1,17 @@
-/* The last two axes form a matrix, and a tile is part of one row or several whole rows. A map reads
-   an operand's tile where it lies if it is contiguous, and otherwise from a copy that stays in L1.
-   So a broadcast is never written out, and the tile of a scalar or a bias is copied only once. */
+/* Walks strided tensors tile by tile. The last two axes form a matrix, and a tile is part of one
+   row or several whole rows.
+
+   A map reads an operand's tile where it lies if it is contiguous, and otherwise from a copy that
+   stays in L1. So a broadcast is never written out, and the tile of a scalar or a bias is copied
+   only once. */
 #include "ir/sweep.h"
 
 #include <stdalign.h>
 
 #include "backend/cpu/kernels/kernels.h"
 
-/* In elements. Tiles that need no copy are larger, and only there to be dealt to the threads. */
+/* These sizes count elements. Tiles that need no copy can be larger, since their only purpose is to
+   divide the work among the threads. */
 enum { TILE = 1024, LARGE_TILE = 16 * TILE, MOST_TENSORS = 4 };
 
 typedef struct sweep {
@@ -20,7 +24,8 @@ typedef struct sweep {
     int64_t tiles;
 } sweep;
 
-/* Whether a step along the newest axis so far spans all of this one, in every tensor. */
+/* Whether `axis` can be merged into the last axis of the sweep so far. It can if, in every tensor,
+   one step along that last axis spans all of `axis`. */
 static bool continues(const sweep *s, const spaced *tensors, int axis, int64_t size) {
     for (int i = 0; i < s->count; i++)
         if (s->tensors[i].strides[s->rank - 1] != tensors[i].strides[axis] * size) return false;

@@ -1,11 +1,13 @@
-/* Elementwise work and copies on tensors with any strides, cut into tiles and shared by threads. */
+/* Runs elementwise kernels and copies on tensors with any strides. The work is cut into tiles,
+   which threads share. */
 #ifndef GYRE_IR_SWEEP_H
 #define GYRE_IR_SWEEP_H
 
 #include "base/pool.h"
 #include "ir/op.h"
 
-/* Work, in additions, from which another thread repays moving the data to its cache. */
+/* With less work than this, counted in additions, another thread would not repay the cost of moving
+   the data to its cache. */
 enum { SWEEP_SHARED_WORK = 1 << 17 };
 
 /* Where the elements of a tensor lie. Strides count elements, and may be 0 or negative. */

@@ -1,3 +1,4 @@
+/* Builds, compares, measures and names types. */
 #include "ir/type.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
-/* Types. Rank is static; a size is a constant or an i64 scalar that is computed at run time. */
+/* The types of values. A rank is always known while tracing. A size is either a constant or an i64
+   scalar that is computed at run time. */
 #ifndef GYRE_IR_TYPE_H
 #define GYRE_IR_TYPE_H
 
@@ -8,8 +9,8 @@ enum { DTYPE_COUNT = GY_BOOL + 1 };
 
 typedef struct ir_value ir_value;
 
-/* The scalar `of`, which is never a constant, or else `n`. Two sizes are known to be equal only
-   if they are the same. */
+/* A size. If `of` is set, the size is that scalar, which is never a constant; otherwise it is `n`.
+   Two sizes are known to be equal only if `dim_same` holds. */
 typedef struct ir_dim {
     ir_value *of;
     int64_t n;
@@ -55,7 +56,8 @@ bool type_is_static(const ir_type *t);
 /* Run-time sizes come out as GY_ANY. */
 gy_shape type_shape(const ir_type *t);
 
-/* Of a static type; these saturate. A list takes one pointer. */
+/* The number of elements and of bytes of a type without run-time sizes. Both saturate instead of
+   overflowing. A list takes the bytes of one pointer. */
 int64_t type_count(const ir_type *t);
 int64_t type_bytes(const ir_type *t);
 

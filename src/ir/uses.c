@@ -1,3 +1,5 @@
+/* Visits and counts the values that nodes read. A run-time size in a result's type counts as a
+   use. */
 #include "ir/uses.h"
 
 static void each(const ir_value *x, use_fn fn, void *user) {

@@ -1,4 +1,5 @@
-/* Who uses what. */
+/* Finds which values a node uses. Values keep no lists of their users, so a pass that needs to know
+   walks the graph with these functions. */
 #ifndef GYRE_IR_USES_H
 #define GYRE_IR_USES_H
 

@@ -1,3 +1,5 @@
+/* Walks a graph, and checks that each value is defined once and before its uses, and that the types
+   of maps and ports agree. */
 #include "ir/verify.h"
 
 #include "ir/control.h"
@@ -34,8 +36,9 @@ static void define(const verifier *v, const ir_value *x) {
     v->defined[x->id] = true;
 }
 
-/* The type that a port gives to x, once its sizes are replaced by what `side` picks of their ports.
- */
+/* Whether x has the type of the port's value `as`. A size in that type may be a port itself, and
+   then stands for the port's initial value if `side` is negative, or else for its yield from that
+   region. */
 static bool fits(const ir_value *x, const ir_value *as, int side) {
     ir_type type = as->type;
     for (int i = 0; i < type.rank; i++) {

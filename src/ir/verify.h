@@ -1,4 +1,5 @@
-/* Checks what must hold of any traced graph. A failure is a fault of the library's own. */
+/* Checks what must hold of any traced graph. A failure is a fault in the library, never in the
+   user's program. */
 #ifndef GYRE_IR_VERIFY_H
 #define GYRE_IR_VERIFY_H
 
