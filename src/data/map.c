@@ -4,14 +4,14 @@
    a prefetch runs beside, and its random stream can be set for each element. */
 #include <stdio.h>
 
-#include "backend/cpu/digest.h"
-#include "backend/cpu/run.h"
 #include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
 #include "data/tensor.h"
 #include "data/traced.h"
 #include "gyre/program.h"
+#include "program/fingerprint.h"
+#include "program/steering.h"
 
 typedef char input_name[12];
 
@@ -103,7 +103,7 @@ static gy_status filter_next(cursor *c, int64_t pass, int64_t *position, cell *o
 }
 
 static uint64_t function_digest(const stage *s) {
-    return program_digest(((const function_stage *)s)->program);
+    return program_fingerprint(((const function_stage *)s)->program);
 }
 
 static const stage_kind map_kind = {"dataset_map",

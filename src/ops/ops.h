@@ -285,6 +285,7 @@ typedef struct host_source {
     atomic_bool **cancel; /* if not NULL, a run leaves its cancel flag here for `fn` */
     int count;
     struct host_tensor {
+        gy_dtype dtype;
         gy_shape shape, bounds;
     } tensors[];
 } host_source;
@@ -306,6 +307,7 @@ typedef struct veto {
 /* Unless vetoed, stores each operand in its variable, and then makes the step's host calls. */
 typedef struct commit_targets {
     veto veto;
+    bool is_step; /* it ends a trip of the step loop */
     int count;
     struct gy_var *vars[];
 } commit_targets;

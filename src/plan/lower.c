@@ -247,8 +247,7 @@ void lower_block(planner *p, const block *b) {
         if (t->kind == TASK_GROUP) lower_group(p, t);
         if (t->kind == TASK_NODE) lower_node(p, t->node);
         if (t->kind == TASK_PREPARE) prepare(p, t->node, 1);
-        if (t->kind == TASK_DECIDE)
-            emit(p, (instruction){I_DECIDE, .work = t->node->attrs.payload});
+        if (t->kind == TASK_DECIDE) lower_decision(p, t->node);
     }
     p->task = owner;
     p->now = b->end;
@@ -261,6 +260,7 @@ bool plan_build(plan *out, const ir_graph *g, plan_options options) {
                  .scratch = &scratch,
                  .region = &g->top,
                  .foreign = {.kind = STORAGE_FOREIGN}};
+    out->graph = g;
     p.facts = ARENA_NEW(&scratch, fact, g->value_count);
     p.uses = ir_count_uses(g, &scratch);
     block top = {0};

@@ -16,8 +16,9 @@ static void lower_source(planner *p, const ir_node *node) {
     for (int i = 0; i < source->count; i++)
         w->in[i] =
             call_tensor_at(p, &tensors[i].type, (place){&p->foreign, {.base = reg_new_address(p)}});
-    emit(p, (instruction){I_SOURCE, p->plan->inputs.count, .work = w});
-    if (node->op == &op_input) VEC_PUSH(&p->plan->arena, p->plan->inputs, w);
+    emit(p, (instruction){source->exchange ? I_EXCHANGE : I_RECEIVE, p->plan->inputs.count,
+                          .work = w});
+    if (node->op == &op_input) VEC_PUSH(&p->plan->arena, p->plan->inputs, source);
 
     int zero = reg_int(p, 0);
     for (int i = 0; i < source->count; i++) {
@@ -42,7 +43,7 @@ static void lower_host_call(planner *p, const ir_node *node) {
     bytes = size_mul(bytes, bound_of_runs(p));
     p->plan->queue_bound =
         size_add(p->plan->queue_bound, bound_needed(p, bytes < INT64_MAX / 2 ? bytes : INT64_MAX));
-    emit(p, (instruction){I_HOST_CALL, .work = w});
+    emit(p, (instruction){I_SEND, .work = w});
 }
 
 /* Results outlast the call, so they must be in the run's own memory. */
@@ -58,9 +59,19 @@ static void lower_output(planner *p, const ir_node *node) {
         emit_copy(p, &x->type, at, from);
         w->in[i] = call_tensor_at(p, &x->type, at);
         at.storage->end = INT_MAX;
+        int64_t bytes = in_register(x) ? (int64_t)sizeof(reg) : at.storage->bytes;
+        p->plan->output_bound = size_max(p->plan->output_bound, bytes);
     }
     p->plan->outputs = node->attrs.payload;
     emit(p, (instruction){I_OUTPUT, .work = w});
+}
+
+/* Replicas vote after the last look at the cancel flag, so that none of them stops alone. */
+void lower_decision(planner *p, const ir_node *commit) {
+    const commit_targets *targets = commit->attrs.payload;
+    emit(p, (instruction){I_DECIDE});
+    call_work *vote = targets->veto.allows ? call_new(p, commit, 0) : NULL;
+    if (vote) emit(p, (instruction){I_EXCHANGE, .work = vote});
 }
 
 /* An operand is in its variable already, or else in none that is written: see `lower_load`. */
@@ -70,6 +81,8 @@ static void lower_commit(planner *p, const ir_node *node) {
     for (int i = 0; i < targets->count; i++) {
         const ir_value *x = node->operands[i];
         place to = place_of_variable(p, targets->vars[i]);
+        if (planner_failed(p)) return;
+        p->plan->variables.at[to.storage->variable].is_written = true;
         if (in_register(x))
             emit_transfer(p, I_STORE_1, &x->type, reg_of(p, x), to, zero, zero);
         else

@@ -69,7 +69,10 @@ place place_of_variable(planner *p, gy_var *var) {
         if (!s || !map_put(&p->variables, p->scratch, (uintptr_t)var, s))
             return (place){&p->foreign, {0}};
         *s = (storage){.kind = STORAGE_VARIABLE,
-                       .base = reg_address(p, var->tensor.data, var, NULL)};
+                       .base = reg_address(p, var->tensor.data, var, NULL),
+                       .variable = p->plan->variables.count};
+        if (!VEC_PUSH(&p->plan->arena, p->plan->variables, (plan_variable){var, s->base}))
+            return (place){&p->foreign, {0}};
     }
     ir_type type = type_from_shape(var->tensor.dtype, var->tensor.shape);
     return place_dense(p, s, s->base, 0, &type);

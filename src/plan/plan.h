@@ -90,11 +90,13 @@ typedef enum opcode {
     I_CHECK, /* a call_work: the op's `check` */
     I_EVAL,  /* a call_work: its reference kernel */
 
-    I_SOURCE,    /* a call_work: fills in its results' addresses and open sizes; operands follow */
-    I_HOST_CALL, /* a call_work: queues a copy of its tensors */
+    /* backend/cpu/host.h has the host's side of these. */
+    I_RECEIVE, /* a call_work: fills in its results' addresses and open sizes; o numbers an input */
+    I_SEND,    /* a call_work: hands over a copy of its tensors */
+    I_EXCHANGE,  /* a call_work: its results as for I_RECEIVE, and then its operands */
     I_OUTPUT,    /* a call_work: notes where the results are */
-    I_DECIDE,    /* the last chance to cancel the step, and then for its commit_targets' veto */
-    I_COMMITTED, /* the commit_targets have been written; makes the queued host calls */
+    I_DECIDE,    /* the last chance to cancel the step */
+    I_COMMITTED, /* the commit_targets have been written */
 } opcode;
 
 static inline bool is_tensor_work(opcode op) { return op >= I_NEST && op <= I_EVAL; }
@@ -175,6 +177,12 @@ typedef struct loop_site {
     bool skips_rows;
 } loop_site;
 
+typedef struct plan_variable {
+    struct gy_var *var;
+    int address; /* the one register through which the plan reaches it */
+    bool is_written;
+} plan_variable;
+
 typedef struct plan {
     arena arena;
     VEC(instruction) code;
@@ -191,17 +199,30 @@ typedef struct plan {
     int most_tensors; /* of any call_work */
     bool multiplies, forks;
 
-    VEC(const call_work *) inputs; /* the I_SOURCE work of each */
-    const host_callback *outputs;
-
     /* The most that a call can need; INT64_MAX where there is no bound, as `unbounded` says. */
     VEC(int64_t) buffer_bounds;
-    int64_t list_bound, queue_bound;
+    int64_t list_bound;
     const ir_node *unbounded;
+
+    /* The summary, which is all that a program looks at. */
+    const ir_graph *graph;
+    VEC(const host_source *) inputs;
+    const host_callback *outputs;
+    VEC(plan_variable) variables;
+    int64_t output_bound; /* the most bytes of any one output */
+    int64_t queue_bound;  /* and of a step's host calls */
 } plan;
+
+/* What planning may know of a back end. */
+typedef struct plan_target {
+    int cores;
+    int64_t cache_bytes; /* of each core's nearest cache */
+    bool has_fma;
+} plan_target;
 
 typedef struct plan_options {
     cpu_isa isa;
+    plan_target target;
     bool fuse, reuse, split, ragged;
 } plan_options;
 

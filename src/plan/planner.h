@@ -42,6 +42,7 @@ typedef struct storage {
     int64_t guess;       /* and what it may well take, to find it one of a like size */
     int busy_until;      /* the last use of anything that it holds now */
     int start, end;      /* when it needs its memory */
+    int variable;        /* its place among those of the plan */
     VEC(int) allocators; /* the instructions that name a buffer */
 } storage;
 
@@ -223,6 +224,7 @@ void lower_group(planner *p, const task *t);
 void lower_loop(planner *p, const task *t);
 void lower_case(planner *p, const task *t);
 bool lower_effect(planner *p, const ir_node *node); /* false if it is none of the host's */
+void lower_decision(planner *p, const ir_node *commit);
 void lower_scalar(planner *p, const ir_node *node);
 
 call_work *call_new(planner *p, const ir_node *node, int count);

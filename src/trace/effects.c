@@ -44,7 +44,7 @@ static host_source *source_new(gy_trace *t, const source_tensor *tensors, int co
     source->count = count;
     for (int i = 0; i < count; i++) {
         struct host_tensor *spec = &source->tensors[i];
-        *spec = (struct host_tensor){tensors[i].shape, tensors[i].bounds};
+        *spec = (struct host_tensor){tensors[i].dtype, tensors[i].shape, tensors[i].bounds};
         for (int axis = 0; axis < GY_MAX_RANK; axis++)
             if (spec->shape.dims[axis] < 0) spec->shape.dims[axis] = GY_ANY;
     }
@@ -280,6 +280,7 @@ static void emit_commit(gy_trace *t) {
     ir_value **values = ARENA_NEW(trace_temporary(t), ir_value *, bindings->count);
     if (!targets || !values) return;
     targets->veto = t->veto;
+    targets->is_step = t->scope->is_step;
     FOR_EACH (binding *, b, *bindings) {
         if (!(*b)->assigned) continue;
         values[targets->count] = (*b)->current;

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/digest.h"
 #include "base/context.h"
 #include "base/map.h"
 #include "data/cursor.h"
@@ -11,6 +10,7 @@
 #include "data/iterator.h"
 #include "data/tensor.h"
 #include "data/traced.h"
+#include "program/fingerprint.h"
 #include "replicas/alike.h"
 #include "replicas/combine.h"
 #include "replicas/inputs.h"
@@ -125,7 +125,7 @@ bool lockstep_check_variables(stepper *r) {
 bool lockstep_check_program(stepper *r, const gy_program *program) {
     replica *self = replica_of(r->context);
     if (!self || self->about.count == 1) return true;
-    return replica_meet(self, (offer){TOPIC_PROGRAM, program_digest(program)}, &r->error);
+    return replica_meet(self, (offer){TOPIC_PROGRAM, program_fingerprint(program)}, &r->error);
 }
 
 /* ---- The roll call */

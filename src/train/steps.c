@@ -2,10 +2,10 @@
  */
 #include <string.h>
 
-#include "backend/cpu/run.h"
 #include "base/context.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
+#include "program/steering.h"
 #include "trace/steps.h"
 #include "train/stepper.h"
 

@@ -142,7 +142,7 @@ bool write_exported(c_writer *e, int at) {
     case I_GROW: write_allocation(x, at, i); return true;
     case I_CHECK:
     case I_EVAL: write_kernel_call(x, at, i); return true;
-    case I_SOURCE: write_input(x, at, w->in, &x->inputs.at[i->o]); return true;
+    case I_RECEIVE: write_input(x, at, w->in, &x->inputs.at[i->o]); return true;
     case I_OUTPUT:
         for (int k = 0; k < w->count; k++) write_output(x, &w->in[k], &x->outputs.at[k]);
         return true;

@@ -19,20 +19,17 @@ static int by_path(const void *a, const void *b) {
 void find_members(exporter *x) {
     const plan *p = x->e.plan;
     arena *a = x->e.arena;
-    FOR_EACH (reg_info, about, p->about) {
-        const gy_var *v = about->var;
-        if (v)
-            VEC_PUSH(a, x->state,
-                     (member){NULL, v->name, v->tensor.dtype, v->tensor.shape, .var = v});
+    FOR_EACH (plan_variable, used, p->variables) {
+        const gy_var *v = used->var;
+        VEC_PUSH(a, x->state, (member){NULL, v->name, v->tensor.dtype, v->tensor.shape, .var = v});
+        x->assigns = x->assigns || used->is_written;
     }
     sort_items(x->state.at, x->state.count, sizeof(member), by_path);
-    FOR_EACH (const call_work *, w, p->inputs) {
-        const host_source *s = (*w)->node->attrs.payload;
-        VEC_PUSH(a, x->inputs,
-                 (member){NULL, s->name, (*w)->in->dtype, s->tensors->shape, s->tensors});
+    FOR_EACH (const host_source *, input, p->inputs) {
+        const struct host_tensor *spec = (*input)->tensors;
+        VEC_PUSH(a, x->inputs, (member){NULL, (*input)->name, spec->dtype, spec->shape, spec});
     }
     FOR_EACH (instruction, i, p->code) {
-        if (i->op == I_COMMITTED && ((const commit_targets *)i->work)->count) x->assigns = true;
         const call_work *w = i->op == I_OUTPUT ? i->work : NULL;
         for (int k = 0; w && k < w->count; k++) {
             const ir_type *type = &w->node->operands[k]->type;

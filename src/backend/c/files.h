@@ -7,6 +7,9 @@
 
 #define EXPORT_MARK "/* Exported by Gyre" /* begins both files */
 
+/* Exported code is planned for one core that has no fused multiply-add. */
+static inline plan_target export_target(void) { return (plan_target){1, 32 << 10, false}; }
+
 typedef struct exported {
     source header, code;
 } exported;

@@ -62,7 +62,7 @@ static inline matrix matrix_of(const reg *r, const nest *n, const term *access, 
 
 /* A thread's scratch is a frame, and then its tiles. */
 static frame *frame_of(const machine *m, int worker) {
-    return (frame *)(void *)(m->run->scratch + worker * scratch_bytes(m->run->program));
+    return (frame *)(void *)(m->run->scratch + worker * scratch_bytes(m->run->code));
 }
 
 static inline void run_rows(const reg *r, const nest *n, const span *s, frame *f) {
@@ -92,7 +92,7 @@ static void run_tile(const nest *n, int64_t count, char *const *slots, frame *f)
 }
 
 static void run_tiles(const machine *m, const nest *n, span s, frame *f) {
-    char *tiles = (char *)f + m->run->program->code.frame_bytes, *slots[NEST_MOST_TERMS];
+    char *tiles = (char *)f + m->run->code->emitted.frame_bytes, *slots[NEST_MOST_TERMS];
     matrix all[NEST_MOST_ACCESSES];
     enum { DIRECT, STEADY, LOADED, STORED } ways[NEST_MOST_ACCESSES] = {DIRECT};
     int64_t width = size_min(s.columns, TILE_ELEMENTS), accesses = nest_access_count(n);

@@ -117,11 +117,11 @@ static void skip_rows_of_b(const padded *job, int64_t column, int64_t end, char 
     }
 }
 
-static char *scratch_of(const gy_run *run, int worker) {
+static char *scratch_of(const cpu_run *run, int worker) {
     return run->gemm_scratch + (size_t)worker * GEMM_SCRATCH_BYTES;
 }
 
-static char *room_of(const gy_run *run, int worker) {
+static char *room_of(const cpu_run *run, int worker) {
     return scratch_of(run, pool_threads(run->context->pool)) + (size_t)worker * GATHER_BYTES;
 }
 

@@ -38,10 +38,10 @@ static void add_verdict(text *out, const char *done, verdict v) {
         text_add(out, "\n    %s nothing: %s", done, v.why_not ? v.why_not : "the pass is off");
 }
 
-static bool remark_on_loops(const gy_program *p, const ir_region *region, int *number, error *e) {
+static bool remark_on_loops(const cpu_code *code, const ir_region *region, int *number, error *e) {
     FOR_EACH_NODE (node, region) {
         const ir_control *c = node->control;
-        const loop_site *site = map_get(&p->plan.loops, (uintptr_t)node);
+        const loop_site *site = map_get(&code->plan->loops, (uintptr_t)node);
         if (site && !c->first_step) {
             char remark[LABEL_SIZE];
             text out = text_into(remark, sizeof remark);
@@ -57,33 +57,34 @@ static bool remark_on_loops(const gy_program *p, const ir_region *region, int *n
                 text_add(&out, "\n    %s",
                          site->skips_rows ? "skips finished rows"
                                           : "masks finished rows, but cannot skip them");
-            if (!profile_remark(p->context->profile, remark, e)) return false;
+            if (!profile_remark(code->context->profile, remark, e)) return false;
         }
         for (int i = 0; c && i < c->region_count; i++)
-            if (!remark_on_loops(p, &c->regions[i], number, e)) return false;
+            if (!remark_on_loops(code, &c->regions[i], number, e)) return false;
     }
     return true;
 }
 
-bool program_attach_profile(gy_program *p, error *e) {
-    const plan *code = &p->plan;
-    p->lines = ARENA_NEW(&p->plan.arena, profile_line *, code->code.count);
-    for (int i = 0; p->lines && i < code->code.count && e->status == GY_OK; i++) {
-        if (!is_tensor_work(code->code.at[i].op)) continue;
+bool attach_profile(cpu_code *code, arena *a) {
+    const plan *p = code->plan;
+    error *e = a->error;
+    code->lines = ARENA_NEW(a, profile_line *, p->code.count);
+    for (int i = 0; code->lines && i < p->code.count && e->status == GY_OK; i++) {
+        if (!is_tensor_work(p->code.at[i].op)) continue;
         char label[LABEL_SIZE];
         text out = text_into(label, sizeof label);
-        describe_work(&out, &code->code.at[i], code->origins.at[i]);
-        if (code->code.at[i].a) add_tiling(&out, &code->tilings.at[code->code.at[i].a - 1]);
-        p->lines[i] = profile_line_for(p->context->profile, label, e);
+        describe_work(&out, &p->code.at[i], p->origins.at[i]);
+        if (p->code.at[i].a) add_tiling(&out, &p->tilings.at[p->code.at[i].a - 1]);
+        code->lines[i] = profile_line_for(code->context->profile, label, e);
     }
-    if (p->code.why_not && e->status == GY_OK) {
+    if (code->emitted.why_not && e->status == GY_OK) {
         char remark[LABEL_SIZE];
         text out = text_into(remark, sizeof remark);
-        text_add(&out, "no machine code: %s", p->code.why_not);
-        profile_remark(p->context->profile, remark, e);
+        text_add(&out, "no machine code: %s", code->emitted.why_not);
+        profile_remark(code->context->profile, remark, e);
     }
     int loops = 0;
-    return e->status == GY_OK && remark_on_loops(p, &p->graph->top, &loops, e);
+    return e->status == GY_OK && remark_on_loops(code, &p->graph->top, &loops, e);
 }
 
 static int64_t product_of(const reg *r, const int *dims, int count, int64_t times) {

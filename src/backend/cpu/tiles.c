@@ -47,7 +47,7 @@ static void run_tile(void *job, int part, int worker) {
 }
 
 void run_tiled(const machine *m, const instruction *i) {
-    const tiling *t = &m->run->program->plan.tilings.at[i->a - 1];
+    const tiling *t = &m->run->code->plan->tilings.at[i->a - 1];
     int parts = t->spare;
     for (int axis = 0; axis < t->rank; axis++) parts *= t->parts[axis];
     pool_run(m->pool, parts, run_tile, &(tile_job){m, i, t});

@@ -6,32 +6,20 @@
 #include "base/clock.h"
 #include "variables/variable.h"
 
-bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept,
-                 error *e) {
-    /* Headroom keeps a size that creeps upwards from allocating each time. */
-    int64_t capacity = size_max(bytes, size_add(b->capacity, b->capacity / (kept ? 1 : 4)));
-    if (!kept) {
-        memory_free(allocator, b->data);
-        *b = (growable){0};
-    }
-    char *data = memory_new(allocator, (size_t)(bytes < 0 ? INT64_MAX : capacity), e);
-    if (!data) return false;
-    if (kept && b->data) memcpy(data, b->data, (size_t)kept);
-    memory_free(allocator, b->data);
-    *b = (growable){data, capacity};
-    return true;
-}
-
 static inline bool allocate(const machine *m, const instruction *i) {
-    gy_run *run = m->run;
+    cpu_run *run = m->run;
     growable *b = &run->buffers[i->n];
-    int64_t bytes = m->regs[i->a].i;
-    if (((uint64_t)bytes > (uint64_t)b->capacity || !b->data) &&
-        !buffer_grow(b, &run->context->allocator, bytes, i->op == I_GROW ? b->capacity : 0,
-                     &run->error))
+    if (!growable_reserve(b, &run->context->allocator, m->regs[i->a].i,
+                          i->op == I_GROW ? b->capacity : 0, run->error))
         return false;
     m->regs[i->o].p = b->data;
     return true;
+}
+
+static gy_tensor call_tensor_of(const reg *regs, const call_tensor *t) {
+    gy_tensor tensor = {0};
+    describe_tensor(&tensor, regs, t);
+    return tensor;
 }
 
 static void set_list(const machine *m, int r, list *l) {
@@ -52,8 +40,8 @@ static bool call_op(const machine *m, const instruction *i) {
     const call_work *w = i->work;
     if (w->node->op == &op_random) return draw_share(m, w);
     if (w->node->op == &op_check_gradients && all_finite(m, w)) return true;
-    op_call call = {w->node, call_tensors_of(m, w), call_tensor_of(m->regs, &w->out), m->run->lists,
-                    &m->run->error};
+    op_call call = {w->node, describe_tensors(m->run, m->regs, w), call_tensor_of(m->regs, &w->out),
+                    m->run->lists, m->run->error};
     if (i->op == I_CHECK) return w->node->op->check(&call);
     if (!i->o) return w->node->op->eval(&call);
     list *result = NULL;
@@ -105,38 +93,29 @@ static void choose_rows(machine *m, const instruction *i) {
 }
 
 static bool run_timed(const machine *m, const instruction *i) {
-    const gy_program *p = m->run->program;
+    const cpu_code *code = m->run->code;
     int64_t operations = operations_of(m->regs, i), start = clock_nanoseconds();
     bool ok = run_work(m, i);
-    profile_add(p->lines[i - p->plan.code.at], start, operations);
+    profile_add(code->lines[i - code->plan->code.at], start, operations);
     return ok;
 }
 
-static bool is_cancelled(const gy_run *run) {
+static bool is_cancelled(const cpu_run *run) {
     return atomic_load_explicit(run->cancel, memory_order_relaxed);
 }
 
-static bool may_commit(gy_run *run, const commit_targets *targets) {
-    const veto *v = &targets->veto;
-    if (is_cancelled(run)) return false;
-    if (!v->allows) return true;
-    use_host_mode(run);
-    bool allowed = v->allows(v->user, &run->error);
-    use_own_mode(run);
-    return allowed;
-}
-
-/* Any instruction from I_MOVE_LIST on. False if it failed or was cancelled. */
+/* Any instruction from I_MOVE_LIST on. False if the call stops there. */
 static inline bool perform(const machine *m, const instruction *i) {
     if (is_tensor_work(i->op)) /* one thread speaks for a fork */
-        return m->run->program->lines && m->first_row == 0 ? run_timed(m, i) : run_work(m, i);
+        return m->run->code->lines && m->first_row == 0 ? run_timed(m, i) : run_work(m, i);
     switch (i->op) {
     case I_MOVE_LIST: set_list(m, i->o, list_retain(m->regs[i->a].list)); return true;
-    case I_SOURCE: return run_source(m, i->work, i->o);
-    case I_HOST_CALL: return queue_host_call(m, i->work);
-    case I_OUTPUT: note_outputs(m, i->work); return true;
-    case I_DECIDE: return may_commit(m->run, i->work);
-    case I_COMMITTED: return finish_step(m->run, i->work);
+    case I_RECEIVE: return host_receive(m->run, i->work, i->o);
+    case I_SEND: return host_send(m->run, i->work);
+    case I_EXCHANGE: return host_exchange(m->run, i->work);
+    case I_OUTPUT: return host_output(m->run, i->work);
+    case I_DECIDE: return !is_cancelled(m->run);
+    case I_COMMITTED: return host_committed(m->run, i->work);
     default: return allocate(m, i);
     }
 }
@@ -155,8 +134,8 @@ typedef struct fork_job {
     atomic_bool stopped;
 } fork_job;
 
-static reg *file_of(const gy_run *run, int part) {
-    return run->regs + (size_t)part * (size_t)register_file_size(&run->program->plan);
+static reg *file_of(const cpu_run *run, int part) {
+    return run->regs + (size_t)part * (size_t)register_file_size(run->code->plan);
 }
 
 int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts) {
@@ -175,7 +154,7 @@ int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int 
 
 static void run_part(void *job, int part, int worker) {
     fork_job *f = job;
-    gy_run *run = f->parent->run;
+    cpu_run *run = f->parent->run;
     machine m = {run, file_of(run, part), NULL, worker, .rows = f->rows};
     m.first_row = first_of_share(f->parent->lengths, f->rows, f->trips, part, f->parts);
     m.end_row = first_of_share(f->parent->lengths, f->rows, f->trips, part + 1, f->parts);
@@ -188,7 +167,7 @@ static bool run_fork(const machine *m, const instruction *fork, const instructio
     fork_job f = {m, fork + 1, end, parts, rows, m->regs[fork->b].i, false};
     for (int part = 1; part < f.parts; part++) {
         reg *file = memcpy(file_of(m->run, part), m->regs,
-                           (size_t)m->run->program->plan.registers.count * sizeof(reg));
+                           (size_t)m->run->code->plan->registers.count * sizeof(reg));
         file[REG_SELF].p = (char *)file;
     }
     pool_run(m->pool, f.parts, run_part, &f);
@@ -205,10 +184,10 @@ static const instruction *run_by_rows(const machine *m, const instruction *i) {
     return execute(&chooser, i + 1, NULL);
 }
 
-/* Runs up to `end` or to I_END. Returns the instruction that failed or was cancelled, or NULL. */
+/* Runs up to `end` or to I_END. Returns the instruction that stopped the call, or NULL. */
 static const instruction *execute(machine *m, const instruction *i, const instruction *end) {
-    gy_run *run = m->run;
-    const instruction *code = run->program->plan.code.at;
+    cpu_run *run = m->run;
+    const instruction *code = run->code->plan->code.at;
     reg *r = m->regs;
     for (const instruction *next;; i = next) {
         next = i + 1;
@@ -297,9 +276,9 @@ const void *vm_perform(frame *f, const void *handed) {
 }
 
 static const instruction *run_plan(machine *m) {
-    gy_run *run = m->run;
-    routine whole = run->program->code.whole;
-    if (!whole) return execute(m, run->program->plan.code.at, NULL);
+    cpu_run *run = m->run;
+    routine whole = run->code->emitted.whole;
+    if (!whole) return execute(m, run->code->plan->code.at, NULL);
     run->frame->machine = m;
     run->frame->cancel = run->cancel;
     run->frame->buffers = run->buffers;
@@ -308,47 +287,40 @@ static const instruction *run_plan(machine *m) {
 
 /* ---- Failing */
 
-static void name_trips(gy_run *run, const ir_region *region) {
+static void name_trips(cpu_run *run, const ir_region *region) {
     if (!region->owner) return;
     name_trips(run, region->outer);
-    const loop_site *site = map_get(&run->program->plan.loops, (uintptr_t)region->owner);
+    const loop_site *site = map_get(&run->code->plan->loops, (uintptr_t)region->owner);
     if (!site) return;
     bool is_step = site->first_step >= 0;
     uint64_t first = is_step ? (uint64_t)run->regs[site->first_step].i : 0;
-    error_name_trip(&run->error, is_step, wrapped(first + (uint64_t)run->regs[site->index].i));
+    error_name_trip(run->error, is_step, wrapped(first + (uint64_t)run->regs[site->index].i));
 }
 
 /* Only a cancel stops an instruction without setting an error. */
-static void explain(gy_run *run, const instruction *failed) {
-    const plan *p = &run->program->plan;
+static void explain(cpu_run *run, const instruction *failed) {
+    const plan *p = run->code->plan;
     const ir_node *node = p->origins.at[failed - p->code.at];
-    if (run->error.status == GY_OK) {
+    if (run->error->status == GY_OK) {
         atomic_store(run->cancel, false);
-        error_set(&run->error, GY_CANCELLED, "cancelled");
+        error_set(run->error, GY_CANCELLED, "cancelled");
     } else if (!(node->op->flags & OP_EFFECT)) { /* an effect has a message of its own */
-        error_prepend(&run->error, node->origin.subject);
+        error_prepend(run->error, node->origin.subject);
     }
-    error_name_scope(&run->error, node->origin.scope);
+    error_name_scope(run->error, node->origin.scope);
     name_trips(run, node->region);
 }
 
-bool vm_run(gy_run *run) {
-    const plan *p = &run->program->plan;
+int64_t vm_call(void *state, run_io *io, int64_t steps, error *e) {
+    cpu_run *run = state;
+    const cpu_code *code = run->code;
     machine m = {run, run->regs, run->context->pool, 0, 0, 1, 1};
-    run->host_mode = cpu_get_float_state();
-    run->own_mode =
-        run->context->keep_denormals ? run->host_mode : cpu_flushing_denormals(run->host_mode);
-    use_own_mode(run);
-    streams_resume(run);
-    int64_t start = run->program->lines ? clock_nanoseconds() : 0;
-    const instruction *failed = run_plan(&m);
-    if (run->program->lines) profile_add(profile_total(run->context->profile), start, 0);
-    streams_pause(run);
-    use_host_mode(run);
-    FOR_EACH (int, r, p->list_registers) set_list(&m, *r, NULL);
-    if (!failed) return true;
-    explain(run, failed);
-    run->queued = 0;
-    settle_all(&run->program->settlers, false);
-    return false;
+    host_begin(run, io, steps, e);
+    int64_t start = code->lines ? clock_nanoseconds() : 0;
+    const instruction *stopped = run_plan(&m);
+    if (code->lines) profile_add(profile_total(run->context->profile), start, 0);
+    int64_t committed = host_end(run);
+    FOR_EACH (int, r, code->plan->list_registers) set_list(&m, *r, NULL);
+    if (stopped && !run->host.has_ended) explain(run, stopped);
+    return committed;
 }

@@ -1,39 +1,43 @@
-/* The insides of programs and runs, and the parts of the virtual machine. */
+/* The CPU's loaded code and the state of a run, and the parts of the virtual machine. */
 #ifndef GYRE_CPU_VM_H
 #define GYRE_CPU_VM_H
 
+#include "backend/cpu/host.h"
 #include "backend/cpu/nest.h"
-#include "backend/cpu/run.h"
-#include "plan/plan.h"
-#include "trace/keeper.h"
-#include "trace/settings.h"
-#include "variables/draws.h"
+#include "base/context.h"
+#include "base/growable.h"
 
-struct gy_program {
-    atomic_int references;
+/* A plan that is ready to run. */
+typedef struct cpu_code {
     gy_context *context;
-    keeper *keeper;
-    settler_vec settlers;
-    assumption_vec assumptions;
-    ir_graph *graph;
-    plan plan;
-    machine_code code;
-    int most_slots;               /* of any nest */
-    atomic_bool states_are_taken; /* by a run that keeps them in the variables */
-    profile_line **lines;         /* by instruction; NULL if the context has no profile */
-};
+    const plan *plan;
+    machine_code emitted;
+    int most_slots;       /* of any nest */
+    profile_line **lines; /* by instruction; NULL if the context has no profile */
+} cpu_code;
 
-typedef struct growable {
-    char *data;
-    int64_t capacity;
-} growable;
+typedef struct cpu_run {
+    const cpu_code *code;
+    gy_context *context;
 
-/* Keeps the first `kept` bytes. */
-bool buffer_grow(growable *b, const gy_allocator *allocator, int64_t bytes, int64_t kept, error *e);
+    reg *regs; /* a file for each thread if the plan forks */
+    char *arena, *gemm_scratch;
+    char *scratch; /* for maps: `scratch_bytes` for each thread */
+    frame *frame;  /* for the routine of the whole plan */
+    growable *buffers;
+    void **retired; /* by buffer: what reserving replaced while it held an output */
+    list_pool *lists;
+    gy_tensor *tensors; /* scratch for a call_work */
+
+    /* `host_begin` sets these for each call. */
+    error *error;
+    atomic_bool *cancel;
+    host_call host;
+} cpu_run;
 
 /* One thread's view of a run. */
 typedef struct machine {
-    gy_run *run;
+    cpu_run *run;
     reg *regs;
     pool *pool;                       /* NULL in a forked loop, as all threads are busy */
     int worker;                       /* picks the scratch memory */
@@ -48,48 +52,6 @@ static inline bool row_is_chosen(const machine *m, int64_t row) {
     return (m->lengths[row] <= m->position) == m->finished;
 }
 
-struct gy_run {
-    gy_program *program;
-    gy_context *context;
-    error error;
-    bool is_running;
-    unsigned long changes_seen; /* the context's `setting_changes` when the program was current */
-    atomic_bool own_cancel, *cancel;
-    cpu_float_mode host_mode, own_mode;
-
-    reg *regs; /* a file for each thread if the plan forks */
-    char *arena, *gemm_scratch;
-    char *scratch; /* for maps: `scratch_bytes` for each thread */
-    frame *frame;  /* for the routine of the whole plan */
-    growable *buffers;
-    void **retired; /* by buffer: what `gy_run_reserve` replaced while it held a result */
-    list_pool *lists;
-
-    struct input {
-        gy_tensor tensor;
-        bool bound;
-        growable copy; /* of one of the run's own results */
-    } * inputs;
-    gy_tensor *tensors; /* scratch for a call_work */
-    gy_field *outputs;
-    int64_t output_count;
-    growable queue; /* of host calls */
-    int64_t queued;
-
-    draw_lease draws;
-    int counter_register; /* 0 if the program does not draw */
-    bool has_variables;   /* for its kept states; any other run has them in `states` */
-    char *states;
-};
-
-/* Callbacks run in the floating-point mode of the run's caller. */
-static inline void use_host_mode(const gy_run *run) {
-    cpu_switch_float_state(run->own_mode, run->host_mode);
-}
-static inline void use_own_mode(const gy_run *run) {
-    cpu_switch_float_state(run->host_mode, run->own_mode);
-}
-
 static inline char *address_of(const reg *regs, const strided *at) {
     return regs[at->base].p + at->offset;
 }
@@ -99,8 +61,21 @@ static inline int64_t register_file_size(const plan *p) {
     return size_aligned(p->registers.count * (int64_t)sizeof(reg)) / (int64_t)sizeof(reg);
 }
 
-static inline int64_t scratch_bytes(const gy_program *p) {
-    return p->code.frame_bytes + (int64_t)p->most_slots * TILE_BYTES;
+static inline int64_t scratch_bytes(const cpu_code *code) {
+    return code->emitted.frame_bytes + (int64_t)code->most_slots * TILE_BYTES;
+}
+
+static inline void describe_tensor(gy_tensor *out, const reg *regs, const call_tensor *t) {
+    out->dtype = t->dtype;
+    out->shape.rank = t->rank;
+    for (int i = 0; i < t->rank; i++) out->shape.dims[i] = regs[t->dims[i]].i;
+    out->data = regs[t->base].p + t->offset;
+}
+
+/* Describes the tensors of `w` in the run's scratch. */
+static inline const gy_tensor *describe_tensors(cpu_run *run, const reg *regs, const call_work *w) {
+    for (int i = 0; i < w->count; i++) describe_tensor(&run->tensors[i], regs, &w->in[i]);
+    return run->tensors;
 }
 
 /* ---- vm.c */
@@ -108,26 +83,14 @@ static inline int64_t scratch_bytes(const gy_program *p) {
 /* The `performer` for a plan's routine. */
 const void *vm_perform(frame *f, const void *handed);
 
-/* Runs a whole call. False after setting the run's error. */
-bool vm_run(gy_run *run);
+/* The back end's `call`. */
+int64_t vm_call(void *state, run_io *io, int64_t steps, error *e);
 
 /* The machine's share of a nest or a product. */
 void run_share(const machine *m, const instruction *i);
 
 /* The first row of a share, such that all shares have about as many trips to make. */
 int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts);
-
-/* ---- streams.c */
-
-bool streams_open(gy_run *run);
-void streams_close(gy_run *run);
-
-/* Around the time in which the run may draw. */
-void streams_resume(gy_run *run);
-void streams_pause(gy_run *run);
-
-/* Whether the run uses the variable itself, and not a copy. */
-bool streams_share(const gy_run *run, const struct gy_var *var);
 
 /* ---- tiles.c */
 
@@ -163,18 +126,8 @@ static inline int64_t share_at(const machine *m, int64_t total, int64_t row) {
 
 /* ---- profiling.c */
 
-bool program_attach_profile(gy_program *p, error *e);
+/* Takes memory from `a`, and leaves a failure there. */
+bool attach_profile(cpu_code *code, arena *a);
 int64_t operations_of(const reg *r, const instruction *i);
-
-/* ---- host.c */
-
-/* Describes the tensors of `w` in the run's scratch. */
-const gy_tensor *call_tensors_of(const machine *m, const call_work *w);
-gy_tensor call_tensor_of(const reg *regs, const call_tensor *t);
-
-bool run_source(const machine *m, const call_work *w, int input);
-bool queue_host_call(const machine *m, const call_work *w);
-void note_outputs(const machine *m, const call_work *w);
-bool finish_step(gy_run *run, const commit_targets *targets);
 
 #endif

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "backend/cpu/vm.h"
+#include "program/run.h"
 #include "support/functions.h"
 #include "support/project.h"
 
@@ -96,6 +97,10 @@ static gy_status compile_counter(gy_context *context, gy_switch native, gy_run *
     return status;
 }
 
+static const machine_code *code_of(const gy_run *run) {
+    return &((const cpu_code *)run->program->code)->emitted;
+}
+
 static gy_status count_to(gy_run *run, double trips) {
     gy_status status = gy_run_bind(run, "trips", INDEX(trips));
     return status == GY_OK ? gy_run_call(run) : status;
@@ -168,7 +173,7 @@ static error try_counter(gy_context_options options, gy_switch native, bool *is_
     if (e.status == GY_OK) e.status = count_to(run, 3);
     if (e.status == GY_OK && value_of(context, "w") != 3) e.status = GY_CHECK_FAILED;
     if (e.status != GY_OK && context) error_append(&e, "%s", gy_context_message(context));
-    *is_emitted = run && run->program->code.whole;
+    *is_emitted = run && code_of(run)->whole;
     gy_run_free(run);
     gy_context_free(context);
     return e;
@@ -220,7 +225,7 @@ TEST(the_pages_cannot_be_written_and_go_with_the_program) {
     gy_context *context = small_context(NULL);
     gy_run *run;
     assert_done(context, compile_counter(context, GY_ON, &run));
-    const void *pages = run->program->code.pages;
+    const void *pages = code_of(run)->pages;
     assert_string_equal(access_to(pages), "r-x");
     gy_run_free(run);
     assert_null(strchr(access_to(pages), 'x'));

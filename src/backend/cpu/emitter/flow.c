@@ -128,7 +128,7 @@ static test translate_trip(void *user) {
 static bool may_be_straight(const translator *t, const trip *r) {
     for (int at = r->first; at < r->last; at++) {
         opcode op = instruction_at(t, at)->op;
-        if ((op >= I_JUMP && op <= I_MOVE_LIST) || op >= I_SOURCE) return false;
+        if ((op >= I_JUMP && op <= I_MOVE_LIST) || op >= I_RECEIVE) return false;
     }
     return true;
 }
@@ -175,7 +175,7 @@ static void translate_instruction(translator *t, const instruction *i) {
         translate_jump(t, i);
     } else if (i->op == I_ALLOCATE || i->op == I_GROW) {
         translate_allocation(t, i);
-    } else if (i->op == I_DECIDE && !((const commit_targets *)i->work)->veto.allows) {
+    } else if (i->op == I_DECIDE) {
         hand_over(t, is_cancelled(t->b), i);
     } else {
         bool *is_inlined = &t->is_inlined[i - t->plan->code.at];

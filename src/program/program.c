@@ -1,21 +1,26 @@
 /* Compiling a trace into a program. */
+#include "program/program.h"
+
 #include <stdlib.h>
 
-#include "backend/cpu/vm.h"
 #include "ir/print.h"
 #include "passes/passes.h"
 #include "trace/seal.h"
 
-/* A profile times each instruction, so there the VM keeps the plan and only maps get routines. */
-static bool load_machine_code(gy_program *p, gy_switch native, bool has_pass, error *e) {
-    const gy_context *c = p->context;
-    emit_options options = {c->isa, c->profile ? NULL : vm_perform};
-    if (native == GY_OFF || !has_pass)
-        p->code.why_not = "the pass \"emit\" is off";
-    else if (!emit_machine_code(&p->code, &p->plan, options, e))
-        return false;
-    return !p->code.why_not || native != GY_ON ||
-           error_set(e, GY_INVALID, "compile: native code was asked for, but %s", p->code.why_not);
+static bool plan_and_load(gy_program *p, plan_target target, unsigned passes, gy_switch native,
+                          error *e) {
+    plan_options planning = {.isa = p->context->isa,
+                             .target = target,
+                             .fuse = passes & PASS_FUSE,
+                             .reuse = passes & PASS_REUSE,
+                             .ragged = passes & PASS_RAGGED,
+                             .split = passes & PASS_SPLIT && target.cores > 1};
+    load_options loading = {p->context, .emits = passes & PASS_EMIT && native != GY_OFF,
+                            .needs_emitter = native ? native == GY_ON : p->context->native};
+    p->plan.arena = (arena){.allocator = &p->context->allocator, .error = e};
+    if (plan_build(&p->plan, p->graph, planning)) p->code = p->backend->load(&p->plan, loading, e);
+    p->plan.arena.error = NULL;
+    return p->code != NULL;
 }
 
 static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compile_options *options,
@@ -30,24 +35,11 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     p->keeper = keeper_retain(sealed.keeper);
     p->settlers = sealed.settlers;
     p->assumptions = sealed.assumptions;
-    cpu_isa isa = p->context->isa;
-    unsigned passes = PASS_ALL & ~skipped & ~(isa == ISA_PORTABLE ? PASS_CONTRACT : 0);
+    plan_target target = p->backend->target(p->context);
+    unsigned passes = PASS_ALL & ~skipped & ~(target.has_fma ? 0 : PASS_CONTRACT);
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
-
-    p->plan.arena = (arena){.allocator = &p->context->allocator, .error = e};
-    plan_options planning = {.isa = isa,
-                             .fuse = passes & PASS_FUSE,
-                             .reuse = passes & PASS_REUSE,
-                             .ragged = passes & PASS_RAGGED,
-                             .split = passes & PASS_SPLIT && pool_threads(p->context->pool) > 1};
-    bool planned = p->graph && plan_build(&p->plan, p->graph, planning);
-    if (planned) p->most_slots = nests_prepare(&p->plan, isa);
-    gy_switch native = o.native ? o.native : p->context->native ? GY_ON : GY_DEFAULT;
-    planned = planned && e->status == GY_OK && load_machine_code(p, native, passes & PASS_EMIT, e);
-    if (planned && p->context->profile) planned = program_attach_profile(p, e);
-    p->plan.arena.error = NULL;
-    return planned;
+    return p->graph && plan_and_load(p, target, passes, o.native, e);
 }
 
 gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *options,
@@ -62,6 +54,7 @@ gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *op
     if (!p) return context_report(context, &e);
     atomic_init(&p->references, 1);
     p->context = context_retain(context);
+    p->backend = &cpu_backend;
     if (compile(p, t, outputs, options, &e))
         *out = p;
     else
@@ -72,7 +65,7 @@ gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *op
 void gy_program_free(gy_program *program) {
     if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
     gy_context *context = program->context;
-    machine_code_free(&program->code);
+    if (program->code) program->backend->unload(program->code);
     arena_free(&program->plan.arena);
     ir_graph_free(program->graph);
     keeper_release(program->keeper);

@@ -1,10 +1,10 @@
-#include "backend/cpu/digest.h"
+#include "program/fingerprint.h"
 
 #include <string.h>
 
-#include "backend/cpu/vm.h"
 #include "base/crc.h"
 #include "ir/uses.h"
+#include "program/program.h"
 
 static void add_number(uint64_t *hash, int64_t n) { *hash = hash_bytes(*hash, &n, sizeof n); }
 
@@ -36,7 +36,7 @@ static void add_ops(uint64_t *hash, const ir_region *region) {
     }
 }
 
-uint64_t program_digest(const gy_program *program) {
+uint64_t program_fingerprint(const gy_program *program) {
     uint64_t hash = 0;
     add_ops(&hash, &program->graph->top);
     FOR_EACH_NODE (node, &program->graph->top) ir_each_use(node, add_value, &hash);

@@ -1,6 +1,6 @@
-/* What the trainer needs of a run, beyond the public API. */
-#ifndef GYRE_CPU_RUN_H
-#define GYRE_CPU_RUN_H
+/* What the library's own callers can do with a run, beyond the public API. */
+#ifndef GYRE_PROGRAM_STEERING_H
+#define GYRE_PROGRAM_STEERING_H
 
 #include <stdatomic.h>
 

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "backend/c/files.h"
-#include "backend/cpu/vm.h"
 #include "io/file.h"
 #include "io/output.h"
 #include "passes/passes.h"
+#include "program/program.h"
 
 /* An earlier export may be replaced, but not the user's own file of that name. */
 static bool may_write(arena *a, const char *path) {
@@ -36,8 +36,9 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     plan p = {.arena = {.allocator = &program->context->allocator, .error = &e}};
     ir_graph *g =
         assumptions_hold(&program->assumptions, &e) ? passes_make_plain(program->graph, &e) : NULL;
-    if (g && plan_build(&p, g, (plan_options){ISA_PORTABLE, .fuse = true, .reuse = true}))
-        write_files(&p.arena, &p, path);
+    plan_options options = {
+        .isa = ISA_PORTABLE, .target = export_target(), .fuse = true, .reuse = true};
+    if (g && plan_build(&p, g, options)) write_files(&p.arena, &p, path);
     arena_free(&p.arena);
     ir_graph_free(g);
     if (e.status != GY_OK) error_prepend(&e, "export");

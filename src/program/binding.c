@@ -1,0 +1,122 @@
+/* A run's inputs and outputs. */
+#include <string.h>
+
+#include "program/run.h"
+
+/* Names are a few letters long, and a stream looks them up for each sample. */
+static bool same_name(const char *a, const char *b) {
+    while (*a && *a == *b) a++, b++;
+    return *a == *b;
+}
+
+/* ---- Inputs */
+
+static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
+    const struct host_tensor *spec = input->tensors;
+    bool same = x->dtype == spec->dtype && x->shape.rank == spec->shape.rank, bounded = true;
+    for (int i = 0; same && i < x->shape.rank; i++) {
+        bool open = spec->shape.dims[i] == GY_ANY;
+        same = open ? x->shape.dims[i] >= 0 : x->shape.dims[i] == spec->shape.dims[i];
+        bounded = bounded && (!open || x->shape.dims[i] <= source_bound(spec, i));
+    }
+    if (!same)
+        return error_set(&run->error, GY_INVALID, "bind: input \"%s\" is %s%s, but got %s%s",
+                         input->name, gy_dtype_name(spec->dtype), shape_name(spec->shape).text,
+                         gy_dtype_name(x->dtype), shape_name(x->shape).text);
+    if (!bounded)
+        return error_set(&run->error, GY_OUT_OF_RANGE,
+                         "bind: input \"%s\" has the bounds %s, but got %s", input->name,
+                         shape_name(spec->bounds).text, shape_name(x->shape).text);
+    int64_t size = gy_dtype_size(x->dtype), bytes = size_mul(tensor_count(x), size);
+    if (bytes == INT64_MAX || (bytes && (!x->data || (uintptr_t)x->data & (uintptr_t)(size - 1))))
+        return error_set(&run->error, GY_INVALID,
+                         "bind: the data of input \"%s\" is NULL, misaligned or impossibly large",
+                         input->name);
+    return true;
+}
+
+static bool is_own_output(const run_io *io, const void *data) {
+    for (int64_t i = 0; i < io->output_count; i++) {
+        const gy_tensor *output = &io->outputs[i].tensor;
+        if ((uintptr_t)data - (uintptr_t)output->data < (uintptr_t)tensor_bytes(output))
+            return true;
+    }
+    return false;
+}
+
+/* The next call would overwrite an output of the last one while reading it. */
+static bool take(gy_run *run, int input, const gy_tensor *x) {
+    growable *copy = &run->bindings[input].copy;
+    run->inputs[input] = *x;
+    if (!is_own_output(&run->io, x->data)) return true;
+    if (!growable_reserve(copy, &run->context->allocator, tensor_bytes(x), 0, &run->error))
+        return false;
+    run->inputs[input].data = memcpy(copy->data, x->data, (size_t)tensor_bytes(x));
+    return true;
+}
+
+gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
+    if (!run_is_idle(run)) return GY_INVALID;
+    const plan *p = &run->program->plan;
+    error_clear(&run->error);
+    for (int i = 0; name && i < p->inputs.count; i++) {
+        if (!same_name(p->inputs.at[i]->name, name)) continue;
+        run->bindings[i].is_bound = fits(run, p->inputs.at[i], &tensor) && take(run, i, &tensor);
+        return run_report(run);
+    }
+    error_set(&run->error, GY_INVALID, "bind: there is no input \"%s\"", name ? name : "");
+    return run_report(run);
+}
+
+bool inputs_are_bound(gy_run *run) {
+    const plan *p = &run->program->plan;
+    for (int i = 0; i < p->inputs.count; i++)
+        if (!run->bindings[i].is_bound)
+            return error_set(&run->error, GY_INVALID, "input \"%s\" is not bound",
+                             p->inputs.at[i]->name);
+    return true;
+}
+
+static int64_t most_bytes(const struct host_tensor *spec) {
+    int64_t bytes = gy_dtype_size(spec->dtype);
+    for (int i = 0; i < spec->shape.rank; i++)
+        bytes = size_mul(bytes, spec->shape.dims[i] == GY_ANY ? source_bound(spec, i)
+                                                              : spec->shape.dims[i]);
+    return bytes;
+}
+
+/* Makes room for any output that may be fed back. */
+bool inputs_reserve(gy_run *run) {
+    const plan *p = &run->program->plan;
+    for (int i = 0; i < p->inputs.count; i++) {
+        growable *copy = &run->bindings[i].copy;
+        int64_t bytes = size_min(most_bytes(p->inputs.at[i]->tensors), p->output_bound);
+        bool is_in_use = run->bindings[i].is_bound && run->inputs[i].data == copy->data;
+        if (!growable_reserve(copy, &run->context->allocator, bytes, copy->capacity, &run->error))
+            return false;
+        if (is_in_use) run->inputs[i].data = copy->data;
+    }
+    return true;
+}
+
+/* ---- Outputs */
+
+const gy_field *gy_run_outputs(const gy_run *run, int64_t *count) {
+    if (count) *count = run && !run->is_running ? run->io.output_count : 0;
+    return run ? run->io.outputs : NULL;
+}
+
+gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out) {
+    bool may_look = run_is_idle(run);
+    for (int64_t i = 0; may_look && out && i < run->io.output_count; i++) {
+        if (!same_name(run->io.outputs[i].path, path ? path : "")) continue;
+        *out = run->io.outputs[i].tensor;
+        return GY_OK;
+    }
+    if (out) *out = (gy_tensor){0};
+    if (!may_look) return GY_INVALID;
+    error_clear(&run->error);
+    error_set(&run->error, GY_INVALID, "output: the latest call gave no result \"%s\"",
+              path ? path : "");
+    return run_report(run);
+}

@@ -1,0 +1,69 @@
+/* A run's insides: the host's side of the seam. */
+#ifndef GYRE_PROGRAM_RUN_H
+#define GYRE_PROGRAM_RUN_H
+
+#include "base/growable.h"
+#include "program/program.h"
+#include "program/steering.h"
+#include "variables/draws.h"
+
+typedef struct bound_input {
+    bool is_bound;
+    growable copy; /* of one of the run's own results */
+} bound_input;
+
+struct gy_run {
+    outbox outbox; /* first, so that its functions can find the run */
+    growable queue;
+
+    gy_program *program;
+    gy_context *context;
+    void *state; /* the back end's */
+    run_io io;
+    error error;
+    bool is_running;
+    unsigned long changes_seen; /* the context's `setting_changes` when the program was current */
+    atomic_bool own_cancel;
+
+    gy_tensor *inputs;
+    bound_input *bindings;
+
+    draw_lease draws;
+    int counter;        /* among the plan's variables, or -1 if the program does not draw */
+    bool has_variables; /* for its kept states; any other run has them in `states` */
+    char *states;
+};
+
+/* Makes a failure of the run the context's latest too, and gives its status. */
+static inline gy_status run_report(gy_run *run) {
+    return run->error.status ? context_report(run->context, &run->error) : GY_OK;
+}
+
+/* The run's own error belongs to the call in progress, so only the context hears of this. */
+static inline bool run_is_idle(gy_run *run) {
+    if (run && run->is_running)
+        context_fail(run->context, GY_INVALID, "a run cannot be used from inside its own call");
+    return run && !run->is_running;
+}
+
+/* Those of the following that give a bool fail into the run's error. */
+
+/* ---- binding.c */
+
+bool inputs_are_bound(gy_run *run);
+bool inputs_reserve(gy_run *run);
+
+/* ---- outbox.c */
+
+void outbox_open(gy_run *run);
+
+/* ---- streams.c */
+
+bool streams_open(gy_run *run);
+void streams_close(gy_run *run);
+
+/* Around the time in which the run may draw. */
+void streams_resume(gy_run *run);
+void streams_pause(gy_run *run);
+
+#endif
