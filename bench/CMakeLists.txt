@@ -12,6 +12,15 @@ foreach(name compile embedding memory rows)
   target_link_libraries(gyre-bench-${name} PRIVATE gyre_bench_support)
 endforeach()
 
+add_executable(gyre-bench-programs programs/c/losses.c programs/c/main.c)
+target_link_libraries(gyre-bench-programs PRIVATE gyre_bench_support)
+if(GYRE_TESTS AND TARGET gyre_python)
+  add_test(NAME bench_programs COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider
+                                       ${CMAKE_CURRENT_SOURCE_DIR}/programs)
+  set_tests_properties(bench_programs PROPERTIES TIMEOUT 600 ENVIRONMENT
+                       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;GYRE_BUILD=${PROJECT_BINARY_DIR}")
+endif()
+
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(gyre-bench-stream stream.c stream_by_hand.c)
   target_link_libraries(gyre-bench-stream PRIVATE gyre_bench_support)
