@@ -15,7 +15,7 @@ typedef struct gy_array_options {
     gy_switch infer_shape;         /* on by default: the first write fixes the elements' shape */
 } gy_array_options;
 
-/* `slots` may be a run-time size. */
+/* Makes an array whose slots are all unwritten. `slots` may be a run-time size. */
 GY_API gy_value gy_array(gy_trace *t, gy_dtype dtype, int64_t slots,
                          const gy_array_options *options);
 
@@ -26,7 +26,8 @@ GY_API gy_value gy_array_size(gy_value array);
 GY_API gy_value gy_array_read(gy_value array, gy_value index);
 GY_API gy_value gy_array_write(gy_value array, gy_value index, gy_value element);
 
-/* Between the slots that the vector `indices` names and the first axis of a tensor. */
+/* The first stacks the slots that the vector `indices` names on a new first axis. The second writes
+   the entries along the first axis of `elements` into those slots. */
 GY_API gy_value gy_array_gather(gy_value array, gy_value indices);
 GY_API gy_value gy_array_scatter(gy_value array, gy_value indices, gy_value elements);
 

@@ -1,4 +1,4 @@
-/* Statuses, element types, shapes and host tensors: the words that every other header uses. */
+/* Defines statuses, element types, shapes and host tensors, which every other header uses. */
 #ifndef GYRE_BASE_H
 #define GYRE_BASE_H
 
@@ -18,12 +18,12 @@
 #define GY_API GY_VISIBLE
 #endif
 
-/* Of these headers. A later version with the same major number only adds to them. */
+/* The version of these headers. A later version with the same major number only adds to them. */
 #define GY_VERSION_MAJOR 0
 #define GY_VERSION_MINOR 1
 #define GY_VERSION_PATCH 0
 
-/* That of the library in use, such as "0.1.0". The text is static. */
+/* The version of the library in use, such as "0.1.0". The text is static. */
 GY_API const char *gy_version(void);
 
 /* What a call that runs or does I/O returns. `gy_context_message` has the details. */
@@ -94,7 +94,7 @@ GY_API int64_t gy_shape_count(gy_shape shape);
 /* The tensor of the field at `path`, within `fields`; NULL if there is none. */
 GY_API const gy_tensor *gy_field_tensor(const gy_field *fields, int64_t count, const char *path);
 
-/* The same as a number; NaN if there is none, or if it is not a single element. */
+/* The field at `path` as a number; NaN if there is none, or if it is not a single element. */
 GY_API double gy_field_number(const gy_field *fields, int64_t count, const char *path);
 
 /* Shorthands for C, as in GY_SHAPE(2, 3) and GY_OPTIONS(gy_context_options, .threads = 1), which

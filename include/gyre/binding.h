@@ -1,20 +1,20 @@
-/* What a binding for another language needs, and a C program does not. */
+/* These functions serve a binding for another language. A C program does not need them. */
 #ifndef GYRE_BINDING_H
 #define GYRE_BINDING_H
 
 #include "gyre/variable.h"
 
-/* Has messages about the calls that follow begin with a copy of `place`, such as "model.py:12",
-   even those given at run time. NULL ends that. */
+/* Messages about the calls that follow will begin with `place`, such as "model.py:12", even those
+   given at run time. The text is copied. Pass NULL to stop this. */
 GY_API void gy_trace_locate(gy_trace *t, const char *place);
 
 /* Ends a handle early, so that an eager trace can free what only it kept alive. This is for
    languages that collect garbage. It ignores a handle that has ended already. */
 GY_API void gy_discard(gy_value x);
 
-/* `gy_constant` without the copy, for an eager trace. The data must stay as it is until `release`
-   runs, on any thread, and even if this call fails; or, if that is NULL, until the trace is freed.
- */
+/* Like `gy_constant`, but an eager trace uses the data without copying it. The data must stay
+   unchanged until `release` runs, which may be on any thread, and which happens even if this call
+   fails. If `release` is NULL, it must stay unchanged until the trace is freed. */
 GY_API gy_value gy_borrow(gy_trace *t, gy_tensor tensor, void *user, gy_release_fn release);
 
 /* A tensor of an eager trace that outlasts the trace, and even the context, though not the
@@ -31,7 +31,8 @@ GY_API gy_value gy_kept_value(gy_trace *t, const gy_kept *kept);
    as those of a transpose do; `gy_fetch` before `gy_keep` puts them in order. */
 GY_API gy_tensor gy_kept_tensor(const gy_kept *kept);
 
-/* An f64 or i64 tensor as a literal, such as a number that is an input; any other as it is. */
+/* Turns an f64 or i64 tensor into a literal, so that a number which is passed as an input adapts
+   its type as `gy_scalar` does. Any other value comes back as it is. */
 GY_API gy_value gy_literal(gy_value x);
 GY_API bool gy_is_literal(gy_value x);
 
@@ -39,23 +40,26 @@ GY_API bool gy_is_literal(gy_value x);
    If that failed the trace, a binding can run the step again with the mode on. */
 GY_API bool gy_trace_updates(const gy_trace *t);
 
-/* Whether a replica's step is traced only to see which of its numbers depend on the rows. Such a
-   trace may fail without harm, so a binding forgets the exception that failed it. */
+/* Whether this trace is a trial: a replica's step that is traced only to see which of its numbers
+   depend on the rows. A trial may fail without harm, so a binding should forget the exception that
+   failed it. */
 GY_API bool gy_trace_is_trial(const gy_trace *t);
 
 /* The variables that the trace has used so far, in that order; NULL past the end. */
 GY_API gy_var *gy_trace_var_at(const gy_trace *t, int64_t position);
 
-/* `gy_var_find`, but a name that is unsure, as weights.h describes, is an error. */
+/* Like `gy_var_find`, but it is an error if the name could mean the variables of several models, as
+   weights.h describes. */
 GY_API gy_status gy_var_resolve(gy_context *context, const char *name, gy_var **var);
 
-/* What `gy_var_at` lists, all at once and each retained, since a collector may free some at any
-   time. Gives only the count if there is no room for all. Fails if names are unsure. */
+/* Lists what `gy_var_at` would, in one call, and retains each variable, since a garbage collector
+   may free some at any time. If there is no room for all, it gives only the count. It fails if a
+   name could mean the variables of several models. */
 GY_API gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacity, int64_t *count);
 
-/* Whether a gradient of the tensor y could reach any leaf of `wrt`, which is as for `gy_grad`. A
-   binding asks before it hands out y's numbers, since what is computed from those has no gradient.
-   None stands for `gy_trainable`. */
+/* Whether a gradient of the tensor y could reach any leaf of `wrt`. That is as for `gy_grad`, or
+   None for `gy_trainable`. A binding asks this before it hands out y's numbers, since whatever is
+   computed from those has no gradient. */
 GY_API bool gy_depends_on(gy_value y, gy_value wrt);
 
 /* The reverse of `gy_ref`; NULL after failing the trace. */

@@ -16,16 +16,17 @@ typedef struct gy_note {
 typedef enum gy_extra {
     GY_EXTRA_REFUSE = 0,
     GY_EXTRA_IGNORE = 1,
-    GY_EXTRA_CREATE = 2, /* for `gy_parameter` to find, and to freeze if it is asked to */
+    /* make one, which `gy_parameter` will find, and will freeze if it is asked to */
+    GY_EXTRA_CREATE = 2,
 } gy_extra;
 
 typedef struct gy_checkpoint_options {
     size_t size;
     gy_iterator *iterator; /* whose position is saved or restored too */
 
-    /* These leave names out, among the variables and in the checkpoint alike. A scope such as
-       "adam" covers that name, and all that begin with "adam/". */
-    bool weights_only; /* not the global step, nor the random counter and seed */
+    /* These three choose which names take part, among the variables and in the checkpoint alike. A
+       scope such as "adam" covers that name, and all that begin with "adam/". */
+    bool weights_only; /* leave out the global step, the random counter and the seed */
     const char *only_scope, *except_scope;
 
     /* For `gy_checkpoint_new` only. */
@@ -37,9 +38,9 @@ typedef struct gy_checkpoint_options {
     bool allow_missing; /* a variable without a tensor stays as it is */
 } gy_checkpoint_options;
 
-/* Copies the variables that names mean on this thread (see weights.h), and adds a format version
-   and a checksum. Here and in a restore, choosing no weights or a scope without names is an error.
- */
+/* Copies the variables that can be found by name on this thread (see weights.h), and adds a format
+   version and a checksum. Here and in a restore, it is an error if the options choose no weights,
+   or give a scope that covers no name. */
 GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
                                    gy_checkpoint **out);
 
@@ -52,8 +53,9 @@ GY_API gy_status gy_checkpoint_parse(gy_context *context, const void *bytes, int
 GY_API void gy_checkpoint_free(gy_checkpoint *checkpoint);
 
 /* Sets the variables of the checkpoint's context, and the iterator. If any name, type or shape does
-   not match, the error lists them, and nothing is changed. With the random counter, a context whose
-   seed is not fixed gets the checkpoint's; one that records none was made with 0. */
+   not match, the error lists them, and nothing is changed. When the random counter is restored, a
+   context whose seed is not fixed also gets the checkpoint's seed, which is taken to be 0 if the
+   checkpoint records none. */
 GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
                                        const gy_checkpoint_options *options);
 
@@ -63,8 +65,9 @@ GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
 GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path);
 
 /* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes
-   all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL.
-   The highest one there counts as the file that is replaced. */
+   all but the `keep` highest: 0 means 5, and a negative number keeps all. `id` may be NULL. Weights
+   that have become NaN or infinite since the previous file are refused, as by
+   `gy_checkpoint_write`. */
 GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, const char *base,
                                               int64_t keep, int64_t *id);
 
@@ -73,10 +76,10 @@ GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, c
 /* The contents of the file. */
 GY_API const void *gy_checkpoint_bytes(const gy_checkpoint *checkpoint, int64_t *size);
 
-/* In order of name, without those whose type or rank Gyre lacks. */
+/* The tensors in order of name. Those whose type or rank Gyre lacks are left out. */
 GY_API const gy_field *gy_checkpoint_tensors(const gy_checkpoint *checkpoint, int64_t *count);
 
-/* NULL if there is no such key. */
+/* The text of a note, or NULL if there is no such key. */
 GY_API const char *gy_checkpoint_note(const gy_checkpoint *checkpoint, const char *key);
 
 #endif

@@ -26,9 +26,10 @@ typedef struct gy_context_options {
     bool keep_denormals; /* by default ops flush them to zero, which is much faster */
     bool profile;        /* time the compiled programs, which slows small steps down */
     bool native;         /* fail to compile where there can be no machine code */
-    /* A seed that is not fixed is only a start: it gives way to that of a restored checkpoint, to
-       that of host 0 under `gy_replicate`, and to `gy_context_reseed`. Default: on unless the seed
-       is 0. Python's unseeded contexts have a seed from the system, and this off. */
+    /* Whether the seed is fixed. If it is not, it can be replaced: by the seed of a restored
+       checkpoint, by that of host 0 under `gy_replicate`, and by `gy_context_reseed`. The default
+       is on, unless the seed is 0. Python's unseeded contexts take a seed from the system, and turn
+       this off. */
     int64_t fixed_seed; /* a gy_switch */
     /* Eager traces run each op on its plain reference kernel, on one thread. That is slow, and
        serves as a truth to compare with. */
@@ -42,7 +43,8 @@ GY_API gy_status gy_context_new(const gy_context_options *options, gy_context **
 /* Objects made from a context keep it alive, so they may be freed before or after it. */
 GY_API void gy_context_free(gy_context *context);
 
-/* Another reference, for `gy_context_free`. This keeps a replica's context after its function. */
+/* Returns another reference, to be freed with `gy_context_free`. Use it to keep a replica's context
+   after the replica's function has returned. */
 GY_API gy_context *gy_context_retain(gy_context *context);
 
 /* Why the latest failing call on the context, or on an object made from it, failed. The text
@@ -51,15 +53,15 @@ GY_API gy_context *gy_context_retain(gy_context *context);
    NULL, it says that memory ran out. */
 GY_API const char *gy_context_message(const gy_context *context);
 
-/* The seed in use. A run that had none of its own is repeated by giving it this one. */
+/* The seed in use. To repeat a run that was given no seed, give it this one. */
 GY_API uint64_t gy_context_seed(const gy_context *context);
 
-/* Replaces a seed that is not fixed, and leaves one that is. Later draws follow it, in programs
-   that are compiled already too, and so do new variables, and iterators from their next start.
-   Nothing of the context may be running. */
+/* Replaces the seed, unless it is fixed. The new seed applies to later draws, even in programs that
+   are compiled already, to new variables, and to iterators from their next start. Nothing may be
+   running in the context. */
 GY_API void gy_context_reseed(gy_context *context, uint64_t seed);
 
-/* How many it uses, the caller's included. */
+/* How many threads the context uses, the caller's included. */
 GY_API int64_t gy_context_threads(const gy_context *context);
 
 /* Writes, as snprintf would, where the context's programs have spent their time so far, and what

@@ -18,7 +18,8 @@ typedef struct gy_invariant {
 typedef struct gy_while_options {
     size_t size;
     gy_value maximum_iterations; /* an integer scalar; reaching it is no error */
-    /* Without one, a run-time size may change from trip to trip and a fixed size may not. */
+    /* Without an invariant, a run-time size may change from trip to trip and a fixed size may
+       not. */
     const gy_invariant *invariants;
     int64_t invariant_count;
     /* The most bytes that the loop's gradient may keep, met by running parts of the loop again.
@@ -65,10 +66,11 @@ GY_API gy_value gy_cond(gy_trace *t, gy_value predicate, gy_fn if_true, gy_fn if
 GY_API gy_value gy_switch_case(gy_trace *t, gy_value index, const gy_fn *branches, int64_t count,
                                gy_fn fallback, gy_value operand, void *user);
 
-/* A cond for each row: `predicate` is [B], and the tensors of `rows` and of both results are
-   [B, ...]. A branch sees, in place of each row that is not its own, a copy of one that is, and
-   does not run if it has none. So a row gives no value, NaN gradient or index error on the side
-   that it did not choose. Pass all that differs by row in `rows`: captures are not protected. */
+/* A cond for each row: `predicate` is [B], and the tensors of `rows` and of both results are [B,
+   ...]. Each branch gets all B rows, but those that chose the other branch are replaced by copies
+   of one that chose this one. A branch that no row chose does not run. So a row gives no value, NaN
+   gradient or index error on the side that it did not choose. Pass all that differs by row in
+   `rows`: captures are not protected. */
 GY_API gy_value gy_cond_rows(gy_trace *t, gy_value predicate, gy_fn if_true, gy_fn if_false,
                              gy_value rows, void *user);
 

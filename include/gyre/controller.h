@@ -25,23 +25,27 @@ typedef struct gy_controller_options {
     size_t size;
     gy_iterations iterations_per_loop; /* required with a trainer, except under `gy_replicate` */
 
-    /* With a trainer, the folder is made if it is missing, and locked against a second one. */
+    /* With a trainer, this folder is made if it is missing, and is locked so that no other
+       controller can train in it. */
     const char *checkpoint_dir;
-    /* In steps. By default there is one after the first loop and then one a minute, besides the
-       forced ones; each of these lasts only until the next checkpoint is written. */
+    /* The steps between checkpoints. If this is unset, a checkpoint is written after the first loop
+       and then once a minute, besides the forced ones. Each of those automatic ones lasts only
+       until the next checkpoint is written. */
     int64_t checkpoint_interval;
     int64_t max_to_keep;           /* default: all */
     gy_status (*init)(void *user); /* runs if there is no checkpoint to restore */
 
-    /* Gets the numbers in the output of each loop and evaluation, and what `gy_summary` records. */
+    /* The folder for TensorBoard's event files. They get the numbers in the output of each loop and
+       evaluation, and what `gy_summary` records. */
     const char *summary_dir;
     const char *eval_summary_dir; /* default: the same, with "eval/" before each tag */
     int64_t summary_interval; /* a multiple of the steps per loop; needs a folder; default: never */
 
-    /* Keeps the variables of the evaluation whose output has the best number at this path: in
-       "best.safetensors" among the checkpoints, or else in memory. The direction is known for the
-       functions of metrics.h but the mean, and for a path whose last part is "loss", "accuracy",
-       "perplexity", "squared_error" or "absolute_error". Any other needs `lower_is_better` or
+    /* The path of a number in an evaluation's output. The controller keeps the variables of the
+       evaluation where that number was best: in "best.safetensors" among the checkpoints, or else
+       in memory. It knows whether lower or higher is better for the functions of metrics.h other
+       than the mean, and for a path whose last part is "loss", "accuracy", "perplexity",
+       "squared_error" or "absolute_error". Any other needs `lower_is_better` or
        `higher_is_better`. */
     const char *best_metric;
     bool lower_is_better;
@@ -67,9 +71,11 @@ typedef struct gy_controller_train_options {
 } gy_controller_train_options;
 
 /* Trains until the global step is `step`. If the data ends first, saves a checkpoint and returns
-   GY_END_OF_DATA. The global step is the context's: if something other than this trainer or the
-   folder has brought it that far, or if a finished folder was trained on other data, doing nothing
-   would pass for training, and is an error. */
+   GY_END_OF_DATA.
+
+   If the global step is there already, there is nothing to do. That is an error where it would
+   wrongly pass for training: if something other than this trainer or its folder advanced the step,
+   which the whole context shares, or if the folder's finished run was trained on other data. */
 GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
                                      const gy_controller_train_options *options);
 
@@ -77,8 +83,9 @@ GY_API gy_status gy_controller_train(gy_controller *controller, int64_t step,
    Without a trainer, an `init` or a `best_metric`, a folder that had no checkpoint is an error. */
 GY_API gy_status gy_controller_evaluate(gy_controller *controller, int64_t steps);
 
-/* Trains until `step`, or until the patience runs out. Evaluates for `eval_steps` after every
-   `eval_interval` steps and at the end, or with 0 only there. Then saves a checkpoint. */
+/* Trains until `step`, or until the patience runs out, and then saves a checkpoint. It evaluates
+   for `eval_steps` after every `eval_interval` steps and at the end. If `eval_interval` is 0, it
+   evaluates only at the end. */
 GY_API gy_status gy_controller_train_and_evaluate(gy_controller *controller, int64_t step,
                                                   int64_t eval_steps, int64_t eval_interval);
 
@@ -99,7 +106,7 @@ GY_API gy_status gy_controller_evaluate_continuously(gy_controller *controller, 
  */
 GY_API gy_status gy_controller_save(gy_controller *controller);
 
-/* Sets the variables to those of the best evaluation, but for the step and the random counter. */
+/* Sets the variables to those of the best evaluation, except the step and the random counter. */
 GY_API gy_status gy_controller_restore_best(gy_controller *controller);
 
 /* Makes the call in progress, or else the next one, save a checkpoint of the last whole step and
@@ -130,13 +137,13 @@ typedef struct gy_best_options {
     bool higher_is_better;
 } gy_best_options;
 
-/* `metric` is the number's path. Unless it tells the direction, as for a controller, the options
-   must. A `file` that exists is read now. */
+/* `metric` is the number's path. The options must say whether lower or higher is better, unless the
+   path tells that, as it can for a controller's `best_metric`. A `file` that exists is read now. */
 GY_API gy_status gy_best_new(gy_context *context, const char *metric,
                              const gy_best_options *options, gy_best **out);
 GY_API void gy_best_free(gy_best *best);
 
-/* NaN until there is one. */
+/* The best value so far, or NaN if none has been recorded. */
 GY_API double gy_best_value(const gy_best *best);
 
 /* Whether the output is strictly better; NaN and infinities never are. It is an error if the metric

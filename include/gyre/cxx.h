@@ -1,6 +1,7 @@
-/* The shorthands of the other headers, for C++17, which has no compound literals. GY_SHAPE,
-   GY_SCALAR, GY_NONE, GY_TUPLE, GY_DICT, GY_AXES and GY_KEEP_AXES are written as in C, but axes
-   last only until the end of the statement. GY_OPTIONS becomes:
+/* Defines the shorthands of the other headers for C++17, which has no compound literals.
+
+   GY_SHAPE, GY_SCALAR, GY_NONE, GY_TUPLE, GY_DICT, GY_AXES and GY_KEEP_AXES are written as in C,
+   but axes last only until the end of the statement. GY_OPTIONS becomes:
 
        auto options = gy_options<gy_context_options>();
        options.threads = 1;
@@ -15,7 +16,7 @@
 #ifdef __cplusplus
 extern "C++" {
 
-/* All defaults. This serves every struct that begins with its own size. */
+/* Returns options with every default. This serves every struct that begins with its own size. */
 template <typename Options> constexpr Options gy_options() {
     Options options{};
     options.size = sizeof options;

@@ -1,4 +1,4 @@
-/* One call from inputs, targets and weights to an iterator over their batches. */
+/* `gy_data_iterator` turns arrays of inputs, targets and weights into an iterator over batches. */
 #ifndef GYRE_DATA_H
 #define GYRE_DATA_H
 
@@ -52,11 +52,13 @@ typedef struct gy_data_options {
 } gy_data_options;
 
 /* Batches are the tuples (x), (x, y) or (x, y, w), where w has the paths of y and holds floats. The
-   last batch of a pass may be short. A replica gets its own run of each batch's rows.
+   last batch of a pass may be short. A replica gets its own run of each batch's rows. The argument
+   `steps_per_epoch` may be NULL.
 
-   A ready iterator passes through, with `steps_per_epoch` as given (0 if it is not) and `epochs`
-   unused. `inputs` and `outputs` are then errors, and so are a `batch_size` or a `shuffle` that its
-   dataset does not have. Free `*out` as well as the original. The last argument may be NULL. */
+   If `data` holds a ready iterator, `*out` is another reference to it, so free both. Then
+   `steps_per_epoch` is reported as it was given (0 if it was not), and `epochs` is not used.
+   `inputs` and `outputs` are errors, and so are a `batch_size` or a `shuffle` that the iterator's
+   dataset does not have. */
 GY_API gy_status gy_data_iterator(gy_context *context, const gy_data *data,
                                   const gy_data_options *options, gy_iterator **out,
                                   int64_t *steps_per_epoch);

@@ -97,8 +97,8 @@ GY_API gy_status gy_dataset_filter(gy_dataset *dataset, gy_fn predicate, void *u
 typedef struct gy_shuffle_options {
     size_t size;
     int64_t buffer; /* permute each run of this many elements; default: all of them at once */
-    /* Picks another order under the same fixed seed of the context. In a context without one, it
-       alone decides, so that every run splits its data alike. */
+    /* If the context's seed is fixed, this picks another order under that seed. If it is not, this
+       alone decides the order, so that every run splits its data alike. */
     uint64_t seed;
     bool same_order;       /* in every pass; by default each has a new one */
     int64_t use_seed_zero; /* 1 if a `seed` of 0 is to count as given too */
@@ -109,8 +109,8 @@ GY_API gy_status gy_dataset_shuffle(gy_dataset *dataset, const gy_shuffle_option
 /* `passes` may be GY_ENDLESS. An empty pass ends the dataset. */
 GY_API gy_status gy_dataset_repeat(gy_dataset *dataset, int64_t passes);
 
-/* Keep or drop the first `count` elements, or all if there are fewer. A take and a skip of
-   one shuffled dataset split it: in every pass, each has the elements that it has in the first. */
+/* These keep or drop the first `count` elements, or all if there are fewer. A take and a skip of
+   one shuffled dataset split it cleanly: each has the same set of elements in every pass. */
 GY_API gy_status gy_dataset_take(gy_dataset *dataset, int64_t count);
 GY_API gy_status gy_dataset_skip(gy_dataset *dataset, int64_t count);
 

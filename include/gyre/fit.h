@@ -20,7 +20,7 @@ typedef struct gy_model_options {
     bool eager;
     bool check_numerics;   /* as in `gy_trace_options` */
     gy_release_fn release; /* gets `user` when the model is freed, or cannot be made */
-    gy_weights *weights;   /* to share, such as another model's; default: a new set */
+    gy_weights *weights;   /* weights to share, such as another model's; default: a new set */
 } gy_model_options;
 
 /* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
@@ -33,7 +33,7 @@ GY_API void gy_model_free(gy_model *model);
 /* The variables of its layers, its global step and its optimizers' state. They are borrowed. */
 GY_API gy_weights *gy_model_weights(const gy_model *model);
 
-/* Such as `gy_cross_entropy` and `gy_metric_accuracy`. */
+/* The types of functions such as `gy_cross_entropy` and `gy_metric_accuracy`. */
 typedef gy_value (*gy_loss_fn)(gy_value output, gy_value target, const gy_loss_options *options);
 typedef gy_value (*gy_metric_fn)(const char *name, gy_value output, gy_value target,
                                  const gy_metric_options *options);
@@ -51,8 +51,9 @@ GY_API gy_status gy_model_add_metric(gy_model *model, const char *output, const 
 typedef struct gy_fit_options {
     size_t size;
     const gy_data *validation; /* evaluated, whole, after each epoch */
-    /* Checkpoints, summaries, progress and early stopping. Here a loop takes a second by default,
-       each epoch ends with a checkpoint, and the best variables are restored at the end. */
+    /* Options for checkpoints, summaries, progress and early stopping. Unlike a plain controller,
+       `gy_model_fit` runs each loop for one second by default, ends each epoch with a checkpoint,
+       and restores the best variables at the end. */
     const gy_controller_options *controller;
     gy_host_fn after_epoch; /* gets the output; its status counts as that of an action */
     void *user;
@@ -69,18 +70,19 @@ GY_API gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, co
                               const gy_data_options *batching, const gy_fit_options *options);
 
 /* Both make one pass in order, from the start; `steps_per_epoch` cuts it short only for a ready
-   iterator. The output of the first is the losses and metrics. That of the second is the model's,
-   for all rows; where batches differ in another size, it is padded with zeros. */
+   iterator. The output of `gy_model_evaluate` is the losses and metrics. That of `gy_model_predict`
+   is the model's outputs for all rows; where batches differ in a size other than the first, they
+   are padded with zeros. */
 GY_API gy_status gy_model_evaluate(gy_model *model, const gy_data *data,
                                    const gy_data_options *batching);
 GY_API gy_status gy_model_predict(gy_model *model, const gy_data *data,
                                   const gy_data_options *batching);
 
-/* Of the latest of those three calls. The fields last until the next one ends, so they can be
-   its data. */
+/* The output of the latest fit, evaluate or predict. The fields last until the next such call ends,
+   so they can be passed to it as data. */
 GY_API const gy_field *gy_model_outputs(const gy_model *model, int64_t *count);
 
-/* As `gy_controller_cancel`, for those three calls. */
+/* Cancels a fit, evaluate or predict, in the way of `gy_controller_cancel`. */
 GY_API void gy_model_cancel(gy_model *model);
 
 #endif

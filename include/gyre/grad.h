@@ -8,8 +8,9 @@ typedef struct gy_grad_options {
     size_t size;
     /* A nest like y, with the weight of each of its elements. Without it y must be one scalar. */
     gy_value cotangent;
-    /* Zeros, not None, for a float that y does not depend on. By default, only inside a loop. An
-       eager trace sees only what ran, so there an untaken branch connects nothing. */
+    /* Whether a float that y does not depend on gets zeros instead of None. By default that happens
+       only inside a loop. An eager trace sees only what ran, so there y depends on nothing in a
+       branch that was not taken. */
     gy_switch unconnected_zeros;
 } gy_grad_options;
 
@@ -22,14 +23,13 @@ typedef struct gy_grad_options {
    outside is an error. */
 GY_API gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options);
 
-/* The same nest, which no gradient passes through. */
+/* Returns the same values, but no gradient passes back through them. */
 GY_API gy_value gy_stop_gradient(gy_value nest);
 
-/* The nest of tensors y, whose gradient goes only to the nest x, by a rule of your own.
-
-   `gy_grad` calls `backward` with (x, y, dy), and expects a nest like x, in which None is zero.
-   The rule may use any op, loop or gradient, but assigns no variable and draws nothing; it can
-   capture only what is still valid where `gy_grad` is called. `release` is as in `gy_host_call`. */
+/* Returns the nest of tensors y, with a gradient rule of your own that leads only to the nest x.
+   `gy_grad` calls `backward` with (x, y, dy), and expects a nest like x, in which None is zero. The
+   rule may use any op, loop or gradient, but assigns no variable and draws nothing; it can capture
+   only what is still valid where `gy_grad` is called. `release` is as in `gy_host_call`. */
 GY_API gy_value gy_custom_gradient(gy_value x, gy_value y, gy_fn backward, void *user,
                                    gy_release_fn release);
 

@@ -7,8 +7,8 @@
 typedef struct gy_iterator gy_iterator;
 
 /* Each new iterator over a dataset makes the next pass, from 0 on, and so shuffles and draws anew.
-   Datasets that were built alike on one source count as one. Reports the dataset's failure, if it
-   has one. */
+   Datasets that were built in the same way from one source share that count of passes. If the
+   dataset has failed, this returns its failure. */
 GY_API gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out);
 
 /* Traces and programs that draw from an iterator keep it alive. */

@@ -50,8 +50,8 @@ typedef struct gy_batch_norm_options {
     double epsilon;     /* added to the variance; default 1e-5 */
     double update_rate; /* the share of each batch in the moving statistics; default 0.1 */
     gy_value mask;      /* bools for the leading axes; the rest is left out, and comes back as 0 */
-    /* GY_ON declares "scale" and "bias" frozen. GY_OFF has the statistics go on moving even if both
-       are, as a layer without them needs. */
+    /* GY_ON declares "scale" and "bias" frozen. With GY_OFF, the statistics go on moving even if
+       both are frozen, which is what a layer without a learned scale and bias needs. */
     gy_switch frozen;
 } gy_batch_norm_options;
 
@@ -72,9 +72,10 @@ GY_API gy_value gy_dropout(gy_value x, double rate, const gy_dropout_options *op
 /* ---- Convolution and pooling, of [B, T, C] or [B, H, W, C] */
 
 typedef enum gy_padding {
-    GY_PAD_VALID = 0,  /* none: only whole windows, of which there may be none */
-    GY_PAD_SAME = 1,   /* ceil(size / stride) outputs; an odd entry of padding goes at the end */
-    GY_PAD_CAUSAL = 2, /* as many, all padding in front: output t ends at input t * stride */
+    GY_PAD_VALID = 0, /* none: only whole windows, of which there may be none */
+    GY_PAD_SAME = 1,  /* ceil(size / stride) outputs; an odd entry of padding goes at the end */
+    /* as many outputs, with all padding in front: output t ends at input t * stride */
+    GY_PAD_CAUSAL = 2,
 } gy_padding;
 
 typedef struct gy_conv_options {

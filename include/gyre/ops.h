@@ -35,8 +35,8 @@ GY_API gy_value gy_mul(gy_value a, gy_value b);
 /* The quotient of i32s or i64s is f64, and that of u8s is f32. */
 GY_API gy_value gy_div(gy_value a, gy_value b);
 
-/* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. Of
-   floats too, the two belong together: 1 by 0.1 gives 9, and a remainder of just under 0.1. */
+/* These round down, so a remainder has the sign of b. An integer divisor of 0 is an error. The two
+   agree on floats as well: 1 by 0.1 gives 9, and a remainder of just under 0.1. */
 GY_API gy_value gy_floor_div(gy_value a, gy_value b);
 GY_API gy_value gy_mod(gy_value a, gy_value b);
 
@@ -44,7 +44,7 @@ GY_API gy_value gy_mod(gy_value a, gy_value b);
    two literals count as floats. */
 GY_API gy_value gy_pow(gy_value x, gy_value exponent);
 
-/* NaN wins. A tie splits the gradient equally. */
+/* If either operand is NaN, so is the result. A tie splits the gradient equally. */
 GY_API gy_value gy_maximum(gy_value a, gy_value b);
 GY_API gy_value gy_minimum(gy_value a, gy_value b);
 
@@ -102,25 +102,25 @@ GY_API gy_value gy_cast(gy_value x, gy_dtype dtype);
 
 /* ---- Reductions */
 
-/* NULL stands for all axes. */
+/* The axes to reduce. Where a function takes a pointer to these, NULL stands for all axes. */
 typedef struct gy_axes {
     bool keep; /* leave them in the result, with size 1 */
     int64_t count;
     int64_t axes[GY_MAX_RANK];
 } gy_axes;
 
-/* That of integers or bools is i64. */
+/* The sum of integers or bools is i64. */
 GY_API gy_value gy_reduce_sum(gy_value x, const gy_axes *axes);
 
-/* That of integers is f64, and that of bools is f32. That of no elements is NaN. */
+/* The mean of integers is f64, and that of bools is f32. The mean of no elements is NaN. */
 GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
 
-/* Of no elements, these give the type's lowest and highest values. On bools they are "any" and
+/* Given no elements, these return the type's lowest and highest values. On bools they are "any" and
    "all". Ties share the gradient equally. */
 GY_API gy_value gy_reduce_max(gy_value x, const gy_axes *axes);
 GY_API gy_value gy_reduce_min(gy_value x, const gy_axes *axes);
 
-/* Terms that are all minus infinity give that, and get gradient 0. */
+/* If all the terms are minus infinity, so is the result, and their gradient is 0. */
 GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
 
 /* Logits of infinity share all the probability. A row of nothing but minus infinity gives NaN. */
@@ -149,7 +149,8 @@ GY_API gy_value gy_matmul(gy_value a, gy_value b);
 GY_API gy_value gy_reshape(gy_value x, gy_shape shape);
 GY_API gy_value gy_broadcast(gy_value x, gy_shape shape);
 
-/* x, checked against a shape whose sizes it takes on. GY_ANY matches any size. */
+/* Returns x, after checking that it has this shape, whose sizes its type then takes on. GY_ANY
+   matches any size. */
 GY_API gy_value gy_ensure_shape(gy_value x, gy_shape shape);
 
 GY_API gy_value gy_expand_dims(gy_value x, int64_t axis);
@@ -162,7 +163,7 @@ GY_API gy_value gy_reverse(gy_value x, int64_t axis);
 /* `count` entries from `start` on; GY_ANY takes the rest. */
 GY_API gy_value gy_slice(gy_value x, int64_t axis, int64_t start, int64_t count);
 
-/* x, with `update` in place of its entries from `start` on. */
+/* Returns x with `update` in place of its entries from `start` on. */
 GY_API gy_value gy_update_slice(gy_value x, int64_t axis, int64_t start, gy_value update);
 
 /* These join the tensors of a tuple: along an axis that they have, or along a new one. */
@@ -175,21 +176,22 @@ GY_API gy_value gy_split(gy_value x, int64_t axis, int64_t parts);
 /* Adds entries of the scalar `fill`, or of zero if that is None, at both ends of an axis. */
 GY_API gy_value gy_pad(gy_value x, int64_t axis, int64_t before, int64_t after, gy_value fill);
 
-/* x, `times` times over along an axis. */
+/* Repeats x `times` times along an axis. */
 GY_API gy_value gy_tile(gy_value x, int64_t axis, int64_t times);
 
 /* ---- Indexing, by tensors of any integer type */
 
-/* Replaces the axis with those of `indices`. Along axis 0, the gradient is slices. */
+/* Picks entries of x along an axis, which the axes of `indices` replace in the result. Along axis
+   0, the gradient is slices. */
 GY_API gy_value gy_gather(gy_value x, int64_t axis, gy_value indices);
 
 /* NumPy's take_along_axis: `indices` has the sizes of x on every other axis. */
 GY_API gy_value gy_gather_along(gy_value x, int64_t axis, gy_value indices);
 
-/* x, with `updates` added where `gy_gather` would read. Repeated indices add up. */
+/* Returns x with `updates` added where `gy_gather` would read. Repeated indices add up. */
 GY_API gy_value gy_scatter_add(gy_value x, int64_t axis, gy_value indices, gy_value updates);
 
-/* GY_AXES(0, -1), and likewise to keep them. */
+/* Shorthands for axes, as in GY_AXES(0, -1). GY_KEEP_AXES also sets `keep`. */
 #ifndef __cplusplus
 #define GY_AXES(...) (&(gy_axes){false, GY_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})
 #define GY_KEEP_AXES(...) (&(gy_axes){true, GY_COUNT(int64_t, __VA_ARGS__), {__VA_ARGS__}})

@@ -10,8 +10,8 @@
 
 typedef struct gy_optimizer gy_optimizer;
 
-/* Given slices, plain SGD, Adagrad and lazy Adam touch only their rows. The others treat them as
-   the dense tensor. Repeated rows always count as their sum. */
+/* Given a gradient that is slices, plain SGD, Adagrad and lazy Adam touch only the rows that it
+   has. The others treat it as the dense tensor. Repeated rows always count as their sum. */
 typedef enum gy_method {
     GY_SGD = 0,
     GY_ADAM = 1, /* AdamW, given a `weight_decay` */
@@ -29,7 +29,8 @@ typedef enum gy_decay {
     GY_DECAY_STAIRCASE = 4,   /* f^floor(p) */
 } gy_decay;
 
-/* Where the two differ, whose formulas to follow. This changes no default. */
+/* Whether to follow PyTorch's or Keras's formulas, where the two differ. This does not change the
+   default of any setting. */
 typedef enum gy_formulas {
     GY_FORMULAS_PYTORCH = 0,
     /* Those of Keras 3. The rate scales a gradient as it joins the velocity, and not the whole
@@ -79,12 +80,12 @@ GY_API gy_status gy_optimizer_new(gy_context *context, const char *name, gy_meth
                                   double rate, const gy_optimizer_options *options,
                                   gy_optimizer **out);
 
-/* For an optimizer whose name was made up, such as "adam" or "adam_3". Its state then lasts only
-   while it does, a program uses it, or it is the latest that a model was fitted with. A model's
-   checkpoints leave the number out of the name. Call this before the optimizer is used. */
+/* Call this for an optimizer whose name was made up, such as "adam" or "adam_3", before it is used.
+   Its state then lasts only while the optimizer does, while a program uses it, or while it is the
+   latest that a model was fitted with. A model's checkpoints leave the number out of the name. */
 GY_API void gy_optimizer_make_temporary(gy_optimizer *optimizer);
 
-/* Programs that were traced with it, and its variables, do not need it any more. */
+/* The programs that were traced with the optimizer, and its variables, stay usable after this. */
 GY_API void gy_optimizer_free(gy_optimizer *optimizer);
 
 /* Sets the base rate, which the warm-up, the decay and the schedule multiply. It counts from the

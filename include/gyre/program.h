@@ -16,9 +16,9 @@ typedef struct gy_compile_options {
     /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
        "all"; their names may change. Default: the environment variable GYRE_SKIP_PASSES. */
     const char *skip_passes;
-    /* Programs run as machine code where that can be, and elsewhere on the virtual machine, with
-       the same results. GY_ON makes the latter an error, and GY_OFF asks for it. Default: GY_ON if
-       the context has `native`. */
+    /* Programs run as machine code where that is possible, and elsewhere on the virtual machine,
+       with the same results. With GY_ON it is an error if there can be no machine code. GY_OFF
+       always uses the virtual machine. Default: GY_ON if the context has `native`. */
     gy_switch native;
 } gy_compile_options;
 
@@ -29,11 +29,12 @@ GY_API gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_opti
                             gy_program **out);
 GY_API void gy_program_free(gy_program *program);
 
-/* False while a variable that the trace could have trained is frozen, thawed or bounded otherwise
-   than it was then. Calling or exporting the program is then GY_OUT_OF_DATE, and does nothing. */
+/* False if a variable that the trace could have trained has been frozen, thawed or given other
+   bounds since, for as long as that difference lasts. Calling or exporting the program then returns
+   GY_OUT_OF_DATE, and does nothing. */
 GY_API bool gy_program_is_current(const gy_program *program);
 
-/* Both are for people, and their form may change. */
+/* Both formats are meant for people to read, and may change. */
 typedef enum gy_print_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_print_format;
 
 /* Writes the optimised IR as snprintf would, and returns the length of the whole text. */
@@ -57,8 +58,9 @@ GY_API void gy_run_free(gy_run *run);
    the most that any call has needed. */
 GY_API gy_status gy_run_reserve(gy_run *run);
 
-/* Each call reads the tensor's memory, until the input is bound again. But one of the run's own
-   results is copied now, so that a state can be fed back. */
+/* Binds an input without copying it: each call reads the tensor's memory, until the input is bound
+   again. The exception is one of the run's own results, which is copied now, so that a state can be
+   fed back. */
 GY_API gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor);
 
 /* Runs the program once. Every input must be bound. */
@@ -68,7 +70,7 @@ GY_API gy_status gy_run_call(gy_run *run);
    next call. None has no field; slices have two, with "values" and "indices" ending their paths. */
 GY_API const gy_field *gy_run_outputs(const gy_run *run, int64_t *count);
 
-/* The one at `path`, which is "" for a lone tensor. It is an error if there is none. */
+/* The result at `path`, which is "" for a lone tensor. It is an error if there is none. */
 GY_API gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out);
 
 /* Makes the call in progress, or else the next one, return GY_CANCELLED at its next loop trip or

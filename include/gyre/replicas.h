@@ -96,7 +96,8 @@ typedef struct gy_replica {
     const gy_replica_config *config; /* with the replicas, cores, modes and job name filled in */
 } gy_replica;
 
-/* NULL outside `gy_replicate`. It lasts until the replica's function returns. */
+/* The replica that owns the context, or NULL outside `gy_replicate`. The result lasts until the
+   replica's function returns. */
 GY_API const gy_replica *gy_context_replica(const gy_context *context);
 
 /* ---- Input */
@@ -104,11 +105,13 @@ GY_API const gy_replica *gy_context_replica(const gy_context *context);
 typedef struct gy_input_context {
     int64_t host, replica; /* where the input is being set up */
     int64_t batch_size;
-    int64_t shards, shard; /* the set-ups there are, and which this is: for `gy_dataset_shard` */
+    /* how many set-ups there are, and which this is: for `gy_dataset_shard` */
+    int64_t shards, shard;
 } gy_input_context;
 
-/* Makes a dataset of batches, which the caller frees. It is an error if those of the set-ups are
-   shards of different arrays, or are all the same. */
+/* Makes a dataset of batches, which the caller frees. The input mode may have it called in several
+   places. It is an error if the datasets that it makes there are all the same, or are shards of
+   different arrays. */
 typedef gy_status (*gy_input_fn)(gy_context *context, const gy_input_context *input, void *user,
                                  gy_dataset **out);
 
@@ -133,7 +136,7 @@ GY_API gy_status gy_iterator_distribute(gy_context *context, int64_t batch_size,
 
 GY_API gy_value gy_replica_sum(gy_value nest);
 
-/* Of floats, weighted by the rows of each replica's batch. */
+/* The mean of floats over the replicas, weighted by the rows of each replica's batch. */
 GY_API gy_value gy_replica_mean(gy_value nest);
 
 #endif

@@ -13,8 +13,8 @@
 /* Any callback is a cell: (gy_cell){my_step, NULL, my_data}. */
 typedef struct gy_cell {
     gy_fn step; /* (input, state) to (output, state) */
-    /* One step's input, of which only types and the batch size count, to the state that stands in
-       for None. May be NULL. */
+    /* Makes the state to start from when the driver is given None. It gets one step's input, of
+       which only the types and the batch size matter. May be NULL. */
     gy_fn zero_state;
     void *user;
 } gy_cell;
@@ -64,8 +64,9 @@ GY_API gy_cell gy_residual_cell(gy_trace *t, gy_cell cell);
 typedef struct gy_dropout_cell_options {
     size_t size;
     double input, output; /* rates for the float tensors of each, as in `gy_dropout` */
-    /* For h in the new state, and never an LSTM's c: that is, for the first leaf, and for that of
-       each layer of a stack or other cell of the library inside, through any wrapper. */
+    /* The rate for h in the new state; an LSTM's c is never dropped. That is, it applies to the
+       state's first leaf, and to the first leaf of each layer of a stack or other cell of the
+       library inside, through any wrapper. */
     double state;
     bool per_sequence; /* use the same masks at every step; each new cell has new ones */
 } gy_dropout_cell_options;

@@ -16,7 +16,7 @@ GY_API gy_value gy_slices_values(gy_value slices);
 GY_API gy_value gy_slices_indices(gy_value slices);
 GY_API gy_value gy_slices_rows(gy_value slices);
 
-/* The same tensor, with its indices in rising order and each only once. */
+/* Returns slices for the same dense tensor, with the indices in rising order and each only once. */
 GY_API gy_value gy_slices_merge(gy_value slices);
 
 /* Slices as a dense tensor. A tensor comes back as it is. */

@@ -15,7 +15,7 @@ typedef enum gy_summary_kind {
    folder for summaries, it only checks its arguments. */
 GY_API void gy_summary(gy_summary_kind kind, const char *tag, gy_value x);
 
-/* For tensors on the host, with or without a controller. */
+/* Writes summaries of tensors on the host, with or without a controller. */
 typedef struct gy_summary_writer gy_summary_writer;
 
 /* Starts a new event file in `directory`, which is made if it is missing. */

@@ -43,7 +43,7 @@ typedef struct gy_trace_options {
 GY_API gy_status gy_trace_new(gy_context *context, const gy_trace_options *options, gy_trace **out);
 GY_API void gy_trace_free(gy_trace *t);
 
-/* That of the first error, or GY_OK. */
+/* The status of the first error, or GY_OK. */
 GY_API gy_status gy_trace_status(const gy_trace *t);
 
 /* The first error, or "". The text lasts as long as the trace. */
@@ -56,9 +56,10 @@ GY_API bool gy_trace_is_eager(const gy_trace *t);
    on. Returns the setting before.
 
    Under GY_DEFAULT a step is in training mode if it updates weights: by an optimizer, or by
-   assigning a variable that it took a gradient by. Until then the mode is taken to be off. So once
-   the step has asked for the mode, an update fails the trace, and so does ending the step with a
-   gradient by a trainable variable, which may be meant for an update elsewhere. */
+   assigning a variable that it took a gradient by. A step that asks for the mode before its update
+   is told that it is off. If it then updates after all, that answer was wrong, and the trace fails.
+   It also fails if it ends with a gradient by a trainable variable, since that may be meant for an
+   update elsewhere. */
 GY_API gy_switch gy_trace_set_training(gy_trace *t, gy_switch training);
 GY_API bool gy_trace_is_training(const gy_trace *t);
 
@@ -112,7 +113,7 @@ GY_API gy_kind gy_kind_of(gy_value x);
 /* NULL for None, and for a handle whose trace is gone. */
 GY_API gy_trace *gy_trace_of(gy_value x);
 
-/* Of a tensor, an array, slices or a variable; anything else fails the trace. */
+/* The element type of a tensor, an array, slices or a variable. Anything else fails the trace. */
 GY_API gy_dtype gy_dtype_of(gy_value x);
 
 /* Sizes. A size that is known while tracing is a plain number. One known only at run time is a

@@ -31,9 +31,11 @@ typedef struct gy_trainer gy_trainer;
 
 typedef struct gy_trainer_options {
     size_t size;
-    gy_switch use_function;   /* compile the step; default: on */
-    gy_switch use_while_loop; /* compile the loop too, which needs that; default: as it is */
-    /* Steps that record no summary run a second program, without that work. Needs both. */
+    gy_switch use_function; /* compile the step; default: on */
+    /* compile the loop too, which needs `use_function`; default: the same as that */
+    gy_switch use_while_loop;
+    /* Steps that record no summary run a second program, without that work. This needs both
+       `use_function` and `use_while_loop`. */
     bool use_summary_optimization;
     bool check_numerics; /* as in `gy_trace_options` */
 
@@ -66,8 +68,8 @@ GY_API gy_status gy_trainer_prepare(gy_trainer *trainer);
    GY_END_OF_DATA. */
 GY_API gy_status gy_trainer_train(gy_trainer *trainer, int64_t steps);
 
-/* Of the latest loop: its metrics, and the last step's result, where a lone tensor is called
-   "loss". The fields last until the next loop. */
+/* The output of the latest loop: its metrics, and the last step's result, where a lone tensor is
+   called "loss". The fields last until the next loop. */
 GY_API const gy_field *gy_trainer_outputs(const gy_trainer *trainer, int64_t *count);
 
 /* Makes the `gy_trainer_train` in progress, or else the next one, return GY_CANCELLED, even from an
@@ -97,7 +99,7 @@ typedef struct gy_evaluator_options {
     gy_release_fn release;
 } gy_evaluator_options;
 
-/* The step's trace is not a training one. */
+/* As `gy_trainer_new`, but the step is traced with training mode off. */
 GY_API gy_status gy_evaluator_new(gy_context *context, gy_iterator *iterator, gy_fn step,
                                   void *user, const gy_evaluator_options *options,
                                   gy_evaluator **out);

@@ -38,16 +38,16 @@ typedef struct gy_var_options {
 GY_API gy_status gy_var_create(gy_context *context, const char *name, gy_dtype dtype,
                                gy_shape shape, const gy_var_options *options, gy_var **out);
 
-/* Another reference, for `gy_var_free`, which takes no other. It keeps the variable and its context
-   alive, even after its model has gone. */
+/* Returns another reference, which keeps the variable and its context alive, even after its model
+   has gone. Only such references may be given to `gy_var_free`. */
 GY_API gy_var *gy_var_retain(gy_var *var);
 GY_API void gy_var_free(gy_var *var);
 
-/* Has the variable last only while it is retained or a program uses it. It then leaves the
-   context, and so do the optimizers' slots for it. */
+/* From now on the variable lasts only while it is retained or a program uses it. After that it
+   leaves the context, and so do the optimizers' slots for it. */
 GY_API void gy_var_make_temporary(gy_var *var);
 
-/* NULL if there is none. */
+/* The variable of that name, or NULL if there is none. */
 GY_API gy_var *gy_var_find(gy_context *context, const char *name);
 
 /* Lists the variables in order of name; NULL past the end. Among them is "random/counter", the
@@ -69,10 +69,11 @@ GY_API gy_status gy_var_set(gy_var *var, gy_tensor value);
 GY_API void gy_var_freeze(gy_var *var, bool frozen);
 GY_API bool gy_var_is_frozen(const gy_var *var);
 
-/* `gy_var_is_frozen` for a step that decides by the answer, and so must not outlast it. */
+/* Like `gy_var_is_frozen`, for a step whose work depends on the answer. Its program is out of date
+   once the answer changes. */
 GY_API bool gy_is_frozen(gy_trace *t, gy_var *var);
 
-/* Has `gy_update` clamp a float variable. Either end may be infinite. */
+/* Sets the bounds to which `gy_update` clamps a float variable. Either end may be infinite. */
 GY_API gy_status gy_var_bound(gy_var *var, double low, double high);
 
 /* The variable called `name` under the trace's scopes, made on first use. Returns NULL after
@@ -87,7 +88,7 @@ GY_API gy_value gy_read(gy_trace *t, gy_var *var);
 GY_API gy_value gy_assign(gy_trace *t, gy_var *var, gy_value value);
 
 /* Adds a tensor or slices as an optimizer does: the sum is clamped to the variable's bounds. With
- * slices and no bounds, the cost is that of their rows. */
+   slices and no bounds, the cost is that of their rows. */
 GY_API void gy_update(gy_trace *t, gy_var *var, gy_value change);
 
 /* The variable itself as a value, to take gradients with respect to. */

@@ -14,7 +14,7 @@
 #if EXPORTABLE
 enum { SMALLEST_SLAB = 4096, LARGEST_SLAB = 256 * 1024 };
 
-/* Its bytes begin MEMORY_ALIGNMENT further on. */
+/* A slab's header. The slab's own bytes begin MEMORY_ALIGNMENT bytes after the start of this. */
 struct slab {
     struct slab *next;
     int64_t bytes;

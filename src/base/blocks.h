@@ -1,4 +1,5 @@
-/* Memory that is recycled by size class, so that repeating the same work allocates nothing. */
+/* An allocator that recycles freed blocks by size class, so that repeating the same work allocates
+   nothing. One thread uses it at a time. */
 #ifndef GYRE_BASE_BLOCKS_H
 #define GYRE_BASE_BLOCKS_H
 
@@ -8,7 +9,7 @@
 /* A block of this size or more is aligned to MEMORY_ALIGNMENT, and a smaller one to 16. */
 enum { ALIGNED_BLOCK = 256 };
 
-/* Four to each doubling, from 64 bytes to 2^47. */
+/* There are four size classes for each doubling of the size, from 64 bytes to 2^47. */
 enum { BLOCK_CLASSES = 4 * (47 - 6) + 1 };
 
 /* Fill in the allocator and zero the rest. */
@@ -29,8 +30,10 @@ void block_free(blocks *b, void *block, uint8_t size_class);
 /* Frees every block, in use or not. */
 void blocks_free(blocks *b);
 
-/* `bytes` adds up a cost for each block that may be needed: for one of a known size, or for one
-   whose size may change each time that it is made again. Costs saturate. */
+/* Sets aside `bytes`, so that later blocks need no allocation. Work that amount out by adding a
+   cost for each block that may be needed: `block_cost` for one of a known size, or
+   `block_cost_up_to` for one whose size may change each time that it is made again. Costs
+   saturate. */
 bool blocks_reserve(blocks *b, int64_t bytes, error *e);
 int64_t block_cost(int64_t bytes);
 int64_t block_cost_up_to(int64_t bytes);

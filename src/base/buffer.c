@@ -1,3 +1,5 @@
+/* Allocates shared buffers, and keeps a short list of large ones that were released, the newest
+   first. The list is limited in both length and bytes. */
 #include "base/buffer.h"
 
 #include "base/lock.h"
@@ -41,7 +43,8 @@ static void destroy(shared_buffer *first) {
     }
 }
 
-/* The newest that fits without much waste, as that is the likeliest to be in a cache. */
+/* Takes the newest spare that fits without much waste, as that is the likeliest to be in a
+   cache. */
 static shared_buffer *take_spare(spare_buffers *s, int64_t bytes) {
     lock_take(&s->lock);
     shared_buffer **link = &s->newest;

@@ -1,5 +1,5 @@
-/* Counted memory, which eager values share. A buffer may outlast its context, though not that
-   context's allocator, and any thread may release it. */
+/* A shared buffer is reference-counted memory, which eager values share. It may outlast its
+   context, though not that context's allocator, and any thread may release it. */
 #ifndef GYRE_BASE_BUFFER_H
 #define GYRE_BASE_BUFFER_H
 
@@ -19,7 +19,7 @@ typedef struct shared_buffer {
 
     gy_allocator allocator;
     spare_buffers *home;        /* where it goes when it is released, or NULL */
-    struct shared_buffer *next; /* there */
+    struct shared_buffer *next; /* the next spare in that home */
     void *user;
     gy_release_fn release;
 } shared_buffer;
@@ -30,12 +30,12 @@ enum { ALIGNED_BUFFER = 1024 };
 /* These three return NULL and set `e` on failure. */
 spare_buffers *spares_new(const gy_allocator *allocator, error *e);
 
-/* At least `bytes`, uninitialised. `home` may be NULL. */
+/* A buffer of at least `bytes`, uninitialised. `home` may be NULL. */
 shared_buffer *buffer_new(const gy_allocator *allocator, spare_buffers *home, int64_t bytes,
                           error *e);
 
-/* Another's memory. `release` runs when the buffer is done with it, even if this call fails.
-   Without one the buffer is fleeting. */
+/* Wraps memory that someone else owns. `release` runs when the buffer is done with it, even if this
+   call fails. If `release` is NULL, the buffer is marked as fleeting. */
 shared_buffer *buffer_borrow(const gy_allocator *allocator, void *data, int64_t bytes, void *user,
                              gy_release_fn release, error *e);
 

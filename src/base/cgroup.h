@@ -1,4 +1,4 @@
-/* The CPU quota that Linux control groups, version 1 or 2, set on this process. */
+/* Reads the CPU quota that Linux control groups, version 1 or 2, set on this process. */
 #ifndef GYRE_BASE_CGROUP_H
 #define GYRE_BASE_CGROUP_H
 

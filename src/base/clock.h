@@ -1,4 +1,4 @@
-/* Time, for measuring how long something takes. */
+/* Reads a monotonic clock, for measuring how long something takes. */
 #ifndef GYRE_BASE_CLOCK_H
 #define GYRE_BASE_CLOCK_H
 

@@ -1,5 +1,5 @@
-/* Sharing a context, asking about it, and keeping its latest failure. It is made and freed in
-   context/lifetime.c. */
+/* Shares a context, answers questions about it, and keeps its latest failure. A context is made and
+   freed in context/lifetime.c. */
 #include "base/context.h"
 
 gy_context *context_retain(gy_context *context) {

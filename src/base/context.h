@@ -1,4 +1,5 @@
-/* The context's insides. Every object made from a context holds a reference to it. */
+/* Defines the context, which holds what all of a user's programs share. Every object that is made
+   from a context holds a reference to it. */
 #ifndef GYRE_BASE_CONTEXT_H
 #define GYRE_BASE_CONTEXT_H
 
@@ -30,8 +31,8 @@ struct gy_context {
     const gy_replica *replica; /* NULL except while `gy_replicate` runs a function with it */
     uint16_t replica_index;    /* picks the stream of random draws */
 
-    /* These make a pipeline of their own for each iterator, so their passes are counted here: those
-       of `gy_data_iterator` that shuffle, and those of `gy_iterator_distribute` for training. */
+    /* `gy_data_iterator`, when it shuffles, and `gy_iterator_distribute`, for training, build a new
+       pipeline for each iterator. No dataset can count their passes, so the context does. */
     _Atomic int64_t array_passes, distributed_passes;
 
     /* Handles find their trace here, and so can tell when it is gone. */
@@ -46,12 +47,12 @@ struct gy_context {
     struct roster *roster;
     struct weight_sets *sets;
     gy_var *random_counter;
-    atomic_bool counter_is_held; /* these two are explained in draws.h */
+    atomic_bool counter_is_held; /* these two are explained in variables/draws.h */
     atomic_uint spare_counters;
     struct dial *dials;
 
-    /* Rises when any variable is frozen, thawed or bounded, so that a run can tell at a glance that
-       none was. */
+    /* This rises whenever a variable is frozen, thawed or bounded. If it has not moved, a run knows
+       that its program is current without looking at each variable. */
     atomic_ulong setting_changes;
 };
 
@@ -65,7 +66,7 @@ static inline uint64_t context_given_seed(const gy_context *context) {
 /* False, with an error, for NULL or a context whose options were refused. */
 bool context_check(const gy_context *context, error *e);
 
-/* Makes a failure in `e` the context's latest, and returns its status either way. */
+/* If `e` holds a failure, makes it the context's latest. Returns the status of `e` either way. */
 gy_status context_report(gy_context *context, const error *e);
 gy_status context_fail(gy_context *context, gy_status status, const char *format, ...)
     PRINTF_LIKE(3, 4);

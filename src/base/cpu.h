@@ -1,4 +1,4 @@
-/* What the machine offers: instruction sets, cores and the floating-point mode. */
+/* Tells what the machine offers: its instruction sets, its cores and its floating-point mode. */
 #ifndef GYRE_BASE_CPU_H
 #define GYRE_BASE_CPU_H
 
@@ -35,8 +35,8 @@ typedef uint64_t cpu_float_mode;
 cpu_float_mode cpu_get_float_mode(void);
 void cpu_set_float_mode(cpu_float_mode mode);
 
-/* A mode together with the exceptions that have occurred. To switch between two that are known
-   takes half the time of setting a mode, which has to ask for those first. */
+/* A state is a mode together with the exceptions that have occurred. Switching between two known
+   states takes half the time of setting a mode, which has to read those exceptions first. */
 cpu_float_mode cpu_get_float_state(void);
 void cpu_switch_float_state(cpu_float_mode from, cpu_float_mode to);
 

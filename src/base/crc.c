@@ -1,4 +1,4 @@
-/* By zlib, which is several times as fast as a plain loop. */
+/* Computes the CRC-32 with zlib, which is several times as fast as a plain loop. */
 #include "base/crc.h"
 
 #include <zlib.h>

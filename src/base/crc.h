@@ -1,4 +1,4 @@
-/* The CRC-32 of zip, gzip and checkpoints. */
+/* The CRC-32 checksum that zip archives, gzip files and checkpoints use. */
 #ifndef GYRE_BASE_CRC_H
 #define GYRE_BASE_CRC_H
 

@@ -1,3 +1,5 @@
+/* Builds error messages, and checks the option structs that users pass in. A message lives inside
+   its `error`, so reporting a failure never allocates. */
 #include "base/error.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* A status with its message. The first failure sticks, so callers may go on and check once. */
+/* An `error` is a status with its message. The first failure sticks and later ones are ignored, so
+   callers may go on and check once. */
 #ifndef GYRE_BASE_ERROR_H
 #define GYRE_BASE_ERROR_H
 
@@ -30,7 +31,8 @@ static inline void error_clear(error *e) {
     e->message[0] = '\0';
 }
 
-/* Copies the caller's options over the zeroed `out`, whose type may be newer and so larger. */
+/* Copies the user's options to `out`, and zeroes the fields that their older header lacks. NULL
+   gives all zeros. It fails if the options set a field that this version does not know. */
 bool options_read(void *out, size_t out_size, const void *options, error *e);
 
 /* Whether the option of that name holds one of the enum's values. */

@@ -1,4 +1,5 @@
-/* Lists at run time: immutable sparse maps from an index to a tensor or to another list.
+/* Lists as they exist at run time. A list is an immutable, sparse map from an index to a tensor or
+   to another list.
 
    A write makes a new list that shares all but one path of a shallow trie with the old one, so it
    costs about as much as its element. Lists count their references; NULL is the empty list. */
@@ -19,9 +20,10 @@ list_pool *list_pool_new(const gy_allocator *allocator, error *e);
 /* Frees every list of the pool too, released or not. */
 void list_pool_free(list_pool *p);
 
-/* `bytes` adds up the costs of a set of writes. Afterwards the pool allocates nothing, however
-   often they are made again, while the live ones are among that set. A sum counts as a write for
-   each pair of tensors that meet, and as one if none do. */
+/* Sets aside memory for a set of writes, where `bytes` is the sum of their `list_write_cost`.
+   Afterwards the pool allocates nothing, however often those writes are made again, as long as all
+   the live ones are among that set. A `list_sum` counts as one write for each pair of tensors that
+   it adds, and as one write if it adds none. */
 bool list_pool_reserve(list_pool *p, int64_t bytes, error *e);
 
 /* The most that one write of at most `element_bytes` adds to the above. It saturates. */
@@ -49,8 +51,9 @@ bool list_with_tensor(list_pool *p, list *l, int64_t index, const gy_tensor *x, 
 /* With an empty `inner`, this clears the slot, whatever it held. */
 bool list_with_inner(list_pool *p, list *l, int64_t index, list *inner, list **out, error *e);
 
-/* Slot by slot, to any depth, where an unwritten slot is zero. Tensors that meet are floats of one
-   type, and it is an error if their shapes differ. Costs as much as the smaller list. */
+/* Adds two lists slot by slot, to any depth, where an unwritten slot is zero. Tensors that meet are
+   floats of one type, and it is an error if their shapes differ. The work is proportional to the
+   smaller list. */
 bool list_sum(list_pool *p, list *a, list *b, list **out, error *e);
 
 #endif

@@ -18,8 +18,8 @@ static inline void lock_init(lock *l) {
     atomic_init(&l->process, getpid());
 }
 
-/* Starts afresh if this is a new process. Call it before a second thread there can hold the lock.
- */
+/* Resets the mutex if the process has forked since it was last used. Call this before a second
+   thread of the new process can hold the lock. */
 static inline void lock_adopt(lock *l) {
     pid_t here = getpid();
     if (atomic_exchange(&l->process, here) != here)

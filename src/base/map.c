@@ -1,3 +1,5 @@
+/* The table uses linear probing, and is never more than half full. Entries cannot be removed, and a
+   table that has been outgrown stays in the arena until that is freed. */
 #include "base/map.h"
 
 struct map_slot {

@@ -1,4 +1,5 @@
-/* A hash table in an arena, from 64-bit keys to pointers that are not NULL. */
+/* A hash table from 64-bit keys to pointers that are not NULL. It lives in an arena, and so needs
+   no freeing. */
 #ifndef GYRE_BASE_MAP_H
 #define GYRE_BASE_MAP_H
 

@@ -1,3 +1,5 @@
+/* Implements the default allocator, arenas and growable arrays. A size that is absurdly large is
+   refused here, so callers can use saturating arithmetic and need not check for overflow. */
 #define _DEFAULT_SOURCE /* for madvise */
 #include "base/memory.h"
 

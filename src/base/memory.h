@@ -1,4 +1,5 @@
-/* Allocation through the user's hook, arenas, and growable arrays that live in an arena. */
+/* All of the library's memory comes through these functions, from the user's allocator. On top of
+   them are arenas, which are freed all at once, and growable arrays that live in an arena. */
 #ifndef GYRE_BASE_MEMORY_H
 #define GYRE_BASE_MEMORY_H
 
@@ -64,7 +65,7 @@ void arena_free(arena *a);
         int count, capacity;                                                                       \
     }
 
-/* Makes room for one more element in the array that `at` points to the pointer of. */
+/* Makes room for one more element in an array. `at` is the address of the array's pointer. */
 bool vec_grow(arena *a, void *at, int count, int *capacity, size_t size);
 
 /* Appends an element, and is false if memory ran out. The element must not change the array. */

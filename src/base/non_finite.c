@@ -1,3 +1,4 @@
+/* Scans a tensor for NaN and infinities: once quickly, and in detail only if there are any. */
 #include "base/non_finite.h"
 
 #include <math.h>

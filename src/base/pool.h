@@ -1,4 +1,5 @@
-/* A pool of threads for splitting one piece of work at a time. */
+/* A pool of threads that splits one job at a time into parts. The caller always works too, so a job
+   never waits for a thread to become free. */
 #ifndef GYRE_BASE_POOL_H
 #define GYRE_BASE_POOL_H
 

@@ -1,3 +1,5 @@
+/* Keeps and prints the profile. Lines are made under a lock and never move, so runs can add to
+   their counts without one. */
 #include "base/profile.h"
 
 #include <inttypes.h>

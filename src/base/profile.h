@@ -1,4 +1,5 @@
-/* Where a context's programs spend their time, and what the compiler did with their loops. */
+/* The profile records where a context's programs spend their time, and what the compiler did with
+   their loops. */
 #ifndef GYRE_BASE_PROFILE_H
 #define GYRE_BASE_PROFILE_H
 

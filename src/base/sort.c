@@ -1,4 +1,5 @@
-/* A merge sort that merges by rotation: n log n comparisons, and log n times as many moves. */
+/* This is a merge sort that merges in place, by rotation. It makes n log n comparisons, and log n
+   times as many moves. */
 #include "base/sort.h"
 
 #include <string.h>
@@ -25,8 +26,8 @@ static void swap_bytes(char *a, char *b, size_t size) {
     }
 }
 
-/* Has the runs before and after `middle` change places. Each swap settles the shorter one's worth.
- */
+/* Swaps the runs before and after `middle`. Each round puts as many items in their final place as
+   the shorter run has. */
 static void rotate(const sorting *s, int64_t first, int64_t middle, int64_t end) {
     while (first < middle && middle < end) {
         int64_t left = middle - first, right = end - middle, count = left < right ? left : right;
@@ -38,7 +39,7 @@ static void rotate(const sorting *s, int64_t first, int64_t middle, int64_t end)
     }
 }
 
-/* The first of a sorted run whose order against `pivot` is at least `least`. */
+/* The position of the first item of a sorted run that compares with `pivot` as `least` or more. */
 static int64_t find(const sorting *s, int64_t first, int64_t end, int64_t pivot, int least) {
     while (first < end) {
         int64_t middle = first + (end - first) / 2;

@@ -1,5 +1,5 @@
-/* Sorting without memory. The C library's qsort takes some from malloc, past the context's
-   allocator, and leaves the order of equal items to each platform. */
+/* A stable sort that needs no memory. The C library's qsort will not do: it may call malloc, past
+   the context's allocator, and it leaves the order of equal items to each platform. */
 #ifndef GYRE_BASE_SORT_H
 #define GYRE_BASE_SORT_H
 

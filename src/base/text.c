@@ -1,3 +1,4 @@
+/* Appends to a text. The buffer always ends with a NUL, however much is cut off. */
 #include "base/text.h"
 
 #include <stdio.h>

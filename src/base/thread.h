@@ -1,4 +1,4 @@
-/* Starting the library's own threads. */
+/* Starts the library's own threads. */
 #ifndef GYRE_BASE_THREAD_H
 #define GYRE_BASE_THREAD_H
 
@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* A thread inherits its creator's mask, and signals are for the program's own threads. */
+/* Starts a thread with all signals blocked, so that they go to the program's own threads. A new
+   thread inherits its creator's mask, which is why that is changed for a moment. */
 static inline bool thread_start(pthread_t *thread, const pthread_attr_t *attributes,
                                 void *(*run)(void *), void *argument) {
     sigset_t all, old;

@@ -1,4 +1,4 @@
-/* Facts about element types and shapes. */
+/* Gives the names and sizes of element types, and counts the elements of a shape. */
 #include "base/memory.h"
 
 static const struct {

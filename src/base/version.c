@@ -1,4 +1,4 @@
-/* The library's version. */
+/* Reports the version that the library was built as. */
 #include "gyre/base.h"
 
 #define QUOTED(number) #number

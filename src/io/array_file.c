@@ -1,4 +1,4 @@
-/* gy_file: the arrays of a file, and whatever they point into. */
+/* Implements `gy_file`, which owns the arrays of a file and whatever memory they point into. */
 #include <string.h>
 
 #include "base/context.h"

@@ -20,7 +20,8 @@ enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
 
 /* ---- Protocol buffers */
 
-/* Has room for the event from the start, so that nothing below can fail. */
+/* A message is given room for its whole event at the start, so that none of the `put` functions can
+   fail. */
 typedef struct message {
     uint8_t *bytes;
     size_t size;

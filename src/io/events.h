@@ -1,4 +1,5 @@
-/* TensorBoard's event files: protocol buffers, each framed by its length and two checksums. */
+/* Writes TensorBoard's event files. An event is a protocol buffer, framed by its length and two
+   checksums. */
 #ifndef GYRE_IO_EVENTS_H
 #define GYRE_IO_EVENTS_H
 

@@ -1,4 +1,4 @@
-/* Opening and reading whole files. */
+/* Reads whole files, and has the helpers that the readers of all formats share. */
 #include "io/file.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* A whole file in memory: a copy, since a mapping would end the process with SIGBUS once another
-   program cut the file short. Messages begin with the path. */
+/* Reads a whole file into memory. It is copied rather than mapped, since a mapping would end the
+   process with SIGBUS if another program cut the file short. Messages begin with the path. */
 #ifndef GYRE_IO_FILE_H
 #define GYRE_IO_FILE_H
 

@@ -1,3 +1,4 @@
+/* Locks a file with flock where the system has it, and otherwise with POSIX's fcntl. */
 #define _DEFAULT_SOURCE /* for flock and madvise */
 #include "io/file_lock.h"
 

@@ -1,4 +1,5 @@
-/* The headers of the formats that hold one array. Each starts after the format's magic bytes. */
+/* Reads the headers of the two formats that hold one array, npy and IDX. The caller has already
+   read the first MAGIC_SIZE bytes, to tell the format. */
 #ifndef GYRE_IO_HEADERS_H
 #define GYRE_IO_HEADERS_H
 

@@ -1,5 +1,5 @@
-/* MNIST's IDX header: two zero bytes, a type, a rank, and a 32-bit size for each axis. The sizes
-   and the elements are big-endian. */
+/* Reads MNIST's IDX header: two zero bytes, a type, a rank, and a 32-bit size for each axis. The
+   sizes and the elements are big-endian. */
 #include "io/file.h"
 #include "io/headers.h"
 

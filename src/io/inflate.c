@@ -1,4 +1,4 @@
-/* By zlib. */
+/* Unpacks deflate and gzip data with zlib, whose memory comes from the stream's allocator. */
 #include "io/inflate.h"
 
 #define ZLIB_CONST

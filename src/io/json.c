@@ -1,3 +1,5 @@
+/* A recursive-descent parser for JSON, and the two things that are hard to write: numbers and
+   strings. The text need not end with a NUL. */
 #include "io/json.h"
 
 #include <math.h>
@@ -19,7 +21,7 @@ static bool take(parser *p, const char *set) {
     return found;
 }
 
-/* Whether there was at least one. */
+/* Passes all the next bytes that are in `set`, and returns whether there was at least one. */
 static bool take_all(parser *p, const char *set) {
     const char *start = p->at;
     while (take(p, set)) continue;
@@ -102,7 +104,7 @@ static uint32_t read_unit(parser *p) {
     return (uint32_t)strtoul(digits, NULL, 16);
 }
 
-/* The character of the escape at hand; 0 if it is none. */
+/* Reads the escape that comes next, and returns its character, or 0 if it is not valid. */
 static uint32_t read_escape(parser *p) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     if (p->at[1] != 'u') {

@@ -1,5 +1,5 @@
-/* JSON, in any locale. A library will not do here: cJSON and Jansson take their allocator from a
-   global, and ours belongs to the context. */
+/* Reads and writes JSON, whatever the locale. A library will not do here: cJSON and Jansson take
+   their allocator from a global, and ours belongs to the context. */
 #ifndef GYRE_IO_JSON_H
 #define GYRE_IO_JSON_H
 
@@ -18,7 +18,7 @@ typedef enum json_kind {
 typedef struct json {
     json_kind kind;
     const char *key;    /* NULL unless it is a member of an object */
-    const char *string; /* NULL unless it is one */
+    const char *string; /* NULL unless the value is a string */
     double number;      /* 0 or 1 for a bool */
     struct json *first, *next;
 } json;
@@ -41,7 +41,7 @@ typedef struct number_text {
 
 number_text json_print_number(double value);
 
-/* With its quotes. */
+/* Appends a string, escaped and in quotes. */
 void json_add_string(text *t, const char *string);
 
 #endif

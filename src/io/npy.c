@@ -1,5 +1,5 @@
-/* NumPy's npy header, versions 1 to 3: a magic string, a version, a length, and then a Python dict
-   such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
+/* Reads NumPy's npy header, versions 1 to 3: a magic string, a version, a length, and then a Python
+   dict such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,3 +1,5 @@
+/* Makes folders and writes files. To replace a file, this writes and syncs a temporary one beside
+   it and then renames that, so the path always holds either the old contents or the new. */
 #include "io/output.h"
 
 #include <errno.h>

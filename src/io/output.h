@@ -1,4 +1,4 @@
-/* Writing files so that a crash or a full disk loses nothing. Messages begin with the path. */
+/* Writes files so that a crash or a full disk loses nothing. Messages begin with the path. */
 #ifndef GYRE_IO_OUTPUT_H
 #define GYRE_IO_OUTPUT_H
 
@@ -26,7 +26,7 @@ bool output_append(int descriptor, const char *path, const void *bytes, size_t s
 #define TEMPORARY_SUFFIX ".tmp"
 
 /* Gives `path` these contents in one step, and durably. A file that is there keeps its mode, and
- * its owner where that is allowed. A symbolic link stays, and leads to the new contents. */
+   its owner where that is allowed. A symbolic link stays, and leads to the new contents. */
 bool output_replace(const char *path, const void *bytes, size_t size, error *e);
 
 static inline void write_little_endian(uint8_t *bytes, int size, uint64_t value) {

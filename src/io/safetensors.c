@@ -1,3 +1,5 @@
+/* Parses and encodes safetensors files. A file is not trusted: its header must account for every
+   byte of its data, exactly once, before any tensor is read. */
 #include "io/safetensors.h"
 
 #include <inttypes.h>

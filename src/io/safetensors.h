@@ -1,4 +1,5 @@
-/* The safetensors format: the length of a JSON header, the header, and the tensors' bytes. */
+/* Reads and writes the safetensors format, in which a file holds the length of a JSON header, the
+   header, and then the tensors' bytes. */
 #ifndef GYRE_IO_SAFETENSORS_H
 #define GYRE_IO_SAFETENSORS_H
 
@@ -32,7 +33,8 @@ void safetensors_free(safetensors *file);
 const safetensors_entry *safetensors_find(const safetensors *file, const char *name);
 const char *safetensors_note(const safetensors *file, const char *key);
 
-/* Build a file in a zeroed struct. They only borrow the names, the texts and the data. */
+/* These build a file, starting from a zeroed struct. They only borrow the names, the texts and the
+   data. */
 bool safetensors_add(safetensors *file, arena *a, const char *name, gy_tensor tensor);
 bool safetensors_sort(safetensors *file, gy_status if_repeated, error *e);
 

@@ -1,4 +1,5 @@
-/* Stored elements become tensors: in place where they can, else reordered, swapped and widened. */
+/* Turns stored elements into tensors. A tensor points into the file's bytes where it can. Otherwise
+   the elements are copied, and reordered, byte-swapped and widened on the way. */
 #include "io/stored.h"
 
 #include <inttypes.h>
@@ -112,7 +113,7 @@ static bool convert(const stored_array *array, stream *s, int64_t count, const g
     return true;
 }
 
-/* Two types have stored values that their tensors cannot hold. */
+/* A stored bool may be neither 0 nor 1, and a u64 may be too large for i64. This refuses both. */
 static bool check_values(const stored_array *array, const gy_tensor *x, int64_t count, error *e) {
     if (array->kind == 'b')
         for (int64_t i = 0; i < count; i++)

@@ -1,4 +1,4 @@
-/* Arrays as files store them, and their conversion to tensors. */
+/* Describes arrays as files store them, and converts them to tensors. */
 #ifndef GYRE_IO_STORED_H
 #define GYRE_IO_STORED_H
 

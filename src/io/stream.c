@@ -1,4 +1,4 @@
-/* Plain and compressed streams. */
+/* Reads streams. Plain bytes are handled here, and compressed ones are passed to inflate.c. */
 #include "io/stream.h"
 
 #include <inttypes.h>

@@ -30,7 +30,8 @@ int64_t stream_read_some(stream *s, void *out, int64_t size);
 /* Fails if the stream ends first, and then names `what` was being read. */
 bool stream_read(stream *s, void *out, int64_t size, const char *what);
 
-/* Passes over bytes that are not compressed, and that are there. Returns where they lie. */
+/* Skips `size` bytes without copying them, and returns where they lie. The stream must not be
+   compressed, and must have that many left. */
 const uint8_t *stream_borrow(stream *s, int64_t size);
 
 /* The most that the stream can still give. */

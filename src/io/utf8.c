@@ -1,3 +1,4 @@
+/* Decodes UTF-8 strictly: overlong forms, surrogates and codes past U+10FFFF are not valid. */
 #include "io/utf8.h"
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* UTF-8, which JSON and protocol buffers require of their strings. */
+/* Checks that text is UTF-8, which JSON and protocol buffers require of their strings. */
 #ifndef GYRE_IO_UTF8_H
 #define GYRE_IO_UTF8_H
 

@@ -1,5 +1,5 @@
-/* Zip archives, after PKWARE's APPNOTE. The central directory is the authority: writers that cannot
-   seek leave the sizes in the members' own headers empty. */
+/* Reads zip archives, as PKWARE's APPNOTE describes them. Sizes are taken from the central
+   directory, because writers that cannot seek leave those in the members' own headers empty. */
 #include "io/zip_archive.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The directory of a zip archive that lies in memory, zip64 included. */
+/* Lists and opens the members of a zip archive that lies in memory, zip64 included. */
 #ifndef GYRE_IO_ZIP_ARCHIVE_H
 #define GYRE_IO_ZIP_ARCHIVE_H
 

@@ -1,4 +1,6 @@
-/* Declaring a variable: finding the one that its name means, or else making it in the right set. */
+/* Declares a variable: finds the one that its name means, or else makes it in the right set of
+   weights. gyre/weights.h gives the rules. All the static functions run under the context's
+   lock. */
 #include "base/context.h"
 #include "variables/naming.h"
 
@@ -23,8 +25,9 @@ static gy_var *copy_into(gy_weights *w, const gy_var *source, const void *data, 
     return place(var, w, e) ? var : NULL;
 }
 
-/* A restore that makes variables is also how a model is loaded before it exists. If one changed an
-   older model that has not run since, it may have been meant for this model alone. */
+/* A restore that makes variables is also how a model is loaded before it exists. If such a restore
+   changed an older model that has not run since, the user may have meant it for this new model
+   alone, and so this refuses to guess. */
 static bool check_not_overwritten(gy_context *context, const char *name, error *e) {
     namesakes group = roster_search(context->roster, name);
     FOR_EACH_NAMESAKE (entry, group)
@@ -78,13 +81,15 @@ static gy_var *declare_in_model(gy_weights *w, const declaration *d, error *e) {
     gy_var *var = own_in(context, w, d->name);
     if (var) return var;
     var = own_in(context, &context->sets->loose, d->name);
-    /* A trainer goes on counting in its own steps. */
+    /* A loose counter that a trainer has pinned stays with that trainer, and the model gets its
+       own. */
     bool is_free = suits(var, d) && !(d->role == ROLE_STATE && !d->serves && is_pinned(var));
     if (!is_free) return make(w, d, e);
     return variable_check_type(var, d->type, e) && take(w, var, d, e) ? var : NULL;
 }
 
-/* A slot lives beside its variable, and so follows it whichever model the names mean. */
+/* An optimizer's slot goes into the set of the weight that it serves, whichever model the names
+   mean at the moment. */
 static gy_var *declare_slot(gy_weights *w, const declaration *d, error *e) {
     gy_var *var = own_in(w->context, w, d->name);
     if (var) return var;
@@ -104,7 +109,8 @@ static gy_var *declare_outside(gy_context *context, weights_visit v, const decla
     return !pins || roster_put(context, (roster_entry){var, v.weights}, e) ? var : NULL;
 }
 
-/* A name that only an earlier model has is free for the next one. */
+/* Makes a variable whose name must be new. A name that only an earlier model has counts as new for
+   the next model. */
 static gy_var *create(gy_context *context, weights_visit v, const declaration *d, error *e) {
     const gy_var *old = naming_find(context, v, d->name, NULL);
     gy_weights *w = v.weights && v.is_strict ? v.weights : &context->sets->loose;

@@ -1,4 +1,4 @@
-/* The life of dials. The context lists them, the newest first, for checkpoints to find. */
+/* Makes and frees dials. The context lists them, the newest first, for checkpoints to find. */
 #include "variables/dial.h"
 
 #include "base/context.h"

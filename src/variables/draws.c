@@ -1,3 +1,5 @@
+/* Lends out the random counter. One atomic flag says whether a step holds it, so no step ever takes
+   a lock. */
 #include "variables/draws.h"
 
 #include "base/context.h"

@@ -1,4 +1,5 @@
-/* The position in a context's random stream, for steps that run on several threads at once.
+/* Gives each step a position in the context's random stream, even if steps run on several threads
+   at once.
 
    A step reads the position when it begins and stores it when it ends, so two at once would draw
    the same numbers. One of them gets the context's counter, and any other a counter of its own, far

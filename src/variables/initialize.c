@@ -1,5 +1,5 @@
-/* The first values of variables. They are worked out in f64, so an f32 variable holds the rounded
-   values of an f64 one with the same seed and name. */
+/* Gives variables their first values. These are worked out in f64, so an f32 variable holds the
+   rounded values of an f64 one with the same seed and name. */
 #include <math.h>
 #include <string.h>
 

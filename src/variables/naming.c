@@ -1,4 +1,6 @@
-/* Finding and listing variables by name, where several models may have the same names. */
+/* Finds and lists variables by name, where several models may have the same names. Two models are
+   rivals if they have a weight of one name. The newer one then hides the older, and the name is
+   unsure if the hidden one has been used more recently. */
 #include "variables/naming.h"
 
 #include "base/context.h"

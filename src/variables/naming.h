@@ -1,4 +1,4 @@
-/* What a name means to this thread: gyre/weights.h has the rules. */
+/* Decides which variable a name means on this thread, by the rules in gyre/weights.h. */
 #ifndef GYRE_VARIABLES_NAMING_H
 #define GYRE_VARIABLES_NAMING_H
 

@@ -1,4 +1,4 @@
-/* The roster of a context: which variables it has, and in which set of weights each is.
+/* The roster lists which variables a context has, and in which set of weights each one is.
 
    A variable lives for as long as it has references. Each of its entries holds one, unless it is
    temporary: then it stays on the roster only while something else needs it. The caller of every
@@ -20,7 +20,7 @@ typedef struct roster_entry {
 typedef struct roster {
     roster_entry *entries; /* in order of name; a name comes once for each set that has it */
     int64_t count, capacity;
-    bool has_dropped; /* some variable, which older checkpoints may still hold */
+    bool has_dropped; /* some variable has left, which older checkpoints may still hold */
 
     /* What `gy_var_at` lists. It has the same capacity, so that listing never allocates. */
     gy_var **shown;
@@ -48,7 +48,8 @@ namesakes roster_group(const roster *r, roster_entry *first);
 
 roster_entry *namesake_in(namesakes group, const gy_weights *in);
 
-/* Adds an entry, in place of any that its set has under that name. Pointers to entries end. */
+/* Adds an entry, in place of any that its set has under that name. Entries may move, so pointers to
+   them are no longer valid afterwards. */
 bool roster_put(gy_context *context, roster_entry entry, error *e);
 
 /* Drops a reference, and with the last one the variable and the optimizers' state for it. */
@@ -58,7 +59,7 @@ void roster_release(gy_context *context, gy_var *var);
 void roster_remove(gy_context *context, gy_var *var, const gy_weights *in);
 void roster_clear(gy_context *context, const gy_weights *in);
 
-/* Has the variable's entries stop holding it. The caller has a reference of its own. */
+/* Drops the references that the variable's entries hold. The caller must have one of its own. */
 void roster_make_temporary(roster *r, gy_var *var);
 
 void roster_free(gy_context *context);

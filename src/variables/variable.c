@@ -1,4 +1,5 @@
-/* A context's variables, as the host sees them. */
+/* Makes variables, and lets the host read, set, freeze and bound them. What a trace does with them
+   is in trace/variables.c. */
 #include "variables/variable.h"
 
 #include <inttypes.h>

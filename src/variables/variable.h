@@ -1,4 +1,4 @@
-/* A variable's insides. */
+/* Defines a variable. Its memory, type and shape never change, so programs can keep its address. */
 #ifndef GYRE_VARIABLES_VARIABLE_H
 #define GYRE_VARIABLES_VARIABLE_H
 
@@ -7,7 +7,7 @@
 
 typedef enum variable_role {
     ROLE_UNKNOWN, /* the user or a checkpoint made it, and nothing has asked for it by name */
-    ROLE_WEIGHT,  /* a layer's */
+    ROLE_WEIGHT,  /* a weight of a layer */
     ROLE_STATE,   /* a count of steps, the random counter, or an optimizer's slot */
 } variable_role;
 
@@ -21,20 +21,27 @@ struct gy_var {
     bool declared_frozen; /* by some declaration, so that later ones need not freeze it again */
     unsigned first_kinds; /* the `non_finite_kinds` of the values that it was made with */
     bool is_kept_state;   /* of an RNN, so that a second run of a program has its own */
-    uint64_t kept_by; /* for "started": the `read_log_key` of a weight of the cell that keeps it */
+    /* For the "started" flag of an RNN's kept state: the `read_log_key` of a weight of the cell
+       that keeps it. */
+    uint64_t kept_by;
     double low, high;
-    unsigned long last_change; /* the context's `setting_changes` after the latest of this one */
+    /* the context's `setting_changes` just after this variable's latest change */
+    unsigned long last_change;
 
     /* The context's lock guards these; roster.h says how a variable lives and ends. */
     int64_t references;
     struct gy_weights *owner; /* NULL if no name leads to it */
     variable_role role;
     bool is_temporary;
-    bool is_guess;             /* a restore that named no model put it into one that had not run */
-    const gy_var *serves;      /* for a slot: the weight, with which it ends */
-    const gy_var *optimizer;   /* for a temporary optimizer's state: its step count, likewise */
-    const gy_var *counted_in;  /* for a weight: the step count of the latest update traced */
-    const void *counter_of;    /* for a step count: the dial of the latest optimizer traced */
+    bool is_guess; /* a restore that named no model put it into one that had not run */
+    /* for an optimizer's slot: the weight that it belongs to, and is freed with */
+    const gy_var *serves;
+    /* For a temporary optimizer's state: the optimizer's step count, which it is freed with. */
+    const gy_var *optimizer;
+    /* For a weight: the step count of the optimizer whose update of it was traced last. */
+    const gy_var *counted_in;
+    /* For a step count: the learning rate's dial of the optimizer that was traced last with it. */
+    const void *counter_of;
     struct gy_var *next_ended; /* while it is being freed */
 
     char name[];
@@ -44,7 +51,7 @@ typedef struct declaration {
     const char *name;
     gy_tensor type;
     const gy_var_options *options;
-    bool reuse; /* one that exists with that type and shape is accepted */
+    bool reuse; /* accept a variable that exists with this type and shape */
     variable_role role;
     const gy_var *serves; /* for a slot */
     gy_var *optimizer;    /* for an optimizer's state: the step count that it was made with */
@@ -53,8 +60,8 @@ typedef struct declaration {
 /* The variable that the name means on this thread, which is made if there is none. */
 gy_var *variable_declare(gy_context *context, declaration d, error *e);
 
-/* For a restore that makes variables: has later models start from `x` too, as they would if the
-   variable were still loose. */
+/* Makes later models start from `x` too, as they would if the variable were still loose. A restore
+   that makes variables calls this. */
 bool variable_offer_start(gy_var *var, gy_tensor x, error *e);
 
 /* A variable that is not on the roster. Its maker has its one reference. */
@@ -62,7 +69,9 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
                      const gy_var_options *options, error *e);
 void variable_free(gy_var *var);
 
-/* A step is traced again after the user thaws a variable, and this does not freeze it again. */
+/* Applies the `frozen` option of a repeated declaration. Only the first declaration that asks for
+   it freezes the variable. So when the user thaws it and the step is traced again, it stays
+   thawed. */
 void variable_redeclare(gy_var *var, bool frozen);
 void variable_copy_settings(gy_var *var, const gy_var *source);
 

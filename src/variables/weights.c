@@ -1,4 +1,4 @@
-/* The life of a set of weights, and the threads' visits to it. */
+/* Makes and frees sets of weights, and keeps track of the threads' visits to them. */
 #include "variables/weights.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-/* Sets of weights, and which of them each thread is in. */
+/* A set of weights is a name space for variables: each model has one. A thread visits a set while
+   it runs the model or has entered it, and its innermost visit decides what names mean. */
 #ifndef GYRE_VARIABLES_WEIGHTS_H
 #define GYRE_VARIABLES_WEIGHTS_H
 
@@ -17,23 +18,24 @@ typedef enum weights_kind {
 struct gy_weights {
     gy_context *context;
     weights_kind kind;
-    int references; /* 0 for the newest model's, if they have outlasted it */
+    int references; /* 0 if the newest model was freed, and its weights are kept */
 
     /* The rest is for models. */
     gy_weights *older;
     uint64_t made, used; /* by the context's clock */
     bool has_run;
-    bool is_hidden;      /* another model has one of its names, and comes first */
-    bool is_overwritten; /* since it last ran, by a restore that may have been for a later model */
-    bool is_complete;    /* it was restored before it ran, so its layers must find their weights */
-    gy_var *optimizer;   /* the step count of the latest that it was fitted with */
+    bool is_hidden; /* another model has one of its names, and comes first */
+    /* A restore that may have been meant for a later model has changed it since it last ran. */
+    bool is_overwritten;
+    bool is_complete;  /* it was restored before it ran, so its layers must find their weights */
+    gy_var *optimizer; /* the step count of the latest optimizer that it was fitted with */
 };
 
 /* A thread's stay in a set. */
 typedef struct weights_visit {
     gy_weights *weights;
     bool is_strict; /* a name that the set lacks is not looked for in other models */
-    bool runs;      /* what the thread's traces use joins the set, and so its checkpoints */
+    bool runs; /* the variables that the thread's traces use join the set, and so its checkpoints */
     pthread_t thread;
     struct weights_visit *next;
 } weights_visit;
@@ -49,19 +51,21 @@ typedef struct weight_sets {
 void weight_sets_init(gy_context *context);
 void weight_sets_free(gy_context *context);
 
-/* The model's set that this thread is strictly in, or else new pins. It is for a stepper to keep.
- */
+/* The set for a trainer or an evaluator to keep: the model's set that this thread is strictly in,
+   or else a new set of pins. */
 gy_weights *weights_for_stepper(gy_context *context, error *e);
 
 /* The caller fills in the first three fields, and keeps the visit in place until it ends. */
 void visit_begin(weights_visit *v);
 void visit_end(weights_visit *v);
 
-/* Around a model's call. The first fails if a restore may have missed the model. */
+/* These go around a model's fit, evaluate or predict. The first fails if a restore that was meant
+   for this model may have gone to another. */
 bool weights_begin_run(gy_weights *w, weights_visit *v, error *e);
 void weights_end_run(weights_visit *v, bool succeeded);
 
-/* Keeps the state of the optimizer with this step count, and lets the previous one's rest. */
+/* Notes that the model trains with the optimizer whose step count this is, and marks the state of
+   the previous optimizer as resting. */
 void weights_train_with(gy_weights *w, gy_var *step);
 
 /* Notes that a trace of this thread uses the variable. */
