@@ -1,4 +1,5 @@
-/* The public ops that work along axes: reductions, orders and products. */
+/* Implements the public ops that work along axes: reductions, softmax and its kin, sorting, and
+   matrix products. */
 #include <math.h>
 
 #include "trace/marker.h"

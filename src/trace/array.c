@@ -1,4 +1,5 @@
-/* TensorArrays: a list, its number of slots, and what the trace knows of the elements' shape. */
+/* Implements TensorArrays. An array is an IR list, its number of slots, and what the trace knows of
+   its elements' shape. No array ever changes: a write makes a new one. */
 #include "trace/tracer.h"
 
 /* An array being read or changed. */
@@ -128,7 +129,8 @@ gy_value gy_array_concat(gy_value array_value) {
 
 /* ---- Writing */
 
-/* Fits x, whose first `outer` axes count elements, to what is known, and learns from it. */
+/* Checks what is being written against what is known of the elements, and records what it shows of
+   their shape. The first `outer` axes of it count elements. */
 static ir_value *fit(array *a, object *given, int outer) {
     gy_trace *t = a->c.t;
     element_info *e = &a->state.element;

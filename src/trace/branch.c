@@ -1,4 +1,6 @@
-/* cond and switch_case. */
+/* Implements `gy_cond` and `gy_switch_case`. An eager trace runs only the chosen branch. Any other
+   traces every branch into one case node, and merges their results and the variables that they
+   assign. */
 #include <stdio.h>
 
 #include "trace/tracer.h"

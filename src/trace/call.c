@@ -1,4 +1,6 @@
-/* The checks and conversions that public functions share, and the rules for literals. */
+/* Every public op begins by turning its handles into IR values, and ends by turning its result into
+   a handle. This file has those steps, the checks of arguments, and the rules by which a literal
+   takes a type. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -90,7 +92,8 @@ static void refuse_overflow(ir_graph *g, ir_value *x, gy_dtype dtype) {
         ir_fail(g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
 }
 
-/* An infinity that the user wrote is not computed by giving it a type. */
+/* Converts a literal to a type. An infinity that the user wrote was not computed, so
+   `check_numerics` must not report it. */
 static ir_value *typed_literal(ir_graph *g, ir_value *x, gy_dtype dtype) {
     refuse_overflow(g, x, dtype);
     bool checks = g->check_numerics;

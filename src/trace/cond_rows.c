@@ -1,5 +1,6 @@
-/* The row-wise cond. Each side runs on all rows, but with a copy of one of its own in place of each
-   that is not, so that it meets no input which it did not ask for; a select then picks the rows. */
+/* Implements `gy_cond_rows`. Each side runs on the whole batch, but the rows that chose the other
+   side are first replaced by copies of one that chose this side. So no side meets an input that was
+   not meant for it. A select then picks each row's result. */
 #include "trace/tracer.h"
 
 /* The vector `chosen`, made to broadcast against the rows of x. */
@@ -23,7 +24,8 @@ static object *substitute(gy_trace *t, object *rows, ir_value *chosen) {
     ir_graph *g = t->g;
     ir_value *places = ir_iota(g, chosen->type.dims[0]);
     ir_value *sample = ir_reduce_all(g, &op_reduce_max, ir_where(g, chosen, places, ir_int(g, 0)));
-    /* With no rows there is none to take; the maximum of that one or none always has one row. */
+    /* The index of that sample, as a vector that is empty if the batch is. The maximum over it
+       below then has one row either way. */
     ir_dim few = ir_dim_of(ir_minimum(g, ir_dim_value(g, places->type.dims[0]), ir_int(g, 1)));
     ir_value *sources = ir_broadcast(g, sample, type_with(places->type, 0, few));
     object_vec leaves = tree_leaves(t, rows);

@@ -1,4 +1,5 @@
-/* The public functions on tuples and dicts. */
+/* Implements the public functions on tuples and dicts. A dict keeps its items sorted by key, and
+   equal keys are one pointer. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +77,8 @@ static object *tuple_or_dict(gy_trace *t, item *items, int count) {
     return object_nest(t, GY_KIND_TUPLE, placed, length);
 }
 
-/* Keeps those with one first part together, which plain order does not: '-' is below '/'. */
+/* Orders paths by their first part alone. Plain order would not keep those with the same first part
+   together, since '-' sorts below '/'. */
 static int by_first_part(const void *a, const void *b) {
     const char *x = ((const item *)a)->key, *y = ((const item *)b)->key;
     size_t m = strcspn(x, "/"), n = strcspn(y, "/");

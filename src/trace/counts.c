@@ -1,6 +1,6 @@
-/* Marks the numbers and the shapes that a step makes, where they come from the number of its rows.
-   A size that is known only at run time has a mark of its own, and of a fixed one a survey tells.
- */
+/* Marks the constants and the shapes that a replica's step makes, where they come from its number
+   of rows (see spread.h). A size that is known only at run time has a mark of its own. A fixed size
+   looks like any other number, so for those this asks the survey (see survey.h). */
 #include <math.h>
 
 #include "trace/marker.h"
@@ -8,7 +8,9 @@
 /* An array is judged by this many elements, since an eager step may make a huge one every time. */
 enum { SAMPLE_SIZE = 256 };
 
-/* All trips of an eager loop give the same places, like the one trace of a compiled loop's body. */
+/* Asks the survey about the next number that the step makes. A number's place is its position
+   within each enclosing scope, so all trips of an eager loop give the same places, like the one
+   trace of a compiled loop's body. */
 static row_finding consult(gy_trace *t, marker *m, double number) {
     if (!m->company.survey) return (row_finding){DEPENDS_NOT};
     t->scope->numbers++;
@@ -35,7 +37,8 @@ ir_value *mark_sizes(gy_trace *t, ir_value *x) {
     return marked(t->g, x, (ir_mark){SPREAD_ROWS, (int8_t)found});
 }
 
-/* The greatest magnitude stands for an array of floats. No other array stands for a count. */
+/* The one number by which the survey knows x: for an array of floats, its element of greatest
+   magnitude. It is NaN for a bool or any other array, since those never stand for a count. */
 static double sample_of(const ir_value *x, bool *is_uniform) {
     bool counts = x->type.rank ? dtype_is_float(x->type.dtype) : x->type.dtype != GY_BOOL;
     int64_t count = counts && !x->is_strided ? size_min(type_count(&x->type), SAMPLE_SIZE) : 0;
@@ -68,7 +71,8 @@ ir_value *mark_size(gy_trace *t, ir_value *size) {
     return m && !trace_failed(t) && size->data ? mark_number(t, m, size) : size;
 }
 
-/* Even a plain mean is worth a survey if the step has a number that looks like its rows. */
+/* A constant that equals the number of rows, or its inverse, calls for a survey even if the loss is
+   a plain mean. */
 ir_value *mark_constant(gy_trace *t, ir_value *x) {
     marker *m = t->g->observer;
     if (!m || trace_failed(t)) return x;

@@ -1,4 +1,5 @@
-/* The public functions on gradients. */
+/* Implements the public functions on gradients. They turn nests and variables into flat lists of IR
+   values and back; the differentiation itself is in src/grad. */
 #include "grad/grad.h"
 #include "trace/tracer.h"
 
@@ -132,7 +133,8 @@ bool gy_depends_on(gy_value y, gy_value wrt) {
 
 /* ---- custom_gradient */
 
-/* An eager node owns its rule. Other rules last as long as the trace; programs need none. */
+/* A custom gradient's rule. In an eager trace its node owns it. Otherwise it lasts as long as the
+   trace; programs do not need it, since their gradients are built already. */
 struct rule {
     custom_rule base;
     struct rule *next;

@@ -1,5 +1,6 @@
-/* Handles. The id names a slot of the context's table of traces, and an entry of that trace's
-   table; the generation, which the context never repeats, tells whether both are still the same.
+/* Turns handles into objects and back. A handle's id names a slot in the context's table of traces,
+   and an entry in that trace's table of handles. Its generation, which the context never repeats,
+   tells whether both still hold what they did, so a stale handle is always caught.
 
    An op that finds no trace has none to fail. It returns a handle without a context that says what
    went wrong, and the first trace to be given that handle reports it. */

@@ -1,4 +1,5 @@
-/* Tensors that enter and leave an eager trace without being copied. */
+/* Lets tensors enter and leave an eager trace without being copied, by sharing their buffers.
+   Bindings use this: see gyre/binding.h. */
 #include "trace/tracer.h"
 
 struct gy_kept {

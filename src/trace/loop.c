@@ -1,4 +1,5 @@
-/* The public loops, and the rules that traced and eager ones share. */
+/* Implements the public loops. Each is described as a `loop_spec`, and then recorded or performed.
+   The rules that both of those follow are here too. */
 #include "trace/loop.h"
 
 #include <inttypes.h>
@@ -68,7 +69,8 @@ static bool loop_begin(loop_spec *l, const char *name, gy_value state) {
     return !ir_failed(c.g);
 }
 
-/* The pair (state, ys), or one of the two. */
+/* Records or performs the loop. Returns the pair (state, ys), or the one of the two that this kind
+   of loop has. */
 static gy_value loop_end(loop_spec *l) {
     gy_trace *t = l->t;
     if (!trace_failed(t) && l->gradient_memory < 0)

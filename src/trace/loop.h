@@ -23,7 +23,8 @@ typedef struct trip_result {
     object *y;
 } trip_result;
 
-/* These three are in loop.c, and work in the current scope. */
+/* Calls the condition, and returns its answer. This and the next two are in loop.c, and work in the
+   current scope. */
 
 ir_value *loop_ask(const loop_spec *l, object *state, ir_value *trip);
 
@@ -33,7 +34,8 @@ trip_result loop_trip(const loop_spec *l, object *state, object *x);
 /* Checks a leaf's kind, type and fixed sizes against its next value, and converts literals. */
 bool loop_settle(const loop_spec *l, int leaf, object **now, object **next);
 
-/* Both give (state, ys). */
+/* The first traces the loop into a node, and the second runs it eagerly. Both return (state,
+   ys). */
 object *loop_record(loop_spec *l);
 object *loop_perform(loop_spec *l);
 

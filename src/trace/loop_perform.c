@@ -25,7 +25,7 @@ static bool goes_on(const performance *p) {
            trace_may_go_on(t);
 }
 
-/* With a NULL index, zeros. */
+/* The entries of xs at that index, or zeros of their types if the index is NULL. */
 static object *entries_at(const loop_spec *l, ir_value *index) {
     gy_trace *t = l->t;
     object_vec leaves = tree_leaves(t, l->xs);
@@ -39,7 +39,8 @@ static object *entries_at(const loop_spec *l, ir_value *index) {
     return tree_fill(t, l->xs, leaves.at);
 }
 
-/* A rehearsal leaves nothing behind but the types of the state and of y. */
+/* Runs one trip. A loop that makes no trips still needs the types of its outputs, and so rehearses
+   one on zeros. A rehearsal leaves nothing behind but the types of the state and of y. */
 static void run_trip(performance *p, bool rehearse) {
     const loop_spec *l = p->l;
     gy_trace *t = l->t;

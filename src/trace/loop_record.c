@@ -7,7 +7,7 @@ typedef struct recording {
     ir_control *loop;
     object_vec first;  /* the state's leaves before the loop */
     object_vec params; /* and in the body */
-    bool again;        /* the trace is to be thrown away */
+    bool again;        /* this tracing of the body must be thrown away and done again */
 } recording;
 
 static object *carry_leaf(const recording *r, int leaf) {

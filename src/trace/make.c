@@ -1,4 +1,4 @@
-/* The public ops that make tensors: zeros, ranges and random draws. */
+/* Implements the public ops that make tensors: zeros, ranges, one-hot codes and random draws. */
 #include "base/random.h"
 #include "trace/marker.h"
 
@@ -29,7 +29,7 @@ gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype) {
     if (!call_objects(&c, "one_hot", &indices, 1)) return c.failure;
     ir_value *classes = ir_iota(c.g, as_size(c.t, depth));
     ir_value *at = as_indices(c.t, c.objects[0], "the indices");
-    /* The same numbers, once they are known to be in range. */
+    /* Gathering from 0, 1, ... gives the same numbers, and checks that they are in range. */
     at = ir_gather(c.g, classes, 0, 0, at);
     ir_value *hot = ir_equal(c.g, ir_expand(c.g, at, at->type.rank), classes);
     return call_result(&c, ir_cast(c.g, hot, as_dtype(c.t, dtype)));

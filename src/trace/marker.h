@@ -1,22 +1,24 @@
-/* What the files that mark a replica's values have in common. */
+/* The state and the helpers that are shared by the files which mark a replica's values: spread.c,
+   counts.c, whole.c and peaks.c. Read spread.h first. */
 #ifndef GYRE_TRACE_MARKER_H
 #define GYRE_TRACE_MARKER_H
 
 #include "trace/spread.h"
 #include "trace/tracer.h"
 
-/* The graph's observer. */
+/* The graph's observer while values are being marked. */
 typedef struct marker {
     ir_graph *g;
     bool knows_batch;
     spread_company company;
-    ir_dim rows;       /* of this replica's part of a batch */
-    int64_t terms;     /* of the latest sum over them, if their number is fixed */
-    const scope *step; /* in which the places of numbers are counted */
-    map wholes;        /* by a constant's id, the double that it is for the whole batch */
+    ir_dim rows;       /* the number of rows in this replica's part of a batch */
+    int64_t terms;     /* how many terms the latest sum over those rows had, if that is fixed */
+    const scope *step; /* the step's scope, within which the places of numbers are counted */
+    map wholes;        /* by a constant's id, the double that it would be for the whole batch */
     bool has_doubts;   /* the step's meaning may turn on which numbers depend on the rows */
     bool is_unsure;    /* the survey could not tell that of some number */
-    bool scales_rows;  /* by a count, which was that of the whole batch */
+    /* the rows have been scaled by their count, taken as that of the whole batch */
+    bool scales_rows;
 } marker;
 
 static inline bool has_rows(ir_mark m) { return m.spread == SPREAD_ROWS; }
@@ -25,7 +27,8 @@ static inline bool is_count(ir_mark m) {
     return m.spread >= SPREAD_COUNT && m.spread <= SPREAD_OF_COUNT;
 }
 
-/* A value without rows has no axis to note, so its mark tells there what it has come from. */
+/* A value without rows has no axis to note, so the `axis` of its mark holds these flags instead.
+   They say what the value was computed from. */
 enum {
     FROM_WHOLE = 1,   /* a statistic of the whole batch */
     FROM_TOTAL = 2,   /* one of Gyre's summed losses, which is such a statistic */
@@ -74,7 +77,8 @@ ir_value *whole_count(gy_trace *t, ir_value *x);
 /* x, or its value over the whole batch if `other`, which it is about to meet, calls for that. */
 gy_value whole_beside(gy_value x, gy_value other, bool divides);
 
-/* ---- peaks.c. Each gives None unless it has to go by the rows of other replicas, and can. */
+/* ---- peaks.c. Each of these reduces over the rows of all replicas. It returns None if that is not
+   needed, or not possible here, and the caller then reduces as usual. */
 
 gy_value whole_extreme(gy_value x, unsigned axes, bool keeps_axes, bool is_least);
 gy_value whole_logsumexp(gy_value x, unsigned axes, bool keeps_axes);

@@ -81,7 +81,8 @@ bool match_leaves(const match *m, int leaf, object **a, object **b, bool widen) 
     return !trace_failed(t);
 }
 
-/* An array that holds nothing fits any shape on its open axes. */
+/* An array that has never been written fits any shape on its open axes, so there the other's sizes
+   hold. */
 element_info element_merge(element_info a, element_info b, const ir_region *region) {
     element_info merged = a.ranked ? a : b;
     for (int i = 0; merged.ranked && i < merged.type.rank; i++) {

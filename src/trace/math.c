@@ -1,4 +1,5 @@
-/* The public elementwise ops. Those without a row of their own are composed here. */
+/* Implements the public elementwise ops. Those that have no row of their own are composed from
+   others here. */
 #include <string.h>
 
 #include "trace/marker.h"

@@ -1,4 +1,4 @@
-/* The public ops of linear algebra. */
+/* Implements the public ops of linear algebra, on the builders in ops/linalg.c. */
 #include "gyre/linalg.h"
 
 #include "ops/linalg.h"

@@ -1,9 +1,11 @@
-/* Making objects, and counting the references to them. */
+/* Makes objects, and counts the references to them. The current scope holds the first reference to
+   each new object, through the trace's list of fresh ones. */
 #include <stdio.h>
 
 #include "trace/tracer.h"
 
-/* Trees are walked by recursion, and may share subtrees. */
+/* Trees are walked by recursion, which limits their height. They may share subtrees, so a small one
+   could have any number of leaves if that were not limited too. */
 enum { MAX_HEIGHT = 64, MAX_LEAVES = 1 << 24 };
 
 static object *allocate(gy_trace *t, const object *like, int64_t count) {

@@ -1,9 +1,11 @@
-/* A maximum over the rows of all replicas, and the softmax and its kin, which measure from one.
-   Only the peak itself needs a collective of its own. The rest are sums, which whole.c adds up. */
+/* Takes a maximum over the rows of all replicas, and builds on it the softmax and its kin, which
+   subtract the maximum first. Only that peak needs a collective of its own. The rest are sums,
+   which whole.c adds up. */
 #include "trace/marker.h"
 #include "trace/steps.h"
 
-/* Only right in a step are all the replicas sure to come by. */
+/* Whether reducing x along those axes needs the rows of other replicas, and can get them. It can
+   only directly in a step, since not every replica is sure to enter a loop or a branch. */
 static bool needs_others(gy_value x, unsigned axes) {
     gy_trace *t = gy_trace_of(x);
     const marker *m = t->g->observer;
@@ -23,7 +25,7 @@ static gy_axes axes_of(unsigned mask, bool keep) {
     return axes;
 }
 
-/* It keeps the axes, and has no gradient. */
+/* The maximum over all replicas. It keeps the reduced axes, and has no gradient. */
 static gy_value peak_of(gy_value x, const gy_axes *kept) {
     const marker *m = gy_trace_of(x)->g->observer;
     gy_value own = gy_reduce_max(spread_mark(gy_stop_gradient(x), SPREAD_OWN), kept);
@@ -34,7 +36,8 @@ static gy_value finite_or_zero(gy_value x) {
     return gy_where(gy_is_finite(x), x, gy_scalar(gy_trace_of(x), 0));
 }
 
-/* The elements at the peak share its gradient, by way of a mean over them that is zero. */
+/* The peak itself has no gradient. So this adds the mean of x - peak over the elements at the peak,
+   which is zero, but shares the gradient among those elements. */
 gy_value whole_extreme(gy_value x, unsigned axes, bool keeps_axes, bool is_least) {
     if (!needs_others(x, axes)) return GY_NONE;
     gy_trace *t = gy_trace_of(x);

@@ -1,4 +1,5 @@
-/* Loops over ragged batches: the driver's promises, and the check of the cell against them. */
+/* Records what an RNN driver promises about the finished rows of a ragged batch, and checks that
+   its cell keeps the rows apart, so that finished ones may be skipped. */
 #include "trace/ragged.h"
 
 #include "batch/axes.h"
@@ -29,7 +30,8 @@ void loop_check_lengths(gy_trace *t, ir_control *loop, const binding_vec *assign
     axis_classes classes;
     bool skips = !loop->gradient_memory && axes_find(&classes, loop, &scratch) &&
                  axis_class_is_independent(axes_rows(&classes));
-    /* The driver masks no variable. */
+    /* The driver masks the state but not variables, so a cell that assigns a tensor to one cannot
+       skip rows. */
     FOR_EACH (binding *, b, *assigned) skips = skips && !(*b)->current->type.rank;
     if (!skips) loop->lengths = NULL;
     arena_free(&scratch);

@@ -1,4 +1,4 @@
-/* What an RNN driver tells the tracer about the finished rows of a batch. */
+/* Through these functions an RNN driver tells the tracer about the finished rows of a batch. */
 #ifndef GYRE_TRACE_RAGGED_H
 #define GYRE_TRACE_RAGGED_H
 

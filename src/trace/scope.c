@@ -1,4 +1,5 @@
-/* Scopes: the lifetime of a callback's values. */
+/* Begins and ends scopes, and calls the user's callbacks in them. Whatever was made in a scope is
+   released when it ends, unless something else has retained it. */
 #include "trace/steps.h"
 #include "trace/tracer.h"
 

@@ -1,4 +1,5 @@
-/* The settings that a trace looks at: those of variables, and dials. */
+/* Notes the settings that a trace looks at, which are those of variables and dials, and checks
+   later whether they still hold. */
 #include "trace/settings.h"
 
 #include "trace/tracer.h"

@@ -1,6 +1,6 @@
-/* What a program takes for granted. Whether a variable is frozen, and what its bounds are, decide
-   which nodes a trace makes. So the trace notes each such setting that it looks at, and its
-   programs are out of date for as long as one of them is different. */
+/* An assumption is a setting that a program takes for granted. Whether a variable is frozen, and
+   what its bounds are, decide which nodes a trace makes. So the trace notes each such setting that
+   it looks at, and its programs are out of date for as long as one of them is different. */
 #ifndef GYRE_TRACE_SETTINGS_H
 #define GYRE_TRACE_SETTINGS_H
 

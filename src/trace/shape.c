@@ -1,4 +1,4 @@
-/* The public ops that rearrange, cut, join and index tensors. */
+/* Implements the public ops that rearrange, cut, join and index tensors. */
 #include <inttypes.h>
 
 #include "trace/tracer.h"

@@ -1,5 +1,6 @@
-/* Sizes as the user sees them. The token of a run-time size is far below any number that could be
-   meant as one, and holds its trace's generation and its value's id. */
+/* Converts between the IR's sizes and the int64_t sizes that the user sees. A run-time size reaches
+   the user as a token: a number far below any that could be meant as a size, which holds its
+   trace's generation and its value's id. */
 #include <inttypes.h>
 
 #include "trace/tracer.h"

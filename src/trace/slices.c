@@ -1,4 +1,5 @@
-/* IndexedSlices as values. */
+/* Implements IndexedSlices as values. Slices are an object with three parts: the values, their row
+   indices and, optionally, the number of rows of the dense tensor. */
 #include "trace/tracer.h"
 
 static gy_value slices_result(const call *c, ir_value *values, ir_value *indices, ir_value *rows) {

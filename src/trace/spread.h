@@ -1,4 +1,4 @@
-/* How the values of a replica's trace are spread over the replicas.
+/* A value's spread says how it is spread over the replicas.
 
    A single context would have the whole batch, where a replica has some of its rows. A sum over
    those rows is therefore only a part of the sum that the user means, while a sum over weights, or
@@ -46,9 +46,8 @@ void spread_begin_step(gy_value tensors, spread_company company);
 /* Whether the trace has begun a step, and so knows its batch. */
 bool spread_knows_batch(const gy_trace *t);
 
-/* Whether it stands outside all loops and compiled branches, which `spread_make_whole` cannot
- * enter.
- */
+/* Whether the trace stands outside all loops and compiled branches, which `spread_make_whole`
+   cannot enter. */
 bool spread_can_be_made_whole(const gy_trace *t);
 
 spread spread_of(gy_value tensor);

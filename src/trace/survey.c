@@ -1,3 +1,5 @@
+/* Compares the numbers that the two trial traces saw, and files what it finds of each, for the real
+   trace to look up. */
 #include "trace/survey.h"
 
 #include <math.h>
@@ -12,7 +14,8 @@ static row_finding compare(const survey *s, double own, double other, double gro
     return (row_finding){DEPENDS_OTHERWISE, s->rows == s->all_rows ? own : other};
 }
 
-/* An eager step need not take the very course of the trials, so a finding is filed three times. */
+/* An eager step need not take the same course as the trials. So each finding is filed under three
+   keys: its place and number together, its number alone, and its place alone. */
 static uint64_t key_of_number(sighting seen) { return hash_bytes(0, &seen.number, sizeof(double)); }
 static uint64_t key_of_place(sighting seen) { return seen.place; }
 static uint64_t key_of_both(sighting seen) {

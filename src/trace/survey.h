@@ -1,4 +1,4 @@
-/* Finds out which of a step's numbers depend on the rows of its batch.
+/* A survey finds out which of a step's numbers depend on the rows of its batch.
 
    A fixed size is a plain number to a program, so a trace alone does not tell `sum / rows` from
    `sum / 10`. But if the step is traced once with a replica's rows and once with those of the whole

@@ -142,7 +142,8 @@ static gy_value handle_of(const search *s, ir_value *x) {
     return handle_new(s->t, object_tensor(s->t, ir_cast(s->t->g, x, GY_F64), false));
 }
 
-/* When there is no more room, a mean has to share the last one's divisor. */
+/* Adds a mean to the list. If the list is full, the mean is rescaled to the last one's divisor and
+   added to that. */
 static void add_mean(const search *s, ir_value *total, ir_value *divisor) {
     mean_term mean = {handle_of(s, total), handle_of(s, divisor)};
     if (s->all->count < MAX_MEANS) {

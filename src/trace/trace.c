@@ -1,4 +1,5 @@
-/* A trace's life, its errors, the user's scopes, and values that come from nothing. */
+/* Makes and frees traces, and reports their errors. The user's named scopes, literals and constants
+   are here too. */
 #include <stdio.h>
 #include <string.h>
 

@@ -1,6 +1,6 @@
-/* Training mode. A step that was not told its mode is in training mode if it updates weights, but
-   it asks for the mode first and updates later. So the answer is a guess, "not training", and the
-   trace fails if the guess turns out to be wrong or doubtful. */
+/* Decides whether a step is in training mode. A step that was not told its mode is in training mode
+   if it updates weights, but it asks for the mode first and updates later. So the answer is a
+   guess, "not training", and the trace fails if the guess turns out to be wrong or doubtful. */
 #include "trace/tracer.h"
 
 #define WAYS_OUT                                                                                   \

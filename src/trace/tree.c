@@ -1,4 +1,5 @@
-/* Walks over nests of objects. */
+/* Walks over nests of objects. Leaves always come in one order: depth first, and within a dict by
+   key. */
 #include <stdio.h>
 #include <string.h>
 

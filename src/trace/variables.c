@@ -1,6 +1,6 @@
-/* Variables made pure. A scope binds each variable that it touches to a value: a load in a step,
-   and elsewhere an entry of the outer scope's value. Assigning only changes the binding; loops and
-   branches carry the assigned ones out, and the step commits them.
+/* Turns the use of variables into pure values. A scope binds each variable that it touches to a
+   value: in a step that is a load, and elsewhere the outer scope's value. Assigning only changes
+   the binding; loops and branches carry the assigned ones out, and the step commits them.
 
    Gradients do not follow that chain of values. Each read passes its gradient straight to the
    binding's anchor, and the anchor of an inner scope to a read in the outer one. So the gradient by
@@ -199,7 +199,8 @@ gy_value gy_read(gy_trace *t, gy_var *var) {
     return call_result(&c, b ? read_in(t, t->scope, b) : &c.g->poison);
 }
 
-/* Without its history, which an eager trace would otherwise keep for as long as the value. */
+/* Assigns x without its history, which an eager trace would otherwise keep alive for as long as the
+   variable has that value. */
 static void assign_data(gy_trace *t, gy_var *var, ir_value *x) {
     training_note_assignment(t, var);
     binding_assign(t, var, t->g->eager ? ir_alias(t->g, &op_stop_gradient, x) : x);

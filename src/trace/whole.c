@@ -88,7 +88,8 @@ static void replace(rebuilding *r, const value_list *values, spread mark, whole_
                 as_tensor(t, handle_object(t, gy_at(whole, i))));
 }
 
-/* A replica without rows has no share, and what it computes counts for nothing. */
+/* Scales a count of this replica's rows up to the whole batch. A replica without rows has a share
+   of 0, so it uses 1 instead; what it computes counts for nothing anyway. */
 static ir_value *for_all_rows(gy_trace *t, ir_value *x) {
     ir_graph *g = t->g;
     const double *whole = surveyed_whole(t, x);
@@ -112,7 +113,8 @@ static int older_first(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-/* A new entry would stop the gradient here, as if this scope had begun with it. */
+/* Builds the functions again from the new operands. An `entry` is copied as an identity, since a
+   new entry would stop the gradient here, as if this scope had begun with it. */
 static void replace_functions(rebuilding *r) {
     arena *a = trace_temporary(r->t);
     sort_items(r->functions.at, r->functions.count, sizeof(ir_value *), older_first);
@@ -148,7 +150,8 @@ static const char *why_not_whole(const marker *m, ir_mark mark) {
            "copies of it; minimize the loss in a trainer's step, or take its mean";
 }
 
-/* Nothing is refused that a survey may yet clear up. */
+/* If no survey has been made yet, this refuses nothing, since the step will be traced again after
+   one and that may clear the doubt up. */
 static ir_value *rebuild(gy_trace *t, ir_value *x, whole_fn fn, bool must) {
     marker *m = marker_of(t);
     ir_mark mark = mark_of(x);
@@ -181,7 +184,8 @@ gy_value spread_make_whole(gy_value tensor, whole_fn fn, bool must) {
     return call_result(&c, rebuild(t, as_tensor(t, o), fn, must || mark.spread == SPREAD_MIXED));
 }
 
-/* Only right in a step are all the replicas sure to come by. */
+/* This works only directly in a step, since not every replica is sure to enter a loop or a
+   branch. */
 gy_value spread_whole_now(gy_value x) {
     gy_trace *t = gy_trace_of(x);
     spread mark = spread_of(x);
@@ -198,8 +202,8 @@ gy_value spread_as_expected(gy_value x) {
     return is_off ? spread_whole_now(x) : x;
 }
 
-/* Among integers a count is an index or a size, and stays this replica's. So it does beside a sum
-   or a mean of its own rows, which it turns into one another. */
+/* Among integers a count is an index or a size, and stays this replica's own. It also stays so
+   beside a sum or a mean of this replica's rows, since it turns the one into the other. */
 gy_value whole_beside(gy_value x, gy_value other, bool divides) {
     const object *a = handle_peek(x), *b = handle_peek(other);
     if (!a || !b || a->kind != GY_KIND_TENSOR || b->kind != GY_KIND_TENSOR) return x;
