@@ -1,4 +1,5 @@
-/* Sources over arrays in memory: their rows, or ragged runs of them. Nothing is copied. */
+/* Implements the sources that read arrays in memory, by rows or by ragged runs of rows. An element
+   points into the arrays, so nothing is copied. */
 #include <inttypes.h>
 
 #include "base/context.h"

@@ -1,5 +1,5 @@
-/* Batches and windows: stacks of `size` elements that start `shift` apart. Where the elements
-   already lie end to end, a stack is a view of them. */
+/* Implements batches and windows. Both are stacks of `size` elements that start `shift` apart.
+   Where the elements already lie end to end in memory, a stack is a view of them and not a copy. */
 #include "data/cursor.h"
 #include "data/dataset.h"
 #include "data/stack.h"
@@ -53,7 +53,7 @@ static gy_status batch_next(cursor *c, int64_t pass, int64_t *position, cell *ou
                            : status;
 }
 
-/* Elements to pass over, and then the input's position. */
+/* A window's position holds the number of elements to pass over, and then the input's position. */
 enum { GAP, OWN_POSITION };
 
 static gy_status window_resume(cursor *c, int64_t pass, const int64_t *position, const reader *r) {

@@ -1,7 +1,8 @@
-/* Batches of elements of like length.
+/* Implements bucketing, which makes batches of elements of similar length.
 
-   Elements are numbered as they are read. A position does not list those that wait in buckets: it
-   goes back to the oldest of them, and says up to which number each bucket has been emptied. */
+   Elements are numbered as they are read. A position has a fixed size, so it cannot list those that
+   wait in buckets. Instead it goes back to the oldest of them, and says up to which number each
+   bucket has been emptied. */
 #include <inttypes.h>
 
 #include "base/context.h"
@@ -9,7 +10,8 @@
 #include "data/dataset.h"
 #include "data/stack.h"
 
-/* EMPTIED has an entry for each bucket, and is followed by the input's position at OLDEST. */
+/* The words of a position: the number of the oldest waiting element, and the number read so far.
+   EMPTIED has an entry for each bucket, and is followed by the input's position at OLDEST. */
 enum { OLDEST, READ, EMPTIED };
 
 typedef struct bucket_stage {

@@ -1,4 +1,5 @@
-/* The source that asks a user's function for each element. */
+/* Implements the source that asks a user's function for each element. What the function gives is
+   checked against the declared spec, and copied. */
 #include <inttypes.h>
 
 #include "base/context.h"

@@ -1,4 +1,5 @@
-/* What is common to reading every kind of stage. */
+/* Implements what is common to reading every kind of stage: making cursors, keeping their caches in
+   step with the position, and the memory of elements. */
 #include "data/cursor.h"
 
 #include <string.h>

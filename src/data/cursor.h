@@ -1,4 +1,5 @@
-/* Reading a stage, and the memory that elements are read into. */
+/* A cursor reads a stage (see stage.h). These functions drive cursors, and manage the memory that
+   elements are read into. */
 #ifndef GYRE_DATA_CURSOR_H
 #define GYRE_DATA_CURSOR_H
 
@@ -8,11 +9,11 @@
 cursor *cursor_new(const stage *s, uint64_t seed, int64_t branch, const reader *r);
 void cursor_free(cursor *c);
 
-/* Unless `*c` has this seed, replaces it by a new root that has, since all it holds is then stale.
-   `*c` may be NULL. */
+/* Makes sure that `*c` is a root cursor with this seed. If it is NULL or has another seed, which
+   makes all that it holds stale, it is replaced. */
 bool cursor_renew(cursor **c, const stage *s, uint64_t seed, const reader *r);
 
-/* As the kind's `next`, for a stage of either sort. */
+/* Reads the next element as a kind's `next` does, whether the stage is indexed or not. */
 gy_status cursor_next(cursor *c, int64_t pass, int64_t *position, cell *out, const reader *r);
 
 static inline bool cursor_at(cursor *c, int64_t pass, int64_t index, cell *out, const reader *r) {
@@ -31,7 +32,7 @@ gy_status cursor_fill(cursor *c, int64_t pass, int64_t *position, int64_t *count
 /* Fails the read with GY_CANCELLED if it has been asked to stop. */
 bool reader_may_go_on(const reader *r);
 
-/* Called with a read's verdict. */
+/* The status of a read: GY_OK if it succeeded, and otherwise that of the reader's error. */
 static inline gy_status reader_status(const reader *r, bool succeeded) {
     return succeeded ? GY_OK : r->error->status;
 }
@@ -40,7 +41,7 @@ static inline void position_copy(const stage *s, int64_t *to, const int64_t *fro
     for (int i = 0; i < s->position_size; i++) to[i] = from[i];
 }
 
-/* Not negative, and far from overflowing. */
+/* A hash that is not negative, and is far from overflowing. */
 int64_t integers_hash(const int64_t *integers, int count);
 
 /* Points the tensor, whose shape is set, at memory of the cell's own. */
@@ -60,7 +61,7 @@ static inline void element_swap(element *a, element *b) {
     *b = kept;
 }
 
-/* Makes sure of the first `count` elements. */
+/* Makes the first `count` elements, where they do not exist yet. */
 bool shelf_reserve(shelf *sh, const stage *s, int64_t count, const reader *r);
 void shelf_free(shelf *sh, const stage *s);
 

@@ -1,4 +1,5 @@
-/* From inputs, targets and weights to an iterator: rows, shuffled, then batched, then repeated. */
+/* Implements `gy_data_iterator`, as an ordinary pipeline: the rows of the arrays are shuffled, then
+   batched, then repeated. */
 #include "data/data.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* What the trainer and the replicas need of `gy_data_iterator`, beyond the public API. */
+/* The trainer and the replicas need these parts of `gy_data_iterator`, beyond the public API. */
 #ifndef GYRE_DATA_DATA_H
 #define GYRE_DATA_DATA_H
 
@@ -10,7 +10,8 @@
 gy_status data_iterator(gy_context *context, const gy_data *data, const gy_data_options *options,
                         bool evaluates, gy_iterator **out, int64_t *steps_per_epoch);
 
-/* GY_BROADCAST for a context that is no replica's. */
+/* How batches reach this context's replica. It is GY_BROADCAST for a context that is not a
+   replica's. */
 gy_input_mode input_mode_of(const gy_context *context, bool evaluates);
 
 /* Fails unless the replicas can share out batches of that size in that mode. */

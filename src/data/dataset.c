@@ -1,4 +1,5 @@
-/* The dataset handle, and the life of its stages. */
+/* Makes and frees datasets and their stages. A dataset is only a handle to its latest stage; stages
+   count their references, so copies and iterators can share them. */
 #include "data/dataset.h"
 
 #include <inttypes.h>
@@ -7,7 +8,7 @@
 #include "base/context.h"
 #include "base/map.h"
 
-/* Reads recurse through the tree. */
+/* Reads recurse through the tree, so its size is limited to protect the stack. */
 enum { MAX_STAGES = 1024 };
 
 stage *stage_retain(stage *s) {

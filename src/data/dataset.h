@@ -1,5 +1,5 @@
-/* Building stages onto a dataset. A source or a transform starts its stage, fills it in while
-   nothing has failed, and finishes. All failures go to the dataset's error. */
+/* Builds stages onto a dataset. A source or a transform starts its stage, fills it in while nothing
+   has failed, and finishes it. All failures go to the dataset's error. */
 #ifndef GYRE_DATA_DATASET_H
 #define GYRE_DATA_DATASET_H
 

@@ -1,3 +1,5 @@
+/* Hashes a pipeline by walking its tree of stages. Arrays go through CRC-32, which is fast enough
+   to read large ones. */
 #include "data/element_digest.h"
 
 #include "base/crc.h"

@@ -1,5 +1,5 @@
-/* Hashes of what a pipeline gives, by which replicas compare their data without sending it, and a
- * controller its data with that of a checkpoint. */
+/* Hashes the data that a pipeline gives. With these, replicas compare their data without sending
+   it, and a controller compares its data with that of a checkpoint. */
 #ifndef GYRE_DATA_ELEMENT_DIGEST_H
 #define GYRE_DATA_ELEMENT_DIGEST_H
 
@@ -16,7 +16,8 @@ digests digests_of(stage *s, int64_t readers);
 
 /* These two are stored in checkpoints, so they hash nothing but the data. They are not negative. */
 
-/* Of the arrays that a pipeline reads; 0 if there are none. It reads them at each call. */
+/* The first hashes the arrays that a pipeline reads, anew at each call, and is 0 if there are none.
+   The second hashes one element. */
 int64_t digest_of_arrays(const stage *s);
 int64_t digest_of_element(const stage *s, const cell *cells);
 

@@ -1,4 +1,4 @@
-/* Looking a leaf up among fields. */
+/* Looks up a leaf by its path among the fields of a host nest. */
 #include <math.h>
 #include <string.h>
 

@@ -1,3 +1,5 @@
+/* Builds and compares layouts. No path in a layout is empty in part, repeated, or inside another,
+   so the leaves always form a nest. */
 #include "data/layout.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* What all the elements of a dataset have in common: paths, types, and shapes with open sizes.
+/* A layout is what all the elements of a dataset have in common: paths, types, and shapes with open
+   sizes.
 
    An open size is a negative number, its symbol. Sizes with one symbol are equal within each
    element, which lets a trace treat them as one run-time size. */

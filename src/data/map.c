@@ -1,4 +1,4 @@
-/* Map and filter: a traced function, run on each element.
+/* Implements map and filter, which run a traced function on each element.
 
    The function is compiled in a context of its own. It thus shares no variable with the steps that
    a prefetch runs beside, and its random stream can be set for each element. */

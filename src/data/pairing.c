@@ -1,3 +1,5 @@
+/* Reads the user's fields as a nest, and fits it to what a model expects. A dict is matched by
+   name, and a tuple by position. */
 #include "data/pairing.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* The number of the pass that a new iterator makes, on which shuffles and random maps depend. */
+/* Gives each new iterator the number of the pass that it makes, on which shuffles and random maps
+   depend. */
 #ifndef GYRE_DATA_PASS_NUMBER_H
 #define GYRE_DATA_PASS_NUMBER_H
 

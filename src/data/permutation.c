@@ -1,3 +1,5 @@
+/* Draws permutations from the counter-based random stream, so the same one can be drawn again after
+   a restore. */
 #include "data/permutation.h"
 
 #include "base/random.h"

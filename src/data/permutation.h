@@ -1,4 +1,4 @@
-/* Random orders of indices. */
+/* A permutation is a random order of the indices 0, 1, ..., as a shuffle needs. */
 #ifndef GYRE_DATA_PERMUTATION_H
 #define GYRE_DATA_PERMUTATION_H
 

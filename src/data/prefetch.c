@@ -1,5 +1,6 @@
-/* Reading ahead on a thread. Each queued element carries the position after it, so the stage's
-   position is just its input's, and says nothing of how far the thread has got.
+/* Implements prefetching, which reads ahead on a thread. Each queued element carries the position
+   after it, so the stage's position is just its input's, and says nothing of how far the thread has
+   got.
 
    Nothing here may count on the thread. It can sit for ever in a user's callback that waits for
    data, and in a forked child it does not exist. */

@@ -1,4 +1,4 @@
-/* Take, skip and shard: each keeps elements first, first + step, ... up to a limit.
+/* Implements take, skip and shard. Each keeps elements first, first + step, ... up to a limit.
 
    A take and a skip of one shuffle are a split, as into training and held-out data, and so are
    several of its shards. If each pass dealt the elements out anew, the sides would soon have seen
@@ -27,8 +27,9 @@ typedef struct range_cursor {
     int64_t pass; /* of `order` */
 } range_cursor;
 
-/* The other side may be built later, so this is settled once for each iterator. Ranges of a repeat
-   are stretches of training, which are meant to overlap. */
+/* Decides whether this range is one side of a split. The other side may be built after this stage,
+   so that is settled only when an iterator opens it. Ranges of a repeat are not splits: they are
+   stretches of training, which are meant to overlap. */
 static bool range_open(cursor *c, const reader *r) {
     (void)r;
     const stage *input = c->stage->inputs[0];

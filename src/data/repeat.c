@@ -1,4 +1,5 @@
-/* Several passes over the input, each under a number of its own. */
+/* Implements repeat. Each pass over the input has a number of its own, so a shuffle below it gives
+   a new order every time. */
 #include <string.h>
 
 #include "data/cursor.h"

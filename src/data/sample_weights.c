@@ -1,3 +1,6 @@
+/* Pairs the user's sample and class weights with the outputs, checks them, and multiplies them
+   together. Sample weights that are floats already, and have no class weights, are used without a
+   copy. */
 #include "data/sample_weights.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Sample and class weights, joined into one array of floats for each output. */
+/* Joins sample and class weights into one array of floats for each output. */
 #ifndef GYRE_DATA_SAMPLE_WEIGHTS_H
 #define GYRE_DATA_SAMPLE_WEIGHTS_H
 

@@ -1,5 +1,5 @@
-/* Shuffles. Over an indexed input a whole shuffle permutes indices, and touches no data. Otherwise
-   elements are read a block at a time, and given out in the block's permuted order. */
+/* Implements shuffles. A whole shuffle of an indexed input permutes indices, and touches no data.
+   Otherwise elements are read a block at a time, and given out in the block's permuted order. */
 #include "base/context.h"
 #include "data/cursor.h"
 #include "data/dataset.h"
@@ -34,7 +34,8 @@ static bool shuffle_at(cursor *base, int64_t pass, int64_t index, cell *out, con
     return cursor_at(base->inputs[0], pass, c->order.at[index], out, r);
 }
 
-/* The input's position is that of the block's first element. */
+/* A position holds the block's number, how many of its elements have been given, and then the
+   input's position at the block's first element. */
 enum { BLOCK, GIVEN, OWN_POSITION };
 
 static gy_status read_block(cursor *base, int64_t pass, const int64_t *position, const reader *r) {

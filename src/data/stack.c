@@ -1,3 +1,4 @@
+/* Works out the layout of a stack of elements, and copies and pads elements into one. */
 #include "data/stack.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Stacking elements on a new first axis: what batches, windows and buckets share. */
+/* Stacks elements on a new first axis. Batches, windows and buckets all use this. */
 #ifndef GYRE_DATA_STACK_H
 #define GYRE_DATA_STACK_H
 
@@ -20,7 +20,7 @@ typedef struct stack_stage {
 /* Lays the stage out for stacks of `size` elements, or unless `exact` of up to that many. */
 bool stack_declare(stack_stage *s, int64_t size, bool exact, error *e);
 
-/* Afterwards, has it pad. */
+/* Makes the stage pad its elements by these rules. Call it after `stack_declare`. */
 bool stack_declare_padding(stack_stage *s, const gy_pad_rule *rules, int64_t count, error *e);
 
 /* Copies one or more elements of the input into `out`. */

@@ -87,8 +87,8 @@ struct stage {
     bool indexed;        /* any element can be read at once, and the position is its index */
     bool shuffled;       /* it keeps a permutation, so jumping between passes is slow */
     bool reshuffles;     /* its order changes from pass to pass */
-    /* If not 0: elements whose indices have one quotient by this lie end to end in lasting memory,
-       and reading one sets nothing but the cells' data. */
+    /* If this is not 0, the elements lie end to end in lasting memory, in runs of this many, and
+       reading one sets nothing but the cells' data. */
     int64_t run;
     int position_size;
     epoch_counter epochs;

@@ -1,3 +1,4 @@
+/* Checks host tensors, and copies one into a larger one for padding. */
 #include "data/tensor.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Host tensors that a user hands in: checking, measuring and reading them. */
+/* Checks, measures and reads the host tensors that a user hands in. */
 #ifndef GYRE_DATA_TENSOR_H
 #define GYRE_DATA_TENSOR_H
 
@@ -6,10 +6,10 @@
 
 static inline bool tensor_is_none(const gy_tensor *x) { return !x->data && x->shape.rank == 0; }
 
-/* The type is known, and the rank in range. Messages call the tensor `name`. */
+/* Checks that the type is known, and the rank in range. Messages call the tensor `name`. */
 bool type_check(gy_dtype dtype, int64_t rank, const char *name, error *e);
 
-/* The tensor is as `gy_tensor` says that it must be. */
+/* Checks that the tensor is as `gy_tensor` says that it must be. */
 bool tensor_check(const gy_tensor *x, const char *name, error *e);
 
 /* The size of one entry along `axis - 1`; with axis 0, of the whole. It saturates. */

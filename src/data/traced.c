@@ -1,3 +1,5 @@
+/* Builds the nest of an element in a trace. Each open size is tied to the first one that has its
+   symbol. */
 #include "data/traced.h"
 
 #include "gyre/ops.h"

@@ -1,4 +1,4 @@
-/* An element as values of a trace. */
+/* Turns a dataset's element into values of a trace, for a draw, a map or a filter. */
 #ifndef GYRE_DATA_TRACED_H
 #define GYRE_DATA_TRACED_H
 

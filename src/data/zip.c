@@ -1,4 +1,5 @@
-/* Datasets read side by side. The cells and the position are those of the parts, end to end. */
+/* Implements zip, which reads datasets side by side. Its cells and its position are those of the
+   parts, end to end. */
 #include "data/cursor.h"
 #include "data/dataset.h"
 

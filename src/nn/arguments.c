@@ -1,3 +1,5 @@
+/* Implements the checks of arguments. Each one fails the trace instead of returning an error, so a
+   layer can make several in a row and look at the trace once. */
 #include "nn/arguments.h"
 
 #include <inttypes.h>

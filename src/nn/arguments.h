@@ -1,5 +1,6 @@
-/* Checks on the arguments of layers, losses, cells and optimizers, so that a message names the
-   function that the user called, `op`, rather than one of the ops that it is made of. */
+/* Checks the arguments of layers, losses, cells and optimizers. Each check takes `op`, the name of
+   the function that the user called, so that a message names that rather than one of the ops that
+   it is made of. */
 #ifndef GYRE_NN_ARGUMENTS_H
 #define GYRE_NN_ARGUMENTS_H
 
@@ -12,7 +13,7 @@ gy_value nn_fail(gy_trace *t, const char *op, const char *format, ...) PRINTF_LI
 /* The poison of a trace that has failed. */
 gy_value nn_poison(gy_trace *t);
 
-/* As in "[32,?,8]". */
+/* A shape as text for a message, as in "[32,?,8]". */
 typedef struct nn_shape_text {
     char text[GY_MAX_RANK * 21 + 3];
 } nn_shape_text;
@@ -32,33 +33,33 @@ bool nn_options(gy_trace *t, const char *op, void *out, size_t size, const void 
 
 typedef enum nn_types { NN_ANY, NN_FLOATS, NN_INTEGERS, NN_BOOLS } nn_types;
 
-/* x is a tensor of one of those types, with at least that many axes. */
+/* Checks that x is a tensor of one of those types, with at least that many axes. */
 bool nn_check_tensor(gy_trace *t, const char *op, const char *what, gy_value x, nn_types types,
                      int64_t least_rank);
 
-/* x is a tuple of that many items. */
+/* Checks that x is a tuple of that many items. */
 bool nn_check_tuple(gy_trace *t, const char *op, const char *what, gy_value x, int64_t count);
 
-/* x holds floats, and the size of its last axis is known. */
+/* Checks that x holds floats, and that the size of its last axis is known while tracing. */
 bool nn_check_features(gy_trace *t, const char *op, gy_value x, int64_t least_rank);
 
 bool nn_check_name(gy_trace *t, const char *op, const char *name);
 bool nn_check_positive(gy_trace *t, const char *op, const char *what, int64_t n);
 
-/* A share lies in [0, 1). */
+/* Checks that a share, such as a dropout rate, lies in [0, 1). */
 bool nn_check_share(gy_trace *t, const char *op, const char *what, double share);
 
 /* `gy_ensure_shape`, with a message of ours where the sizes are known. */
 gy_value nn_expect_shape(const char *op, const char *what, gy_value x, gy_shape shape);
 
-/* x, whose shape must be the beginning of `whole`. */
+/* Returns x, after checking that its shape is the beginning of `whole`. */
 gy_value nn_expect_leading(const char *op, const char *what, gy_value x, gy_shape whole);
 
 /* True where a sum of probabilities differs from 1 by more than rounding them would explain. NaN is
    left to show in the result. */
 gy_value nn_is_not_one(gy_value sums);
 
-/* `lengths` as i64 [rows]. */
+/* Returns `lengths` as i64, after checking that it is a vector of `rows` integers. */
 gy_value nn_expect_lengths(gy_trace *t, const char *op, gy_value lengths, int64_t rows);
 
 #endif

@@ -1,4 +1,4 @@
-/* Scaled dot-product attention, and top-k. */
+/* Implements scaled dot-product attention and top-k, from the public ops. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -1,3 +1,5 @@
+/* Steps cells, and masks their states and outputs by row. A cell may be the user's own code, so
+   what it returns is checked before it is used. */
 #include "nn/cell.h"
 
 #include "gyre/nest.h"

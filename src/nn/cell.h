@@ -1,4 +1,4 @@
-/* What drivers and wrappers need of any cell. */
+/* These functions let drivers and wrappers use any cell, whether the library's or the user's. */
 #ifndef GYRE_NN_CELL_H
 #define GYRE_NN_CELL_H
 
@@ -14,12 +14,13 @@ bool cell_check(gy_trace *t, const char *op, gy_cell cell);
 /* What a cell's maker returns after failing the trace. It is safe to step. */
 gy_cell cell_failed(void);
 
-/* The first is for drivers, and the second for wrappers, whose state holds that of the cell. */
+/* Both run one step of the cell. The first is for drivers, and the second for wrappers, whose state
+   holds that of the cell. */
 cell_result cell_step(gy_trace *t, const char *op, gy_cell cell, gy_value input, gy_value state);
 cell_result cell_step_inner(gy_trace *t, const char *op, gy_cell cell, gy_value input,
                             gy_value state);
 
-/* None if the cell has none. */
+/* The cell's zero state for this input, or None if it has none. */
 gy_value cell_zero_state(gy_trace *t, gy_cell cell, gy_value input);
 
 /* The `zero_state` of a wrapper whose user data begins with the cell that it wraps. */

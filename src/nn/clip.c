@@ -1,5 +1,5 @@
-/* Norms and clipping of nests of gradients. Slices are merged first, since neither a square nor a
-   clamp distributes over the sum of repeated rows. */
+/* Takes norms of nests of gradients, and clips them. Slices are merged first, since neither a
+   square nor a clamp distributes over the sum of repeated rows. */
 #include <float.h>
 
 #include "gyre/control.h"
@@ -50,7 +50,7 @@ static gy_value squares_in(gy_value x, gy_value unit) {
     return gy_mul(gy_mul(plain_squares(gy_div(x, gy_cast(own, dtype))), ratio), ratio);
 }
 
-/* Of the leaves divided by `unit`, or as they are if that is None. */
+/* The sum of the squares of the leaves, each divided by `unit` first unless that is None. */
 static gy_value sum_of_squares(gy_trace *t, gy_value leaves, gy_value unit) {
     gy_value total = wide(t, 0);
     for (int64_t i = 0; i < gy_length(leaves); i++) {

@@ -1,4 +1,5 @@
-/* Dense layers and embeddings. */
+/* Implements dense layers and embeddings. Like every layer, each finds or makes its weights by name
+   and keeps nothing itself. */
 #include "gyre/layers.h"
 #include "nn/arguments.h"
 #include "nn/parts.h"

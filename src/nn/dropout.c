@@ -1,4 +1,5 @@
-/* Dropout: as a layer, and around a cell. */
+/* Implements dropout, both as a layer and as a wrapper around a cell. Outside training mode both
+   leave their input as it is. */
 #include <inttypes.h>
 
 #include "gyre/layers.h"

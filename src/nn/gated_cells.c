@@ -1,5 +1,6 @@
-/* The cells that have weights: simple, LSTM and GRU. They are plain ops, with the product of the
-   input inside the step; lifting it out of the loop and fusing the gates is the compiler's work. */
+/* Implements the cells that have weights: simple, LSTM and GRU. They are written in plain ops, with
+   the product of the input inside the step. Lifting that out of the loop and fusing the gates is
+   the compiler's work. */
 #include <string.h>
 
 #include "base/memory.h"

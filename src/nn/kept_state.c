@@ -1,3 +1,5 @@
+/* Loads and stores the state that an RNN keeps between runs, as ordinary reads and assignments of
+   variables. */
 #include "nn/kept_state.h"
 
 #include <stdio.h>

@@ -1,6 +1,7 @@
-/* A layer's h is known by identity: as a leaf of the state that the outermost cell was given, or
-   else of the one that it returns. One of the two survives a wrapper that changes the state on its
-   way in, as a reset does, or on its way out, as zoneout does. */
+/* Recognises each layer's h by the identity of its value: as a leaf of the state that the outermost
+   cell was given, or else of the one that it returns. A wrapper may change the state on its way in,
+   as a reset does, or on its way out, as zoneout does, and then the other of the two still
+   serves. */
 #include "nn/layer_states.h"
 
 #include "gyre/nest.h"

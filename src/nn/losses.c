@@ -1,5 +1,5 @@
-/* Losses. Each masks its operands before any arithmetic, so that what the mask hides can reach
-   neither the value nor the gradient. */
+/* Implements the losses. Each masks its operands before any arithmetic, so that what the mask hides
+   can reach neither the value nor the gradient. */
 #include "gyre/losses.h"
 
 #include <math.h>
@@ -53,7 +53,8 @@ static gy_value weigh(gy_value weights, gy_value losses) {
     return gy_mul(weights, gy_where(gy_and(is_infinite, gy_equal(weights, zero)), zero, losses));
 }
 
-/* Over many batches a loss is reported by its parts, which must be this replica's own. */
+/* Tells the metrics which total and divisor a loss is made of, so that it can be reported correctly
+   over many batches. The parts must be this replica's own. */
 static gy_value noted(gy_value result, mean_term parts) {
     metrics_note_reduction(result, parts);
     return result;
@@ -170,9 +171,9 @@ gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
         weigh_classes(op, &o, x, gy_cast(gy_greater(y, gy_scalar(t, 0.5)), GY_I64), 2);
     if (o.label_smoothing > 0)
         y = gy_add(nn_times(y, 1 - o.label_smoothing), gy_scalar(t, o.label_smoothing / 2));
-    /* |x| counts by the target's share on the side that x does not take. softplus(x) - x y is
-       shorter, but cancels to zero where a prediction is confident. Selects rather than abs keep
-       every derivative right at 0. */
+    /* The first term is |x| times the target's share on the side that x does not take. softplus(x)
+       - x y is shorter, but cancels to zero where a prediction is confident. Selects rather than
+       abs keep every derivative right at 0. */
     gy_value is_positive = gy_greater(x, gy_scalar(t, 0));
     gy_value size = gy_where(is_positive, x, gy_neg(x));
     gy_value against = gy_where(is_positive, gy_sub(gy_scalar(t, 1), y), y);

@@ -1,5 +1,6 @@
-/* Each metric is a sum and a weight, which leave the step by a host call. So a step that fails adds
-   nothing, and no variable, and so no checkpoint, depends on the length of a loop. */
+/* Implements the metrics. Each is a sum and a weight, which leave the step by a host call. So a
+   step that fails adds nothing, and no variable, and so no checkpoint, depends on the length of a
+   loop. */
 #include "nn/metrics.h"
 
 #include <math.h>

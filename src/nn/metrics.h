@@ -1,4 +1,5 @@
-/* Where metrics add up. The owner of a trace collects them by making a table its attachment. */
+/* Metrics add up in a table on the host. A trainer or an evaluator collects them by making a table
+   the attachment of its trace. */
 #ifndef GYRE_NN_METRICS_H
 #define GYRE_NN_METRICS_H
 

@@ -1,4 +1,4 @@
-/* Layer and batch normalisation. Both take the variance of centred values, because
+/* Implements layer and batch normalisation. Both take the variance of centred values, because
    mean(x^2) - mean(x)^2 cancels badly when the mean is large. */
 #include <math.h>
 

@@ -1,4 +1,5 @@
-/* Making optimizers, and their learning rates. */
+/* Checks an optimizer's settings, makes and frees it, and traces its learning rate. The update
+   rules are in update.c. */
 #include "nn/optimizer.h"
 
 #include <math.h>

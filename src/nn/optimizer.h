@@ -1,4 +1,5 @@
-/* An optimizer's insides: settings that have been checked. Only the rate ever changes. */
+/* Defines an optimizer, which is only settings that have been checked. Nothing in it ever changes
+   but the rate; its state is in variables. */
 #ifndef GYRE_NN_OPTIMIZER_H
 #define GYRE_NN_OPTIMIZER_H
 
@@ -18,7 +19,7 @@ struct gy_optimizer {
 /* The count of its updates for the weights that this thread is in; NULL after failing the trace. */
 gy_var *optimizer_step(gy_trace *t, const gy_optimizer *optimizer);
 
-/* Of its name, and its settings but the rate. */
+/* A hash of its name and of all its settings except the rate. */
 uint64_t optimizer_hash(const gy_optimizer *optimizer);
 
 /* False if the trace has failed, as it does if the optimizer is NULL or of another context. */

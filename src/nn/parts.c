@@ -1,3 +1,4 @@
+/* Implements the shared compositions, from the public ops alone. */
 #include "nn/parts.h"
 
 #include <float.h>

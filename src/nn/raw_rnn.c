@@ -1,4 +1,5 @@
-/* The driver whose inputs, and whose end, are chosen as it goes. */
+/* Implements `gy_raw_rnn`, the driver for which a function of the user's chooses each step's input,
+   and when each row ends. */
 #include <inttypes.h>
 
 #include "gyre/control.h"

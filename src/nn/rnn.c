@@ -1,5 +1,5 @@
-/* The drivers that run a cell over given sequences: dynamic, static and bidirectional. Inside,
-   all sequences are time-major. */
+/* Implements the drivers that run a cell over given sequences: dynamic, static and bidirectional.
+   Inside this file, all sequences are time-major. */
 #include "gyre/rnn.h"
 
 #include "gyre/control.h"

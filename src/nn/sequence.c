@@ -1,4 +1,5 @@
-/* Functions of padded sequences and their lengths. */
+/* Masks, reduces and reverses padded sequences by their lengths. What the padding holds never
+   reaches the result for a row's own steps. */
 #include <inttypes.h>
 
 #include "base/memory.h"

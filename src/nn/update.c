@@ -1,5 +1,5 @@
-/* The optimizers' update rules. Each is written once, over the rows that an update touches: all of
-   a variable, or only those that its sparse gradient names. */
+/* Implements the optimizers' update rules. Each is written once, over the rows that an update
+   touches: all of a variable, or only those that its sparse gradient names. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -84,7 +84,8 @@ static gy_value add_square(const update *u, gy_var *slot, double kept, gy_value 
     gy_value old = read_rows(u, slot);
     gy_value squares = squares_add(kept == 1 ? old : gy_add(nn_times(old, kept - 1), old), x);
     if (nn_is_none(u->rows)) return gy_assign(u->t, slot, unless_skipped(u, squares, old));
-    /* The two may be counted in different units, and then their difference means nothing. */
+    /* The old and the new squares may be stored in different units, and then their difference means
+       nothing. So the old ones are taken out first. */
     add_to_rows(u, slot, gy_neg(old));
     add_to_rows(u, slot, squares);
     return squares;
@@ -123,7 +124,7 @@ static gy_value over_root(const update *u, gy_value g, gy_value squares) {
                                       : gy_add(squares_root(squares), padding));
 }
 
-/* Before momentum, weight decay and the rate. */
+/* The direction of the update for the gradient g, before momentum, weight decay and the rate. */
 static gy_value direction(const update *u, gy_value g) {
     const gy_optimizer *optimizer = u->optimizer;
     switch (optimizer->method) {
@@ -239,8 +240,9 @@ static void check_sharing(gy_trace *t, const gy_optimizer *optimizer, gy_var *co
                 optimizer->name);
 }
 
-/* Returns whether they are finite, or None if the step fails where they are not. A state or a
-   moving average that the same batch went into is spoiled too, and so is taken back. */
+/* Returns whether the gradients are finite, or None if the step simply fails where they are not.
+   Where an update is skipped, any state or moving average that the same batch went into is spoiled
+   too, so its assignment is undone. */
 static gy_value check_finite(const gy_optimizer *optimizer, gy_value gradients) {
     if (!optimizer->options.skip_nonfinite) {
         trace_check_gradients(gradients);

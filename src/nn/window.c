@@ -1,5 +1,5 @@
-/* Convolution and pooling. One gather lays out every window, and one product or one reduction
-   then does all the arithmetic. */
+/* Implements convolution and pooling. One gather lays out every window, and one product or one
+   reduction then does all the arithmetic. */
 #include <inttypes.h>
 
 #include "gyre/layers.h"

@@ -1,4 +1,4 @@
-/* Cells made of other cells: stacks and residual connections. */
+/* Implements the cells that are made of other cells: stacks and residual connections. */
 #include <inttypes.h>
 #include <string.h>
 
