@@ -1,4 +1,5 @@
-/* The commands. Each gets a model that has only its options, and for training its task. */
+/* Declares the commands. Each gets a model that so far has only its options and, for training, its
+   task. `words` are the operands that are named beside it. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 

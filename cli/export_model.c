@@ -1,4 +1,5 @@
-/* `gyre export`: a model's network as C, and a header with the texts that its numbers stand for. */
+/* Implements `gyre export`, which writes a model's network as C, and a header with the texts that
+   its numbers stand for. */
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
@@ -7,7 +8,8 @@
 #include "commands.h"
 #include "model/folder.h"
 
-/* As the library's own files begin, which tells them from the user's. */
+/* The library's exported files begin like this too. A file that does not is the user's, and is
+   never overwritten. */
 static const char mark[] = "/* Exported by Gyre";
 
 static bool may_write(const char *path) {
@@ -19,7 +21,8 @@ static bool may_write(const char *path) {
     return ours || fail("%s: exists, and is not an export", path);
 }
 
-/* Question marks could make a trigraph. */
+/* Appends the text as a C string literal. Question marks are escaped, since they could make a
+   trigraph. */
 static void append_literal(buffer *out, const char *text) {
     append_format(out, "    \"");
     for (const unsigned char *c = (const unsigned char *)text; *c; c++)

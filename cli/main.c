@@ -60,7 +60,7 @@ static options defaults_of(const command *c) {
     return o;
 }
 
-/* Of all commands, or of those with this name. */
+/* Prints the usage of all commands, or of those with this name. */
 static void print_overview(const char *name, FILE *out) {
     (void)fputs("Train a sequence model on your own file, and use it.\n\nUsage:\n", out);
     for (const command *c = commands; c < commands + COUNT(commands); c++)

@@ -1,7 +1,7 @@
-/* `gyre train`: reads the data, claims the folder, runs a controller, and reports.
+/* Implements `gyre train`, which reads the data, claims the folder, runs a controller, and reports.
 
-   Every replica has a copy of the training. The first of each process runs on the main thread, and
-   reads the data for all. Only replica 0 touches the folder. */
+   Every replica has a copy of the `training`. The first replica of each process runs on the main
+   thread, and reads the data for all. Only replica 0 touches the folder. */
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
@@ -21,7 +21,7 @@ typedef struct training {
     const char *file, *folder, *checkpoints, *events;
     examples data;
     cJSON *description, *history;
-    int64_t last_step, interval; /* the second between evaluations */
+    int64_t last_step, interval; /* `interval` is the steps between evaluations */
 
     gy_optimizer *optimizer;
     gy_iterator *batches;
@@ -236,7 +236,7 @@ static bool keep_best(training *t) {
     return weights_save(m, t->folder, t->description);
 }
 
-/* With the weights that were kept, in the model's own context. */
+/* Measures and reports the weights that were kept, in the model's own context. */
 static bool finish(training *t) {
     model *m = t->model;
     if (!weights_load(m, t->folder, t->description)) return false;

@@ -1,4 +1,5 @@
-/* The commands that use a model folder. */
+/* Implements the commands that use a model folder without changing it: eval, predict, generate and
+   inspect. */
 #include <string.h>
 
 #include "base/message.h"

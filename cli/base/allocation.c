@@ -1,3 +1,5 @@
+/* Every block is on one doubly linked list, so that it can be released alone, and all that are left
+   can be released at the end. */
 #include "base/allocation.h"
 
 #include <stdio.h>

@@ -1,5 +1,6 @@
-/* The command's memory. A block lasts until it is released or the command ends, so no path through
-   the code has to clean up. Running out ends the program. Only the main thread allocates. */
+/* Allocates the command's memory. A block lasts until it is released or the command ends, so no
+   path through the code has to clean up. Running out ends the program. Only the main thread may
+   allocate. */
 #ifndef CLI_ALLOCATION_H
 #define CLI_ALLOCATION_H
 

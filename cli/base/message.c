@@ -1,3 +1,5 @@
+/* Records and prints messages. They may quote the user's data, so each is made safe for a terminal
+   first. */
 #include "base/message.h"
 
 #include <stdio.h>

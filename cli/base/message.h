@@ -1,5 +1,5 @@
-/* What the command says on standard error. A function that fails records why and returns false,
-   and only `main` prints that. */
+/* All that the command says on standard error goes through here. A function that fails records why
+   and returns false, and only `main` prints that. */
 #ifndef CLI_MESSAGE_H
 #define CLI_MESSAGE_H
 
@@ -11,7 +11,7 @@ enum { EXIT_FAILED = 1, EXIT_MISUSE = 2 };
 
 typedef struct messages {
     bool quiet;           /* print no notes */
-    bool silent;          /* nor warnings, as another process of the job does */
+    bool silent;          /* print no warnings either, since another process of the job does */
     int status;           /* for `exit` */
     char *failure;        /* the first */
     LIST(char *) remarks; /* the notes and warnings so far */
@@ -30,10 +30,11 @@ PRINTS(2) void record_failure(int status, const char *form, ...);
 PRINTS(1) void note(const char *form, ...);
 PRINTS(1) void warn(const char *form, ...);
 
-/* "1 row" or "2 rows". */
+/* A count with its noun, such as "1 row" or "2 rows". */
 char *counted(int64_t count, const char *noun);
 
-/* "; did you mean X?", or "". */
+/* The end of a message about an unknown name: "; did you mean X?" if a candidate is close to it,
+   and otherwise "". */
 const char *suggestion(const char *prefix, const char *name, const char *const *candidates,
                        int64_t count);
 

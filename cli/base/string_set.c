@@ -1,3 +1,5 @@
+/* The strings are kept in an array in order, with a hash table beside it that is never more than
+   half full. */
 #include "base/string_set.h"
 
 #include <stdlib.h>

@@ -1,3 +1,5 @@
+/* Decodes, normalises and compares text with utf8proc, and handles ASCII itself, which is much
+   faster. */
 #include "base/unicode.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* UTF-8 text: reading it, comparing it loosely, and showing it safely. */
+/* Reads UTF-8 text, compares it loosely, and shows it safely. */
 #ifndef CLI_UNICODE_H
 #define CLI_UNICODE_H
 
@@ -12,10 +12,11 @@ bool is_utf8(const char *text);
 bool is_space(int32_t c);
 static inline bool is_digit(int32_t c) { return c >= '0' && c <= '9'; }
 
-/* In NFC, where an accented letter has one spelling. */
+/* Appends the text in Unicode's form NFC, in which an accented letter has only one spelling. */
 void append_composed(buffer *b, const char *text, int64_t size);
 
-/* Without case, width or invisible characters, and with plain quotes and dashes. */
+/* A copy for comparing: without case, width or invisible characters, and with plain quotes and
+   dashes. */
 char *folded(const char *text);
 
 /* Folded, and without spaces, hyphens and underscores: equal for two spellings of a name. */
@@ -25,7 +26,8 @@ bool same_name(const char *a, const char *b);
 /* The candidate of which `name` looks like a misspelling, or NULL. */
 const char *closest_name(const char *name, const char *const *candidates, int64_t count);
 
-/* With a visible sign in place of whatever a terminal would obey, but for tabs and line breaks. */
+/* A copy with a visible sign in place of whatever a terminal would obey, except tabs and line
+   breaks. */
 char *printable(const char *text);
 
 /* For a message: in quotes, on one line, and cut short if it is long. */

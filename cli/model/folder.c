@@ -1,3 +1,5 @@
+/* Reads and writes the files of a model folder. Each is replaced atomically, so a run that is
+   killed leaves the folder usable. */
 #include "model/folder.h"
 
 #include <errno.h>

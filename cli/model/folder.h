@@ -1,5 +1,5 @@
-/* The model folder: its files, and the JSON that describes a model. docs/command.md has the layout.
- */
+/* A model folder holds a model's weights, and the JSON that describes it. docs/command.md has the
+   layout. */
 #ifndef CLI_FOLDER_H
 #define CLI_FOLDER_H
 
@@ -20,7 +20,7 @@ static inline cJSON *json_get(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
-/* NaN, or "", if it is missing or of another type. */
+/* A member's value. If it is missing or of another type, the first gives NaN and the second "". */
 double json_number(const cJSON *object, const char *key);
 const char *json_text(const cJSON *object, const char *key);
 

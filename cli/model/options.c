@@ -1,3 +1,5 @@
+/* Holds the table of flags, and the code that walks it. A new flag needs only a row here and a
+   field in `options`. */
 #include "model/options.h"
 
 #include <gyre/gyre.h>
@@ -8,7 +10,8 @@
 #include "base/message.h"
 #include "base/unicode.h"
 
-/* With the type of the option: bool, int64_t (twice), double, and const char * for the rest. */
+/* A flag's kind decides the type of its field: bool for SWITCH, int64_t for WHOLE and CHOICE,
+   double for REAL, and const char * for the rest. */
 typedef enum kind { SWITCH, WHOLE, CHOICE, REAL, PATH, WORDS, COLUMN, ITERATIONS } kind;
 
 typedef struct flag {
@@ -96,7 +99,7 @@ static const flag *flag_called(const char *name) { return flag_of(ANY, name); }
 
 /* ---- Values */
 
-/* NULL past the last. */
+/* The word at that position among a flag's choices, or NULL past the last. */
 static const char *choice_at(const flag *f, int64_t position) {
     const char *word = f->value;
     for (; word && position > 0; position--)
@@ -104,7 +107,8 @@ static const char *choice_at(const flag *f, int64_t position) {
     return word ? format("%.*s", (int)strcspn(word, "|"), word) : NULL;
 }
 
-/* Gives NULL, or else what the value should have been. */
+/* Sets an option from its text. Returns NULL on success, and otherwise what the value should have
+   been. */
 static const char *set(const flag *f, const char *text, options *o) {
     char *end;
     double number = strtod(text, &end);

@@ -1,4 +1,5 @@
-/* Every flag, in one table. Parsing, help, the model folder and the check on resuming read it. */
+/* The command's options. Every flag is in one table, which parsing, help, the model folder and the
+   check on resuming all read. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
@@ -51,7 +52,7 @@ typedef enum role {
     PASSING,  /* nothing: it may differ in every run */
     FIXED,    /* it is part of the model, and a resumed run must agree */
     LENGTH,   /* it is recorded, and a resumed run may change it */
-    NOTATION, /* it is recorded, for later files whose content leaves the same doubt */
+    NOTATION, /* it is recorded, and used for later files whose content does not tell */
 } role;
 
 typedef LIST(const char *) operands;

@@ -1,3 +1,5 @@
+/* Connects the command to the library's replicas. Without `--replicas` or a launcher, there is one
+   replica and the same code runs. */
 #include "model/replicas.h"
 
 #include <stdlib.h>

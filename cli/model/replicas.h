@@ -1,4 +1,5 @@
-/* Training on several replicas: the flags as a run configuration, and each replica's batches. */
+/* Trains on several replicas: turns the flags into a run configuration, and gives each replica its
+   batches. */
 #ifndef CLI_REPLICAS_H
 #define CLI_REPLICAS_H
 
@@ -10,11 +11,11 @@ bool replicas_configure(const model *m, gy_replica_config *config);
 /* As `succeeded`, but a fault in the run configuration is a misuse of the flags that set it. */
 bool replicas_succeeded(const model *m, gy_status status);
 
-/* Of the model's context, which is the only one unless it is training. */
+/* The number of replicas, which is 1 except in training; and whether this is the first of them. */
 int64_t replicas_count(const model *m);
 bool replicas_led_by(const model *m);
 
-/* For all to call: makes `*flag` true if it is for any of them. */
+/* Makes `*flag` true if it is true on any replica. Every replica must call this. */
 gy_status replicas_any(const model *m, bool *flag);
 
 /* Each host reads the file for itself. This tells all whether any found other data in it. */

@@ -1,3 +1,5 @@
+/* Compares a run with the one that its folder holds. A run resumes only if its task, its fixed
+   options and its data are the same; its length may differ. */
 #include "model/resume.h"
 
 #include <dirent.h>

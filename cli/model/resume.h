@@ -1,5 +1,5 @@
-/* Whether a run may use a folder: it mixes with no other run, and replaces nothing of the user's.
- */
+/* Decides whether a run may use a folder. It must not mix with another run, nor replace anything of
+   the user's. */
 #ifndef CLI_RESUME_H
 #define CLI_RESUME_H
 

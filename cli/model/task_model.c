@@ -1,3 +1,5 @@
+/* Builds what all tasks need around their networks: the context, an evaluator, compiled programs
+   and the recurrent layers. */
 #include "model/task_model.h"
 
 #include "base/message.h"

@@ -1,4 +1,5 @@
-/* A model, and what each task provides to the commands. */
+/* Defines a model, and the `task`: the functions through which the commands train and use any kind
+   of model. */
 #ifndef CLI_TASK_MODEL_H
 #define CLI_TASK_MODEL_H
 
@@ -48,10 +49,11 @@ struct task {
 
     /* If it `learns`, sets the model's vocabulary, classes or columns, and splits the data. */
     bool (*read)(model *m, const char *path, bool learns, examples *data);
-    /* Whether those are fit for use, after they were read from a folder. */
+    /* Whether the vocabulary, classes and columns are fit for use, after they were read from a
+       folder. */
     bool (*is_whole)(const model *m);
 
-    /* One pass over a part. */
+    /* Makes a dataset of one pass over a part. */
     gy_status (*batches)(const model *m, const examples *data, part p, gy_dataset **out);
 
     /* These two get the model. The first maps a batch to what is minimised, and records the metric

@@ -1,3 +1,5 @@
+/* Parses dates and times without the locale. A date is first cut into numbers and words, which are
+   then assembled in the order that the caller names. */
 #include "read/dates.h"
 
 #include <math.h>
@@ -142,7 +144,7 @@ static date monday_of_week(int64_t year, int64_t week) {
     return date_of((double)(fourth - weekday + 7 * (week - 1)) * DAY);
 }
 
-/* What is no date comes back with a part out of range. */
+/* Makes a date of the pieces. If they are not one, some part of the result is out of range. */
 static date assemble(const pieces *p, int64_t order, bool *uses_order) {
     const number *n = p->numbers;
     bool year_first = n[0].digits == 4;

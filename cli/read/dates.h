@@ -1,4 +1,4 @@
-/* Dates and times of day in their usual spellings, as seconds since 1970 began. */
+/* Reads dates and times of day in their usual spellings, as seconds since 1970 began. */
 #ifndef CLI_DATES_H
 #define CLI_DATES_H
 

@@ -1,3 +1,5 @@
+/* Reads a file through zlib, decides its encoding, and converts it with iconv. The encoding comes
+   from the user, or else from a byte-order mark or the content. */
 #include "read/decode.h"
 
 #include <errno.h>

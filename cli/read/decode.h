@@ -1,4 +1,4 @@
-/* From a user's file to text: UTF-8 in NFC, whose lines end with "\n". */
+/* Turns a user's file into text: UTF-8 in NFC, whose lines end with "\n". */
 #ifndef CLI_DECODE_H
 #define CLI_DECODE_H
 

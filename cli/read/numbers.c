@@ -1,3 +1,5 @@
+/* Parses numbers, and decides for each column whether its decimal mark is a point or a comma. Where
+   the file does not tell, the user gets a warning or an error. */
 #include "read/numbers.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Numbers as spreadsheets show them: 1,234.5, 1.234,5, 1 234,5, (12), $3 and 4%. */
+/* Reads numbers as spreadsheets show them: 1,234.5, 1.234,5, 1 234,5, (12), $3 and 4%. */
 #ifndef CLI_NUMBERS_H
 #define CLI_NUMBERS_H
 
@@ -7,7 +7,7 @@
 /* `decimal` is '.' or ','. Only finite numbers count. */
 bool number_parse(const char *text, char decimal, double *value);
 
-/* With either mark. */
+/* Whether the text is a number with either decimal mark. */
 bool is_number(const char *text);
 
 /* Whether most of the values in a column, missing ones aside, are numbers. */

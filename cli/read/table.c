@@ -1,3 +1,5 @@
+/* Parses CSV and its kin. The separator and the header are found by trying each candidate, and the
+   cells stay where they lie in the file's text. */
 #include "read/table.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Delimited text as rows of trimmed cells under a header. */
+/* Reads delimited text as rows of trimmed cells under a header. */
 #ifndef CLI_TABLE_H
 #define CLI_TABLE_H
 

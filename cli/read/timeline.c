@@ -1,3 +1,5 @@
+/* Finds a table's time column, reads it, and sorts the rows by it. Where dates can be read in
+   several orders, the one that spaces the rows most evenly is taken. */
 #include "read/timeline.h"
 
 #include <math.h>
@@ -94,7 +96,7 @@ static bool is_date(const char *cell) {
            date_parse(cell, DATES_YMD, &m);
 }
 
-/* 20240131 could be either. */
+/* Whether the cell is a date and not also a number, as 20240131 is. */
 static bool is_only_date(const char *cell) { return is_date(cell) && !is_number(cell); }
 
 static bool is_clock(const char *cell) { return clock_parse(cell, &(moment){0}); }

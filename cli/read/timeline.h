@@ -1,5 +1,5 @@
-/* The time axis of a table: which column it is, the order of the rows, and the step between them.
- */
+/* A timeline is the time axis of a table: which column it is, the order of the rows, and the step
+   between them. */
 #ifndef CLI_TIMELINE_H
 #define CLI_TIMELINE_H
 

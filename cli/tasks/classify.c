@@ -1,4 +1,5 @@
-/* A text classifier: summed feature embeddings, bidirectional layers, and the maximum over time. */
+/* The task `classify`, a text classifier. It sums the embeddings of each token's features, runs
+   bidirectional layers over them, and takes the maximum over time. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@
 
 /* ---- Batches */
 
-/* Each takes rows half as long again as the one before; the last takes the rest. */
+/* Each bucket takes rows half as long again as the one before, and the last takes the rest. */
 enum { BUCKETS = 14, SHORTEST_BUCKET = 8 };
 
 static void make_buckets(int64_t batch, gy_bucket *buckets) {

@@ -1,6 +1,6 @@
-/* A forecaster. It adds two corrections to the last value: one that is linear in the target's past,
-   and one from an RNN over all columns. Both start at zero. Each window is taken relative to its
-   own mean, so a series may wander to levels that training never saw. */
+/* The task `forecast`. Its network adds two corrections to the last value: one that is linear in
+   the target's past, and one from an RNN over all columns. Both start at zero. Each window is taken
+   relative to its own mean, so a series may wander to levels that training never saw. */
 #include <math.h>
 
 #include "base/message.h"
@@ -12,7 +12,8 @@
 
 /* ---- Reading */
 
-/* Forecast i has row first + i as the first that it foretells. */
+/* A range of forecasts. Number i reads the `window` rows before row first + i, and predicts from
+   that row on. */
 typedef struct span {
     const series *series;
     int64_t first, count, window;
@@ -50,7 +51,7 @@ static bool too_short(const char *path, const series *s, const char *job, int64_
                 job, needed, remedy);
 }
 
-/* Where the held-out rows begin. It holds at least one whole forecast. */
+/* The row at which the held-out part begins. That part has room for at least one whole forecast. */
 static int64_t border_of(int64_t rows, const options *o) {
     return rows - most((int64_t)((double)rows * o->holdout + 0.5), o->horizon);
 }

@@ -1,3 +1,5 @@
+/* Reads labelled texts, and learns their classes and vocabulary. Rows are ordered by a hash of
+   their content before they are split, so the order in the file does not matter. */
 #include "tasks/labelled.h"
 
 #include <math.h>
@@ -196,8 +198,9 @@ static void put_in_order(const model *m, const names *features, example_list all
     qsort(all.at, (size_t)all.count, sizeof *all.at, by_class_and_hash);
 }
 
-/* What rounding owes a class passes to the next, so that many small ones also get their share.
-   Copies of a row stay in one part, unless they are so many that training would miss them. */
+/* Holds out a share of each class. What rounding takes from one class is given to the next, so that
+   many small ones also get their share. Copies of a row stay in one part, unless they are so many
+   that training would miss them. */
 static void split(const model *m, const reading *r, example_list all, example_list *parts) {
     parts[TRAINING] = (example_list){all.at};
     parts[HELD_OUT] = (example_list){allocate(all.count, sizeof *all.at)};

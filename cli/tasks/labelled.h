@@ -1,4 +1,4 @@
-/* The rows of a table as a classifier's examples. */
+/* Turns the rows of a table into a classifier's examples. */
 #ifndef CLI_LABELLED_H
 #define CLI_LABELLED_H
 

@@ -1,5 +1,5 @@
-/* A character language model. The text is read in parallel lanes, and each lane carries its state
-   from one window to the next. */
+/* The task `text`, a character language model. The text is read in parallel lanes, and each lane
+   carries its state from one window to the next. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@ typedef struct stretch {
     bool wraps; /* each pass starts somewhere else and goes round; otherwise the end is padded */
 } stretch;
 
-/* What a text is taken to follow: a line break, or else the commonest character. */
+/* The character that every text is taken to follow: a line break, or else the commonest one. */
 static int32_t opening(const model *m) {
     return (int32_t)most(names_find(&m->vocabulary, "\n"), 0) + 1;
 }
@@ -264,7 +264,8 @@ static gy_tensor encode_flag(const model *m, const char *name, const char *value
     return (gy_tensor){GY_I32, GY_SHAPE(count + 1), ids};
 }
 
-/* Without the opening, and with -1, which is never drawn, for what is unknown or for nothing. */
+/* Encodes the text to stop at, without the opening. An unknown character, or an empty text, becomes
+   -1, which is never drawn. */
 static gy_tensor encode_stop(const model *m, const char *value) {
     gy_tensor all = encode_flag(m, "--stop", value, &(buffer){0});
     int32_t *ids = all.data;

@@ -1,3 +1,5 @@
+/* Chooses a series' input columns, reads them in order of time, and fills their gaps. The target is
+   always column 0. */
 #include "tasks/time_series.h"
 
 #include <math.h>

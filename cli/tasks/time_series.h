@@ -1,4 +1,4 @@
-/* The numeric columns of a table as a time series. */
+/* Reads the numeric columns of a table as a time series. */
 #ifndef CLI_TIME_SERIES_H
 #define CLI_TIME_SERIES_H
 

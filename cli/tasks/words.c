@@ -1,3 +1,5 @@
+/* Cuts a text into tokens by Unicode's categories, and numbers their features. A trained vocabulary
+   depends on these rules, so changing them changes what stored models predict. */
 #include "tasks/words.h"
 
 #include <string.h>
@@ -35,7 +37,7 @@ typedef struct token {
     sort sort;
 } token;
 
-/* BLANK at the end of the text. */
+/* The first token from `at` on. Its sort is BLANK at the end of the text. */
 static token token_from(const char *at) {
     token t = {at, at, BLANK};
     while (t.sort == BLANK && *(t.start = t.end)) t.sort = sort_of(next_character(&t.end));

@@ -1,7 +1,6 @@
-/* From a text to the features of its tokens.
-
-   A token is a word, a number or a sign. In scripts that are written without spaces, it is one
-   character. A feature is a string that begins with its kind, such as "w:cards" or "e:rds". */
+/* Turns a text into the features of its tokens. A token is a word, a number or a sign. In scripts
+   that are written without spaces, it is one character. A feature is a string that begins with its
+   kind, such as "w:cards" or "e:rds". */
 #ifndef CLI_WORDS_H
 #define CLI_WORDS_H
 

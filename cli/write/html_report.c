@@ -1,3 +1,5 @@
+/* Puts the report together from the pieces in page.h: the figures, the learning curves, the task's
+   own part, the notes and the options. */
 #include "write/html_report.h"
 
 #include <math.h>

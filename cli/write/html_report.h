@@ -1,4 +1,4 @@
-/* report.html, and the history of evaluations that its curves are drawn from. */
+/* Writes report.html, which tells how a training run went. */
 #ifndef CLI_HTML_REPORT_H
 #define CLI_HTML_REPORT_H
 

@@ -1,3 +1,4 @@
+/* Writes HTML, with its style inline and its charts as SVG. */
 #include "write/page.h"
 
 #include <gyre/gyre.h>

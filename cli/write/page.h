@@ -1,4 +1,4 @@
-/* The pieces of report.html, which has no script and loads nothing. */
+/* Builds the pieces of report.html, which has no script and loads nothing. */
 #ifndef CLI_PAGE_H
 #define CLI_PAGE_H
 

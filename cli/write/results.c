@@ -1,3 +1,5 @@
+/* Prints results. They may hold the user's data, so text is made safe for a terminal, and a CSV
+   cell safe for a spreadsheet. */
 #include "write/results.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* Results on standard output: figures for people or as JSON, and CSV. */
+/* Prints results on standard output: figures, for people or as JSON, and CSV. */
 #ifndef CLI_RESULTS_H
 #define CLI_RESULTS_H
 
