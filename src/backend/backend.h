@@ -22,8 +22,12 @@ typedef struct outbox {
 /* All that a call can reach of the host. */
 typedef struct run_io {
     const gy_tensor *inputs; /* in the plan's order; they have been checked against it */
+    host_ports ports;        /* a back end clears their cancel flag when it obeys it */
     outbox *outbox;
-    atomic_bool *cancel; /* a back end clears the flag when it obeys it */
+
+    /* When this counter moves, the program may be out of date, so the step loop ends. */
+    const atomic_ulong *setting_changes;
+    unsigned long changes_seen;
 
     /* A call that gets to its end notes here where its results lie. They are in the run's own
        memory, and last until the next call. */
@@ -56,8 +60,9 @@ typedef struct backend {
     /* Has the run keep that one of the plan's variables at `data`, between two of its steps. */
     void (*place)(void *run, int variable, void *data);
 
-    /* Runs the plan to its end, or until its step loop has made that many steps. Gives the number
-       of steps that were committed, even if it then fails. */
+    /* Runs the plan to its end, or until its step loop has made that many steps or run out of
+       batches. It gives the number of steps that were committed, even if it then fails. It calls
+       `ports_end_step` and empties the outbox for each of those, and leaves a failed one alone. */
     int64_t (*call)(void *run, run_io *io, int64_t steps, error *e);
 } backend;
 

@@ -21,6 +21,7 @@ typedef struct lookahead {
 } lookahead;
 
 struct gy_iterator {
+    feed feed; /* first, so that its functions can find the rest */
     atomic_int references;
     atomic_bool own_cancel; /* all that follows can be exchanged */
     stage *stage;
@@ -43,6 +44,7 @@ struct gy_iterator {
     /* The element at the saved position, which is kept if the step fails; and that after the step's
        draws. With each further draw, the first one's position moves on. */
     lookahead first, later;
+    shelf places; /* hold the elements that a step draws after its first */
 };
 
 static const gy_allocator *allocator_of(const gy_iterator *it) {
@@ -59,6 +61,8 @@ static uint64_t seed_of(gy_iterator *it) {
     if (!it->has_seed) *word = (int64_t)it->stage->context->seed;
     return (uint64_t)*word;
 }
+
+static const feed iterator_as_feed;
 
 static bool iterator_open(gy_iterator *it, error *e) {
     const stage *s = it->stage;
@@ -82,6 +86,7 @@ gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
     error e = {GY_OK};
     gy_iterator *it = memory_zeroed(&context->allocator, sizeof *it, &e);
     if (!it) return context_report(context, &e);
+    it->feed = iterator_as_feed;
     atomic_init(&it->references, 1);
     it->stage = stage_retain(dataset->stage);
     if (iterator_open(it, &e)) iterator_set_first_pass(it, passes_next(it->stage, &e));
@@ -104,6 +109,7 @@ void gy_iterator_free(gy_iterator *iterator) {
     cursor_free(iterator->cursor);
     element_free(s, &iterator->first.element);
     element_free(s, &iterator->later.element);
+    shelf_free(&iterator->places, s);
     memory_free(allocator, iterator->fields);
     memory_free(allocator, iterator->saved);
     memory_free(allocator, iterator);
@@ -140,16 +146,13 @@ void iterator_exchange(gy_iterator *a, gy_iterator *b) {
 }
 
 gy_context *iterator_context(const gy_iterator *it) { return it->stage->context; }
+feed *iterator_feed(gy_iterator *it) { return &it->feed; }
 stage *iterator_stage(const gy_iterator *it) { return it->stage; }
 likeness *iterator_likeness(gy_iterator *it) { return &it->likeness; }
 int64_t iterator_first_pass(const gy_iterator *it) { return it->first_pass; }
 bool iterator_is_endless(const gy_iterator *it) { return it->stage->endless; }
 
-atomic_bool *iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) {
-    atomic_bool *before = it->cancel;
-    it->cancel = flag;
-    return before;
-}
+void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag) { it->cancel = flag; }
 
 void gy_iterator_cancel(gy_iterator *iterator) {
     if (iterator) atomic_store(&iterator->own_cancel, true);
@@ -189,55 +192,67 @@ void iterator_await_opening(gy_iterator *it) {
 
 pass_opening iterator_opening(const gy_iterator *it) { return it->opening; }
 
-/* What the next draw would find; NULL on failure. */
-static lookahead *look_ahead(gy_iterator *it, error *e) {
+/* What the next draw would find; NULL on failure. A flag that the iterator watches comes before
+   that of the calling run, which may be NULL, and that before its own. */
+static lookahead *look_ahead(gy_iterator *it, atomic_bool *cancel, error *e) {
     lookahead *ahead = it->drawn ? &it->later : &it->first;
     if (ahead->state != UNREAD) return ahead;
     if (!is_idle(it, e)) return NULL;
     element *read = &ahead->element;
     position_copy(it->stage, read->position,
                   it->drawn ? it->first.element.position : it->saved + POSITION);
-    const reader r = {allocator_of(it), e, it->cancel ? it->cancel : &it->own_cancel};
+    if (it->cancel) cancel = NULL;
+    const reader r = {allocator_of(it), e,
+                      it->cancel ? it->cancel
+                      : cancel   ? cancel
+                                 : &it->own_cancel};
     if (!cursor_renew(&it->cursor, it->stage, seed_of(it), &r)) return NULL;
     it->has_seed = it->is_reading = true;
     gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
     it->is_reading = false;
     if (status == GY_CANCELLED) atomic_store(&it->own_cancel, false);
+    if (status == GY_CANCELLED && cancel) atomic_store(cancel, false);
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
     ahead->state = status == GY_OK ? FOUND : ENDED;
     if (it->awaits_opening) note_opening(it);
     return ahead;
 }
 
-bool iterator_peek(gy_iterator *it, bool *found, error *e) {
-    const lookahead *ahead = look_ahead(it, e);
-    *found = ahead && ahead->state == FOUND;
-    return ahead != NULL;
-}
-
 const cell *iterator_peeked(const gy_iterator *it) { return it->first.element.cells; }
 
-const cell *iterator_draw(gy_iterator *it, element *spare, error *e) {
-    lookahead *ahead = look_ahead(it, e);
-    if (!ahead) return NULL;
-    if (ahead->state == ENDED) {
-        error_set(e, GY_END_OF_DATA, "the iterator has no element left");
-        return NULL;
-    }
+/* Gives NULL at the end, without setting `e`. */
+static const cell *draw(gy_iterator *it, int place, atomic_bool *cancel, error *e) {
+    lookahead *ahead = look_ahead(it, cancel, e);
+    if (!ahead || ahead->state == ENDED) return NULL;
     if (ahead == &it->first) {
         it->drawn++;
         return ahead->element.cells;
     }
-    if (!spare->cells && !element_new(it->stage, spare, &(reader){allocator_of(it), e}))
+    if (!shelf_reserve(&it->places, it->stage, place + 1, &(reader){allocator_of(it), e}))
         return NULL;
-    element_swap(spare, &ahead->element);
-    position_copy(it->stage, it->first.element.position, spare->position);
+    element *held = &it->places.at[place];
+    element_swap(held, &ahead->element);
+    position_copy(it->stage, it->first.element.position, held->position);
     ahead->state = UNREAD;
     it->drawn++;
-    return spare->cells;
+    return held->cells;
 }
 
-void iterator_settle(gy_iterator *it, bool committed) {
+static bool peek(feed *f, atomic_bool *cancel, bool *found, error *e) {
+    const lookahead *ahead = look_ahead((gy_iterator *)f, cancel, e);
+    *found = ahead && ahead->state == FOUND;
+    return ahead != NULL;
+}
+
+static bool take(feed *f, int place, atomic_bool *cancel, gy_tensor *tensors, error *e) {
+    gy_iterator *it = (gy_iterator *)f;
+    const cell *cells = draw(it, place, cancel, e);
+    for (int i = 0; cells && i < it->stage->layout.leaves.count; i++) tensors[i] = cells[i].tensor;
+    return cells != NULL;
+}
+
+static void advance(feed *f, bool committed) {
+    gy_iterator *it = (gy_iterator *)f;
     if (it->drawn == 0) return;
     if (committed) {
         position_copy(it->stage, it->saved + POSITION, it->first.element.position);
@@ -248,6 +263,12 @@ void iterator_settle(gy_iterator *it, bool committed) {
     }
     it->later.state = UNREAD;
     it->drawn = 0;
+}
+
+static const feed iterator_as_feed = {peek, take, advance, .weight = 1};
+
+bool iterator_peek(gy_iterator *it, bool *found, error *e) {
+    return peek(&it->feed, NULL, found, e);
 }
 
 static gy_status check_between_steps(const gy_iterator *it, const char *call) {
@@ -268,9 +289,12 @@ gy_status gy_iterator_next(gy_iterator *iterator, const gy_field **fields, int64
     if (status != GY_OK) return status;
     error e;
     error_clear(&e);
-    const cell *cells = iterator_draw(iterator, NULL, &e);
-    if (!cells) return context_report(iterator_context(iterator), &e);
-    iterator_settle(iterator, true);
+    const cell *cells = draw(iterator, 0, NULL, &e);
+    if (!cells) {
+        error_set(&e, GY_END_OF_DATA, "the iterator has no element left");
+        return context_report(iterator_context(iterator), &e);
+    }
+    advance(&iterator->feed, true);
 
     const stage *s = iterator->stage;
     for (int i = 0; i < s->layout.leaves.count; i++) {

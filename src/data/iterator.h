@@ -2,19 +2,20 @@
 #ifndef GYRE_DATA_ITERATOR_H
 #define GYRE_DATA_ITERATOR_H
 
-#include <stdatomic.h>
-
-#include "base/error.h"
 #include "gyre/iterator.h"
+#include "ops/ports.h"
 
 /* Another reference, for `gy_iterator_free`. */
 gy_iterator *iterator_retain(gy_iterator *it);
 
 gy_context *iterator_context(const gy_iterator *it);
 
+/* The iterator as steps read it. It lasts as long as the iterator. */
+feed *iterator_feed(gy_iterator *it);
+
 /* Has slow reads, such as a wait for a prefetch, fail with GY_CANCELLED once `*flag` is set, which
-   they may then clear. NULL ends the watch. Returns the flag that was watched until now. */
-atomic_bool *iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
+   they may then clear. NULL ends the watch. */
+void iterator_watch_cancel(gy_iterator *it, atomic_bool *flag);
 
 /* The pass that it was made for. Setting it also moves an iterator that has not been used yet. */
 int64_t iterator_first_pass(const gy_iterator *it);
@@ -64,19 +65,11 @@ bool iterator_covers(const gy_iterator *stand_in, const gy_iterator *it);
 void iterator_exchange(gy_iterator *a, gy_iterator *b);
 
 struct cell;
-struct element;
 struct stage;
 
 struct stage *iterator_stage(const gy_iterator *it);
 
 /* Between steps, the element that `iterator_peek` has just found. */
 const struct cell *iterator_peeked(const gy_iterator *it);
-
-/* Draws an element for the current step, or returns NULL. The step's first lasts until the step
-   ends; a later one is moved to `spare`, which starts zeroed and is for `element_free`. */
-const struct cell *iterator_draw(gy_iterator *it, struct element *spare, error *e);
-
-/* Ends a step: moves past the elements that it drew, or puts them back. Harmless between steps. */
-void iterator_settle(gy_iterator *it, bool committed);
 
 #endif

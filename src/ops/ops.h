@@ -3,10 +3,9 @@
 #ifndef GYRE_OPS_OPS_H
 #define GYRE_OPS_OPS_H
 
-#include <stdatomic.h>
-
 #include "gyre/context.h"
 #include "ir/control.h"
+#include "ops/ports.h"
 
 /* ---- Rules that many rows share (rules.c) */
 
@@ -234,6 +233,7 @@ ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b);
 extern const op_def op_identity, op_entry, op_stop_gradient, op_custom_gradient;
 extern const op_def op_random, op_check, op_input, op_source, op_load, op_commit, op_host_call,
     op_output;
+extern const op_def op_result; /* offers its operands as the step's result: see ports.h */
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
 
@@ -273,53 +273,6 @@ typedef struct custom_rule {
     void (*dispose)(const struct custom_rule *rule);
     int input_count;
 } custom_rule;
-
-/* `op_input` and `op_source` give an i64 for each GY_ANY in these shapes, and then the tensors. A
-   source has `fn`, or else `exchange` and operands for it. */
-typedef struct host_source {
-    const char *name; /* of an input */
-    bool (*fn)(void *user, gy_tensor *tensors, error *e);
-    bool (*exchange)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
-    void *user;
-    bool may_diverge;     /* the exchange finds out for itself whether all replicas have come */
-    atomic_bool **cancel; /* if not NULL, a run leaves its cancel flag here for `fn` */
-    int count;
-    struct host_tensor {
-        gy_dtype dtype;
-        gy_shape shape, bounds;
-    } tensors[];
-} host_source;
-
-static inline int64_t source_bound(const struct host_tensor *t, int axis) {
-    return axis < t->bounds.rank && t->bounds.dims[axis] > 0 ? t->bounds.dims[axis] : INT64_MAX;
-}
-
-static inline bool source_call(const host_source *s, const gy_tensor *operands, gy_tensor *out,
-                               error *e) {
-    return s->fn ? s->fn(s->user, out, e) : s->exchange(s->user, operands, out, e);
-}
-
-typedef struct veto {
-    bool (*allows)(void *user, error *e); /* may be NULL */
-    void *user;
-} veto;
-
-/* Unless vetoed, stores each operand in its variable, and then makes the step's host calls. */
-typedef struct commit_targets {
-    veto veto;
-    bool is_step; /* it ends a trip of the step loop */
-    int count;
-    struct gy_var *vars[];
-} commit_targets;
-
-/* Also that of `op_output`, which names the results of a program and has no function. */
-typedef struct host_callback {
-    gy_status (*fn)(void *user, const gy_field *fields, int64_t count);
-    void *user;
-    const bool *muted; /* may be NULL */
-    int count;
-    const char *paths[];
-} host_callback;
 
 /* ---- Counted loops that build the same in eager graphs (repeat.c) */
 

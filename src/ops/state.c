@@ -1,5 +1,5 @@
 /* Ops that mark the way for gradients, and ops that touch the world outside the graph. Those of
-   the latter that have no kernel are carried out by the tracer or by the VM. */
+   the latter that have no kernel are carried out by the tracer or by a back end. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -148,6 +148,7 @@ const op_def op_source = {"source", OP_EFFECT};
 const op_def op_load = {"load", OP_EFFECT, .label = load_label};
 const op_def op_commit = {"commit", OP_EFFECT, .label = commit_label};
 const op_def op_host_call = {"host_call", OP_EFFECT, .label = field_label};
+const op_def op_result = {"result", OP_EFFECT};
 const op_def op_output = {"output", OP_EFFECT, .label = field_label};
 
 struct gy_var *variable_behind(const ir_value *x) {

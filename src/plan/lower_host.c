@@ -31,7 +31,7 @@ static void lower_source(planner *p, const ir_node *node) {
     }
 }
 
-static void lower_host_call(planner *p, const ir_node *node) {
+static void lower_send(planner *p, const ir_node *node) {
     call_work *w = call_new(p, node, node->operand_count);
     if (!w) return;
     int64_t bytes = queued_call_bytes(w->count);
@@ -70,7 +70,7 @@ static void lower_output(planner *p, const ir_node *node) {
 void lower_decision(planner *p, const ir_node *commit) {
     const commit_targets *targets = commit->attrs.payload;
     emit(p, (instruction){I_DECIDE});
-    call_work *vote = targets->veto.allows ? call_new(p, commit, 0) : NULL;
+    call_work *vote = targets->vote ? call_new(p, commit, 0) : NULL;
     if (vote) emit(p, (instruction){I_EXCHANGE, .work = vote});
 }
 
@@ -94,8 +94,8 @@ static void lower_commit(planner *p, const ir_node *node) {
 bool lower_effect(planner *p, const ir_node *node) {
     if (node->op == &op_input || node->op == &op_source)
         lower_source(p, node);
-    else if (node->op == &op_host_call)
-        lower_host_call(p, node);
+    else if (node->op == &op_host_call || node->op == &op_result)
+        lower_send(p, node);
     else if (node->op == &op_output)
         lower_output(p, node);
     else if (node->op == &op_commit)

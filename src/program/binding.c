@@ -12,7 +12,7 @@ static bool same_name(const char *a, const char *b) {
 /* ---- Inputs */
 
 static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
-    const struct host_tensor *spec = input->tensors;
+    const host_tensor *spec = input->tensors;
     bool same = x->dtype == spec->dtype && x->shape.rank == spec->shape.rank, bounded = true;
     for (int i = 0; same && i < x->shape.rank; i++) {
         bool open = spec->shape.dims[i] == GY_ANY;
@@ -77,7 +77,7 @@ bool inputs_are_bound(gy_run *run) {
     return true;
 }
 
-static int64_t most_bytes(const struct host_tensor *spec) {
+static int64_t most_bytes(const host_tensor *spec) {
     int64_t bytes = gy_dtype_size(spec->dtype);
     for (int i = 0; i < spec->shape.rank; i++)
         bytes = size_mul(bytes, spec->shape.dims[i] == GY_ANY ? source_bound(spec, i)

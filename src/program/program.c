@@ -33,7 +33,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
         !trace_seal(t, outputs, &sealed, e))
         return false;
     p->keeper = keeper_retain(sealed.keeper);
-    p->settlers = sealed.settlers;
+    p->feeds = sealed.feeds;
     p->assumptions = sealed.assumptions;
     plan_target target = p->backend->target(p->context);
     unsigned passes = PASS_ALL & ~skipped & ~(target.has_fma ? 0 : PASS_CONTRACT);

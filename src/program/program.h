@@ -11,7 +11,7 @@ struct gy_program {
     atomic_int references;
     gy_context *context;
     keeper *keeper;
-    settler_vec settlers;
+    feed_vec feeds;
     assumption_vec assumptions;
     ir_graph *graph;
     plan plan;

@@ -9,8 +9,11 @@ static bool run_open(gy_run *run) {
     error *e = &run->error;
     run->inputs = memory_zeroed(allocator, inputs * sizeof(gy_tensor), e);
     run->bindings = memory_zeroed(allocator, inputs * sizeof(bound_input), e);
-    run->io = (run_io){run->inputs, &run->outbox, &run->own_cancel,
-                       memory_zeroed(allocator, outputs * sizeof(gy_field), e)};
+    run->io = (run_io){.inputs = run->inputs,
+                       .ports = {program->feeds, .cancel = &run->own_cancel},
+                       .outbox = &run->outbox,
+                       .setting_changes = &run->context->setting_changes,
+                       .outputs = memory_zeroed(allocator, outputs * sizeof(gy_field), e)};
     if (e->status != GY_OK) return false;
     for (size_t i = 0; i < outputs; i++) run->io.outputs[i].path = p->outputs->paths[i];
     outbox_open(run);
@@ -67,9 +70,9 @@ gy_status gy_run_reserve(gy_run *run) {
 /* The program's own settings are looked at only after some setting of the context has changed. */
 static bool check_current(gy_run *run, error *e) {
     unsigned long changes = atomic_load(&run->context->setting_changes);
-    if (changes != run->changes_seen && !assumptions_hold(&run->program->assumptions, e))
+    if (changes != run->io.changes_seen && !assumptions_hold(&run->program->assumptions, e))
         return false;
-    run->changes_seen = changes;
+    run->io.changes_seen = changes;
     return true;
 }
 
@@ -79,28 +82,38 @@ bool run_is_current(gy_run *run) {
     return check_current(run, &ignored);
 }
 
-gy_status gy_run_call(gy_run *run) {
-    if (!run_is_idle(run)) return GY_INVALID;
+int64_t run_call_steps(gy_run *run, int64_t steps) {
+    run_io *io = &run->io;
     error_clear(&run->error);
-    run->io.output_count = 0;
-    if (!check_current(run, &run->error) || !inputs_are_bound(run)) return run_report(run);
+    io->output_count = 0;
+    if (!check_current(run, &run->error) || !inputs_are_bound(run)) return 0;
+    io->ports.exchange = run->context->replica;
     run->is_running = true;
     streams_resume(run);
-    run->program->backend->call(run->state, &run->io, INT64_MAX, &run->error);
+    int64_t committed = run->program->backend->call(run->state, io, steps, &run->error);
     streams_pause(run);
     run->is_running = false;
     if (run->error.status != GY_OK) {
-        run->io.output_count = run->outbox.bytes = 0;
-        settle_all(&run->program->settlers, false);
+        io->output_count = run->outbox.bytes = 0;
+        ports_end_step(&io->ports, false);
     }
+    return committed;
+}
+
+gy_status gy_run_call(gy_run *run) {
+    if (!run_is_idle(run)) return GY_INVALID;
+    run_call_steps(run, INT64_MAX);
     return run_report(run);
 }
 
+const error *run_error(const gy_run *run) { return &run->error; }
+void run_lend_result(gy_run *run, step_result *result) { run->io.ports.result = result; }
+
 void gy_run_cancel(gy_run *run) {
-    if (run) atomic_store(run->io.cancel, true);
+    if (run) atomic_store(run->io.ports.cancel, true);
 }
 
-void run_watch_cancel(gy_run *run, atomic_bool *flag) { run->io.cancel = flag; }
+void run_watch_cancel(gy_run *run, atomic_bool *flag) { run->io.ports.cancel = flag; }
 
 const char *gy_run_message(const gy_run *run) {
     return run ? run->error.message : "the run is NULL";

@@ -22,7 +22,6 @@ struct gy_run {
     run_io io;
     error error;
     bool is_running;
-    unsigned long changes_seen; /* the context's `setting_changes` when the program was current */
     atomic_bool own_cancel;
 
     gy_tensor *inputs;

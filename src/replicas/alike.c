@@ -31,10 +31,11 @@ static bool compare(replica *r, const gy_var *var, const void *data, const char 
     return true;
 }
 
-static bool compare_assigned(void *user, const gy_tensor *values, gy_tensor *unused, error *e) {
+static bool compare_assigned(void *user, const gy_replica *self, const gy_tensor *values,
+                             gy_tensor *results, error *e) {
+    (void)results;
     const site *at = user;
-    replica *r = replica_still_of(at->context, e);
-    unused->data = user;
+    replica *r = replica_still_there(self, e);
     for (int64_t i = 0; r && i < at->variable_count; i++)
         if (!compare(r, at->variables[i], values[i].data,
                      " as this step would leave it; assign it a replica_mean, or freeze it if each "
@@ -49,10 +50,11 @@ static bool is_due(int64_t update) {
     return update < 8 || (update & (update - 1)) == 0 || update % 1000 == 0;
 }
 
-static bool compare_stored(void *user, gy_tensor *unused, error *e) {
+static bool compare_stored(void *user, const gy_replica *self, const gy_tensor *operands,
+                           gy_tensor *results, error *e) {
+    (void)operands, (void)results;
     const site *at = user;
-    replica *r = replica_still_of(at->context, e);
-    unused->data = user;
+    replica *r = replica_still_there(self, e);
     if (!r || !is_due(*(const int64_t *)at->count->tensor.data)) return r != NULL;
     for (int64_t i = 0; i < at->variable_count; i++)
         if (!compare(r, at->variables[i], at->variables[i]->tensor.data,
@@ -79,8 +81,6 @@ static site *site_new(gy_trace *t, int64_t most_variables) {
     return at;
 }
 
-static const source_tensor no_result = {GY_U8};
-
 void alike_check_assigned(gy_trace *t) {
     if (!replica_has_company(t)) return;
     gy_var **variables;
@@ -89,7 +89,7 @@ void alike_check_assigned(gy_trace *t) {
     if (!at) return;
     for (int64_t i = 0; i < gy_length(values); i++)
         at->variables[at->variable_count++] = variables[i];
-    trace_exchange(t, values, &no_result, 1, compare_assigned, at, false);
+    trace_exchange(t, SOURCE_COLLECTIVE, compare_assigned, at, values, NULL, 0);
     trace_keep_for_runs(t, at, site_free);
 }
 
@@ -103,6 +103,6 @@ void alike_check_updated(gy_value gradients, const gy_var *count) {
         const gy_var *var = trace_variable_called(t, gy_key(gradients, i));
         if (var) at->variables[at->variable_count++] = var;
     }
-    trace_source(t, &no_result, 1, compare_stored, at);
+    trace_exchange(t, SOURCE_UNCHECKED, compare_stored, at, GY_NONE, NULL, 0);
     trace_keep_for_runs(t, at, site_free);
 }

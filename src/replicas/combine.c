@@ -30,9 +30,10 @@ static offer offer_now(const site *at) {
     return o;
 }
 
-static bool give_sums(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
+static bool give_sums(void *user, const gy_replica *self, const gy_tensor *operands,
+                      gy_tensor *results, error *e) {
     site *at = user;
-    replica *r = replica_still_of(at->context, e);
+    replica *r = replica_still_there(self, e);
     if (!r) return false;
     bool weighted = at->weighted || (at->offer.topic == TOPIC_TOTALS && r->has_same_batch);
     if (!replica_sum(r, offer_now(at), operands, at->count, weighted, &at->memory, e)) return false;
@@ -92,9 +93,10 @@ static void average(const replica *r, int leaf, const gy_tensor *mean) {
     if (dtype_is_float(mean->dtype)) number_set(mean->dtype, mean->data, 0, first + shift);
 }
 
-static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *results, error *e) {
+static bool give_joined(void *user, const gy_replica *self, const gy_tensor *operands,
+                        gy_tensor *results, error *e) {
     site *at = user;
-    replica *r = replica_still_of(at->context, e);
+    replica *r = replica_still_there(self, e);
     if (!r) return false;
     offer o = offer_now(at);
     for (int i = 0; i < at->count; i++)
@@ -123,8 +125,10 @@ static bool give_joined(void *user, const gy_tensor *operands, gy_tensor *result
 
 /* One over this replica's share at the meeting before, or 0 if it has none. If all have the same
    batch, each one's part is the whole already. */
-static bool give_leverage(void *context, gy_tensor *results, error *e) {
-    replica *r = replica_still_of(context, e);
+static bool give_leverage(void *user, const gy_replica *self, const gy_tensor *operands,
+                          gy_tensor *results, error *e) {
+    (void)user, (void)operands;
+    replica *r = replica_still_there(self, e);
     if (!r) return false;
     double share = replica_share(r, r->about.index);
     r->leverage = r->has_same_batch ? 1 : share > 0 ? 1 / share : 0;
@@ -132,8 +136,10 @@ static bool give_leverage(void *context, gy_tensor *results, error *e) {
     return true;
 }
 
-static bool give_share(void *context, gy_tensor *results, error *e) {
-    replica *r = replica_still_of(context, e);
+static bool give_share(void *user, const gy_replica *self, const gy_tensor *operands,
+                       gy_tensor *results, error *e) {
+    (void)user, (void)operands;
+    replica *r = replica_still_there(self, e);
     if (!r) return false;
     r->share = r->has_same_batch ? 1 : replica_share(r, r->about.index);
     results->data = &r->share;
@@ -167,11 +173,11 @@ static void selection_add(selection *s, gy_value *place) {
 static void exchange(const selection *s, site like, exchange_fn fn) {
     gy_trace *t = s->t;
     gy_value *operands = trace_scratch(t, s->count, sizeof *operands);
-    source_tensor *results = trace_scratch(t, s->count, sizeof *results);
+    host_tensor *results = trace_scratch(t, s->count, sizeof *results);
     if (s->count == 0 || !operands || !results) return;
     for (int i = 0; i < s->count; i++) {
         operands[i] = *s->places[i];
-        results[i] = (source_tensor){gy_dtype_of(operands[i]), gy_shape_of(operands[i])};
+        results[i] = (host_tensor){gy_dtype_of(operands[i]), gy_shape_of(operands[i])};
         gy_shape *shape = &results[i].shape;
         for (int64_t axis = 0; fn == give_joined && axis < shape->rank; axis++)
             if (axis == 0 || shape->dims[axis] < 0) shape->dims[axis] = GY_ANY;
@@ -185,10 +191,15 @@ static void exchange(const selection *s, site like, exchange_fn fn) {
         return;
     }
     *at = like;
-    gy_value tuple = trace_exchange(t, gy_tuple(t, operands, s->count), results, s->count, fn, at,
-                                    like.offer.topic == TOPIC_TOTALS);
+    source_kind kind = like.offer.topic == TOPIC_TOTALS ? SOURCE_UNCHECKED : SOURCE_COLLECTIVE;
+    gy_value tuple =
+        trace_exchange(t, kind, fn, at, gy_tuple(t, operands, s->count), results, s->count);
     for (int i = 0; i < s->count; i++) *s->places[i] = gy_at(tuple, i);
     trace_keep_for_runs(t, at, site_free);
+}
+
+static gy_value own_number(gy_trace *t, exchange_fn fn) {
+    return gy_at(trace_exchange(t, SOURCE_OWN, fn, NULL, GY_NONE, &(host_tensor){GY_F64}, 1), 0);
 }
 
 typedef struct leaves {
@@ -274,8 +285,7 @@ static gy_value add_up_by(gy_value parts, gy_fn rule) {
         sums.at[i] = own.at[i];
     }
     sum_tensors(&sums, (site){.offer = {TOPIC_TOTALS}});
-    gy_value leverage =
-        gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_leverage, gy_trace_context(t)), 0);
+    gy_value leverage = own_number(t, give_leverage);
     leaves totals = leaves_of(t, gy_custom_gradient(GY_TUPLE(t, nest_of(&own), leverage),
                                                     nest_of(&sums), rule, NULL, NULL));
     for (int64_t i = 0; i < totals.count; i++) {
@@ -312,9 +322,7 @@ static gy_value make_whole_statistics(gy_value tuple, spread mark) {
                                : average_by(tuple, mean_statistic_rule);
 }
 
-static gy_value own_share(gy_trace *t) {
-    return gy_at(trace_source(t, &(source_tensor){GY_F64}, 1, give_share, gy_trace_context(t)), 0);
-}
+static gy_value own_share(gy_trace *t) { return own_number(t, give_share); }
 
 static gy_value join_tensor(gy_value x) {
     selection s = selection_new(gy_trace_of(x), 1);
@@ -392,6 +400,7 @@ gy_value combine_gradients(gy_value gradients, uint64_t tag, const dial *rate) {
 }
 
 gy_value combine_results(gy_trace *t, gy_value nest, joining joins) {
+    trace_leave_batch(t);
     if (!replica_has_company(t) || gy_kind_of(nest) == GY_KIND_NONE) return nest;
     leaves l = leaves_of(t, nest), before = leaves_of(t, nest);
     selection s = selection_new(t, l.count);

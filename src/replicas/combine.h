@@ -21,7 +21,7 @@ typedef enum joining {
 /* A step's result, for the replicas together. Tensors are joined
    along axis 0, and padded with zeros on the others. A scalar that was summed over rows gives the
    sum over all rows. Other float scalars give their weighted mean, and the rest the first
-   replica's. */
+   replica's. Host calls after this are made even by a replica that has no rows. */
 gy_value combine_results(gy_trace *t, gy_value nest, joining joins);
 
 /* The rest give what a single context would compute from the whole batch, with gradients that

@@ -3,8 +3,8 @@
 
 #include "data/data.h"
 #include "data/iterator.h"
-#include "replicas/feed.h"
 #include "replicas/inputs.h"
+#include "replicas/sharing.h"
 
 typedef struct arrangement {
     int64_t readers; /* of each dataset */
@@ -63,9 +63,9 @@ gy_status gy_iterator_distribute(gy_context *context, int64_t batch_size, gy_inp
     uint64_t tag = (uint64_t)batch_size * GY_SLICED + mode;
     if (replica_meet(r, (offer){TOPIC_INPUT, tag}, &e) &&
         inputs_compare_shards(r, d, a.readers, &e) && a.readers > 1) {
-        gy_dataset *feed = feed_new(r, d, a.readers, a.how, &e);
+        gy_dataset *shared = share_dataset(r, d, a.readers, a.how, &e);
         gy_dataset_free(d);
-        d = feed;
+        d = shared;
     }
     gy_status status = e.status == GY_OK ? gy_iterator_new(d, out) : context_report(context, &e);
     if (out && *out && !o.evaluates) iterator_set_first_pass(*out, context->distributed_passes++);

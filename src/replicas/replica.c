@@ -32,10 +32,10 @@ static const struct {
     [TOPIC_RETURN] = {"returning"},
 };
 
-replica *replica_still_of(const gy_context *context, error *e) {
-    if (!context->replica)
+replica *replica_still_there(const gy_replica *self, error *e) {
+    if (!self)
         error_set(e, GY_INVALID, "this was made to run with other replicas, which have returned");
-    return replica_of(context);
+    return (replica *)self;
 }
 
 const ticket *replica_ticket(const replica *r, int64_t index) {

@@ -105,7 +105,7 @@ static inline bool replica_has_company(const gy_trace *t) {
 static inline bool replica_leads(const replica *r) { return !r || r->about.index == 0; }
 
 /* For what was made under `gy_replicate` and needs the others; NULL after setting `e`. */
-replica *replica_still_of(const gy_context *context, error *e);
+replica *replica_still_there(const gy_replica *self, error *e);
 
 /* With a NULL replica, each of these four only says whether `e` is free of failure. */
 

@@ -22,10 +22,6 @@ static void mark(survey *s, const ir_value *x) {
     s->differs[x->id] = s->changed = true;
 }
 
-static bool is_exchange(const ir_node *node) {
-    return node->op == &op_source && ((const host_source *)node->attrs.payload)->exchange;
-}
-
 static void visit_commit(survey *s, const ir_node *node) {
     const commit_targets *targets = node->attrs.payload;
     for (int i = 0; i < targets->count; i++) {
@@ -61,8 +57,9 @@ static void visit(survey *s, const ir_region *region, bool diverges) {
         s->found = op == &op_input || op == &op_source || op == &op_random ||
                    (op == &op_load && map_get(&s->variables, (uintptr_t)node->attrs.payload));
         ir_each_operand(node, look_at, s);
-        if (is_exchange(node)) {
-            if (diverges && !((const host_source *)node->attrs.payload)->may_diverge)
+        const host_source *source = op == &op_source ? node->attrs.payload : NULL;
+        if (source && source_is_collective(source)) {
+            if (diverges && source->kind == SOURCE_COLLECTIVE)
                 refuse_divergence(s->g, node->origin);
             continue;
         }

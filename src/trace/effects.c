@@ -37,14 +37,17 @@ void trace_check_gradients(gy_value gradients) {
 
 /* ---- Tensors from the host */
 
-static host_source *source_new(gy_trace *t, const source_tensor *tensors, int count) {
-    size_t size = sizeof(host_source) + (size_t)count * sizeof(struct host_tensor);
-    host_source *source = arena_new(&t->keeper->arena, 1, size);
+/* An eager trace has done with a source at once. */
+static host_source *source_new(gy_trace *t, source_kind kind, const host_tensor *tensors,
+                               int count) {
+    size_t size = sizeof(host_source) + (size_t)count * sizeof(host_tensor);
+    host_source *source = arena_new(t->g->eager ? trace_temporary(t) : &t->keeper->arena, 1, size);
     if (!source) return NULL;
+    source->kind = kind;
     source->count = count;
     for (int i = 0; i < count; i++) {
-        struct host_tensor *spec = &source->tensors[i];
-        *spec = (struct host_tensor){tensors[i].dtype, tensors[i].shape, tensors[i].bounds};
+        host_tensor *spec = &source->tensors[i];
+        *spec = tensors[i];
         for (int axis = 0; axis < GY_MAX_RANK; axis++)
             if (spec->shape.dims[axis] < 0) spec->shape.dims[axis] = GY_ANY;
     }
@@ -53,7 +56,7 @@ static host_source *source_new(gy_trace *t, const source_tensor *tensors, int co
 
 /* A size that the user gave as a token is an open one here, which is then checked against it. */
 static object_vec emit_source(gy_trace *t, const op_def *op, const host_source *source,
-                              const source_tensor *tensors, const fields *operands) {
+                              const host_tensor *tensors, const fields *operands) {
     ir_graph *g = t->g;
     int sizes = 0;
     for (int i = 0; source && i < source->count; i++) {
@@ -101,29 +104,32 @@ gy_value gy_input(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,
         ir_fail(c.g, "there is an input \"%s\" already", name);
     if (o.bounds.rank && o.bounds.rank != shape.rank)
         ir_fail(c.g, "the bounds must have the shape's rank");
-    source_tensor spec = {dtype, shape, o.bounds};
-    host_source *source = ir_failed(c.g) ? NULL : source_new(t, &spec, 1);
+    host_tensor spec = {dtype, shape, o.bounds};
+    host_source *source = ir_failed(c.g) ? NULL : source_new(t, SOURCE_INPUT, &spec, 1);
     if (source && map_put(&t->inputs, &c.g->arena, (uintptr_t)name, source)) source->name = name;
     object_vec results = emit_source(t, &op_input, source, &spec, &(fields){0});
     return handle_new(t, results.count ? results.at[0] : NULL);
 }
 
-static object_vec call_source(gy_trace *t, const host_source *source, const source_tensor *specs,
-                              const fields *operands) {
+static object_vec perform_source(gy_trace *t, const host_source *source, const fields *operands) {
     object_vec results = {0};
     int count = source->count;
     gy_tensor *tensors = ARENA_NEW(trace_temporary(t), gy_tensor, count + operands->values.count);
-    if (trace_failed(t)) return results;
-    for (int i = 0; i < operands->values.count; i++)
+    for (int i = 0; !trace_failed(t) && i < operands->values.count; i++)
         tensors[count + i] = eager_tensor(t->g, operands->values.at[i]);
     if (trace_failed(t)) return results;
-    for (int i = 0; i < count; i++) tensors[i] = (gy_tensor){specs[i].dtype, specs[i].shape, NULL};
     error e;
     error_clear(&e);
-    if (!t->g->rehearsing && !source_call(source, tensors + count, tensors, &e)) trace_raise(t, &e);
+    t->ports.exchange = t->context->replica;
+    if (!t->g->rehearsing && !ports_receive(&t->ports, source, tensors, &e)) {
+        error_set(&e, GY_END_OF_DATA, "the data has ended");
+        trace_raise(t, &e);
+    }
     for (int i = 0; i < count && !trace_failed(t); i++) {
+        const host_tensor *spec = &source->tensors[i];
         unsigned open;
-        ir_type type = as_type(t, specs[i].dtype, tensors[i].shape, &open);
+        ir_type type =
+            as_type(t, spec->dtype, t->g->rehearsing ? spec->shape : tensors[i].shape, &open);
         ir_value *x =
             t->g->rehearsing ? ir_zeros(t->g, type) : ir_constant(t->g, &type, tensors[i].data);
         object *o = object_tensor(t, x, false);
@@ -132,38 +138,52 @@ static object_vec call_source(gy_trace *t, const host_source *source, const sour
     return results;
 }
 
-static gy_value add_source(gy_trace *t, const host_source *model, const source_tensor *tensors,
+static gy_value add_source(gy_trace *t, const host_source *source, const host_tensor *tensors,
                            const fields *operands) {
-    host_source *source = t->g->eager ? NULL : source_new(t, tensors, model->count);
-    if (source) *source = *model;
-    object_vec results = t->g->eager ? call_source(t, model, tensors, operands)
+    if (!source) return handle_new(t, NULL);
+    object_vec results = t->g->eager ? perform_source(t, source, operands)
                                      : emit_source(t, &op_source, source, tensors, operands);
     return handle_new(t, object_tuple(t, results.at, results.count));
 }
 
-gy_value trace_slow_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
-                           void *user, atomic_bool **cancel) {
+/* Its place among those of the trace, or -1. */
+static int find_feed(const gy_trace *t, const feed *wanted) {
+    for (int i = 0; i < t->ports.feeds.count; i++)
+        if (t->ports.feeds.at[i] == wanted) return i;
+    return -1;
+}
+
+bool trace_add_feed(gy_trace *t, feed *from) {
+    return !trace_failed(t) && find_feed(t, from) < 0 &&
+           VEC_PUSH(&t->keeper->arena, t->ports.feeds, from);
+}
+
+gy_value trace_receive(gy_trace *t, source_kind kind, feed *from, const host_tensor *tensors,
+                       int count) {
     call c;
     if (!call_on(&c, "source", t)) return c.failure;
-    return add_source(t, &(host_source){.fn = fn, .user = user, .cancel = cancel, .count = count},
-                      tensors, &(fields){0});
+    host_source *source = source_new(t, kind, tensors, count);
+    if (source) source->feed = find_feed(t, from);
+    if (source && kind == SOURCE_STEP_BATCH) t->batch_feed = from;
+    /* An eager trace copies each batch, so one place does for all. */
+    if (source && kind == SOURCE_BATCH && !c.g->eager) source->place = t->places++;
+    return add_source(t, source, tensors, &(fields){0});
 }
 
-gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
-                      void *user) {
-    return trace_slow_source(t, tensors, count, fn, user, NULL);
+void trace_leave_batch(gy_trace *t) {
+    if (t) t->batch_feed = NULL;
 }
 
-gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
-                        exchange_fn fn, void *user, bool may_diverge) {
+gy_value trace_exchange(gy_trace *t, source_kind kind, exchange_fn fn, void *site,
+                        gy_value operands, const host_tensor *results, int count) {
     call c;
     if (!call_on(&c, "exchange", t)) return c.failure;
     t->exchanges = true;
-
     fields f = tree_fields(t, handle_object(t, operands));
-    const host_source model = {
-        .exchange = fn, .user = user, .may_diverge = may_diverge, .count = count};
-    return add_source(t, &model, tensors, &f);
+    host_source *source = source_new(t, kind, results, count);
+    if (source) source->exchange = fn;
+    if (source) source->site = site;
+    return add_source(t, source, results, &f);
 }
 
 gy_value trace_partition(gy_value x, gy_shape parts) {
@@ -194,7 +214,7 @@ static void emit_fields(gy_trace *t, const op_def *op, const fields *f, gy_host_
     if (!callback) return;
     callback->fn = fn;
     callback->user = user;
-    callback->muted = t->muted;
+    callback->feed = find_feed(t, t->batch_feed);
     FOR_EACH (const char *, path, f->paths) callback->paths[callback->count++] = *path;
     ir_emit(t->g, op, ATTRS(.payload = callback), NULL, f->values.at, f->values.count);
 }
@@ -211,7 +231,8 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
         return;
     }
     struct pending_call *p = NULL;
-    if (!trace_failed(t) && !c.g->rehearsing && !(t->muted && *t->muted))
+    if (!trace_failed(t) && !c.g->rehearsing &&
+        ports_want_call(&t->ports, find_feed(t, t->batch_feed)))
         p = memory_new(&t->context->allocator, sizeof *p + (size_t)f.paths.count * sizeof(gy_field),
                        &c.g->error);
     if (!p) {
@@ -225,21 +246,17 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
     t->last_call = p;
 }
 
-void trace_mute_calls(gy_trace *t, const bool *muted) {
-    if (t) t->muted = muted;
-}
-
 static void finish_calls(gy_trace *t, bool committed) {
     draw_lease_end(&t->draws, t->context);
-    settle_all(&t->settlers, committed);
+    ports_end_step(&t->ports, committed);
     while (t->calls) {
         struct pending_call *p = t->calls;
         t->calls = p->next;
-        gy_status status = committed ? p->fn(p->user, p->fields, p->count) : GY_OK;
-        if (status != GY_OK) {
+        error e;
+        error_clear(&e);
+        if (committed && !host_call_succeeded(p->fn(p->user, p->fields, p->count), &e)) {
             t->g->origin.subject = NULL;
-            ir_fail_with(t->g, status, "a host call stopped the program with status %d",
-                         (int)status);
+            ir_fail_with(t->g, e.status, "%s", e.message);
         }
         if (p->release) p->release(p->user);
         object_release(t, p->nest);
@@ -247,25 +264,55 @@ static void finish_calls(gy_trace *t, bool committed) {
     }
 }
 
+/* ---- The result of a step */
+
+void trace_lend_result(gy_trace *t, step_result *result) { t->ports.result = result; }
+
+void trace_result(gy_trace *t, gy_value tensors) {
+    call c;
+    if (!call_objects(&c, "result", &tensors, 1)) return;
+    fields f = tree_fields(t, c.objects[0]);
+    if (!c.g->eager) {
+        ir_emit(c.g, &op_result, NULL, NULL, f.values.at, f.values.count);
+        return;
+    }
+    gy_tensor *values = ARENA_NEW(trace_temporary(t), gy_tensor, f.values.count);
+    for (int i = 0; !trace_failed(t) && i < f.values.count; i++)
+        values[i] = eager_tensor(c.g, f.values.at[i]);
+    if (!trace_failed(t)) result_offer(t->ports.result, values, f.values.count, &c.g->error);
+}
+
+gy_value trace_have_sizes(gy_trace *t, gy_value tensors, const host_tensor *specs) {
+    call c;
+    if (!call_objects(&c, "result", &tensors, 1)) return c.failure;
+    fields f = tree_fields(t, c.objects[0]);
+    ir_value *all = ir_equal(c.g, ir_int(c.g, 0), ir_int(c.g, 0));
+    for (int i = 0; i < f.values.count; i++) {
+        const ir_type *type = &f.values.at[i]->type;
+        for (int axis = 0; axis < type->rank; axis++) {
+            int64_t wanted = specs[i].shape.dims[axis];
+            if (wanted == GY_ANY) continue;
+            ir_value *size = ir_dim_value(c.g, type->dims[axis]);
+            all = ir_minimum(c.g, all, ir_equal(c.g, size, ir_int(c.g, wanted)));
+        }
+    }
+    return call_result(&c, all);
+}
+
 /* ---- The end of a step */
 
 bool trace_is_at_step(const gy_trace *t) { return t && t->scope->is_step; }
 
-bool trace_settle(gy_trace *t, settle_fn fn, void *user) {
-    if (trace_failed(t)) return false;
-    FOR_EACH (settler, s, t->settlers)
-        if (s->fn == fn && s->user == user) return false;
-    return VEC_PUSH(&t->keeper->arena, t->settlers, (settler){fn, user});
+bool trace_has_committed(const gy_trace *t) { return t->has_committed; }
+
+void trace_vote(gy_trace *t, exchange_fn fn) {
+    if (t) t->vote = fn;
 }
 
-void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user) {
-    if (t) t->veto = (veto){allows, user};
-}
-
-static bool is_allowed(gy_trace *t) {
+static bool wins_vote(gy_trace *t) {
     error e;
     error_clear(&e);
-    if (t->veto.allows && !t->veto.allows(t->veto.user, &e)) trace_raise(t, &e);
+    if (t->vote && !t->vote(NULL, t->context->replica, NULL, NULL, &e)) trace_raise(t, &e);
     return !trace_failed(t);
 }
 
@@ -279,7 +326,7 @@ static void emit_commit(gy_trace *t) {
     commit_targets *targets = arena_new(&t->keeper->arena, 1, size);
     ir_value **values = ARENA_NEW(trace_temporary(t), ir_value *, bindings->count);
     if (!targets || !values) return;
-    targets->veto = t->veto;
+    targets->vote = t->vote;
     targets->is_step = t->scope->is_step;
     FOR_EACH (binding *, b, *bindings) {
         if (!(*b)->assigned) continue;
@@ -304,9 +351,10 @@ static void put_assigned_in_order(gy_trace *t) {
 void step_commit(gy_trace *t) {
     training_check(t);
     if (t->g->eager) put_assigned_in_order(t);
-    bool commits = trace_may_go_on(t) && t->g->eager && is_allowed(t);
+    bool commits = trace_may_go_on(t) && t->g->eager && wins_vote(t);
     if (!t->g->eager) emit_commit(t);
-    t->veto.allows = NULL;
+    t->vote = NULL;
+    t->has_committed |= commits;
     if (commits)
         FOR_EACH (binding *, b, t->scope->bindings) store(*b);
     bindings_clear(t, t->scope);
@@ -357,7 +405,7 @@ bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e) {
         emit_commit(t);
         if (t->exchanges) check_agreement(t);
     }
-    *out = (sealed_trace){c.g, t->keeper, t->settlers, trace_assumptions(t)};
+    *out = (sealed_trace){c.g, t->keeper, t->ports.feeds, trace_assumptions(t)};
     *e = c.g->error;
     return !ir_failed(c.g);
 }

@@ -51,7 +51,3 @@ void keeper_hold(keeper *k, void *user, gy_release_fn release) {
     *item = (struct kept){k->kept, user, release};
     k->kept = item;
 }
-
-void settle_all(const settler_vec *settlers, bool committed) {
-    FOR_EACH (settler, s, *settlers) s->fn(s->user, committed);
-}

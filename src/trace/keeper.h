@@ -7,13 +7,6 @@
 #include "base/map.h"
 #include "trace/steps.h"
 
-typedef struct settler {
-    settle_fn fn;
-    void *user;
-} settler;
-
-typedef VEC(settler) settler_vec;
-
 typedef struct keeper {
     atomic_int references;
     gy_context *context;
@@ -32,7 +25,5 @@ const char *keeper_string(keeper *k, const char *text, size_t length);
 
 /* Calls `release` at the end, or at once on failure. */
 void keeper_hold(keeper *k, void *user, gy_release_fn release);
-
-void settle_all(const settler_vec *settlers, bool committed);
 
 #endif

@@ -9,7 +9,7 @@
 typedef struct sealed_trace {
     const ir_graph *graph; /* it ends with the outputs and a commit */
     keeper *keeper;
-    settler_vec settlers;       /* they last as long as the keeper */
+    feed_vec feeds;             /* they last as long as the keeper */
     assumption_vec assumptions; /* and so do these */
 } sealed_trace;
 

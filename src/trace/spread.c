@@ -253,7 +253,7 @@ static int8_t sources_of(const marker *m, const ir_node *node) {
 static void mark_results(void *observer, ir_node *node) {
     const marker *m = observer;
     const op_def *op = node->op;
-    bool is_own_source = op == &op_source && !((const host_source *)node->attrs.payload)->exchange;
+    bool is_own_source = op == &op_source && !source_is_collective(node->attrs.payload);
     bool computes = !(op->flags & (OP_ALIAS | OP_EFFECT));
     for (int r = 0; r < node->result_count; r++) {
         ir_mark out = op == &op_random || is_own_source ? own : same;

@@ -6,43 +6,43 @@
 
 #include "gyre/control.h"
 #include "gyre/variable.h"
+#include "ops/ports.h"
 #include "variables/dial.h"
 
-/* Runs at run time, and fills in the shape and data of each of the tensors that it was declared
-   with. The data must stay as it is until the same source runs again, or the call ends. */
-typedef bool (*source_fn)(void *user, gy_tensor *tensors, error *e);
+/* ---- Ordered effects that use the ports of ops/ports.h. Tensors come and go as tuples. */
 
-typedef struct source_tensor {
-    gy_dtype dtype;
-    gy_shape shape;  /* GY_ANY for a size that may differ between calls */
-    gy_shape bounds; /* as in gy_input_options */
-} source_tensor;
+/* Makes the feed one of the trace and its programs, which it must outlast. This is true if it was
+   not one already. */
+bool trace_add_feed(gy_trace *t, feed *from);
 
-/* An ordered effect that brings tensors in from the host. Returns them as a tuple.
+/* Any source but an input or an exchange. `from` has been added, or is NULL for the result.
 
-   A source cannot be undone. One that must follow the step's transaction only looks ahead, and
-   moves on when `trace_settle` tells it of the commit. */
-gy_value trace_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
-                      void *user);
+   Host calls that are traced after a SOURCE_STEP_BATCH are about that batch, and so are not made if
+   it has no weight. That lasts until `trace_leave_batch`. */
+gy_value trace_receive(gy_trace *t, source_kind kind, feed *from, const host_tensor *tensors,
+                       int count);
+void trace_leave_batch(gy_trace *t);
 
-/* The same for one that may wait. Before each call, a run puts its cancel flag in `*cancel`. The
-   source clears the flag if it obeys it. */
-gy_value trace_slow_source(gy_trace *t, const source_tensor *tensors, int count, source_fn fn,
-                           void *user, atomic_bool **cancel);
+/* No gradient passes through an exchange. */
+gy_value trace_exchange(gy_trace *t, source_kind kind, exchange_fn fn, void *site,
+                        gy_value operands, const host_tensor *results, int count);
 
-/* A source that also sees `operands`, a tuple of tensors, for meeting other replicas. No gradient
-   passes through it. Its results are taken to be the same on all replicas, and it is refused where
-   they might not all come to it: compiling fails if it is under a branch or a loop that depends on
-   an input, a source or a draw. With `may_diverge`, that is left to be found out at run time. */
-typedef bool (*exchange_fn)(void *user, const gy_tensor *operands, gy_tensor *tensors, error *e);
-gy_value trace_exchange(gy_trace *t, gy_value operands, const source_tensor *tensors, int count,
-                        exchange_fn fn, void *user, bool may_diverge);
+/* Ends the step that is being traced with an exchange, which decides whether it commits. */
+void trace_vote(gy_trace *t, exchange_fn fn);
 
-/* Has `allows` run as the last thing that can fail in the step that is being traced. */
-void trace_veto(gy_trace *t, bool (*allows)(void *user, error *e), void *user);
+/* Has the step's commit make these tensors its result. */
+void trace_result(gy_trace *t, gy_value tensors);
 
-/* Host calls traced from now on are dropped in a step in which `*muted` is true. NULL ends that. */
-void trace_mute_calls(gy_trace *t, const bool *muted);
+/* A bool scalar: whether the tensors have all the fixed sizes of `specs`, whose ranks they have. */
+gy_value trace_have_sizes(gy_trace *t, gy_value tensors, const host_tensor *specs);
+
+/* Gives an eager trace a place for that result, as `run_lend_result` gives one to a run. */
+void trace_lend_result(gy_trace *t, step_result *result);
+
+/* Whether an eager trace has committed any step, even if a host call has then failed it. */
+bool trace_has_committed(const gy_trace *t);
+
+/* ---- The rest */
 
 /* Keeps the variable alive for as long as the trace or any of its programs. */
 void trace_keep_variable(gy_trace *t, gy_var *var);
@@ -60,12 +60,6 @@ gy_value trace_steps(gy_trace *t, gy_fn condition, gy_fn step, gy_value state, g
 
 /* Has an eager trace fail with GY_CANCELLED, at a loop trip or a commit, once `*flag` is set. */
 void trace_watch_cancel(gy_trace *t, const atomic_bool *flag);
-
-/* Has `fn` run whenever a step of the trace or of its programs ends: after the commit and before
-   the host calls, or after a failure or a cancel, or when an eager trace is freed. A pair of `fn`
-   and `user` is noted once: this is true if that was just now. */
-typedef void (*settle_fn)(void *user, bool committed);
-bool trace_settle(gy_trace *t, settle_fn fn, void *user);
 
 /* Which float variables have been read. */
 typedef struct read_log {
@@ -125,8 +119,8 @@ gy_value trace_raise(gy_trace *t, const error *e);
 /* Calls `release` when the trace and its programs are gone, or at once if that cannot be noted. */
 void trace_keep(gy_trace *t, void *user, gy_release_fn release);
 
-/* The same for the data of a source that has been traced. An eager trace has called it already and
-   copied what it gave, so there `release` runs at once. */
+/* The same for the site of an exchange that has been traced. An eager trace has called it already
+   and copied what it gave, so there `release` runs at once. */
 void trace_keep_for_runs(gy_trace *t, void *user, gy_release_fn release);
 
 #endif

@@ -193,12 +193,13 @@ struct gy_trace {
     map assumption_by_key;
     VEC(assumption *) assumptions;
     unsigned long changes_before; /* the context's `setting_changes` as the trace began */
-    settler_vec settlers;
+    host_ports ports;
+    int places;             /* at which batches have been taken */
     draw_lease draws;       /* of an eager step */
     struct read_log *reads; /* may be NULL */
-    veto veto;              /* of the step in progress */
-    const bool *muted;      /* for the host calls to come */
-    bool exchanges;
+    exchange_fn vote;       /* of the step in progress */
+    const feed *batch_feed; /* whose batch the next host calls are about; may be NULL */
+    bool exchanges, has_committed;
     struct pending_call *calls, *last_call;
     struct rule *rules;
 };

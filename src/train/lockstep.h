@@ -1,40 +1,27 @@
 /* What keeps the steppers of replicas in step.
 
-   Each step begins with a roll call, at which the replicas say how many rows they have, and ends
-   with a vote on its commit. A replica without rows runs the step all the same, for the sake of its
-   update: on a batch that it borrows, since made-up data might fail the step's checks, and with no
-   weight in any collective and no host calls. */
+   Each step begins with a roll call, which its feed holds, and ends with a vote on its commit. */
 #ifndef GYRE_TRAIN_LOCKSTEP_H
 #define GYRE_TRAIN_LOCKSTEP_H
 
-#include "data/layout.h"
 #include "gyre/program.h"
-#include "replicas/replica.h"
 #include "trace/survey.h"
+#include "train/roll_call.h"
 
 struct stepper;
 
 /* Ready when zeroed. */
 typedef struct lockstep {
     /* For one iterator. */
-    arena arena;
-    layout layout; /* with the rows left open if the replicas' batches differ in them */
-    gy_field *batch;
-    gy_tensor *tensors;    /* NULL until it is set up */
-    bool has_same_batches; /* as all the other replicas */
-    bool needs_survey;     /* of the step's numbers */
+    roll_call roll;
+    bool needs_survey; /* of the step's numbers */
     survey survey;
     uint64_t surveyed; /* a hash of the sizes that an eager step's survey was made for, or 0 */
 
-    scratch borrowed, tiles, tallies;
+    scratch tallies;
     uint64_t versions;   /* of the variables, when they were last known to be the same for all */
     int64_t done_before; /* the loop's steps up to the latest `lockstep_end` */
-
-    /* The step in progress. */
-    int64_t all_rows;
-    bool has_called_roll, has_drawn;
-    bool is_withdrawn; /* its trace was failed, to be made again after a survey */
-    bool has_element, is_idle, has_ended;
+    bool is_withdrawn;   /* the step's trace was failed, to be made again after a survey */
 } lockstep;
 
 /* Forgets the iterator. */

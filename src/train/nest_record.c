@@ -20,10 +20,8 @@ struct outline {
     int references;
     arena arena;
     VEC(part) parts; /* in preorder */
-    VEC(source_tensor) tensors;
-    bool has_open_sizes;
+    VEC(host_tensor) tensors;
     VEC(const char *) paths;
-    size_t *sizes; /* in bytes, of the tensors stored last */
 };
 
 static outline *outline_retain(outline *l) {
@@ -38,12 +36,9 @@ void outline_free(outline *l) {
 }
 
 static bool add_tensor(outline *l, gy_value x) {
-    source_tensor tensor = {gy_dtype_of(x), gy_shape_of(x)};
+    host_tensor tensor = {gy_dtype_of(x), gy_shape_of(x)};
     for (int64_t axis = 0; axis < tensor.shape.rank; axis++)
-        if (tensor.shape.dims[axis] < 0) {
-            tensor.shape.dims[axis] = GY_ANY;
-            l->has_open_sizes = true;
-        }
+        if (tensor.shape.dims[axis] < 0) tensor.shape.dims[axis] = GY_ANY;
     return VEC_PUSH(&l->arena, l->tensors, tensor);
 }
 
@@ -76,8 +71,7 @@ static bool add_leaves(outline *l, gy_trace *t, gy_value nest, const char *lone,
         if (!copy || !VEC_PUSH(&l->arena, l->paths, copy)) return false;
     }
     *tensors = gy_tuple(t, items, l->paths.count);
-    l->sizes = ARENA_NEW(&l->arena, size_t, l->paths.count);
-    return items && l->sizes;
+    return items != NULL;
 }
 
 static outline *outline_begin(gy_trace *t, error *e) {
@@ -114,10 +108,15 @@ static bool have_same_types(const outline *a, const outline *b) {
             return false;
     }
     for (int i = 0; i < a->tensors.count; i++) {
-        const source_tensor *x = &a->tensors.at[i], *y = &b->tensors.at[i];
+        const host_tensor *x = &a->tensors.at[i], *y = &b->tensors.at[i];
         if (x->dtype != y->dtype || x->shape.rank != y->shape.rank) return false;
     }
     return true;
+}
+
+gy_value outline_fits(gy_trace *t, const outline *l, gy_value tensors, const outline *wanted) {
+    if (!have_same_types(l, wanted)) return gy_bool(t, false);
+    return l ? trace_have_sizes(t, tensors, wanted->tensors.at) : gy_bool(t, true);
 }
 
 bool record_fits(const record *r, const outline *l) {
@@ -140,7 +139,7 @@ outline *record_generalize(gy_trace *t, const record *r, const outline *earlier)
         if (!VEC_PUSH(&l->arena, l->parts, p)) break;
     }
     for (int i = 0; l && i < earlier->tensors.count; i++) {
-        source_tensor tensor = earlier->tensors.at[i];
+        host_tensor tensor = earlier->tensors.at[i];
         for (int64_t axis = 0; axis < tensor.shape.rank; axis++)
             if (tensor.shape.dims[axis] != r->outline->tensors.at[i].shape.dims[axis])
                 tensor.shape.dims[axis] = GY_ANY;
@@ -149,58 +148,18 @@ outline *record_generalize(gy_trace *t, const record *r, const outline *earlier)
     return outline_end(t, l, &e);
 }
 
-/* Gives each field its path, its shape and a place for its data. */
-static bool arrange(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
-                    error *e) {
-    int64_t count = l ? l->tensors.count : 0;
-    int64_t offset = size_aligned(count * (int64_t)sizeof(gy_field)), size = offset;
-    for (int64_t i = 0; i < count; i++) size += size_aligned(tensor_bytes(&tensors[i].tensor));
-    if (size > r->capacity) {
-        size = size_max(size, size_add(r->capacity, r->capacity / 2));
-        gy_field *larger = memory_new(allocator, (size_t)size, e);
-        if (!larger) return false;
-        memory_free(allocator, r->fields);
-        r->fields = larger;
-        r->capacity = size;
-    }
-    for (int64_t i = 0; i < count; i++) {
-        const gy_tensor *x = &tensors[i].tensor;
-        r->fields[i] = (gy_field){l->paths.at[i], {x->dtype, x->shape, (char *)r->fields + offset}};
-        l->sizes[i] = (size_t)tensor_bytes(x);
-        offset += size_aligned((int64_t)l->sizes[i]);
-    }
+void record_update(record *r, outline *l) {
     outline *old = r->outline;
     r->outline = outline_retain(l);
-    r->count = count;
     outline_free(old);
-    return true;
+    r->fields = result_fields(&r->result);
+    r->count = l ? l->paths.count : 0;
+    for (int64_t i = 0; l && i < r->count; i++) r->fields[i].path = l->paths.at[i];
 }
 
-bool record_store(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
-                  error *e) {
-    bool is_arranged = l == r->outline && (!l || !l->has_open_sizes);
-    if (!is_arranged && !arrange(r, l, tensors, allocator, e)) return false;
-    for (int64_t i = 0; l && i < r->count; i++)
-        if (l->sizes[i]) memcpy(r->fields[i].tensor.data, tensors[i].tensor.data, l->sizes[i]);
-    return true;
-}
-
-void record_clear(record *r) {
+void record_free(record *r) {
     outline_free(r->outline);
-    r->outline = NULL;
-    r->count = 0;
-}
-
-void record_free(record *r, const gy_allocator *allocator) {
-    record_clear(r);
-    memory_free(allocator, r->fields);
-}
-
-static bool supply(void *user, gy_tensor *tensors, error *e) {
-    (void)e;
-    const record *r = user;
-    for (int64_t i = 0; i < r->count; i++) tensors[i] = r->fields[i].tensor;
-    return true;
+    result_free(&r->result);
 }
 
 typedef struct builder {
@@ -227,8 +186,9 @@ static gy_value build(builder *b) {
                                    : gy_tuple(b->t, items, p->count);
 }
 
-gy_value record_trace(gy_trace *t, record *r, const outline *l) {
+gy_value outline_receive(gy_trace *t, const outline *l) {
     if (!l) return GY_NONE;
-    builder b = {t, l->parts.at, trace_source(t, l->tensors.at, l->tensors.count, supply, r)};
+    builder b = {t, l->parts.at,
+                 trace_receive(t, SOURCE_RESULT, NULL, l->tensors.at, l->tensors.count)};
     return build(&b);
 }

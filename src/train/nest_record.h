@@ -2,8 +2,8 @@
 #ifndef GYRE_TRAIN_NEST_RECORD_H
 #define GYRE_TRAIN_NEST_RECORD_H
 
-#include "base/memory.h"
 #include "gyre/trace.h"
+#include "ops/ports.h"
 
 /* The structure of a nest, and the types and shapes of its tensors. NULL stands for None's. */
 typedef struct outline outline;
@@ -13,19 +13,20 @@ typedef struct outline outline;
 outline *outline_new(gy_trace *t, gy_value nest, const char *lone, gy_value *tensors);
 void outline_free(outline *l);
 
-/* A nest on the host. It holds None when zeroed. */
+/* A bool scalar: whether the `tensors` of `l` would fit `wanted`, as in `record_fits`. */
+gy_value outline_fits(gy_trace *t, const outline *l, gy_value tensors, const outline *wanted);
+
+/* A nest on the host: the result that steps leave, and the outline that gives it its structure. */
 typedef struct record {
+    step_result result;
     outline *outline;
-    gy_field *fields;        /* followed by their data */
-    int64_t count, capacity; /* of the fields, and of their block in bytes */
+    gy_field *fields;
+    int64_t count;
 } record;
 
-/* Copies the tensors of a nest with an outline from `outline_new`. It allocates only for a nest
-   that is larger than any before. */
-bool record_store(record *r, outline *l, const gy_field *tensors, const gy_allocator *allocator,
-                  error *e);
-void record_clear(record *r);
-void record_free(record *r, const gy_allocator *allocator);
+/* After a commit of the tensors that `outline_new` gave with `l`. With NULL, it holds None. */
+void record_update(record *r, outline *l);
+void record_free(record *r);
 
 /* Whether the record's nest has the structure, the types and the fixed sizes of `l`. */
 bool record_fits(const record *r, const outline *l);
@@ -34,7 +35,7 @@ bool record_fits(const record *r, const outline *l);
    so that a state which grows is compiled for twice at most. On failure, fails the trace. */
 outline *record_generalize(gy_trace *t, const record *r, const outline *earlier);
 
-/* The nest that the record holds at run time, which must then fit `l`. */
-gy_value record_trace(gy_trace *t, record *r, const outline *l);
+/* The nest that is the result of the last whole step, which must fit `l`. */
+gy_value outline_receive(gy_trace *t, const outline *l);
 
 #endif

@@ -4,7 +4,6 @@
 #include "data/data.h"
 #include "data/tensor.h"
 #include "replicas/combine.h"
-#include "trace/steps.h"
 #include "train/model.h"
 
 typedef struct column {
@@ -17,6 +16,7 @@ typedef struct prediction {
     model_job job;
     arena arena;
     VEC(column) columns;
+    bool has_batches;
 } prediction;
 
 static int64_t bytes_from(const gy_tensor *x, int64_t axis) {
@@ -45,11 +45,12 @@ static gy_status keep_batch(void *user, const gy_field *fields, int64_t count) {
     const model_job *pass = user;
     prediction *p = pass->user;
     error *e = p->arena.error;
-    for (int64_t i = p->columns.count; pass->stepper->done == 0 && i < count; i++) {
+    for (int64_t i = p->columns.count; !p->has_batches && i < count; i++) {
         const gy_tensor *x = &fields[i].tensor;
         column c = {arena_string(&p->arena, fields[i].path), {x->dtype, {x->shape.rank}}};
         if (!c.path || !VEC_PUSH(&p->arena, p->columns, c)) return e->status;
     }
+    p->has_batches = true;
     if (count != p->columns.count)
         error_set(e, GY_INVALID, "predict: the number of outputs differs from batch to batch");
     for (int64_t i = 0; e->status == GY_OK && i < count; i++)
@@ -62,7 +63,6 @@ static gy_value predict_step(gy_trace *t, gy_value batch, void *user) {
     gy_value outputs = model_forward(t, pass->model, batch);
     bool broadcasts = input_mode_of(pass->model->context, true) == GY_BROADCAST;
     outputs = combine_results(t, outputs, broadcasts ? JOIN_FIRST : JOIN_DISTINCT);
-    trace_mute_calls(t, NULL); /* a replica without rows gets those of the others too */
     gy_host_call(t, keep_batch, outputs, pass, NULL);
     return GY_NONE;
 }

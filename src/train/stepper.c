@@ -59,6 +59,7 @@ stepper *stepper_new(gy_context *context, gy_iterator *iterator, const stepper_s
         return NULL;
     }
     r->metrics.arena = (arena){&context->allocator, &r->error};
+    r->record.result.allocator = &context->allocator;
     r->context = context_retain(context);
     atomic_init(&r->references, 1);
     atomic_init(&r->cancel, false);
@@ -83,7 +84,7 @@ void stepper_free(stepper *r) {
     gy_iterator_free(r->iterator);
     gy_var_free(r->global_step);
     gy_weights_free(r->weights);
-    record_free(&r->record, &context->allocator);
+    record_free(&r->record);
     lockstep_free(&r->lockstep, &context->allocator);
     arena_free(&r->metrics.arena);
     memory_free(&context->allocator, r->output);
@@ -132,6 +133,8 @@ static bool enter(stepper *r, const stepper_call *call, error *e) {
     enter_weights(r);
     r->call = call;
     r->done = 0;
+    bool writes = replica_leads(replica_of(r->context));
+    r->summaries = (summary_sink){writes ? call->events : NULL, call->tag_prefix, &r->error};
     if (r->iterator) iterator_watch_cancel(r->iterator, call->cancel);
     replica_enter(replica_of(r->context));
     return true;
@@ -162,7 +165,7 @@ static bool is_metric(const stepper *r, const char *name) {
 static void gather_output(stepper *r, error *e) {
     bool is_whole = r->error.status == GY_OK || r->error.status == GY_END_OF_DATA;
     if (!metrics_settle(&r->metrics, is_whole ? replica_of(r->context) : NULL,
-                        r->lockstep.has_same_batches, &r->lockstep.tallies, e))
+                        r->lockstep.roll.has_same_batches, &r->lockstep.tallies, e))
         return;
     int64_t most = r->record.count + r->metrics.metrics.count;
     if (most > r->output_capacity) {
@@ -180,7 +183,7 @@ static void gather_output(stepper *r, error *e) {
 
 static bool begin_loop(stepper *r, int64_t steps) {
     const stepper_settings *s = &r->settings;
-    record_clear(&r->record);
+    record_update(&r->record, NULL);
     if (!r->call->keep_metrics) metrics_reset(&r->metrics);
     if (!call_goes_on(r->call->cancel, &r->error)) return false;
     return lockstep_begin(r, steps) && build_loop(r) && stepper_hook(r, s->begin, !s->trains);

@@ -1,8 +1,8 @@
 /* What trainers and evaluators share: a step function, run in one of three modes.
 
-   Nothing is carried from step to step inside a program. A step's result or state leaves by a host
-   call, and state comes back from a source. So both survive any failure, a state may change its
-   structure, and one traced loop serves all the modes: only its limit differs. */
+   The stepper picks a program, calls it for some steps, and then reads how many were committed and
+   what the last one left as its result. Nothing in the program calls back. An evaluation's state is
+   that result too, so it survives any failure and may change its structure. */
 #ifndef GYRE_TRAIN_STEPPER_H
 #define GYRE_TRAIN_STEPPER_H
 
@@ -16,6 +16,7 @@
 #include "train/nest_record.h"
 #include "train/status.h"
 #include "train/step_count.h"
+#include "train/summary.h"
 #include "variables/weights.h"
 
 typedef enum stepper_mode { MODE_EAGER, MODE_HOST_LOOP, MODE_COMPILED_LOOP } stepper_mode;
@@ -72,13 +73,16 @@ typedef struct stepper {
     /* The loop in progress. */
     const stepper_call *call;
     weights_visit visit;
-    variant *variant;
-    variant draft;        /* the one that is being traced */
-    int64_t done;         /* steps of this loop */
-    int64_t step;         /* the global step, as the step in progress began */
-    bool is_outdated;     /* a host call has made the running program out of date */
-    int64_t first, limit; /* the program's inputs */
-    gy_value records;     /* while tracing: whether summaries record, or None if they never do */
+    summary_sink summaries;
+    int64_t done;  /* steps of this loop */
+    int64_t step;  /* the global step, as the latest of them left it */
+    int64_t first; /* the program's input: the number that messages give to its first step */
+
+    /* While a step or a hook is being traced. */
+    variant draft;
+    gy_value records;      /* whether summaries record, or None if they never do */
+    gy_value summary_step; /* the step that they are for */
+
     error error;
 } stepper;
 

@@ -5,55 +5,15 @@
 #include "base/context.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
+#include "ir/ir.h"
 #include "program/steering.h"
 #include "trace/steps.h"
 #include "train/stepper.h"
-
-/* ---- At run time */
-
-static gy_status keep_result(void *user, const gy_field *fields, int64_t count) {
-    (void)count;
-    stepper *r = user;
-    record_store(&r->record, r->variant->result, fields, &r->context->allocator, &r->error);
-    return r->error.status;
-}
-
-static gy_status count_step(stepper *r, const gy_field *fields, int64_t count) {
-    const stepper_settings *s = &r->settings;
-    int64_t index = r->done++;
-    r->step += s->trains;
-    gy_status status = s->trains || s->reduce ? keep_result(r, fields, count) : GY_OK;
-    if (status != GY_OK || !s->host_call || index % s->host_call_every_n_steps != 0) return status;
-    if (!replica_leads(replica_of(r->context))) return GY_OK;
-    return s->host_call(s->user, r->record.fields, r->record.count);
-}
-
-/* The last host call of every step. With the count of steps, it is all that the trainer adds. If an
-   earlier one has frozen a variable, say, it stops the compiled loop for that to be traced again.
- */
-static gy_status after_step(void *user, const gy_field *fields, int64_t count) {
-    stepper *r = user;
-    gy_status status = count_step(r, fields, count);
-    r->is_outdated = status == GY_OK && r->variant->run && !run_is_current(r->variant->run);
-    return r->is_outdated ? GY_OUT_OF_DATE : status;
-}
-
-/* An evaluation leaves its loop when the data ends, or the state needs another program. */
-static bool may_go_on(void *user, gy_tensor *tensors, error *e) {
-    static const uint8_t truth[] = {0, 1};
-    stepper *r = user;
-    bool go_on = !r->settings.reduce || record_fits(&r->record, r->variant->state);
-    if (go_on && !lockstep_has_data(r, &go_on, e)) return false;
-    tensors[0].shape = GY_SCALAR;
-    tensors[0].data = (void *)&truth[go_on];
-    return true;
-}
 
 /* ---- Tracing */
 
 static gy_trace *trace_begin(stepper *r, bool eager, int64_t summary_interval) {
     r->draft = (variant){summary_interval};
-    r->variant = &r->draft;
     gy_trace *t;
     const gy_trace_options *options =
         GY_OPTIONS(gy_trace_options, .eager = eager, .check_numerics = r->settings.check_numerics);
@@ -61,6 +21,7 @@ static gy_trace *trace_begin(stepper *r, bool eager, int64_t summary_interval) {
     gy_trace_set_training(t, r->settings.trains ? GY_ON : GY_OFF);
     *trace_attachment(t) = r;
     trace_watch_cancel(t, r->call->cancel);
+    trace_lend_result(t, &r->record.result);
     r->records = GY_NONE;
     return t;
 }
@@ -72,11 +33,13 @@ static bool trace_end(stepper *r, gy_trace *t) {
     return r->error.status == GY_OK;
 }
 
-static void hand_over(stepper *r, gy_trace *t, gy_value result, gy_host_fn receiver) {
+/* Gives the tuple of the result's tensors. */
+static gy_value leave_result(stepper *r, gy_trace *t, gy_value result) {
     gy_value tensors;
-    outline_free(r->variant->result);
-    r->variant->result = outline_new(t, result, r->settings.trains ? "loss" : "result", &tensors);
-    gy_host_call(t, receiver, tensors, r, NULL);
+    outline_free(r->draft.result);
+    r->draft.result = outline_new(t, result, r->settings.trains ? "loss" : "result", &tensors);
+    if (r->draft.result) trace_result(t, tensors);
+    return tensors;
 }
 
 static gy_value draw_and_step(stepper *r, gy_trace *t) {
@@ -85,29 +48,39 @@ static gy_value draw_and_step(stepper *r, gy_trace *t) {
     return lockstep_result(r, t, r->settings.step(t, batch, r->settings.user));
 }
 
-static gy_value step_body(gy_trace *t, gy_value none, void *user) {
+/* The loop's only state is whether the next step can run in the same program. It cannot if an
+   evaluation's state has changed its structure, or a size that the program takes to be fixed. */
+static gy_value step_body(gy_trace *t, gy_value goes_on, void *user) {
     stepper *r = user;
     const stepper_settings *s = &r->settings;
-    int64_t interval = r->variant->summary_interval;
-    if (interval)
-        r->records =
-            gy_equal(gy_mod(gy_read(t, r->global_step), gy_int(t, interval)), gy_int(t, 0));
+    int64_t interval = r->draft.summary_interval;
+    if (interval) {
+        r->summary_step = gy_read(t, r->global_step);
+        r->records = gy_equal(gy_mod(r->summary_step, gy_int(t, interval)), gy_int(t, 0));
+    }
 
     gy_value result = draw_and_step(r, t);
-    if (s->trains)
+    if (s->trains) {
         gy_assign(t, r->global_step, gy_add(gy_read(t, r->global_step), gy_int(t, 1)));
-    else if (s->reduce && gy_trace_status(t) == GY_OK)
-        result = s->reduce(t, GY_TUPLE(t, record_trace(t, &r->record, r->variant->state), result),
-                           s->user);
-    else
-        result = GY_NONE;
-    hand_over(r, t, result, after_step);
-    return none;
+        leave_result(r, t, result);
+    } else if (s->reduce && gy_trace_status(t) == GY_OK) {
+        gy_value state = outline_receive(t, r->draft.state);
+        gy_value tensors = leave_result(r, t, s->reduce(t, GY_TUPLE(t, state, result), s->user));
+        goes_on = outline_fits(t, r->draft.result, tensors, r->draft.state);
+    }
+    return goes_on;
 }
 
-static gy_value step_condition(gy_trace *t, gy_value none, void *user) {
-    (void)none;
-    return gy_at(trace_source(t, &(source_tensor){GY_BOOL}, 1, may_go_on, user), 0);
+static gy_value step_condition(gy_trace *t, gy_value goes_on, void *user) {
+    (void)t, (void)user;
+    return goes_on;
+}
+
+static void trace_loop(stepper *r, gy_trace *t, int64_t limit, gy_value first) {
+    bool may_stop = r->settings.reduce != NULL;
+    gy_value goes_on = may_stop ? gy_constant(t, (gy_tensor){GY_BOOL, .data = &may_stop}) : GY_NONE;
+    trace_steps(t, may_stop ? step_condition : NULL, step_body, goes_on, gy_int(t, limit), first,
+                r);
 }
 
 static void variant_free(variant *v) {
@@ -122,23 +95,20 @@ void stepper_drop_variants(stepper *r) {
 
 static bool start_run(stepper *r, gy_program *program, gy_run **run) {
     gy_status status = gy_run_new(program, run);
-    if (status == GY_OK)
-        status = gy_run_bind(*run, "limit", (gy_tensor){GY_I64, .data = &r->limit});
+    if (status == GY_OK) run_lend_result(*run, &r->record.result);
     if (status == GY_OK)
         status = gy_run_bind(*run, "first", (gy_tensor){GY_I64, .data = &r->first});
     return call_succeeded(r->context, status, &r->error);
 }
 
-/* A trainer's loop has no condition: when its data ends, the draw fails. */
+/* The loop has no limit of its own, since each call says how many steps it wants. */
 static gy_trace *trace_draft(stepper *r, int64_t summary_interval) {
     gy_trace *t = trace_begin(r, false, summary_interval);
     if (!t) return NULL;
     if (r->settings.reduce)
         r->draft.state =
             record_generalize(t, &r->record, r->variant_count ? r->variants[0].state : NULL);
-    trace_steps(t, r->settings.trains ? NULL : step_condition, step_body, GY_NONE,
-                gy_input(t, "limit", GY_I64, GY_SCALAR, NULL),
-                gy_input(t, "first", GY_I64, GY_SCALAR, NULL), r);
+    trace_loop(r, t, INT64_MAX, gy_input(t, "first", GY_I64, GY_SCALAR, NULL));
     return t;
 }
 
@@ -178,26 +148,25 @@ static bool compile_draft(stepper *r, int64_t summary_interval) {
     return started;
 }
 
-static bool select_variant(stepper *r, int64_t summary_interval) {
-    for (int i = 0; i < r->variant_count; i++) {
-        r->variant = &r->variants[i];
-        if (r->variant->summary_interval == summary_interval && run_is_current(r->variant->run) &&
-            (!r->settings.reduce || record_fits(&r->record, r->variant->state)))
-            return true;
-    }
+/* NULL on failure. */
+static const variant *select_variant(stepper *r, int64_t summary_interval) {
+    for (const variant *v = r->variants; v < r->variants + r->variant_count; v++)
+        if (v->summary_interval == summary_interval && run_is_current(v->run) &&
+            (!r->settings.reduce || record_fits(&r->record, v->state)))
+            return v;
     if (!compile_draft(r, summary_interval)) {
         variant_free(&r->draft);
-        return false;
+        return NULL;
     }
     if (r->variant_count == MAX_VARIANTS) variant_free(&r->variants[--r->variant_count]);
     memmove(r->variants + 1, r->variants, (size_t)r->variant_count++ * sizeof(variant));
     r->variants[0] = r->draft;
-    r->variant = &r->variants[0];
-    return true;
+    return r->variants;
 }
 
 bool stepper_trace_ahead(stepper *r) {
-    if (r->mode != MODE_EAGER && !r->settings.reduce) return select_variant(r, interval_of(r));
+    if (r->mode != MODE_EAGER && !r->settings.reduce)
+        return select_variant(r, interval_of(r)) != NULL;
     /* Without a state to compile for, or a compiler, the trace is only thrown away. */
     bool found = true;
     if (r->mode == MODE_EAGER && (!lockstep_has_data(r, &found, &r->error) || !found))
@@ -212,53 +181,89 @@ bool stepper_trace_ahead(stepper *r) {
 
 /* ---- Running */
 
-static bool finish_eagerly(stepper *r, gy_trace *t) {
+/* Says whether the trace has committed. Even then a host call may have failed. */
+static bool finish_eagerly(stepper *r, gy_trace *t, bool leaves_result) {
     (void)gy_trace_commit(t);
-    bool finished = trace_end(r, t);
+    bool committed = trace_has_committed(t);
+    if (committed && leaves_result) record_update(&r->record, r->draft.result);
+    trace_end(r, t);
     variant_free(&r->draft);
-    return finished;
+    return committed;
 }
 
 bool stepper_hook(stepper *r, gy_fn hook, bool keeps_result) {
     if (!hook) return true;
     gy_trace *t = trace_begin(r, true, 0);
     if (!t) return false;
-    r->step = step_of(r->global_step);
-    if (r->call->events) r->records = gy_bool(t, true);
-    gy_value result = hook(t, record_trace(t, &r->record, r->record.outline), r->settings.user);
-    if (keeps_result) hand_over(r, t, result, keep_result);
-    return finish_eagerly(r, t);
+    if (r->call->events) {
+        r->summary_step = gy_int(t, step_of(r->global_step));
+        r->records = gy_bool(t, true);
+    }
+    gy_value result = hook(t, outline_receive(t, r->record.outline), r->settings.user);
+    if (keeps_result) leave_result(r, t, result);
+    finish_eagerly(r, t, keeps_result);
+    return r->error.status == GY_OK;
 }
 
-/* A step that is withdrawn is not counted, so its caller takes it again. */
-static bool step_eagerly(stepper *r) {
-    if (!lockstep_check_variables(r) || !lockstep_survey(r, rehearse)) return false;
+static bool steps_leave_result(const stepper *r) {
+    return r->settings.trains || r->settings.reduce;
+}
+
+/* These two give the number of steps that were committed. A step that is withdrawn is not, so its
+   caller takes it again. */
+static int64_t step_eagerly(stepper *r) {
+    if (!lockstep_check_variables(r) || !lockstep_survey(r, rehearse)) return 0;
     gy_trace *t = trace_begin(r, true, interval_of(r));
-    if (!t) return false;
+    if (!t) return 0;
     r->draft.state = record_generalize(t, &r->record, NULL);
-    trace_steps(t, NULL, step_body, GY_NONE, gy_int(t, 1), gy_int(t, r->first), r);
-    bool finished = finish_eagerly(r, t);
+    trace_loop(r, t, 1, gy_int(t, r->first));
+    bool committed = finish_eagerly(r, t, steps_leave_result(r));
     r->lockstep.is_withdrawn = false;
-    return finished;
+    return committed;
 }
 
-static bool call_program(stepper *r, int64_t most) {
+static int64_t call_program(stepper *r, int64_t steps) {
     int64_t interval = interval_of(r);
-    r->limit = r->mode == MODE_COMPILED_LOOP ? most : 1;
+    if (r->mode == MODE_HOST_LOOP) steps = 1;
     if (interval && r->settings.use_summary_optimization) {
         /* Stopping at each step that records keeps the summaries the same for any length of loop.
          */
         int64_t since = (r->step % interval + interval) % interval;
-        r->limit = since == 0 ? 1 : size_min(most, interval - since);
+        steps = since == 0 ? 1 : size_min(steps, interval - since);
         if (since != 0) interval = 0;
     }
-    if (!select_variant(r, interval) || !lockstep_check_variables(r)) return false;
-    gy_run *run = r->variant->run;
-    run_watch_cancel(run, r->call->cancel);
-    r->is_outdated = false;
-    gy_status status = gy_run_call(run);
-    return status == GY_OK || r->is_outdated ||
-           error_set(&r->error, status, "%s", gy_run_message(run));
+    const variant *v = select_variant(r, interval);
+    if (!v || !lockstep_check_variables(r)) return 0;
+    run_watch_cancel(v->run, r->call->cancel);
+    int64_t committed = run_call_steps(v->run, steps);
+    if (committed && steps_leave_result(r)) record_update(&r->record, v->result);
+    const error *e = run_error(v->run);
+    if (e->status != GY_OK) error_set(&r->error, e->status, "%s", e->message);
+    return committed;
+}
+
+/* How many steps it takes until the user's `host_call` is due. */
+static int64_t steps_to_host_call(const stepper *r) {
+    if (!r->settings.host_call || !replica_leads(replica_of(r->context))) return INT64_MAX;
+    int64_t period = r->settings.host_call_every_n_steps, since = r->done % period;
+    return since ? period - since + 1 : 1;
+}
+
+/* It is one of its step's host calls, so it is made even if an earlier one has failed. */
+static void make_host_call(stepper *r, int64_t step_number) {
+    gy_status status = r->settings.host_call(r->settings.user, r->record.fields, r->record.count);
+    if (r->error.status == GY_OK && !host_call_succeeded(status, &r->error))
+        error_name_trip(&r->error, true, step_number);
+}
+
+static void take_steps(stepper *r, int64_t most) {
+    int64_t due = steps_to_host_call(r);
+    r->step = step_of(r->global_step);
+    r->first = 1 + (r->settings.trains ? r->step : r->done);
+    int64_t taken = r->mode == MODE_EAGER ? step_eagerly(r) : call_program(r, size_min(most, due));
+    r->done += taken;
+    if (r->settings.trains) r->step += taken;
+    if (taken == due) make_host_call(r, r->step);
 }
 
 static bool run_steps(stepper *r, int64_t steps) {
@@ -270,10 +275,8 @@ static bool run_steps(stepper *r, int64_t steps) {
         if (!call_goes_on(r->call->cancel, &r->error)) return false;
         if (!lockstep_has_data(r, &found, &r->error)) return false;
         if (!found) return steps < 0 || error_set(&r->error, GY_END_OF_DATA, "the data has ended");
-        r->step = step_of(r->global_step);
-        r->first = 1 + (r->settings.trains ? r->step : r->done);
-        if (!(r->mode == MODE_EAGER ? step_eagerly(r) : call_program(r, goal - r->done)))
-            return false;
+        take_steps(r, goal - r->done);
+        if (r->error.status != GY_OK) return false;
     }
     return call_goes_on(r->call->cancel, &r->error);
 }
@@ -285,5 +288,5 @@ gy_status stepper_steps(void *user, int64_t steps) {
     error_clear(&r->error);
     run_steps(r, steps);
     lockstep_end(r);
-    return r->error.status;
+    return context_report(r->context, &r->error);
 }

@@ -76,15 +76,16 @@ bool summary_write(event_file *file, gy_summary_kind kind, event_label label, co
 
 /* ---- In a trace */
 
-/* The fields are the kind, the tag with its NUL, and the tensor. */
+/* The fields are the kind, the tag with its NUL, the step and the tensor. */
 static gy_status receive(void *user, const gy_field *fields, int64_t count) {
     (void)count;
-    stepper *r = user;
+    const summary_sink *sink = user;
+    if (!sink->events) return GY_OK;
     gy_summary_kind kind = (gy_summary_kind) * (const int64_t *)fields[0].tensor.data;
-    event_label label = {r->call->tag_prefix, fields[1].tensor.data, r->step};
-    if (replica_leads(replica_of(r->context)))
-        summary_write(r->call->events, kind, label, &fields[2].tensor, &r->error);
-    return r->error.status;
+    event_label label = {sink->tag_prefix, fields[1].tensor.data,
+                         *(const int64_t *)fields[2].tensor.data};
+    summary_write(sink->events, kind, label, &fields[3].tensor, sink->error);
+    return sink->error->status;
 }
 
 static gy_value hand_over(gy_trace *t, gy_value fields, void *user) {
@@ -112,7 +113,8 @@ void gy_summary(gy_summary_kind kind, const char *tag, gy_value x) {
     if (kind == GY_SUMMARY_SCALAR) x = gy_reshape(x, GY_SCALAR);
     gy_value text =
         gy_constant(t, (gy_tensor){GY_U8, GY_SHAPE((int64_t)strlen(tag) + 1), (void *)tag});
-    gy_cond(t, r->records, hand_over, skip, GY_TUPLE(t, gy_int(t, kind), text, x), r);
+    gy_cond(t, r->records, hand_over, skip, GY_TUPLE(t, gy_int(t, kind), text, r->summary_step, x),
+            &r->summaries);
 }
 
 /* ---- On the host */

@@ -9,4 +9,11 @@
 bool summary_write(event_file *file, gy_summary_kind kind, event_label label, const gy_tensor *x,
                    error *e);
 
+/* Where the summaries of steps go. It must outlast the programs that make any. */
+typedef struct summary_sink {
+    event_file *events; /* NULL drops them */
+    const char *tag_prefix;
+    error *error;
+} summary_sink;
+
 #endif

@@ -1,10 +1,11 @@
-/* What replicas need of the engine: exchanges, the veto on a commit, muted host calls and tiles. */
+/* What replicas need of the engine: exchanges, a vote, batches without weight, and tiles. */
 #include "support/functions.h"
 #include "trace/steps.h"
 
 /* Gives back the positive elements of its operand. */
-static bool keep_positive(void *user, const gy_tensor *operands, gy_tensor *result, error *e) {
-    (void)e;
+static bool keep_positive(void *user, const gy_replica *self, const gy_tensor *operands,
+                          gy_tensor *result, error *e) {
+    (void)self, (void)e;
     double *kept = user;
     int64_t count = 0;
     for (int64_t i = 0; i < operands->shape.dims[0]; i++)
@@ -15,8 +16,9 @@ static bool keep_positive(void *user, const gy_tensor *operands, gy_tensor *resu
 
 FN(exchange) {
     static double kept[8];
-    const source_tensor result = {GY_F64, GY_SHAPE(GY_ANY), GY_SHAPE(8)};
-    return gy_at(trace_exchange(t, GY_TUPLE(t, in), &result, 1, keep_positive, kept, false), 0);
+    const host_tensor result = {GY_F64, GY_SHAPE(GY_ANY), GY_SHAPE(8)};
+    return gy_at(
+        trace_exchange(t, SOURCE_COLLECTIVE, keep_positive, kept, GY_TUPLE(t, in), &result, 1), 0);
 }
 
 FN(exchange_reversed) { return exchange(t, gy_reverse(gy_neg(gy_at(in, 0)), 0), NULL); }
@@ -64,13 +66,28 @@ TEST(an_exchange_is_refused_where_replicas_may_part) {
                  "may differ");
 }
 
+/* A feed of batches without tensors, which counts what becomes of them. */
 typedef struct ballot {
-    bool allowed, muted;
-    int calls;
+    feed feed;
+    bool loses, is_taken;
+    int calls, moves, returns;
 } ballot;
 
-static bool vote(void *user, error *e) {
-    return ((const ballot *)user)->allowed || error_set(e, GY_IO_ERROR, "another replica failed");
+static bool take(feed *f, int place, atomic_bool *cancel, gy_tensor *batch, error *e) {
+    (void)place, (void)cancel, (void)batch, (void)e;
+    return ((ballot *)f)->is_taken = true;
+}
+
+static void advance(feed *f, bool committed) {
+    ballot *b = (ballot *)f;
+    if (b->is_taken) ++*(committed ? &b->moves : &b->returns);
+    b->is_taken = false;
+}
+
+static bool lose_vote(void *site, const gy_replica *self, const gy_tensor *operands,
+                      gy_tensor *results, error *e) {
+    (void)site, (void)self, (void)operands, (void)results;
+    return error_set(e, GY_IO_ERROR, "another replica failed");
 }
 
 static gy_status count_call(void *user, const gy_field *fields, int64_t count) {
@@ -81,30 +98,41 @@ static gy_status count_call(void *user, const gy_field *fields, int64_t count) {
 
 FN(voting_step) {
     ballot *b = user;
-    trace_veto(t, vote, b);
+    trace_add_feed(t, &b->feed);
+    if (b->loses) trace_vote(t, lose_vote);
+    trace_receive(t, SOURCE_STEP_BATCH, &b->feed, NULL, 0);
     gy_assign(t, real_variable(t, "w", 0), gy_at(in, 0));
-    trace_mute_calls(t, &b->muted);
     gy_host_call(t, count_call, GY_NONE, b, NULL);
-    trace_mute_calls(t, NULL);
+    trace_leave_batch(t);
     gy_host_call(t, count_call, GY_NONE, b, NULL);
     return GY_NONE;
 }
 
-TEST(a_veto_stops_the_commit_and_muting_only_its_calls) {
+TEST(a_lost_vote_stops_the_commit) {
     FOR_EACH_MODE (mode, EVERY_MODE) {
-        ballot b = {0};
+        ballot b = {{NULL, take, advance, .weight = 1}, .loses = true};
         runner *r = runner_new(TRIAL(voting_step, TENSORS(REAL(0)), &b), mode);
         outcome o = runner_call(r, TENSORS(REAL(3)));
         assert_int_equal(o.status, GY_IO_ERROR);
         assert_mentions(o.message, "another replica failed");
         assert_tensor(variable_after(o, "w"), REAL(0), 0);
+        runner_free(r);
         assert_int_equal(b.calls, 0);
-        b = (ballot){.allowed = true, .muted = true};
+        assert_int_equal(b.moves, 0);
+        assert_int_equal(b.returns, 1);
+    }
+}
+
+TEST(a_batch_without_weight_drops_only_the_calls_about_it) {
+    FOR_EACH_MODE (mode, EVERY_MODE) {
+        ballot b = {{NULL, take, advance, .weight = 0}};
+        runner *r = runner_new(TRIAL(voting_step, TENSORS(REAL(0)), &b), mode);
         assert_tensor(variable_after(runner_call(r, TENSORS(REAL(4))), "w"), REAL(4), 0);
         assert_int_equal(b.calls, 1);
-        b.muted = false;
+        b.feed.weight = 2;
         runner_call(r, TENSORS(REAL(5)));
         assert_int_equal(b.calls, 3);
+        assert_int_equal(b.moves, 2);
         runner_free(r);
     }
 }
@@ -132,7 +160,8 @@ int main(void) {
         cmocka_unit_test(an_exchange_sees_dense_operands_and_chooses_its_sizes),
         cmocka_unit_test(an_exchange_is_refused_where_replicas_may_part),
         cmocka_unit_test(tiles_change_no_result),
-        cmocka_unit_test(a_veto_stops_the_commit_and_muting_only_its_calls),
+        cmocka_unit_test(a_lost_vote_stops_the_commit),
+        cmocka_unit_test(a_batch_without_weight_drops_only_the_calls_about_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,7 @@ void host_begin(cpu_run *run, run_io *io, int64_t steps, error *e) {
     run->host = (host_call){io, steps, .host_mode = mode,
                             run->context->keep_denormals ? mode : cpu_flushing_denormals(mode)};
     run->error = e;
-    run->cancel = io->cancel;
+    run->cancel = io->ports.cancel;
     use_own_mode(&run->host);
 }
 
@@ -25,14 +25,13 @@ int64_t host_end(cpu_run *run) {
 
 /* ---- Tensors that come in */
 
-static void accept(reg *regs, const call_tensor *to, const struct host_tensor *spec,
-                   const gy_tensor *x) {
+static void accept(reg *regs, const call_tensor *to, const host_tensor *spec, const gy_tensor *x) {
     for (int i = 0; i < to->rank; i++)
         if (spec->shape.dims[i] == GY_ANY) regs[to->dims[i]].i = x->shape.dims[i];
     regs[to->base].p = x->data ? x->data : (char *)regs; /* an empty tensor may have no data */
 }
 
-static bool fits(const struct host_tensor *spec, const gy_tensor *x, error *e) {
+static bool fits(const host_tensor *spec, const gy_tensor *x, error *e) {
     for (int i = 0; i < spec->shape.rank; i++) {
         int64_t size = x->shape.dims[i];
         bool open = spec->shape.dims[i] == GY_ANY;
@@ -43,48 +42,51 @@ static bool fits(const struct host_tensor *spec, const gy_tensor *x, error *e) {
     return true;
 }
 
-static bool call_source(cpu_run *run, const call_work *w) {
+static bool receive(cpu_run *run, const call_work *w) {
     const host_source *source = w->node->attrs.payload;
-    gy_tensor *tensors = run->tensors;
-    for (int i = 0; i < source->count; i++)
-        tensors[i] = (gy_tensor){w->in[i].dtype, source->tensors[i].shape, NULL};
-    if (source->cancel) *source->cancel = run->cancel;
-    for (int i = source->count; i < w->count; i++)
-        describe_tensor(&tensors[i], run->regs, &w->in[i]);
-    use_host_mode(&run->host);
-    bool given = source_call(source, tensors + source->count, tensors, run->error);
-    use_own_mode(&run->host);
-    if (!given) return error_set(run->error, GY_INVALID, "a source failed");
-    for (int i = 0; i < source->count; i++) {
-        if (!fits(&source->tensors[i], &tensors[i], run->error)) return false;
-        accept(run->regs, &w->in[i], &source->tensors[i], &tensors[i]);
+    host_call *c = &run->host;
+    use_host_mode(c);
+    bool given = ports_receive(&c->io->ports, source, run->tensors, run->error);
+    use_own_mode(c);
+    c->has_ended = !given && run->error->status == GY_OK;
+    for (int i = 0; given && i < source->count; i++) {
+        given = fits(&source->tensors[i], &run->tensors[i], run->error);
+        accept(run->regs, &w->in[i], &source->tensors[i], &run->tensors[i]);
     }
-    return true;
+    return given;
 }
 
 bool host_receive(cpu_run *run, const call_work *w, int input) {
     const host_source *source = w->node->attrs.payload;
-    if (!source->name) return call_source(run, w);
+    if (source->kind != SOURCE_INPUT) return receive(run, w);
     accept(run->regs, w->in, source->tensors, &run->host.io->inputs[input]);
     return true;
 }
 
-bool host_exchange(cpu_run *run, const call_work *w) {
-    if (w->node->op != &op_commit) return call_source(run, w);
-    const veto *v = &((const commit_targets *)w->node->attrs.payload)->veto;
+static bool vote(cpu_run *run, const commit_targets *targets) {
     use_host_mode(&run->host);
-    bool allowed = v->allows(v->user, run->error);
+    bool agreed = targets->vote(NULL, run->host.io->ports.exchange, NULL, NULL, run->error);
     use_own_mode(&run->host);
-    return allowed;
+    return agreed;
+}
+
+bool host_exchange(cpu_run *run, const call_work *w) {
+    if (w->node->op == &op_commit) return vote(run, w->node->attrs.payload);
+    for (int i = w->count - w->node->operand_count; i < w->count; i++)
+        describe_tensor(&run->tensors[i], run->regs, &w->in[i]);
+    return receive(run, w);
 }
 
 /* ---- Tensors that go out */
 
 bool host_send(cpu_run *run, const call_work *w) {
     const host_callback *callback = w->node->attrs.payload;
-    outbox *box = run->host.io->outbox;
-    if (callback->muted && *callback->muted) return true;
-    return box->post(box, callback, describe_tensors(run, run->regs, w), run->error);
+    const run_io *io = run->host.io;
+    const gy_tensor *tensors = describe_tensors(run, run->regs, w);
+    if (w->node->op == &op_result)
+        return result_offer(io->ports.result, tensors, w->count, run->error);
+    return !ports_want_call(&io->ports, callback->feed) ||
+           io->outbox->post(io->outbox, callback, tensors, run->error);
 }
 
 bool host_output(cpu_run *run, const call_work *w) {
@@ -103,14 +105,21 @@ static void count_writes(const cpu_run *run) {
         if (v->is_written && run->regs[v->address].p == v->var->tensor.data) v->var->version++;
 }
 
+static bool deliver(cpu_run *run, outbox *box) {
+    use_host_mode(&run->host);
+    bool delivered = box->deliver(box, run->error);
+    use_own_mode(&run->host);
+    return delivered;
+}
+
 bool host_committed(cpu_run *run, const commit_targets *targets) {
     host_call *c = &run->host;
+    const run_io *io = c->io;
     if (targets->count) count_writes(run);
     c->committed += targets->is_step;
-    if (c->io->outbox->bytes) use_host_mode(c);
-    bool switched = c->io->outbox->bytes,
-         delivered = c->io->outbox->deliver(c->io->outbox, run->error);
-    if (switched) use_own_mode(c);
-    c->has_ended = delivered && c->committed == c->steps;
-    return delivered && !c->has_ended;
+    ports_end_step(&io->ports, true);
+    if (io->outbox->bytes && !deliver(run, io->outbox)) return false;
+    c->has_ended = targets->is_step && (c->committed == c->steps ||
+                                        atomic_load(io->setting_changes) != io->changes_seen);
+    return !c->has_ended;
 }

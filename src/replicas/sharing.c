@@ -1,4 +1,4 @@
-#include "replicas/feed.h"
+#include "replicas/sharing.h"
 
 #include <string.h>
 
@@ -67,19 +67,19 @@ static bool hub_read(hub *h, uint64_t seed, int64_t pass, int64_t *position, con
 
 /* ---- Reading */
 
-typedef struct feed_stage {
+typedef struct shared_stage {
     stage base;
     hub *hub; /* NULL if it is on another host */
     dealing how;
     int64_t readers, place;
-} feed_stage;
+} shared_stage;
 
-typedef struct feed_cursor {
+typedef struct shared_cursor {
     cursor base;
     gy_tensor *message; /* room for a position and a batch */
-} feed_cursor;
+} shared_cursor;
 
-static bool take_part(const feed_stage *s, int leaf, gy_tensor x, int64_t rows, cell *out,
+static bool take_part(const shared_stage *s, int leaf, gy_tensor x, int64_t rows, cell *out,
                       const reader *r) {
     const gy_spec *spec = &s->base.spec[leaf];
     if (s->how == DEAL_ROWS) {
@@ -94,7 +94,7 @@ static bool take_part(const feed_stage *s, int leaf, gy_tensor x, int64_t rows, 
     return cell_assign(&out[leaf], spec, &x, r);
 }
 
-static gy_status take_from_hub(const feed_stage *s, cell *out, const reader *r) {
+static gy_status take_from_hub(const shared_stage *s, cell *out, const reader *r) {
     int64_t slot = s->how == DEAL_IN_TURN ? s->place : 0;
     if (slot >= s->hub->count) return GY_END_OF_DATA;
     const cell *batch = s->hub->held.at[slot].cells;
@@ -106,7 +106,7 @@ static gy_status take_from_hub(const feed_stage *s, cell *out, const reader *r) 
 
 static gy_status local_next(cursor *c, int64_t pass, int64_t *position, cell *out,
                             const reader *r) {
-    const feed_stage *s = (const feed_stage *)c->stage;
+    const shared_stage *s = (const shared_stage *)c->stage;
     pthread_mutex_lock(&s->hub->lock);
     gy_status status =
         hub_read(s->hub, c->seed, pass, position, r) ? take_from_hub(s, out, r) : r->error->status;
@@ -117,10 +117,10 @@ static gy_status local_next(cursor *c, int64_t pass, int64_t *position, cell *ou
 /* Replica 0 sends the next position, and the batch unless the data has ended. */
 static gy_status remote_next(cursor *c, int64_t pass, int64_t *position, cell *out,
                              const reader *r) {
-    const feed_stage *s = (const feed_stage *)c->stage;
-    gy_tensor *message = ((feed_cursor *)c)->message;
+    const shared_stage *s = (const shared_stage *)c->stage;
+    gy_tensor *message = ((shared_cursor *)c)->message;
     int leaves = s->base.layout.leaves.count, count = 0;
-    replica *self = replica_still_of(s->base.context, r->error);
+    replica *self = replica_still_there(s->base.context->replica, r->error);
     if (!self) return r->error->status;
     if (replica_leads(self) && hub_read(s->hub, c->seed, pass, position, r)) {
         message[count++] = (gy_tensor){GY_I64, GY_SHAPE(s->base.position_size), position};
@@ -140,24 +140,29 @@ static gy_status remote_next(cursor *c, int64_t pass, int64_t *position, cell *o
 
 static bool remote_open(cursor *c, const reader *r) {
     size_t size = (size_t)(1 + c->stage->layout.leaves.count) * sizeof(gy_tensor);
-    return (((feed_cursor *)c)->message = memory_new(r->allocator, size, r->error)) != NULL;
+    return (((shared_cursor *)c)->message = memory_new(r->allocator, size, r->error)) != NULL;
 }
 
 static void remote_close(cursor *c) {
-    memory_free(&c->stage->context->allocator, ((feed_cursor *)c)->message);
+    memory_free(&c->stage->context->allocator, ((shared_cursor *)c)->message);
 }
 
-static void feed_destroy(stage *s) { hub_release(((feed_stage *)s)->hub); }
+static void shared_destroy(stage *s) { hub_release(((shared_stage *)s)->hub); }
 
-/* The data behind a feed is compared as it is set up. What is left to know is who gets which part.
+/* The data behind a shared dataset is compared as it is set up. What is left to know is who gets
+ * which part.
  */
-static uint64_t feed_digest(const stage *s) { return ((const feed_stage *)s)->how == DEAL_WHOLE; }
+static uint64_t shared_digest(const stage *s) {
+    return ((const shared_stage *)s)->how == DEAL_WHOLE;
+}
 
-static const stage_kind local_kind = {"iterator_distribute", sizeof(feed_stage), .next = local_next,
-                                      .destroy = feed_destroy, .digest = feed_digest};
-static const stage_kind remote_kind = {
-    "iterator_distribute", sizeof(feed_stage),    sizeof(feed_cursor),     .next = remote_next,
-    .open = remote_open,   .close = remote_close, .destroy = feed_destroy, .digest = feed_digest};
+static const stage_kind local_kind = {"iterator_distribute", sizeof(shared_stage),
+                                      .next = local_next, .destroy = shared_destroy,
+                                      .digest = shared_digest};
+static const stage_kind remote_kind = {"iterator_distribute",     sizeof(shared_stage),
+                                       sizeof(shared_cursor),     .next = remote_next,
+                                       .open = remote_open,       .close = remote_close,
+                                       .destroy = shared_destroy, .digest = shared_digest};
 
 /* ---- Setting up. The dataset's owner describes it: these facts, each leaf's path and type, and
    the paths of the Nones. */
@@ -190,7 +195,7 @@ static void describe(const stage *s, arena *a, description *out) {
     FOR_EACH (const char *, path, l->nones) VEC_PUSH(a, *out, text_as_tensor(*path));
 }
 
-static void adopt_description(feed_stage *s, const parcel *p, error *e) {
+static void adopt_description(shared_stage *s, const parcel *p, error *e) {
     const facts *f = parcel_tensor(p, 0).data;
     const leaf_type *types = parcel_tensor(p, 1).data;
     stage *base = &s->base;
@@ -223,7 +228,7 @@ static gy_dataset *failed(gy_context *context, gy_status status, error *e) {
     return NULL;
 }
 
-static gy_dataset *read_apart(gy_context *context, const feed_stage *like, error *e) {
+static gy_dataset *read_apart(gy_context *context, const shared_stage *like, error *e) {
     gy_dataset whole = {context, like->hub->source, .finished = true}, *own;
     gy_status status = gy_dataset_copy(&whole, &own);
     if (status != GY_OK) return failed(context, status, e);
@@ -231,13 +236,13 @@ static gy_dataset *read_apart(gy_context *context, const feed_stage *like, error
     return own;
 }
 
-static gy_dataset *join_feed(replica *r, feed_stage like, error *e) {
+static gy_dataset *join_sharing(replica *r, shared_stage like, error *e) {
     bool is_remote = like.readers > r->team->seats;
     like.hub = (hub *)replica_pointer(r, 0);
     if (like.how == DEAL_APART) return read_apart(r->context, &like, e);
     gy_dataset *d;
     gy_status status;
-    feed_stage *s =
+    shared_stage *s =
         source_start(r->context, is_remote ? &remote_kind : &local_kind, NULL, NULL, &d, &status);
     if (!s) return failed(r->context, status, e);
     like.base = s->base;
@@ -248,8 +253,8 @@ static gy_dataset *join_feed(replica *r, feed_stage like, error *e) {
     return status == GY_OK ? d : failed(r->context, status, e);
 }
 
-gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dealing how,
-                     error *e) {
+gy_dataset *share_dataset(replica *r, const gy_dataset *dataset, int64_t readers, dealing how,
+                          error *e) {
     arena a = {&r->context->allocator, e};
     description about = {0};
     hub *h = NULL;
@@ -257,16 +262,17 @@ gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dea
         describe(dataset->stage, &a, &about);
         h = hub_new(dataset->stage, how == DEAL_IN_TURN ? readers : 1, e);
     }
-    gy_dataset *feed = NULL;
+    gy_dataset *shared = NULL;
     if (replica_gather(r, (offer){TOPIC_INPUT, .pointer = h}, about.at, about.count, e)) {
-        feed = join_feed(
-            r, (feed_stage){.how = how, .readers = readers, .place = r->about.index % readers}, e);
+        shared = join_sharing(
+            r, (shared_stage){.how = how, .readers = readers, .place = r->about.index % readers},
+            e);
         /* The hub must last until all hold it. */
         replica_meet(r, (offer){TOPIC_INPUT}, e);
     }
     hub_release(h);
     arena_free(&a);
-    if (e->status == GY_OK) return feed;
-    gy_dataset_free(feed);
+    if (e->status == GY_OK) return shared;
+    gy_dataset_free(shared);
     return NULL;
 }

@@ -1,9 +1,9 @@
-/* Feeds: datasets through which several replicas read one that only one of them has made.
+/* Shared datasets, through which several replicas read one that only one of them has made.
 
-   A feed has the positions of the dataset behind it. So its iterator is an ordinary one, and steps,
+   Each has the positions of the dataset behind it. So its iterator is an ordinary one, and steps,
    rewinds and checkpoints need to know nothing of the sharing. */
-#ifndef GYRE_REPLICAS_FEED_H
-#define GYRE_REPLICAS_FEED_H
+#ifndef GYRE_REPLICAS_SHARING_H
+#define GYRE_REPLICAS_SHARING_H
 
 #include "data/dataset.h"
 #include "replicas/replica.h"
@@ -19,6 +19,7 @@ typedef enum dealing {
 /* For all replicas to call. Each run of `readers` of them, which are those of a host or all, shares
    the dataset of its first; the others give NULL. Announces a failure in `e`, and then gives NULL.
  */
-gy_dataset *feed_new(replica *r, const gy_dataset *dataset, int64_t readers, dealing how, error *e);
+gy_dataset *share_dataset(replica *r, const gy_dataset *dataset, int64_t readers, dealing how,
+                          error *e);
 
 #endif

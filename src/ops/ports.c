@@ -1,0 +1,99 @@
+#include "ops/ports.h"
+
+#include <string.h>
+
+/* ---- Copies of tensors */
+
+/* The tensor is in memory, so this cannot overflow. */
+static size_t bytes_of(const gy_tensor *x) {
+    int64_t bytes = gy_dtype_size(x->dtype);
+    for (int64_t axis = 0; axis < x->shape.rank; axis++) bytes *= x->shape.dims[axis];
+    return (size_t)bytes;
+}
+
+int64_t copies_size(const gy_tensor *tensors, int count) {
+    int64_t size = 0;
+    for (int i = 0; i < count; i++) size += size_aligned((int64_t)bytes_of(&tensors[i]));
+    return size;
+}
+
+void copies_make(gy_field *fields, char *data, const gy_tensor *tensors, int count) {
+    for (int i = 0; i < count; i++) {
+        const gy_tensor *x = &tensors[i];
+        gy_tensor *copy = &fields[i].tensor;
+        copy->dtype = x->dtype;
+        copy->shape = (gy_shape){x->shape.rank};
+        for (int64_t axis = 0; axis < x->shape.rank; axis++)
+            copy->shape.dims[axis] = x->shape.dims[axis];
+        copy->data = data;
+        size_t bytes = bytes_of(x);
+        if (bytes) memcpy(data, x->data, bytes);
+        data += size_aligned((int64_t)bytes);
+    }
+}
+
+/* ---- The result */
+
+bool result_offer(step_result *r, const gy_tensor *tensors, int count, error *e) {
+    growable *block = &r->next.block;
+    int64_t head = size_aligned(count * (int64_t)sizeof(gy_field));
+    if (!growable_reserve(block, r->allocator, head + copies_size(tensors, count), 0, e))
+        return false;
+    copies_make((gy_field *)(void *)block->data, block->data + head, tensors, count);
+    r->next.count = count;
+    r->has_next = true;
+    return true;
+}
+
+static void result_end_step(step_result *r, bool committed) {
+    if (r->has_next && committed) {
+        struct result_copy old = r->last;
+        r->last = r->next;
+        r->next = old;
+    }
+    r->has_next = false;
+}
+
+void result_free(step_result *r) {
+    memory_free(r->allocator, r->last.block.data);
+    memory_free(r->allocator, r->next.block.data);
+}
+
+/* ---- The ports */
+
+void ports_end_step(const host_ports *ports, bool committed) {
+    FOR_EACH (feed *, f, ports->feeds) (*f)->advance(*f, committed);
+    if (ports->result) result_end_step(ports->result, committed);
+}
+
+static bool take_batch(const host_ports *ports, const host_source *s, gy_tensor *tensors,
+                       error *e) {
+    feed *f = ports->feeds.at[s->feed];
+    if (f->take(f, s->place, ports->cancel, tensors, e)) return true;
+    return s->kind == SOURCE_BATCH &&
+           error_set(e, GY_END_OF_DATA, "the iterator has no element left");
+}
+
+static bool has_batch(const host_ports *ports, const host_source *s, gy_tensor *answer, error *e) {
+    static const bool truth[] = {false, true};
+    feed *f = ports->feeds.at[s->feed];
+    bool found;
+    if (!f->peek(f, ports->cancel, &found, e)) return false;
+    *answer = (gy_tensor){GY_BOOL, .data = (void *)&truth[found]};
+    return true;
+}
+
+bool ports_receive(const host_ports *ports, const host_source *s, gy_tensor *tensors, error *e) {
+    if (s->kind == SOURCE_STEP_BATCH || s->kind == SOURCE_BATCH)
+        return take_batch(ports, s, tensors, e);
+    if (s->kind == SOURCE_HAS_BATCH) return has_batch(ports, s, tensors, e);
+    for (int i = 0; i < s->count; i++)
+        tensors[i] = s->exchange ? (gy_tensor){s->tensors[i].dtype, s->tensors[i].shape}
+                                 : result_fields(ports->result)[i].tensor;
+    return !s->exchange || s->exchange(s->site, ports->exchange, tensors + s->count, tensors, e);
+}
+
+bool host_call_succeeded(gy_status status, error *e) {
+    return status == GY_OK ||
+           error_set(e, status, "a host call stopped the program with status %d", (int)status);
+}
