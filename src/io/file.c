@@ -1,10 +1,9 @@
-/* Reads whole files, and has the helpers that the readers of all formats share. */
+/* Reads whole files, and words the failures of system calls on files. */
 #include "io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -72,16 +71,4 @@ bool file_open(const gy_allocator *allocator, const char *path, file_view *out, 
 void file_close(const gy_allocator *allocator, file_view *view) {
     memory_free(allocator, (void *)view->bytes);
     *view = (file_view){0};
-}
-
-float half_to_float(uint16_t half) {
-    int exponent = half >> 10 & 31, fraction = half & 1023;
-    float size;
-    if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        size = (float)fraction * 0x1p-24F;
-    else
-        size = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
-    return half >> 15 ? -size : size;
 }

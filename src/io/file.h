@@ -35,7 +35,4 @@ static inline uint64_t read_big_endian(const uint8_t *bytes, int size) {
     return value;
 }
 
-/* The value of an IEEE 754 half. */
-float half_to_float(uint16_t half);
-
 #endif

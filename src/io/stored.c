@@ -3,6 +3,7 @@
 #include "io/stored.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "io/file.h"
@@ -48,6 +49,19 @@ void store_free(array_store *store) {
 
 static bool is_host_order(const stored_array *array) {
     return array->width == 1 || array->big_endian == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
+}
+
+/* The value of an IEEE 754 half. */
+static float half_to_float(uint16_t half) {
+    int exponent = half >> 10 & 31, fraction = half & 1023;
+    float size;
+    if (exponent == 31)
+        size = fraction ? NAN : INFINITY;
+    else if (exponent == 0)
+        size = (float)fraction * 0x1p-24F;
+    else
+        size = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
+    return half >> 15 ? -size : size;
 }
 
 /* The bits of a stored element as those of its wider type. */

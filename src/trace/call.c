@@ -1,8 +1,6 @@
 /* Every public op begins by turning its handles into IR values, and ends by turning its result into
-   a handle. This file has those steps, the checks of arguments, and the rules by which a literal
-   takes a type. */
+   a handle. This file has those steps, and the checks of arguments that ops share. */
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -74,49 +72,6 @@ bool call_switch(const call *c, gy_switch value, const char *name) {
     error_clear(&e);
     if (!switch_check(value, name, &e)) ir_fail(c->g, "%s", e.message);
     return !ir_failed(c->g);
-}
-
-/* ---- Literals */
-
-/* A loop's counter is taken to fit in i32, as a check would keep the loop on one thread. */
-static void refuse_overflow(ir_graph *g, ir_value *x, gy_dtype dtype) {
-    bool is_counter = ir_is(x, &op_loop) && !x->port;
-    if ((dtype != GY_U8 && (dtype != GY_I32 || is_counter)) || g->rehearsing) return;
-    if (!x->data || x->type.rank) {
-        ir_check(g, ir_equal(g, ir_cast(g, ir_cast(g, x, dtype), GY_I64), x), GY_INVALID,
-                 dtype == GY_U8 ? "a literal does not fit in u8" : "a literal does not fit in i32");
-        return;
-    }
-    int64_t n = *(const int64_t *)x->data;
-    if (dtype == GY_U8 ? n < 0 || n > UINT8_MAX : n < INT32_MIN || n > INT32_MAX)
-        ir_fail(g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
-}
-
-/* Converts a literal to a type. An infinity that the user wrote was not computed, so
-   `check_numerics` must not report it. */
-static ir_value *typed_literal(ir_graph *g, ir_value *x, gy_dtype dtype) {
-    refuse_overflow(g, x, dtype);
-    bool checks = g->check_numerics;
-    g->check_numerics = checks && !ir_is_filled(x, INFINITY) && !ir_is_filled(x, -INFINITY);
-    ir_value *y = ir_cast(g, x, dtype);
-    g->check_numerics = checks;
-    return y;
-}
-
-object *adapt(gy_trace *t, object *o, const object *other) {
-    if (!o->weak || !other->parts[0] || other->kind == GY_KIND_ARRAY) return o;
-    gy_dtype own = o->parts[TENSOR]->type.dtype, dtype = other->parts[0]->type.dtype;
-    bool fits = dtype_is_float(dtype) || (own == GY_I64 && dtype != GY_BOOL);
-    if (!fits || (other->weak && own == dtype)) return o;
-    return object_tensor(t, typed_literal(t->g, o->parts[TENSOR], dtype), other->weak);
-}
-
-void adapt_all(gy_trace *t, object **leaves, int count) {
-    const object *model = count ? leaves[0] : NULL;
-    for (int i = 1; i < count && model->weak; i++)
-        if (!leaves[i]->weak || dtype_is_float(leaves[i]->parts[TENSOR]->type.dtype))
-            model = leaves[i];
-    for (int i = 0; i < count; i++) leaves[i] = adapt(t, leaves[i], model);
 }
 
 void call_meet(call *c, int first, int count) {

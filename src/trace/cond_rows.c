@@ -46,7 +46,9 @@ static object *run_side(gy_trace *t, gy_fn fn, object *rows, void *user, ir_valu
     return trace_branches(t, needed, (gy_fn[]){fn, NULL}, 2, substitute(t, rows, chosen), user);
 }
 
-static bool is_merged(ir_dim size) { return size.of && ir_is(size.of, &op_case); }
+static bool is_merged(ir_dim size) {
+    return size.of && size.of->port && size.of->port->kind == PORT_MERGE;
+}
 
 /* A side that did not run has 0 for each size that it would have computed. This gives it the sizes
    of the other side, and its rows. A scalar stays as it is. */

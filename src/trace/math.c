@@ -95,19 +95,21 @@ gy_value gy_div(gy_value a, gy_value b) {
     return end_binary(&c, ir_div(c.g, c.in[0], c.in[1]));
 }
 
-static gy_value divide_whole(const op_def *op, gy_value a, gy_value b) {
+static gy_value divide_whole(const op_def *op, const char *if_zero, gy_value a, gy_value b) {
     call c;
     if (!begin_binary(&c, op->name, a, b)) return c.failure;
     ir_value *y = ir_binary(c.g, op, c.in[0], c.in[1]), *divisor = c.in[1];
     if (dtype_is_integer(divisor->type.dtype))
-        ir_check(c.g, ir_cast(c.g, divisor, GY_BOOL), GY_INVALID,
-                 located(c.t, op == &op_mod ? "mod: integer division by zero"
-                                            : "floor_div: integer division by zero"));
+        ir_check(c.g, ir_cast(c.g, divisor, GY_BOOL), GY_INVALID, located(c.t, if_zero));
     return call_result(&c, y);
 }
 
-gy_value gy_floor_div(gy_value a, gy_value b) { return divide_whole(&op_floor_div, a, b); }
-gy_value gy_mod(gy_value a, gy_value b) { return divide_whole(&op_mod, a, b); }
+gy_value gy_floor_div(gy_value a, gy_value b) {
+    return divide_whole(&op_floor_div, "floor_div: integer division by zero", a, b);
+}
+gy_value gy_mod(gy_value a, gy_value b) {
+    return divide_whole(&op_mod, "mod: integer division by zero", a, b);
+}
 
 gy_value gy_pow(gy_value x, gy_value exponent) {
     call c;

@@ -1,6 +1,4 @@
-/* Makes and frees traces, and reports their errors. The user's named scopes, literals and constants
-   are here too. */
-#include <stdio.h>
+/* Makes and frees traces, reports their errors, and moves tensors between them and the host. */
 #include <string.h>
 
 #include "trace/tracer.h"
@@ -113,58 +111,6 @@ void trace_keep_for_runs(gy_trace *t, void *user, gy_release_fn release) {
 
 void *trace_scratch(gy_trace *t, int64_t count, size_t size) {
     return trace_failed(t) ? NULL : arena_new(&t->scope->lasting, (size_t)count, size);
-}
-
-/* ---- The user's scopes */
-
-void gy_scope_enter(gy_trace *t, const char *name) {
-    call c;
-    if (!call_on(&c, "scope_enter", t)) return;
-    if (!name || !*name) {
-        ir_fail(c.g, "a scope needs a name");
-        return;
-    }
-    if (t->names.count == MAX_NESTING) {
-        ir_fail(c.g, "scopes are nested more than %d deep", MAX_NESTING);
-        return;
-    }
-    const char *outer = c.g->origin.scope;
-    size_t size = strlen(outer) + strlen(name) + 2;
-    char *path = ARENA_NEW(trace_temporary(t), char, size);
-    if (!path || !VEC_PUSH(&c.g->arena, t->names, outer)) return;
-    (void)snprintf(path, size, "%s%s%s", outer, *outer ? "/" : "", name);
-    c.g->origin.scope = keeper_string(t->keeper, path, strlen(path));
-}
-
-void gy_scope_leave(gy_trace *t) {
-    call c;
-    if (!call_on(&c, "scope_leave", t)) return;
-    if (t->names.count > t->scope->first_name)
-        c.g->origin.scope = t->names.at[--t->names.count];
-    else
-        ir_fail(c.g, "no scope was entered here");
-}
-
-/* ---- Literals and constants */
-
-static gy_value literal(gy_trace *t, gy_dtype dtype, const void *data) {
-    call c;
-    if (!call_on(&c, "literal", t)) return c.failure;
-    c.weak = true;
-    return call_result(&c, mark_constant(t, ir_constant(c.g, &(ir_type){.dtype = dtype}, data)));
-}
-
-gy_value gy_scalar(gy_trace *t, double value) { return literal(t, GY_F64, &value); }
-gy_value gy_int(gy_trace *t, int64_t value) { return literal(t, GY_I64, &value); }
-gy_value gy_bool(gy_trace *t, bool value) { return literal(t, GY_BOOL, &value); }
-
-bool gy_is_literal(gy_value x) { return handle_peek(x) && handle_peek(x)->weak; }
-
-gy_value gy_literal(gy_value x) {
-    call c;
-    if (!call_tensors(&c, "literal", &x, 1)) return c.failure;
-    c.weak = true;
-    return call_result(&c, c.in[0]);
 }
 
 gy_value gy_constant(gy_trace *t, gy_tensor tensor) {

@@ -1,5 +1,5 @@
 /* Makes variables, and lets the host read, set, freeze and bound them. What a trace does with them
-   is in trace/variables.c. */
+   is in trace/bindings.c. */
 #include "variables/variable.h"
 
 #include <inttypes.h>

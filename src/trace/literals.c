@@ -1,0 +1,69 @@
+/* A literal is a number that has no type of its own yet. It is kept as an f64 or an i64 whose
+   object is marked `weak`, and takes the type of the first typed value that it meets. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "trace/tracer.h"
+
+static gy_value literal(gy_trace *t, gy_dtype dtype, const void *data) {
+    call c;
+    if (!call_on(&c, "literal", t)) return c.failure;
+    c.weak = true;
+    return call_result(&c, mark_constant(t, ir_constant(c.g, &(ir_type){.dtype = dtype}, data)));
+}
+
+gy_value gy_scalar(gy_trace *t, double value) { return literal(t, GY_F64, &value); }
+gy_value gy_int(gy_trace *t, int64_t value) { return literal(t, GY_I64, &value); }
+gy_value gy_bool(gy_trace *t, bool value) { return literal(t, GY_BOOL, &value); }
+
+bool gy_is_literal(gy_value x) { return handle_peek(x) && handle_peek(x)->weak; }
+
+gy_value gy_literal(gy_value x) {
+    call c;
+    if (!call_tensors(&c, "literal", &x, 1)) return c.failure;
+    c.weak = true;
+    return call_result(&c, c.in[0]);
+}
+
+/* ---- Taking a type */
+
+/* A loop's counter is taken to fit in i32, as a check would keep the loop on one thread. */
+static void refuse_overflow(ir_graph *g, ir_value *x, gy_dtype dtype) {
+    bool is_counter = x->node->control && !x->port;
+    if ((dtype != GY_U8 && (dtype != GY_I32 || is_counter)) || g->rehearsing) return;
+    if (!x->data || x->type.rank) {
+        ir_check(g, ir_equal(g, ir_cast(g, ir_cast(g, x, dtype), GY_I64), x), GY_INVALID,
+                 dtype == GY_U8 ? "a literal does not fit in u8" : "a literal does not fit in i32");
+        return;
+    }
+    int64_t n = *(const int64_t *)x->data;
+    if (dtype == GY_U8 ? n < 0 || n > UINT8_MAX : n < INT32_MIN || n > INT32_MAX)
+        ir_fail(g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
+}
+
+/* Converts a literal to a type. An infinity that the user wrote was not computed, so
+   `check_numerics` must not report it. */
+static ir_value *typed_literal(ir_graph *g, ir_value *x, gy_dtype dtype) {
+    refuse_overflow(g, x, dtype);
+    bool checks = g->check_numerics;
+    g->check_numerics = checks && !ir_is_filled(x, INFINITY) && !ir_is_filled(x, -INFINITY);
+    ir_value *y = ir_cast(g, x, dtype);
+    g->check_numerics = checks;
+    return y;
+}
+
+object *adapt(gy_trace *t, object *o, const object *other) {
+    if (!o->weak || !other->parts[0] || other->kind == GY_KIND_ARRAY) return o;
+    gy_dtype own = o->parts[TENSOR]->type.dtype, dtype = other->parts[0]->type.dtype;
+    bool fits = dtype_is_float(dtype) || (own == GY_I64 && dtype != GY_BOOL);
+    if (!fits || (other->weak && own == dtype)) return o;
+    return object_tensor(t, typed_literal(t->g, o->parts[TENSOR], dtype), other->weak);
+}
+
+void adapt_all(gy_trace *t, object **leaves, int count) {
+    const object *model = count ? leaves[0] : NULL;
+    for (int i = 1; i < count && model->weak; i++)
+        if (!leaves[i]->weak || dtype_is_float(leaves[i]->parts[TENSOR]->type.dtype))
+            model = leaves[i];
+    for (int i = 0; i < count; i++) leaves[i] = adapt(t, leaves[i], model);
+}
