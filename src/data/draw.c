@@ -1,4 +1,5 @@
-/* Drawing from an iterator inside a trace. */
+/* Lets a trace draw from an iterator. A draw belongs to its step, and is put back if the step
+   fails. */
 #include "data/draw.h"
 
 #include "data/cursor.h"

@@ -1,6 +1,7 @@
-/* Replicas that wait for each other in an exchange must all come to it. So it may stand only under
-   branches and loops whose course is the same for all: one that follows from constants, exchanges
-   and the variables to which only such values are ever assigned. */
+/* Checks that replicas cannot wait for each other for ever. Every replica must come to each
+   exchange, so an exchange may stand only under branches and loops that take the same course on all
+   of them. That is so if the course follows from constants, from exchanges, and from variables to
+   which only such values are ever assigned. */
 #include "ir/uses.h"
 #include "trace/tracer.h"
 

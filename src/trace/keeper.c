@@ -1,3 +1,5 @@
+/* Implements the keeper. It is freed with the last of the trace and its programs, and runs the
+   user's release functions then, the newest first. */
 #include "trace/keeper.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
-/* What a trace shares with its programs, which may outlive it: the text and payloads that nodes
-   point to, and the user's data behind them. Only the trace adds to it. */
+/* A keeper holds what a trace shares with its programs, which may outlive it: the text and payloads
+   that nodes point to, and the user's data behind them. Only the trace adds to it. */
 #ifndef GYRE_TRACE_KEEPER_H
 #define GYRE_TRACE_KEEPER_H
 
@@ -20,7 +20,8 @@ keeper *keeper_new(gy_context *context, error *e);
 keeper *keeper_retain(keeper *k);
 void keeper_release(keeper *k);
 
-/* Equal texts give one pointer; "" on failure. */
+/* A copy of the text that lasts as long as the keeper. Equal texts give the same pointer. It is ""
+   on failure. */
 const char *keeper_string(keeper *k, const char *text, size_t length);
 
 /* Calls `release` at the end, or at once on failure. */

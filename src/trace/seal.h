@@ -1,4 +1,4 @@
-/* What the compiler needs of a trace. */
+/* Sealing a trace gives the compiler a finished graph, and what must be kept with its program. */
 #ifndef GYRE_TRACE_SEAL_H
 #define GYRE_TRACE_SEAL_H
 

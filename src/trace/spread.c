@@ -1,4 +1,5 @@
-/* Marks each value with its spread, from those of its operands. */
+/* Marks each new value with its spread (see spread.h), which follows from the marks of its operands
+   and from its op's row. */
 #include <math.h>
 
 #include "gyre/binding.h"
@@ -20,7 +21,8 @@ static ir_mark stronger(ir_mark a, ir_mark b) {
     return (ir_mark){most, has_rows(a) && !is_vaguer ? a.axis : b.axis};
 }
 
-/* Eager values all have data, but have not all kept their operands. */
+/* Eager values all have data, but have not all kept their operands, so this stops at the first
+   value with data. */
 double number_behind(const ir_value *x) {
     while (!x->data && !x->port && !is_count(x->mark) && x->node->operand_count == 1 &&
            (op_is_free(x->node->op) || x->node->op == &op_casts[x->type.dtype]))
@@ -32,7 +34,7 @@ double number_behind(const ir_value *x) {
 
 /* ---- Loops and branches */
 
-/* What a value is that may be either of two. A zero is as good a part as any. */
+/* The mark of a value that may be either a or b. A zero counts as a part of any sum. */
 static ir_mark either(ir_value *a, ir_value *b) {
     ir_mark x = mark_of(a), y = mark_of(b), m = stronger(x, y);
     ir_value *other = x.spread == SPREAD_PART ? b : a;
@@ -348,7 +350,8 @@ static ir_mark mark_of_gradient(const marker *m, ir_mark y) {
     return (ir_mark){SPREAD_OWN, (int8_t)(is_from(y, FROM_WHOLE) ? y.axis & ~settled : 0)};
 }
 
-/* Only a loss that is a statistic, and has met no number since, leaves no doubt. */
+/* The gradient needs no survey only if the loss is a statistic of the batch that has not been
+   scaled by any number since. */
 ir_value *mark_gradient(ir_graph *g, ir_value *gradient, ir_value *y, ir_value *x) {
     if (!g->observer || ir_failed(g) || mark_of(x).spread != SPREAD_SAME) return gradient;
     marker *m = g->observer;
