@@ -2,7 +2,10 @@
    exchange, so an exchange may stand only under branches and loops that take the same course on all
    of them. That is so if the course follows from constants, from exchanges, and from variables to
    which only such values are ever assigned. */
+#include "trace/agreement.h"
+
 #include "ir/uses.h"
+#include "ops/ops.h"
 #include "trace/tracer.h"
 
 typedef struct survey {

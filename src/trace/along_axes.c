@@ -2,7 +2,11 @@
    matrix products. */
 #include <math.h>
 
+#include "ops/ops.h"
+#include "trace/call.h"
 #include "trace/marker.h"
+#include "trace/marks.h"
+#include "trace/tracer.h"
 
 static unsigned axes_mask(const call *c, const gy_axes *axes) {
     int rank = c->in[0]->type.rank;

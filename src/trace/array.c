@@ -1,5 +1,11 @@
 /* Implements TensorArrays. An array is an IR list, its number of slots, and what the trace knows of
    its elements' shape. No array ever changes: a write makes a new one. */
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/literals.h"
+#include "trace/object.h"
+#include "trace/sizes.h"
 #include "trace/tracer.h"
 
 /* An array being read or changed. */

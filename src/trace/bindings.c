@@ -7,6 +7,12 @@
    a variable is the sum over all its reads, and none passes through an assignment. */
 #include "trace/bindings.h"
 
+#include "ir/eager.h"
+#include "ops/ops.h"
+#include "trace/scope.h"
+#include "trace/steps.h"
+#include "trace/tracer.h"
+#include "variables/draws.h"
 #include "variables/weights.h"
 
 static void hold(gy_trace *t, ir_value **slot, ir_value *x) {

@@ -1,9 +1,19 @@
 /* Implements `gy_cond` and `gy_switch_case`. An eager trace runs only the chosen branch. Any other
    traces every branch into one case node, and merges their results and the variables that they
    assign. */
+#include "trace/branch.h"
+
 #include <stdio.h>
 
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 typedef struct branch {
     object *result;

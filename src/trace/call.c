@@ -1,10 +1,18 @@
 /* Every public op begins by turning its handles into IR values, and ends by turning its result into
    a handle. This file has those steps, and the checks of arguments that ops share. */
+#include "trace/call.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/ops.h"
+#include "trace/handle.h"
+#include "trace/keeper.h"
+#include "trace/literals.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 const char *located(gy_trace *t, const char *text) {
     if (!t->place || !text) return text;

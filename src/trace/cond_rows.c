@@ -1,7 +1,15 @@
 /* Implements `gy_cond_rows`. Each side runs on the whole batch, but the rows that chose the other
    side are first replaced by copies of one that chose this side. So no side meets an input that was
    not meant for it. A select then picks each row's result. */
+#include "ops/ops.h"
+#include "trace/branch.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/literals.h"
+#include "trace/match.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 /* The vector `chosen`, made to broadcast against the rows of x. */
 static ir_value *by_row(gy_trace *t, ir_value *chosen, const ir_value *x) {

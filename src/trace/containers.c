@@ -5,7 +5,12 @@
 #include <string.h>
 
 #include "base/sort.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/keeper.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 enum { MAX_ITEMS = 1 << 24 };
 

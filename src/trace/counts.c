@@ -4,6 +4,9 @@
 #include <math.h>
 
 #include "trace/marker.h"
+#include "trace/marks.h"
+#include "trace/scope.h"
+#include "trace/tracer.h"
 
 /* An array is judged by this many elements, since an eager step may make a huge one every time. */
 enum { SAMPLE_SIZE = 256 };

@@ -1,7 +1,17 @@
 /* Implements `gy_custom_gradient`. Its node passes y through, and carries the user's rule. When
    reverse mode reaches the node, the rule is traced in a scope of its own. */
+#include "trace/custom_gradient.h"
+
 #include "grad/grad.h"
+#include "ops/ops.h"
+#include "trace/call.h"
 #include "trace/gradient.h"
+#include "trace/handle.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
+#include "trace/tracer.h"
+#include "trace/tree.h"
 
 /* A custom gradient's rule. In an eager trace its node owns it. Otherwise it lasts as long as the
    trace; programs do not need it, since their gradients are built already. */

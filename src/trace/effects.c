@@ -1,9 +1,26 @@
 /* Inputs, sources, checks, host calls and the end of a step. A compiled trace records them as
    nodes, and an eager one performs them. */
+#include "trace/effects.h"
+
 #include <string.h>
 
+#include "ir/eager.h"
+#include "ops/ops.h"
+#include "trace/agreement.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/keeper.h"
+#include "trace/object.h"
+#include "trace/scope.h"
 #include "trace/seal.h"
+#include "trace/settings.h"
+#include "trace/sizes.h"
+#include "trace/steps.h"
 #include "trace/tracer.h"
+#include "trace/training.h"
+#include "trace/tree.h"
+#include "variables/draws.h"
 
 static const char *kept_text(gy_trace *t, const char *text) {
     return keeper_string(t->keeper, text, strlen(text));

@@ -3,7 +3,18 @@
 #include "trace/gradient.h"
 
 #include "grad/grad.h"
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/literals.h"
+#include "trace/marks.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
 #include "trace/tracer.h"
+#include "trace/training.h"
+#include "trace/tree.h"
 
 gy_value gy_stop_gradient(gy_value nest) {
     call c;

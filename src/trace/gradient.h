@@ -2,7 +2,8 @@
 #ifndef GYRE_TRACE_GRADIENT_H
 #define GYRE_TRACE_GRADIENT_H
 
-#include "trace/tracer.h"
+#include "trace/match.h"
+#include "trace/object.h"
 
 static inline bool has_floats(const object *o) {
     return o->parts[0] && dtype_is_float(o->parts[0]->type.dtype);

@@ -4,8 +4,12 @@
 
    An op that finds no trace has none to fail. It returns a handle without a context that says what
    went wrong, and the first trace to be given that handle reports it. */
+#include "trace/handle.h"
+
 #include <string.h>
 
+#include "trace/object.h"
+#include "trace/scope.h"
 #include "trace/tracer.h"
 
 enum { INDEX_BITS = 24, POISON_INDEX = (1 << INDEX_BITS) - 1 };

@@ -1,5 +1,10 @@
 /* Lets tensors enter and leave an eager trace without being copied, by sharing their buffers.
    Bindings use this: see gyre/binding.h. */
+#include "ir/eager.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/marks.h"
+#include "trace/sizes.h"
 #include "trace/tracer.h"
 
 struct gy_kept {

@@ -1,8 +1,15 @@
 /* A literal is a number that has no type of its own yet. It is kept as an f64 or an i64 whose
    object is marked `weak`, and takes the type of the first typed value that it meets. */
+#include "trace/literals.h"
+
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/marks.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
 
 static gy_value literal(gy_trace *t, gy_dtype dtype, const void *data) {

@@ -5,6 +5,19 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/marks.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
+#include "trace/sizes.h"
+#include "trace/steps.h"
+#include "trace/tracer.h"
+#include "trace/tree.h"
+
 ir_value *loop_ask(const loop_spec *l, object *state, ir_value *trip) {
     ir_value *outer_trip = l->t->scope->trip;
     l->t->scope->trip = trip;

@@ -2,7 +2,8 @@
 #ifndef GYRE_TRACE_LOOP_H
 #define GYRE_TRACE_LOOP_H
 
-#include "trace/tracer.h"
+#include "trace/bindings.h"
+#include "trace/object.h"
 
 typedef struct loop_spec {
     gy_trace *t;

@@ -1,5 +1,15 @@
 /* Runs a loop of an eager trace, calling its body once a trip. */
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/effects.h"
+#include "trace/literals.h"
 #include "trace/loop.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
+#include "trace/tracer.h"
+#include "trace/tree.h"
 
 typedef struct performance {
     loop_spec *l;

@@ -1,6 +1,16 @@
 /* Traces a loop into one node. The body may show that the state was described too narrowly: a
    literal turns out to have a type, or a run-time size to change. Then it is traced again. */
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/effects.h"
+#include "trace/literals.h"
 #include "trace/loop.h"
+#include "trace/match.h"
+#include "trace/object.h"
+#include "trace/scope.h"
+#include "trace/tracer.h"
+#include "trace/tree.h"
 
 typedef struct recording {
     loop_spec *l;

@@ -1,6 +1,12 @@
 /* Implements the public ops that make tensors: zeros, ranges, one-hot codes and random draws. */
 #include "base/random.h"
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
 #include "trace/marker.h"
+#include "trace/marks.h"
+#include "trace/sizes.h"
+#include "trace/tracer.h"
 
 gy_value gy_zeros(gy_trace *t, gy_dtype dtype, gy_shape shape) {
     call c;

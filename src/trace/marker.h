@@ -1,10 +1,11 @@
-/* The state and the helpers that are shared by the files which mark a replica's values: spread.c,
-   counts.c, whole.c and peaks.c. Read spread.h first. */
+/* The state and the helpers that are shared by the files which mark a replica's values: marks.c,
+   spread.c, counts.c, whole.c and peaks.c. Read spread.h first. */
 #ifndef GYRE_TRACE_MARKER_H
 #define GYRE_TRACE_MARKER_H
 
+#include "ir/op.h"
+#include "trace/scope.h"
 #include "trace/spread.h"
-#include "trace/tracer.h"
 
 /* The graph's observer while values are being marked. */
 typedef struct marker {
@@ -49,7 +50,10 @@ static inline bool lacks_survey(const marker *m) {
     return m->knows_batch && m->company.is_cut && !m->rows.of && m->rows.n && !m->company.survey;
 }
 
-/* ---- spread.c */
+/* ---- marks.c */
+
+/* Has the graph mark each value from now on. Returns its marker, or NULL on failure. */
+marker *start_marking(ir_graph *g);
 
 /* A number that is known while tracing, or else NaN. */
 double number_behind(const ir_value *x);

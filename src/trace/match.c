@@ -1,9 +1,15 @@
 /* Checks that two nests agree, as a loop's state and its next value do, or two branches' results.
  */
+#include "trace/match.h"
+
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/ops.h"
+#include "trace/literals.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 static bool fail_at(const match *m, int64_t leaf, const char *path, const object *a,
                     const object *b, const char *hint) {

@@ -2,8 +2,14 @@
    others here. */
 #include <string.h>
 
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
 #include "trace/marker.h"
+#include "trace/object.h"
 #include "trace/scaled_squares.h"
+#include "trace/slices.h"
+#include "trace/tracer.h"
 
 typedef ir_value *(*unary_fn)(ir_graph *g, ir_value *x);
 

@@ -1,7 +1,9 @@
 /* Implements the public ops of linear algebra, on the builders in ops/linalg.c. */
 #include "gyre/linalg.h"
-
 #include "ops/linalg.h"
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/sizes.h"
 #include "trace/tracer.h"
 
 typedef enum part { WHOLE, LOWER, UPPER } part;

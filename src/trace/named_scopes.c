@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "trace/call.h"
+#include "trace/keeper.h"
+#include "trace/scope.h"
 #include "trace/tracer.h"
 
 void gy_scope_enter(gy_trace *t, const char *name) {

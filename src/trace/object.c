@@ -1,7 +1,10 @@
 /* Makes objects, and counts the references to them. The current scope holds the first reference to
    each new object, through the trace's list of fresh ones. */
+#include "trace/object.h"
+
 #include <stdio.h>
 
+#include "ir/eager.h"
 #include "trace/tracer.h"
 
 /* Trees are walked by recursion, which limits their height. They may share subtrees, so a small one

@@ -1,8 +1,11 @@
 /* Takes a maximum over the rows of all replicas, and builds on it the softmax and its kin, which
    subtract the maximum first. Only that peak needs a collective of its own. The rest are sums,
    which whole.c adds up. */
+#include "trace/handle.h"
 #include "trace/marker.h"
+#include "trace/object.h"
 #include "trace/steps.h"
+#include "trace/tracer.h"
 
 /* Whether reducing x along those axes needs the rows of other replicas, and can get them. It can
    only directly in a step, since not every replica is sure to enter a loop or a branch. */

@@ -3,7 +3,12 @@
 #include "trace/ragged.h"
 
 #include "batch/axes.h"
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
 #include "trace/loop.h"
+#include "trace/tracer.h"
 
 gy_value trace_padded(gy_value x, gy_value active) {
     call c;

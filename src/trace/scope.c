@@ -1,7 +1,15 @@
 /* Begins and ends scopes, and calls the user's callbacks in them. Whatever was made in a scope is
    released when it ends, unless something else has retained it. */
+#include "trace/scope.h"
+
+#include "ir/eager.h"
+#include "ops/ops.h"
+#include "trace/bindings.h"
+#include "trace/handle.h"
+#include "trace/object.h"
 #include "trace/steps.h"
 #include "trace/tracer.h"
+#include "trace/tree.h"
 
 void scope_begin(gy_trace *t, scope *s) {
     scope *outer = t->scope;

@@ -2,6 +2,8 @@
    later whether they still hold. */
 #include "trace/settings.h"
 
+#include "trace/call.h"
+#include "trace/steps.h"
 #include "trace/tracer.h"
 #include "variables/dial.h"
 

@@ -1,6 +1,13 @@
 /* Implements the public ops that rearrange, cut, join and index tensors. */
 #include <inttypes.h>
 
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/literals.h"
+#include "trace/marks.h"
+#include "trace/object.h"
+#include "trace/sizes.h"
 #include "trace/tracer.h"
 
 /* Begins a call on a tensor and one of its axes. */

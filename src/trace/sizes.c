@@ -1,8 +1,14 @@
 /* Converts between the IR's sizes and the int64_t sizes that the user sees. A run-time size reaches
    the user as a token: a number far below any that could be meant as a size, which holds its
    trace's generation and its value's id. */
+#include "trace/sizes.h"
+
 #include <inttypes.h>
 
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/marks.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
 
 enum { ID_BITS = 36, GENERATION_MASK = (1 << 24) - 1 };

@@ -1,5 +1,12 @@
 /* Implements IndexedSlices as values. Slices are an object with three parts: the values, their row
    indices and, optionally, the number of rows of the dense tensor. */
+#include "trace/slices.h"
+
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/object.h"
+#include "trace/sizes.h"
 #include "trace/tracer.h"
 
 static gy_value slices_result(const call *c, ir_value *values, ir_value *indices, ir_value *rows) {

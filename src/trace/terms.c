@@ -3,7 +3,13 @@
 #include "trace/terms.h"
 
 #include "gyre/nest.h"
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
 #include "trace/marker.h"
+#include "trace/marks.h"
+#include "trace/object.h"
+#include "trace/tracer.h"
 
 /* A longer expression is not taken apart any further. */
 enum { MAX_VISITS = 512 };

@@ -1,7 +1,19 @@
 /* Makes and frees traces, reports their errors, and moves tensors between them and the host. */
 #include <string.h>
 
+#include "ir/eager.h"
+#include "trace/call.h"
+#include "trace/custom_gradient.h"
+#include "trace/effects.h"
+#include "trace/handle.h"
+#include "trace/keeper.h"
+#include "trace/marks.h"
+#include "trace/object.h"
+#include "trace/scope.h"
+#include "trace/sizes.h"
+#include "trace/steps.h"
 #include "trace/tracer.h"
+#include "trace/training.h"
 
 static bool trace_init(gy_trace *t, const gy_trace_options *options, error *e) {
     t->training = options->training ? GY_ON : GY_DEFAULT;

@@ -1,7 +1,14 @@
 /* Decides whether a step is in training mode. A step that was not told its mode is in training mode
    if it updates weights, but it asks for the mode first and updates later. So the answer is a
    guess, "not training", and the trace fails if the guess turns out to be wrong or doubtful. */
+#include "trace/training.h"
+
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/object.h"
+#include "trace/steps.h"
 #include "trace/tracer.h"
+#include "variables/variable.h"
 
 #define WAYS_OUT                                                                                   \
     "in C, set the trace's option `training` or call gy_trace_set_training; in Python, use "       \

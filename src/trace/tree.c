@@ -1,8 +1,13 @@
 /* Walks over nests of objects. Leaves always come in one order: depth first, and within a dict by
    key. */
+#include "trace/tree.h"
+
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/ops.h"
+#include "trace/keeper.h"
+#include "trace/object.h"
 #include "trace/tracer.h"
 
 static void collect(gy_trace *t, object *o, object_vec *leaves) {

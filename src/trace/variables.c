@@ -4,7 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ops/ops.h"
 #include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
+#include "trace/literals.h"
+#include "trace/object.h"
+#include "trace/settings.h"
+#include "trace/sizes.h"
+#include "trace/steps.h"
+#include "trace/tracer.h"
+#include "trace/training.h"
+#include "variables/variable.h"
 
 uint64_t read_log_key(const gy_var *var) { return hash_bytes(0, var->name, strlen(var->name)) | 1; }
 

@@ -5,8 +5,14 @@
    as a loss, when the few ops between the sums and the loss are simply built a second time. The
    same goes for the number of rows, which a program needs as it is for its indices and shapes. */
 #include "base/sort.h"
+#include "ops/ops.h"
+#include "trace/call.h"
+#include "trace/handle.h"
 #include "trace/marker.h"
+#include "trace/marks.h"
+#include "trace/object.h"
 #include "trace/steps.h"
+#include "trace/tracer.h"
 
 typedef VEC(ir_value *) value_list;
 

@@ -1,5 +1,9 @@
 #include "support/layers.h"
 
+#include "ir/eager.h"
+#include "trace/bindings.h"
+#include "trace/call.h"
+#include "trace/handle.h"
 #include "trace/tracer.h"
 
 void bind_weight(gy_trace *t, const char *name, gy_value x, gy_shape shape) {
