@@ -200,7 +200,7 @@ extern const op_def op_matmul, op_pack;
 ir_value *ir_matmul(ir_graph *g, ir_value *a, ir_value *b);
 ir_value *ir_swap_last(ir_graph *g, ir_value *x);
 
-/* ---- Lists (list.c) */
+/* ---- Lists (list_ops.c) */
 
 extern const op_def op_list_set, op_list_get, op_list_sum;
 
@@ -274,7 +274,7 @@ typedef struct custom_rule {
     int input_count;
 } custom_rule;
 
-/* ---- Counted loops that build the same in eager graphs (repeat.c) */
+/* ---- Counted loops that build the same in eager graphs (counted_loop.c) */
 
 /* Replaces `state` with its next value, of the same type. */
 typedef ir_value *(*repeat_fn)(ir_graph *g, ir_value *index, ir_value *state, void *user);

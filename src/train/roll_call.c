@@ -5,7 +5,7 @@
 #include "data/cursor.h"
 #include "data/iterator.h"
 #include "data/tensor.h"
-#include "replicas/tiles.h"
+#include "replicas/input_tiles.h"
 #include "train/status.h"
 
 /* ---- The replica's own batch */

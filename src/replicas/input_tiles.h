@@ -1,6 +1,6 @@
 /* The tiles of `input_partition_dims`: each core of a replica loads the part that it works on. */
-#ifndef GYRE_REPLICAS_TILES_H
-#define GYRE_REPLICAS_TILES_H
+#ifndef GYRE_REPLICAS_INPUT_TILES_H
+#define GYRE_REPLICAS_INPUT_TILES_H
 
 #include "data/layout.h"
 #include "replicas/replica.h"

@@ -1,4 +1,4 @@
-#include "replicas/tiles.h"
+#include "replicas/input_tiles.h"
 
 #include <inttypes.h>
 #include <string.h>
