@@ -12,6 +12,9 @@ foreach(name compile embedding memory rows)
   target_link_libraries(gyre-bench-${name} PRIVATE gyre_bench_support)
 endforeach()
 
+add_executable(gyre-bench-chores chores/with_c.c)
+target_link_libraries(gyre-bench-chores PRIVATE gyre_bench_support)
+
 add_executable(gyre-bench-programs programs/c/losses.c programs/c/main.c)
 target_link_libraries(gyre-bench-programs PRIVATE gyre_bench_support)
 if(GYRE_TESTS AND TARGET gyre_python)
