@@ -40,9 +40,9 @@ static uint64_t rows_digest(const stage *base) {
 }
 
 static const stage_kind arrays_kind = {"dataset_from_arrays", sizeof(rows_stage), .at = rows_at,
-                                       .digest = rows_digest};
+                                       .digest = rows_digest, .only_moves = true};
 static const stage_kind ragged_kind = {"dataset_from_ragged", sizeof(rows_stage), .at = rows_at,
-                                       .digest = rows_digest};
+                                       .digest = rows_digest, .only_moves = true};
 
 static bool add_column(rows_stage *s, const gy_field *array, const gy_field *first, error *e) {
     const gy_tensor *x = &array->tensor;

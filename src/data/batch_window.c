@@ -85,12 +85,14 @@ static gy_status window_next(cursor *base, int64_t pass, int64_t *position, cell
 
 static uint64_t batch_digest(const stage *s) { return (uint64_t)((const batch_stage *)s)->part; }
 
-static const stage_kind batch_kind = {"dataset_batch", sizeof(batch_stage), 0,
-                                      batch_at,        batch_next,          .digest = batch_digest};
-static const stage_kind padded_kind = {"dataset_padded_batch", sizeof(batch_stage), 0, batch_at,
-                                       batch_next};
-static const stage_kind window_kind = {"dataset_window", sizeof(batch_stage), sizeof(window_cursor),
-                                       batch_at,         window_next,         window_resume};
+static const stage_kind batch_kind = {
+    "dataset_batch",        sizeof(batch_stage), 0, batch_at, batch_next,
+    .digest = batch_digest, .only_moves = true};
+static const stage_kind padded_kind = {
+    "dataset_padded_batch", sizeof(batch_stage), 0, batch_at, batch_next, .only_moves = true};
+static const stage_kind window_kind = {
+    "dataset_window", sizeof(batch_stage), sizeof(window_cursor), batch_at,
+    window_next,      window_resume,       .only_moves = true};
 
 static bool configure(batch_stage *s, int64_t size, int64_t shift, bool whole, error *e) {
     if (!check_at_least("size", size, 1, e) || !check_at_least("shift", shift, 1, e)) return false;

@@ -130,8 +130,8 @@ static gy_status bucket_next(cursor *base, int64_t pass, int64_t *position, cell
 }
 
 static const stage_kind bucket_kind = {
-    "dataset_bucket", sizeof(bucket_stage), sizeof(bucket_cursor), NULL,
-    bucket_next,      bucket_resume,        bucket_open,           bucket_close};
+    "dataset_bucket", sizeof(bucket_stage), sizeof(bucket_cursor), NULL, bucket_next, bucket_resume,
+    bucket_open,      bucket_close,         .only_moves = true};
 
 static bool check_buckets(const gy_bucket *buckets, int64_t count, error *e) {
     if (!check_list("buckets", buckets, count, e) || !check_at_least("bucket_count", count, 1, e))

@@ -64,6 +64,12 @@ static uint64_t seed_of(gy_iterator *it) {
 
 static const feed iterator_as_feed;
 
+static bool only_moves(const stage *s) {
+    bool moves = s->kind->only_moves;
+    for (int i = 0; moves && i < s->input_count; i++) moves = only_moves(s->inputs[i]);
+    return moves;
+}
+
 static bool iterator_open(gy_iterator *it, error *e) {
     const stage *s = it->stage;
     const reader r = {allocator_of(it), e};
@@ -89,6 +95,7 @@ gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
     it->feed = iterator_as_feed;
     atomic_init(&it->references, 1);
     it->stage = stage_retain(dataset->stage);
+    it->feed.only_moves = only_moves(it->stage);
     if (iterator_open(it, &e)) iterator_set_first_pass(it, passes_next(it->stage, &e));
     if (e.status == GY_OK)
         *out = it;

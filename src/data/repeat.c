@@ -38,8 +38,8 @@ static gy_status repeat_next(cursor *c, int64_t pass, int64_t *position, cell *o
     return GY_END_OF_DATA;
 }
 
-static const stage_kind repeat_kind = {"dataset_repeat", sizeof(repeat_stage), 0, repeat_at,
-                                       repeat_next};
+static const stage_kind repeat_kind = {"dataset_repeat", sizeof(repeat_stage), 0,
+                                       repeat_at,        repeat_next,          .only_moves = true};
 
 gy_status gy_dataset_repeat(gy_dataset *dataset, int64_t passes) {
     repeat_stage *s = transform_start(dataset, &repeat_kind);

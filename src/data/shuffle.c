@@ -66,8 +66,8 @@ static void shuffle_close(cursor *c) {
 }
 
 static const stage_kind shuffle_kind = {
-    "dataset_shuffle", sizeof(shuffle_stage), sizeof(shuffle_cursor), shuffle_at, shuffle_next,
-    read_block,        .close = shuffle_close};
+    "dataset_shuffle", sizeof(shuffle_stage),  sizeof(shuffle_cursor), shuffle_at, shuffle_next,
+    read_block,        .close = shuffle_close, .only_moves = true};
 
 static void configure(shuffle_stage *s, const gy_shuffle_options *options, error *e) {
     stage *base = &s->base;

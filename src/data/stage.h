@@ -56,6 +56,9 @@ typedef struct stage_kind {
     /* A hash of whatever decides the elements that is not in the stage's identity. A source that
        cannot foresee its elements has none, or gives 0. */
     uint64_t (*digest)(const stage *s);
+
+    /* It runs no code of the user's, starts no thread and computes with no floats. */
+    bool only_moves;
 } stage_kind;
 
 /* Where a position counts the passes of the outermost repeat, which are the epochs. */

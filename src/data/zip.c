@@ -24,7 +24,8 @@ static gy_status zip_next(cursor *c, int64_t pass, int64_t *position, cell *out,
     return status;
 }
 
-static const stage_kind zip_kind = {"dataset_zip", sizeof(stage), 0, zip_at, zip_next};
+static const stage_kind zip_kind = {"dataset_zip", sizeof(stage), 0,
+                                    zip_at,        zip_next,      .only_moves = true};
 
 static int64_t common_run(int64_t a, int64_t b) {
     return a == b || size_max(a, b) == INT64_MAX ? size_min(a, b) : 0;

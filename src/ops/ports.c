@@ -4,16 +4,9 @@
 
 /* ---- Copies of tensors */
 
-/* The tensor is in memory, so this cannot overflow. */
-static size_t bytes_of(const gy_tensor *x) {
-    int64_t bytes = gy_dtype_size(x->dtype);
-    for (int64_t axis = 0; axis < x->shape.rank; axis++) bytes *= x->shape.dims[axis];
-    return (size_t)bytes;
-}
-
 int64_t copies_size(const gy_tensor *tensors, int count) {
     int64_t size = 0;
-    for (int i = 0; i < count; i++) size += size_aligned((int64_t)bytes_of(&tensors[i]));
+    for (int i = 0; i < count; i++) size += size_aligned((int64_t)bytes_in_memory(&tensors[i]));
     return size;
 }
 
@@ -26,7 +19,7 @@ void copies_make(gy_field *fields, char *data, const gy_tensor *tensors, int cou
         for (int64_t axis = 0; axis < x->shape.rank; axis++)
             copy->shape.dims[axis] = x->shape.dims[axis];
         copy->data = data;
-        size_t bytes = bytes_of(x);
+        size_t bytes = bytes_in_memory(x);
         if (bytes) memcpy(data, x->data, bytes);
         data += size_aligned((int64_t)bytes);
     }
@@ -35,36 +28,21 @@ void copies_make(gy_field *fields, char *data, const gy_tensor *tensors, int cou
 /* ---- The result */
 
 bool result_offer(step_result *r, const gy_tensor *tensors, int count, error *e) {
-    growable *block = &r->next.block;
+    growable *block = &r->blocks[!r->last];
     int64_t head = size_aligned(count * (int64_t)sizeof(gy_field));
     if (!growable_reserve(block, r->allocator, head + copies_size(tensors, count), 0, e))
         return false;
     copies_make((gy_field *)(void *)block->data, block->data + head, tensors, count);
-    r->next.count = count;
     r->has_next = true;
     return true;
 }
 
-static void result_end_step(step_result *r, bool committed) {
-    if (r->has_next && committed) {
-        struct result_copy old = r->last;
-        r->last = r->next;
-        r->next = old;
-    }
-    r->has_next = false;
-}
-
 void result_free(step_result *r) {
-    memory_free(r->allocator, r->last.block.data);
-    memory_free(r->allocator, r->next.block.data);
+    memory_free(r->allocator, r->blocks[0].data);
+    memory_free(r->allocator, r->blocks[1].data);
 }
 
 /* ---- The ports */
-
-void ports_end_step(const host_ports *ports, bool committed) {
-    FOR_EACH (feed *, f, ports->feeds) (*f)->advance(*f, committed);
-    if (ports->result) result_end_step(ports->result, committed);
-}
 
 static bool take_batch(const host_ports *ports, const host_source *s, gy_tensor *tensors,
                        error *e) {

@@ -22,7 +22,8 @@ typedef struct feed {
     /* Moves past what the step has taken, or else puts it back. This is harmless between steps. */
     void (*advance)(struct feed *f, bool committed);
 
-    int64_t weight; /* of the latest batch; at 0 the step runs only for the sake of its update */
+    int64_t weight;  /* of the latest batch; at 0 the step runs only for the sake of its update */
+    bool only_moves; /* it does nothing on which the floating-point mode has a bearing */
 } feed;
 
 typedef VEC(feed *) feed_vec;
@@ -31,20 +32,23 @@ typedef VEC(feed *) feed_vec;
    to switch between the two, and cannot fail. Set `allocator`, and zero the rest. */
 typedef struct step_result {
     const gy_allocator *allocator;
-    struct result_copy {
-        growable block; /* fields without paths, and then their data */
-        int count;
-    } last, next;
+    growable blocks[2]; /* each has fields without paths, and then their data */
+    int last;
     bool has_next;
 } step_result;
 
 static inline gy_field *result_fields(const step_result *r) {
-    return (gy_field *)(void *)r->last.block.data;
+    return (gy_field *)(void *)r->blocks[r->last].data;
 }
 
 /* Copies the tensors, which become the result if their step commits. */
 bool result_offer(step_result *r, const gy_tensor *tensors, int count, error *e);
 void result_free(step_result *r);
+
+static inline void result_end_step(step_result *r, bool committed) {
+    if (r->has_next && committed) r->last = !r->last;
+    r->has_next = false;
+}
 
 typedef struct host_ports {
     feed_vec feeds;
@@ -54,7 +58,11 @@ typedef struct host_ports {
 } host_ports;
 
 /* Ends a step for the feeds and the result. */
-void ports_end_step(const host_ports *ports, bool committed);
+static inline void ports_end_step(const host_ports *ports, bool committed) {
+    for (int i = 0; i < ports->feeds.count; i++)
+        ports->feeds.at[i]->advance(ports->feeds.at[i], committed);
+    if (ports->result) result_end_step(ports->result, committed);
+}
 
 /* ---- Tensors that come in */
 
@@ -123,6 +131,13 @@ static inline bool ports_want_call(const host_ports *ports, int about) {
 
 /* Puts a host call's own status in `e`, unless it is GY_OK. */
 bool host_call_succeeded(gy_status status, error *e);
+
+/* `tensor_bytes` for a tensor that exists, whose size therefore cannot overflow. */
+static inline size_t bytes_in_memory(const gy_tensor *x) {
+    size_t bytes = (size_t)gy_dtype_size(x->dtype);
+    for (int64_t axis = 0; axis < x->shape.rank; axis++) bytes *= (size_t)x->shape.dims[axis];
+    return bytes;
+}
 
 /* Copies are kept as fields, followed at the next aligned address by the data of each. This gives
    the bytes of that data, with their alignment. */

@@ -14,10 +14,13 @@ static bool same_name(const char *a, const char *b) {
 static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
     const host_tensor *spec = input->tensors;
     bool same = x->dtype == spec->dtype && x->shape.rank == spec->shape.rank, bounded = true;
+    int64_t size = gy_dtype_size(spec->dtype), bytes = size;
     for (int i = 0; same && i < x->shape.rank; i++) {
+        int64_t n = x->shape.dims[i];
         bool open = spec->shape.dims[i] == GY_ANY;
-        same = open ? x->shape.dims[i] >= 0 : x->shape.dims[i] == spec->shape.dims[i];
-        bounded = bounded && (!open || x->shape.dims[i] <= source_bound(spec, i));
+        same = open ? n >= 0 : n == spec->shape.dims[i];
+        bounded = bounded && (!open || n <= source_bound(spec, i));
+        bytes = size_mul(bytes, n);
     }
     if (!same)
         return error_set(&run->error, GY_INVALID, "bind: input \"%s\" is %s%s, but got %s%s",
@@ -27,7 +30,6 @@ static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
         return error_set(&run->error, GY_OUT_OF_RANGE,
                          "bind: input \"%s\" has the bounds %s, but got %s", input->name,
                          shape_name(spec->bounds).text, shape_name(x->shape).text);
-    int64_t size = gy_dtype_size(x->dtype), bytes = size_mul(tensor_count(x), size);
     if (bytes == INT64_MAX || (bytes && (!x->data || (uintptr_t)x->data & (uintptr_t)(size - 1))))
         return error_set(&run->error, GY_INVALID,
                          "bind: the data of input \"%s\" is NULL, misaligned or impossibly large",
@@ -35,11 +37,10 @@ static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
     return true;
 }
 
-static bool is_own_output(const run_io *io, const void *data) {
-    for (int64_t i = 0; i < io->output_count; i++) {
-        const gy_tensor *output = &io->outputs[i].tensor;
-        if ((uintptr_t)data - (uintptr_t)output->data < (uintptr_t)tensor_bytes(output))
-            return true;
+static bool is_own_output(const gy_run *run, const void *data) {
+    for (int64_t i = 0; i < run->io.output_count; i++) {
+        const gy_tensor *output = &run->io.outputs[i].tensor;
+        if ((uintptr_t)data - (uintptr_t)output->data < bytes_in_memory(output)) return true;
     }
     return false;
 }
@@ -48,7 +49,7 @@ static bool is_own_output(const run_io *io, const void *data) {
 static bool take(gy_run *run, int input, const gy_tensor *x) {
     growable *copy = &run->bindings[input].copy;
     run->inputs[input] = *x;
-    if (!is_own_output(&run->io, x->data)) return true;
+    if (!is_own_output(run, x->data)) return true;
     if (!growable_reserve(copy, &run->context->allocator, tensor_bytes(x), 0, &run->error))
         return false;
     run->inputs[input].data = memcpy(copy->data, x->data, (size_t)tensor_bytes(x));

@@ -5,17 +5,48 @@
 #include "backend/cpu/vm.h"
 #include "variables/variable.h"
 
+/* ---- Variables */
+
+/* A run reaches a variable only through one register. */
+void host_place(void *state, int variable, void *data) {
+    cpu_run *run = state;
+    const plan_variable *v = &run->code->plan->variables.at[variable];
+    run->regs[v->address].p = data;
+    run->host.versions[variable] =
+        v->is_written && data == v->var->tensor.data ? &v->var->version : NULL;
+}
+
+bool host_open(cpu_run *run, error *e) {
+    const plan *p = run->code->plan;
+    size_t size = (size_t)p->variables.count * sizeof(uint64_t *);
+    run->host.versions = memory_new(&run->context->allocator, size, e);
+    if (!run->host.versions) return false;
+    run->host.variable_count = p->variables.count;
+    for (int i = 0; i < p->variables.count; i++)
+        host_place(run, i, p->variables.at[i].var->tensor.data);
+    return true;
+}
+
+void host_close(cpu_run *run) { memory_free(&run->context->allocator, run->host.versions); }
+
+/* ---- A call */
+
 /* Whatever the host does runs in the floating-point mode of the run's caller. */
 static void use_host_mode(const host_call *c) { cpu_switch_float_state(c->own_mode, c->host_mode); }
 static void use_own_mode(const host_call *c) { cpu_switch_float_state(c->host_mode, c->own_mode); }
 
 void host_begin(cpu_run *run, run_io *io, int64_t steps, error *e) {
-    cpu_float_mode mode = cpu_get_float_state();
-    run->host = (host_call){io, steps, .host_mode = mode,
-                            run->context->keep_denormals ? mode : cpu_flushing_denormals(mode)};
+    host_call *c = &run->host;
+    c->io = io;
+    c->steps = steps;
+    c->committed = 0;
+    c->has_ended = false;
     run->error = e;
     run->cancel = io->ports.cancel;
-    use_own_mode(&run->host);
+    c->host_mode = cpu_get_float_state();
+    c->own_mode =
+        run->context->keep_denormals ? c->host_mode : cpu_flushing_denormals(c->host_mode);
+    use_own_mode(c);
 }
 
 int64_t host_end(cpu_run *run) {
@@ -25,33 +56,41 @@ int64_t host_end(cpu_run *run) {
 
 /* ---- Tensors that come in */
 
-static void accept(reg *regs, const call_tensor *to, const host_tensor *spec, const gy_tensor *x) {
-    for (int i = 0; i < to->rank; i++)
-        if (spec->shape.dims[i] == GY_ANY) regs[to->dims[i]].i = x->shape.dims[i];
-    regs[to->base].p = x->data ? x->data : (char *)regs; /* an empty tensor may have no data */
-}
-
-static bool fits(const host_tensor *spec, const gy_tensor *x, error *e) {
-    for (int i = 0; i < spec->shape.rank; i++) {
+/* Sets the registers of the tensor's address and open sizes, and is false if it does not fit. */
+static inline bool accept(reg *regs, const call_tensor *to, const host_tensor *spec,
+                          const gy_tensor *x) {
+    for (int i = 0; i < to->rank; i++) {
         int64_t size = x->shape.dims[i];
         bool open = spec->shape.dims[i] == GY_ANY;
         if (open ? size < 0 || size > source_bound(spec, i) : size != spec->shape.dims[i])
-            return error_set(e, GY_INVALID, "a source gave %s, which does not fit %s or its bounds",
-                             shape_name(x->shape).text, shape_name(spec->shape).text);
+            return false;
+        if (open) regs[to->dims[i]].i = size;
     }
+    regs[to->base].p = x->data ? x->data : (char *)regs; /* an empty tensor may have no data */
     return true;
+}
+
+/* Switching there and back stalls the processor for a twentieth of a very small step. */
+static bool needs_host_mode(const host_ports *ports, const host_source *source) {
+    if (source->exchange) return true;
+    return source->kind != SOURCE_RESULT && !ports->feeds.at[source->feed]->only_moves;
 }
 
 static bool receive(cpu_run *run, const call_work *w) {
     const host_source *source = w->node->attrs.payload;
     host_call *c = &run->host;
-    use_host_mode(c);
+    bool switches = needs_host_mode(&c->io->ports, source);
+    if (switches) use_host_mode(c);
     bool given = ports_receive(&c->io->ports, source, run->tensors, run->error);
-    use_own_mode(c);
-    c->has_ended = !given && run->error->status == GY_OK;
+    if (switches) use_own_mode(c);
+    if (!given) c->has_ended = run->error->status == GY_OK;
     for (int i = 0; given && i < source->count; i++) {
-        given = fits(&source->tensors[i], &run->tensors[i], run->error);
-        accept(run->regs, &w->in[i], &source->tensors[i], &run->tensors[i]);
+        const host_tensor *spec = &source->tensors[i];
+        const gy_tensor *x = &run->tensors[i];
+        if (!accept(run->regs, &w->in[i], spec, x))
+            return error_set(run->error, GY_INVALID,
+                             "a source gave %s, which does not fit %s or its bounds",
+                             shape_name(x->shape).text, shape_name(spec->shape).text);
     }
     return given;
 }
@@ -59,8 +98,7 @@ static bool receive(cpu_run *run, const call_work *w) {
 bool host_receive(cpu_run *run, const call_work *w, int input) {
     const host_source *source = w->node->attrs.payload;
     if (source->kind != SOURCE_INPUT) return receive(run, w);
-    accept(run->regs, w->in, source->tensors, &run->host.io->inputs[input]);
-    return true;
+    return accept(run->regs, w->in, source->tensors, &run->host.io->inputs[input]);
 }
 
 static bool vote(cpu_run *run, const commit_targets *targets) {
@@ -99,12 +137,6 @@ bool host_output(cpu_run *run, const call_work *w) {
 
 /* ---- The end of a step */
 
-/* A variable that the run keeps elsewhere has not changed. */
-static void count_writes(const cpu_run *run) {
-    FOR_EACH (const plan_variable, v, run->code->plan->variables)
-        if (v->is_written && run->regs[v->address].p == v->var->tensor.data) v->var->version++;
-}
-
 static bool deliver(cpu_run *run, outbox *box) {
     use_host_mode(&run->host);
     bool delivered = box->deliver(box, run->error);
@@ -115,7 +147,8 @@ static bool deliver(cpu_run *run, outbox *box) {
 bool host_committed(cpu_run *run, const commit_targets *targets) {
     host_call *c = &run->host;
     const run_io *io = c->io;
-    if (targets->count) count_writes(run);
+    for (int i = 0, count = targets->count ? c->variable_count : 0; i < count; i++)
+        if (c->versions[i]) ++*c->versions[i];
     c->committed += targets->is_step;
     ports_end_step(&io->ports, true);
     if (io->outbox->bytes && !deliver(run, io->outbox)) return false;

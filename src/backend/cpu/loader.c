@@ -52,6 +52,7 @@ static void cpu_close(void *state) {
         if (run->buffers) memory_free(allocator, run->buffers[i].data);
         if (run->retired) memory_free(allocator, run->retired[i]);
     }
+    host_close(run);
     if (run->lists) list_pool_free(run->lists);
     void *owned[] = {run->regs,    run->buffers, run->retired,      run->tensors, run->arena,
                      run->scratch, run->frame,   run->gemm_scratch, run};
@@ -76,20 +77,22 @@ static bool allocate_all(cpu_run *run, error *e) {
     return e->status == GY_OK;
 }
 
-static void *cpu_open(const void *loaded, error *e) {
-    const cpu_code *code = loaded;
-    const plan *p = code->plan;
-    cpu_run *run = memory_new(&code->context->allocator, sizeof *run, e);
-    if (!run) return NULL;
-    *run = (cpu_run){code, code->context};
-    if (!allocate_all(run, e)) {
-        cpu_close(run);
-        return NULL;
-    }
+static void set_registers(cpu_run *run) {
+    const plan *p = run->code->plan;
     memcpy(run->regs, p->registers.at, (size_t)p->registers.count * sizeof(reg));
     run->regs[REG_SELF].p = (char *)run->regs;
     FOR_EACH (relocation, r, p->relocations) run->regs[r->reg].p = run->arena + r->offset;
-    return run;
+}
+
+static void *cpu_open(const void *loaded, error *e) {
+    const cpu_code *code = loaded;
+    cpu_run *run = memory_new(&code->context->allocator, sizeof *run, e);
+    if (!run) return NULL;
+    *run = (cpu_run){code, code->context};
+    if (allocate_all(run, e)) set_registers(run);
+    if (e->status == GY_OK && host_open(run, e)) return run;
+    cpu_close(run);
+    return NULL;
 }
 
 static bool holds_output(const run_io *io, growable b) {
@@ -120,11 +123,5 @@ static bool cpu_reserve(void *state, const run_io *io, error *e) {
     return ok;
 }
 
-/* A run reaches a variable only through one register. */
-static void cpu_place(void *state, int variable, void *data) {
-    cpu_run *run = state;
-    run->regs[run->code->plan->variables.at[variable].address].p = data;
-}
-
 const backend cpu_backend = {cpu_target, cpu_load,    cpu_unload, cpu_open,
-                             cpu_close,  cpu_reserve, cpu_place,  vm_call};
+                             cpu_close,  cpu_reserve, host_place, vm_call};
