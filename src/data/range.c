@@ -73,7 +73,7 @@ static gy_status range_next(cursor *c, int64_t pass, int64_t *position, cell *ou
 #define RANGE_KIND(name)                                                                           \
     {                                                                                              \
         name, sizeof(range_stage), sizeof(range_cursor), range_at, range_next,                     \
-            .open = range_open, .close = range_close                                               \
+            .open = range_open, .close = range_close, .only_moves = true                           \
     }
 
 static const stage_kind take_kind = RANGE_KIND("dataset_take");

@@ -57,7 +57,7 @@ typedef struct stage_kind {
        cannot foresee its elements has none, or gives 0. */
     uint64_t (*digest)(const stage *s);
 
-    /* It runs no code of the user's, starts no thread and computes with no floats. */
+    /* It runs no code of the user's, starts no thread and never meets a denormal number. */
     bool only_moves;
 } stage_kind;
 

@@ -57,6 +57,13 @@ typedef struct host_ports {
     atomic_bool *cancel;
 } host_ports;
 
+/* Its place among the feeds, or -1. */
+static inline int ports_find_feed(const host_ports *ports, const feed *wanted) {
+    for (int i = 0; i < ports->feeds.count; i++)
+        if (ports->feeds.at[i] == wanted) return i;
+    return -1;
+}
+
 /* Ends a step for the feeds and the result. */
 static inline void ports_end_step(const host_ports *ports, bool committed) {
     for (int i = 0; i < ports->feeds.count; i++)

@@ -212,10 +212,40 @@ TEST(a_failing_host_call_stops_the_loop_after_its_step) {
             trainer_in(mode, context, iterator_over(context, counting_to(9), 0, 1),
                        in_step ? call_host_midway : identity, NULL,
                        &(gy_trainer_options){.host_call = in_step ? NULL : refuse_three});
-        assert_int_equal(gy_trainer_train(trainer, 8), GY_IO_ERROR);
+        assert_ends(context, gy_trainer_train(trainer, 8), GY_IO_ERROR, "a host call", "at step 3");
         assert_true(value_of(context, "global_step") == 3 && trainer_number(trainer, "loss") == 3);
         assert_done(context, gy_trainer_train(trainer, 1));
         assert_true(trainer_number(trainer, "loss") == 4);
+        gy_trainer_free(trainer), gy_context_free(context);
+    }
+}
+
+TEST(the_trainer_hands_over_a_step_whose_own_host_call_failed) {
+    FOR_EACH_STEP_MODE(mode) {
+        diary d = {0};
+        gy_context *context = small_context(NULL);
+        gy_trainer *trainer = trainer_in(
+            mode, context, iterator_over(context, counting_to(9), 0, 1), call_host_midway, &d,
+            &(gy_trainer_options){.host_call = note_result, .host_call_every_n_steps = 2});
+        assert_ends(context, gy_trainer_train(trainer, 8), GY_IO_ERROR, "at step 3");
+        assert_string_equal(d.message, "1, 3, ");
+        gy_trainer_free(trainer), gy_context_free(context);
+    }
+}
+
+FN(add_next_batch) { return gy_add(in, gy_iterator_draw(t, user)); }
+
+/* Only the end of the batch that begins a step leaves no step unfinished. */
+TEST(a_step_that_draws_a_second_batch_puts_the_first_back_at_the_end) {
+    FOR_EACH_STEP_MODE(mode) {
+        gy_context *context = small_context(NULL);
+        gy_iterator *it = iterator_over(context, counting_to(5), 0, 1);
+        gy_trainer *trainer = trainer_in(mode, context, it, add_next_batch, it, NULL);
+        assert_ends(context, gy_trainer_train(trainer, 8), GY_END_OF_DATA, "after step 2");
+        assert_true(trainer_number(trainer, "loss") == 3 + 4);
+        const gy_field *left;
+        assert_done(context, gy_iterator_next(it, &left, NULL));
+        assert_tensor(left->tensor, REAL(5), 0);
         gy_trainer_free(trainer), gy_context_free(context);
     }
 }
@@ -293,6 +323,30 @@ TEST(a_loop_of_ones_own_is_built_once) {
         assert_ends(context, w.inner.run(w.inner.user, 1), GY_INVALID, "only inside");
         gy_trainer_free(trainer), gy_context_free(context);
         assert_string_equal(w.diary.message, "built, 5 steps, 2 steps, released ");
+    }
+}
+
+static gy_status run_to_the_end(void *inner, int64_t steps) {
+    (void)steps;
+    return ((gy_loop *)inner)->run(((gy_loop *)inner)->user, -1);
+}
+
+static gy_status ignore_the_steps(void *inner, gy_loop *loop) {
+    *(gy_loop *)inner = *loop;
+    *loop = (gy_loop){run_to_the_end, inner};
+    return GY_OK;
+}
+
+TEST(a_loop_over_all_the_data_ends_well_in_every_mode) {
+    FOR_EACH_STEP_MODE(mode) {
+        gy_loop inner;
+        gy_context *context = small_context(NULL);
+        gy_trainer *trainer =
+            trainer_in(mode, context, iterator_over(context, counting_to(9), 0, 1), identity,
+                       &inner, &(gy_trainer_options){.build_loop = ignore_the_steps});
+        assert_done(context, gy_trainer_train(trainer, 1));
+        assert_true(value_of(context, "global_step") == 9 && trainer_number(trainer, "loss") == 9);
+        gy_trainer_free(trainer), gy_context_free(context);
     }
 }
 
@@ -418,7 +472,10 @@ int main(void) {
         cmocka_unit_test(a_failing_host_call_stops_the_loop_after_its_step),
         cmocka_unit_test(the_program_and_the_iterator_last_until_another_is_set),
         cmocka_unit_test(preparing_an_eager_trainer_changes_nothing),
+        cmocka_unit_test(the_trainer_hands_over_a_step_whose_own_host_call_failed),
+        cmocka_unit_test(a_step_that_draws_a_second_batch_puts_the_first_back_at_the_end),
         cmocka_unit_test(a_loop_of_ones_own_is_built_once),
+        cmocka_unit_test(a_loop_over_all_the_data_ends_well_in_every_mode),
         cmocka_unit_test(a_signal_handler_cancels_an_endless_inner_loop),
         cmocka_unit_test(misuse_is_refused),
     };

@@ -32,11 +32,11 @@ void host_close(cpu_run *run) { memory_free(&run->context->allocator, run->host.
 /* ---- A call */
 
 /* Whatever the host does runs in the floating-point mode of the run's caller. */
-static void use_host_mode(const host_call *c) { cpu_switch_float_state(c->own_mode, c->host_mode); }
-static void use_own_mode(const host_call *c) { cpu_switch_float_state(c->host_mode, c->own_mode); }
+static void use_host_mode(const host_side *c) { cpu_switch_float_state(c->own_mode, c->host_mode); }
+static void use_own_mode(const host_side *c) { cpu_switch_float_state(c->host_mode, c->own_mode); }
 
 void host_begin(cpu_run *run, run_io *io, int64_t steps, error *e) {
-    host_call *c = &run->host;
+    host_side *c = &run->host;
     c->io = io;
     c->steps = steps;
     c->committed = 0;
@@ -78,7 +78,7 @@ static bool needs_host_mode(const host_ports *ports, const host_source *source) 
 
 static bool receive(cpu_run *run, const call_work *w) {
     const host_source *source = w->node->attrs.payload;
-    host_call *c = &run->host;
+    host_side *c = &run->host;
     bool switches = needs_host_mode(&c->io->ports, source);
     if (switches) use_host_mode(c);
     bool given = ports_receive(&c->io->ports, source, run->tensors, run->error);
@@ -145,7 +145,7 @@ static bool deliver(cpu_run *run, outbox *box) {
 }
 
 bool host_committed(cpu_run *run, const commit_targets *targets) {
-    host_call *c = &run->host;
+    host_side *c = &run->host;
     const run_io *io = c->io;
     for (int i = 0, count = targets->count ? c->variable_count : 0; i < count; i++)
         if (c->versions[i]) ++*c->versions[i];

@@ -8,7 +8,7 @@
 struct cpu_run;
 
 /* The host's side of a run. */
-typedef struct host_call {
+typedef struct host_side {
     /* For each of the plan's variables, the version that a commit raises. It is NULL if the plan
        does not write the variable, or if the run writes a copy instead. */
     uint64_t **versions;
@@ -19,7 +19,7 @@ typedef struct host_call {
     int64_t steps, committed;
     bool has_ended; /* early but in good order, so that stopping is no failure */
     cpu_float_mode host_mode, own_mode;
-} host_call;
+} host_side;
 
 /* The second is harmless on a zeroed run, or after the first has failed. */
 bool host_open(struct cpu_run *run, error *e);

@@ -32,7 +32,7 @@ typedef struct cpu_run {
     /* `host_begin` sets these for each call. */
     error *error;
     atomic_bool *cancel;
-    host_call host;
+    host_side host;
 } cpu_run;
 
 /* One thread's view of a run. */
