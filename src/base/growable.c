@@ -1,3 +1,5 @@
+/* Replaces a growable block with a larger one. If nothing of the old one is to be kept, that is
+   freed first, so the two never take memory together. */
 #include "base/growable.h"
 
 #include <string.h>

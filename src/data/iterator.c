@@ -1,5 +1,5 @@
-/* Iterators. The position is that after the last whole step: a step reads ahead of it, and only
-   its commit moves it. */
+/* Implements iterators. An iterator's position is always the one after the last whole step: a step
+   reads ahead of it, and only the step's commit moves it. */
 #include "data/iterator.h"
 
 #include <string.h>
@@ -181,7 +181,8 @@ static bool is_idle(const gy_iterator *it, error *e) {
            error_set(e, GY_INVALID, "an iterator cannot be used from inside its own callback");
 }
 
-/* One under another seed than the context's could not be read again after a restore. */
+/* Notes the first element of a pass. One that was read under another seed than the context's is not
+   noted, since it could not be read again after a restore. */
 static void note_opening(gy_iterator *it) {
     if (it->first.state != FOUND || seed_of(it) != it->stage->context->seed) return;
     for (int i = 0; i < it->stage->position_size; i++)

@@ -1,4 +1,4 @@
-/* What the trainer and a trace need of an iterator, beyond the public API. */
+/* The trainer and a trace need these functions of an iterator, beyond the public API. */
 #ifndef GYRE_DATA_ITERATOR_H
 #define GYRE_DATA_ITERATOR_H
 
