@@ -1,5 +1,7 @@
 /* Makes folders and writes files. To replace a file, this writes and syncs a temporary one beside
    it and then renames that, so the path always holds either the old contents or the new. */
+#define _GNU_SOURCE /* for sync_file_range */
+
 #include "io/output.h"
 
 #include <errno.h>
@@ -110,6 +112,19 @@ static void copy_access(int descriptor, const struct stat *old) {
     (void)fchmod(descriptor, old->st_mode & 07777);
 }
 
+/* The disk can write each piece while the next is being copied, which shortens the final sync. */
+static bool write_synced(int descriptor, const char *path, const char *bytes, size_t size,
+                         error *e) {
+    const size_t piece = (size_t)4 << 20;
+    for (; size > piece; bytes += piece, size -= piece) {
+        if (!output_append(descriptor, path, bytes, piece, e)) return false;
+#ifdef SYNC_FILE_RANGE_WRITE
+        (void)sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); /* fsync reports faults */
+#endif
+    }
+    return output_append(descriptor, path, bytes, size, e) && sync_descriptor(descriptor, path, e);
+}
+
 bool output_replace(const char *path, const void *bytes, size_t size, error *e) {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -120,8 +135,7 @@ bool output_replace(const char *path, const void *bytes, size_t size, error *e) 
     int descriptor = output_create(file.text, TEMPORARY_SUFFIX, &temporary, e);
     if (descriptor < 0) return false;
     if (exists) copy_access(descriptor, &old);
-    bool written =
-        output_append(descriptor, path, bytes, size, e) && sync_descriptor(descriptor, path, e);
+    bool written = write_synced(descriptor, path, bytes, size, e);
     if (close(descriptor) != 0 && errno != EINTR) written = file_fail(e, path, "write");
     if (written && rename(temporary.text, file.text) != 0) written = file_fail(e, path, "replace");
     if (!written) (void)unlink(temporary.text);
