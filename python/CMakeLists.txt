@@ -23,7 +23,8 @@ add_custom_command(OUTPUT _native.c
 set_source_files_properties(_native.c PROPERTIES COMPILE_OPTIONS "-w;-O0"
                             COMPILE_DEFINITIONS PyInit__native=gyre_cffi_module)
 
-Python_add_library(gyre_python MODULE _native.c interrupt.c kept_object.c lone.c same_call.c module.c)
+Python_add_library(gyre_python MODULE _native.c interrupt.c kept_object.c lone.c same_call.c module.c
+                   transfer.c)
 target_include_directories(gyre_python PRIVATE .)
 target_link_libraries(gyre_python PRIVATE gyre_core)
 set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so

@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-/* The arguments of `lone`, and the items of the first. */
+#include "known.h"
+
+/* The arguments of `lone`. */
 enum { KNOWN, CONTEXT, ADDRESS, OP, FORM, OPERANDS, DETAIL, ARGUMENTS };
-enum { KEPT, TENSOR, OPERAND, NDARRAY, GENERIC, KEPT_NAME, ARRAY_NAME, LITERAL_NAME };
 
 /* The numbers of a cut. */
 enum { CUT_AXIS, CUT_START, CUT_COUNT, CUT_DROPS_AXIS, CUT_NUMBERS };

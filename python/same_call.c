@@ -1,11 +1,14 @@
 /* Each test gives 1 for a match, 0 for none, and -1 with an exception set. To find no match is
-   always safe, since the caller then describes the arguments in full. */
+   always safe, since the caller then describes the nest in full. */
 #include "same_call.h"
 
 #include <stdint.h>
 
+#include "gyre/base.h"
+#include "known.h"
+
 /* The arguments of `match`, and the lengths of the three kinds of pattern. */
-enum { PATTERN, NEST, AS_ARRAY, NDARRAY, GET_DTYPE, ARGUMENTS };
+enum { KNOWN, PATTERN, NEST, CONVERT, ARGUMENTS };
 enum { FIXED = 1, CONTAINER = 2, INPUT = 3 };
 
 typedef struct matcher {
@@ -14,6 +17,10 @@ typedef struct matcher {
 } matcher;
 
 static int matches(const matcher *m, PyObject *pattern, PyObject *x);
+
+static PyObject *known(const matcher *m, enum known_item item) {
+    return PyTuple_GetItem(m->args[KNOWN], item);
+}
 
 static bool has_layout(const Py_buffer *view, PyObject *sizes) {
     if (view->ndim != PyTuple_Size(sizes) || (uintptr_t)view->buf % (size_t)view->itemsize)
@@ -32,27 +39,48 @@ bool gyre_has_stray_bools(const Py_buffer *view) {
     return bits > 1;
 }
 
-static int take_array(const matcher *m, PyObject *dtype, PyObject *sizes, PyObject *array) {
-    PyObject *found = PyObject_CallFunctionObjArgs(m->args[GET_DTYPE], array, NULL);
-    int same = found ? PyObject_RichCompareBool(found, dtype, Py_EQ) : -1;
+static int take_array(const matcher *m, PyObject *pattern, PyObject *array) {
+    PyObject *found = PyObject_GetAttr(array, known(m, DTYPE_NAME));
+    int same = found ? PyObject_RichCompareBool(found, PyTuple_GetItem(pattern, 0), Py_EQ) : -1;
     Py_XDECREF(found);
     if (same != 1) return same;
+    bool is_bool = PyTuple_GetItem(pattern, 0) == PyTuple_GetItem(known(m, DTYPES), GY_BOOL);
     Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO) != 0) return -1;
-    bool fits = has_layout(&view, sizes) && !gyre_has_stray_bools(&view);
+    /* NumPy is slow to spell out a format, and only bools need theirs. */
+    if (PyObject_GetBuffer(array, &view, is_bool ? PyBUF_RECORDS_RO : PyBUF_STRIDES) != 0)
+        return -1;
+    bool fits =
+        has_layout(&view, PyTuple_GetItem(pattern, 1)) && !(is_bool && gyre_has_stray_bools(&view));
     PyBuffer_Release(&view);
     return !fits ? 0 : PyList_Append(m->arrays, array) == 0 ? 1 : -1;
 }
 
-static int matches_input(const matcher *m, PyObject *pattern, PyObject *x) {
-    PyObject *dtype = PyTuple_GetItem(pattern, 0), *sizes = PyTuple_GetItem(pattern, 1);
-    PyObject *literal = PyTuple_GetItem(pattern, 2);
-    if ((PyObject *)Py_TYPE(x) == m->args[NDARRAY])
-        return literal == Py_False ? take_array(m, dtype, sizes, x) : 0;
-    PyObject *array = PyObject_CallFunctionObjArgs(m->args[AS_ARRAY], x, literal, NULL);
-    int result = !array ? -1 : array == Py_None ? 0 : take_array(m, dtype, sizes, array);
+/* Takes over the reference to `array`, which is None if there is no array to be had. */
+static int take_found(const matcher *m, PyObject *pattern, PyObject *array) {
+    int result = !array ? -1 : array == Py_None ? 0 : take_array(m, pattern, array);
     Py_XDECREF(array);
     return result;
+}
+
+/* Matches only what can be read as it is. */
+static int matches_plainly(const matcher *m, PyObject *pattern, PyObject *x) {
+    PyObject *type = (PyObject *)Py_TYPE(x), *literal = PyTuple_GetItem(pattern, 2);
+    if (type == known(m, TENSOR)) {
+        PyObject *own = PyObject_GetAttr(x, known(m, LITERAL_NAME));
+        int result = own ? own == literal : -1;
+        Py_XDECREF(own);
+        if (result != 1) return result;
+        return take_found(m, pattern, PyObject_GetAttr(x, known(m, ARRAY_NAME)));
+    }
+    bool is_numpy =
+        type == known(m, NDARRAY) || PyObject_TypeCheck(x, (PyTypeObject *)known(m, GENERIC));
+    return is_numpy && literal == Py_False ? take_array(m, pattern, x) : 0;
+}
+
+static int matches_input(const matcher *m, PyObject *pattern, PyObject *x) {
+    int result = matches_plainly(m, pattern, x);
+    if (result != 0) return result;
+    return take_found(m, pattern, PyObject_CallFunctionObjArgs(m->args[CONVERT], x, pattern, NULL));
 }
 
 /* `items` is a tuple. */
@@ -102,7 +130,7 @@ static int matches(const matcher *m, PyObject *pattern, PyObject *x) {
 
 PyObject *gyre_match(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    if (count != ARGUMENTS) return PyErr_Format(PyExc_TypeError, "match takes 5 arguments");
+    if (count != ARGUMENTS) return PyErr_Format(PyExc_TypeError, "match takes 4 arguments");
     matcher m = {args, PyList_New(0)};
     int result = m.arrays ? matches(&m, args[PATTERN], args[NEST]) : -1;
     if (result == 1) return m.arrays;

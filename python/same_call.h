@@ -1,5 +1,5 @@
-/* Whether a call's arguments suit the program of the call before it. Describing them in Python, to
-   look that up, takes longer than a small program runs. */
+/* Whether a nest is like the one before it: the arguments of a call, or an element of a generator.
+   Describing it in Python, to find that out, takes longer than a small program runs. */
 #ifndef GYRE_PYTHON_SAME_CALL_H
 #define GYRE_PYTHON_SAME_CALL_H
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 from ._attributes import Guarded
-from ._convert import CData, message, options, printed, string, switch, text
+from ._convert import CData, address, message, options, printed, string, switch, text
 from ._errors import BY_STATUS, CopyError, Error
 from ._native import ffi, lib
 
@@ -88,7 +88,7 @@ class Context(Guarded):
 
     def _take(self, pointer: CData) -> None:
         self._pointer = ffi.gc(pointer, lib.gy_context_free)
-        self._address = int(ffi.cast("uintptr_t", pointer))
+        self._address = address(pointer)
         _living.add(self)
         self._variables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._identity = os.urandom(16).hex()  # a forked child knows it by this too

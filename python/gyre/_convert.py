@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._errors import InvalidError
-from ._native import ffi, lib
+from ._native import copies, ffi, lib
 
 CData: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -23,7 +23,9 @@ DTYPES: dict[int, np.dtype[Any]] = {
     lib.GY_BOOL: np.dtype(np.bool_),
 }
 CODES = {dtype: code for code, dtype in DTYPES.items()}
+DTYPES_IN_ORDER = tuple(DTYPES[code] for code in range(len(DTYPES)))
 NUMBERS = (float, int, bool)
+_NUMBER_TYPES = frozenset(NUMBERS)
 
 
 def _without_nul(encoded: bytes, given: object) -> bytes:
@@ -40,6 +42,10 @@ def text(name: str) -> bytes:
 def c_path(path: Path) -> bytes:
     """A file's path, in the bytes that Python's own `open` would use."""
     return _without_nul(os.fsencode(path), path)
+
+
+def address(pointer: CData) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
 
 
 def string(pointer: CData) -> str:
@@ -92,11 +98,15 @@ def c_array(kind: str, items: list[Any]) -> CData:
 def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
     """A `c_array` of structs. A field that is None stays zero."""
 
-    def member(value: Any) -> Any:
-        encoded = text(value) if isinstance(value, str) else value
-        return ffi.new("char[]", encoded) if isinstance(encoded, bytes) else value
-
-    return c_array(kind, [{k: member(v) for k, v in row.items() if v is not None} for row in rows])
+    items = []
+    for row in rows:  # this is on the way of every call of a model, so it is spelled out
+        item = {}
+        for name, value in row.items():
+            if value is not None:
+                encoded = text(value) if isinstance(value, str) else value
+                item[name] = ffi.new("char[]", encoded) if isinstance(encoded, bytes) else value
+        items.append(item)
+    return c_array(kind, items)
 
 
 # In these, C takes a zero for the default, which is not what a zero says in Python.
@@ -159,7 +169,9 @@ def number_shape(x: Any) -> tuple[int, ...] | None:
         return ()
     if type(x) not in (list, tuple):
         return None
-    shapes = {number_shape(item) for item in x} or {()}
+    if _NUMBER_TYPES.issuperset(map(type, x)):
+        return (len(x),)
+    shapes = {number_shape(item) for item in x}
     shape = shapes.pop()
     return None if shapes or shape is None else (len(x), *shape)
 
@@ -210,9 +222,14 @@ def copy_of(tensor: CData) -> Array:
     return array
 
 
+def copies_of(fields: CData, count: int) -> list[Array]:
+    """The data of gy_fields, in arrays of their own."""
+    return copies(address(fields), count, np.empty, DTYPES_IN_ORDER)
+
+
 def by_path(fields: CData, count: int) -> dict[str, Any]:
     """Copies of gy_fields. One without axes becomes a NumPy scalar."""
-    return {string(fields[i].path): copy_of(fields[i].tensor)[()] for i in range(count)}
+    return {string(fields[i].path): x[()] for i, x in enumerate(copies_of(fields, count))}
 
 
 def fields_of(get: Callable[[CData, CData], CData], pointer: CData) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,23 +12,19 @@ import numpy as np
 from ._attributes import Guarded
 from ._context import Context, current_context
 from ._convert import (
-    Array, CData, Path, c_array, c_fields, c_path, c_tensor, copy_of, dense, fields_of, options, string,
-    structs, text, typed,
+    Array, CData, Path, c_array, c_fields, c_path, c_tensor, copies_of, copy_of, dense, fields_of,
+    options, string, structs, text,
 )  # fmt: skip
+from ._elements import Source, arrays_of, element_fn
 from ._errors import InvalidError, NoConstructor
-from ._native import ffi, lib
+from ._native import assemble, ffi, lib
 from ._nest import Nest, from_paths, to_paths
-from ._owner import RELEASE, Owner, Watch, lend, lent
-from ._spec import Spec, c_specs, specs_of
+from ._owner import RELEASE, Owner, Watch, lend
+from ._spec import c_specs, specs_of
 from ._trace import Callbacks, current, traced
 from ._values import Tensor, TensorLike, pack, settled, tensor, unpack
 
 __all__ = ["Dataset", "Iterator", "read_arrays"]
-
-
-def arrays_of(nest: Nest) -> dict[str, Array | None]:
-    """The leaves of a nest of data under their paths, as the library can borrow them."""
-    return {path: None if x is None else typed(x) for path, x in to_paths(nest).items()}
 
 
 def _file_options(names: Sequence[str] | None, memory_limit: int | None) -> CData:
@@ -52,74 +47,6 @@ def read_arrays(
     finally:
         lib.gy_file_free(out[0])
     return found.get("", found)
-
-
-# ---- Elements that come from Python
-
-
-class _Cursor:
-    """Stands for one iterator in its source's table, for as long as the library holds it."""
-
-
-class _Source:
-    """`start(index)` gives the elements from that one on. Datasets and iterators own this."""
-
-    def __init__(self, start: Callable[[int], Iterable[Nest]], spec: Nest) -> None:
-        self._start = start
-        self._places: weakref.WeakKeyDictionary[_Cursor, Any] = weakref.WeakKeyDictionary()
-        self._is_inferred = spec is None
-        if spec is None:
-            first = list(itertools.islice(start(0), 1))
-            if not first:
-                raise InvalidError("there is no element to take types from; give a spec")
-            leaves = arrays_of(first[0]).items()
-            self.specs = {p: Spec(x.shape, x.dtype) for p, x in leaves if x is not None}
-        else:
-            self.specs = {path: x for path, x in to_paths(spec).items() if x is not None}
-
-    def _arrays(self, element: Nest) -> list[Array]:
-        leaves = {path: x for path, x in to_paths(element).items() if x is not None}
-        if leaves.keys() != self.specs.keys():
-            raise InvalidError(f"an element has the paths {[*leaves]}, not {[*self.specs]}")
-        arrays = [spec._convert(path, leaves[path]) for path, spec in self.specs.items()]
-        for array, (path, spec) in zip(arrays, self.specs.items()):
-            if self._is_inferred and array.shape != spec.shape:
-                raise InvalidError(
-                    f'"{path}" has the shape {array.shape}, but {spec.shape} in the first element; '
-                    "give a spec, with None for the sizes that vary"
-                )
-        return arrays
-
-    def read(self, cursor: _Cursor, lap: int, index: int, tensors: CData) -> int:
-        """After a seek or a failure, the elements start over."""
-        expected, elements, _ = self._places.pop(cursor, (None, None, None))
-        if expected != (lap, index):
-            elements = iter(self._start(index))
-        for element in elements:
-            arrays = self._arrays(element)
-            self._places[cursor] = (lap, index + 1), elements, arrays
-            for i, array in enumerate(arrays):
-                tensors[i] = c_tensor(array)
-            return int(lib.GY_OK)
-        return int(lib.GY_END_OF_DATA)
-
-
-def _element_fn(context: Context, source: weakref.ref[_Source]) -> CData:
-    def element(user: CData, state: CData, lap: int, index: int, tensors: CData) -> int:
-        alive = source()
-        if alive is None:
-            return int(lib.GY_CANCELLED)
-        if not state[0]:
-            state[0] = lend(_Cursor())
-        try:
-            return alive.read(lent(state[0]), lap, index, tensors)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:
-            context._generator_error = error
-            return int(lib.GY_INVALID)
-
-    return Callbacks(context).host("gy_element_fn", element)
 
 
 # ---- Datasets
@@ -193,10 +120,10 @@ class Dataset(_Pipeline, Guarded):
         return cls._make(lib.gy_dataset_from_file, c_path(path), _file_options(names, memory_limit))
 
     @classmethod
-    def _from_source(cls, source: _Source, length: int) -> Self:
-        specs, fn = c_specs(source.specs), _element_fn(current_context(), weakref.ref(source))
+    def _from_source(cls, source: Source, length: int) -> Self:
+        specs, fn = c_specs(source.specs), element_fn(current_context(), source)
         settings = options("callback", length=length, release_state=RELEASE)
-        described = specs, len(specs), fn, lend(fn), RELEASE, settings
+        described = specs, len(specs), ffi.cast("gy_element_fn", fn), lend(fn), RELEASE, settings
         return cls._make(lib.gy_dataset_from_callback, *described, kept=[source])
 
     @classmethod
@@ -208,14 +135,14 @@ class Dataset(_Pipeline, Guarded):
         """
         if not callable(generator):
             raise TypeError("from_generator takes a function, so that each pass can start afresh")
-        return cls._from_source(_Source(lambda i: itertools.islice(generator(), i, None), spec), 0)
+        return cls._from_source(Source(lambda i: itertools.islice(generator(), i, None), spec), 0)
 
     @classmethod
     def from_sequence(cls, elements: Sequence[Nest], spec: Nest = None) -> Self:
         """Anything with a length and indexing, such as a list of nests. Elements are fetched as
         they are needed, even after a shuffle. `spec` is as for `from_generator`."""
         length = len(elements)
-        source = _Source(lambda first: (elements[i] for i in range(first, length)), spec)
+        source = Source(lambda first: (elements[i] for i in range(first, length)), spec)
         return cls._from_source(source, length)
 
     @classmethod
@@ -366,15 +293,22 @@ class Iterator(_Pipeline):
         """Lets Ctrl-C end a read. Only a pipeline with Python's functions in it can take long."""
         return self._watch.call(read, *arguments) if self._kept else read(*arguments)
 
+    @functools.cached_property
+    def _reading(self) -> tuple[CData, CData, Nest]:
+        """Where a read leaves its fields and their count, and how `assemble` nests them."""
+        count = ffi.new("int64_t *")
+        leaves = lib.gy_iterator_spec(self._pointer, count)
+        outline = from_paths({string(leaves[i].path): i for i in range(count[0])})
+        return ffi.new("gy_field **"), count, outline
+
     def __next__(self) -> Any:
-        out, count = ffi.new("gy_field **"), ffi.new("int64_t *")
         with self._claim():
-            status = self._interruptibly(lib.gy_iterator_next, self._pointer, out, count)
+            fields, count, outline = self._reading
+            status = self._interruptibly(lib.gy_iterator_next, self._pointer, fields, count)
             if status == lib.GY_END_OF_DATA:
                 raise StopIteration
             self.context._check(status)
-            fields = out[0][0 : count[0]]
-            return from_paths({string(field.path): copy_of(field.tensor) for field in fields})
+            return assemble(outline, copies_of(fields[0], count[0]))
 
     @property
     def spec(self) -> Nest:

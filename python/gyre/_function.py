@@ -6,7 +6,6 @@ import copy
 import functools
 import importlib
 import inspect
-import operator
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +18,7 @@ import numpy as np
 from ._attributes import Guarded
 from ._cache import NO_MATCH, Cache, Entry, Pattern
 from ._context import Context, current_context, state
-from ._convert import CODES, NUMBERS, Array, Path, check_keywords, dense, is_number_list
+from ._convert import CODES, DTYPES, NUMBERS, Array, Path, check_keywords, dense, is_number_list
 from ._errors import InvalidError, NoConstructor
 from ._home import Home
 from ._native import lib, match
@@ -27,6 +26,7 @@ from ._nest import CONTAINERS, Nest, map_leaves, sequence
 from ._program import Export, OutOfDate, Program
 from ._trace import Habit, Trace, eager_step, habitual_step, is_training, training_mode
 from ._values import (
+    KNOWN,
     IndexedSlices,
     Operand,
     Tensor,
@@ -186,18 +186,15 @@ def _pattern(recipe: Recipe) -> Pattern:
         kind, value = recipe[1:]
         is_constant = kind in (str, bytes, int, bool) or kind.__eq__ is object.__eq__
         return (value,) if is_constant or value is None else ()
-    return recipe[1:] if recipe[0] is Program.input else ()
+    return (DTYPES[CODES[recipe[1]]], *recipe[2:]) if recipe[0] is Program.input else ()
 
 
-def _as_array(x: Any, literal: bool) -> Array | None:
+def _as_array(x: Any, pattern: Pattern) -> Array | None:
+    """For a Python number, or a result of eager ops that has no array yet."""
+    literal = pattern[-1]
     if type(x) is Tensor:
-        if x._literal != literal:
-            return None
-        return x._data() if x._array is None and x._kept else x._array
+        return x._data() if x._literal == literal and x._kept else None
     return np.asarray(x) if literal and type(x) in NUMBERS else None
-
-
-_get_dtype = operator.attrgetter("dtype")
 
 
 def _whole_pattern(recipes: list[Recipe], keywords: tuple[str, ...]) -> Pattern:
@@ -324,7 +321,7 @@ class Function(NoConstructor, Guarded):
             if programs and programs.era == context._era:
                 pattern, program = programs.latest
                 given = state.visit, state.scopes, args, kwargs
-                found = match(pattern, given, _as_array, np.ndarray, _get_dtype)
+                found = match(KNOWN, pattern, given, _as_array)
                 if found is not None:
                     return program.call(context, found)
             inputs: list[Array] = []

@@ -20,12 +20,12 @@ from ._context import (
     DEFAULT_IDENTITY, Context, context_called, context_open_elsewhere, current_context,
     default_context, state,
 )  # fmt: skip
-from ._convert import CData
+from ._convert import CData, address
 from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
 from ._nest import Nest, flatten
 from ._trace import current
-from ._variables import Variable, address_of, variables
+from ._variables import Variable, variables
 from ._weights import Weights, entered_weights
 
 # The addresses of the variables that some names meant.
@@ -35,7 +35,7 @@ _COUNTERS = {b"global_step", b"random/counter"}
 
 
 def _meaning(context: Context, name: bytes) -> int:
-    return address_of(lib.gy_var_find(context._pointer, name))
+    return address(lib.gy_var_find(context._pointer, name))
 
 
 def _has_all(context: Context, names: Iterable[bytes]) -> bool:
@@ -51,7 +51,7 @@ def _hold(context: Context, meanings: Meanings) -> bool:
     found = ffi.new("gy_var **")
     return all(
         lib.gy_var_resolve(context._pointer, name, found) == lib.GY_OK
-        and address_of(found[0]) in (at, 0)
+        and address(found[0]) in (at, 0)
         for name, at in meanings.items()
     )
 
@@ -163,7 +163,7 @@ class Home:
             yield meanings
             layers = {}
             for pointer in _used(trace.pointer, start):
-                name, at = ffi.string(lib.gy_var_name(pointer)), address_of(pointer)
+                name, at = ffi.string(lib.gy_var_name(pointer)), address(pointer)
                 if name in _COUNTERS or at in passed or _meaning(context, name) != at:
                     continue
                 meanings[name] = at

@@ -11,7 +11,8 @@ from ._controller import Control, control_options
 from ._convert import (
     CData, c_fields, check_keywords, choice, fields_of, options, string, structs, text,
 )  # fmt: skip
-from ._dataset import Dataset, Iterator, arrays_of, iterator_of
+from ._dataset import Dataset, Iterator, iterator_of
+from ._elements import arrays_of
 from ._native import ffi, lib
 from ._nest import Nest, from_paths, to_paths
 from ._optimizers import Optimizer
@@ -73,12 +74,11 @@ class _Data:
             if nest is not None:
                 members[name] = c_fields(arrays_of(nest))
                 members[count] = len(members[name])
-        modes = given.get("weight_mode", ())
-        codes = [
-            choice("a mode", m, _MODES) for m in ([modes] if isinstance(modes, str) else modes)
-        ]
-        members["weight_modes"] = ffi.new("gy_weight_mode[]", codes)
-        members["weight_mode_count"] = len(codes)
+        if (modes := given.get("weight_mode")) is not None:
+            listed = [modes] if isinstance(modes, str) else modes
+            codes = [choice("a mode", mode, _MODES) for mode in listed]
+            members["weight_modes"] = ffi.new("gy_weight_mode[]", codes)
+            members["weight_mode_count"] = len(codes)
         members["iterator"] = self.iterator and self.iterator._pointer
         self._data = structs("gy_data", [members])
 

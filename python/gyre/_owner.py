@@ -35,12 +35,24 @@ def lend(value: Any) -> CData:
     return ffi.cast("void *", ticket)
 
 
-def lent(user: CData) -> Any:
-    return _lent[int(ffi.cast("uintptr_t", user))]
+def lent(ticket: int) -> Any:
+    """The value of the `user` pointer with that address."""
+    return _lent[ticket]
 
 
 def on_main_thread() -> bool:
-    return _thread.get_ident() == threading.main_thread().ident
+    return _thread.get_ident() == _main_thread
+
+
+def _note_main_thread() -> None:
+    """Every call of a function needs it, and `threading` is slow to tell."""
+    global _main_thread
+    _main_thread = threading.main_thread().ident
+
+
+_main_thread: int | None = None
+_note_main_thread()
+os.register_at_fork(after_in_child=_note_main_thread)  # this runs after that of `threading`
 
 
 def _release(free: Callable[[CData], None], box: CData) -> None:

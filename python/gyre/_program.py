@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from ._context import Context
 from ._convert import (
-    CODES, DTYPES, Array, CData, Path, c_path, c_shape, options, printed, structs, switch, text,
+    CODES, Array, CData, Path, address, c_path, c_shape, options, printed, structs, switch, text,
 )  # fmt: skip
 from ._errors import InvalidError
-from ._native import call, ffi, lib
-from ._nest import Nest
+from ._native import assemble, call, ffi, lib
+from ._nest import Nest, sequence
 from ._owner import Claim, Owner, c_watch, on_main_thread
 from ._trace import Handle, OwnTrace, Trace, check_mode, current, in_right_mode, in_scopes
-from ._values import ArrayHandle, IndexedSlices, Tensor, handle, new_tensor, pack, tensor, tuple_of
-
-Reader: TypeAlias = Callable[[list[Array]], Nest]
-
-_DTYPES = tuple(DTYPES[code] for code in range(len(DTYPES)))
-
-
-def _address(pointer: CData) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
+from ._values import (
+    KNOWN, ArrayHandle, IndexedSlices, Tensor, handle, new_tensor, pack, tensor, tuple_of,
+)  # fmt: skip
 
 
 class OutOfDate(Exception):
@@ -38,7 +32,7 @@ class Run(Owner):
         super().__init__("run")
         context._check(lib.gy_run_new(program._pointer, self._box))
         self.watch = c_watch("run", self._pointer)
-        self.addresses = _address(self._pointer), _address(self.watch), _address(program.inputs)
+        self.addresses = address(self._pointer), address(self.watch), address(program.inputs)
 
 
 class Program(Owner):
@@ -93,7 +87,7 @@ class Program(Owner):
 
     def _declare_outputs(self, result: Nest) -> Handle:
         values: list[Handle] = []
-        self._read = _reader(result, values)
+        self._outline = _outline(result, values)
         return tuple_of(values)
 
     def free_scratch(self) -> None:
@@ -110,11 +104,11 @@ class Program(Owner):
 
     def call(self, context: Context, inputs: list[Array]) -> Nest:
         if not self._iterators:
-            return self._read(self._run(context, inputs))
+            return assemble(self._outline, self._run(context, inputs))
         with Claim(self._iterators):
-            return self._read(self._run(context, inputs))
+            return assemble(self._outline, self._run(context, inputs))
 
-    def _run(self, context: Context, inputs: list[Array]) -> list[Array]:
+    def _run(self, context: Context, inputs: list[Array]) -> list[Tensor]:
         try:
             run = self._idle.pop()
         except IndexError:
@@ -123,9 +117,7 @@ class Program(Owner):
         with run._busy:
             if not run._box[0]:
                 raise InvalidError("the interpreter is exiting")
-            outputs = call(
-                pointer, watch if on_main_thread() else 0, fields, inputs, np.empty, _DTYPES
-            )
+            outputs = call(KNOWN, pointer, watch if on_main_thread() else 0, fields, inputs)
         if isinstance(outputs, int):
             if outputs == lib.GY_OUT_OF_DATE:
                 self._idle.append(run)
@@ -161,40 +153,28 @@ class Export(Program):
         context._check(lib.gy_program_export(self._pointer, c_path(path)))
 
 
-def _reader(x: Nest, values: list[Handle]) -> Reader:
-    """Appends the outputs for a part of the result, and returns what makes it from their data."""
+def _outline(x: Nest, values: list[Handle]) -> Any:
+    """Appends the outputs for a part of the result. Returns how `assemble` makes it from them."""
     if isinstance(x, dict):
-        by_key = [(key, _reader(item, values)) for key, item in x.items()]
-
-        def read_dict(arrays: list[Array]) -> Nest:
-            items = {}
-            for key, read in by_key:  # a comprehension would cost another frame
-                items[key] = read(arrays)
-            return items
-
-        return read_dict
+        return {key: _outline(item, values) for key, item in x.items()}
     if isinstance(x, tuple | list):
-        kind, parts = type(x), [_reader(item, values) for item in x]
-        make = getattr(kind, "_make", kind)
-
-        def read_sequence(arrays: list[Array]) -> Nest:
-            items = []
-            for read in parts:
-                items.append(read(arrays))
-            return make(items)
-
-        return read_sequence
+        kind, parts = type(x), tuple(_outline(item, values) for item in x)
+        return parts if kind is tuple else lambda found: sequence(kind, assemble(parts, found))
     if isinstance(x, IndexedSlices):
-        entries, indices, rows = (_reader(part, values) for part in (x.values, x.indices, x.rows))
-        has_rows = x.rows is not None
-        return lambda a: IndexedSlices._of(
-            entries(a), indices(a), int(rows(a)) if has_rows else None
-        )
-    if x is None or isinstance(x, str):
-        return lambda arrays: x
+        parts = _outline((x.values, x.indices, x.rows), values)
+        return lambda found: _slices(*assemble(parts, found))
+    if x is None:
+        return None
+    if isinstance(x, str):
+        return lambda found: x
     if isinstance(x, ArrayHandle):
         raise InvalidError("a compiled function cannot return a TensorArray; return its stack()")
     position = len(values)
     values.append(handle(x))
-    literal = lib.gy_is_literal(values[position])
-    return lambda arrays: new_tensor(arrays[position], literal)
+    if lib.gy_is_literal(values[position]):
+        return lambda found: new_tensor(found[position]._array, literal=True)
+    return position
+
+
+def _slices(entries: Tensor, indices: Tensor, rows: Tensor | None) -> IndexedSlices:
+    return IndexedSlices._of(entries, indices, None if rows is None else int(rows))

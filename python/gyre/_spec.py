@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._convert import DTYPES, Array, CData, c_shape, dtype_code, string, structs, typed
-from ._errors import InvalidError
+from ._convert import DTYPES, CData, c_shape, dtype_code, string, structs
 from ._native import ffi, lib
 from ._nest import Nest, from_paths
 
@@ -23,14 +22,6 @@ class Spec:
     dtype: DTypeLike = np.float32
     _: KW_ONLY
     bounds: Sequence[int | None] | None = None
-
-    def _convert(self, path: str, x: Any) -> Array:
-        """x in this type, to which floats may be rounded but nothing else may lose its value."""
-        given, converted = np.asarray(x), typed(x, self.dtype)
-        if converted.dtype.kind != "f" and converted.dtype != given.dtype:
-            if not np.array_equal(given, converted):
-                raise InvalidError(f'"{path}" holds values that are not of type {converted.dtype}')
-        return converted
 
 
 def c_specs(specs: Mapping[str, Spec]) -> CData:

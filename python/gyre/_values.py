@@ -19,8 +19,8 @@ import gyre
 
 from ._context import Context, current_context, state
 from ._convert import (
-    DTYPES, NUMBERS, Array, CData, axes, c_shape, c_tensor, dense, is_number_list, number_shape,
-    string, structs,
+    DTYPES, DTYPES_IN_ORDER, NUMBERS, Array, CData, address, axes, c_shape, c_tensor, dense,
+    is_number_list, number_shape, string, structs,
 )  # fmt: skip
 from ._errors import InvalidError, NoConstructor, TracedValueError
 from ._native import Kept, ffi, keep, lib, lone
@@ -337,7 +337,7 @@ class Tensor(Operand, NoConstructor):
         return _constant(trace, self._data(), self._literal)
 
     def _keep(self, context: Context, form: str) -> Kept | None:
-        kept = lone(_KNOWN, context, context._address, 0, form, (self,), None)
+        kept = lone(KNOWN, context, context._address, 0, form, (self,), None)
         self._kept = kept or self._kept
         return kept
 
@@ -407,7 +407,11 @@ def _kept_tensor(kept: Kept, trace: Trace | None = None, value: Handle = None) -
     return made
 
 
-_KNOWN = (Kept, Tensor, Operand, np.ndarray, np.generic, "_kept", "_array", "_literal")
+# What the native module works with, in the order of known.h.
+KNOWN = (
+    Kept, Tensor, Operand, np.ndarray, np.generic, np.empty, DTYPES_IN_ORDER, "dtype",
+    "_array", "_literal", "_kept", "_trace", "_value",
+)  # fmt: skip
 
 
 class IndexedSlices(Operand):
@@ -645,7 +649,7 @@ def tensor(value: Handle) -> Tensor:
 
 @functools.cache
 def _address_of(op: Callable[..., Handle]) -> int:
-    return int(ffi.cast("uintptr_t", ffi.addressof(lib, op.__name__)))
+    return address(ffi.addressof(lib, op.__name__))
 
 
 def lone_op(
@@ -656,7 +660,7 @@ def lone_op(
     if state.trace is not None or differentiating:
         return None
     context = current_context()
-    kept = lone(_KNOWN, context, context._address, _address_of(op), form, operands, detail)
+    kept = lone(KNOWN, context, context._address, _address_of(op), form, operands, detail)
     return None if kept is None else _kept_tensor(kept)
 
 

@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 from ._attributes import Guarded
 from ._context import Context, current_context, state
 from ._convert import (
-    CODES, DTYPES, Array, CData, c_shape, choice, copy_of, dtype_code, options, string, text, typed,
+    CODES, DTYPES, Array, CData, address, c_shape, choice, copy_of, dtype_code, options, string,
+    text, typed,
 )  # fmt: skip
 from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
@@ -125,7 +126,7 @@ class Variable(Operand, Guarded):
 
     def _hold(self, context: Context, reference: CData) -> Variable:
         self.context, self._pointer = context, ffi.gc(reference, lib.gy_var_free)
-        self._address, self._is_temporary = address_of(reference), False
+        self._address, self._is_temporary = address(reference), False
         known: Variable = context._variables.setdefault(self._address, self)
         return known
 
@@ -209,10 +210,6 @@ class Variable(Operand, Guarded):
 
     def __reduce__(self) -> str:
         raise CopyError("a Variable cannot be copied or pickled; use np.asarray or a Checkpoint")
-
-
-def address_of(pointer: CData) -> int:
-    return int(ffi.cast("uintptr_t", pointer))
 
 
 def variable_at(context: Context, pointer: CData) -> Variable:

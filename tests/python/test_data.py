@@ -188,6 +188,34 @@ def test_elements_that_differ_in_shape_ask_for_a_spec():
     assert listed(gy.Dataset.from_sequence(rows, gy.Spec([None]))) == [[1, 1], [1, 1, 1]]
 
 
+def test_elements_may_change_their_form_from_one_to_the_next():
+    """Each form comes twice, since an element that is like the one before takes a shorter way."""
+    row = np.array([1, 0, 3], np.int32)
+    forms = [
+        {"ids": row, "flag": np.bool_(True)},
+        {"flag": True, "ids": [1, 0, 3]},
+        {"flag": np.uint8(2).view(bool), "ids": row.astype(np.float64)},
+        {"ids": np.array([1, 9, 0, 9, 3], np.int32)[::2], "flag": 1, "nothing": None},
+        {"ids": gy.constant(row), "flag": np.array(2, np.uint8).view(bool)},
+        {"ids": row.astype(">i4"), "flag": gy.constant(2) > 1},
+    ]
+    spec = {"ids": gy.Spec([np.int64(3)], np.int32), "flag": gy.Spec([], bool)}
+    batch = next(iter(gy.Dataset.from_sequence([x for x in forms for _ in "12"], spec).batch(12)))
+    assert_same(batch["ids"], np.tile(row, (12, 1)))
+    assert batch["flag"].view(np.uint8).tolist() == [1] * 12
+
+
+@pytest.mark.parametrize(
+    "wrong", [[1.5, 2], np.array([1, 2**40]), np.ma.array([1, 2], mask=[0, 1]), (1, 2), [1], None]
+)
+def test_a_later_element_is_checked_like_the_first(wrong):
+    good = {"ids": np.array([1, 2], np.int32)}
+    elements = iter(gy.Dataset.from_sequence([good, good, {"ids": wrong}]))
+    assert_same([next(elements)["ids"], next(elements)["ids"]], [good["ids"]] * 2)
+    with pytest.raises(gy.InvalidError):
+        next(elements)
+
+
 def test_two_leaves_cannot_have_one_path():
     with pytest.raises(gy.InvalidError, match='"a/b"'):
         gy.Dataset.from_arrays({"a/b": [1], "a": {"b": [2]}})

@@ -326,6 +326,13 @@ def test_no_call_is_mistaken_for_the_one_before(varying):
             assert repr(f(x)) == result
 
 
+def test_numpy_scalars_keep_their_values_and_types_from_call_to_call():
+    same = gy.function(lambda x: x)
+    for kind in np.float32, np.float64, np.int32, np.int64, np.uint8, np.bool_:
+        for value in map(kind, (0, 1, 0)):
+            assert (same(value).dtype, same(value).item()) == (kind, value)
+
+
 def test_nor_are_its_keywords_scopes_or_static_values():
     f = gy.function(lambda a=0.0, b=0.0, n=1: (a - b) * n + gy.parameter("p", ()), static="n")
     assert [float(f(**how)) for how in ({"a": 1.0}, {"b": 1.0}, {"a": 1.0})] == [1, -1, 1]
