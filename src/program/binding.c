@@ -37,7 +37,21 @@ static bool fits(gy_run *run, const host_source *input, const gy_tensor *x) {
     return true;
 }
 
-static bool is_own_output(const gy_run *run, const void *data) {
+static address_range span_of_outputs(const run_io *io) {
+    address_range span = {UINTPTR_MAX, 0};
+    for (int64_t i = 0; i < io->output_count; i++) {
+        const gy_tensor *output = &io->outputs[i].tensor;
+        uintptr_t begin = (uintptr_t)output->data, end = begin + bytes_in_memory(output);
+        if (begin < span.begin) span.begin = begin;
+        if (end > span.end) span.end = end;
+    }
+    return span;
+}
+
+static bool is_own_output(gy_run *run, const void *data) {
+    address_range *span = &run->output_span;
+    if (!span->end) *span = span_of_outputs(&run->io);
+    if ((uintptr_t)data < span->begin || (uintptr_t)data >= span->end) return false;
     for (int64_t i = 0; i < run->io.output_count; i++) {
         const gy_tensor *output = &run->io.outputs[i].tensor;
         if ((uintptr_t)data - (uintptr_t)output->data < bytes_in_memory(output)) return true;
@@ -60,8 +74,10 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     if (!run_is_idle(run)) return GY_INVALID;
     const plan *p = &run->program->plan;
     error_clear(&run->error);
-    for (int i = 0; name && i < p->inputs.count; i++) {
+    for (int tried = 0, i = run->next_input; name && tried < p->inputs.count; tried++, i++) {
+        if (i == p->inputs.count) i = 0;
         if (!same_name(p->inputs.at[i]->name, name)) continue;
+        run->next_input = i + 1;
         run->bindings[i].is_bound = fits(run, p->inputs.at[i], &tensor) && take(run, i, &tensor);
         return run_report(run);
     }

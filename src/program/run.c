@@ -86,6 +86,7 @@ int64_t run_call_steps(gy_run *run, int64_t steps) {
     run_io *io = &run->io;
     error_clear(&run->error);
     io->output_count = 0;
+    run->output_span = (address_range){0};
     if (!check_current(run, &run->error) || !inputs_are_bound(run)) return 0;
     io->ports.exchange = run->context->replica;
     run->is_running = true;

@@ -12,6 +12,10 @@ typedef struct bound_input {
     growable copy; /* of one of the run's own results */
 } bound_input;
 
+typedef struct address_range {
+    uintptr_t begin, end;
+} address_range;
+
 struct gy_run {
     outbox outbox; /* first, so that its functions can find the run */
     growable queue;
@@ -26,6 +30,9 @@ struct gy_run {
 
     gy_tensor *inputs;
     bound_input *bindings;
+    /* These two keep the binding of many inputs from taking quadratic time. */
+    int next_input;            /* the one after the latest to be bound */
+    address_range output_span; /* around the latest outputs; empty until a binding needs it */
 
     draw_lease draws;
     int counter;        /* among the plan's variables, or -1 if the program does not draw */

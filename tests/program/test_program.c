@@ -135,6 +135,25 @@ TEST(an_output_can_be_the_next_input) {
     gy_run_free(run);
 }
 
+TEST(outputs_can_be_fed_back_to_inputs_in_any_order) {
+    gy_trace *t = lone_trace(false);
+    const char *names[] = {"a", "b", "c"}, *paths[] = {"0", "1", "2"};
+    gy_value x[3];
+    for (int i = 0; i < 3; i++) x[i] = gy_input(t, names[i], GY_F64, GY_SHAPE(1), NULL);
+    gy_run *run = finish(t, GY_TUPLE(t, gy_neg(x[1]), gy_neg(x[2]), gy_neg(x[0])));
+    gy_tensor state[] = {REALS(1), REALS(2), REALS(3)};
+    const int orders[][3] = {{0, 1, 2}, {2, 1, 0}, {1, 0, 2}};
+    for (int call = 0; call < 3; call++) {
+        for (const int *i = orders[call]; i < orders[call] + 3; i++)
+            assert_int_equal(gy_run_bind(run, names[*i], state[*i]), GY_OK);
+        assert_int_equal(gy_run_call(run), GY_OK);
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(gy_run_output(run, paths[i], &state[i]), GY_OK);
+    }
+    for (int i = 0; i < 3; i++) assert_tensor(state[i], REALS(-1 - i), 0);
+    gy_run_free(run);
+}
+
 TEST(slices_have_two_fields_and_a_failed_call_has_none) {
     gy_trace *t = lone_trace(false);
     gy_value table = gy_constant(t, REALS(1, 2, 3)),
@@ -261,6 +280,7 @@ int main(void) {
         cmocka_unit_test(reserving_needs_the_bounds_that_matter),
         cmocka_unit_test(bindings_are_checked_and_read_at_each_call),
         cmocka_unit_test(an_output_can_be_the_next_input),
+        cmocka_unit_test(outputs_can_be_fed_back_to_inputs_in_any_order),
         cmocka_unit_test(slices_have_two_fields_and_a_failed_call_has_none),
         cmocka_unit_test(bad_inputs_and_outputs_are_errors),
         cmocka_unit_test(compiling_leaves_the_trace_as_it_was),
