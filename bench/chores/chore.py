@@ -2,7 +2,7 @@
 
 A side is started in a folder that holds inputs.npz. For each line of input, which names a chore, it
 does that chore once, and prints the seconds that it took and the count that it gave. If it has no
-such chore, it prints an empty line. A chore is prepared before its first turn, and is not timed then.
+such chore, it prints an empty line. Preparing a chore, before its first turn, is not timed.
 """
 
 import functools
@@ -33,7 +33,7 @@ def write_inputs(path: str, rows: int, width: int, batch: int, units: int, side:
 
 
 class Inputs:
-    """Rows `x` with labels `y`, as many sentences, and the `weights` that a checkpoint is to hold."""
+    """Rows `x` with labels `y`, as many sentences, and the `weights` for a checkpoint."""
 
     def __init__(self) -> None:
         with np.load("inputs.npz") as file:

@@ -62,7 +62,8 @@ def evaluate(i: Inputs) -> Chore:
 
     def chore() -> int:
         with torch.inference_mode():
-            parts = [measures(model, *pair) for pair in zip(*(t.split(i.batch) for t in tensors(i)))]
+            batches = zip(*(whole.split(i.batch) for whole in tensors(i)))
+            parts = [measures(model, x, y) for x, y in batches]
             return len([torch.stack(found).sum().item() for found in zip(*parts)])
 
     return chore

@@ -51,7 +51,7 @@ def world_model(scale: float = 1) -> Program:
         error = xp.abs(predicted - seen[:, 1:])
         return xp.where(error < 1, 0.5 * error**2, error - 0.5).mean()
 
-    params = {}
+    params: Params = {}
     for i, shape in enumerate([(states + actions, units), (units, units), (units, states)], 1):
         params |= {f"w{i}": d.weights(*shape), f"b{i}": d.normal(shape[1], scale=0.1)}
     data = d.normal(batch, steps + 1, states), d.normal(batch, steps, actions)

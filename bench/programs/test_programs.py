@@ -25,7 +25,8 @@ def programs(name):
 @functools.cache
 def eager(name, index):
     loss, params, data = programs(name)[index]
-    return shim.gradient(loss)({key: shim.put(p) for key, p in params.items()}, *map(shim.put, data))
+    tensors = {key: shim.put(p) for key, p in params.items()}
+    return shim.gradient(loss)(tensors, *map(shim.put, data))
 
 
 def assert_same(actual, expected):

@@ -33,10 +33,15 @@ if __name__ == "__main__":
     one = gy.function(gy.tanh)
     three = gy.function(lambda x, w, b: gy.tanh(x @ w + b), varying={"x": 0})
     slope = gy.function(gy.value_and_grad(lambda p, x: gy.tanh(x @ p["w"] + p["b"]).sum()))
+    many = {f"w{i}": gy.constant(b) for i in range(100)}
+    doubled = gy.function(lambda p: {name: 2 * value for name, value in p.items()})
+    batches = iter(gy.Dataset.from_arrays((x, x)).repeat().batch(4))
     figures = {
         "one_array_us": microseconds(lambda: one(x)),
         "three_arrays_us": microseconds(lambda: three(x, w, b)),
         "value_and_grad_of_dict_us": microseconds(lambda: slope({"w": w, "b": b}, x)),
+        "hundred_in_and_out_us": microseconds(lambda: doubled(many), 100),
+        "next_batch_us": microseconds(lambda: next(batches)),
         "numpy_tanh_us": microseconds(lambda: np.tanh(x)),
         "import_after_numpy_ms": import_milliseconds(),
     }

@@ -134,7 +134,7 @@ class Source:
 
 
 def element_fn(context: Context, source: Source) -> CData:
-    """A gy_element_fn, but declared with addresses for pointers, which cffi passes as plain ints."""
+    """A gy_element_fn, but declared with addresses for pointers: cffi passes ints faster."""
     reference = weakref.ref(source)
 
     def element(user: int, state: CData, lap: int, index: int, tensors: int) -> int:
