@@ -246,7 +246,7 @@ int main(void) {
     const struct chore *prepared = NULL;
     for (char name[64]; scanf("%63s", name) == 1; fflush(stdout)) {
         const struct chore *chore = find_chore(name);
-        if (chore != prepared) {
+        if (!prepared || chore != prepared) {
             put_away(&b);
             chore->prepare(&b);
             prepared = chore;
