@@ -154,17 +154,18 @@ static bool agree_on_rows(roll_call *c, replica *self, int64_t rows, error *e) {
 
 bool roll_call_open(roll_call *c, replica *self, gy_iterator *iterator, bool trains, error *e) {
     const layout *own = iterator ? &iterator_stage(iterator)->layout : &(layout){0};
+    int leader = iterator ? leading_leaf(own) : -1;
+    int64_t rows = leader < 0 ? 0 : own->leaves.at[leader].shape.dims[0];
     *c = (roll_call){{peek, take, advance},
                      self->context,
                      iterator,
                      {&self->context->allocator, e},
-                     .leader = leading_leaf(own)};
+                     .leader = leader};
     layout_include(&c->layout, &c->arena, "", own);
     c->hooked = ARENA_NEW(&c->arena, gy_field, own->leaves.count);
     c->tensors = ARENA_NEW(&c->arena, gy_tensor, own->leaves.count);
     if (iterator && e->status == GY_OK) tiles_check(self, own, trains, e);
-    if (agree_on_rows(c, self, c->leader < 0 ? 0 : own->leaves.at[c->leader].shape.dims[0], e))
-        return true;
+    if (agree_on_rows(c, self, rows, e)) return true;
     roll_call_close(c);
     return false;
 }

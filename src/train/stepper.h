@@ -107,7 +107,7 @@ bool stepper_prepare(stepper *r, const stepper_call *call, error *e);
 /* `begin`, the steps and `end`; with -1 steps, all that the data has. */
 bool stepper_loop(stepper *r, int64_t steps, const stepper_call *call, error *e);
 
-/* The library's own loop, in steps.c. It leaves its failure in the stepper. */
+/* The library's own loop, in step_loop.c. It leaves its failure in the stepper. */
 gy_status stepper_steps(void *user, int64_t steps);
 
 /* Also there, and failing likewise. */
