@@ -85,15 +85,6 @@ gy_status gy_run_bind(gy_run *run, const char *name, gy_tensor tensor) {
     return run_report(run);
 }
 
-bool inputs_are_bound(gy_run *run) {
-    const plan *p = &run->program->plan;
-    for (int i = 0; i < p->inputs.count; i++)
-        if (!run->bindings[i].is_bound)
-            return error_set(&run->error, GY_INVALID, "input \"%s\" is not bound",
-                             p->inputs.at[i]->name);
-    return true;
-}
-
 static int64_t most_bytes(const host_tensor *spec) {
     int64_t bytes = gy_dtype_size(spec->dtype);
     for (int i = 0; i < spec->shape.rank; i++)

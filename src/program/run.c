@@ -82,7 +82,16 @@ bool run_is_current(gy_run *run) {
     return check_current(run, &ignored);
 }
 
-int64_t run_call_steps(gy_run *run, int64_t steps) {
+static bool inputs_are_bound(gy_run *run) {
+    const plan *p = &run->program->plan;
+    for (int i = 0; i < p->inputs.count; i++)
+        if (!run->bindings[i].is_bound)
+            return error_set(&run->error, GY_INVALID, "input \"%s\" is not bound",
+                             p->inputs.at[i]->name);
+    return true;
+}
+
+static inline int64_t call_backend(gy_run *run, int64_t steps) {
     run_io *io = &run->io;
     error_clear(&run->error);
     io->output_count = 0;
@@ -101,9 +110,11 @@ int64_t run_call_steps(gy_run *run, int64_t steps) {
     return committed;
 }
 
+int64_t run_call_steps(gy_run *run, int64_t steps) { return call_backend(run, steps); }
+
 gy_status gy_run_call(gy_run *run) {
     if (!run_is_idle(run)) return GY_INVALID;
-    run_call_steps(run, INT64_MAX);
+    call_backend(run, INT64_MAX);
     return run_report(run);
 }
 

@@ -56,7 +56,6 @@ static inline bool run_is_idle(gy_run *run) {
 
 /* ---- binding.c */
 
-bool inputs_are_bound(gy_run *run);
 bool inputs_reserve(gy_run *run);
 
 /* ---- outbox.c */
@@ -69,7 +68,14 @@ bool streams_open(gy_run *run);
 void streams_close(gy_run *run);
 
 /* Around the time in which the run may draw. */
-void streams_resume(gy_run *run);
-void streams_pause(gy_run *run);
+static inline void streams_resume(gy_run *run) {
+    if (run->counter < 0) return;
+    void *counter = draw_lease_begin(&run->draws, run->context);
+    run->program->backend->place(run->state, run->counter, counter);
+}
+
+static inline void streams_pause(gy_run *run) {
+    if (run->counter >= 0) draw_lease_end(&run->draws, run->context);
+}
 
 #endif

@@ -31,13 +31,3 @@ void streams_close(gy_run *run) {
     if (run->has_variables) atomic_store(&run->program->states_are_taken, false);
     memory_free(&run->context->allocator, run->states);
 }
-
-void streams_resume(gy_run *run) {
-    if (run->counter < 0) return;
-    void *counter = draw_lease_begin(&run->draws, run->context);
-    run->program->backend->place(run->state, run->counter, counter);
-}
-
-void streams_pause(gy_run *run) {
-    if (run->counter >= 0) draw_lease_end(&run->draws, run->context);
-}
