@@ -34,10 +34,15 @@ GY_API void gy_program_free(gy_program *program);
    GY_OUT_OF_DATE, and does nothing. */
 GY_API bool gy_program_is_current(const gy_program *program);
 
-/* Both formats are meant for people to read, and may change. */
-typedef enum gy_print_format { GY_FORMAT_TEXT = 0, GY_FORMAT_GRAPHVIZ = 1 } gy_print_format;
+/* The optimised IR as text or as a graph, or the plan's steps. All are meant for people to read,
+   and may change. */
+typedef enum gy_print_format {
+    GY_FORMAT_TEXT = 0,
+    GY_FORMAT_GRAPHVIZ = 1,
+    GY_FORMAT_PLAN = 2
+} gy_print_format;
 
-/* Writes the optimised IR as snprintf would, and returns the length of the whole text. */
+/* Writes the program as snprintf would, and returns the length of the whole text. */
 GY_API int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,
                                 int64_t capacity);
 

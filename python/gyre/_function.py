@@ -365,6 +365,10 @@ class Function(NoConstructor, Guarded):
         """The same, in Graphviz's language."""
         return self._print(lib.GY_FORMAT_GRAPHVIZ, args, kwargs)
 
+    def plan(self, /, *args: Any, **kwargs: Any) -> str:
+        """The steps that the program takes for such arguments, with its fusion and its threads."""
+        return self._print(lib.GY_FORMAT_PLAN, args, kwargs)
+
     def export(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Writes the program for such arguments as `path`.c and `path`.h, which need only libc.
 

@@ -1,8 +1,6 @@
 /* Axis classes, by union-find over the axes of a loop's values. */
 #include "batch/axes.h"
 
-#include "ir/uses.h"
-
 /* One axis of one value. The root of a tree stands for its class. */
 struct axis_class {
     axis_class *parent; /* NULL at the root */
@@ -37,26 +35,49 @@ static void add_value(axis_classes *c, const ir_value *x) {
         VEC_PUSH(c->scratch, c->values, x);
 }
 
-static void entangle_all(void *classes, const ir_value *x) {
-    for (int axis = 0; axis < x->type.rank; axis++) entangle(find(classes, x, axis));
+/* Joins axis i of `entry` with axis i + `skipped` of `all`, whose first axes count trips. */
+static void join_values(const axis_classes *c, const ir_value *entry, const ir_value *all,
+                        int skipped) {
+    if (skipped) entangle(find(c, all, 0));
+    for (int axis = 0; axis < entry->type.rank; axis++)
+        join(find(c, entry, axis), find(c, all, axis + skipped));
 }
 
-/* An inner loop or case is not looked into, and counts as mixing all that it reads. */
+static void add_region(axis_classes *c, const ir_region *region);
+
+static void add_control(axis_classes *c, const ir_control *inner) {
+    entangle(find(c, inner->lengths, 0));
+    FOR_EACH (ir_port *, port, inner->ports) {
+        add_value(c, (*port)->param);
+        add_value(c, (*port)->result);
+    }
+    for (int i = 0; i < inner->region_count; i++) add_region(c, &inner->regions[i]);
+    FOR_EACH (ir_port *, entry, inner->ports) {
+        const ir_port *port = *entry;
+        if (port->param) join_values(c, port->param, port->init, port->kind == PORT_SCAN);
+        if (port->kind == PORT_CARRY) join_values(c, port->param, port->result, 0);
+        for (int i = 0; port->result && i < inner->region_count; i++)
+            join_values(c, port->yields[i], port->result, port->kind == PORT_STACK);
+        if (port->kind == PORT_PART) entangle(find(c, port->result, port->axis));
+    }
+}
+
 static void add_node(axis_classes *c, const ir_node *node) {
     for (int i = 0; i < node->result_count; i++) add_value(c, &node->results[i]);
-    if (node->control) {
-        FOR_EACH (ir_port *, port, node->control->ports) add_value(c, (*port)->result);
-        ir_each_use(node, entangle_all, c);
-    }
+    if (node->control) add_control(c, node->control);
     for (int i = 0; i < node->operand_count; i++)
         for (int axis = 0; axis < node->operands[i]->type.rank; axis++) {
             axis_use use = op_axis(node, i, axis);
             axis_class *own = find(c, node->operands[i], axis);
-            if (use.way == AXIS_KEPT)
+            if (axis_passes(use))
                 join(own, find(c, node->results, use.axis));
             else
                 entangle(own);
         }
+}
+
+static void add_region(axis_classes *c, const ir_region *region) {
+    FOR_EACH_NODE (node, region) add_node(c, node);
 }
 
 static void join_ports(const axis_classes *c) {
@@ -74,7 +95,7 @@ static void join_ports(const axis_classes *c) {
 bool axes_find(axis_classes *c, const ir_control *loop, arena *scratch) {
     *c = (axis_classes){loop, scratch};
     FOR_EACH (ir_port *, port, loop->ports) add_value(c, (*port)->param);
-    FOR_EACH_NODE (node, loop->regions) add_node(c, node);
+    add_region(c, loop->regions);
     join_ports(c);
     /* A value that has a class twice holds something for each pair of its entries. */
     FOR_EACH (const ir_value *, x, c->values)

@@ -1,8 +1,8 @@
 /* Axis classes: which axes of a loop's values are one and the same axis.
 
-   Two axes are in a class if an op keeps one as the other, or a carry hands one on as the other.
-   Equal sizes never join axes. A value from outside the loop is in no class, since each of its uses
-   may read it in a different way. */
+   Two axes are in a class if an op keeps or regroups one as the other, or a port hands one on as
+   the other. Equal sizes never join axes. A value from outside the loop is in no class, since each
+   of its uses may read it in a different way. */
 #ifndef GYRE_BATCH_AXES_H
 #define GYRE_BATCH_AXES_H
 

@@ -70,8 +70,18 @@ ir_control *loop_open(ir_graph *g, ir_value *limit, ir_value *enter, bool revers
     return c;
 }
 
+ir_control *parts_open(ir_graph *g, ir_parts parts, ir_value *limit) {
+    ir_control *c = loop_open(g, limit, NULL, false);
+    if (!c) return NULL;
+    c->parts = parts;
+    c->parts.first = ir_value_new(g, &c->index->type, c->node, c->regions);
+    c->parts.size = ir_value_new(g, &c->index->type, c->node, c->regions);
+    return c;
+}
+
 bool loop_always_runs(const ir_control *c) {
     if (!control_is_loop(c)) return false;
+    if (control_is_parts(c)) return true;
     if (c->enter && !(c->enter->data && *(const bool *)c->enter->data)) return false;
     return !c->limit || (c->limit->data && *(const int64_t *)c->limit->data > 0);
 }
@@ -172,6 +182,17 @@ ir_value *loop_stack(ir_graph *g, ir_control *c, ir_value *x) {
     bool scanned = x->port && x->port->kind == PORT_SCAN && x->node == c->node;
     if (scanned && type_same(&type, &x->port->init->type)) return x->port->init;
     return output(g, c, PORT_STACK, &x, &type);
+}
+
+ir_value *loop_part(ir_graph *g, ir_control *c, ir_value *x, int axis, ir_value *start,
+                    ir_dim size) {
+    ir_port *port = port_new(g, c, PORT_PART);
+    if (!port) return &g->poison;
+    ir_type type = type_with(x->type, axis, size);
+    port->yields[0] = x;
+    port->start = start;
+    port->axis = axis;
+    return port->result = port_value(g, c, port, &type, c->node->region);
 }
 
 ir_control *case_open(ir_graph *g, ir_value *selector, int count) {

@@ -17,12 +17,15 @@ typedef enum port_kind {
     PORT_SCAN,  /* param = init[index], where init has at least an entry a trip */
     PORT_STACK, /* result[index] = yield */
     PORT_MERGE, /* result = the yield of the branch that ran */
+    PORT_PART,  /* result[start...] = yield, along `axis`; the trips write each entry once */
 } port_kind;
 
 struct ir_port {
     port_kind kind;
     ir_value *init, *param, *result; /* NULL where the kind has none */
     ir_value **yields;               /* one for each region */
+    ir_value *start;                 /* these two are of a part; `start` may be the body's */
+    int axis;
     bool has_rows; /* in a ragged loop: inside the body, the value's axis 0 is known to be the batch
                     */
 };
@@ -37,6 +40,19 @@ typedef struct verdict {
     int count;           /* of the ops that it moved */
     const char *why_not; /* if it moved none */
 } verdict;
+
+/* The work, in additions, that repays waking another core and moving the data to its cache. */
+enum { SHARED_WORK = 1 << 16 };
+
+/* A loop that has no carries may go over the parts of `count` rows, in any order or all at once.
+   There is always one part or more. Its limit, if it has one, is their number. */
+typedef struct ir_parts {
+    ir_value *count;
+    int64_t most;   /* the rows in each part but the last */
+    int64_t unit;   /* unless this is 0, a back end may make that a smaller multiple of this */
+    ir_value *work; /* of all the parts, in additions */
+    ir_value *first, *size; /* for the body: the rows that it has */
+} ir_parts;
 
 struct ir_control {
     ir_node *node;
@@ -59,7 +75,8 @@ struct ir_control {
     ir_value *first_step;
     int64_t gradient_memory; /* the bytes that its gradient may keep, or 0 for no limit */
     bool lean;               /* passes must not trade memory for speed here */
-    verdict lifted, sunk;
+    verdict lifted, sunk, split;
+    ir_parts parts;
 
     /* An i64 vector, and a promise: from position lengths[b] on, row b of the body's work has no
        effect. It leaves the carries as they are, and what it stacks is zero or is read only as the
@@ -67,9 +84,12 @@ struct ir_control {
        rows, or none does. A ragged loop that mixes its rows has a family, but no lengths. */
     ir_value *lengths;
     int64_t family;
+    bool skips_rows; /* for the profile: the pass `ragged` has made use of the promise */
 };
 
 static inline bool control_is_loop(const ir_control *c) { return !c->selector; }
+
+static inline bool control_is_parts(const ir_control *c) { return c->parts.count != NULL; }
 
 /* Appends the node, and goes on building after it. */
 void control_close(ir_graph *g, ir_control *c);
@@ -81,6 +101,9 @@ void control_move_before(const ir_control *c, ir_node *node);
 /* Starts a loop. The nodes made from here on go into its body, until `control_close`. `limit` is a
    size, and either it or `enter` may be NULL. */
 ir_control *loop_open(ir_graph *g, ir_value *limit, ir_value *enter, bool reverse);
+
+/* The same for a loop over parts, whose `first` and `size` this makes. */
+ir_control *parts_open(ir_graph *g, ir_parts parts, ir_value *limit);
 
 bool loop_always_runs(const ir_control *c);
 
@@ -104,6 +127,10 @@ ir_value *loop_scan(ir_graph *g, ir_control *c, ir_value *xs);
 /* Whether each trip gives x one shape, and there is room for another axis. */
 bool loop_can_stack(const ir_control *c, const ir_value *x);
 ir_value *loop_stack(ir_graph *g, ir_control *c, ir_value *x);
+
+/* The tensor that the trips' x make up, which has `size` entries along the axis. */
+ir_value *loop_part(ir_graph *g, ir_control *c, ir_value *x, int axis, ir_value *start,
+                    ir_dim size);
 
 /* Starts a case. Nodes go into one of its branches only after `case_enter`. */
 ir_control *case_open(ir_graph *g, ir_value *selector, int count);

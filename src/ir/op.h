@@ -14,7 +14,6 @@ typedef struct op_call {
     gy_tensor out;
     list_pool *lists;
     error *error;
-    int64_t first; /* of a draw, `out` may be only the elements from this one on */
 } op_call;
 
 /* Where a view finds its elements in its operand's memory, counted in elements. */
@@ -71,6 +70,7 @@ enum {
     OP_EFFECT = 8,     /* is never dropped, shared or moved */
     OP_PREDICATE = 16, /* an elementwise op that gives bools */
     OP_SELECT = 32, /* an elementwise op whose first operand is a bool, whatever the others are */
+    OP_COUNTS = 64, /* each element depends on its place, counted from an optional second operand */
 };
 
 /* How one axis of an operand reaches the result. */
@@ -85,6 +85,11 @@ typedef struct axis_use {
     int axis; /* of the result */
 } axis_use;
 
+/* Whether any share of the operand's axis makes the same share of the result's. */
+static inline bool axis_passes(axis_use use) {
+    return use.way == AXIS_KEPT || use.way == AXIS_REGROUPED;
+}
+
 /* Builds the node with one more, leading, axis; `type` is that of the new result. Each of `in` has
    the new axis too, or else is the same for all of its entries. */
 typedef ir_value *(*op_batch)(ir_graph *g, const ir_node *node, const ir_type *type, ir_value **in);
@@ -98,6 +103,9 @@ struct op_def {
     op_kind kind;
     int cost;        /* of one element of a map, where an addition is 1 */
     unsigned linear; /* a bit for each operand that the op is linear in, with the others fixed */
+
+    /* Of a fold that may be done in pieces: the map that combines two results. */
+    const op_def *combines;
 
     axis_use (*axis)(const ir_node *node, int operand, int axis); /* NULL if it mixes them all */
     op_batch batch;                                               /* may be NULL */
@@ -167,6 +175,14 @@ static inline axis_use op_axis(const ir_node *node, int operand, int axis) {
 
 static inline op_map op_map_of(const ir_node *node) {
     return node->op->map[node->operands[node->operand_count - 1]->type.dtype];
+}
+
+/* Of a node with one result: the tensor that has an element for each piece of its work. */
+static inline const ir_value *op_box(const ir_node *node) {
+    op_kind kind = node->op->kind;
+    return kind == KIND_FOLD      ? node->operands[0]
+           : kind == KIND_SCATTER ? node->operands[2]
+                                  : node->results;
 }
 
 bool op_can_fail(const ir_node *node);

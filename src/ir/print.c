@@ -78,11 +78,15 @@ static void print_header(text *out, const ir_control *c) {
     print_named(out, "count", c->enter ? c->count : NULL);
     print_named(out, "from step", c->first_step);
     print_named(out, "lengths", c->lengths);
+    print_named(out, "over rows", c->parts.count);
+    if (control_is_parts(c)) text_add(out, " in parts of %" PRId64, c->parts.most);
+    print_named(out, "first", c->parts.first);
+    print_named(out, "size", c->parts.size);
     if (*c->node->origin.scope) text_add(out, "  # ");
     text_add_escaped(out, c->node->origin.scope);
 }
 
-static const char *const port_names[] = {"carry", "scan", "stack", "merge"};
+static const char *const port_names[] = {"carry", "scan", "stack", "merge", "part"};
 
 /* ---- Text */
 
@@ -113,6 +117,8 @@ static void print_control(text *out, const ir_control *c, int indent) {
             text_add(out, i ? ", " : " ");
             print_value(out, (*port)->param ? (*port)->param : (*port)->yields[i]);
         }
+        print_named(out, "from", (*port)->start);
+        if ((*port)->axis) text_add(out, " axis=%d", (*port)->axis);
     }
 }
 

@@ -27,16 +27,31 @@ ir_type rewritten_type(rewriter *r, const ir_type *type) {
 
 static bool keeps(rewriter *r, const ir_port *port) { return !r->keeps || r->keeps(r, port); }
 
+static ir_value *passed(rewriter *r, const ir_port *port, ir_value *x, bool is_yield) {
+    return r->pass ? r->pass(r, port, x, is_yield) : rewritten(r, x);
+}
+
 static bool never_changes(const ir_port *port) {
     return port->kind == PORT_CARRY && !loop_varying(port->param) &&
            (port->yields[0] == port->param || port->yields[0] == port->init);
+}
+
+static ir_control *rewrite_parts_open(rewriter *r, const ir_parts *old, ir_value *limit) {
+    ir_parts parts = {rewritten(r, old->count), old->most, old->unit, rewritten(r, old->work)};
+    ir_control *copy = parts_open(r->g, parts, limit);
+    if (!copy) return NULL;
+    rewrite_as(r, old->first, copy->parts.first);
+    rewrite_as(r, old->size, copy->parts.size);
+    return copy;
 }
 
 static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     ir_value *limit = rewritten(r, loop->limit), *first_step = rewritten(r, loop->first_step);
     ir_value *lengths = rewritten(r, loop->lengths);
     if (limit) limit = ir_dim_value(r->g, ir_dim_of(limit));
-    ir_control *copy = loop_open(r->g, limit, rewritten(r, loop->enter), loop->reverse);
+    ir_control *copy = control_is_parts(loop)
+                           ? rewrite_parts_open(r, &loop->parts, limit)
+                           : loop_open(r->g, limit, rewritten(r, loop->enter), loop->reverse);
     if (!copy) return NULL;
     copy->first_step = first_step;
     copy->gradient_memory = loop->gradient_memory;
@@ -45,20 +60,25 @@ static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     copy->family = loop->family;
     copy->lifted = loop->lifted;
     copy->sunk = loop->sunk;
+    copy->split = loop->split;
+    copy->skips_rows = loop->skips_rows;
     rewrite_as(r, loop->index, copy->index);
     if (loop->enter) rewrite_as(r, loop->count, copy->count);
     return copy;
 }
 
 static void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) {
-    for (int i = 0; i < loop->ports.count; i++) {
+    for (int i = 0; copy && i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->param || !keeps(r, port)) continue;
-        ir_value *param = rewritten(r, port->init);
+        r->g->region = copy->node->region;
+        ir_value *param = passed(r, port, port->init, false);
+        r->g->region = copy->regions;
         if (port->kind == PORT_SCAN) {
             param = loop_scan(r->g, copy, param);
         } else if (!never_changes(port)) {
-            ir_type type = rewritten_type(r, &port->param->type);
+            ir_type type =
+                loop_varying(port->param) ? rewritten_type(r, &port->param->type) : param->type;
             param = loop_carry_as(r->g, copy, param, &type);
             if (param->port) param->port->has_rows = port->has_rows;
         }
@@ -70,7 +90,10 @@ static void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *
     for (int i = 0; i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->result || !keeps(r, port)) continue;
-        ir_value *y = rewritten(r, port->yields[0]);
+        ir_value *y = passed(r, port, port->yields[0], true);
+        if (port->kind == PORT_PART)
+            y = loop_part(r->g, copy, y, port->axis, rewritten(r, port->start),
+                          rewritten_type(r, &port->result->type).dims[port->axis]);
         if (port->kind == PORT_STACK) y = loop_stack(r->g, copy, y);
         if (port->kind == PORT_CARRY && !never_changes(port))
             y = loop_yield(r->g, rewritten(r, port->param), y);
@@ -91,7 +114,8 @@ ir_control *rewrite_loop(rewriter *r, const ir_control *loop) {
 static void inline_branch(rewriter *r, const ir_control *c, int branch) {
     rewrite_region(r, &c->regions[branch]);
     FOR_EACH (ir_port *, port, c->ports)
-        if (keeps(r, *port)) rewrite_as(r, (*port)->result, rewritten(r, (*port)->yields[branch]));
+        if (keeps(r, *port))
+            rewrite_as(r, (*port)->result, passed(r, *port, (*port)->yields[branch], true));
 }
 
 static void rewrite_case(rewriter *r, const ir_control *c) {
@@ -109,7 +133,10 @@ static void rewrite_case(rewriter *r, const ir_control *c) {
     for (int i = 0; yields && i < c->ports.count; i++) {
         const ir_port *port = c->ports.at[i];
         if (!keeps(r, port)) continue;
-        for (int b = 0; b < c->region_count; b++) yields[b] = rewritten(r, port->yields[b]);
+        for (int b = 0; b < c->region_count; b++) {
+            case_enter(r->g, copy, b);
+            yields[b] = passed(r, port, port->yields[b], true);
+        }
         rewrite_as(r, port->result, case_merge(r->g, copy, yields));
     }
     control_close(r->g, copy);
@@ -134,7 +161,7 @@ static void rewrite_op(rewriter *r, const ir_node *node) {
     if (copy) ir_node_finish(r->g, copy);
 }
 
-static void rewrite_node(rewriter *r, const ir_node *node) {
+void rewrite_node(rewriter *r, const ir_node *node) {
     if (ir_failed(r->g)) return;
     ir_origin origin = r->g->origin;
     r->g->origin = node->origin;

@@ -16,6 +16,8 @@ struct rewriter {
     bool (*replace)(rewriter *r, const ir_node *node); /* true if it has dealt with the node */
     bool (*keeps)(rewriter *r, const ir_port *port);
     ir_value *(*capture)(rewriter *r, ir_value *x); /* stands in for what has no copy */
+    /* Stands in for `rewritten` of what a port starts from or yields. */
+    ir_value *(*pass)(rewriter *r, const ir_port *port, ir_value *x, bool is_yield);
     void *user;
 };
 
@@ -26,6 +28,9 @@ void rewrite_as(rewriter *r, const ir_value *x, ir_value *copy);
 
 /* Copies a region's nodes to where the graph is building. */
 void rewrite_region(rewriter *r, const ir_region *region);
+
+/* The same for one node, without asking `replace` about it. */
+void rewrite_node(rewriter *r, const ir_node *node);
 
 /* The same for a loop. Returns the copy, or NULL on failure. */
 ir_control *rewrite_loop(rewriter *r, const ir_control *loop);

@@ -12,7 +12,8 @@ void ir_each_operand(const ir_node *node, use_fn fn, void *user) {
         each(node->results->type.dims[i].of, fn, user);
     const ir_control *c = node->control;
     if (!c) return;
-    const ir_value *own[] = {c->selector, c->limit, c->enter, c->again, c->first_step, c->lengths};
+    const ir_value *own[] = {c->selector,   c->limit,   c->enter,       c->again,
+                             c->first_step, c->lengths, c->parts.count, c->parts.work};
     for (size_t i = 0; i < sizeof own / sizeof own[0]; i++) each(own[i], fn, user);
 }
 
@@ -20,7 +21,10 @@ void ir_each_use(const ir_node *node, use_fn fn, void *user) {
     ir_each_operand(node, fn, user);
     const ir_control *c = node->control;
     if (!c) return;
-    FOR_EACH (ir_port *, port, c->ports) each((*port)->init, fn, user);
+    FOR_EACH (ir_port *, port, c->ports) {
+        each((*port)->init, fn, user);
+        each((*port)->start, fn, user);
+    }
     for (int i = 0; i < c->region_count; i++) {
         FOR_EACH_NODE (inner, &c->regions[i]) ir_each_use(inner, fn, user);
         FOR_EACH (ir_port *, port, c->ports) each((*port)->yields[i], fn, user);

@@ -57,7 +57,12 @@ static void verify_port(const verifier *v, const ir_port *port, int region) {
                 "a carry changes its type");
     if (port->kind == PORT_MERGE)
         require(v, fits(y, port->result, region), "branches differ in type");
-    if (port->kind == PORT_MERGE || port->kind == PORT_CARRY) return;
+    use(v, port->start);
+    if (port->kind == PORT_PART) {
+        ir_type part = type_with(port->result->type, port->axis, y->type.dims[port->axis]);
+        require(v, type_same(&part, &y->type), "a part does not fit its whole");
+    }
+    if (port->kind != PORT_SCAN && port->kind != PORT_STACK) return;
     ir_type entry = type_remove((y ? port->result : port->init)->type, 0);
     require(v, type_same(&entry, &(y ? y : port->param)->type),
             "an entry does not fit its scan or stack");
@@ -66,14 +71,17 @@ static void verify_port(const verifier *v, const ir_port *port, int region) {
 static void verify_region(verifier *v, const ir_region *region);
 
 static void verify_control(verifier *v, const ir_control *c) {
-    const ir_value *outer[] = {c->selector, c->limit, c->enter, c->first_step, c->lengths};
+    const ir_value *outer[] = {c->selector, c->limit,       c->enter,     c->first_step,
+                               c->lengths,  c->parts.count, c->parts.work};
     for (size_t i = 0; i < sizeof outer / sizeof outer[0]; i++) use(v, outer[i]);
-    require(v, c->selector || c->limit || c->enter, "nothing decides its path");
+    require(v, c->selector || c->limit || c->enter || c->parts.count, "nothing decides its path");
     require(v, !c->enter == !c->again && !(c->enter && c->reverse), "its condition is incomplete");
     FOR_EACH (ir_port *, port, c->ports) use(v, (*port)->init);
     for (int i = 0; i < c->region_count; i++) {
         v->region = &c->regions[i];
         define(v, c->index);
+        define(v, c->parts.first);
+        define(v, c->parts.size);
         FOR_EACH (ir_port *, port, c->ports) define(v, (*port)->param);
         verify_region(v, &c->regions[i]);
         v->node = c->node;

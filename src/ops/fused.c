@@ -1,5 +1,5 @@
-/* Multiply-adds that round once. Only a pass makes them, and an export takes them apart again, so
- * they have neither a gradient nor a form. */
+/* Multiply-adds that round once. Only a pass makes them, and not for an export, so they have
+   neither a gradient nor a form. */
 #include "ops/kernel.h"
 
 #define FUSED(name, T, expression)                                                                 \

@@ -99,7 +99,8 @@ ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis) {
     return ir_emit(g, &op_concat, ATTRS(.axis = axis), &type, fitted, count);
 }
 
-/* ---- update_slice(x, start, update), which adds instead of replacing if its flag is set */
+/* ---- update_slice(x, start, update), which adds instead of replacing if its flag is set. A pass
+   sets attrs.span where it knows that the update fits. */
 
 #if EXPORTABLE
 static bool update_check(const op_call *c) { return check_range(c, &c->in[2].shape); }
@@ -111,7 +112,7 @@ static bool update_eval(const op_call *c) {
 #endif
 
 static bool update_is_safe(const ir_node *node) {
-    return range_is_safe(node, &node->operands[2]->type);
+    return node->attrs.span || range_is_safe(node, &node->operands[2]->type);
 }
 
 static ir_value *update_vjp(vjp *v, int operand) {
@@ -146,8 +147,11 @@ static bool indices_check(const op_call *c) {
     const gy_shape *shape = &c->in[1].shape;
     const int64_t *indices = c->in[1].data, size = c->in->shape.dims[c->node->attrs.axis];
     int64_t i = 0, count = tensor_count(&c->in[1]);
-    while (i < count && indices[i] >= 0 && indices[i] < size) i++;
-    if (i == count) return true;
+    uint64_t signs = 0; /* this form runs on vectors */
+    for (int64_t k = 0; k < count; k++)
+        signs |= (uint64_t)indices[k] | ((uint64_t)size - 1 - (uint64_t)indices[k]);
+    if (!(signs >> 63)) return true;
+    while (indices[i] >= 0 && indices[i] < size) i++;
     error_set(c->error, GY_OUT_OF_RANGE, "index %" PRId64 " is out of range for size %" PRId64,
               indices[i], size);
     for (int axis = 0; axis < c->node->attrs.n; axis++)
@@ -188,6 +192,9 @@ static bool gather_eval(const op_call *c) {
     return true;
 }
 #endif
+
+/* A pass sets the flag where it knows that the positions are in range. */
+static bool indices_are_safe(const ir_node *node) { return node->attrs.flag; }
 
 static ir_value *gather_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -234,6 +241,7 @@ const op_def op_gather = {"gather",
                           .batch = gather_batch,
                           OP_CHECK(indices_check),
                           OP_EVAL(gather_eval),
+                          .is_safe = indices_are_safe,
                           .vjp = gather_vjp};
 
 /* Fits the indices' batch axes to x, and gives the type of the gather. */
@@ -253,6 +261,12 @@ ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *ind
     if (ir_failed(g)) return &g->poison;
     ir_type type = gathered_type(g, x, axis, batch, &indices);
     return IR_EMIT(g, &op_gather, ATTRS(.axis = axis, .span = (int16_t)batch), &type, x, indices);
+}
+
+ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions) {
+    if (ir_failed(g)) return &g->poison;
+    ir_type type = gathered_type(g, x, axis, 0, &positions);
+    return IR_EMIT(g, &op_gather, ATTRS(.axis = axis, .flag = true), &type, x, positions);
 }
 
 #if EXPORTABLE
@@ -278,7 +292,8 @@ static axis_use scatter_axis(const ir_node *node, int operand, int axis) {
 const op_def op_scatter_add = {"scatter_add",         OP_IN_PLACE,
                                KIND_SCATTER,          .linear = FIRST | THIRD,
                                .axis = scatter_axis,  OP_CHECK(indices_check),
-                               OP_EVAL(scatter_eval), .vjp = scatter_vjp};
+                               OP_EVAL(scatter_eval), .is_safe = indices_are_safe,
+                               .vjp = scatter_vjp};
 
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
                          ir_value *updates) {
@@ -300,7 +315,7 @@ static bool iota_eval(const op_call *c) {
 }
 #endif
 
-static const op_def op_iota = {"iota", OP_EVAL(iota_eval)};
+const op_def op_iota = {"iota", OP_EVAL(iota_eval)};
 
 ir_value *ir_iota(ir_graph *g, ir_dim count) {
     return ir_emit(g, &op_iota, NULL, &(ir_type){.dtype = GY_I64, .rank = 1, .dims = {count}}, NULL,

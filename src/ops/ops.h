@@ -53,10 +53,6 @@ extern const op_def op_add_square, op_root_of_squares;
 /* a b + c, a b - c and c - a b, each rounded once. Only a pass makes them. */
 extern const op_def op_fma, op_fms, op_fnma;
 
-static inline bool op_is_fused(const op_def *op) {
-    return op == &op_fma || op == &op_fms || op == &op_fnma;
-}
-
 extern const op_def op_casts[DTYPE_COUNT]; /* by the result's type */
 
 /* These broadcast their operands. On bools, minimum is "and" and maximum is "or". */
@@ -139,6 +135,8 @@ ir_value *ir_transpose(ir_graph *g, ir_value *x, const uint8_t *order);
 ir_value *ir_move_axis(ir_graph *g, ir_value *x, int from, int to);
 ir_value *ir_reverse(ir_graph *g, ir_value *x, int axis);
 ir_value *ir_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_dim count);
+ir_value *ir_part(ir_graph *g, ir_value *x, int axis, ir_value *start,
+                  ir_dim count);                                  /* unchecked */
 ir_value *ir_entry_at(ir_graph *g, ir_value *x, ir_value *index); /* x[index] */
 
 /* The `check` and `is_safe` of slicing `part` from operand 0, with operand 1 as the start. */
@@ -156,7 +154,7 @@ bool ir_is_filled(ir_value *x, double number);
 
 /* ---- Joining and indexing (index.c) */
 
-extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add;
+extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add, op_iota;
 
 ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis);
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
@@ -167,8 +165,23 @@ ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *ind
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
                          ir_value *updates);
 
+/* The same as a gather, for positions that are known to be in range. */
+ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions);
+
 /* The i64 vector 0, 1, ... */
 ir_value *ir_iota(ir_graph *g, ir_dim count);
+
+/* ---- Ragged batches (packed_rows.c) */
+
+typedef enum packed_table {
+    PACKED_ORDER,  /* the batch's rows, group by group */
+    PACKED_STARTS, /* the first packed row of each trip of each group, and then their count */
+    PACKED_TRIPS,  /* the trip of each packed row, */
+    PACKED_ROWS,   /* and its row in the batch */
+} packed_table;
+
+ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value *lengths,
+                          ir_value *trips, ir_value *groups);
 
 /* ---- Along axes (reduce.c, order.c) */
 

@@ -56,7 +56,8 @@ EVAL(cumsum, NUMBERS(cumsum))
 static ir_value *sum_vjp(vjp *v, int operand) {
     return ir_broadcast(v->g, v->dy, vjp_type(v, operand));
 }
-const op_def op_sum = {"sum", FOLDS, .linear = FIRST, OP_EVAL(sum_eval), .vjp = sum_vjp};
+const op_def op_sum = {
+    "sum", FOLDS, .combines = &op_add, .linear = FIRST, OP_EVAL(sum_eval), .vjp = sum_vjp};
 
 static ir_value *extreme_vjp(vjp *v, int operand) {
     ir_graph *g = v->g;
@@ -66,9 +67,11 @@ static ir_value *extreme_vjp(vjp *v, int operand) {
     return ir_where(g, wins, ir_div(g, v->dy, ties), ir_like(g, ties, 0));
 }
 
-const op_def op_reduce_max = {"reduce_max", FOLDS, OP_EVAL(max_eval), .vjp = extreme_vjp};
+const op_def op_reduce_max = {"reduce_max", FOLDS, .combines = &op_maximum, OP_EVAL(max_eval),
+                              .vjp = extreme_vjp};
 
-const op_def op_reduce_min = {"reduce_min", FOLDS, OP_EVAL(min_eval), .vjp = extreme_vjp};
+const op_def op_reduce_min = {"reduce_min", FOLDS, .combines = &op_minimum, OP_EVAL(min_eval),
+                              .vjp = extreme_vjp};
 
 static ir_value *refuse_bools(ir_graph *g) {
     return ir_fail(g, "it does not take bool; convert with cast");

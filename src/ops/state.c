@@ -49,7 +49,8 @@ static bool random_fill(const op_call *c, uint64_t seed, uint16_t replica) {
                       .replica = replica,
                       .draw = (uint64_t)tensor_int(c->in),
                       .stream = (uint8_t)c->node->attrs.flag};
-    random_uniform(key, c->out.dtype, c->out.data, c->first, tensor_count(&c->out));
+    int64_t first = c->node->operand_count > 1 ? tensor_int(&c->in[1]) : 0;
+    random_uniform(key, c->out.dtype, c->out.data, first, tensor_count(&c->out));
     return true;
 }
 
@@ -65,7 +66,7 @@ static bool random_eval(const op_call *c) {
     return random_fill(c, context->seed, context->replica_index);
 }
 
-const op_def op_random = {"random", .eval = random_eval, .eval_name = "random_exported"};
+const op_def op_random = {"random", OP_COUNTS, .eval = random_eval, .eval_name = "random_exported"};
 
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
                     ir_value *draw) {

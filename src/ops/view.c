@@ -366,7 +366,9 @@ bool range_is_safe(const ir_node *node, const ir_type *part) {
     return !count.of && !size.of && count.n <= size.n - *start;
 }
 
-static bool slice_is_safe(const ir_node *node) { return range_is_safe(node, &node->results->type); }
+static bool slice_is_safe(const ir_node *node) {
+    return node->attrs.flag || range_is_safe(node, &node->results->type);
+}
 
 static bool slice_layout(const op_call *c, op_layout *l) {
     l->offset += tensor_int(&c->in[1]) * l->strides[c->node->attrs.axis];
@@ -406,6 +408,11 @@ ir_value *ir_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_dim c
         return ir_fail_with(g, e.status, "%s", e.message);
     ir_type type = type_with(x->type, axis, count);
     return IR_EMIT(g, &op_slice, ATTRS(.axis = axis), &type, x, start);
+}
+
+ir_value *ir_part(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_dim count) {
+    ir_type type = type_with(x->type, axis, count);
+    return IR_EMIT(g, &op_slice, ATTRS(.axis = axis, .flag = true), &type, x, start);
 }
 
 ir_value *ir_entry_at(ir_graph *g, ir_value *x, ir_value *index) {

@@ -24,7 +24,7 @@ static ir_value *compute_small(ir_graph *g, const ir_node *node) {
     return ir_broadcast(g, emit_like(g, node, &small, operands), node->results->type);
 }
 
-/* A tensor of one element is cheaper to compute in a register. */
+/* A tensor of one element is cheaper to compute as a scalar. */
 static ir_value *compute_scalar(ir_graph *g, const ir_node *node) {
     ir_type type = type_scalar(node->results->type.dtype);
     ir_value *operands[3];
@@ -118,7 +118,9 @@ static ir_value *simplify_elementwise(ir_graph *g, const ir_node *node) {
 
 static ir_value *part_of_concat(const ir_node *slice) {
     const ir_node *concat = slice->operands[0]->node;
-    if (concat->op != &op_concat || concat->attrs.axis != slice->attrs.axis) return NULL;
+    if (concat->op != &op_concat || concat->attrs.axis != slice->attrs.axis ||
+        !slice->operands[1]->data)
+        return NULL;
     int64_t start = *(const int64_t *)slice->operands[1]->data;
     for (int i = 0; i < concat->operand_count && start >= 0; i++) {
         ir_value *part = concat->operands[i];
@@ -156,7 +158,8 @@ static ir_value *simplify_update(ir_graph *g, const ir_node *node) {
     if (type_same(&part->type, &x->type)) return node->attrs.flag ? ir_add(g, x, part) : part;
     int axis = node->attrs.axis;
     ir_dim size = x->type.dims[axis], count = part->type.dims[axis];
-    if (!count.of || !ir_is_filled(x, 0)) return NULL; /* so it starts at 0, to be safe */
+    if (!count.of || node->attrs.span || !ir_is_filled(x, 0))
+        return NULL; /* so it starts at 0, to be safe */
     ir_dim rest = dim_from(g, ir_sub(g, ir_dim_value(g, size), count.of), INT64_MAX);
     return IR_EMIT(g, &op_concat, ATTRS(.axis = axis), &x->type, part,
                    ir_zeros(g, type_with(x->type, axis, rest)));
@@ -204,9 +207,9 @@ static ir_value *simplify_product(ir_graph *g, const ir_node *node) {
     ir_value *w = node->operands[0], *x = node->operands[1];
     const ir_node *owner = g->region->owner;
     if (!g->hoist || !owner || g->region->closed || owner->op != &op_loop ||
-        owner->control->first_step || node->operand_count != 2 || x->type.rank != 2 ||
-        w->region == g->region || x->region != g->region ||
-        !(dim_is(x->type.dims[1], 1) || is_turned(x)))
+        owner->control->first_step || control_is_parts(owner->control) ||
+        node->operand_count != 2 || x->type.rank != 2 || w->region == g->region ||
+        x->region != g->region || !(dim_is(x->type.dims[1], 1) || is_turned(x)))
         return NULL;
     ir_value *row = turn(g, x);
     return turn(g, ir_matmul(g, row, ir_swap_last(g, w)));

@@ -7,7 +7,7 @@
 /* In the order of their bits. */
 static const char *const names[] = {
     "fold",     "share",  "hoist",  "algebra", "lift",  "sink",  "recompute", "epilogue", "pack",
-    "contract", "select", "unroll", "fuse",    "reuse", "split", "ragged",    "emit"};
+    "contract", "select", "unroll", "fuse",    "reuse", "split", "ragged",    "emit",     "tables"};
 
 bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     const size_t count = sizeof names / sizeof names[0];
@@ -29,10 +29,11 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e) {
 
 typedef void (*pass_fn)(ir_graph *g, const ir_graph *old, arena *scratch);
 
-static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, error *e) {
+static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, int cores, error *e) {
     ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
     if (!g) return NULL;
     g->keep_denormals = old->keep_denormals;
+    g->cores = cores;
     g->fold = passes & PASS_FOLD;
     g->share = passes & PASS_SHARE;
     g->hoist = passes & PASS_HOIST;
@@ -49,53 +50,122 @@ static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, error
     return NULL;
 }
 
-/* The passes that have a node in the region to work on. */
-static unsigned passes_with_work(const ir_region *region) {
-    unsigned passes = 0;
-    FOR_EACH_NODE (node, region) {
-        const ir_control *c = node->control;
-        if (node->op == &op_case) passes |= PASS_SELECT;
-        if (node->op == &op_loop) passes |= PASS_LIFT | PASS_SINK | PASS_RECOMPUTE;
-        if (node->op->kind == KIND_PRODUCT) passes |= PASS_EPILOGUE | PASS_PACK;
-        if (node->op->expand) passes |= PASS_UNROLL;
-        if (node->op == &op_mul) passes |= PASS_CONTRACT;
-        for (int i = 0; c && i < c->region_count; i++) passes |= passes_with_work(&c->regions[i]);
-    }
-    return passes;
+/* ---- Which passes have work. Copying a graph takes time, and most programs need only a few. */
+
+enum {
+    HAS_TENSOR = 1 << 0,
+    HAS_LOOP = 1 << 1,
+    HAS_CASE = 1 << 2,
+    HAS_PRODUCT = 1 << 3,
+    HAS_MULTIPLICATION = 1 << 4,
+    HAS_EXPANSION = 1 << 5,
+    HAS_LOOKUP = 1 << 6,
+    HAS_LENGTHS = 1 << 7,
+    HAS_JOINED_PRODUCT = 1 << 8,
+    HAS_VIEWED_MAP = 1 << 9,
+    HAS_SLICED_PRODUCT = 1 << 10,
+    HAS_CHANGED = 1 << 11, /* since it was last pruned */
+};
+
+static unsigned features_of_node(const ir_node *node) {
+    const op_def *op = node->op;
+    const ir_control *c = node->control;
+    if (c)
+        return (!control_is_loop(c) ? HAS_CASE
+                : c->first_step     ? 0
+                                    : HAS_LOOP) |
+               (c->lengths ? HAS_LENGTHS : 0);
+    if (node->result_count != 1) return 0;
+    int rank = node->results->type.rank;
+    op_kind first = node->operand_count ? node->operands[0]->node->op->kind : KIND_OPAQUE;
+    bool compares_positions =
+        op->flags & OP_PREDICATE && rank == 2 && node->operands[0]->type.dtype == GY_I64;
+    return (rank ? HAS_TENSOR : 0) | (op->kind == KIND_PRODUCT ? HAS_PRODUCT : 0) |
+           (op->flags & OP_BILINEAR ? HAS_MULTIPLICATION : 0) | (op->expand ? HAS_EXPANSION : 0) |
+           (op->kind == KIND_GATHER && !node->attrs.axis ? HAS_LOOKUP : 0) |
+           (compares_positions ? HAS_LENGTHS : 0) |
+           (op->kind == KIND_PRODUCT && first == KIND_JOIN ? HAS_JOINED_PRODUCT : 0) |
+           (op_is_view(op) && op != &op_broadcast && first == KIND_MAP ? HAS_VIEWED_MAP : 0) |
+           (op == &op_slice && first == KIND_PRODUCT ? HAS_SLICED_PRODUCT : 0);
 }
 
-ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
-    /* Pruning follows whatever may leave nodes unused, for the next pass counts their uses. */
-    static const struct {
-        pass_fn pass;
-        unsigned needs;
-    } order[] = {{pass_select, PASS_SELECT},
-                 {pass_prune, 0},
-                 {pass_lift, PASS_LIFT},
-                 {pass_prune, PASS_LIFT},
-                 {pass_sink, PASS_SINK},
-                 {pass_prune, PASS_SINK},
-                 {pass_epilogue, PASS_EPILOGUE},
-                 {pass_contract, PASS_CONTRACT},
-                 {pass_prune, PASS_CONTRACT | PASS_RECOMPUTE},
-                 {pass_recompute, PASS_RECOMPUTE},
-                 {pass_pack, PASS_PACK},
-                 {pass_unroll, PASS_UNROLL},
-                 {pass_prune, 0}};
-    ir_graph *g = apply(pass_prune, traced, passes, e);
-    for (size_t i = 0; g && i < sizeof order / sizeof order[0]; i++) {
-        if (order[i].needs & ~(passes & passes_with_work(&g->top))) continue;
-        ir_graph *next = apply(order[i].pass, g, passes, e);
-        ir_graph_free(g);
-        g = next;
+static unsigned features_of(const ir_region *region) {
+    unsigned features = 0;
+    FOR_EACH_NODE (node, region) {
+        features |= features_of_node(node);
+        for (int i = 0; node->control && i < node->control->region_count; i++)
+            features |= features_of(&node->control->regions[i]);
     }
-    arena scratch = {.allocator = traced->arena.allocator, .error = e};
-    bool sound = g && ir_verify(g, &scratch, e);
+    return features;
+}
+
+/* ---- The order */
+
+typedef struct stage {
+    pass_fn pass;
+    unsigned passes, features; /* it runs if it has all of these */
+} stage;
+
+/* Pruning follows whatever may leave nodes unused, for the next pass counts their uses. */
+#define PRUNE                                                                                      \
+    { pass_prune, 0, HAS_CHANGED }
+
+static const stage optimising[] = {PRUNE,
+                                   {pass_select, PASS_SELECT, HAS_CASE},
+                                   PRUNE,
+                                   {pass_separate, PASS_LIFT, HAS_LOOP | HAS_JOINED_PRODUCT},
+                                   {pass_follow_products, PASS_FUSE, HAS_SLICED_PRODUCT},
+                                   PRUNE,
+                                   {pass_lift, PASS_LIFT, HAS_LOOP},
+                                   PRUNE,
+                                   {pass_sink, PASS_SINK, HAS_LOOP},
+                                   PRUNE,
+                                   {pass_tables, PASS_TABLES, HAS_LOOKUP | HAS_PRODUCT},
+                                   PRUNE,
+                                   {NULL}};
+
+static const stage fitting[] = {{pass_ragged, PASS_RAGGED, HAS_LENGTHS},
+                                PRUNE,
+                                {pass_epilogue, PASS_EPILOGUE, HAS_PRODUCT},
+                                PRUNE,
+                                {pass_follow_maps, PASS_FUSE, HAS_VIEWED_MAP},
+                                PRUNE,
+                                {pass_contract, PASS_CONTRACT, HAS_MULTIPLICATION},
+                                PRUNE,
+                                {pass_recompute, PASS_RECOMPUTE, HAS_TENSOR},
+                                {pass_unroll, PASS_UNROLL, HAS_LOOP | HAS_EXPANSION},
+                                PRUNE,
+                                {pass_history, PASS_REUSE, HAS_LOOP | HAS_TENSOR},
+                                PRUNE,
+                                {pass_split, PASS_SPLIT, HAS_TENSOR},
+                                {pass_pack, PASS_PACK, HAS_PRODUCT},
+                                {pass_prune, 0, 0},
+                                {NULL}};
+
+/* The first copy also folds and simplifies the graph, which leaves more to prune. */
+static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned passes, int cores,
+                            error *e) {
+    ir_graph *g = NULL;
+    unsigned features = features_of(&first->top) | (s == optimising ? HAS_CHANGED : 0);
+    for (; s->pass; s++) {
+        if (s->passes & ~passes || s->features & ~features) continue;
+        ir_graph *next = apply(s->pass, g ? g : first, passes, cores, e);
+        bool has_changed = s->pass != pass_prune || !g;
+        ir_graph_free(g);
+        if (!(g = next)) return NULL;
+        features = features_of(&g->top) | (has_changed ? HAS_CHANGED : 0);
+    }
+    arena scratch = {.allocator = first->arena.allocator, .error = e};
+    bool sound = ir_verify(g, &scratch, e);
     arena_free(&scratch);
     if (!sound) ir_graph_free(g);
     return sound ? g : NULL;
 }
 
-ir_graph *passes_make_plain(const ir_graph *tuned, error *e) {
-    return apply(pass_plain, tuned, 0, e);
+ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
+    return run_stages(optimising, traced, passes, 1, e);
+}
+
+ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, int cores, error *e) {
+    return run_stages(fitting, optimised, passes, passes & PASS_SPLIT ? cores : 1, e);
 }

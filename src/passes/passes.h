@@ -7,7 +7,7 @@
 #include "ir/uses.h"
 #include "ops/ops.h"
 
-/* What can be left out, as bits. The last five belong to the plan and to the CPU. */
+/* What can be left out, as bits. The plan and the CPU look at some of them too. */
 enum {
     PASS_FOLD = 1 << 0,
     PASS_SHARE = 1 << 1,
@@ -26,7 +26,8 @@ enum {
     PASS_SPLIT = 1 << 14,
     PASS_RAGGED = 1 << 15,
     PASS_EMIT = 1 << 16,
-    PASS_ALL = (1 << 17) - 1,
+    PASS_TABLES = 1 << 17,
+    PASS_ALL = (1 << 18) - 1,
 };
 
 /* From a list such as "fuse,hoist", or "all", or NULL. */
@@ -35,22 +36,29 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e);
 /* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
 
-/* A copy of an optimised graph in which no matrix is packed and no multiply-add is fused; NULL on
- * failure. */
-ir_graph *passes_make_plain(const ir_graph *tuned, error *e);
+/* A copy of an optimised graph that suits a machine with so many cores: its work is in parts, and
+   its weights are packed. NULL on failure. */
+ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, int cores, error *e);
 
 /* ---- For the passes themselves. Each copies `old` into `g`. */
 
 void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_follow_maps(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_follow_products(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_separate(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_tables(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_history(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_sink(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_ragged(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_recompute(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_select(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_unroll(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_contract(ir_graph *g, const ir_graph *old, arena *scratch);
-void pass_plain(ir_graph *g, const ir_graph *old, arena *scratch);
+
+void pass_split(ir_graph *g, const ir_graph *old, arena *scratch);
 
 /* A graph's `simplify`. */
 ir_value *simplify_algebra(ir_graph *g, const ir_node *node);

@@ -29,6 +29,7 @@ static void need_sources(pruner *p, const ir_value *x) {
     if (!x->port) return;
     need(p, x->port->param);
     need(p, x->port->init);
+    need(p, x->port->start);
     for (int i = 0; i < x->node->control->region_count; i++) need(p, x->port->yields[i]);
 }
 

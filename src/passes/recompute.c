@@ -1,6 +1,6 @@
 /* A backward loop reads what its forward loop stacked, and such stacks soon outgrow the cache.
    Where one holds only a sum or product of things that the backward loop has anyway, that loop
-   computes it again; pruning then drops the stack. */
+   computes it again; pruning then drops the stack. Nor are a convolution's windows saved. */
 #include "passes/batch.h"
 
 /* Smaller values stay in the cache. */
@@ -34,8 +34,8 @@ static int chain_to(const recomputer *c, const ir_control *reader, const ir_valu
 
 static void choose(const recomputer *c, const ir_control *reader, const ir_value *y) {
     const ir_value *scan = c->notes[y->id].scan;
-    bool is_cheap =
-        ir_is(y, &op_add) || ir_is(y, &op_sub) || ir_is(y, &op_mul) || op_is_fused(y->node->op);
+    bool is_cheap = op_is_elementwise(y->node->op) && y->node->op->cost == CHEAP &&
+                    !(y->node->op->flags & (OP_SELECT | OP_PREDICATE));
     if (!is_cheap || !scan || scan->node != reader->node || c->uses[scan->port->init->id] != 1 ||
         rough_bytes(&y->type) < LEAST_BYTES)
         return;
@@ -74,7 +74,38 @@ static void begin_body(rewriter *r, const ir_control *reader, const ir_region *f
     }
 }
 
+/* ---- Gathers */
+
+/* A copy of x for this reader alone, if x shows a gather that repeats its table several times, as
+   the windows of a convolution do; else NULL. Its positions have been checked. */
+static ir_value *gathered_again(rewriter *r, const ir_value *x, int depth) {
+    const ir_node *node = x->node;
+    ir_type type = rewritten_type(r, &x->type);
+    if (node->op->kind == KIND_GATHER && node->attrs.axis > 0 &&
+        x->type.rank > node->operands[0]->type.rank) {
+        ir_attrs attrs = node->attrs;
+        attrs.flag = true;
+        return IR_EMIT(r->g, node->op, &attrs, &type, rewritten(r, node->operands[0]),
+                       rewritten(r, node->operands[1]));
+    }
+    bool is_plain_view = op_is_view(node->op) && node->operand_count == 1 && depth < MAX_CHAIN;
+    ir_value *shown = is_plain_view && node->operands[0]->region == x->region
+                          ? gathered_again(r, node->operands[0], depth + 1)
+                          : NULL;
+    return shown ? IR_EMIT(r->g, node->op, &node->attrs, &type, shown) : NULL;
+}
+
+/* A product reads its rows transposed for the gradient of its weights, long after it first did. */
+static bool replace_transpose(rewriter *r, const ir_node *node) {
+    const ir_value *x = node->operands[0];
+    ir_value *again =
+        ((const recomputer *)r->user)->uses[x->id] > 1 ? gathered_again(r, node->results, 0) : NULL;
+    if (again) rewrite_as(r, node->results, again);
+    return again != NULL;
+}
+
 static bool replace(rewriter *r, const ir_node *node) {
+    if (node->op == &op_transpose && replace_transpose(r, node)) return true;
     const ir_node *owner = node->region->owner;
     if (!owner || owner->op != &op_loop || node != node->region->nodes.at[0]) return false;
     FOR_EACH (ir_port *, port, owner->control->ports) {

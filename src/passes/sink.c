@@ -198,7 +198,7 @@ static ir_value *sum_over_trips(rewriter *r, ir_value *x, int depth);
 /* A sum over the batch is put off too, so that in the loop each row keeps to itself. */
 static bool sums_first(const sinker *s, const ir_node *node) {
     const note *n = note_of(s, node->results);
-    bool over_batch = node->op->kind == KIND_FOLD && node->attrs.axis == 0 && node->attrs.span == 1;
+    bool over_batch = node->op->kind == KIND_FOLD && node->attrs.axis == 0;
     bool gains = n->summable || over_batch || (node->op == &op_add && !n->sinks) ||
                  node->op == &op_reshape || node->op == &op_transpose;
     return gains && is_linear(s, node);

@@ -1,5 +1,5 @@
 /* How large a size can get, by interval arithmetic over the IR: what `gy_run_reserve` relies on. */
-#include "plan/planner.h"
+#include "plan/bounds.h"
 
 typedef struct interval interval;
 
@@ -44,10 +44,10 @@ static interval of_carry(planner *p, const ir_port *port, int depth) {
     bool adds = ir_is(next, &op_add) || ir_is(next, &op_size_add);
     for (int i = 0; i < 2 && (adds || ir_is(next, &op_maximum)); i++) {
         if (ir_operand(next, i) != port->param) continue;
-        interval step = interval_of(p, ir_operand(next, 1 - i), depth);
-        if (!adds) return between(first.low, size_max(first.high, step.high));
-        if (step.low < 0 || first.low < 0) return anything;
-        int64_t growth = size_mul(step.high, most_trips(p, port->param->node->control, depth));
+        interval rise = interval_of(p, ir_operand(next, 1 - i), depth);
+        if (!adds) return between(first.low, size_max(first.high, rise.high));
+        if (rise.low < 0 || first.low < 0) return anything;
+        int64_t growth = size_mul(rise.high, most_trips(p, port->param->node->control, depth));
         return between(first.low, size_add(first.high, growth));
     }
     return either(first, interval_of(p, next, depth));
@@ -55,6 +55,10 @@ static interval of_carry(planner *p, const ir_port *port, int depth) {
 
 static interval of_control(planner *p, const ir_value *x, int depth) {
     const ir_control *c = x->node->control;
+    if (control_is_parts(c) && !x->port) {
+        int64_t rows = size_max(interval_of(p, c->parts.count, depth).high, 0);
+        return between(0, x == c->parts.size ? size_min(rows, c->parts.most) : rows);
+    }
     if (!x->port) return between(0, most_trips(p, c, depth));
     if (x->port->kind == PORT_CARRY) return of_carry(p, x->port, depth);
     if (x->port->kind == PORT_SCAN) return interval_of(p, x->port->init, depth);
@@ -116,11 +120,15 @@ static int64_t bound_of(planner *p, const ir_value *size) {
     return size_max(interval_of(p, size, 0).high, 0);
 }
 
-int64_t bound_of_bytes(planner *p, const ir_type *type) {
-    int64_t bytes = gy_dtype_size(type->dtype);
+int64_t bound_of_count(planner *p, const ir_type *type) {
+    int64_t count = 1;
     for (int i = 0; i < type->rank; i++)
-        bytes = size_mul(bytes, type->dims[i].of ? bound_of(p, type->dims[i].of) : type->dims[i].n);
-    return bytes;
+        count = size_mul(count, type->dims[i].of ? bound_of(p, type->dims[i].of) : type->dims[i].n);
+    return count;
+}
+
+int64_t bound_of_bytes(planner *p, const ir_type *type) {
+    return size_mul(bound_of_count(p, type), gy_dtype_size(type->dtype));
 }
 
 int64_t bound_of_runs(planner *p) {

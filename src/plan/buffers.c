@@ -15,8 +15,10 @@ typedef struct tenant {
     gap room; /* for a buffer, its number and the guess at its size */
 } tenant;
 
+/* There are two: the run's own, and that which each thread has for the insides of ROWS steps. */
 typedef struct memory {
     planner *p;
+    int64_t *end;  /* of its arena */
     VEC(gap) gaps; /* in order, and never adjacent */
     VEC(gap) idle_buffers;
 } memory;
@@ -32,7 +34,7 @@ static int64_t take(memory *m, int64_t bytes) {
         if (m->gaps.at[i].bytes >= bytes &&
             (best < 0 || m->gaps.at[i].bytes < m->gaps.at[best].bytes))
             best = i;
-    int64_t *end = &m->p->plan->arena_bytes, offset = *end;
+    int64_t *end = m->end, offset = *end;
     if (best >= 0) {
         offset = m->gaps.at[best].offset;
         m->gaps.at[best] = (gap){offset + bytes, m->gaps.at[best].bytes - bytes};
@@ -46,7 +48,7 @@ static int64_t take(memory *m, int64_t bytes) {
 }
 
 static void give_back(memory *m, gap freed) {
-    if (m->p->plan->arena_bytes == INT64_MAX || !VEC_PUSH(m->p->scratch, m->gaps, freed)) return;
+    if (*m->end == INT64_MAX || !VEC_PUSH(m->p->scratch, m->gaps, freed)) return;
     gap *gaps = m->gaps.at;
     int at = m->gaps.count - 1;
     for (; at > 0 && gaps[at - 1].offset > freed.offset; at--) gaps[at] = gaps[at - 1];
@@ -67,7 +69,7 @@ static gap take_buffer(memory *m, int64_t guess) {
     int last = m->idle_buffers.count - 1, best = -1;
     for (int i = last; i >= 0 && i > last - MOST_TRIED; i--)
         if (idle[i].bytes >= guess && (best < 0 || idle[i].bytes < idle[best].bytes)) best = i;
-    if (best < 0) return (gap){m->p->plan->buffer_bounds.count, guess};
+    if (best < 0) return (gap){m->p->plan->buffers.count, guess};
     gap found = idle[best];
     idle[best] = idle[--m->idle_buffers.count];
     return found;
@@ -79,15 +81,17 @@ static void move_in(memory *m, tenant *t) {
     if (s->kind == STORAGE_ARENA) {
         t->room = (gap){take(m, room_for(s)), room_for(s)};
         if (s->end == INT_MAX) out->about.at[s->base].room = 0;
-        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->room.offset});
+        out->about.at[s->base].is_relocated = true;
+        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->room.offset, s->is_local});
         return;
     }
     t->room = take_buffer(m, s->guess);
-    if (t->room.offset == out->buffer_bounds.count && !VEC_PUSH(&out->arena, out->buffer_bounds, 0))
+    if (t->room.offset == out->buffers.count &&
+        !VEC_PUSH(&out->arena, out->buffers, (plan_buffer){0, s->is_local}))
         return;
-    out->buffer_bounds.at[t->room.offset] =
-        size_max(out->buffer_bounds.at[t->room.offset], s->bytes);
-    FOR_EACH (int, at, s->allocators) out->code.at[*at].n = t->room.offset;
+    plan_buffer *buffer = &out->buffers.at[t->room.offset];
+    buffer->bound = size_max(buffer->bound, s->bytes);
+    FOR_EACH (step *, made, s->allocators) (*made)->allocation.buffer = (int)t->room.offset;
 }
 
 static void move_out(memory *m, const tenant *t) {
@@ -123,10 +127,10 @@ void assign_memory(planner *p) {
     }
     sort_items(tenants, count, sizeof *tenants, by_start);
     sort_items(leaving, count, sizeof(const tenant *), by_end);
-    memory m = {.p = p};
+    memory both[] = {{p, &p->plan->arena_bytes}, {p, &p->plan->local_bytes}};
     for (int i = 0, gone = 0; i < count && !planner_failed(p); i++) {
-        while (p->options.reuse && leaving[gone]->storage->end < tenants[i].storage->start)
-            move_out(&m, leaving[gone++]);
-        move_in(&m, &tenants[i]);
+        for (; p->options.reuse && leaving[gone]->storage->end < tenants[i].storage->start; gone++)
+            move_out(&both[leaving[gone]->storage->is_local], leaving[gone]);
+        move_in(&both[tenants[i].storage->is_local], &tenants[i]);
     }
 }

@@ -1,6 +1,6 @@
-/* Chooses where a result goes: straight to the carry, stack, concat or variable that wants it, or
-   over an operand that is no longer needed, or else to storage of its own. */
-#include "plan/planner.h"
+#include "plan/destination.h"
+
+#include "plan/slots.h"
 
 static bool is_writable(const planner *p, const storage *s) {
     return s->kind != STORAGE_FOREIGN && (s->kind != STORAGE_VARIABLE || p->task->late);
@@ -11,7 +11,7 @@ bool may_take(const planner *p, place at) {
            at.storage->busy_until <= p->now;
 }
 
-/* Whether the instruction may write there, given what it reads and what will be read later. */
+/* Whether the step may write there, given what it reads and what will be read later. */
 static bool is_free(planner *p, place at, const ir_type *type, const writer *w) {
     if (!is_writable(p, at.storage) || at.storage->busy_until > p->now) return false;
     for (int i = 0; i < w->read_count; i++) {
@@ -23,23 +23,41 @@ static bool is_free(planner *p, place at, const ir_type *type, const writer *w) 
 }
 
 static bool suits(planner *p, place at, const ir_type *type, const writer *w) {
-    if (w->layout == WRITES_ROWS && reg_is(p, at.at.strides[type->rank - 1], 1)) return true;
+    if (w->layout == WRITES_ROWS && slot_is(p, at.at.strides[type->rank - 1], 1)) return true;
+    if (w->layout == WRITES_ENTRIES) {
+        ir_type entry = type_remove(*type, 0);
+        return place_is_dense(p, place_entry(p, at, type, slot_int(p, 0)), &entry);
+    }
     return w->layout == WRITES_ANY || place_is_dense(p, at, type);
 }
 
 static bool sizes_are_known(const planner *p, const ir_type *type) {
     for (int i = 0; i < type->rank; i++)
-        if (type->dims[i].of && !fact_of(p, type->dims[i].of)->reg) return false;
+        if (type->dims[i].of && !fact_of(p, type->dims[i].of)->slot) return false;
     return true;
 }
 
 place concat_part(planner *p, const ir_node *concat, int part) {
     const ir_value *whole = concat->results;
-    int axis = concat->attrs.axis, start = reg_int(p, 0);
+    int axis = concat->attrs.axis, start = slot_int(p, 0);
     if (!fact_of(p, whole)->place.storage) destination(p, whole, &(writer){.layout = WRITES_ANY});
     for (int i = 0; i < part; i++)
-        start = reg_apply(p, I_ADD, start, reg_of_dim(p, concat->operands[i]->type.dims[axis]));
+        start = slot_apply(p, &op_add, start, slot_of_dim(p, concat->operands[i]->type.dims[axis]));
     return place_advance(p, place_of(p, whole), &whole->type, axis, start);
+}
+
+place port_part(planner *p, const ir_port *port) {
+    fact *whole = fact_of(p, port->result);
+    if (!whole->part.storage)
+        whole->part = place_advance(p, whole->place, &port->result->type, port->axis,
+                                    slot_of(p, port->start));
+    return whole->part;
+}
+
+static place place_for_port(planner *p, const ir_port *port) {
+    const fact *result = fact_of(p, port->result);
+    if (port->kind != PORT_PART) return port->kind == PORT_STACK ? result->part : result->place;
+    return port->start->data || fact_of(p, port->start)->slot ? port_part(p, port) : (place){0};
 }
 
 /* Its storage is NULL if the wish cannot be granted. `exclusive` says that the place is set aside
@@ -50,8 +68,7 @@ static place wished(planner *p, const ir_value *x, bool *exclusive) {
     *exclusive = w->kind == WISH_PORT || w->kind == WISH_PART;
     if (w->kind == WISH_VARIABLE) return place_of_variable(p, w->var);
     if (w->kind == WISH_CARRY) return fact_of(p, w->as)->place;
-    if (w->kind == WISH_PORT)
-        return w->as->port->kind == PORT_STACK ? fact_of(p, w->as)->part : fact_of(p, w->as)->place;
+    if (w->kind == WISH_PORT) return place_for_port(p, w->as->port);
     if (w->kind == WISH_NONE || !sizes_are_known(p, &w->as->type)) return none;
     if (w->kind == WISH_PART) {
         for (int i = 0; i < w->part; i++)
@@ -72,21 +89,6 @@ static bool grant(planner *p, const ir_value *x, const writer *w, place *at) {
     return f->granted;
 }
 
-/* Threads are at different points of a forked loop. But tensors of one type have each thread's rows
-   in the same bytes, so they can take turns in one storage, which then stays in the cache. */
-static place own_place(planner *p, const ir_value *x, const writer *w) {
-    enum { MOST_TRIED = 64 };
-    if (!p->forked || !p->options.reuse) return place_new(p, &x->type);
-    writer apart = {w->layout, w->reads, w->read_count, 0, 0};
-    for (int i = 0; i < size_min(p->spares.count, MOST_TRIED); i++) {
-        const ir_value *earlier = p->spares.at[i];
-        place at = place_of(p, earlier);
-        if (type_same(&earlier->type, &x->type) && is_free(p, at, &x->type, &apart)) return at;
-    }
-    VEC_PUSH(p->scratch, p->spares, x);
-    return place_new(p, &x->type);
-}
-
 place destination(planner *p, const ir_value *x, const writer *w) {
     return destination_over(p, x, w, NULL);
 }
@@ -97,10 +99,10 @@ static bool can_replace(planner *p, const ir_value *old, const ir_value *x, cons
 }
 
 place destination_over(planner *p, const ir_value *x, const writer *w, const ir_value *old) {
-    if (in_register(x)) return place_of(p, x);
+    if (in_slot(x)) return place_of(p, x);
     place at;
     if (!grant(p, x, w, &at))
-        at = old && can_replace(p, old, x, w) ? place_of(p, old) : own_place(p, x, w);
+        at = old && can_replace(p, old, x, w) ? place_of(p, old) : place_new(p, &x->type);
     settle(p, x, at);
     return at;
 }

@@ -20,7 +20,7 @@ static void number(block *b, int *time) {
 static void define(planner *p, const ir_value *x, const ir_value *view_of, int time) {
     if (!x) return;
     fact *f = fact_of(p, x);
-    const ir_value *root = view_of && !in_register(x) ? fact_of(p, view_of)->root : x;
+    const ir_value *root = view_of && !in_slot(x) ? fact_of(p, view_of)->root : x;
     f->root = root ? root : view_of; /* a constant has none */
     f->defined = f->last_use = time;
 }
@@ -40,7 +40,7 @@ static void use(planner *p, const ir_value *x, const task *by, int time) {
 static void make_wish(planner *p, const ir_value *x, const ir_region *region, wish w) {
     while (p->options.reuse && x->region == region && fact_of(p, x)->wish.kind == WISH_NONE) {
         fact_of(p, x)->wish = w;
-        if (!ir_is(x, &op_reshape) || in_register(x) || op_can_fail(x->node)) return;
+        if (!ir_is(x, &op_reshape) || in_slot(x) || op_can_fail(x->node)) return;
         w = (wish){WISH_RESHAPE, x, 0, NULL};
         x = ir_operand(x, 0);
     }
@@ -51,7 +51,8 @@ static void make_wish(planner *p, const ir_value *x, const ir_region *region, wi
 static const ir_value *shown_by(const planner *p, const ir_node *node) {
     if (!op_is_view(node->op)) return NULL;
     const ir_value *x = node->operands[0], *root = fact_of(p, x)->root;
-    bool moves = node->op == &op_slice && !node->operands[1]->data && root->region == node->region;
+    bool moves = node->op == &op_slice && op_can_fail(node) && !node->operands[1]->data &&
+                 root->region == node->region;
     bool changes =
         root->node->op->flags & OP_IN_PLACE || (root->port && root->port->kind == PORT_CARRY);
     return moves && changes && node->region->owner ? NULL : x;
@@ -61,14 +62,13 @@ static void visit_node(planner *p, const task *t, const ir_node *node) {
     int time = node->op == &op_output ? INT_MAX : t->position;
     for (int i = 0; i < node->operand_count; i++) {
         const ir_value *x = node->operands[i];
-        use(p, x, t->kind == TASK_GROUP ? t : NULL, time);
+        use(p, x, t->kind == TASK_GROUP && reads_in_step(node, i) ? t : NULL, time);
         if (node->op == &op_concat)
             make_wish(p, x, node->region, (wish){WISH_PART, node->results, i, NULL});
         if (node->op != &op_commit) continue;
         const commit_targets *targets = node->attrs.payload;
         make_wish(p, x, node->region, (wish){WISH_VARIABLE, NULL, 0, targets->vars[i]});
     }
-    if (node->op == &op_matmul) use(p, fact_of(p, node->results)->lengths, NULL, time + 1);
     for (int i = 0; i < node->result_count; i++)
         define(p, &node->results[i], shown_by(p, node), t->position);
 }
@@ -82,13 +82,12 @@ static void visit_control(planner *p, const task *t) {
         use(p, (*port)->init, NULL, scans ? t->end : t->position);
         define(p, (*port)->param, scans ? (*port)->init : NULL, t->blocks->begin);
     }
-    use(p, c->lengths, NULL, t->end);
     if (control_is_loop(c) && !VEC_PUSH(p->scratch, p->loops, t)) return;
     for (int i = 0; i < c->region_count; i++) {
         const block *b = &t->blocks[i];
         /* A stack comes first: a carry can be copied from it, but would be overwritten. */
         FOR_EACH (ir_port *, port, c->ports)
-            if ((*port)->kind == PORT_STACK || (*port)->kind == PORT_MERGE)
+            if ((*port)->result && (*port)->kind != PORT_CARRY)
                 make_wish(p, (*port)->yields[i], b->region,
                           (wish){WISH_PORT, (*port)->result, 0, NULL});
         visit_block(p, b);

@@ -1,69 +1,208 @@
-/* Lowers a group of elementwise nodes to a nest. */
-#include "plan/planner.h"
+/* Lowers a group of nodes to a nest. */
+#include "plan/lower.h"
+#include "plan/nests.h"
 
-/* A group's values, in the order of their terms: first those that it reads from memory, then its
-   members' results. */
 typedef struct group {
     planner *p;
     const task *task;
-    ir_value *values[NEST_MOST_TERMS];
-    int last_read[NEST_MOST_TERMS]; /* a member's number */
-    int input_count, count;
+    const ir_node *const *members;
+    int member_count;
+    const ir_type *box;
+    nest *n;
+
+    /* First what it reads at its own index, and then what it reads at any other. */
+    ir_value *reads[NEST_MOST_ACCESSES];
+    int in_step, read_count;
+
+    const ir_value *values[NEST_MOST_TERMS]; /* by term: what it gives, or NULL */
+    int last_read[NEST_MOST_TERMS];          /* a member's number */
+    int positions[NEST_MOST_OPS];            /* by member: the term that shifts its access */
 } group;
 
-static int find_value(const group *g, const ir_value *x) {
+static int term_of(const group *g, const ir_value *x) {
     int i = 0;
-    while (i < g->count && g->values[i] != x) i++;
+    while (i < g->n->count && g->values[i] != x) i++;
     return i;
 }
 
-static void list_values(group *g) {
-    const task *t = g->task;
-    FOR_EACH (const ir_node *, member, t->members)
-        for (int i = 0; i < (*member)->operand_count; i++) {
-            ir_value *x = (*member)->operands[i];
-            if (fact_of(g->p, x)->task != t && find_value(g, x) == g->count)
-                g->values[g->count++] = x;
-        }
-    g->input_count = g->count;
-    FOR_EACH (const ir_node *, member, t->members) g->values[g->count++] = (*member)->results;
-    for (int at = 0; at < t->members.count; at++)
-        for (int i = 0; i < t->members.at[at]->operand_count; i++)
-            g->last_read[find_value(g, t->members.at[at]->operands[i])] = at;
+static bool is_indexed(const ir_node *node) {
+    return node->op->kind == KIND_GATHER || node->op->kind == KIND_SCATTER;
 }
+
+/* ---- Gathers and scatters, whose box has the axes of the positions in place of the table's own */
+
+static int axes_gained(const ir_node *node) {
+    return node->operands[1]->type.rank - node->attrs.span - 1;
+}
+
+static place positions_in_box(planner *p, const ir_node *node) {
+    place own = place_of(p, node->operands[1]), at = own;
+    int batch = node->attrs.span, first = node->attrs.axis;
+    for (int axis = 0; axis < op_box(node)->type.rank; axis++) {
+        bool is_own = axis >= first && axis <= first + axes_gained(node);
+        at.at.strides[axis] = axis < batch ? own.at.strides[axis]
+                              : is_own     ? own.at.strides[axis - first + batch]
+                                           : slot_int(p, 0);
+    }
+    return at;
+}
+
+static void shift_by_positions(const group *g, int member, term *t) {
+    const ir_node *node = g->members[member];
+    strided table = t->at;
+    int first = node->attrs.axis, gained = axes_gained(node);
+    for (int axis = first; axis < g->box->rank; axis++)
+        t->at.strides[axis] =
+            axis <= first + gained ? slot_int(g->p, 0) : table.strides[axis - gained];
+    t->shift = g->positions[member];
+    t->shift_stride = table.strides[first];
+}
+
+/* ---- Reading and computing */
+
+static void add_positions(group *g) {
+    for (int i = 0; i < g->member_count; i++) {
+        const ir_node *node = g->members[i];
+        if (!is_indexed(node)) continue;
+        g->positions[i] = term_number(
+            g->n, nest_input(g->p, g->n, TERM_POSITION, GY_I64, positions_in_box(g->p, node)));
+    }
+}
+
+static void add_loads(group *g) {
+    planner *p = g->p;
+    for (int i = 0; i < g->member_count; i++)
+        for (int k = 0; k < g->members[i]->operand_count; k++) {
+            ir_value *x = g->members[i]->operands[k];
+            if (!reads_in_step(g->members[i], k) || fact_of(p, x)->task == g->task ||
+                term_of(g, x) < g->n->count)
+                continue;
+            g->values[term_number(
+                g->n, nest_input(p, g->n, TERM_LOAD, x->type.dtype, place_of(p, x)))] = x;
+            g->reads[g->read_count++] = x;
+        }
+    g->in_step = g->read_count;
+    for (int i = 0; i < g->member_count; i++) {
+        const ir_node *node = g->members[i];
+        if (is_indexed(node)) g->reads[g->read_count++] = node->operands[1];
+        if (node->op->kind != KIND_GATHER) continue;
+        ir_value *table = g->reads[g->read_count++] = node->operands[0];
+        term *t = nest_input(p, g->n, TERM_LOAD, table->type.dtype, place_of(p, table));
+        shift_by_positions(g, i, t);
+        g->values[term_number(g->n, t)] = node->results;
+    }
+}
+
+static void add_ops(group *g) {
+    for (int i = 0; i < g->member_count; i++) {
+        const ir_node *node = g->members[i];
+        int in[3] = {0};
+        for (int k = 0; k < node->operand_count; k++)
+            if (reads_in_step(node, k)) g->last_read[in[k] = term_of(g, node->operands[k])] = i;
+        if (!op_is_elementwise(node->op)) continue;
+        term *t = nest_apply(g->n, node->op, node->results->type.dtype, in, node->operand_count);
+        g->values[term_number(g->n, t)] = node->results;
+    }
+}
+
+/* ---- Writing */
 
 /* An input that a result may overwrite, as its lines are in the cache already; or NULL. A carry is
    left for its own next value. */
-static const ir_value *spent_input(const group *g, int result) {
-    for (int in = 0; in < g->input_count; in++) {
-        const ir_value *x = g->values[in];
+static const ir_value *spent_input(const group *g, int member) {
+    for (int in = 0; in < g->in_step; in++) {
+        const ir_value *x = g->reads[in];
         const fact *f = fact_of(g->p, x);
         if (f->root == x && !x->port && !f->granted &&
-            x->type.dtype == g->values[result]->type.dtype &&
-            g->last_read[in] <= result - g->input_count && may_take(g->p, place_of(g->p, x)))
+            x->type.dtype == g->members[member]->results->type.dtype &&
+            g->last_read[term_of(g, x)] <= member && may_take(g->p, place_of(g->p, x)))
             return x;
     }
     return NULL;
 }
 
-void lower_group(planner *p, const task *t) {
-    group g = {.p = p, .task = t};
-    list_values(&g);
-    nest *n = nest_new(p, g.count + t->members.count);
-    if (!n) return;
-    for (int i = 0; i < g.input_count; i++)
-        nest_load(p, n, g.values[i]->type.dtype, place_of(p, g.values[i]));
-    FOR_EACH (const ir_node *, member, t->members) {
-        int in[3], count = (*member)->operand_count;
-        for (int i = 0; i < count; i++) in[i] = find_value(&g, (*member)->operands[i]);
-        nest_apply(n, (*member)->op, (*member)->results->type.dtype, in, count);
+/* The result starts out as operand 0, in the same memory if that can be. */
+static void add_scatter(group *g, int member) {
+    planner *p = g->p;
+    const ir_node *node = g->members[member];
+    ir_value *x = g->reads[g->read_count] = node->operands[0];
+    writer writes = {WRITES_DENSE, g->reads, g->read_count + 1, g->read_count, g->read_count + 1};
+    place at = destination_over(p, node->results, &writes, x);
+    emit_copy(p, &x->type, at, place_of(p, x));
+    term *t = nest_output(p, g->n, TERM_SCATTER, term_of(g, node->operands[2]), at);
+    t->op = &op_add;
+    shift_by_positions(g, member, t);
+}
+
+static void add_stores(group *g) {
+    writer writes = {WRITES_ANY, g->reads, g->read_count, 0, g->in_step};
+    for (int i = 0; i < g->member_count; i++) {
+        const ir_node *node = g->members[i];
+        const ir_value *y = node->results;
+        if (node->op->kind == KIND_SCATTER) add_scatter(g, i);
+        if (op_box(node) == y && fact_of(g->p, y)->escapes)
+            nest_output(g->p, g->n, TERM_STORE, term_of(g, y),
+                        destination_over(g->p, y, &writes, spent_input(g, i)));
     }
-    writer writes = {WRITES_ANY, g.values, g.input_count, 0, g.input_count};
-    for (int i = g.input_count; i < g.count; i++)
-        if (fact_of(p, g.values[i])->escapes)
-            nest_store(p, n, i, destination_over(p, g.values[i], &writes, spent_input(&g, i)));
-    if (!n->store_count) return;
-    nest_set_axes(p, n, &t->node->results->type);
-    int tiles = tiling_for(p, g.values, g.input_count, t->node->results->type.rank);
-    emit(p, (instruction){I_NEST, .a = tiles, .work = n});
+}
+
+static void add_fold(group *g, const ir_node *node) {
+    place at = destination(g->p, node->results, &(writer){WRITES_ANY, g->reads, g->read_count});
+    for (int i = 0; i < node->attrs.span; i++)
+        at.at.strides[node->attrs.axis + i] = slot_int(g->p, 0);
+    nest_output(g->p, g->n, TERM_FOLD, term_of(g, node->operands[0]), at)->op = node->op->combines;
+    g->n->cost += CHEAP;
+}
+
+static void fold_apart(const group *g, const ir_node *node, place from) {
+    emit_fold(g->p, node,
+              destination(g->p, node->results, &(writer){WRITES_DENSE, g->reads, g->read_count}),
+              from);
+}
+
+/* A nest folds along one axis. If the folded axes are not one for every access, the operands are
+   laid out first. */
+static void add_folds(group *g, const ir_node *fold) {
+    planner *p = g->p;
+    place laid_out[NEST_MOST_OPS] = {{0}};
+    int first = fold->attrs.axis;
+    bool joins = nest_merges(p, g->n, g->box, first, first + fold->attrs.span);
+    for (int i = 0; i < g->member_count; i++) {
+        const ir_node *node = g->members[i];
+        if (node->op->kind != KIND_FOLD) continue;
+        if (joins) {
+            add_fold(g, node);
+        } else {
+            laid_out[i] = place_new(p, &node->operands[0]->type);
+            nest_output(p, g->n, TERM_STORE, term_of(g, node->operands[0]), laid_out[i]);
+        }
+    }
+    emit_nest(p, g->n, g->box, joins ? fold : NULL);
+    for (int i = 0; !joins && i < g->member_count; i++)
+        if (laid_out[i].storage) fold_apart(g, g->members[i], laid_out[i]);
+}
+
+void lower_group(planner *p, const task *t) {
+    group g = {p, t, t->members.at, t->members.count, &op_box(t->node)->type};
+    const ir_node *fold = t->fold;
+    if (t->kind == TASK_NODE) {
+        g.members = &t->node;
+        g.member_count = 1;
+        fold = t->node->op->kind == KIND_FOLD ? t->node : NULL;
+    }
+    if (fold && !is_short_fold(p, fold)) {
+        g.reads[g.read_count++] = fold->operands[0];
+        fold_apart(&g, fold, dense_place_of(p, fold->operands[0]));
+        return;
+    }
+    g.n = nest_new(p, g.member_count + (int)size_max(t->stream_count, 4));
+    if (!g.n) return;
+    add_positions(&g);
+    add_loads(&g);
+    add_ops(&g);
+    add_stores(&g);
+    if (fold)
+        add_folds(&g, fold);
+    else if (g.n->store_count)
+        emit_nest(p, g.n, g.box, NULL);
 }

@@ -1,25 +1,27 @@
-/* Places: where a tensor's elements are. A view is only another place in the same storage. */
-#include "plan/planner.h"
+#include "plan/place.h"
+
+#include "plan/bounds.h"
+#include "plan/nests.h"
+#include "plan/slots.h"
 #include "variables/variable.h"
 
 storage *storage_new(planner *p, bool fixed_size, int64_t bytes) {
     storage *s = ARENA_NEW(p->scratch, storage, 1);
     if (!s || !VEC_PUSH(p->scratch, p->storages, s)) return &p->foreign;
     *s = (storage){.kind = fixed_size ? STORAGE_ARENA : STORAGE_BUFFER,
-                   .base = reg_new_address(p),
+                   .base = slot_new_address(p),
                    .bytes = bytes,
                    .start = p->now,
-                   .end = p->now};
-    /* Threads are at different points of a forked loop, so nothing in it can share memory. */
-    if (p->forked) s->start = p->forked->position;
+                   .end = p->now,
+                   .is_local = p->is_in_rows};
     return s;
 }
 
-void storage_allocate(planner *p, storage *s, opcode op, int bytes, int64_t bound) {
+void storage_allocate(planner *p, storage *s, int bytes, int64_t bound, bool keeps) {
     if (s->kind != STORAGE_BUFFER) return;
     s->bytes = size_max(s->bytes, bound_needed(p, bound));
-    int at = emit(p, (instruction){op, s->base, bytes});
-    VEC_PUSH(p->scratch, s->allocators, at);
+    step *made = emit(p, (step){STEP_ALLOCATE, .allocation = {s->base, bytes, .keeps = keeps}});
+    VEC_PUSH(p->scratch, s->allocators, made);
     touch(p, (place){s, {0}});
 }
 
@@ -34,11 +36,13 @@ strided touch(planner *p, place at) {
 
 place place_dense(planner *p, storage *s, int base, int64_t offset, const ir_type *type) {
     place at = {s, {base, offset, {0}}};
-    for (int i = 0; i < type->rank; i++) at.at.strides[i] = reg_product(p, type, i + 1, type->rank);
+    for (int i = 0; i < type->rank; i++)
+        at.at.strides[i] = slot_product(p, type, i + 1, type->rank);
     return at;
 }
 
-int64_t guess_size(ir_dim dim) {
+/* Only for pairing buffers of like sizes. */
+static int64_t guess_size(ir_dim dim) {
     enum { UNKNOWN = 16 };
     if (!dim.of) return dim.n;
     for (int i = 0; ir_is(dim.of, &op_size_mul) && i < 2; i++)
@@ -52,13 +56,10 @@ place place_new(planner *p, const ir_type *type) {
     storage *s = storage_new(p, fixed, fixed ? type_bytes(type) : 0);
     if (fixed && !planner_failed(p))
         p->plan->about.at[s->base] =
-            (reg_info){HOLDS_ADDRESS, type->dtype, .room = type_count(type)};
+            (slot_info){HOLDS_ADDRESS, type->dtype, .room = type_count(type)};
     s->guess = gy_dtype_size(type->dtype);
     for (int i = 0; i < type->rank; i++) s->guess = size_mul(s->guess, guess_size(type->dims[i]));
-    if (!fixed && p->forked)
-        VEC_PUSH(p->scratch, p->requests, (struct request){s, *type});
-    else if (!fixed)
-        storage_allocate(p, s, I_ALLOCATE, reg_bytes(p, type), bound_of_bytes(p, type));
+    if (!fixed) storage_allocate(p, s, slot_bytes(p, type), bound_of_bytes(p, type), false);
     return place_dense(p, s, s->base, 0, type);
 }
 
@@ -69,7 +70,7 @@ place place_of_variable(planner *p, gy_var *var) {
         if (!s || !map_put(&p->variables, p->scratch, (uintptr_t)var, s))
             return (place){&p->foreign, {0}};
         *s = (storage){.kind = STORAGE_VARIABLE,
-                       .base = reg_address(p, var->tensor.data, var, NULL),
+                       .base = slot_address(p, var->tensor.data, var, NULL),
                        .variable = p->plan->variables.count};
         if (!VEC_PUSH(&p->plan->arena, p->plan->variables, (plan_variable){var, s->base}))
             return (place){&p->foreign, {0}};
@@ -79,10 +80,10 @@ place place_of_variable(planner *p, gy_var *var) {
 }
 
 place place_of(planner *p, const ir_value *x) {
-    if (in_register(x))
-        return (place){&p->foreign, {REG_SELF, reg_of(p, x) * (int64_t)sizeof(reg), {0}}};
+    if (in_slot(x))
+        return (place){&p->foreign, {SLOT_SELF, slot_of(p, x) * (int64_t)sizeof(slot), {0}}};
     fact *f = fact_of(p, x);
-    if (x->data && !f->address) f->address = reg_address(p, x->data, NULL, x);
+    if (x->data && !f->address) f->address = slot_address(p, x->data, NULL, x);
     if (x->data) return place_dense(p, &p->foreign, f->address, 0, &x->type);
     return f->place.storage ? f->place : (place){&p->foreign, {0}}; /* after a failure */
 }
@@ -95,12 +96,12 @@ void settle(planner *p, const ir_value *x, place at) {
 }
 
 bool place_is_dense(planner *p, place at, const ir_type *type) {
-    int stride = reg_int(p, 1), size = stride;
+    int stride = slot_int(p, 1), size = stride;
     for (int i = type->rank - 1; i >= 0; i--) {
         if (dim_is(type->dims[i], 1)) continue;
-        if (!reg_is_product(p, at.at.strides[i], stride, size)) return false;
+        if (!slot_is_product(p, at.at.strides[i], stride, size)) return false;
         stride = at.at.strides[i];
-        size = reg_of_dim(p, type->dims[i]);
+        size = slot_of_dim(p, type->dims[i]);
     }
     return true;
 }
@@ -112,16 +113,18 @@ bool place_same(place a, place b, const ir_type *type) {
 }
 
 place place_advance(planner *p, place at, const ir_type *type, int axis, int start) {
-    int step = reg_apply(p, I_MUL, at.at.strides[axis], reg_int(p, gy_dtype_size(type->dtype)));
-    if (planner_failed(p) || at.at.base == REG_SELF || reg_is(p, step, 0) || reg_is(p, start, 0))
+    int apart =
+        slot_apply(p, &op_mul, at.at.strides[axis], slot_int(p, gy_dtype_size(type->dtype)));
+    if (planner_failed(p) || at.at.base == SLOT_SELF || slot_is(p, apart, 0) ||
+        slot_is(p, start, 0))
         return at;
-    if (reg_is_constant(p, step) && reg_is_constant(p, start)) {
-        int bytes = reg_apply(p, I_MUL, start, step);
-        at.at.offset = (int64_t)((uint64_t)at.at.offset + (uint64_t)p->plan->registers.at[bytes].i);
+    if (slot_is_constant(p, apart) && slot_is_constant(p, start)) {
+        int bytes = slot_apply(p, &op_mul, start, apart);
+        at.at.offset = (int64_t)((uint64_t)at.at.offset + (uint64_t)p->plan->slots.at[bytes].i);
         return at;
     }
-    int moved = reg_new_address(p);
-    emit(p, (instruction){I_OFFSET, moved, touch(p, at).base, start, step});
+    int moved = slot_new_address(p);
+    emit(p, (step){STEP_OFFSET, .scalar = {moved, {touch(p, at).base, start, apart}}});
     at.at.base = moved;
     return at;
 }
@@ -142,69 +145,73 @@ place dense_place_of(planner *p, const ir_value *x) {
 
 /* ---- Views */
 
-/* A reshape that only adds and drops axes of size 1 suits any strides. */
-static bool keeps_strides(planner *p, place *at, const ir_type *from, const ir_type *to) {
-    place same = *at;
-    int old = 0;
-    for (int i = 0; i <= to->rank; i++) {
-        while (old < from->rank && dim_is(from->dims[old], 1)) old++;
-        if (i == to->rank) break;
-        if (dim_is(to->dims[i], 1))
-            same.at.strides[i] = reg_int(p, 1);
-        else if (old < from->rank && dim_same(to->dims[i], from->dims[old]))
-            same.at.strides[i] = at->at.strides[old++];
-        else
-            return false;
+static ir_type axes_between(const ir_type *type, int first, int end) {
+    ir_type part = {.rank = end - first};
+    for (int i = first; i < end; i++) part.dims[i - first] = type->dims[i];
+    return part;
+}
+
+/* Where the run of new axes that ends at `end` must start to have as many elements as those old
+   ones; or -1. */
+static int matching_run(const ir_type *old, const ir_type *to, int end) {
+    for (int first = end - 1; first >= 0; first--) {
+        ir_type run = axes_between(to, first, end);
+        if (same_count(old, &run)) return first;
     }
-    if (old == from->rank) *at = same;
-    return old == from->rank;
+    return -1;
 }
 
-bool view_may_copy(const ir_node *node) {
-    return !in_register(node->operands[0]) && !in_register(node->results) &&
-           (node->op == &op_reshape || node->op == &op_refine);
+/* Takes the old axes from the back, in runs that step like one axis, and shows each as new ones. */
+static bool restride(planner *p, place *at, const ir_type *from, const ir_type *to) {
+    strided old = at->at, shown = old;
+    int end = from->rank, new_end = to->rank, inner = -1, stride = 0;
+    for (int i = 0; i < to->rank; i++) shown.strides[i] = slot_int(p, 1);
+    for (int axis = from->rank - 1; axis >= 0; axis--) {
+        if (dim_is(from->dims[axis], 1)) continue;
+        if (inner < 0) stride = old.strides[axis];
+        if (inner >= 0 && !slot_is_product(p, old.strides[axis], old.strides[inner],
+                                           slot_of_dim(p, from->dims[inner])))
+            return false;
+        inner = axis;
+        ir_type run = axes_between(from, axis, end);
+        int first = matching_run(&run, to, new_end);
+        if (first < 0) continue;
+        for (int i = new_end - 1; i >= first; i--) {
+            shown.strides[i] = stride;
+            if (i > first) stride = slot_apply(p, &op_mul, stride, slot_of_dim(p, to->dims[i]));
+        }
+        end = axis, new_end = first, inner = -1;
+    }
+    while (new_end && dim_is(to->dims[new_end - 1], 1)) new_end--;
+    if (inner < 0 && !new_end) at->at = shown;
+    return inner < 0 && !new_end;
 }
 
-static place view_place(planner *p, const ir_node *node) {
+place place_of_view(planner *p, const ir_node *node) {
     const ir_value *x = node->operands[0];
     const ir_type *from = &x->type, *to = &node->results->type;
     place source = place_of(p, x), at = source;
     int axis = node->attrs.axis;
     if (node->op == &op_slice)
-        return place_advance(p, at, from, axis, reg_of(p, node->operands[1]));
+        return place_advance(p, at, from, axis, slot_of(p, node->operands[1]));
     if (node->op == &op_transpose)
         for (int i = 0; i < to->rank; i++)
             at.at.strides[i] = source.at.strides[node->attrs.order[i]];
     if (node->op == &op_broadcast)
         for (int i = 0, old = from->rank - to->rank; i < to->rank; i++, old++)
             at.at.strides[i] =
-                old < 0 || dim_is(from->dims[old], 1) ? reg_int(p, 0) : source.at.strides[old];
+                old < 0 || dim_is(from->dims[old], 1) ? slot_int(p, 0) : source.at.strides[old];
     if (node->op == &op_reverse) {
-        int back = reg_int(p, -1);
+        int back = slot_int(p, -1);
         at = place_advance(p, at, from, axis,
-                           reg_apply(p, I_ADD, reg_of_dim(p, from->dims[axis]), back));
-        at.at.strides[axis] = reg_apply(p, I_MUL, at.at.strides[axis], back);
+                           slot_apply(p, &op_add, slot_of_dim(p, from->dims[axis]), back));
+        at.at.strides[axis] = slot_apply(p, &op_mul, at.at.strides[axis], back);
     }
     bool restrides = node->op == &op_refine
                          ? place_is_dense(p, at, from)
-                         : node->op == &op_reshape && !keeps_strides(p, &at, from, to);
+                         : node->op == &op_reshape &&
+                               (place_is_dense(p, at, from) || !restride(p, &at, from, to));
     if (!restrides) return at;
     at = dense_place_of(p, x);
     return place_dense(p, at.storage, at.at.base, at.at.offset, to);
-}
-
-void lower_view(planner *p, const ir_node *node) {
-    const ir_value *y = node->results;
-    int zero = reg_int(p, 0);
-    if (in_register(y)) {
-        emit_transfer(p, I_LOAD_1, &y->type, reg_of(p, y), place_of(p, node->operands[0]), zero,
-                      zero);
-        return;
-    }
-    place shown = view_place(p, node), at = shown;
-    if (fact_of(p, y)->root == y) { /* see `shown_by` */
-        at = place_new(p, &y->type);
-        emit_copy(p, &y->type, at, shown);
-    }
-    settle(p, y, at);
 }

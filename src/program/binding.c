@@ -48,17 +48,10 @@ static address_range span_of_outputs(const run_io *io) {
     return span;
 }
 
-/* With only a few outputs, it is quicker to look at each than to work out their span. */
-static bool may_be_own_output(gy_run *run, const void *data) {
-    enum { FEW_OUTPUTS = 4 };
-    if (run->io.output_count <= FEW_OUTPUTS) return true;
+static bool is_own_output(gy_run *run, const void *data) {
     address_range *span = &run->output_span;
     if (!span->end) *span = span_of_outputs(&run->io);
-    return (uintptr_t)data >= span->begin && (uintptr_t)data < span->end;
-}
-
-static bool is_own_output(gy_run *run, const void *data) {
-    if (!may_be_own_output(run, data)) return false;
+    if ((uintptr_t)data < span->begin || (uintptr_t)data >= span->end) return false;
     for (int64_t i = 0; i < run->io.output_count; i++) {
         const gy_tensor *output = &run->io.outputs[i].tensor;
         if ((uintptr_t)data - (uintptr_t)output->data < bytes_in_memory(output)) return true;

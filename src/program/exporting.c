@@ -34,13 +34,14 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     if (!path) return context_fail(program->context, GY_INVALID, "export: the path is NULL");
     error e = {0};
     plan p = {.arena = {.allocator = &program->context->allocator, .error = &e}};
-    ir_graph *g =
-        assumptions_hold(&program->assumptions, &e) ? passes_make_plain(program->graph, &e) : NULL;
-    plan_options options = {
-        .isa = ISA_PORTABLE, .target = export_target(), .fuse = true, .reuse = true};
+    plan_options options = {export_target(), .fuse = true, .reuse = true};
+    unsigned passes = program->passes & ~(PASS_RAGGED | PASS_CONTRACT | PASS_SPLIT | PASS_PACK);
+    ir_graph *g = assumptions_hold(&program->assumptions, &e)
+                      ? passes_fit(program->graph, passes, 1, &e)
+                      : NULL;
     if (g && plan_build(&p, g, options)) write_files(&p.arena, &p, path);
-    arena_free(&p.arena);
     ir_graph_free(g);
+    arena_free(&p.arena);
     if (e.status != GY_OK) error_prepend(&e, "export");
     return context_report(program->context, &e);
 }

@@ -9,16 +9,14 @@
 
 static bool plan_and_load(gy_program *p, plan_target target, unsigned passes, gy_switch native,
                           error *e) {
-    plan_options planning = {.isa = p->context->isa,
-                             .target = target,
+    plan_options planning = {.target = target,
                              .fuse = passes & PASS_FUSE,
                              .reuse = passes & PASS_REUSE,
-                             .ragged = passes & PASS_RAGGED,
-                             .split = passes & PASS_SPLIT && target.cores > 1};
+                             .split = passes & PASS_SPLIT};
     load_options loading = {p->context, .emits = passes & PASS_EMIT && native != GY_OFF,
                             .needs_emitter = native ? native == GY_ON : p->context->native};
     p->plan.arena = (arena){.allocator = &p->context->allocator, .error = e};
-    if (plan_build(&p->plan, p->graph, planning)) p->code = p->backend->load(&p->plan, loading, e);
+    if (plan_build(&p->plan, p->fitted, planning)) p->code = p->backend->load(&p->plan, loading, e);
     p->plan.arena.error = NULL;
     return p->code != NULL;
 }
@@ -37,9 +35,11 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     p->assumptions = sealed.assumptions;
     plan_target target = p->backend->target(p->context);
     unsigned passes = PASS_ALL & ~skipped & ~(target.has_fma ? 0 : PASS_CONTRACT);
+    p->passes = passes;
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
-    return p->graph && plan_and_load(p, target, passes, o.native, e);
+    if (p->graph) p->fitted = passes_fit(p->graph, passes, target.cores, e);
+    return p->fitted && plan_and_load(p, target, passes, o.native, e);
 }
 
 gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *options,
@@ -68,6 +68,7 @@ void gy_program_free(gy_program *program) {
     if (program->code) program->backend->unload(program->code);
     arena_free(&program->plan.arena);
     ir_graph_free(program->graph);
+    ir_graph_free(program->fitted);
     keeper_release(program->keeper);
     memory_free(&context->allocator, program);
     gy_context_free(context);
@@ -80,7 +81,8 @@ bool gy_program_is_current(const gy_program *program) {
 int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,
                          int64_t capacity) {
     text out = text_into(buffer, capacity);
-    if (program && format == GY_FORMAT_TEXT) ir_print_text(program->graph, &out);
-    if (program && format == GY_FORMAT_GRAPHVIZ) ir_print_graphviz(program->graph, &out);
+    if (program && format == GY_FORMAT_TEXT) ir_print_text(program->fitted, &out);
+    if (program && format == GY_FORMAT_GRAPHVIZ) ir_print_graphviz(program->fitted, &out);
+    if (program && format == GY_FORMAT_PLAN) plan_print(&program->plan, &out);
     return out.length;
 }

@@ -13,7 +13,9 @@ struct gy_program {
     keeper *keeper;
     feed_vec feeds;
     assumption_vec assumptions;
-    ir_graph *graph;
+    unsigned passes;
+    ir_graph *graph;  /* is the same on any machine, and serves for exporting and comparing */
+    ir_graph *fitted; /* to the back end */
     plan plan;
     const backend *backend;
     void *code;

@@ -9,7 +9,7 @@ from program import Control, Program, Style
 
 PASSES = [
     "fold", "share", "hoist", "algebra", "lift", "sink", "recompute", "epilogue", "pack",
-    "contract", "select", "unroll", "fuse", "reuse", "split", "ragged", "emit",
+    "contract", "select", "unroll", "fuse", "reuse", "split", "ragged", "emit", "tables",
 ]  # fmt: skip
 LOOPS = ("scan", "rnn", "while", "array")
 OUTER_KINDS = ["scan"] * 5 + ["rnn"] * 5 + ["while"] * 2 + ["array", "cond", "switch", "rows"]

@@ -224,7 +224,7 @@ static const char *profile_of(trial c, bool wanted) {
 }
 
 TEST(the_profile_says_what_became_of_each_loop) {
-    const char *const independent[] = {"GFLOP/s",          "matmul f64[19,72] of [19,72]",
+    const char *const independent[] = {"GFLOP/s",          "matmul f64[?,72] of [?,72]",
                                        "in \"encoder\"",   "lifted 3 ops",
                                        "is split by rows", "skips finished rows"};
     const char *text = profile_of(ragged(false, 2), true);

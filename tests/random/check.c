@@ -149,9 +149,10 @@ static void check_compiled(checker *c, setting how) {
 }
 
 static void check_settings(checker *c) {
-    static const char *const passes[] = {
-        "fold", "share",    "hoist",  "algebra", "lift", "sink",  "recompute", "epilogue",
-        "pack", "contract", "select", "unroll",  "fuse", "reuse", "split",     "ragged"};
+    static const char *const passes[] = {"fold",   "share",     "hoist",    "algebra", "lift",
+                                         "sink",   "recompute", "epilogue", "pack",    "contract",
+                                         "select", "unroll",    "fuse",     "reuse",   "split",
+                                         "ragged", "tables"};
     uint64_t bits = next_random(&c->random);
     int threads = c->p->is_large ? 2 + (bits & 1) : 1;
     check_compiled(c, (setting){.open = bits & 2, .skip_passes = "all", .threads = 1});

@@ -339,14 +339,14 @@ TEST(tiles_decide_who_loads_what_and_change_no_result) {
     } cases[] = {
         {GY_SHAPE(4, 1),
          {"0 loads \"\"[0:4,0:5]", "1 loads \"\"[4:8,", "2 loads \"\"[8:12,", "3 loads \"\"[12:14,",
-          "[tiles 4x1]", "[rows in 4]"}},
+          "[in parts]"}},
         {GY_SHAPE(1, 4),
          {"0 loads \"\"[0:14,0:2]", "1 loads \"\"[0:14,2:4]", "2 loads \"\"[0:14,4:5]",
-          "3 loads \"\"[0:14,5:5]", "[tiles 1x4]"}},
+          "3 loads \"\"[0:14,5:5]", "[in parts]"}},
         {GY_SHAPE(2, 2),
          {"0 loads \"\"[0:7,0:3]", "1 loads \"\"[0:7,3:5]", "2 loads \"\"[7:14,0:3]",
-          "3 loads \"\"[7:14,3:5]", "[tiles 2x2]", "[rows in 2]"}},
-        {GY_SHAPE(1), {"core 0 loads \"\"[0:14,0:5]", "[tiles 1x1]"}},
+          "3 loads \"\"[7:14,3:5]", "[in parts]"}},
+        {GY_SHAPE(1), {"core 0 loads \"\"[0:14,0:5]"}},
     };
     rows = random_tensor(GY_F64, GY_SHAPE(59, 5), 1);
     cluster plain = {.config = {.num_shards = 2,

@@ -16,22 +16,23 @@ static bool stands_alone(const plan *p, const char *name, error *e) {
         return error_set(e, GY_INVALID,
                          "the path must end in a name of 2 to 60 ASCII letters, digits and "
                          "underscores that begins with a letter, and is not \"gy\"");
-    FOR_EACH (const ir_node *, node, p->origins)
-        if (*node && ((*node)->op == &op_source || (*node)->op == &op_host_call))
+    FOR_EACH (step *, s, p->steps) {
+        const op_def *op = (*s)->origin->op;
+        if (op == &op_source || op == &op_host_call)
             return error_set(e, GY_INVALID, "exported code cannot %s",
-                             (*node)->op == &op_source
-                                 ? "draw from an iterator or meet replicas; use inputs"
-                                 : "make a host call; use outputs");
+                             op == &op_source ? "draw from an iterator or meet replicas; use inputs"
+                                              : "make a host call; use outputs");
+    }
     return plan_is_bounded(p, e);
 }
 
 static bool lay_out_memory(exporter *x) {
     const plan *p = x->e.plan;
-    x->buffer_offsets = ARENA_NEW(x->e.arena, int64_t, p->buffer_bounds.count);
+    x->buffer_offsets = ARENA_NEW(x->e.arena, int64_t, p->buffers.count);
     int64_t end = size_aligned(p->arena_bytes);
-    for (int i = 0; x->buffer_offsets && i < p->buffer_bounds.count; i++) {
+    for (int i = 0; x->buffer_offsets && i < p->buffers.count; i++) {
         x->buffer_offsets[i] = end;
-        end = size_aligned(size_add(end, p->buffer_bounds.at[i]));
+        end = size_aligned(size_add(end, p->buffers.at[i].bound));
     }
     x->list_offset = end;
     x->memory_bytes = size_add(size_add(end, size_aligned(p->list_bound)), MEMORY_ALIGNMENT);
@@ -43,8 +44,8 @@ static bool lay_out_memory(exporter *x) {
 
 static const char *address_of(c_writer *e, int r) {
     exporter *x = (exporter *)e;
-    const reg_info *about = &e->plan->about.at[r];
-    if (!about->constant) return spell(e->arena, "arena + %" PRId64, e->regs[r].offset);
+    const slot_info *about = &e->plan->about.at[r];
+    if (!about->constant) return spell(e->arena, "arena + %" PRId64, e->slots[r].offset);
     FOR_EACH (member, m, x->state)
         if (m->var == about->var) return spell(e->arena, "(char *)&state->%s", m->name);
     const ir_type *type = &about->literal->type;
@@ -56,12 +57,12 @@ static const char *address_of(c_writer *e, int r) {
 }
 
 static bool uses_lists(const plan *p) {
-    FOR_EACH (instruction, i, p->code) {
+    FOR_EACH (step *, s, p->steps) {
         const ir_node *node =
-            i->op == I_CHECK || i->op == I_EVAL ? ((const call_work *)i->work)->node : NULL;
+            (*s)->kind == STEP_CHECK || (*s)->kind == STEP_CALL ? (*s)->call->node : NULL;
         if (node && node->operand_count && node->operands[0]->type.depth) return true;
     }
-    return p->list_registers.count;
+    return p->list_slots.count;
 }
 
 static void write_run(exporter *x, source *out) {
@@ -85,7 +86,7 @@ static void write_run(exporter *x, source *out) {
             ", .reserved = true}};",
             x->list_offset, x->memory_bytes - MEMORY_ALIGNMENT);
     }
-    declare_registers(&x->e, out, address_of);
+    declare_slots(&x->e, out, address_of);
     paste(out, x->e.body.text);
     say(out, "return %s_OK;", capitals);
     if (x->e.fails) {
@@ -110,8 +111,8 @@ static void write_file(exporter *x, source *out) {
     write_initial_state(x, out);
     paste(out, x->constants.text);
     paste(out, x->e.functions.text);
-    say(out, "\nstatic const char *cause_at(int instruction) {");
-    say(out, "switch (instruction) {");
+    say(out, "\nstatic const char *cause_at(int step) {");
+    say(out, "switch (step) {");
     paste(out, x->causes.text);
     say(out, "default: return \"\";");
     say(out, "}");

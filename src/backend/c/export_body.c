@@ -1,4 +1,4 @@
-/* The instructions that exported code does in a way of its own: those that take memory, deal with
+/* The steps that exported code does in a way of its own: those that take memory, deal with
    the caller, or call an op's check or reference kernel. */
 #include <inttypes.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 /* The status is `GY_INVALID` unless the condition sets another. */
 static void fail_because(exporter *x, int at, const char *condition, const char *cause) {
     fail_if(&x->e, at, condition);
-    const char *scope = x->e.plan->origins.at[at]->origin.scope;
+    const char *scope = x->e.plan->steps.at[at]->origin->origin.scope;
     arena *a = x->e.arena;
     say(&x->causes, "case %d: return \"%s%s%s\";", at, spell_escaped(a, cause),
         *scope ? ", in " : "", spell_escaped(a, scope));
@@ -19,14 +19,14 @@ static const char *with_status(exporter *x, const char *condition, const char *s
     return spell(x->e.arena, "(%s) && (status = %s_%s)", condition, x->capitals, status);
 }
 
-static void write_allocation(exporter *x, int at, const instruction *i) {
+static void write_allocation(exporter *x, int at, const allocation *w) {
     c_writer *e = &x->e;
-    if (!is_known(e, i->a)) {
-        const char *above =
-            spell(e->arena, "%s > %" PRId64, get_int(e, i->a), e->plan->buffer_bounds.at[i->n]);
+    if (!is_known(e, w->bytes)) {
+        const char *above = spell(e->arena, "%s > %" PRId64, get_int(e, w->bytes),
+                                  e->plan->buffers.at[w->buffer].bound);
         fail_because(x, at, with_status(x, above, "OUT_OF_RANGE"), "a size is above its bound");
     }
-    say(&e->body, "%s = arena + %" PRId64 ";", set(e, i->o), x->buffer_offsets[i->n]);
+    say(&e->body, "%s = arena + %" PRId64 ";", set(e, w->to), x->buffer_offsets[w->buffer]);
 }
 
 /* ---- Inputs and outputs */
@@ -65,7 +65,7 @@ static void write_input(exporter *x, int at, const call_tensor *t, const member 
 static void write_output(exporter *x, const call_tensor *t, const member *m) {
     c_writer *e = &x->e;
     const char *value = t->rank ? pointer_to(e, t->dtype, t->base, t->offset)
-                                : get(e, register_at(t->base, t->offset), t->dtype);
+                                : get(e, slot_at(t->base, t->offset), t->dtype);
     say(&e->body, "out->%s%s = %s;", m->name, member_is_open(m) ? ".data" : "", value);
     for (int i = 0; member_is_open(m) && i < t->rank; i++)
         say(&e->body, "out->%s.shape[%d] = %s;", m->name, i, get_int(e, t->dims[i]));
@@ -85,8 +85,8 @@ static const char *tensor_fields(c_writer *e, const call_tensor *t, const char *
 
 /* A check is shown only the shapes of some tensors. */
 static const char *data_of(c_writer *e, const call_tensor *t, const ir_value *x) {
-    int r = register_at(t->base, t->offset);
-    if (t->base == REG_SELF && !r) return "NULL";
+    int r = slot_at(t->base, t->offset);
+    if (t->base == SLOT_SELF && !r) return "NULL";
     if (x->type.depth) return spell(e->arena, "&(list *){%s}", list_in(e, r));
     return pointer_to(e, t->dtype, t->base, t->offset);
 }
@@ -96,16 +96,16 @@ static const char *cause_of(const ir_node *node) {
     return node->origin.subject ? node->origin.subject : node->op->name;
 }
 
-static void write_kernel_call(exporter *x, int at, const instruction *i) {
+static void write_kernel_call(exporter *x, const step *s) {
     c_writer *e = &x->e;
     source *out = &e->body;
-    const call_work *w = i->work;
+    const call_work *w = s->call;
     const ir_node *node = w->node;
     const ir_attrs *a = &node->attrs;
     int64_t n = node->op == &op_random ? (int64_t)gy_context_seed(a->payload) : a->n;
-    const char *kernel = i->op == I_CHECK ? node->op->check_name : node->op->eval_name;
+    const char *kernel = s->kind == STEP_CHECK ? node->op->check_name : node->op->eval_name;
     int depth = node->result_count ? node->results->type.depth : 0;
-    int result = register_at(w->out.base, w->out.offset);
+    int result = slot_at(w->out.base, w->out.offset);
     x->calls_kernels = true;
     x->uses_linalg = x->uses_linalg || strstr(runtime_linalg, spell(e->arena, " %s(", kernel));
 
@@ -120,33 +120,38 @@ static void write_kernel_call(exporter *x, int at, const instruction *i) {
     const char *data = result               ? "&result"
                        : node->result_count ? data_of(e, &w->out, node->results)
                                             : "NULL";
-    say(out, "const op_call c = {&node, %s, %s, LISTS, &status, 0};",
-        w->count ? "operands" : "NULL", tensor_fields(e, &w->out, data));
-    fail_because(x, at, spell(e->arena, "!run_kernel(%s, &c)", kernel), cause_of(node));
+    say(out, "const op_call c = {&node, %s, %s, LISTS, &status};", w->count ? "operands" : "NULL",
+        tensor_fields(e, &w->out, data));
+    fail_because(x, s->number, spell(e->arena, "!run_kernel(%s, &c)", kernel), cause_of(node));
     if (result && depth) say(out, "list_release(LISTS, %s);", get_int(e, result));
     if (result) say(out, "%s = result;", set(e, result));
     say(out, "}");
 }
 
-bool write_exported(c_writer *e, int at) {
+static void write_list_move(c_writer *e, const scalar_work *w) {
+    say(&e->body, "list_retain(%s);", list_in(e, w->in[0]));
+    say(&e->body, "list_release(LISTS, %s);", get_int(e, w->to));
+    say(&e->body, "%s = %s;", set(e, w->to), list_in(e, w->in[0]));
+}
+
+bool write_exported(c_writer *e, const step *s) {
     exporter *x = (exporter *)e;
-    const instruction *i = &e->plan->code.at[at];
-    const call_work *w = i->work;
-    switch (i->op) {
-    case I_MOVE_LIST:
-        say(&e->body, "list_retain(%s);", list_in(e, i->a));
-        say(&e->body, "list_release(LISTS, %s);", get_int(e, i->o));
-        say(&e->body, "%s = %s;", set(e, i->o), list_in(e, i->a));
+    switch (s->kind) {
+    case STEP_MOVE:
+        if (e->plan->about.at[s->scalar.to].holds != HOLDS_LIST) return false;
+        write_list_move(e, &s->scalar);
         return true;
-    case I_ALLOCATE:
-    case I_GROW: write_allocation(x, at, i); return true;
-    case I_CHECK:
-    case I_EVAL: write_kernel_call(x, at, i); return true;
-    case I_RECEIVE: write_input(x, at, w->in, &x->inputs.at[i->o]); return true;
-    case I_OUTPUT:
-        for (int k = 0; k < w->count; k++) write_output(x, &w->in[k], &x->outputs.at[k]);
+    case STEP_ALLOCATE: write_allocation(x, s->number, &s->allocation); return true;
+    case STEP_CHECK:
+    case STEP_CALL: write_kernel_call(x, s); return true;
+    case STEP_RECEIVE:
+        write_input(x, s->number, s->call->in, &x->inputs.at[s->result]);
         return true;
-    case I_DECIDE: say(&e->body, "/* Nothing fails from here on. */"); return true;
-    default: return i->op == I_COMMITTED;
+    case STEP_OUTPUT:
+        for (int k = 0; k < s->call->count; k++)
+            write_output(x, &s->call->in[k], &x->outputs.at[k]);
+        return true;
+    case STEP_DECIDE: say(&e->body, "/* Nothing fails from here on. */"); return true;
+    default: return s->kind == STEP_COMMITTED;
     }
 }

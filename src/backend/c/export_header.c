@@ -29,8 +29,8 @@ void find_members(exporter *x) {
         const struct host_tensor *spec = (*input)->tensors;
         VEC_PUSH(a, x->inputs, (member){NULL, (*input)->name, spec->dtype, spec->shape, spec});
     }
-    FOR_EACH (instruction, i, p->code) {
-        const call_work *w = i->op == I_OUTPUT ? i->work : NULL;
+    FOR_EACH (step *, s, p->steps) {
+        const call_work *w = (*s)->kind == STEP_OUTPUT ? (*s)->call : NULL;
         for (int k = 0; w && k < w->count; k++) {
             const ir_type *type = &w->node->operands[k]->type;
             VEC_PUSH(a, x->outputs,

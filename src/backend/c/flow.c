@@ -1,5 +1,4 @@
-/* Scalar instructions as statements, and jumps as the loops and branches that they came from. This
-   relies on the patterns that plan/lower_control.c makes. */
+/* Scalar steps as statements, and control steps as loops and branches. */
 #include "backend/c/writer.h"
 
 void fail_if(c_writer *e, int at, const char *condition) {
@@ -9,104 +8,85 @@ void fail_if(c_writer *e, int at, const char *condition) {
 
 /* ---- Scalars */
 
-static const char *scalar_op(c_writer *e, const instruction *i) {
-    typed_op op = scalar_op_of(e->plan, i);
-    const int regs[] = {i->a, i->b, i->c};
+static const char *applied(c_writer *e, const scalar_work *w) {
     const char *in[3] = {"", "", ""};
-    for (int k = 0; k < 3 && k < op.in_count; k++) in[k] = get(e, regs[k], operand_type(op, k));
-    return formula(e, op, in);
+    for (int k = 0; k < 3 && k < w->op.in_count; k++)
+        in[k] = get(e, w->in[k], operand_type(w->op, k));
+    return formula(e, w->op, in);
 }
 
 /* What a load or a store reaches. */
-static const char *element(c_writer *e, const instruction *i, gy_dtype dtype) {
-    if (i->a == REG_SELF) return get(e, register_at(i->a, i->n), dtype);
-    const char *start = pointer_to(e, dtype, i->a, i->n), *index = get_int(e, i->b);
-    int64_t size = gy_dtype_size(dtype);
-    if (is_known_as(e, i->c, size) || is_known_as(e, i->b, 0))
+static const char *element(c_writer *e, const scalar_work *w) {
+    gy_dtype dtype = w->op.to;
+    if (w->in[0] == SLOT_SELF) return get(e, slot_at(SLOT_SELF, w->offset), dtype);
+    const char *start = pointer_to(e, dtype, w->in[0], w->offset), *index = get_int(e, w->in[1]);
+    if (is_known_as(e, w->in[2], gy_dtype_size(dtype)) || is_known_as(e, w->in[1], 0))
         return spell(e->arena, "%s[%s]", start, index);
     return spell(e->arena, "*(%ss *)((char *)%s + %s * %s)", c_type(dtype), start, index,
-                 get_int(e, i->c));
+                 get_int(e, w->in[2]));
 }
 
-/* A constant's register does not know its type, but its bits are all that a store needs. */
-static void write_store(c_writer *e, const instruction *i) {
-    gy_dtype dtype = !is_known(e, i->o)   ? e->plan->about.at[i->o].dtype
-                     : i->op == I_STORE_1 ? GY_U8
-                     : i->op == I_STORE_4 ? GY_I32
-                                          : GY_I64;
-    say(&e->body, "%s = %s;", element(e, i, dtype), get(e, i->o, dtype));
-}
-
-static void write_scalar(c_writer *e, const instruction *i) {
-    gy_dtype dtype = e->plan->about.at[i->o].dtype;
+static void write_scalar(c_writer *e, const step *s) {
+    const scalar_work *w = &s->scalar;
     const char *value;
-    if (i->op == I_MOVE)
-        value = get(e, i->a, dtype);
-    else if (i->op <= I_SCALAR)
-        value = scalar_op(e, i);
-    else if (i->op == I_OFFSET)
-        value =
-            spell(e->arena, "%s + %s * %s", get_int(e, i->a), get_int(e, i->b), get_int(e, i->c));
+    if (s->kind == STEP_MOVE || s->kind == STEP_STORE)
+        value = get(e, s->kind == STEP_MOVE ? w->in[0] : w->to, w->op.to);
+    else if (s->kind == STEP_APPLY)
+        value = applied(e, w);
+    else if (s->kind == STEP_OFFSET)
+        value = spell(e->arena, "%s + %s * %s", get_int(e, w->in[0]), get_int(e, w->in[1]),
+                      get_int(e, w->in[2]));
     else
-        value = element(e, i, dtype);
-    say(&e->body, "%s = %s;", set(e, i->o), value);
+        value = element(e, w);
+    say(&e->body, "%s = %s;", s->kind == STEP_STORE ? element(e, w) : set(e, w->to), value);
 }
 
-/* ---- Control. Each function returns the number of the instruction that comes next. */
+/* ---- Control */
 
-static void write_range(c_writer *e, int at, int end);
+static void write_block(c_writer *e, const step *first);
 
-static int write_loop(c_writer *e, int at) {
-    const instruction *enter = &e->plan->code.at[at], *back = &e->plan->code.at[enter->n - 1];
-    const ir_node *node = e->plan->origins.at[at];
-    const char *index = get_int(e, back->o), *limit = get_int(e, enter->b);
+static void write_loop(c_writer *e, const step *s) {
+    const loop_work *w = &s->loop;
+    const ir_node *node = s->origin;
+    const char *index = get_int(e, w->index), *limit = get_int(e, w->limit);
     if (*node->origin.scope) say(&e->body, "/* %s */", spell_escaped(e->arena, node->origin.scope));
-    if (back->op == I_PREVIOUS)
+    if (w->reverse)
         say(&e->body, "for (; %s >= 0; %s--) {", index, index);
     else if (!node->control->enter)
         say(&e->body, "for (; %s < %s; %s++) {", index, limit, index);
     else
         say(&e->body, "for (bool go = %s; go && %s < %s; go = %s, %s++) {",
-            get(e, enter->a, GY_BOOL), index, limit, get(e, back->a, GY_BOOL), index);
-    write_range(e, at + 1, (int)enter->n - 1);
+            get(e, w->enter, GY_BOOL), index, limit, get(e, w->again, GY_BOOL), index);
+    write_block(e, s->blocks[0]);
     say(&e->body, "}");
-    return (int)enter->n;
 }
 
-static int write_case(c_writer *e, int at) {
-    const instruction *code = e->plan->code.at;
-    const ir_node *node = e->plan->origins.at[at];
-    int exit = (int)code[code[at].n - 1].n;
-    for (int b = 0; b < node->control->region_count - 1; b++, at = (int)code[at].n) {
-        const instruction *test = &code[at];
-        const char *condition =
-            test->op == I_UNLESS
-                ? get(e, test->a, GY_BOOL)
-                : spell(e->arena, "%s == %s", get_int(e, test->a), get_int(e, test->b));
-        say(&e->body, "%sif (%s) {", b ? "} else " : "", condition);
-        write_range(e, at + 1, (int)test->n - 1);
+static void write_case(c_writer *e, const step *s) {
+    gy_dtype dtype = s->origin->control->selector->type.dtype;
+    const char *selector = get(e, s->selector, dtype);
+    for (int b = 0; b < s->block_count; b++) {
+        if (b == s->block_count - 1)
+            say(&e->body, b ? "} else {" : "{");
+        else
+            say(&e->body, "%sif (%s) {", b ? "} else " : "",
+                dtype == GY_BOOL ? selector : spell(e->arena, "%s == %d", selector, b));
+        write_block(e, s->blocks[b]);
     }
-    say(&e->body, "} else {");
-    write_range(e, at, exit);
     say(&e->body, "}");
-    return exit;
 }
 
-static int write_next(c_writer *e, int at) {
-    const instruction *i = &e->plan->code.at[at];
-    if (i->op == I_ENTER) return write_loop(e, at);
-    if (i->op == I_UNLESS || i->op == I_UNLESS_IS) return write_case(e, at);
-    if (i->op < I_STORE_1)
-        write_scalar(e, i);
-    else if (i->op <= I_STORE_8)
-        write_store(e, i);
-    else if (!write_exported(e, at))
-        write_work(e, i);
-    return at + 1;
+static void write_block(c_writer *e, const step *first) {
+    for (const step *s = first; s && !writer_failed(e); s = s->next) {
+        if (write_exported(e, s)) continue;
+        if (s->kind == STEP_LOOP)
+            write_loop(e, s);
+        else if (s->kind == STEP_CASE)
+            write_case(e, s);
+        else if (is_tensor_work(s))
+            write_work(e, s);
+        else
+            write_scalar(e, s);
+    }
 }
 
-static void write_range(c_writer *e, int at, int end) {
-    while (at < end && !writer_failed(e)) at = write_next(e, at);
-}
-
-void write_code(c_writer *e) { write_range(e, 0, e->plan->code.count - 1); }
+void write_code(c_writer *e) { write_block(e, e->plan->first); }

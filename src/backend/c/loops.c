@@ -41,26 +41,30 @@ static const char *index_in(c_writer *e, const int *dims, int rank, const int *s
 /* ---- Nests */
 
 static const char *element_of(c_writer *e, const nest *n, const term *t) {
-    int r = register_at(t->at.base, t->at.offset);
+    int r = slot_at(t->at.base, t->at.offset);
     if (r) return get(e, r, t->dtype);
-    return spell(e->arena, "%s[%s]", pointer_to(e, t->dtype, t->at.base, t->at.offset),
-                 index_in(e, n->dims, n->rank, t->at.strides));
+    const char *index = index_in(e, n->dims, n->rank, t->at.strides);
+    if (t->shift_stride)
+        index = spell(e->arena, "%s + v%d * %s", index, t->shift, get_int(e, t->shift_stride));
+    return spell(e->arena, "%s[%s]", pointer_to(e, t->dtype, t->at.base, t->at.offset), index);
 }
 
 static void write_term(c_writer *e, const nest *n, const term *t) {
     const char *in[3] = {"", "", ""};
     for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);
-    if (t->kind == TERM_STORE)
+    if (t->kind == TERM_SCATTER)
+        in[0] = formula(e, typed_op_of(n, t), (const char *[]){element_of(e, n, t), in[0]});
+    if (t->kind >= TERM_STORE)
         say(&e->body, "%s = %s;", element_of(e, n, t), in[0]);
     else
         say(&e->body, "%s v%d = %s;", c_type(t->dtype), (int)(t - n->terms),
-            t->kind == TERM_LOAD ? element_of(e, n, t) : formula(e, typed_op_of(n, t), in));
+            t->kind <= TERM_LOAD ? element_of(e, n, t) : formula(e, typed_op_of(n, t), in));
 }
 
 static void write_map(c_writer *e, const nest *n) {
     for (int axis = 0; axis < n->rank; axis++)
         if (is_known_as(e, n->dims[axis], 0)) return;
-    int opened = open_loops(e, n->dims, n->rank, true);
+    int opened = open_loops(e, n->dims, n->rank, !nest_has(n, TERM_SCATTER));
     for (int i = 0; i < n->count; i++) write_term(e, n, &n->terms[i]);
     close_loops(e, opened);
 }
@@ -95,7 +99,7 @@ static void write_fold(c_writer *e, const nest *w) {
 /* ---- Products */
 
 /* Its address in the loops over the batch, and its row stride. */
-static const char *matrix_fields(c_writer *e, const gemm_work *w, gy_dtype dtype,
+static const char *matrix_fields(c_writer *e, const product_work *w, gy_dtype dtype,
                                  const strided *at) {
     const char *start = pointer_to(e, dtype, at->base, at->offset),
                *skip = index_in(e, w->dims, w->rank - 2, at->strides);
@@ -103,7 +107,7 @@ static const char *matrix_fields(c_writer *e, const gemm_work *w, gy_dtype dtype
     return spell(e->arena, "%s, %s", start, get_int(e, at->strides[w->rank - 2]));
 }
 
-static void write_product(c_writer *e, const gemm_work *w, gy_dtype dtype) {
+static void write_product(c_writer *e, const product_work *w, gy_dtype dtype) {
     int last = w->rank - 1, opened = last > 1 ? open_loops(e, w->dims, last - 1, false) : 0;
     e->uses_products[dtype] = true;
     source *out = &e->body;
@@ -117,12 +121,11 @@ static void write_product(c_writer *e, const gemm_work *w, gy_dtype dtype) {
     close_loops(e, opened);
 }
 
-void write_work(c_writer *e, const instruction *i) {
-    const ir_node *node = e->plan->origins.at[i - e->plan->code.at];
-    if (i->op == I_GEMM)
-        write_product(e, i->work, node->results->type.dtype);
-    else if (nest_is_fold(i->work))
-        write_fold(e, i->work);
+void write_work(c_writer *e, const step *s) {
+    if (s->kind == STEP_PRODUCT)
+        write_product(e, s->product, s->product->dtype);
+    else if (s->nest->is_long_fold)
+        write_fold(e, s->nest);
     else
-        write_map(e, i->work);
+        write_map(e, s->nest);
 }

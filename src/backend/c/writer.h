@@ -1,5 +1,5 @@
-/* What the parts of the C writer share. Registers become local variables, jumps become loops and
-   branches again, and tensor work becomes loops. */
+/* What the parts of the C writer share. Slots become local variables, and tensor work becomes
+ * loops. */
 #ifndef GYRE_C_WRITER_H
 #define GYRE_C_WRITER_H
 
@@ -12,11 +12,11 @@ struct c_writer {
     const plan *plan;
     source functions, body;
 
-    struct reg_use {
+    struct slot_use {
         bool read, written;
         bool on_stack;  /* it points to an array that is a local variable */
         int64_t offset; /* in the arena, or -1 */
-    } * regs;
+    } * slots;
     map defined; /* the functions, by the hash of their names */
     bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
 };
@@ -29,23 +29,23 @@ static inline bool writer_failed(const c_writer *e) { return e->arena->error->st
 bool writer_init(c_writer *e, arena *a, const plan *p, int64_t stack_bytes);
 
 static inline bool is_known(const c_writer *e, int r) { return plan_knows(e->plan, r); }
-static inline int64_t known(const c_writer *e, int r) { return e->plan->registers.at[r].i; }
+static inline int64_t known(const c_writer *e, int r) { return e->plan->slots.at[r].i; }
 static inline bool is_known_as(const c_writer *e, int r, int64_t n) {
     return plan_knows_as(e->plan, r, n);
 }
 
-/* A register to read, where `dtype` tells how to spell a constant; and one to assign. */
+/* A slot to read, where `dtype` tells how to spell a constant; and one to assign. */
 const char *get(c_writer *e, int r, gy_dtype dtype);
 const char *get_int(c_writer *e, int r);
 const char *set(c_writer *e, int r);
 
-/* A pointer to elements of that type. For a place in a register, it is good only for reading. */
+/* A pointer to elements of that type. For a place in a slot, it is good only for reading. */
 const char *pointer_to(c_writer *e, gy_dtype dtype, int base, int64_t offset);
 
-/* Declares the registers in use. `address` gives the value of one that is a fixed address. */
-void declare_registers(c_writer *e, source *out, const char *(*address)(c_writer *e, int r));
+/* Declares the slots in use. `address` gives the value of one that is a fixed address. */
+void declare_slots(c_writer *e, source *out, const char *(*address)(c_writer *e, int r));
 
-/* ---- formulas.c */
+/* ---- expressions.c */
 
 /* An elementwise op's result from those of its operands. */
 const char *formula(c_writer *e, typed_op applied, const char *const *in);
@@ -55,19 +55,19 @@ void paste_runtime(const c_writer *e, source *out);
 
 /* ---- loops.c */
 
-void write_work(c_writer *e, const instruction *i);
+void write_work(c_writer *e, const step *s);
 
 /* ---- export_body.c */
 
-/* Writes the instruction and is true, unless it is a nest or a product. */
-bool write_exported(c_writer *e, int at);
+/* Writes the step and is true, if it is one that exported code does in a way of its own. */
+bool write_exported(c_writer *e, const step *s);
 
 /* ---- flow.c */
 
 /* Writes the whole plan into the body. */
 void write_code(c_writer *e);
 
-/* Has the function go to the label `failed`, with `at` set to the instruction's number. */
+/* Has the function go to the label `failed`, with `at` set to the step's number. */
 void fail_if(c_writer *e, int at, const char *condition);
 
 #endif

@@ -22,15 +22,16 @@ static void check_part(void *job, int part, int worker) {
 
 bool all_finite(const machine *m, const call_work *w) {
     for (const call_tensor *t = w->in; t < w->in + w->count; t++) {
-        finite_job j = {kernels_for(m->run->context->isa, t->dtype), m->regs[t->base].p + t->offset,
-                        1, t->dtype == GY_F32 ? 4 : 8};
-        for (int i = 0; i < t->rank; i++) j.count *= m->regs[t->dims[i]].i;
+        finite_job j = {kernels_for(m->run->context->isa, t->dtype),
+                        m->slots[t->base].p + t->offset, 1, t->dtype == GY_F32 ? 4 : 8};
+        for (int i = 0; i < t->rank; i++) j.count *= m->slots[t->dims[i]].i;
         if (j.count * j.size < SHARED_BYTES) {
             if (!j.kernels->is_finite(j.count, j.data)) return false;
             continue;
         }
-        j.parts = (int)size_min(pool_threads(m->pool), 2 * j.count * j.size / SHARED_BYTES);
-        pool_run(m->pool, j.parts, check_part, &j);
+        pool *threads = threads_for(m, j.count * j.size);
+        j.parts = (int)size_min(pool_threads(threads), 2 * j.count * j.size / SHARED_BYTES);
+        pool_run(threads, j.parts, check_part, &j);
         if (atomic_load(&j.failed)) return false;
     }
     return true;

@@ -1,5 +1,5 @@
-/* The instructions that deal with the host. None of them stands in a forked loop, so they all use
-   the run's first register file. */
+/* The steps that deal with the host. None of them stands in a ROWS step, so they all use the
+   run's first slots. */
 #include "backend/cpu/host.h"
 
 #include "backend/cpu/vm.h"
@@ -7,11 +7,11 @@
 
 /* ---- Variables */
 
-/* A run reaches a variable only through one register. */
+/* A run reaches a variable only through one slot. */
 void host_place(void *state, int variable, void *data) {
     cpu_run *run = state;
     const plan_variable *v = &run->code->plan->variables.at[variable];
-    run->regs[v->address].p = data;
+    run->slots[v->address].p = data;
     run->host.versions[variable] =
         v->is_written && data == v->var->tensor.data ? &v->var->version : NULL;
 }
@@ -56,17 +56,17 @@ int64_t host_end(cpu_run *run) {
 
 /* ---- Tensors that come in */
 
-/* Sets the registers of the tensor's address and open sizes, and is false if it does not fit. */
-static inline bool accept(reg *regs, const call_tensor *to, const host_tensor *spec,
+/* Sets the slots of the tensor's address and open sizes, and is false if it does not fit. */
+static inline bool accept(slot *slots, const call_tensor *to, const host_tensor *spec,
                           const gy_tensor *x) {
     for (int i = 0; i < to->rank; i++) {
         int64_t size = x->shape.dims[i];
         bool open = spec->shape.dims[i] == GY_ANY;
         if (open ? size < 0 || size > source_bound(spec, i) : size != spec->shape.dims[i])
             return false;
-        if (open) regs[to->dims[i]].i = size;
+        if (open) slots[to->dims[i]].i = size;
     }
-    regs[to->base].p = x->data ? x->data : (char *)regs; /* an empty tensor may have no data */
+    slots[to->base].p = x->data ? x->data : (char *)slots; /* an empty tensor may have no data */
     return true;
 }
 
@@ -87,7 +87,7 @@ static bool receive(cpu_run *run, const call_work *w) {
     for (int i = 0; given && i < source->count; i++) {
         const host_tensor *spec = &source->tensors[i];
         const gy_tensor *x = &run->tensors[i];
-        if (!accept(run->regs, &w->in[i], spec, x))
+        if (!accept(run->slots, &w->in[i], spec, x))
             return error_set(run->error, GY_INVALID,
                              "a source gave %s, which does not fit %s or its bounds",
                              shape_name(x->shape).text, shape_name(spec->shape).text);
@@ -98,7 +98,7 @@ static bool receive(cpu_run *run, const call_work *w) {
 bool host_receive(cpu_run *run, const call_work *w, int input) {
     const host_source *source = w->node->attrs.payload;
     if (source->kind != SOURCE_INPUT) return receive(run, w);
-    return accept(run->regs, w->in, source->tensors, &run->host.io->inputs[input]);
+    return accept(run->slots, w->in, source->tensors, &run->host.io->inputs[input]);
 }
 
 static bool vote(cpu_run *run, const commit_targets *targets) {
@@ -111,7 +111,7 @@ static bool vote(cpu_run *run, const commit_targets *targets) {
 bool host_exchange(cpu_run *run, const call_work *w) {
     if (w->node->op == &op_commit) return vote(run, w->node->attrs.payload);
     for (int i = w->count - w->node->operand_count; i < w->count; i++)
-        describe_tensor(&run->tensors[i], run->regs, &w->in[i]);
+        describe_tensor(&run->tensors[i], run->slots, &w->in[i]);
     return receive(run, w);
 }
 
@@ -120,7 +120,7 @@ bool host_exchange(cpu_run *run, const call_work *w) {
 bool host_send(cpu_run *run, const call_work *w) {
     const host_callback *callback = w->node->attrs.payload;
     const run_io *io = run->host.io;
-    const gy_tensor *tensors = describe_tensors(run, run->regs, w);
+    const gy_tensor *tensors = describe_tensors(run->tensors, run->slots, w);
     if (w->node->op == &op_result)
         return result_offer(io->ports.result, tensors, w->count, run->error);
     return !ports_want_call(&io->ports, callback->feed) ||
@@ -130,7 +130,7 @@ bool host_send(cpu_run *run, const call_work *w) {
 bool host_output(cpu_run *run, const call_work *w) {
     run_io *io = run->host.io;
     for (int i = 0; i < w->count; i++)
-        describe_tensor(&io->outputs[i].tensor, run->regs, &w->in[i]);
+        describe_tensor(&io->outputs[i].tensor, run->slots, &w->in[i]);
     io->output_count = w->count;
     return true;
 }

@@ -1,4 +1,4 @@
-/* Ties a program's instructions to the lines of its context's profile. */
+/* Ties a plan's steps to the lines of its context's profile. */
 #include "backend/cpu/vm.h"
 #include "base/text.h"
 
@@ -10,25 +10,31 @@ static void add_scope(text *out, const ir_node *node) {
     if (*node->origin.scope) text_add(out, "\"");
 }
 
-static void describe_work(text *out, const instruction *i, const ir_node *node) {
-    const nest *n = i->op == I_NEST ? i->work : NULL;
-    if (n && nest_is_copy(n)) text_add(out, "copy for ");
-    if (i->op == I_CHECK) text_add(out, "check of ");
-    int fused = n ? nest_op_count(n) : 1;
+static const step *rows_around(const step *s) {
+    while (s && s->kind != STEP_ROWS) s = s->outer;
+    return s;
+}
+
+/* What a nest does for the ops that it stands for, or 0 for a copy. */
+static int ops_in(const nest *n) {
+    int count = 0;
+    for (const term *t = n->terms; t < n->terms + n->count; t++) count += t->op || t->shift_stride;
+    return count;
+}
+
+static void describe_work(text *out, const step *s) {
+    const ir_node *node = s->origin;
+    int fused = s->kind == STEP_NEST ? ops_in(s->nest) : 1;
+    if (!fused) text_add(out, "copy for ");
+    if (s->kind == STEP_CHECK) text_add(out, "check of ");
     if (fused > 1) text_add(out, "%d fused ops up to ", fused);
     text_add(out, "%s", node->op->name);
     if (node->result_count == 1) text_add(out, " %s", type_name(&node->results->type).text);
-    if (i->op == I_GEMM || (n && nest_is_fold(n)))
+    if (fused && (s->kind == STEP_PRODUCT || node->op->kind == KIND_FOLD))
         text_add(out, " of %s", shape_name(type_shape(&node->operands[0]->type)).text);
     if (node->origin.subject) text_add(out, " (%s)", node->origin.subject);
     add_scope(out, node);
-}
-
-static void add_tiling(text *out, const tiling *t) {
-    if (!t->direct) text_add(out, " [rows in %d", t->parts[0]);
-    for (int i = 0; t->direct && i < t->cut_rank; i++)
-        text_add(out, "%s%d", i ? "x" : " [tiles ", t->parts[i]);
-    text_add(out, "]");
+    if (rows_around(s)) text_add(out, " [in parts]");
 }
 
 static void add_verdict(text *out, const char *done, verdict v) {
@@ -38,63 +44,53 @@ static void add_verdict(text *out, const char *done, verdict v) {
         text_add(out, "\n    %s nothing: %s", done, v.why_not ? v.why_not : "the pass is off");
 }
 
-static bool remark_on_loops(const cpu_code *code, const ir_region *region, int *number, error *e) {
-    FOR_EACH_NODE (node, region) {
-        const ir_control *c = node->control;
-        const loop_site *site = map_get(&code->plan->loops, (uintptr_t)node);
-        if (site && !c->first_step) {
-            char remark[LABEL_SIZE];
-            text out = text_into(remark, sizeof remark);
-            text_add(&out, "loop %d (%s)", ++*number, node->origin.subject);
-            add_scope(&out, node);
-            add_verdict(&out, "lifted", c->lifted);
-            add_verdict(&out, "sank", c->sunk);
-            if (site->why_not_split)
-                text_add(&out, "\n    is not split: %s", site->why_not_split);
-            else
-                text_add(&out, "\n    is split by rows");
-            if (c->family)
-                text_add(&out, "\n    %s",
-                         site->skips_rows ? "skips finished rows"
-                                          : "masks finished rows, but cannot skip them");
-            if (!profile_remark(code->context->profile, remark, e)) return false;
-        }
-        for (int i = 0; c && i < c->region_count; i++)
-            if (!remark_on_loops(code, &c->regions[i], number, e)) return false;
-    }
-    return true;
+static void remark_on_loop(profile *p, const step *s, int number, error *e) {
+    const ir_control *c = s->origin->control;
+    char remark[LABEL_SIZE];
+    text out = text_into(remark, sizeof remark);
+    text_add(&out, "loop %d (%s)", number, s->origin->origin.subject);
+    add_scope(&out, s->origin);
+    add_verdict(&out, "lifted", c->lifted);
+    add_verdict(&out, "sank", c->sunk);
+    if (rows_around(s))
+        text_add(&out, "\n    is split by rows");
+    else
+        text_add(&out, "\n    is not split: %s",
+                 c->split.why_not ? c->split.why_not : "the pass is off");
+    if (c->family)
+        text_add(&out, "\n    %s",
+                 c->skips_rows ? "skips finished rows"
+                               : "masks finished rows, but cannot skip them");
+    profile_remark(p, remark, e);
 }
 
 bool attach_profile(cpu_code *code, arena *a) {
-    const plan *p = code->plan;
+    profile *p = code->context->profile;
     error *e = a->error;
-    code->lines = ARENA_NEW(a, profile_line *, p->code.count);
-    for (int i = 0; code->lines && i < p->code.count && e->status == GY_OK; i++) {
-        if (!is_tensor_work(p->code.at[i].op)) continue;
-        char label[LABEL_SIZE];
-        text out = text_into(label, sizeof label);
-        describe_work(&out, &p->code.at[i], p->origins.at[i]);
-        if (p->code.at[i].a) add_tiling(&out, &p->tilings.at[p->code.at[i].a - 1]);
-        code->lines[i] = profile_line_for(code->context->profile, label, e);
-    }
-    if (code->emitted.why_not && e->status == GY_OK) {
-        char remark[LABEL_SIZE];
-        text out = text_into(remark, sizeof remark);
+    char label[LABEL_SIZE];
+    text out = text_into(label, sizeof label);
+    if (code->emitted.why_not) {
         text_add(&out, "no machine code: %s", code->emitted.why_not);
-        profile_remark(code->context->profile, remark, e);
+        profile_remark(p, label, e);
     }
-    int loops = 0;
-    return e->status == GY_OK && remark_on_loops(code, &p->graph->top, &loops, e);
+    for (int i = 0, loops = 0; i < code->plan->steps.count && e->status == GY_OK; i++) {
+        const step *s = code->plan->steps.at[i];
+        if (s->kind == STEP_LOOP && !s->loop.first_step) remark_on_loop(p, s, ++loops, e);
+        if (!is_tensor_work(s)) continue;
+        out = text_into(label, sizeof label);
+        describe_work(&out, s);
+        code->steps[i].line = profile_line_for(p, label, e);
+    }
+    return e->status == GY_OK;
 }
 
-static int64_t product_of(const reg *r, const int *dims, int count, int64_t times) {
+static int64_t product_of(const slot *r, const int *dims, int count, int64_t times) {
     for (int i = 0; i < count; i++) times = size_mul(times, r[dims[i]].i);
     return times;
 }
 
-int64_t operations_of(const reg *r, const instruction *i) {
-    const nest *n = i->work;
-    const gemm_work *product = i->work;
-    if (i->op == I_NEST) return product_of(r, n->dims, n->rank, nest_op_count(n) + nest_is_fold(n));
-    return i->op == I_GEMM ? product_of(r, product->dims, product->rank, 2 * r[product->k].i) : 0;
+int64_t operations_of(const slot *r, const step *s) {
+    if (s->kind == STEP_NEST) return product_of(r, s->nest->dims, s->nest->rank, ops_in(s->nest));
+    if (s->kind != STEP_PRODUCT) return 0;
+    return product_of(r, s->product->dims, s->product->rank, 2 * r[s->product->k].i);
 }

@@ -2,132 +2,129 @@
 #ifndef GYRE_CPU_VM_H
 #define GYRE_CPU_VM_H
 
+#include "backend/cpu/emitter/emitter.h"
+#include "backend/cpu/governor.h"
 #include "backend/cpu/host.h"
-#include "backend/cpu/nest.h"
+#include "backend/cpu/tiling.h"
 #include "base/context.h"
 #include "base/growable.h"
+#include "base/lock.h"
+
+/* What the CPU has chosen for a step. */
+typedef struct step_code {
+    union {
+        op_map kernel;             /* of an APPLY */
+        const tile_code *tiles;    /* of a NEST */
+        const kernel_set *kernels; /* of a PRODUCT or a PACK */
+        const int *inputs;         /* of a ROWS: the slots that each thread needs, up to a 0 */
+    };
+    routine run;        /* if not NULL, machine code for the step, or for the block of a ROWS */
+    profile_line *line; /* if it is timed */
+} step_code;
 
 /* A plan that is ready to run. */
 typedef struct cpu_code {
     gy_context *context;
     const plan *plan;
+    step_code *steps; /* by number */
     machine_code emitted;
-    int most_slots;       /* of any nest */
-    profile_line **lines; /* by instruction; NULL if the context has no profile */
+    int most_tiles; /* of any nest */
 } cpu_code;
 
-typedef struct cpu_run {
+typedef struct cpu_run cpu_run;
+
+/* All that one thread needs to run steps. The first is the caller's, and any others serve ROWS. */
+typedef struct machine {
+    _Alignas(MEMORY_ALIGNMENT) cpu_run *run;
+    slot *slots; /* followed by the thread's own memory: see `local_start` */
+    pool *pool;  /* NULL while all threads are busy */
+    frame *frame;
+    char *tiles, *gemm_scratch;
+    growable *buffers;
+    gy_tensor *tensors; /* scratch for a call_work */
+    error *error, own_error;
+    const step *failed; /* in its share of a ROWS step */
+} machine;
+
+struct cpu_run {
     const cpu_code *code;
     gy_context *context;
+    machine *machines;
+    int machine_count;
+    governor governor;
+    int64_t step_start; /* 0 unless the step is timed for the governor */
+    lock allocating;    /* the user's allocator is called by one thread at a time */
 
-    reg *regs; /* a file for each thread if the plan forks */
     char *arena, *gemm_scratch;
-    char *scratch; /* for maps: `scratch_bytes` for each thread */
-    frame *frame;  /* for the routine of the whole plan */
-    growable *buffers;
     void **retired; /* by buffer: what reserving replaced while it held an output */
     list_pool *lists;
-    gy_tensor *tensors; /* scratch for a call_work */
+
+    /* Those of the first machine. */
+    slot *slots;
+    gy_tensor *tensors;
 
     /* `host_begin` sets these for each call. */
     error *error;
     atomic_bool *cancel;
     host_side host;
-} cpu_run;
+};
 
-/* One thread's view of a run. */
-typedef struct machine {
-    cpu_run *run;
-    reg *regs;
-    pool *pool;                       /* NULL in a forked loop, as all threads are busy */
-    int worker;                       /* picks the scratch memory */
-    int64_t first_row, end_row, rows; /* its share of each tensor; all of it is 0 to 1 of 1 */
-    /* Unless NULL, work is only for the rows that are longer than `position`, or for the others. */
-    const int64_t *lengths;
-    int64_t position;
-    bool finished;
-} machine;
-
-static inline bool row_is_chosen(const machine *m, int64_t row) {
-    return (m->lengths[row] <= m->position) == m->finished;
+static inline const step_code *code_for(const machine *m, const step *s) {
+    return &m->run->code->steps[s->number];
 }
 
-static inline char *address_of(const reg *regs, const strided *at) {
-    return regs[at->base].p + at->offset;
+static inline char *address_of(const slot *slots, const strided *at) {
+    return slots[at->base].p + at->offset;
 }
 
-/* In registers, and in whole cache lines so that threads share none. */
-static inline int64_t register_file_size(const plan *p) {
-    return size_aligned(p->registers.count * (int64_t)sizeof(reg)) / (int64_t)sizeof(reg);
-}
-
-static inline int64_t scratch_bytes(const cpu_code *code) {
-    return code->emitted.frame_bytes + (int64_t)code->most_slots * TILE_BYTES;
-}
-
-static inline void describe_tensor(gy_tensor *out, const reg *regs, const call_tensor *t) {
+static inline void describe_tensor(gy_tensor *out, const slot *slots, const call_tensor *t) {
     out->dtype = t->dtype;
     out->shape.rank = t->rank;
-    for (int i = 0; i < t->rank; i++) out->shape.dims[i] = regs[t->dims[i]].i;
-    out->data = regs[t->base].p + t->offset;
+    for (int i = 0; i < t->rank; i++) out->shape.dims[i] = slots[t->dims[i]].i;
+    out->data = slots[t->base].p + t->offset;
 }
 
-/* Describes the tensors of `w` in the run's scratch. */
-static inline const gy_tensor *describe_tensors(cpu_run *run, const reg *regs, const call_work *w) {
-    for (int i = 0; i < w->count; i++) describe_tensor(&run->tensors[i], regs, &w->in[i]);
-    return run->tensors;
+static inline const gy_tensor *describe_tensors(gy_tensor *out, const slot *slots,
+                                                const call_work *w) {
+    for (int i = 0; i < w->count; i++) describe_tensor(&out[i], slots, &w->in[i]);
+    return out;
 }
 
-/* ---- vm.c */
+/* ---- vm.c. A function that gives a step gives the one that stopped the call, or NULL. */
 
-/* The `performer` for a plan's routine. */
+const step *run_block(machine *m, const step *first);
+
+/* The `performer` for all routines. */
 const void *vm_perform(frame *f, const void *handed);
 
 /* The back end's `call`. */
 int64_t vm_call(void *state, run_io *io, int64_t steps, error *e);
 
-/* The machine's share of a nest or a product. */
-void run_share(const machine *m, const instruction *i);
+/* ---- shares.c */
 
-/* The first row of a share, such that all shares have about as many trips to make. */
-int64_t first_of_share(const int64_t *lengths, int64_t rows, int64_t trips, int part, int parts);
+/* The threads that may share a job of so many additions, or NULL. */
+pool *threads_for(const machine *m, int64_t work);
 
-/* ---- tiles.c */
+/* Tells the governor how long the step took, if it had such a job, and starts to time the next. */
+void time_step(cpu_run *run);
 
-void run_tiled(const machine *m, const instruction *i);
+const step *run_rows(machine *m, const step *s);
 
-/* ---- map.c, fold.c, product.c and padded.c */
+/* For `step_code`. The memory of `seen` is for this function, zeroed, and a slot each. */
+const int *find_inputs(const plan *p, const step *rows, int *seen, arena *a);
 
-void run_map(const machine *m, const nest *n);
-void run_fold(const machine *m, const nest *n);
+/* ---- multiply.c and finite.c */
+
+void run_product(const machine *m, const step *s);
+void run_pack(const machine *m, const step *s);
 
 /* Whether the float operands of a check hold no NaN and no infinity. */
 bool all_finite(const machine *m, const call_work *w);
-
-/* For each thread: what the kernels need, and then room to gather the rows that are not padding. */
-enum { PRODUCT_SCRATCH_BYTES = GEMM_SCRATCH_BYTES + GATHER_BYTES };
-
-/* Does a product with `padding` and is true, unless every row is there. */
-bool multiply_padded(const machine *m, const gemm_work *w, const gemm *g);
-
-/* Does a product of two matrices for the machine's chosen rows, and is true, if gathering pays. */
-bool run_gemm_gathered(const machine *m, const gemm_work *w);
-bool multiply_chosen(const machine *m, const gemm_work *w, const gemm *g);
-
-void run_gemm(const machine *m, const gemm_work *w);
-void run_pack(const machine *m, const gemm_work *w);
-
-static inline bool has_all_rows(const machine *m) { return m->end_row - m->first_row == m->rows; }
-
-/* Where the machine's share of `total` things begins, or ends. */
-static inline int64_t share_at(const machine *m, int64_t total, int64_t row) {
-    return m->rows == 1 ? total * row : total / m->rows * row;
-}
 
 /* ---- profiling.c */
 
 /* Takes memory from `a`, and leaves a failure there. */
 bool attach_profile(cpu_code *code, arena *a);
-int64_t operations_of(const reg *r, const instruction *i);
+int64_t operations_of(const slot *r, const step *s);
 
 #endif

@@ -132,17 +132,17 @@ TEST(a_cancel_stops_one_call_and_changes_nothing) {
     gy_context_free(context);
 }
 
-static project trained_to(int64_t step, const char *folder) {
+static project trained_to(int64_t last, const char *folder) {
     return (project){.mode = STEP_IN_COMPILED_LOOP,
                      .no_evaluator = true,
                      .batches = regression_batches,
                      .train_step = regression_step,
-                     .options = {.iterations_per_loop = {step}, .checkpoint_dir = folder}};
+                     .options = {.iterations_per_loop = {last}, .checkpoint_dir = folder}};
 }
 
-static void train(project *p, int64_t step) {
+static void train(project *p, int64_t last) {
     project_start(p);
-    assert_done(p->context, gy_controller_train(p->controller, step, NULL));
+    assert_done(p->context, gy_controller_train(p->controller, last, NULL));
 }
 
 TEST(a_run_that_is_resumed_on_the_vm_has_the_bits_of_an_unbroken_one) {

@@ -66,7 +66,6 @@ typedef struct op_call {
     gy_tensor out;
     list_pool *lists;
     error *error;
-    int64_t first;
 } op_call;
 
 static bool run_kernel(bool (*kernel)(const op_call *c), const op_call *c) {

@@ -203,10 +203,10 @@ void jump(body *b, test when, int label) {
     b->barrier = ++b->time;
 }
 
-void call(body *b, test when, const void *instruction) {
+void call(body *b, test when, const void *handed) {
     if (when.relation == NEVER) return;
-    append(b, P_CALL, when, (intptr_t)instruction);
-    for (int depth = 1; depth <= b->depth; depth++) b->loops[depth].has_call = true;
+    append(b, P_CALL, when, (intptr_t)handed);
+    for (int depth = 1; depth <= b->depth; depth++) b->loops[depth].is_guarded = true;
     if (when.relation == ALWAYS) forget_all(b);
 }
 
@@ -215,7 +215,8 @@ void finish(body *b) { append(b, P_RETURN, (test){ALWAYS}, 0); }
 void open_loop(body *b, test enter) {
     ref before = b->last;
     b->depth++;
-    b->loops[b->depth] = (body_loop){before, append(b, P_LOOP, enter, 0), b->written.count};
+    b->loops[b->depth] = (body_loop){before, append(b, P_LOOP, enter, 0), b->written.count,
+                                     enter.relation != ALWAYS};
     b->barrier = ++b->time;
 }
 

@@ -75,7 +75,7 @@ typedef enum primitive {
     P_STORE,  /* c to a + b + n */
     P_LABEL,  /* number n */
     P_JUMP,   /* to label n */
-    P_CALL,   /* has the VM do the instruction n, and returns what that returns unless it is NULL */
+    P_CALL,   /* has the VM do the step n, and returns what that returns unless it is NULL */
     P_LOOP,   /* goes into the loop, whose carries come next */
     P_REPEAT, /* goes back to its start */
     P_RETURN, /* NULL */
@@ -149,7 +149,7 @@ enum { ARGUMENT_COUNT = 3, MOST_DEPTH = 2 * GY_MAX_RANK, SHARING_SLOTS = 1024 };
 typedef struct body_loop {
     ref before, start; /* the last node in front of it, and its P_LOOP */
     int first_written; /* in the body's `written` */
-    bool has_call;     /* which may check an address, so later loads must not move ahead of it */
+    bool is_guarded;   /* by a test or a check, so that a load must not move ahead of it */
 } body_loop;
 
 typedef struct body {
@@ -217,7 +217,7 @@ void jump(body *b, test when, int label);
 
 /* A call that is always made may change any memory. Any other changes only AREA_SHARED. Either may
    read only what `expose` has been told of. */
-void call(body *b, test when, const void *instruction);
+void call(body *b, test when, const void *handed);
 void finish(body *b);
 
 /* Say which areas the loop writes and make its carries, before anything else in it. */
@@ -230,7 +230,7 @@ void close_loop(body *b, test again);
 /* For a carry that counts: goes on by `step` while it is less than `end`. */
 void close_counted_loop(body *b, ref count, int64_t step, ref end);
 
-/* ---- memory.c */
+/* ---- forwarding.c */
 
 address address_in(body *b, int area, ref pointer, int64_t offset);
 address advance(body *b, address at, ref bytes);
@@ -245,6 +245,9 @@ void store(body *b, address at, form f, ref value); /* an integer must fit the f
 /* The same for lanes that are `stride` bytes apart. */
 ref load_strided(body *b, address at, form f, ref stride);
 void store_strided(body *b, address at, ref value, ref stride);
+
+/* The first `count` of that many lanes are loaded, and the rest are the scalar `filler`. */
+ref load_padded(body *b, address at, ref stride, int lanes, int64_t count, ref filler);
 
 /* Whether what was last stored there is a scalar that is still at hand. */
 bool holds_scalar(const body *b, address at);

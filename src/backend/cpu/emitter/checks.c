@@ -3,8 +3,8 @@
 #include "backend/cpu/emitter/translate.h"
 
 static ref scalar_of(translator *t, const call_tensor *x) {
-    int r = register_at(x->base, x->offset);
-    if (r) return read_register(t, r, x->dtype);
+    int r = slot_at(x->base, x->offset);
+    if (r) return read_slot(t, r, x->dtype);
     return load(t->b, locate(t, x->base, x->offset), form_for(x->dtype, 1, 0));
 }
 
@@ -76,13 +76,13 @@ static ref doubt_of(translator *t, const call_work *w) {
     return op == &op_check_gradients ? any_not_finite(t, w) : 0;
 }
 
-bool translate_call(translator *t, const instruction *i) {
-    const call_work *w = i->work;
-    if (i->op == I_EVAL && w->node->op == &op_as_size) {
-        write_register(t, register_at(w->out.base, w->out.offset), GY_I64, scalar_of(t, w->in));
+bool translate_call(translator *t, const step *s) {
+    const call_work *w = s->call;
+    if (s->kind == STEP_CALL && w->node->op == &op_as_size) {
+        write_slot(t, slot_at(w->out.base, w->out.offset), GY_I64, scalar_of(t, w->in));
         return true;
     }
-    ref doubt = i->op == I_CHECK ? doubt_of(t, w) : 0;
-    if (doubt) hand_over(t, test_nonzero(t->b, doubt), i);
+    ref doubt = s->kind == STEP_CHECK ? doubt_of(t, w) : 0;
+    if (doubt) hand_over(t, test_nonzero(t->b, doubt), s);
     return doubt != 0;
 }

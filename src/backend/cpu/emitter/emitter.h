@@ -4,26 +4,32 @@
 #define GYRE_CPU_EMITTER_EMITTER_H
 
 #include "backend/cpu/emitter/routine.h"
+#include "base/cpu.h"
 #include "plan/plan.h"
 
 /* Empty when zeroed. */
 typedef struct machine_code {
     void *pages;
     size_t bytes;
-    routine whole;       /* NULL if only the maps have routines */
-    int64_t frame_bytes; /* that any routine needs */
-    const char *why_not; /* if there is none at all */
+    routine whole, *of_step; /* any may be NULL; the latter is by number, in the plan's arena */
+    int64_t frame_bytes;     /* that any routine needs */
+    const char *why_not;     /* if there is none at all */
 } machine_code;
 
 typedef struct emit_options {
     cpu_isa isa;
-    performer perform;           /* NULL leaves the plan itself to the VM */
+    performer perform;
+    bool keeps_steps_apart;      /* the VM walks the plan, so that it can time each step */
     const struct target *target; /* NULL for that of `isa`; tests make theirs scarcer */
 } emit_options;
 
-/* Gives routines to the plan's nests too, which must have their `code`. False only if the plan's
-   allocator ran out of memory. */
-bool emit_machine_code(machine_code *out, const plan *p, emit_options options, error *e);
+/* A thread's own memory lies behind its slots, so many bytes from their start. */
+static inline int64_t local_start(const plan *p) {
+    return size_aligned(p->slots.count * (int64_t)sizeof(slot));
+}
+
+/* False only if the plan's arena ran out of memory. */
+bool emit_machine_code(machine_code *out, plan *p, emit_options options);
 void machine_code_free(machine_code *emitted);
 
 /* ---- pages.c */

@@ -3,7 +3,7 @@
    each function does. */
 #include <string.h>
 
-#include "backend/cpu/emitter/ops.h"
+#include "backend/cpu/emitter/primitives.h"
 
 #define INLINE static inline
 #define UNROLLED

@@ -13,9 +13,11 @@
    very same array as an operand of its type, but overlaps none in any other way. */
 typedef void (*map_kernel)(int64_t n, void *out, const void *a, const void *b, const void *c);
 
-/* A fold has this many accumulators, to hide the latency of each, and one takes at most this many
-   terms. */
-enum { FOLD_CHAINS = 4, FOLD_CHAIN_LENGTH = 32 };
+/* The order of a fold, which machine code keeps too. A column of up to FOLD_SHORT_COLUMN terms is
+   combined one by one, and so is a row of fewer than FOLD_SHORT_ROW. A longer row of up to
+   FOLD_ROW_VECTORS vectors is taken in groups: the vectors of a group are combined in pairs, the
+   groups one by one, and at last the lanes by halves. Anything longer is cut into such pieces. */
+enum { FOLD_SHORT_COLUMN = 128, FOLD_SHORT_ROW = 8, FOLD_GROUP = 4, FOLD_ROW_VECTORS = 128 };
 
 /* Folds the middle axis of x[outer][n][inner] into out[outer][inner]. */
 typedef void (*reduce_kernel)(int64_t outer, int64_t n, int64_t inner, void *out, const void *x);

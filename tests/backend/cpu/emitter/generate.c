@@ -25,13 +25,13 @@ static int below(generator *g, int n) { return (int)random_below(g->random, n); 
 static bool one_in(generator *g, int n) { return below(g, n) == 0; }
 static bool is_full(const generator *g) { return g->s->count > MOST_STEPS - ROOM_TO_FINISH; }
 
-static int add_step(generator *g, step s) {
+static int add_step(generator *g, action s) {
     assert_true(g->s->count < MOST_STEPS);
     g->s->steps[g->s->count] = s;
     return g->s->count++;
 }
 
-static int add_value(generator *g, quality q, step s) {
+static int add_value(generator *g, quality q, action s) {
     int x = add_step(g, s);
     g->qualities[x] = q;
     return g->usable[g->usable_count++] = x;
@@ -42,11 +42,11 @@ static form held_form(const generator *g, int x) {
 }
 
 static int add_constant(generator *g, form f, int64_t bits) {
-    return add_value(g, bits == 0 || bits == -1 ? MASK : EXACT, (step){P_CONSTANT, f, .n = bits});
+    return add_value(g, bits == 0 || bits == -1 ? MASK : EXACT, (action){P_CONSTANT, f, .n = bits});
 }
 
 static int with_integer(generator *g, primitive op, int x, int64_t n) {
-    return add_value(g, EXACT, (step){op, INTEGER, {x, add_constant(g, INTEGER, n)}});
+    return add_value(g, EXACT, (action){op, INTEGER, {x, add_constant(g, INTEGER, n)}});
 }
 
 static form vector_form(generator *g, int least_lanes) {
@@ -66,8 +66,8 @@ static int operand(generator *g, form f, quality least);
 static int made_exact(generator *g, int x) {
     if (g->qualities[x] >= EXACT) return x;
     form f = held_form(g, x);
-    int is_nan = add_value(g, MASK, (step){P_IS_NAN, f, {x}});
-    return add_value(g, EXACT, (step){P_SELECT, f, {is_nan, add_constant(g, f, -2), x}});
+    int is_nan = add_value(g, MASK, (action){P_IS_NAN, f, {x}});
+    return add_value(g, EXACT, (action){P_SELECT, f, {is_nan, add_constant(g, f, -2), x}});
 }
 
 static int add_comparison(generator *g, form f) {
@@ -75,14 +75,14 @@ static int add_comparison(generator *g, form f) {
     primitive op = ops[below(g, f.lanes ? LENGTH(ops) : 2)];
     quality least = op <= P_EQUAL ? EXACT : ANY_NAN;
     int a = operand(g, f, least), b = op == P_IS_NAN ? 0 : operand(g, f, least);
-    return add_value(g, f.lanes ? MASK : EXACT, (step){op, f, {a, b}});
+    return add_value(g, f.lanes ? MASK : EXACT, (action){op, f, {a, b}});
 }
 
 /* The stride is mostly that of adjacent lanes, and may be known only at run time. */
-static step access_to(generator *g, primitive op, form f, int area) {
+static action access_to(generator *g, primitive op, form f, int area) {
     if (!f.lanes) f.size = (uint8_t)(1 << below(g, 4));
     int room = area_bytes[area] - f.size, gaps = f.lanes ? f.lanes - 1 : 0;
-    step s = {op, f, .area = area};
+    action s = {op, f, .area = area};
     if (one_in(g, 4)) {
         if (!g->index || one_in(g, 4))
             g->index = with_integer(g, P_AND, operand(g, INTEGER, EXACT), INDEX_BITS);
@@ -134,7 +134,7 @@ static int divisor(generator *g) {
 }
 
 static void add_on_bits(generator *g, form f) {
-    step s = {P_ADD + below(g, (f.lanes ? P_SELECT : P_EXTEND) - P_ADD + 1), f};
+    action s = {P_ADD + below(g, (f.lanes ? P_SELECT : P_EXTEND) - P_ADD + 1), f};
     quality q = EXACT;
     if (s.op == P_LESS || s.op == P_EQUAL) {
         add_comparison(g, f);
@@ -154,7 +154,7 @@ static void add_on_bits(generator *g, form f) {
 }
 
 static void add_on_floats(generator *g, form f) {
-    step s = {P_FADD + below(g, P_ROUND - P_FADD + 1), f};
+    action s = {P_FADD + below(g, P_ROUND - P_FADD + 1), f};
     int count = s.op < P_FMA ? 2 : s.op < P_SQRT ? 3 : 1;
     for (int i = 0; i < count; i++) s.in[i] = operand(g, f, ANY_NAN);
     add_value(g, ANY_NAN, s);
@@ -163,35 +163,37 @@ static void add_on_floats(generator *g, form f) {
 /* An f64 whose integer part fits. */
 static int moderate(generator *g) {
     const form f = {8, 1};
-    int x = operand(g, f, ANY_NAN), square = add_value(g, ANY_NAN, (step){P_FMUL, f, {x, x}});
+    int x = operand(g, f, ANY_NAN), square = add_value(g, ANY_NAN, (action){P_FMUL, f, {x, x}});
     int limit = add_constant(g, f, (int64_t)(1023 + 124) << 52);
-    int fits = add_value(g, MASK, (step){P_FLESS, f, {square, limit}});
-    return add_value(g, EXACT, (step){P_SELECT, f, {fits, x, add_constant(g, f, 0)}});
+    int fits = add_value(g, MASK, (action){P_FLESS, f, {square, limit}});
+    return add_value(g, EXACT, (action){P_SELECT, f, {fits, x, add_constant(g, f, 0)}});
 }
 
 static void add_change_of_shape(generator *g) {
     form f = vector_form(g, 2), one = with_lanes(f, 1), part = with_lanes(f, f.lanes / 2);
-    step s = {P_SPLAT + below(g, P_CONVERT - P_SPLAT + 1), f};
+    action s = {P_SPLAT + below(g, P_CONVERT - P_SPLAT + 1), f};
     switch (s.op) {
     case P_SPLAT: s.in[0] = operand(g, one, ANY_NAN); break;
     case P_JOIN:
         for (int i = 0; i < 2; i++) s.in[i] = operand(g, part, ANY_NAN);
         break;
-    case P_HIGH: s = (step){one_in(g, 2) ? P_HIGH : P_MOVE, part, {operand(g, f, ANY_NAN)}}; break;
-    case P_WIDEN: s.in[0] = operand(g, (form){4, (uint8_t)((f.lanes + 3) / 4)}, EXACT); break;
-    case P_SIGNS: s = (step){s.op, INTEGER, {operand(g, vector_form(g, 1), MASK)}}; break;
-    case P_TRUNCATE: s = (step){s.op, INTEGER, {moderate(g)}}; break;
-    case P_CONVERT:
-        s = (step){s.op, one, {operand(g, (form){f.size == 4 ? 8 : 4, 1}, ANY_NAN)}};
+    case P_HIGH:
+        s = (action){one_in(g, 2) ? P_HIGH : P_MOVE, part, {operand(g, f, ANY_NAN)}};
         break;
-    default: s = (step){s.op, one, {operand(g, INTEGER, EXACT)}};
+    case P_WIDEN: s.in[0] = operand(g, (form){4, (uint8_t)((f.lanes + 3) / 4)}, EXACT); break;
+    case P_SIGNS: s = (action){s.op, INTEGER, {operand(g, vector_form(g, 1), MASK)}}; break;
+    case P_TRUNCATE: s = (action){s.op, INTEGER, {moderate(g)}}; break;
+    case P_CONVERT:
+        s = (action){s.op, one, {operand(g, (form){f.size == 4 ? 8 : 4, 1}, ANY_NAN)}};
+        break;
+    default: s = (action){s.op, one, {operand(g, INTEGER, EXACT)}};
     }
     quality q = weaker(g, s.in[0], s.in[s.op == P_JOIN]);
     add_value(g, s.op > P_HIGH && q == MASK ? EXACT : q, s);
 }
 
 static void add_kernel(generator *g, form f) {
-    step s = {P_KERNEL, f};
+    action s = {P_KERNEL, f};
     int count = one_in(g, 2) ? 3 : 2;
     for (int i = 0; i < count; i++) s.in[i] = operand(g, f, EXACT);
     if (count == 3) s.in[3] = with_integer(g, P_AND, operand(g, INTEGER, EXACT), 1 << below(g, 8));
@@ -206,8 +208,8 @@ static void add_store(generator *g) {
     if (!(g->writable >> area & 1)) return;
     form f = any_form(g);
     int x = operand(g, f, EXACT);
-    step s = access_to(g, P_STORE, f, area);
-    if (!f.lanes && s.form.size == 4) x = add_value(g, EXACT, (step){P_EXTEND, INTEGER, {x}});
+    action s = access_to(g, P_STORE, f, area);
+    if (!f.lanes && s.form.size == 4) x = add_value(g, EXACT, (action){P_EXTEND, INTEGER, {x}});
     if (!f.lanes && s.form.size < 4) x = with_integer(g, P_AND, x, (1 << 8 * s.form.size) - 1);
     s.in[2] = x;
     add_step(g, s);
@@ -219,10 +221,10 @@ static void show_values(generator *g, int first) {
     for (int left = below(g, MOST_SHOWN) + 1; left > 0 && first < g->usable_count; left--) {
         int x = g->usable[first + below(g, g->usable_count - first)];
         if (g->s->steps[x].op == P_CONSTANT) continue;
-        step s = {P_STORE, held_form(g, x), .area = AREA_RESULTS};
+        action s = {P_STORE, held_form(g, x), .area = AREA_RESULTS};
         s.n = g->results++ * WIDEST_VECTOR % area_bytes[AREA_RESULTS];
         s.in[2] = made_exact(g, x);
-        s.in[1] = add_step(g, (step){P_CONSTANT, INTEGER, .n = s.form.size});
+        s.in[1] = add_step(g, (action){P_CONSTANT, INTEGER, .n = s.form.size});
         add_step(g, s);
     }
 }
@@ -233,8 +235,8 @@ static void keep_values(generator *g, int count) {
 }
 
 /* `test_nonzero` makes ALWAYS of a constant, so a test that must stay one has both operands. */
-static step with_test(generator *g, primitive op) {
-    step s = {op, .relation = IS_EQUAL + below(g, 4)};
+static action with_test(generator *g, primitive op) {
+    action s = {op, .relation = IS_EQUAL + below(g, 4)};
     s.in[0] = one_in(g, 2) ? add_comparison(g, INTEGER) : operand(g, INTEGER, EXACT);
     if (op == P_CALL || s.relation >= IS_LESS || one_in(g, 2)) s.in[1] = operand(g, INTEGER, EXACT);
     return s;
@@ -243,7 +245,7 @@ static step with_test(generator *g, primitive op) {
 static void add_call(generator *g) {
     bool is_always_made = !g->is_straight && one_in(g, 2);
     if (is_always_made) show_values(g, 0);
-    step s = is_always_made ? (step){P_CALL} : with_test(g, P_CALL);
+    action s = is_always_made ? (action){P_CALL} : with_test(g, P_CALL);
     s.area = one_in(g, 4) ? AREA_SHARED : AREA_SMALL + below(g, 3);
     add_step(g, s);
     if (is_always_made) keep_values(g, 0);
@@ -260,7 +262,7 @@ static void add_inner_block(generator *g) {
 }
 
 static void land(generator *g, int jump) {
-    g->s->steps[jump].n = add_step(g, (step){P_LABEL});
+    g->s->steps[jump].n = add_step(g, (action){P_LABEL});
     keep_values(g, 0);
 }
 
@@ -268,7 +270,7 @@ static void add_branches(generator *g) {
     int jump = add_step(g, with_test(g, P_JUMP));
     add_inner_block(g);
     if (one_in(g, 2)) {
-        int out = add_step(g, (step){P_JUMP});
+        int out = add_step(g, (action){P_JUMP});
         land(g, jump);
         add_inner_block(g);
         jump = out;
@@ -282,7 +284,7 @@ static int trip_count(generator *g) {
 }
 
 static void end_loop(generator *g, int loop, relation again, int a, int b) {
-    g->s->steps[loop].n = add_step(g, (step){P_REPEAT, .in = {a, b}, .n = loop, again});
+    g->s->steps[loop].n = add_step(g, (action){P_REPEAT, .in = {a, b}, .n = loop, again});
 }
 
 /* The first carry counts the trips. The others often take each other's values. */
@@ -297,12 +299,12 @@ static void add_loop(generator *g) {
     g->is_straight = true;
     relation enter = one_in(g, 3) ? ALWAYS : one_in(g, 16) ? NEVER : IS_LESS;
     int loop = add_step(
-        g, (step){P_LOOP, .in = {firsts[0], end}, .relation = enter, .writes = g->writable});
+        g, (action){P_LOOP, .in = {firsts[0], end}, .relation = enter, .writes = g->writable});
     for (int i = 0; i < count; i++)
-        add_value(g, EXACT, (step){P_CARRY, held_form(g, firsts[i]), {firsts[i]}});
+        add_value(g, EXACT, (action){P_CARRY, held_form(g, firsts[i]), {firsts[i]}});
     int outside = g->usable_count;
     add_inner_block(g);
-    step *carries = &g->s->steps[loop + 1];
+    action *carries = &g->s->steps[loop + 1];
     for (int i = 1; i < count; i++) {
         int other = below(g, count);
         bool swaps = carries[other].form.size == carries[i].form.size &&
@@ -317,8 +319,8 @@ static void add_loop(generator *g) {
     g->is_straight = was_straight;
 }
 
-static step on_counter(generator *g, primitive op, int value) {
-    return (step){
+static action on_counter(generator *g, primitive op, int value) {
+    return (action){
         op, INTEGER, {0, add_constant(g, INTEGER, 8), value}, 8 * g->depth, .area = AREA_COUNTERS};
 }
 
@@ -328,7 +330,7 @@ static void add_loop_in_memory(generator *g) {
     g->is_straight = !one_in(g, 3);
     if (!g->is_straight) keep_values(g, 0);
     int outside = g->usable_count;
-    int loop = add_step(g, (step){P_LOOP, .keeps_cells = true, .needs_labels = !g->is_straight});
+    int loop = add_step(g, (action){P_LOOP, .keeps_cells = true, .needs_labels = !g->is_straight});
     add_inner_block(g);
     int left = with_integer(g, P_ADD, add_value(g, EXACT, on_counter(g, P_LOAD, 0)), -1);
     add_step(g, on_counter(g, P_STORE, left));

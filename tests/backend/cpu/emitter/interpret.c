@@ -70,7 +70,7 @@ static uint64_t on_floats(primitive op, int size, double a, double b, double c) 
     }
 }
 
-static uint64_t on_bits(const step *s, int64_t a, int64_t b, int64_t c) {
+static uint64_t on_bits(const action *s, int64_t a, int64_t b, int64_t c) {
     uint64_t x = (uint64_t)a, y = (uint64_t)b, truth = s->form.lanes ? UINT64_MAX : 1;
     switch (s->op) {
     case P_ADD: return x + y;
@@ -90,7 +90,7 @@ static uint64_t on_bits(const step *s, int64_t a, int64_t b, int64_t c) {
     }
 }
 
-static uint64_t lane_of(const step *s, int i, const value *a, const value *b, const value *c) {
+static uint64_t lane_of(const action *s, int i, const value *a, const value *b, const value *c) {
     int size = s->form.size, lanes = s->form.lanes;
     int64_t x = bits_at(a, size, i), y = bits_at(b, size, i), z = bits_at(c, size, i);
     switch (s->op) {
@@ -117,7 +117,7 @@ void mix_lanes(int size, int64_t count, void *out, const void *a, const void *b)
         set_bits(out, size, i, (uint64_t)bits_at(a, size, i) ^ (uint64_t)bits_at(b, size, i) >> 9);
 }
 
-const step *world_call(world *w, const step *s) {
+const action *world_call(world *w, const action *s) {
     const uint64_t prime = 0x100000001b3;
     w->digest = (w->digest ^ (uintptr_t)s) * prime;
     for (int i = 0; i < area_bytes[s->area]; i++)
@@ -130,19 +130,19 @@ const step *world_call(world *w, const step *s) {
 /* ---- Steps */
 
 typedef struct reader {
-    const step *steps;
+    const action *steps;
     world *world;
     value values[MOST_STEPS]; /* that of step 0 stays zero */
 } reader;
 
-static bool holds(const reader *r, const step *s) {
+static bool holds(const reader *r, const action *s) {
     int64_t a = r->values[s->in[0]].integer, b = r->values[s->in[1]].integer;
     const bool outcomes[] = {[ALWAYS] = true,       [NEVER] = false,   [IS_EQUAL] = a == b,
                              [IS_UNEQUAL] = a != b, [IS_LESS] = a < b, [IS_AT_LEAST] = a >= b};
     return outcomes[s->relation];
 }
 
-static void transfer(reader *r, const step *s, value *loaded) {
+static void transfer(reader *r, const action *s, value *loaded) {
     int size = s->form.size;
     uint8_t *first = r->world->areas[s->area] + s->n + r->values[s->in[0]].integer;
     for (int i = 0; i < size_max(s->form.lanes, 1); i++) {
@@ -154,7 +154,7 @@ static void transfer(reader *r, const step *s, value *loaded) {
     }
 }
 
-static value compute(reader *r, const step *s) {
+static value compute(reader *r, const action *s) {
     const value *a = &r->values[s->in[0]], *b = &r->values[s->in[1]], *c = &r->values[s->in[2]];
     form f = s->form, from = r->steps[s->in[0]].form;
     value y = {{0}};
@@ -181,12 +181,12 @@ static void move_carries(reader *r, int carry, int which) {
     r->values[carry] = next;
 }
 
-const step *script_interpret(const script *s, world *w) {
+const action *script_interpret(const script *s, world *w) {
     static reader r;
     r.steps = s->steps;
     r.world = w;
     for (int at = 1; at < s->count; at++) {
-        const step *now = &s->steps[at];
+        const action *now = &s->steps[at];
         bool is_taken = holds(&r, now);
         if (now->op == P_LOOP) {
             move_carries(&r, at + 1, 0);

@@ -24,7 +24,7 @@ static const int area_bytes[AREA_COUNT] = {
 
 /* A step's operands are the numbers of earlier steps, as in a body. A test that has no second
    operand compares with zero. */
-typedef struct step {
+typedef struct action {
     primitive op;
     form form;
     int in[4]; /* of a load or a store: the index, the stride and the value */
@@ -34,10 +34,10 @@ typedef struct step {
     unsigned writes;   /* of a loop: a bit for each area */
     bool keeps_cells;  /* the loop is for `loop_in_registers`, and has no carries */
     bool needs_labels; /* and that may decline it, or cannot be asked */
-} step;
+} action;
 
 typedef struct script {
-    step steps[MOST_STEPS]; /* from 1 on */
+    action steps[MOST_STEPS]; /* from 1 on */
     int count;
 } script;
 
@@ -52,12 +52,12 @@ typedef struct world {
 } world;
 
 /* What a call does. Returns NULL, or the step if it fails. */
-const step *world_call(world *w, const step *s);
+const action *world_call(world *w, const action *s);
 
 /* What a kernel does. */
 void mix_lanes(int size, int64_t count, void *out, const void *a, const void *b);
 
 /* Returns NULL, or the call that failed. */
-const step *script_interpret(const script *s, world *w);
+const action *script_interpret(const script *s, world *w);
 
 #endif

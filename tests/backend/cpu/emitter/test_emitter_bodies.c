@@ -21,7 +21,7 @@ static void mix_doubles(int64_t n, void *out, const void *a, const void *b, cons
 
 static const void *perform(frame *f, const void *what) {
     assert_int_equal((uintptr_t)__builtin_frame_address(0) % 16, 0);
-    const step *failed = world_call(f->machine, what);
+    const action *failed = world_call(f->machine, what);
     overwrite_registers(f, NULL, NULL);
     return failed;
 }
@@ -63,19 +63,19 @@ static address start_of(builder *u, int area) {
     return address_in(b, area, load(b, entry, INTEGER), 0);
 }
 
-static address place_of(builder *u, const step *s) {
+static address place_of(builder *u, const action *s) {
     address at = advance(u->b, start_of(u, s->area), integer(u->b, s->n));
     return s->in[0] ? advance(u->b, at, u->values[s->in[0]]) : at;
 }
 
-static test test_of(builder *u, const step *s) {
+static test test_of(builder *u, const action *s) {
     if (s->relation == ALWAYS || s->relation == NEVER) return (test){s->relation};
     if (s->in[1]) return (test){s->relation, u->values[s->in[0]], u->values[s->in[1]]};
     test nonzero = test_nonzero(u->b, u->values[s->in[0]]);
     return s->relation == IS_UNEQUAL ? nonzero : test_not(nonzero);
 }
 
-static ref build_value(builder *u, const step *s) {
+static ref build_value(builder *u, const action *s) {
     body *b = u->b;
     ref x = u->values[s->in[0]], y = u->values[s->in[1]], z = u->values[s->in[2]];
     map_kernel kernel = s->form.lanes && s->form.size == 4 ? mix_words : mix_doubles;
@@ -109,14 +109,14 @@ typedef struct trip {
 
 static test build_trip(void *user) {
     const trip *t = user;
-    const step *steps = t->u->script->steps;
+    const action *steps = t->u->script->steps;
     build_steps(t->u, t->loop + 1, (int)steps[t->loop].n);
     return test_of(t->u, &steps[steps[t->loop].n]);
 }
 
 /* `loop_in_registers` does not nest. */
 static void build_loop_in_memory(builder *u, int at) {
-    const step *steps = u->script->steps;
+    const action *steps = u->script->steps;
     bool has_another = false;
     for (int i = at + 1; i < steps[at].n; i++) has_another = has_another || steps[i].keeps_cells;
     if (!has_another && loop_in_registers(u->b, build_trip, &(trip){u, at})) return;
@@ -126,7 +126,7 @@ static void build_loop_in_memory(builder *u, int at) {
 }
 
 static void build_loop(builder *u, int at) {
-    const step *steps = u->script->steps;
+    const action *steps = u->script->steps;
     open_loop(u->b, test_of(u, &steps[at]));
     for (int area = 0; area < AREA_COUNT; area++)
         if (steps[at].writes >> area & 1) loop_writes(u->b, area);
@@ -140,7 +140,7 @@ static void build_loop(builder *u, int at) {
 static void build_steps(builder *u, int at, int end) {
     body *b = u->b;
     for (; at < end; at++) {
-        const step *s = &u->script->steps[at];
+        const action *s = &u->script->steps[at];
         if (s->op == P_STORE && s->form.lanes) {
             store_strided(b, place_of(u, s), u->values[s->in[2]], u->values[s->in[1]]);
         } else if (s->op == P_STORE) {
@@ -202,7 +202,7 @@ static routine routine_at(const char *start) {
 
 static fenced fences[AREA_COUNT], frame_fence;
 
-static const step *run(const builder *u, cpu_isa isa, world *w, uint64_t *random) {
+static const action *run(const builder *u, cpu_isa isa, world *w, uint64_t *random) {
     const target *whole = target_for(isa);
     target t = random_below(random, 2) ? *whole : with_few_registers(*whole, random);
     code c = {u->b->arena};
@@ -217,7 +217,7 @@ static const step *run(const builder *u, cpu_isa isa, world *w, uint64_t *random
 
     frame *f = fenced_place(&frame_fence, frame_bytes, true);
     f->machine = w;
-    const step *failed = routine_at(pages + start)(w->areas, f, (char *)u->last_argument);
+    const action *failed = routine_at(pages + start)(w->areas, f, (char *)u->last_argument);
     fenced_check(&frame_fence);
     pages_free(pages, (size_t)c.bytes.count);
     return failed;
@@ -249,7 +249,7 @@ static void try_body(cpu_isa isa, uint64_t *random) {
     fill_worlds(&actual, &expected, &a, random);
     build(&u, &a, random);
 
-    const step *failed = script_interpret(&s, &expected);
+    const action *failed = script_interpret(&s, &expected);
     assert_ptr_equal(run(&u, isa, &actual, random), failed);
     assert_int_equal(actual.digest, expected.digest);
     for (int area = 0; area < AREA_COUNT; area++) {

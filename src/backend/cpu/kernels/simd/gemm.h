@@ -1,5 +1,5 @@
 /* What the parts of the matrix product share: gemm.c cuts it into blocks that fit the caches,
-   pack.c lays operands out, and tile.c multiplies.
+   panels.c lays operands out, and tile.c multiplies.
 
    k is cut into slabs, in a way that depends on k alone. Each element of c is the addend plus, slab
    by slab, a chain of multiply-adds that starts from 0. So neither m, the tiles, the packing nor

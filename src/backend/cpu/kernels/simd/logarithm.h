@@ -57,8 +57,8 @@ INLINE vec vec_log(vec x) {
    arithmetic loses for -0. */
 INLINE vec vec_log1p(vec x) {
     vec one = vec_splat(1), sum = vec_add(x, one), bits = exponent_bits_of(sum);
-    vec step = vec_max(vec_splat(0), vec_sub_bits(one, bits));
-    vec f = vec_add(vec_sub_bits(x, bits), vec_sub(step, one));
+    vec lift = vec_max(vec_splat(0), vec_sub_bits(one, bits));
+    vec f = vec_add(vec_sub_bits(x, bits), vec_sub(lift, one));
     vec n = vec_sub(held_exponent(bits), vec_splat(EXPONENT_HOLDER));
     return vec_or(logarithm_from_parts(sum, n, f), sign_bit_of(x));
 }
