@@ -148,10 +148,10 @@ static gy_value direction(const update *u, gy_value g) {
 }
 
 /* What is added to the rows. */
-static gy_value change_of(const update *u, gy_value g, bool decays) {
+static gy_value change_of(const update *u, gy_value g, bool with_decay) {
     gy_value d = direction(u, g), descent = gy_neg(u->rate);
     d = with_momentum(u, follows_keras(u) ? scaled(d, descent) : d);
-    if (decays) {
+    if (with_decay) {
         gy_value decay = nn_times(read_rows(u, u->var), u->optimizer->options.weight_decay);
         d = gy_add(d, follows_keras(u) ? scaled(decay, descent) : decay);
     }
@@ -172,37 +172,61 @@ static gy_value expect_gradient(gy_trace *t, const gy_var *var, gy_value g) {
                      gy_int(t, var->tensor.shape.dims[0]));
 }
 
-static void update_variable(update *u, gy_value g) {
+static bool decays(const update *u) {
     const gy_optimizer_options *o = &u->optimizer->options;
-    gy_method method = u->optimizer->method;
-    bool decays =
-        o->weight_decay > 0 && (!o->decay_matrices_only || u->var->tensor.shape.rank >= 2);
-    bool plain = method == GY_SGD && o->momentum == 0;
-    bool others_rest = (plain || method == GY_ADAGRAD) && !(decays && follows_keras(u));
+    return o->weight_decay > 0 && (!o->decay_matrices_only || u->var->tensor.shape.rank >= 2);
+}
 
+static bool is_plain_descent(const update *u) {
+    return u->optimizer->method == GY_SGD && u->optimizer->options.momentum == 0;
+}
+
+/* Whether a sparse gradient changes only the rows that it names. */
+static bool keeps_to_rows(const update *u) {
+    gy_method method = u->optimizer->method;
+    return method == GY_LAZY_ADAM ||
+           ((is_plain_descent(u) || method == GY_ADAGRAD) && !(decays(u) && follows_keras(u)));
+}
+
+/* The sparse gradient of a small table has more rows than the table. Where the update is the same
+   either way, those are added up first. */
+static gy_value compacted(const update *u, gy_value g) {
+    bool must_stay = u->optimizer->method == GY_LAZY_ADAM || (keeps_to_rows(u) && decays(u));
+    if (gy_kind_of(g) != GY_KIND_SLICES || must_stay) return g;
+    bool is_larger = gy_shape_of(gy_slices_values(g)).dims[0] > u->var->tensor.shape.dims[0];
+    return is_larger ? gy_to_dense(expect_gradient(u->t, u->var, g)) : g;
+}
+
+static void update_variable(update *u, gy_value g) {
     u->rows = GY_NONE;
-    if (gy_kind_of(g) == GY_KIND_SLICES && (others_rest || method == GY_LAZY_ADAM)) {
-        if (!plain || decays) g = gy_slices_merge(g); /* a bare sum needs no merging */
+    if (gy_kind_of(g) == GY_KIND_SLICES && keeps_to_rows(u)) {
+        if (!is_plain_descent(u) || decays(u))
+            g = gy_slices_merge(g); /* a bare sum needs no merging */
         u->rows = gy_slices_indices(g);
         g = gy_slices_values(g);
     }
-    add_to_rows(u, u->var, change_of(u, gy_to_dense(g), decays));
+    add_to_rows(u, u->var, change_of(u, gy_to_dense(g), decays(u)));
 }
 
 static gy_value unbiased_share(gy_trace *t, double beta, gy_value step) {
     return gy_sub(gy_scalar(t, 1), gy_pow(gy_scalar(t, beta), gy_cast(step, GY_F64)));
 }
 
-/* The dict with None for each frozen variable. */
-static gy_value without_frozen(gy_trace *t, gy_value gradients) {
+static gy_value unless_frozen(const update *u, gy_value g) {
+    return gy_is_frozen(u->t, u->var) ? GY_NONE : g;
+}
+
+/* The dict with what `change` makes of each variable's gradient. */
+static gy_value each_changed(update u, gy_value gradients,
+                             gy_value (*change)(const update *, gy_value)) {
     int64_t count = gy_length(gradients);
-    gy_entry *entries = trace_scratch(t, count, sizeof *entries);
+    gy_entry *entries = trace_scratch(u.t, count, sizeof *entries);
     for (int64_t i = 0; entries && i < count; i++) {
         entries[i] = (gy_entry){gy_key(gradients, i), gy_at(gradients, i)};
-        gy_var *var = trace_variable_called(t, entries[i].key);
-        if (var && gy_is_frozen(t, var)) entries[i].value = GY_NONE;
+        u.var = trace_variable_called(u.t, entries[i].key);
+        if (u.var) entries[i].value = change(&u, entries[i].value);
     }
-    return gy_dict(t, entries, count);
+    return gy_dict(u.t, entries, count);
 }
 
 static bool is_living(gy_context *context, const void *rate) {
@@ -266,18 +290,19 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     if (!optimizer_check(t, op, optimizer)) return;
     const gy_optimizer_options *o = &optimizer->options;
     trace_note_update(t, op);
-    gradients = without_frozen(t, gradients);
+    update u = {t, optimizer};
+    gradients = each_changed(u, gradients, unless_frozen);
 
     gy_scope_enter(t, optimizer->name);
     gradients = combine_gradients(gradients, optimizer_hash(optimizer), optimizer->rate);
-    gy_value finite = check_finite(optimizer, gradients);
+    gradients = each_changed(u, gradients, compacted);
+    u.finite = check_finite(optimizer, gradients);
     if (o->clip_value > 0) gradients = gy_clip_values(gradients, gy_scalar(t, o->clip_value));
     if (o->clip_norm > 0) gradients = gy_clip_global_norm(gradients, gy_scalar(t, o->clip_norm));
     gy_scope_leave(t);
 
     /* The user's schedule runs in the user's scope, where it finds the user's parameters. */
-    update u = {
-        .t = t, .optimizer = optimizer, .rate = gy_learning_rate(t, optimizer), .finite = finite};
+    u.rate = gy_learning_rate(t, optimizer);
     gy_scope_enter(t, optimizer->name);
     gy_var *count = optimizer_step(t, optimizer);
     check_sharing(t, optimizer, count, gradients);

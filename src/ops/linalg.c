@@ -29,14 +29,37 @@ static void swap_rows(double *x, int64_t stride, int64_t count, int64_t i, int64
     }
 }
 
+enum { AT_ONCE = 4 }; /* rows, so that x passes through memory less often */
+
+/* Subtracts multiples of `count` rows from x[k], in their order. The factors are the first row of
+   `factors`. */
+static void subtract_rows(double *x, int64_t k, matrix factors, const double *rows, int64_t stride,
+                          int64_t count) {
+    int64_t j = 0;
+    for (; j + AT_ONCE <= count; j += AT_ONCE) {
+        const double *r = rows + j * stride;
+        double f0 = entry(factors, 0, j), f1 = entry(factors, 0, j + 1);
+        double f2 = entry(factors, 0, j + 2), f3 = entry(factors, 0, j + 3);
+        for (int64_t c = 0; c < k; c++)
+            x[c] = x[c] - f0 * r[c] - f1 * r[stride + c] - f2 * r[2 * stride + c] -
+                   f3 * r[3 * stride + c];
+    }
+    for (; j < count; j++) {
+        double factor = entry(factors, 0, j);
+        for (int64_t c = 0; c < k; c++) x[c] -= factor * rows[j * stride + c];
+    }
+}
+
+static matrix from_entry(matrix a, int64_t i, int64_t j) {
+    a.data += i * a.row_stride + j * a.column_stride;
+    return a;
+}
+
 /* Solves for x [n][k] in place. With `unit`, the diagonal counts as ones. */
 static bool substitute(matrix a, bool upper, bool unit, double *x, int64_t k) {
     for (int64_t done = 0; done < a.n; done++) {
-        int64_t i = upper ? a.n - 1 - done : done, first = upper ? i + 1 : 0;
-        for (int64_t j = first; j < first + done; j++) {
-            double factor = entry(a, i, j);
-            for (int64_t c = 0; c < k; c++) x[i * k + c] -= factor * x[j * k + c];
-        }
+        int64_t i = upper ? a.n - 1 - done : done, first = upper && done ? i + 1 : 0;
+        subtract_rows(x + i * k, k, from_entry(a, i, first), x + first * k, k, done);
         if (unit) continue;
         double pivot = entry(a, i, i);
         if (!is_pivot(pivot)) return false;
@@ -45,17 +68,33 @@ static bool substitute(matrix a, bool upper, bool unit, double *x, int64_t k) {
     return true;
 }
 
+/* Each column of L is made as a row, above the diagonal. Those are cleared at the end. */
 static bool factor_cholesky(const double *a, int64_t n, double *l) {
     for (int64_t i = 0; i < n; i++) {
-        for (int64_t j = 0; j <= i; j++) {
-            double rest = a[i * n + j];
-            for (int64_t p = 0; p < j; p++) rest -= l[i * n + p] * l[j * n + p];
-            l[i * n + j] = j < i ? rest / l[j * n + j] : sqrt(rest);
-        }
-        if (!is_pivot(l[i * n + i])) return false;
-        for (int64_t j = i + 1; j < n; j++) l[i * n + j] = 0;
+        double *row = l + i * n;
+        memcpy(row + i, a + i * n + i, (size_t)(n - i) * sizeof *a);
+        subtract_rows(row + i, n - i, (matrix){row, n, n, 1}, l + i, n, i);
+        row[i] = sqrt(row[i]);
+        if (!is_pivot(row[i])) return false;
+        for (int64_t c = i + 1; c < n; c++) l[c * n + i] = row[c] /= row[i];
     }
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t c = i + 1; c < n; c++) l[i * n + c] = 0;
     return true;
+}
+
+/* Step i of an elimination, within the columns before `end`. */
+static void eliminate(double *lu, int64_t n, int64_t i, int64_t end) {
+    int64_t width = n + 1, best = i;
+    for (int64_t r = i + 1; r < n; r++)
+        if (fabs(lu[r * width + i]) > fabs(lu[best * width + i])) best = r;
+    swap_rows(lu, width, n, i, best);
+    lu[i * width + n] = (double)best;
+    double pivot = lu[i * width + i];
+    for (int64_t r = i + 1; r < n; r++) {
+        double factor = lu[r * width + i] = is_pivot(pivot) ? lu[r * width + i] / pivot : 0;
+        for (int64_t c = i + 1; c < end; c++) lu[r * width + c] -= factor * lu[i * width + c];
+    }
 }
 
 /* P a = L U, as [n][n + 1]: L below the diagonal, U on and above it, and last in row i the row that
@@ -64,17 +103,13 @@ static bool factor_cholesky(const double *a, int64_t n, double *l) {
 static void factor_lu(const double *a, int64_t n, double *lu) {
     int64_t width = n + 1;
     for (int64_t i = 0; i < n; i++) memcpy(lu + i * width, a + i * n, (size_t)n * sizeof *a);
-    for (int64_t i = 0; i < n; i++) {
-        int64_t best = i;
-        for (int64_t r = i + 1; r < n; r++)
-            if (fabs(lu[r * width + i]) > fabs(lu[best * width + i])) best = r;
-        swap_rows(lu, width, n, i, best);
-        lu[i * width + n] = (double)best;
-        if (!is_pivot(lu[i * width + i])) continue;
-        for (int64_t r = i + 1; r < n; r++) {
-            double factor = lu[r * width + i] /= lu[i * width + i];
-            for (int64_t c = i + 1; c < n; c++) lu[r * width + c] -= factor * lu[i * width + c];
-        }
+    for (int64_t first = 0; first < n; first += AT_ONCE) {
+        int64_t end = first + AT_ONCE < n ? first + AT_ONCE : n;
+        for (int64_t i = first; i < end; i++) eliminate(lu, n, i, end);
+        for (int64_t r = first + 1; r < n; r++)
+            subtract_rows(lu + r * width + end, n - end,
+                          (matrix){lu + r * width + first, n, width, 1}, lu + first * width + end,
+                          width, (r < end ? r : end) - first);
     }
 }
 

@@ -88,20 +88,41 @@ static ir_value *simpler_product(rewriter *r, const ir_node *node) {
     return lookup ? product_with_sums(r, node, ir_operand(a, 0), lookup) : NULL;
 }
 
+/* The reverse of `shown_like`, for a column. NULL unless the views only rearrange the rows. */
+static ir_value *column_behind(rewriter *r, const ir_value *x, const ir_value *source,
+                               ir_value *column) {
+    for (; x != source; x = ir_operand(x, 0)) {
+        const ir_value *shown = ir_operand(x, 0);
+        uint8_t back[GY_MAX_RANK] = {0};
+        if (ir_is(x, &op_reshape)) {
+            ir_type type = rewritten_type(r, &shown->type);
+            column = ir_reshape(r->g, column, type_with(type, last_axis(shown), dim_fixed(1)));
+        } else if (ir_is(x, &op_transpose)) {
+            for (int i = 0; i < x->type.rank; i++) back[x->node->attrs.order[i]] = (uint8_t)i;
+            column = ir_transpose(r->g, column, back);
+        } else {
+            return NULL;
+        }
+    }
+    return column;
+}
+
 /* The sums of (d W) by i = (the sums of d by i) W. The rows of the product may have been shown in
    another order, as they are for a batch-major input. */
 static ir_value *simpler_scatter(rewriter *r, const ir_node *node) {
     const int *uses = r->user;
     ir_graph *g = r->g;
     const ir_value *updates = node->operands[2], *product = behind_views(updates, node->region);
-    if (node->attrs.axis || updates->type.rank != 2 ||
+    if (node->attrs.axis || updates->type.rank != 2 || node->operands[1]->type.rank != 1 ||
         !outnumber(updates->type.dims[0], &node->results->type) ||
         product->node->op->kind != KIND_PRODUCT || product->type.rank != 2 ||
         uses[product->id] != 1 || uses[updates->id] != 1)
         return NULL;
-    ir_value *rows = shown_like(r, updates, product, rewritten(r, ir_operand(product, 0)));
-    ir_value *sums =
-        sums_by_position(g, node->results->type.dims[0], rewritten(r, node->operands[1]), rows);
+    ir_value *positions =
+        column_behind(r, updates, product, ir_expand(g, rewritten(r, node->operands[1]), 1));
+    if (!positions) return NULL;
+    ir_value *sums = sums_by_position(g, node->results->type.dims[0], ir_squeeze(g, positions, 1),
+                                      rewritten(r, ir_operand(product, 0)));
     return ir_add(g, rewritten(r, node->operands[0]),
                   ir_matmul(g, sums, rewritten(r, ir_operand(product, 1))));
 }

@@ -130,10 +130,15 @@ static ir_value *build_packed(packer *p, const ir_node *node, framing f, int dep
 
 static ir_value *build_summed(packer *p, const ir_node *node, framing f) {
     rewriter *r = p->rows.r;
+    ir_type type = rewritten_type(r, &node->results->type);
+    if (node->op->kind == KIND_SCATTER) {
+        ir_value *positions = packed(p, node->operands[1], f);
+        return IR_EMIT(r->g, node->op, &node->attrs, &type, rewritten(r, node->operands[0]),
+                       positions, packed(p, node->operands[2], f));
+    }
     ir_value *first = packed(p, summed_operand(node, 0), f);
     if (node->op->kind == KIND_PRODUCT)
         return ir_matmul(r->g, ir_swap_last(r->g, first), packed(p, node->operands[1], f));
-    ir_type type = rewritten_type(r, &node->results->type);
     return IR_EMIT(r->g, node->op, &node->attrs, &type, first);
 }
 

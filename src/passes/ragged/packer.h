@@ -84,7 +84,7 @@ bool skips_rows(const packer *p, const ir_control *loop);
 /* Fills in the notes. */
 void survey_padding(packer *p, const ir_region *top);
 
-/* Which operand of a SUMMED product is framed, perhaps behind a transpose. */
+/* What is framed in that operand of a SUMMED node, perhaps behind a transpose; or NULL. */
 ir_value *summed_operand(const ir_node *node, int operand);
 
 /* ---- packed.c */

@@ -39,12 +39,18 @@ static bool keeps_zeros(const ir_node *node) {
 
 ir_value *summed_operand(const ir_node *node, int operand) {
     ir_value *x = node->operands[operand];
+    if (node->op->kind == KIND_SCATTER) return operand ? x : NULL;
     if (node->op->kind != KIND_PRODUCT || operand) return x;
     return ir_is(x, &op_transpose) && x->region == node->region ? ir_operand(x, 0) : NULL;
 }
 
-/* A sum over all the rows, or a product that is one. */
+/* A sum over all the rows, or a product or a scatter that is one. */
 static framing framing_of_summing(const packer *p, const ir_node *node) {
+    if (node->op->kind == KIND_SCATTER) {
+        framing f = zero_in(p, node, node->operands[2]);
+        bool adds_rows = node->attrs.axis == 0 && node->operands[1]->type.rank == 1;
+        return f.is_flat && adds_rows ? f : (framing){0};
+    }
     bool is_product =
         node->op->kind == KIND_PRODUCT && node->results->type.rank == 2 && summed_operand(node, 0);
     for (int i = is_product; i >= 0 && (is_product || node->op->combines == &op_add); i--) {
@@ -81,8 +87,8 @@ static void find_zeros(packer *p, const ir_node *node) {
 /* ---- Backward, through the work whose padding nobody reads */
 
 static void want(const packer *p, const ir_value *x, framing f) {
+    if (!f.layout || !x || x->region != f.layout->region) return;
     padding_note *n = padding_of(p, x);
-    if (!f.layout || x->region != f.layout->region) return;
     if (!n->packed_uses) n->wanted = f;
     n->packed_uses += same_framing(n->wanted, f);
 }

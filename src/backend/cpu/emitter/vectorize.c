@@ -138,8 +138,15 @@ static void order_axes(sweep *s, int row) {
     if (s->folds == FOLD_DOWN) s->down = axis_of(s->t, n, n->fold_axis);
 }
 
+/* Many terms leave registers for only two pieces at once. But a chain of several costly ops is
+   slowed more by waiting for each result than by spilling. */
+static int bundle_size(const nest *n) {
+    enum { CROWDED = 12 };
+    bool is_long_chain = n->cost - nest_op_count(n) > 2 * (COSTLY - 1);
+    return n->count > CROWDED && !is_long_chain ? 2 : MOST_IN_BUNDLE;
+}
+
 bool sweep_init(sweep *s, translator *t, const nest *n, const walk *places) {
-    enum { CROWDED = 12 }; /* terms, which leave registers for only two pieces at once */
     int64_t count = 1;
     for (int i = 0; i < n->rank; i++) count = size_mul(count, guess_size(t, n->dims[i]));
     s->t = t;
@@ -149,7 +156,7 @@ bool sweep_init(sweep *s, translator *t, const nest *n, const walk *places) {
     if (!is_better_here(s, axis, count)) return false;
     if (axis == SCALARS) s->size = 0;
     s->lanes = s->size ? t->vector_bytes / s->size : 1;
-    s->together = n->count > CROWDED ? 2 : MOST_IN_BUNDLE;
+    s->together = bundle_size(n);
     s->axis = s->count = 0;
     memset(s->totals, 0, sizeof s->totals);
     order_axes(s, axis == SCALARS ? n->rank - 1 : axis);
