@@ -142,6 +142,7 @@ static ir_value *refine_vjp(vjp *v, int operand) {
     return ir_refine(v->g, v->dy, vjp_type(v, operand));
 }
 
+/* With attrs.flag, the check is made even if nothing reads the result. */
 const op_def op_refine = {"ensure_shape",
                           .kind = KIND_VIEW,
                           .linear = FIRST,

@@ -64,7 +64,8 @@ enum {
     HAS_JOINED_PRODUCT = 1 << 8,
     HAS_VIEWED_MAP = 1 << 9,
     HAS_SLICED_PRODUCT = 1 << 10,
-    HAS_CHANGED = 1 << 11, /* since it was last pruned */
+    HAS_SIZE_CHECK = 1 << 11,
+    HAS_CHANGED = 1 << 12, /* since it was last pruned */
 };
 
 static unsigned features_of_node(const ir_node *node) {
@@ -83,7 +84,7 @@ static unsigned features_of_node(const ir_node *node) {
     return (rank ? HAS_TENSOR : 0) | (op->kind == KIND_PRODUCT ? HAS_PRODUCT : 0) |
            (op->flags & OP_BILINEAR ? HAS_MULTIPLICATION : 0) | (op->expand ? HAS_EXPANSION : 0) |
            (op->kind == KIND_GATHER && !node->attrs.axis ? HAS_LOOKUP : 0) |
-           (compares_positions ? HAS_LENGTHS : 0) |
+           (op == &op_refine ? HAS_SIZE_CHECK : 0) | (compares_positions ? HAS_LENGTHS : 0) |
            (op->kind == KIND_PRODUCT && first == KIND_JOIN ? HAS_JOINED_PRODUCT : 0) |
            (op_is_view(op) && op != &op_broadcast && first == KIND_MAP ? HAS_VIEWED_MAP : 0) |
            (op == &op_slice && first == KIND_PRODUCT ? HAS_SLICED_PRODUCT : 0);
@@ -111,6 +112,7 @@ typedef struct stage {
     { pass_prune, 0, HAS_CHANGED }
 
 static const stage optimising[] = {PRUNE,
+                                   {pass_unify, PASS_SHARE, HAS_SIZE_CHECK},
                                    {pass_select, PASS_SELECT, HAS_CASE},
                                    PRUNE,
                                    {pass_separate, PASS_LIFT, HAS_LOOP | HAS_JOINED_PRODUCT},

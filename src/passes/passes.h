@@ -43,6 +43,7 @@ ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, int cores, erro
 /* ---- For the passes themselves. Each copies `old` into `g`. */
 
 void pass_prune(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_unify(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_follow_maps(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_follow_products(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_separate(ir_graph *g, const ir_graph *old, arena *scratch);

@@ -36,7 +36,8 @@ static void need_sources(pruner *p, const ir_value *x) {
 static void need_effects(pruner *p, const ir_region *region) {
     FOR_EACH_NODE (node, region) {
         bool idle = node->op == &op_load || (node->op->check && !op_can_fail(node));
-        if (node->op->flags & OP_EFFECT && !idle) need_node(p, node);
+        bool acts = node->op->flags & OP_EFFECT || (node->op == &op_refine && node->attrs.flag);
+        if (acts && !idle) need_node(p, node);
         for (int i = 0; node->control && i < node->control->region_count; i++)
             need_effects(p, &node->control->regions[i]);
     }

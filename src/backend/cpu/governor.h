@@ -15,7 +15,7 @@ typedef struct governor {
     bool is_alone;
     int64_t work, jobs; /* that the current step could share */
 
-    int64_t steps, wait; /* since the last trial, and until the next beyond the least */
+    int64_t wait, steps; /* until the next trial begins, and since it has */
     double pace[2];      /* the best time for a unit of work, when sharing and when alone */
 } governor;
 
