@@ -18,6 +18,8 @@ REMARKS = {
     "split": "is split",
     "ragged": "skips finished rows",
 }
+# How the text of a program with no loops says so.
+FLAT_REMARKS = {"flat split": "in parts of", "flat ragged": "packed_table"}
 # With one of these, a program has a jump, or a gradient that is not the slope of its result. That is
 # true of cond_rows where a branch mixes rows, which users must not do but generated programs may.
 NOT_SMOOTH = r"relu|max|clip|> 0|mean\(\) <|stop_gradient|random|float64|assign|update\(|cond_rows"
@@ -131,6 +133,16 @@ class Comparison:
         return None
 
 
+def passes_that_acted(program, form):
+    """`form` has run the program, with a profile."""
+    if program.style is not Style.FLAT:
+        return {x for x in REMARKS if re.search(REMARKS[x], form.context.profile())}
+    given = inputs(program, 0)
+    text, without_tables = (Form(program, skip).text(given) for skip in ("", "tables"))
+    acted = {x for x in FLAT_REMARKS if FLAT_REMARKS[x] in text}
+    return acted | {"flat tables"} if text != without_tables else acted
+
+
 def check(program, only=None):
     """Compares every form, or only the one named."""
     try:
@@ -157,7 +169,7 @@ def check(program, only=None):
             return Outcome(name, fault, reached)
         reached.add(name)
         if name == "two threads":
-            reached |= {x for x in REMARKS if re.search(REMARKS[x], form.context.profile())}
+            reached |= passes_that_acted(program, form)
 
     if program.order and program.dtype == "float64" and is_smooth and only in (None, "slope"):
         if fault := comparison.difference_in_slope():

@@ -45,6 +45,10 @@ class Form:
                 variable.assign((given | self.first_state)[name])
             return [np.asarray(x) for x in [*self.function(**given), *self.state.values()]]
 
+    def text(self, given):
+        with self.context, mock.patch.dict(os.environ, GYRE_SKIP_PASSES=self.skip):
+            return self.function.text(**given)
+
 
 class RowByRow:
     """Runs a program of the padded style on each row alone, cut to its length, with no passes.

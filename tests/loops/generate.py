@@ -46,13 +46,20 @@ class Generator(random.Random):
             if not (wants_skipping and re.search(PREVENTS_SKIPPING, statement)):
                 return statement
 
+    def sequence_statement(self):
+        if self.style is Style.RAGGED and self.chance(0.6):
+            return self.choice(st.MASKED)
+        kinds = [st.SEQUENCES, st.LOOKUPS, st.MASKED, st.TENSORS]
+        weights = [1, 3, 3, 4] if self.style is Style.FLAT else [6, 2, 1, 1]
+        return self.choice(self.choices(kinds, weights)[0])
+
     def statement(self, depth, keeps_rows, in_loop):
         if self.style is Style.PADDED:
             return self.row_wise_statement()
         if self.style is Style.VIEWS and self.chance(0.75):
             return self.choice(st.VIEWS)
-        if depth == 0 and self.chance(0.4):
-            return self.choice(st.SEQUENCES)
+        if depth == 0 and self.chance(0.8 if self.style is Style.FLAT else 0.5):
+            return self.sequence_statement()
         if in_loop and self.chance(0.06):
             return self.choice(st.COUNTING)
         if self.chance(0.01):
@@ -76,11 +83,12 @@ class Generator(random.Random):
 
     def block(self, count, depth=0, keeps_rows=False, in_loop=False):
         nesting = 0.4 if depth == 0 else 0.02 if keeps_rows else 0.16 / depth
+        nests = depth < 3 and self.style not in (Style.PADDED, Style.FLAT)
         block, latest = [], "a"
         if in_loop and count > 1 and self.chance(0.6):
             block.append(self.choice(st.OPENINGS))
         for _ in range(count):
-            if depth < 3 and self.style is not Style.PADDED and self.chance(nesting):
+            if nests and self.chance(nesting):
                 block.append(self.control(depth, in_loop))
                 continue
             block.append(self.with_registers(self.statement(depth, keeps_rows, in_loop), latest))
@@ -182,10 +190,14 @@ class Generator(random.Random):
         is_padded = self.style is Style.PADDED
         if is_padded:
             block = [self.padded_rnn()]
+        elif self.style is Style.FLAT:
+            block = self.block(self.randint(2, 8))
         else:
             before, after = self.block(self.randint(0, 2)), self.block(self.randint(0, 3))
             block = [*before, self.control(), *after]
         varying = self.choice(["", "", "", "B", "T", "BT", "BT", "BTK"])
+        if self.style is Style.FLAT and self.chance(0.4):  # `tables` acts only on fixed sizes
+            varying = ""
         return Program(
             seed=seed,
             style=self.style,

@@ -11,6 +11,7 @@ class Style(Enum):
     VIEWS = 1  # mostly views, swaps and writes in place
     RAGGED = 2  # RNNs with lengths, whose cells can mostly skip finished rows
     PADDED = 3  # one RNN with NaN in its padding, whose rows can also be computed one at a time
+    FLAT = 4  # no control flow: tensors of up to four axes, lookups and masks
 
 
 @dataclass(frozen=True)

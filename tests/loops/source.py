@@ -57,7 +57,7 @@ def scan(loop, state):
 
 def rnn(loop, state):
     def turned(x):
-        return f"gy.swapaxes({x}, 0, 1)" if loop.batch_major else x
+        return f"turned({x})" if loop.batch_major else x
 
     inputs = tuple_of(map(turned, sequences(loop)))
     options = f"{loop.test}, time_major={not loop.batch_major}{budget(loop)}"

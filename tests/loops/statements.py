@@ -30,6 +30,15 @@ def gate(both, h):
     keep, new = gy.split(both, 2, 1)
     return gy.sigmoid(keep) * h + (1 - gy.sigmoid(keep)) * gy.tanh(new)
 
+def present(lengths, x):
+    return gy.sequence_mask(lengths, x.shape[0]).T
+
+def masked(x, lengths):
+    return gy.where(present(lengths, x)[:, :, None], x, 0)
+
+def turned(x):
+    return gy.swapaxes(x, 0, 1)
+
 def dense(x):
     return x.to_dense() if isinstance(x, gy.IndexedSlices) else x
 """
@@ -48,6 +57,8 @@ a = gy.tanh(gy.gather(E, i) @ U + a @ m)
 a = gy.tanh(p @ W + a)
 a = gy.tanh(a @ U + b)
 a = gy.tanh(gy.sin(p) @ Q.T + a @ U.T)
+a = gy.tanh(gy.concat([p, a], 1) @ gy.concat([W, U], 0) + u)
+a = gate(gy.concat([a, gy.gather(E, i), b], 1) @ gy.tile(G, 3, 0), a)
 b = p @ W + u
 """)
 
@@ -80,6 +91,8 @@ A = A @ (U / (2 + s * s))
 A = A @ gy.where(m > 0, U, 0)
 A = A @ G[:, :H]
 A = A @ G[:, H:] + v
+A = (A @ G)[:, J:J + H]
+A = (gy.concat([A, A], 1) @ G.T)[:, ::-1]
 A = A @ M[1]
 A = A @ U + A @ m
 A = A - A @ U * 0.3
@@ -251,6 +264,81 @@ Y = gy.cumsum(Y, 0) * 0.1
 A = Y.sum(0) * 0.1
 v = Y.sum((0, 1)) * 0.01
 m = m + Y.reshape(T * B, H).T @ gy.tanh(Y).reshape(T * B, H) * (0.001 / H)
+""")
+
+# Rows of a table repeat in these, so a product of them can be taken of the table instead.
+LOOKUPS = lines("""
+Y = gy.tanh(gy.gather(E, I) @ U + Y)
+Y = turned(gy.gather(E, I.T) @ m) + Y * 0.5
+Y = turned(gy.gather(E, I.T)) @ U.T * gy.tanh(Y)
+Y = gy.gather(E, I)[::-1] @ U - Y * 0.5
+Y = gy.gather(gy.tanh(E), I % 2) @ U + Y * 0.5
+Y = gy.gather(M[0], I % H) @ U * gy.cos(Y)
+Y = gy.gather(E, gy.stack([I, I[::-1]], 2)).reshape(T, B, 2 * H) @ G.T + Y * 0.5
+Y = Y + gy.gather(E, I) * gy.tanh(gy.gather(E, I) @ U)
+m = m + gy.gather(E, I.reshape(T * B)).T @ gy.tanh(Y).reshape(T * B, H) * (0.001 / H)
+m = gy.scatter_add(m, I.reshape(T * B) % H, gy.tanh(Y).reshape(T * B, H) @ U * (0.001 / H))
+""")
+
+# Nothing reads the padding of some work in these, which can then be done on packed rows. A few only
+# look so: they move the rows or the mask, or read the padding after all.
+MASKED = lines("""
+Y = masked(gy.tanh(Y @ U + u), L)
+Y = masked(Y @ U, L) @ m + Y * 0.5
+Y = masked(gy.softmax(X @ W + Y), L)
+Y = masked(gy.tanh(gy.gather(E, I) @ U + Y), L)
+Y = masked(gy.concat([Y, X], 2) @ gy.concat([U, W], 0), L)
+Y = masked(Y @ U + a, L)
+Y = masked(Y @ U * S[:, None, None], L)
+Y = masked(Y @ U, L[::-1])
+Y = masked((Y @ U)[::-1], L)
+Y = masked(Y @ U, L)[:, ::-1] @ m
+Y = masked(gy.cumsum((Y @ U)[::-1], 0) * 0.1, L)
+Y = masked(Y @ U, L) + gy.tanh(Y @ U)
+Y = turned(gy.where(gy.sequence_mask(L, T)[:, :, None], turned(Y) @ U, 0) @ m)
+Y = gy.where((gy.arange(T)[:, None] < 2 * L - 3)[:, :, None], Y @ U, 0)
+Y = gy.reverse_sequence(Y, L, batch_axis=1, time_axis=0) @ U
+A = gy.sequence_mean(turned(Y @ U), L)
+v = v + masked(gy.tanh(Y @ U), L).sum((0, 1)) * 0.01
+s = s + gy.cross_entropy(Y @ E.T, I, mask=present(L, Y))
+s = s + gy.cross_entropy(turned(Y) @ U + u, I.T % H, mask=gy.sequence_mask(L, T))
+s = s + gy.squared_error(Y @ Q, X, mask=present(L, Y))
+""")
+
+# Folds, products and views along each axis. Neighbours can run in parts of an axis that they all
+# keep, and a fold or a product across that axis leaves a result for each part.
+TENSORS = lines("""
+Y = gy.softmax(Y) * 2 + Y * 0.5
+Y = gy.softmax(Y, 1) + gy.sin(Y)
+Y = Y - Y.mean(2, keepdims=True) * v
+Y = Y - Y.mean(1, keepdims=True)
+Y = Y - gy.tanh(Y.sum(0) * 0.1)
+Y = Y * gy.tanh(gy.square(Y).sum((0, 1)) * 0.01)
+Y = Y * gy.tanh(Y.sum((0, 2), keepdims=True) * 0.01)
+Y = Y - Y.max(2, keepdims=True) * 0.3
+Y = Y + (I[:, :, None] % 3 == 0).sum(1, keepdims=True).astype(F) / B
+Y = Y * (0.9 + 0.1 * gy.random_uniform((T, B, H), F))
+Y = norm(Y.reshape(T * B, H)).reshape(T, B, H)
+Y = norm(Y.reshape(T, B * H)).reshape(T, B, H)
+Y = gy.sin(Y.reshape(T * B * H))[::-1].reshape(T, B, H)
+Y = gy.tanh(turned(Y)).reshape(T, B, H)
+Y = gy.tanh(Y.transpose(2, 0, 1)).transpose(1, 2, 0) * r
+Y = gy.tanh(Y @ G)[:, :, :H] * gy.sigmoid(Y @ G)[:, :, H:]
+Y = gy.softmax(gy.stack([Y, Y * v], 2), 2)[:, :, 0] + Y * 0.5
+Y = gy.tanh(gy.stack([Y, Y[::-1]], 3) * u[:, None]).sum(3)
+Y = gy.tanh(Y[None] @ M[:, None]).mean(0)
+Y = gy.softmax(Y @ gy.swapaxes(Y, 1, 2) / H) @ Y
+Y = gy.convolve(Y, M, padding="same")
+Y = gy.concat([gy.sin(Y[:, :, J:]), Y[:, :, :J]], 2)
+Y = gy.update_slice(Y, 0, gy.tanh(Y[:, :, J:]), 2)
+Y = gy.gather(gy.tanh(Y), P, 2)
+Y = gy.gather(Y, i % B, 1)
+Y = gy.scatter_add(Y, P, gy.tanh(Y) * 0.1, 2)
+Y = Y + gy.gather_along(gy.log_softmax(Y), I[:, :, None] % H, 2) * 0.1
+A = gy.tanh(Y * A).sum(0) * 0.1
+s = s + gy.square(gy.tanh(Y @ U)).sum() * 1e-4
+w.assign_add(gy.tanh(Y).reshape(T * B, H).T @ Y.reshape(T * B, H) * (0.001 / H))
+z.assign(z * 0.9 + gy.tanh(Y @ w + z).sum((0, 1)) * 0.001)
 """)
 
 # Views, swaps and writes, which go wrong if memory is used again while something still reads it.

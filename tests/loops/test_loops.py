@@ -13,7 +13,11 @@ from generate import generate
 SEEDS = range(48)
 # Each is about half of the share of the programs that it acts on. If a pass comes to need larger
 # loops than these, enlarge the programs and keep the share.
-LEAST_SHARES = {"lift": 0.3, "sink": 0.3, "split": 0.2, "ragged": 0.12, "eager": 0.1}
+LEAST_SHARES = {
+    **{"lift": 0.3, "sink": 0.3, "split": 0.2, "ragged": 0.12, "eager": 0.1},
+    # Only nine programs are flat, so the rarer passes are asked to act on just one.
+    **{"flat split": 0.08, "flat ragged": 0.02, "flat tables": 0.02},
+}
 
 
 @cache
