@@ -10,7 +10,7 @@ static const int64_t picks[STEPS][PICKS] = {{1, 3, 1}, {0, 1, 2}, {2, 2, 2}, {0,
 typedef struct setting {
     gy_method method;
     gy_optimizer_options options;
-    bool sparse;
+    bool sparse, doubled; /* picking each row twice gives more rows than the table has */
 } setting;
 
 static gy_optimizer *optimizer_for(gy_trace *t, gy_method method, gy_optimizer_options options) {
@@ -30,10 +30,12 @@ static gy_value weights(gy_trace *t) {
 FN(one_step) {
     const setting *s = user;
     gy_value rows = gy_kind_of(in) == GY_KIND_TUPLE ? gy_at(in, 0) : in;
+    if (s->doubled) rows = gy_concat(GY_TUPLE(t, rows, rows), 0);
     gy_value picked = s->sparse ? gy_gather(weights(t), 0, rows)
                                 : gy_matmul(gy_one_hot(rows, ROWS, GY_F64), weights(t));
     gy_optimizer *optimizer = optimizer_for(t, s->method, s->options);
-    gy_minimize(optimizer, gy_reduce_sum(gy_square(picked), NULL));
+    gy_value sum = gy_reduce_sum(gy_square(picked), NULL);
+    gy_minimize(optimizer, gy_div(sum, gy_scalar(t, 1 + s->doubled)));
     gy_optimizer_free(optimizer);
     return weights(t);
 }
@@ -91,8 +93,8 @@ static gy_tensor picks_from(int step, gy_shape shape) {
 
 /* In one loop, and as one call a step. */
 static void check(gy_method method, gy_optimizer_options options) {
-    for (int sparse = 0; sparse < 2; sparse++) {
-        setting s = {method, options, sparse};
+    for (int sparse = 0; sparse < 3; sparse++) {
+        setting s = {method, options, sparse > 0, sparse == 2};
         gy_tensor history = plain_history(&s);
         assert_gives(TRIAL(all_steps, TENSORS(picks_from(0, GY_SHAPE(STEPS, PICKS))), &s),
                      TENSORS(history));
