@@ -89,6 +89,10 @@ struct ir_control {
 
 static inline bool control_is_loop(const ir_control *c) { return !c->selector; }
 
+static inline bool ir_is_loop(const ir_node *node) {
+    return node->control && control_is_loop(node->control);
+}
+
 static inline bool control_is_parts(const ir_control *c) { return c->parts.count != NULL; }
 
 /* Appends the node, and goes on building after it. */

@@ -71,6 +71,8 @@ enum {
     OP_PREDICATE = 16, /* an elementwise op that gives bools */
     OP_SELECT = 32, /* an elementwise op whose first operand is a bool, whatever the others are */
     OP_COUNTS = 64, /* each element depends on its place, counted from an optional second operand */
+    OP_ARRIVES = 128, /* an effect whose results come from the host: open sizes, and then tensors */
+    OP_LOOKS = 256,   /* an effect that changes nothing, and so may be dropped if it is not read */
 };
 
 /* How one axis of an operand reaches the result. */

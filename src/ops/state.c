@@ -144,9 +144,9 @@ static const char *field_label(const void *payload, int i) {
     return i < callback->count ? callback->paths[i] : NULL;
 }
 
-const op_def op_input = {"input", OP_EFFECT, .label = input_label};
-const op_def op_source = {"source", OP_EFFECT};
-const op_def op_load = {"load", OP_EFFECT, .label = load_label};
+const op_def op_input = {"input", OP_EFFECT | OP_ARRIVES, .label = input_label};
+const op_def op_source = {"source", OP_EFFECT | OP_ARRIVES};
+const op_def op_load = {"load", OP_EFFECT | OP_LOOKS, .label = load_label};
 const op_def op_commit = {"commit", OP_EFFECT, .label = commit_label};
 const op_def op_host_call = {"host_call", OP_EFFECT, .label = field_label};
 const op_def op_result = {"result", OP_EFFECT};

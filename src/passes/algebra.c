@@ -206,7 +206,7 @@ static ir_value *turn_map(ir_graph *g, const ir_node *node) {
 static ir_value *simplify_product(ir_graph *g, const ir_node *node) {
     ir_value *w = node->operands[0], *x = node->operands[1];
     const ir_node *owner = g->region->owner;
-    if (!g->hoist || !owner || g->region->closed || owner->op != &op_loop ||
+    if (!g->hoist || !owner || g->region->closed || !ir_is_loop(owner) ||
         owner->control->first_step || control_is_parts(owner->control) ||
         node->operand_count != 2 || x->type.rank != 2 || w->region == g->region ||
         x->region != g->region || !(dim_is(x->type.dims[1], 1) || is_turned(x)))

@@ -3,7 +3,7 @@
 #include "passes/passes.h"
 
 static bool absorbs(const int *uses, const ir_node *add, const ir_value *x) {
-    return ir_is(x, &op_matmul) && x->node->operand_count == 2 && uses[x->id] == 1 &&
+    return x->node->op->kind == KIND_PRODUCT && x->node->operand_count == 2 && uses[x->id] == 1 &&
            x->region == add->region && dtype_is_float(x->type.dtype);
 }
 

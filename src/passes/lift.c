@@ -67,10 +67,10 @@ static void lift(rewriter *r, const ir_control *loop) {
 /* What was lifted is scanned instead; pruning drops the scans that nothing reads. */
 static bool replace(rewriter *r, const ir_node *node) {
     const lifter *l = r->user;
-    if (node->op == &op_loop) lift(r, node->control);
+    if (ir_is_loop(node)) lift(r, node->control);
     ir_value *lifted = node->result_count == 1 ? l->all_trips[node->results->id] : NULL;
     if (lifted) rewrite_as(r, node->results, loop_scan(r->g, r->g->region->owner->control, lifted));
-    return lifted || node->op == &op_loop;
+    return lifted || ir_is_loop(node);
 }
 
 void pass_lift(ir_graph *g, const ir_graph *old, arena *scratch) {

@@ -5,7 +5,7 @@
 
 static void note_commits(const ir_region *region, map *written, arena *scratch) {
     FOR_EACH_NODE (node, region) {
-        if (node->op == &op_loop && node->control->first_step)
+        if (ir_is_loop(node) && node->control->first_step)
             note_commits(node->control->regions, written, scratch);
         const commit_targets *targets = node->op == &op_commit ? node->attrs.payload : NULL;
         for (int i = 0; targets && i < targets->count; i++)
@@ -22,12 +22,12 @@ static bool is_steady(const map *written, const ir_value *b) {
 static ir_region *outside_loops(ir_region *region, const ir_value *b) {
     ir_region *found = NULL;
     for (; region->outer && region != b->region; region = region->outer)
-        if (region->owner->op == &op_loop) found = region->outer;
+        if (ir_is_loop(region->owner)) found = region->outer;
     return found;
 }
 
 static bool replace(rewriter *r, const ir_node *node) {
-    if (node->op != &op_matmul || node->results->type.rank != 2 ||
+    if (node->op->kind != KIND_PRODUCT || node->results->type.rank != 2 ||
         !dtype_is_float(node->results->type.dtype))
         return false;
     if (dim_is(node->results->type.dims[1], 1)) return false; /* a column is best left as it is */

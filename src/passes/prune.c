@@ -35,7 +35,7 @@ static void need_sources(pruner *p, const ir_value *x) {
 
 static void need_effects(pruner *p, const ir_region *region) {
     FOR_EACH_NODE (node, region) {
-        bool idle = node->op == &op_load || (node->op->check && !op_can_fail(node));
+        bool idle = node->op->flags & OP_LOOKS || (node->op->check && !op_can_fail(node));
         bool acts = node->op->flags & OP_EFFECT || (node->op == &op_refine && node->attrs.flag);
         if (acts && !idle) need_node(p, node);
         for (int i = 0; node->control && i < node->control->region_count; i++)

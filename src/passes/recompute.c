@@ -107,7 +107,7 @@ static bool replace_transpose(rewriter *r, const ir_node *node) {
 static bool replace(rewriter *r, const ir_node *node) {
     if (node->op == &op_transpose && replace_transpose(r, node)) return true;
     const ir_node *owner = node->region->owner;
-    if (!owner || owner->op != &op_loop || node != node->region->nodes.at[0]) return false;
+    if (!owner || !ir_is_loop(owner) || node != node->region->nodes.at[0]) return false;
     FOR_EACH (ir_port *, port, owner->control->ports) {
         if (!stacked_for(*port)) continue;
         begin_body(r, owner->control, (*port)->init->node->control->regions);

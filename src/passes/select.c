@@ -30,7 +30,7 @@ static int64_t work_of_region(const ir_region *region) {
         if (op == &op_case)
             work += work_of_case(node->control);
         else if (op_can_fail(node) ||
-                 !(op_is_elementwise(op) || op_is_view(op) || op == &op_concat))
+                 !(op_is_elementwise(op) || op_is_view(op) || op->kind == KIND_JOIN))
             return MOST_WORK + 1;
         else
             work += op->cost * vectors_in(&node->results->type);

@@ -264,7 +264,7 @@ static ir_value *final_sum(rewriter *r, const ir_port *port) {
 static bool replace(rewriter *r, const ir_node *node) {
     sinker *s = r->user;
     const ir_control *loop = node->control;
-    if (node->op != &op_loop) return false;
+    if (!ir_is_loop(node)) return false;
     s->loop = loop;
     find_needed(s);
     verdict v = find_sinking(s);

@@ -10,7 +10,7 @@ typedef struct unifier {
 } unifier;
 
 static bool is_arrival(const ir_node *node) {
-    return (node->op == &op_input || node->op == &op_source) && !node->operand_count;
+    return node->op->flags & OP_ARRIVES && !node->operand_count;
 }
 
 static void find_open(void *user, const ir_value *x) {

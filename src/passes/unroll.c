@@ -3,7 +3,7 @@
 
 static bool is_in_a_loop(const ir_region *region) {
     for (; region->owner; region = region->outer)
-        if (region->owner->op == &op_loop && !region->owner->control->first_step) return true;
+        if (ir_is_loop(region->owner) && !region->owner->control->first_step) return true;
     return false;
 }
 

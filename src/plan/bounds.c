@@ -75,7 +75,7 @@ static interval of_op(planner *p, const ir_node *node, int depth) {
     interval a = interval_of(p, node->operands[first], depth),
              b = interval_of(p, node->operands[second], depth);
     bool positive = a.low >= 0 && b.low >= 0;
-    if (op_is_view(op) || op == &op_casts[GY_I64] || op == &op_gather) return a;
+    if (op_is_view(op) || op == &op_casts[GY_I64] || op->kind == KIND_GATHER) return a;
     if (op == &op_as_size) return between(0, size_min(size_max(a.high, 0), node->attrs.n));
     if (op == &op_where) return either(a, b);
     if (op == &op_add) return sum(a, b);
@@ -109,7 +109,7 @@ static interval interval_of(planner *p, const ir_value *x, int depth) {
     *known = anything; /* for a carry that depends on itself */
     if (x->node->control)
         *known = of_control(p, x, depth + 1);
-    else if (ir_is(x, &op_input) || ir_is(x, &op_source))
+    else if (x->node->op->flags & OP_ARRIVES)
         *known = of_source(x);
     else
         *known = of_op(p, x->node, depth + 1);

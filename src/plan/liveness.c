@@ -63,7 +63,7 @@ static void visit_node(planner *p, const task *t, const ir_node *node) {
     for (int i = 0; i < node->operand_count; i++) {
         const ir_value *x = node->operands[i];
         use(p, x, t->kind == TASK_GROUP && reads_in_step(node, i) ? t : NULL, time);
-        if (node->op == &op_concat)
+        if (node->op->kind == KIND_JOIN)
             make_wish(p, x, node->region, (wish){WISH_PART, node->results, i, NULL});
         if (node->op != &op_commit) continue;
         const commit_targets *targets = node->attrs.payload;

@@ -92,7 +92,7 @@ static void lower_commit(planner *p, const ir_node *node) {
 }
 
 bool lower_effect(planner *p, const ir_node *node) {
-    if (node->op == &op_input || node->op == &op_source)
+    if (node->op->flags & OP_ARRIVES)
         lower_source(p, node);
     else if (node->op == &op_host_call || node->op == &op_result)
         lower_send(p, node);

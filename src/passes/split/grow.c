@@ -186,7 +186,8 @@ static bool bars_the_way(const ir_node *node, bool depends) {
     for (int i = 0; c && i < c->region_count; i++)
         FOR_EACH_NODE (inner, &c->regions[i])
             if (bars_the_way(inner, depends)) return true;
-    return node->op->flags & OP_EFFECT && (depends || !(node->op->check || node->op == &op_load));
+    return node->op->flags & OP_EFFECT &&
+           (depends || !(node->op->check || node->op->flags & OP_LOOKS));
 }
 
 static void go_forward(grower *g, const node_vec *nodes, int at) {
