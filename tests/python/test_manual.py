@@ -7,12 +7,35 @@ import gyre as gy
 import pytest
 
 
+def read(page):
+    return (Path(__file__).resolve().parents[2] / page).read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/weights.md"])
 def test_examples(page):
-    text = (Path(__file__).resolve().parents[2] / page).read_text(encoding="utf-8")
-    examples = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    examples = blocks(read(page), "python")
     assert examples
     exec(compile("\n".join(examples), page, "exec"), {})
+
+
+def test_the_listings_in_the_architecture_are_the_compilers(monkeypatch, context):
+    if context.instruction_set == "portable":
+        pytest.skip("the listings have multiply-adds")
+    text = read("docs/architecture.md")
+    traced, optimised = blocks(text, "ir")
+    for skipped, name, shown in [
+        ("all", "ir", traced),
+        ("", "ir", optimised),
+        ("", "plan", blocks(text, "plan")[0]),
+    ]:
+        monkeypatch.setenv("GYRE_SKIP_PASSES", skipped)
+        names = {}
+        exec(blocks(text, "python")[0], names)
+        assert all(part in re.sub("  # .*", "", names[name]) for part in shown.split("...\n"))
 
 
 def test_every_public_function_and_method_has_a_docstring():
