@@ -55,7 +55,7 @@ static void add_control(axis_classes *c, const ir_control *inner) {
     FOR_EACH (ir_port *, entry, inner->ports) {
         const ir_port *port = *entry;
         if (port->param) join_values(c, port->param, port->init, port->kind == PORT_SCAN);
-        if (port->kind == PORT_CARRY) join_values(c, port->param, port->result, 0);
+        if (port->param && port->result) join_values(c, port->param, port->result, 0);
         for (int i = 0; port->result && i < inner->region_count; i++)
             join_values(c, port->yields[i], port->result, port->kind == PORT_STACK);
         if (port->kind == PORT_PART) entangle(find(c, port->result, port->axis));

@@ -1,6 +1,6 @@
 /* Implements convolution and pooling. One gather names every window, and one product or one
-   reduction then does all the arithmetic. The compiler fuses the two or runs them in parts, so the
-   windows of a large input never stand in memory together. */
+   reduction then does all the arithmetic. The compiler fuses the two or runs them in parts, so only
+   the windows of a part stand in memory together. */
 #include <inttypes.h>
 
 #include "gyre/layers.h"

@@ -41,6 +41,8 @@ static void audit_term(const auditor *a, const nest *n, const term *t) {
     bool reads = number < n->load_count, writes = t >= nest_stores(n);
     require(a, reads == (t->kind <= TERM_LOAD) && writes == (t->kind >= TERM_STORE),
             "its terms are out of order");
+    require(a, !number || t[-1].kind != TERM_FOLD || t->kind == TERM_FOLD,
+            "a term follows its folds");
     for (int i = 0; i < t->in_count; i++) {
         require(a, t->in[i] >= 0 && t->in[i] < number, "a term reads a later one");
         if (a->e->status != GY_OK) return;

@@ -40,9 +40,9 @@ enum { NEST_MOST_TERMS = NEST_MOST_OPS + NEST_MOST_ACCESSES };
 /* The longest folds that can be part of any nest: along its last axis, and along another. */
 enum { NEST_LONGEST_ROW = 1024, NEST_LONGEST_COLUMN = 128 };
 
-/* The positions and loads come first, then the ops, and then the terms that write. A store may
-   replace the very elements that a load reads at the same index, but nothing that is written
-   overlaps another access in any other way. So the indices may run in any order.
+/* The positions and loads come first, then the ops, and then the terms that write, with the folds
+   last. A store may replace the very elements that a load reads at the same index, but nothing that
+   is written overlaps another access in any other way. So the indices may run in any order.
 
    There are at least two axes, after merging those that every access allows. A fold of an open or
    great length is a nest by itself: a dense load and a dense fold, on three axes. */

@@ -4,7 +4,7 @@
 #define GYRE_PLAN_PLANNER_H
 
 #include "plan/place.h"
-#include "plan/tasks.h"
+#include "plan/schedule.h"
 
 /* Where a value would best be computed, to save a copy. */
 typedef struct wish {

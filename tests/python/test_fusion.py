@@ -160,15 +160,16 @@ def test_products_of_repeated_rows_are_taken_of_their_table(swapped):
     assert [sorted(map(int, sizes)) for sizes in products] == [[7, 12, 20]] * 3
 
 
-def test_a_convolutions_windows_exist_only_a_part_at_a_time():
+@pytest.mark.parametrize("batch", [1, 8])
+def test_a_convolutions_windows_exist_only_a_part_at_a_time(batch):
     def loss(kernel, x):
         return gy.sin(gy.convolve(x, kernel, padding="causal")).sum()
 
-    kernel, x = normal(3, 16, 16) / 7, normal(8, 512, 16)
+    kernel, x = normal(3, 16, 16) / 7, normal(batch, 4096 // batch, 16)
     padded = np.pad(x, [(0, 0), (2, 0), (0, 0)])
-    windows = np.stack([padded[:, k : k + 512] for k in range(3)], 2)
+    windows = np.stack([padded[:, k : k + x.shape[1]] for k in range(3)], 2)
     slopes = np.cos(np.einsum("btkc,kcn->btn", windows, kernel))
     f = gy.function(gy.grad(loss))
     assert_close(f(kernel, x), np.einsum("btkc,btn->kcn", windows, slopes), 1e-10)
-    assert "gather" in f.text(kernel, x)
-    assert not re.search(r"\[8,512,3,16\]|\[4096,48\]", f.text(kernel, x))
+    windows = re.findall(r"\[(\d+),(\d+),3,16\] = gather", f.text(kernel, x))
+    assert windows and all(int(rows) * int(steps) <= 512 for rows, steps in windows)

@@ -53,6 +53,7 @@ static reduce_kernel fold_for(cpu_isa isa, const term *t) {
     const op_def *fold = t->op == &op_add       ? &op_sum
                          : t->op == &op_maximum ? &op_reduce_max
                                                 : &op_reduce_min;
+    /* cppcheck-suppress CastIntegerToAddressAtReturn ; it misreads the member's type */
     return kernels_for(isa, t->dtype)->find_reduce(fold->name);
 }
 

@@ -78,7 +78,9 @@ static bool fits(grower *g) {
 /* ---- Joining */
 
 static bool is_worth_a_part(const splitter *s, const ir_node *node, int axis) {
-    enum { MOST_WEIGHTS = 128 << 10 }; /* bytes, which every part reads */
+    /* Every part reads all the weights. If those outgrow the cache, that takes many rows to repay.
+     */
+    enum { CACHED_WEIGHTS = 128 << 10, MOST_WEIGHTS = 2 << 20, MANY_ROWS = 1024 };
     const ir_type *type = &node->results->type;
     if (node->op->flags & OP_IN_PLACE) { /* a part would have to copy what it changes */
         ir_value *x = node->operands[0];
@@ -88,7 +90,9 @@ static bool is_worth_a_part(const splitter *s, const ir_node *node, int axis) {
     ir_type weights = {
         type->dtype, 2,
         .dims = {node->operands[1]->type.dims[type->rank - 2], type->dims[type->rank - 1]}};
-    return axis == type->rank - 2 && guess_bytes(&weights) <= MOST_WEIGHTS;
+    bool has_many_rows = guess_size(type->dims[axis]) >= MANY_ROWS;
+    return axis == type->rank - 2 &&
+           guess_bytes(&weights) <= (has_many_rows ? MOST_WEIGHTS : CACHED_WEIGHTS);
 }
 
 static bool is_plain(const splitter *s, const ir_node *node) {

@@ -2,6 +2,8 @@
 #include "passes/late.h"
 #include "passes/split/splitter.h"
 
+enum { EVERY_AXIS = (1 << GY_MAX_RANK) - 1 };
+
 /* The node's tensor that has all the axes which it could be split along. */
 static const ir_value *seed_value(const ir_node *node) {
     enum { LEAST_WORK = 1024 };
@@ -15,21 +17,23 @@ static const ir_value *seed_value(const ir_node *node) {
 /* The axis that takes in the most work wins, unless the user has cut another into tiles. A later
    axis must win clearly, since its parts lie scattered in memory. */
 static row_group best_group(splitter *s, const node_vec *nodes, int at) {
-    const ir_value *x = s->is_tried[nodes->at[at]->id] ? NULL : seed_value(nodes->at[at]);
+    unsigned tried = s->tried[nodes->at[at]->id];
+    const ir_value *x = tried == EVERY_AXIS ? NULL : seed_value(nodes->at[at]);
     int64_t most = -1;
     int best = WHOLE;
     const ir_control *loop = nodes->at[at]->control;
     if (x && loop) best = best_axis_of_loop(s, loop, x);
     for (int axis = 0; x && !loop && axis < x->type.rank; axis++) {
-        row_group all =
-            dim_is(x->type.dims[axis], 1) ? (row_group){0} : grow(s, nodes, at, x, axis);
+        if (dim_is(x->type.dims[axis], 1) || tried >> axis & 1) continue;
+        row_group all = grow(s, nodes, at, x, axis);
         if (!all.members.count) continue;
         int64_t score = reads_tiles(s, &all) ? INT64_MAX : all.work;
         if (score <= (best == WHOLE ? most : size_add(most, most / 4))) continue;
         most = score;
         best = axis;
     }
-    return best == WHOLE ? (row_group){0} : grow(s, nodes, at, x, best);
+    if (best == WHOLE) return (row_group){0};
+    return grow(s, nodes, at, x, best);
 }
 
 /* Sorts the nodes that the group spans into those in front of it, its own, and those behind it.
@@ -61,6 +65,12 @@ static void copy_alone(splitter *s, const ir_node *node) {
         copy->split = (verdict){0, why ? why : "it has too few rows, or too little work"};
 }
 
+/* Of a member of a group that was refused. Only large work gets a try along its other axes. */
+static void mark_tried(const splitter *s, const ir_node *node) {
+    int axis = node->control || guess_work(node) < SHARED_WORK ? WHOLE : axis_of(s, node->results);
+    s->tried[node->id] |= axis == WHOLE ? EVERY_AXIS : 1 << axis;
+}
+
 static void split_nodes(splitter *s, node_vec nodes, int at, int depth);
 
 /* The nodes that end up in front of a group may form groups of their own, which void its notes. So
@@ -71,7 +81,7 @@ static int take_group(splitter *s, node_vec *nodes, int at, row_group all, int d
     if (first > at) {
         node_vec front = {nodes->at, first};
         for (int i = at; depth == MOST_DEPTH && i < first; i++)
-            s->is_tried[nodes->at[i]->id] = true;
+            s->tried[nodes->at[i]->id] = EVERY_AXIS;
         split_nodes(s, front, at, depth + 1);
         return first;
     }
@@ -80,7 +90,7 @@ static int take_group(splitter *s, node_vec *nodes, int at, row_group all, int d
         build_parts(s, &all, parts);
         return at + all.members.count;
     }
-    FOR_EACH (const ir_node *, node, all.members) s->is_tried[(*node)->id] = true;
+    FOR_EACH (const ir_node *, node, all.members) mark_tried(s, *node);
     return at;
 }
 
@@ -114,7 +124,7 @@ void pass_split(ir_graph *g, const ir_graph *old, arena *scratch) {
                   ir_count_uses(old, scratch),
                   .notes = ARENA_NEW(scratch, note, old->value_count),
                   .standing = ARENA_NEW(scratch, standing, old->node_count),
-                  .is_tried = ARENA_NEW(scratch, bool, old->node_count)};
+                  .tried = ARENA_NEW(scratch, uint8_t, old->node_count)};
     s.is_late = s.uses ? find_late(old, s.uses, scratch) : NULL;
     r.user = &s;
     rewrite_region(&r, &old->top);

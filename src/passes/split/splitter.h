@@ -43,7 +43,7 @@ typedef struct splitter {
     int trial;
     map classes;        /* from a loop's node to its axis_classes */
     standing *standing; /* by node id, for the nodes from the seed to the last member */
-    bool *is_tried;     /* by node id */
+    uint8_t *tried;     /* by node id: a bit for each axis along which it is to start no group */
     node_vec members;   /* the memory for a group's, which each trial uses again */
 } splitter;
 

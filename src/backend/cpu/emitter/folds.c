@@ -4,9 +4,12 @@
 
 #include "backend/cpu/emitter/pieces.h"
 
-#define FOR_EACH_FOLD(fold, i, n)                                                                  \
-    for (int i = 0; i < (n)->store_count; i++)                                                     \
-        for (const term *fold = nest_stores(n) + i; fold && fold->kind == TERM_FOLD; fold = NULL)
+/* The stores of a nest come before its folds. */
+static int first_fold(const nest *n) {
+    int first = 0;
+    while (nest_stores(n)[first].kind != TERM_FOLD) first++;
+    return first;
+}
 
 ref fold_identity(const sweep *s, const term *fold, int lanes) {
     double identity = fold->op == &op_add ? -0.0 : fold->op == &op_maximum ? -INFINITY : INFINITY;
@@ -31,8 +34,14 @@ ref fold_lanes(translator *t, typed_op op, ref x) {
 typedef struct descent {
     sweep *s;
     walk tops[MOST_IN_BUNDLE];
-    ref totals[MOST_IN_BUNDLE][NEST_MOST_ACCESSES];
+    int count; /* of the totals: one for each fold of each piece */
+    struct total {
+        int piece, store;
+        ref value, carry;
+    } totals[MOST_IN_BUNDLE * NEST_MOST_ACCESSES];
 } descent;
+
+#define FOR_EACH_TOTAL(t, d) for (struct total *t = (d)->totals; t < (d)->totals + (d)->count; t++)
 
 /* The pieces lie `row` entries down the axis, and `more` beyond that. */
 static void fold_row(descent *d, ref row, int64_t more) {
@@ -45,44 +54,46 @@ static void fold_row(descent *d, ref row, int64_t more) {
                 b, advance(b, d->tops[p].at[i], binary(b, P_MUL, row, stride)), stride, more);
         }
     sweep_pieces(s);
-    for (int p = 0; p < s->count; p++) FOR_EACH_FOLD(fold, i, s->n)
-    d->totals[p][i] = combine(s, fold, d->totals[p][i], sweep_result(s, i)->at[p]);
+    FOR_EACH_TOTAL (t, d)
+        t->value = combine(s, nest_stores(s->n) + t->store, t->value,
+                           sweep_result(s, t->store)->at[t->piece]);
 }
 
 static void loop_down(descent *d, int64_t end, int64_t together) {
     sweep *s = d->s;
     body *b = s->t->b;
-    ref carries[MOST_IN_BUNDLE][NEST_MOST_ACCESSES] = {{0}};
     ref row = open_walk(b, (test){ALWAYS}, &d->tops[0], s->n->load_count, integer(b, 0));
-    for (int p = 0; p < s->count; p++) FOR_EACH_FOLD(fold, i, s->n)
-    d->totals[p][i] = carries[p][i] = carry_new(b, fold_identity(s, fold, s->pieces[p].lanes));
+    FOR_EACH_TOTAL (t, d)
+        t->value = t->carry =
+            carry_new(b, fold_identity(s, nest_stores(s->n) + t->store, s->pieces[t->piece].lanes));
     for (int64_t more = 0; more < together; more++) fold_row(d, row, more);
-    for (int p = 0; p < s->count; p++) FOR_EACH_FOLD(fold, i, s->n) {
-            carry_set_next(b, carries[p][i], d->totals[p][i]);
-            d->totals[p][i] = carries[p][i];
-        }
+    FOR_EACH_TOTAL (t, d) {
+        carry_set_next(b, t->carry, t->value);
+        t->value = t->carry;
+    }
     close_counted_loop(b, row, together, integer(b, end));
 }
 
 void fold_down(sweep *s) {
     enum { SHORT_TRIP = 24 }; /* nodes, beside which counting the trips would show */
     body *b = s->t->b;
-    descent d;
-    d.s = s;
+    const nest *n = s->n;
+    descent d = {s};
     for (int p = 0; p < s->count; p++) {
         d.tops[p] = s->pieces[p].places;
-        FOR_EACH_FOLD(fold, i, s->n) d.totals[p][i] = 0;
+        for (int i = first_fold(n); i < n->store_count; i++)
+            d.totals[d.count++] = (struct total){p, i};
     }
-    int64_t length = s->down.size.fixed, each = s->count * nodes_per_piece(s->n);
+    int64_t length = s->down.size.fixed, each = s->count * nodes_per_piece(n);
     int64_t together = size_max(1, SHORT_TRIP / each),
             looped = length * each > MOST_UNROLLED ? length / together * together : 0;
     if (looped) loop_down(&d, looped, together);
     for (int64_t row = looped; row < length; row++) fold_row(&d, integer(b, 0), row);
-    for (int p = 0; p < s->count; p++) FOR_EACH_FOLD(fold, i, s->n) {
-            int access = s->n->load_count + i;
-            store_elements(b, d.tops[p].at[access], fold->dtype, d.totals[p][i],
-                           row_of(s)->strides[access], s->pieces[p].count);
-        }
+    FOR_EACH_TOTAL (t, &d) {
+        int access = n->load_count + t->store;
+        store_elements(b, d.tops[t->piece].at[access], nest_access(n, access)->dtype, t->value,
+                       row_of(s)->strides[access], s->pieces[t->piece].count);
+    }
 }
 
 /* ---- Along a row */
@@ -121,7 +132,8 @@ static void add_vector(sweep *s, int store, const struct piece *p, ref x, bool i
 void fold_along(sweep *s) {
     sweep_pieces(s);
     for (const struct piece *p = s->pieces; p < s->pieces + s->count; p++)
-        FOR_EACH_FOLD(fold, i, s->n) {
+        for (int i = first_fold(s->n); i < s->n->store_count; i++) {
+            const term *fold = nest_stores(s->n) + i;
             ref x = sweep_result(s, i)->at[p - s->pieces];
             bool is_last = p->column + p->count == row_of(s)->size.fixed;
             if (s->folds == FOLD_LANES)

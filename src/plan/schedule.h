@@ -1,7 +1,7 @@
 /* A task is a node, or a group of nodes that will be one nest. Scheduling puts each region's tasks
    in order, and liveness then gives each of them a time. */
-#ifndef GYRE_PLAN_TASKS_H
-#define GYRE_PLAN_TASKS_H
+#ifndef GYRE_PLAN_SCHEDULE_H
+#define GYRE_PLAN_SCHEDULE_H
 
 #include "ops/ops.h"
 
