@@ -63,7 +63,16 @@ static ir_value *sums_by_position(ir_graph *g, ir_dim count, ir_value *positions
     return ir_scatter_add(g, ir_zeros(g, type_with(rows->type, 0, count)), 0, 0, positions, rows);
 }
 
-/* table[i]' d = table' (the sums of d by i). A row that is never looked up may hold anything. */
+/* With zeros in the rows that no position names, whatever they held. */
+static ir_value *used_rows(ir_graph *g, ir_value *table, ir_value *positions) {
+    ir_value *zero = ir_like(g, table, 0);
+    ir_value *ones =
+        ir_broadcast(g, ir_like(g, table, 1), type_insert(positions->type, 1, dim_fixed(1)));
+    ir_value *counts = sums_by_position(g, table->type.dims[0], positions, ones);
+    return ir_where(g, ir_less(g, zero, counts), table, zero);
+}
+
+/* table[i]' d = table' (the sums of d by i) */
 static ir_value *product_with_sums(rewriter *r, const ir_node *node, const ir_value *rows,
                                    const ir_value *lookup) {
     ir_graph *g = r->g;
@@ -71,13 +80,9 @@ static ir_value *product_with_sums(rewriter *r, const ir_node *node, const ir_va
              *own = rewritten(r, ir_operand(lookup, 1));
     ir_value *positions =
         ir_squeeze(g, shown_like(r, rows, lookup, ir_expand(g, own, own->type.rank)), 1);
-    ir_value *ones =
-        ir_broadcast(g, ir_like(g, table, 1), type_insert(positions->type, 1, dim_fixed(1)));
-    ir_value *zero = ir_like(g, table, 0),
-             *counts = sums_by_position(g, table->type.dims[0], positions, ones);
-    ir_value *used = ir_where(g, ir_less(g, zero, counts), table, zero);
+    ir_value *used = ir_swap_last(g, used_rows(g, table, positions));
     return ir_matmul(
-        g, ir_swap_last(g, used),
+        g, used,
         sums_by_position(g, table->type.dims[0], positions, rewritten(r, node->operands[1])));
 }
 
@@ -121,10 +126,11 @@ static ir_value *simpler_scatter(rewriter *r, const ir_node *node) {
     ir_value *positions =
         column_behind(r, updates, product, ir_expand(g, rewritten(r, node->operands[1]), 1));
     if (!positions) return NULL;
-    ir_value *sums = sums_by_position(g, node->results->type.dims[0], ir_squeeze(g, positions, 1),
+    positions = ir_squeeze(g, positions, 1);
+    ir_value *sums = sums_by_position(g, node->results->type.dims[0], positions,
                                       rewritten(r, ir_operand(product, 0)));
-    return ir_add(g, rewritten(r, node->operands[0]),
-                  ir_matmul(g, sums, rewritten(r, ir_operand(product, 1))));
+    ir_value *rows = ir_matmul(g, sums, rewritten(r, ir_operand(product, 1)));
+    return ir_add(g, rewritten(r, node->operands[0]), used_rows(g, rows, positions));
 }
 
 static bool replace(rewriter *r, const ir_node *node) {

@@ -66,12 +66,29 @@ static void unify(const unifier *u, const ir_node *check) {
     IR_EMIT(g, &op_refine, ATTRS(.flag = true), &type, like);
 }
 
-static void unify_in(const unifier *u, const ir_region *region) {
+static bool needs_only_sizes(const ir_value *x, int depth) {
+    enum { MOST_DEPTH = 6 };
+    if (x->data || x->type.rank) return x->data != NULL;
+    bool does = depth < MOST_DEPTH && (op_is_elementwise(x->node->op) || is_arrival(x->node));
+    for (int i = 0; does && i < x->node->operand_count; i++)
+        does = needs_only_sizes(ir_operand(x, i), depth + 1);
+    return does;
+}
+
+/* A user's own check of sizes has a message of its own, so no later check may pass it. False if
+   there is one. */
+static bool unify_in(const unifier *u, const ir_region *region, bool is_sure) {
     FOR_EACH_NODE (node, region) {
         const ir_control *c = node->control;
-        if (c && control_is_loop(c) && loop_always_runs(c)) unify_in(u, c->regions);
-        if (node->op == &op_refine) unify(u, node);
+        for (int i = 0; c && i < c->region_count; i++)
+            if (!unify_in(u, &c->regions[i], is_sure && ir_is_loop(node) && loop_always_runs(c)))
+                return false;
+        if (node->op == &op_check && node->attrs.n == GY_CHECK_FAILED &&
+            needs_only_sizes(node->operands[0], 0))
+            return false;
+        if (node->op == &op_refine && is_sure) unify(u, node);
     }
+    return true;
 }
 
 static void rename_sizes(const unifier *u, const ir_node *arrival) {
@@ -88,7 +105,7 @@ static bool replace(rewriter *r, const ir_node *node) {
     const ir_region *region = node->region;
     if (node == region->nodes.at[0]) u->first = first_reader(region);
     if (node != u->first) return false;
-    if (!region->owner || region->owner->control->first_step) unify_in(u, region);
+    if (!region->owner || region->owner->control->first_step) unify_in(u, region, true);
     for (int i = 0; region->nodes.at[i] != node; i++)
         if (is_arrival(region->nodes.at[i])) rename_sizes(u, region->nodes.at[i]);
     return false;

@@ -89,6 +89,8 @@ static interval of_op(planner *p, const ir_node *node, int depth) {
     if (op == &op_floor_div && positive)
         return between(b.low ? a.low / b.high : 0,
                        a.high == INT64_MAX ? a.high : a.high / size_max(b.low, 1));
+    if (op == &op_floor_div && b.low > 0) return either(a, between(0, 0));
+    if (op == &op_neg && a.low > INT64_MIN) return between(-a.high, -a.low);
     if (op == &op_mod && b.low >= 0) return between(0, b.high);
     if (op == &op_reduce_max ||
         op == &op_reduce_min) /* of nothing, each gives the type's far end */

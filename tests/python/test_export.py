@@ -1,5 +1,6 @@
 """Functions exported as C."""
 
+import re
 import subprocess
 
 import gyre as gy
@@ -54,6 +55,13 @@ def test_an_exported_step_trains_as_it_does_here(tmp_path):
         out = step({"x": x[:rows], "y": y[:rows]}, 2, rate=0.01)
         expected = [float(out["loss"]), float(out["parts"][0][1]), *np.asarray(w)]
         assert_close([float(word) for word in line.split()], expected, 1e-12)
+
+
+def test_a_range_of_a_varying_size_has_that_sizes_bound(tmp_path):
+    f = gy.function(lambda x: gy.arange(x.shape[0]) + x, varying={"x": 0})
+    f.export(tmp_path / "numbered", np.ones(5000, np.int64))
+    header = (tmp_path / "numbered.h").read_text()
+    assert 5000 * 8 <= int(re.search(r"MEMORY_SIZE (\d+)", header)[1]) <= 4 * 5000 * 8
 
 
 def test_export_says_what_it_refuses(tmp_path):

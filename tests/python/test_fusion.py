@@ -173,3 +173,34 @@ def test_a_convolutions_windows_exist_only_a_part_at_a_time(batch):
     assert_close(f(kernel, x), np.einsum("btkc,btn->kcn", windows, slopes), 1e-10)
     windows = re.findall(r"\[(\d+),(\d+),3,16\] = gather", f.text(kernel, x))
     assert windows and all(int(rows) * int(steps) <= 512 for rows, steps in windows)
+
+
+def test_a_row_that_is_never_looked_up_gets_no_gradient_from_an_infinite_weight():
+    w = np.ones((8, 8))
+    w[0, 0] = np.inf
+    slope = gy.grad(lambda table, w, i: gy.tanh(gy.gather(table, i) @ w).sum())
+    found = gy.function(lambda *given: slope(*given).to_dense())(np.ones((4, 8)), w, np.arange(40) % 2)
+    assert_close(found[2:], np.zeros((2, 8)))
+
+
+def test_a_users_check_of_sizes_comes_before_the_compilers():
+    def f(x, y):
+        gy.check(x.shape[0] == y.shape[0], "one label for each row")
+        return x + y
+
+    with pytest.raises(gy.CheckError, match="one label for each row"):
+        gy.function(f, varying={"x": [0], "y": [0]})(np.ones(3), np.ones(5))
+
+
+@pytest.mark.parametrize("scatters", [False, True])
+def test_positions_are_checked_in_padding_that_is_skipped(scatters):
+    def f(table, w, i, lengths):
+        rows = gy.gather(table, i % 500 if scatters else i) @ w
+        rows = gy.where(gy.sequence_mask(lengths, 20)[:, :, None], rows, 0)
+        return gy.scatter_add(table, i.reshape(-1), rows.reshape(-1, 8)) if scatters else rows
+
+    lengths = np.arange(12)
+    arguments = np.ones((500, 8)), np.ones((8, 8)), np.where(np.arange(20) < lengths[:, None], 1, 999), lengths
+    assert "packed_table" in gy.function(f).text(*arguments)
+    with pytest.raises(gy.OutOfRangeError, match="index 999"):
+        gy.function(f)(*arguments)

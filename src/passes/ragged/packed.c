@@ -105,6 +105,19 @@ static ir_value *packed_within(packer *p, ir_value *x, framing f, int depth) {
 
 ir_value *packed(packer *p, ir_value *x, framing f) { return packed_within(p, x, f, 0); }
 
+/* The positions of a gather or a scatter are checked in the padding too, so that a program does not
+   fail at some sizes and work at others. A gather of zeros makes that check. */
+static ir_value *packed_positions(packer *p, const ir_node *node, framing f) {
+    rewriter *r = p->rows.r;
+    ir_graph *g = r->g;
+    if (!op_can_fail(node)) return packed(p, node->operands[1], f);
+    build_layout(p, f.layout);
+    ir_value *all = rewritten(r, node->operands[1]);
+    ir_dim size = new_dim(r, node->operands[0]->type.dims[node->attrs.axis]);
+    ir_value *zeros = ir_zeros(g, (ir_type){GY_I64, 1, .dims = {size}});
+    return gathered(p, ir_add(g, all, ir_gather(g, zeros, 0, 0, all)), f);
+}
+
 static ir_value *build_packed(packer *p, const ir_node *node, framing f, int depth) {
     rewriter *r = p->rows.r;
     ir_value **in = ARENA_NEW(r->scratch, ir_value *, node->operand_count);
@@ -113,8 +126,10 @@ static ir_value *build_packed(packer *p, const ir_node *node, framing f, int dep
     framing first = {0};
     for (int i = node->operand_count - 1; i >= 0; i--) {
         framing_of_operand(node, i, f, &first);
-        in[i] = first.layout ? packed_within(p, node->operands[i], first, depth)
-                             : rewritten(r, node->operands[i]);
+        bool indexes = i == 1 && (node->op->kind == KIND_GATHER || node->op->kind == KIND_SCATTER);
+        in[i] = !first.layout ? rewritten(r, node->operands[i])
+                : indexes     ? packed_positions(p, node, first)
+                              : packed_within(p, node->operands[i], first, depth);
     }
     ir_type type = packed_type(rewritten_type(r, &node->results->type), f);
     ir_attrs attrs = node->attrs;
@@ -132,7 +147,7 @@ static ir_value *build_summed(packer *p, const ir_node *node, framing f) {
     rewriter *r = p->rows.r;
     ir_type type = rewritten_type(r, &node->results->type);
     if (node->op->kind == KIND_SCATTER) {
-        ir_value *positions = packed(p, node->operands[1], f);
+        ir_value *positions = packed_positions(p, node, f);
         return IR_EMIT(r->g, node->op, &node->attrs, &type, rewritten(r, node->operands[0]),
                        positions, packed(p, node->operands[2], f));
     }
