@@ -263,6 +263,14 @@ ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *ind
     return IR_EMIT(g, &op_gather, ATTRS(.axis = axis, .span = (int16_t)batch), &type, x, indices);
 }
 
+/* A gather of zeros makes the check. */
+ir_value *ir_checked_positions(ir_graph *g, ir_value *positions, ir_dim size, int64_t trip_axes) {
+    ir_value *zeros = ir_zeros(g, (ir_type){GY_I64, 1, .dims = {size}});
+    return ir_add(
+        g, positions,
+        IR_EMIT(g, &op_gather, ATTRS(.n = trip_axes), &positions->type, zeros, positions));
+}
+
 ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions) {
     if (ir_failed(g)) return &g->poison;
     ir_type type = gathered_type(g, x, axis, 0, &positions);

@@ -168,6 +168,9 @@ ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value
 /* The same as a gather, for positions that are known to be in range. */
 ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions);
 
+/* The same i64 positions, which fail as a gather's would. So many of their axes count trips. */
+ir_value *ir_checked_positions(ir_graph *g, ir_value *positions, ir_dim size, int64_t trip_axes);
+
 /* The i64 vector 0, 1, ... */
 ir_value *ir_iota(ir_graph *g, ir_dim count);
 

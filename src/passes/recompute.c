@@ -1,6 +1,7 @@
 /* A backward loop reads what its forward loop stacked, and such stacks soon outgrow the cache.
    Where one holds only a sum or product of things that the backward loop has anyway, that loop
-   computes it again; pruning then drops the stack. Nor are a convolution's windows saved. */
+   computes it again; pruning then drops the stack. Nor are a convolution's windows saved, or the
+   rows that a loop takes from a small table. */
 #include "passes/batch.h"
 
 /* Smaller values stay in the cache. */
@@ -104,10 +105,47 @@ static bool replace_transpose(rewriter *r, const ir_node *node) {
     return again != NULL;
 }
 
+/* The gather that the loop scans, perhaps turned, if its rows are many times those of the table and
+   nothing else reads them; else NULL. */
+static const ir_node *lookup_for(const recomputer *c, const ir_port *port) {
+    enum { LEAST_TIMES = 3 };
+    const ir_value *x = port->kind == PORT_SCAN ? port->init : NULL;
+    if (!x || c->uses[x->id] != 1 || rough_bytes(&port->param->type) < LEAST_BYTES) return NULL;
+    int last = x->type.rank - 1;
+    if (ir_is(x, &op_transpose) && x->node->attrs.order[last] == last) x = ir_operand(x, 0);
+    if (x->node->op->kind != KIND_GATHER || x->node->attrs.axis || c->uses[x->id] != 1) return NULL;
+    const ir_type *table = &ir_operand(x, 0)->type;
+    bool repeats = table->rank == 2 && type_is_static(table) &&
+                   rough_bytes(&x->type) / LEAST_TIMES >= type_bytes(table);
+    return repeats ? x->node : NULL;
+}
+
+/* Each trip then looks up its own rows, in a table that stays in the cache. */
+static void scan_positions(rewriter *r, const ir_port *port, const ir_node *lookup) {
+    ir_graph *g = r->g;
+    ir_region *body = g->region;
+    ir_origin origin = g->origin;
+    ir_value *table = rewritten(r, lookup->operands[0]),
+             *positions = rewritten(r, lookup->operands[1]);
+    g->origin = lookup->origin;
+    g->region = body->outer;
+    if (op_can_fail(lookup))
+        positions = ir_checked_positions(g, positions, table->type.dims[0], lookup->attrs.n);
+    if (port->init->node != lookup)
+        positions = ir_transpose(g, positions, port->init->node->attrs.order);
+    g->region = body;
+    rewrite_as(r, port->param, ir_take(g, table, 0, loop_scan(g, body->owner->control, positions)));
+    g->origin = origin;
+}
+
 static bool replace(rewriter *r, const ir_node *node) {
     if (node->op == &op_transpose && replace_transpose(r, node)) return true;
     const ir_node *owner = node->region->owner;
     if (!owner || !ir_is_loop(owner) || node != node->region->nodes.at[0]) return false;
+    FOR_EACH (ir_port *, port, owner->control->ports) {
+        const ir_node *lookup = lookup_for(r->user, *port);
+        if (lookup) scan_positions(r, *port, lookup);
+    }
     FOR_EACH (ir_port *, port, owner->control->ports) {
         if (!stacked_for(*port)) continue;
         begin_body(r, owner->control, (*port)->init->node->control->regions);

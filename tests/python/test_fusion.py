@@ -204,3 +204,19 @@ def test_positions_are_checked_in_padding_that_is_skipped(scatters):
     assert "packed_table" in gy.function(f).text(*arguments)
     with pytest.raises(gy.OutOfRangeError, match="index 999"):
         gy.function(f)(*arguments)
+
+
+@pytest.mark.parametrize("batch_major", [False, True])
+def test_a_loop_looks_up_a_small_tables_rows_as_it_goes(batch_major):
+    def f(table, i, h):
+        rows = gy.gather(table, i)
+        xs = gy.swapaxes(rows, 0, 1) if batch_major else rows
+        return gy.scan(lambda h, x: (gy.tanh(h + x), None), h, xs)[0]
+
+    table, i, h = normal(7, 32), np.random.default_rng(0).integers(0, 7, (9, 9)), np.zeros((9, 32))
+    for row in i.T if batch_major else i:
+        h = np.tanh(h + table[row])
+    assert re.search(r"^  nest.*\n.*position", planned(f, h, table, i, 0 * h), re.MULTILINE)
+    i[4, 5] = 7
+    with pytest.raises(gy.OutOfRangeError, match="gather: index 7 is out of range for size 7$"):
+        gy.function(f)(table, i, h)

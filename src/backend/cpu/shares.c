@@ -88,7 +88,6 @@ static const step *take_over_failure(machine *first, const machine *m, const ste
 }
 
 static const step *run_shares(rows_job *j, pool *threads) {
-    if (!threads) j->shares = 1;
     machine *first = j->machines, *end = first + j->shares;
     for (machine *m = first + 1; m < end; m++) {
         for (const int *r = code_for(m, j->step)->inputs; *r; r++) m->slots[*r] = first->slots[*r];
@@ -106,11 +105,9 @@ static const step *run_shares(rows_job *j, pool *threads) {
     return stopped;
 }
 
-const step *run_rows(machine *m, const step *s) {
+static rows_job job_for(machine *m, const step *s, int64_t shares) {
     const rows_work *w = &s->rows;
     rows_job j = {m, s, m->slots[w->count].i, w->most};
-    int64_t work = m->slots[w->work].i;
-    int64_t shares = size_min(m->run->machine_count, work / SHARED_WORK);
     j.parts = pieces_of(j.count, j.size);
     if (w->unit && shares > 1) {
         int64_t parts = pieces_of(j.parts, shares) * shares;
@@ -118,5 +115,15 @@ const step *run_rows(machine *m, const step *s) {
         j.parts = pieces_of(j.count, j.size);
     }
     j.shares = (int)size_min(shares, j.parts);
-    return j.shares > 1 ? run_shares(&j, threads_for(m, work)) : run_parts(&j, m, 0, j.parts);
+    return j;
+}
+
+/* If there is only one share, the products in it may have the threads. */
+const step *run_rows(machine *m, const step *s) {
+    int64_t work = m->slots[s->rows.work].i;
+    rows_job j = job_for(m, s, size_min(m->run->machine_count, work / SHARED_WORK));
+    if (j.shares <= 1) return run_parts(&j, m, 0, j.parts);
+    pool *threads = threads_for(m, work);
+    if (!threads) j = job_for(m, s, 1);
+    return run_shares(&j, threads);
 }

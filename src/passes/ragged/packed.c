@@ -106,16 +106,13 @@ static ir_value *packed_within(packer *p, ir_value *x, framing f, int depth) {
 ir_value *packed(packer *p, ir_value *x, framing f) { return packed_within(p, x, f, 0); }
 
 /* The positions of a gather or a scatter are checked in the padding too, so that a program does not
-   fail at some sizes and work at others. A gather of zeros makes that check. */
+   fail at some sizes and work at others. */
 static ir_value *packed_positions(packer *p, const ir_node *node, framing f) {
     rewriter *r = p->rows.r;
-    ir_graph *g = r->g;
     if (!op_can_fail(node)) return packed(p, node->operands[1], f);
     build_layout(p, f.layout);
-    ir_value *all = rewritten(r, node->operands[1]);
     ir_dim size = new_dim(r, node->operands[0]->type.dims[node->attrs.axis]);
-    ir_value *zeros = ir_zeros(g, (ir_type){GY_I64, 1, .dims = {size}});
-    return gathered(p, ir_add(g, all, ir_gather(g, zeros, 0, 0, all)), f);
+    return gathered(p, ir_checked_positions(r->g, rewritten(r, node->operands[1]), size, 0), f);
 }
 
 static ir_value *build_packed(packer *p, const ir_node *node, framing f, int depth) {
