@@ -138,8 +138,9 @@ static bool run_host(cpu_run *run, const step *s) {
     case STEP_DECIDE: return !is_cancelled(run);
     default: break;
     }
-    if (run->step_start) time_step(run);
-    return host_committed(run, s->origin->attrs.payload);
+    const commit_targets *targets = s->origin->attrs.payload;
+    if (run->step_start && targets->is_step) time_step(run);
+    return host_committed(run, targets);
 }
 
 static inline const step *run_step(machine *m, const step *s) {

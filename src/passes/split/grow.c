@@ -91,7 +91,7 @@ static bool is_worth_a_part(const splitter *s, const ir_node *node, int axis) {
         type->dtype, 2,
         .dims = {node->operands[1]->type.dims[type->rank - 2], type->dims[type->rank - 1]}};
     bool has_many_rows = guess_size(type->dims[axis]) >= MANY_ROWS;
-    return axis == type->rank - 2 &&
+    return axis == type->rank - 2 && type_is_static(&weights) &&
            guess_bytes(&weights) <= (has_many_rows ? MOST_WEIGHTS : CACHED_WEIGHTS);
 }
 

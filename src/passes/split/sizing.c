@@ -126,6 +126,28 @@ static void add_work(work_sum *sum, const ir_node *node, work_term t) {
         sum->terms[sum->count++] = t;
 }
 
+typedef struct crossing {
+    const splitter *s;
+    int64_t cost;
+} crossing;
+
+/* What a loop stacks on one core is slow to reach another, since it comes a line at a time. */
+static void add_crossing(void *user, const ir_value *x, int axis) {
+    enum { COST_OF_A_BYTE = 8 };
+    crossing *c = user;
+    bool is_outside = note_of(c->s, x)->stands == APART;
+    if (axis == WHOLE || !is_outside || !x->port || x->port->kind != PORT_STACK) return;
+    const ir_control *copy = rewritten(c->s->r, (ir_value *)x)->node->control;
+    if (copy && !control_is_parts(copy))
+        c->cost = size_add(c->cost, size_mul(guess_bytes(&x->type), COST_OF_A_BYTE));
+}
+
+static int64_t cost_of_crossing(const splitter *s, const row_group *all) {
+    crossing c = {s};
+    FOR_EACH (const ir_node *, node, all->members) each_read(s, *node, add_crossing, &c);
+    return c.cost;
+}
+
 static ir_value *build_work(rewriter *r, const row_group *all) {
     work_sum sum = {all->members.at[0]->region};
     FOR_EACH (const ir_node *, node, all->members) add_work(&sum, *node, (work_term){1});
@@ -239,6 +261,8 @@ bool choose_parts(const splitter *s, const row_group *all, ir_parts *parts) {
     /* One nest, or one product, is shared among the cores without any help. */
     bool is_single = v.stages == 0 || (v.stages == 1 && all->members.count == 1);
     if (!is_tiled && (is_single || (all->work < LEAST_WORK && !all->rows.of))) return false;
+
+    if (!is_tiled && all->has_loop && cost_of_crossing(s, all) > all->work / 2) return false;
 
     int64_t unit = is_tiled ? 1 : unit_of(&v), most = round_up(rows_for_cache(&v), unit);
     *parts = (ir_parts){.most = most, .unit = v.is_exact ? unit : 0};
