@@ -7,7 +7,7 @@
 typedef struct gy_context gy_context;
 
 /* The source of all the library's memory. `allocate` returns NULL to refuse. Both functions may
-   be called from any thread that uses the context. */
+   be called from any thread that uses the context, and from the context's own threads. */
 typedef struct gy_allocator {
     void *(*allocate)(void *user, size_t size, size_t alignment);
     void (*deallocate)(void *user, void *memory);

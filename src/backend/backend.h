@@ -1,6 +1,6 @@
-/* The seam between programs and whatever runs them. A back end is given a plan, and reaches the
-   host only through the `run_io` of a call. It knows nothing of traces, programs or trainers, and
-   they know nothing of it but this table. */
+/* The seam between programs and whatever runs them. A back end is given a plan, and exchanges
+   data with the host only through the `run_io` of a call and the plan's variables. It knows nothing
+   of traces, programs or trainers, and they know nothing of it but this table. */
 #ifndef GYRE_BACKEND_BACKEND_H
 #define GYRE_BACKEND_BACKEND_H
 

@@ -73,6 +73,9 @@ enum {
     OP_COUNTS = 64, /* each element depends on its place, counted from an optional second operand */
     OP_ARRIVES = 128, /* an effect whose results come from the host: open sizes, and then tensors */
     OP_LOOKS = 256,   /* an effect that changes nothing, and so may be dropped if it is not read */
+    OP_REPEATS = 512, /* a view that shows each element any number of times */
+    OP_PERMUTES = 1024, /* a view that only regroups or reorders the axes */
+    OP_INDEXES = 2048,  /* its check is of the positions in operand 1, and tells of no other size */
 };
 
 /* How one axis of an operand reaches the result. */
@@ -162,6 +165,7 @@ enum { CHEAP = 1, DIVISION = 3, COSTLY = 8 };
 enum { FIRST = 1, SECOND = 2, THIRD = 4, EVERY_OPERAND = INT32_MAX };
 
 static inline bool op_is_elementwise(const op_def *op) { return op->kind == KIND_MAP; }
+static inline bool op_repeats(const op_def *op) { return op->flags & OP_REPEATS; }
 static inline bool op_is_view(const op_def *op) { return op->kind == KIND_VIEW; }
 
 /* Whether the result only shows elements that exist already. */

@@ -128,9 +128,9 @@ static axis_use update_axis(const ir_node *node, int operand, int axis) {
 }
 
 const op_def op_update_slice = {
-    "update_slice",          OP_IN_PLACE,         KIND_SCATTER,
-    .linear = FIRST | THIRD, .axis = update_axis, OP_CHECK(update_check),
-    OP_EVAL(update_eval),    .vjp = update_vjp,   .is_safe = update_is_safe};
+    "update_slice",          OP_IN_PLACE | OP_INDEXES, KIND_SCATTER,
+    .linear = FIRST | THIRD, .axis = update_axis,      OP_CHECK(update_check),
+    OP_EVAL(update_eval),    .vjp = update_vjp,        .is_safe = update_is_safe};
 
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
                           bool add) {
@@ -235,6 +235,7 @@ static ir_value *gather_batch(ir_graph *g, const ir_node *node, const ir_type *t
 }
 
 const op_def op_gather = {"gather",
+                          OP_INDEXES,
                           .kind = KIND_GATHER,
                           .linear = FIRST,
                           .axis = gather_axis,
@@ -297,11 +298,10 @@ static axis_use scatter_axis(const ir_node *node, int operand, int axis) {
     return (axis_use){trails ? AXIS_KEPT : AXIS_MIXED, axis - axes_gained(node)};
 }
 
-const op_def op_scatter_add = {"scatter_add",         OP_IN_PLACE,
-                               KIND_SCATTER,          .linear = FIRST | THIRD,
-                               .axis = scatter_axis,  OP_CHECK(indices_check),
-                               OP_EVAL(scatter_eval), .is_safe = indices_are_safe,
-                               .vjp = scatter_vjp};
+const op_def op_scatter_add = {
+    "scatter_add",           OP_IN_PLACE | OP_INDEXES,    KIND_SCATTER,
+    .linear = FIRST | THIRD, .axis = scatter_axis,        OP_CHECK(indices_check),
+    OP_EVAL(scatter_eval),   .is_safe = indices_are_safe, .vjp = scatter_vjp};
 
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
                          ir_value *updates) {

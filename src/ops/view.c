@@ -96,6 +96,7 @@ static axis_use reshape_axis(const ir_node *node, int operand, int axis) {
 }
 
 const op_def op_reshape = {"reshape",
+                           OP_PERMUTES,
                            .kind = KIND_VIEW,
                            .linear = FIRST,
                            .axis = reshape_axis,
@@ -198,6 +199,7 @@ static ir_value *broadcast_batch(ir_graph *g, const ir_node *node, const ir_type
 }
 
 const op_def op_broadcast = {"broadcast",
+                             OP_REPEATS,
                              .kind = KIND_VIEW,
                              .linear = FIRST,
                              .axis = broadcast_axis,
@@ -277,6 +279,7 @@ static ir_value *transpose_batch(ir_graph *g, const ir_node *node, const ir_type
 }
 
 const op_def op_transpose = {"transpose",
+                             OP_PERMUTES,
                              .kind = KIND_VIEW,
                              .linear = FIRST,
                              .axis = transpose_axis,
@@ -389,6 +392,7 @@ static ir_value *slice_batch(ir_graph *g, const ir_node *node, const ir_type *ty
 }
 
 const op_def op_slice = {"slice",
+                         OP_INDEXES,
                          .kind = KIND_VIEW,
                          .linear = FIRST,
                          .axis = moves_own_axis,

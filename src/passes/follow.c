@@ -58,7 +58,7 @@ static int count_sources(const follower *f, const ir_node *map_node, int depth) 
         const ir_value *x = map_node->operands[i];
         count += depth < MOST_DEPTH && is_lone_map(f, x, map_node->region)
                      ? count_sources(f, x->node, depth + 1)
-                     : !ir_is(x, &op_broadcast);
+                     : !op_repeats(x->node->op);
     }
     return count;
 }

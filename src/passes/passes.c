@@ -86,7 +86,7 @@ static unsigned features_of_node(const ir_node *node) {
            (op->kind == KIND_GATHER && !node->attrs.axis ? HAS_LOOKUP : 0) |
            (op == &op_refine ? HAS_SIZE_CHECK : 0) | (compares_positions ? HAS_LENGTHS : 0) |
            (op->kind == KIND_PRODUCT && first == KIND_JOIN ? HAS_JOINED_PRODUCT : 0) |
-           (op_is_view(op) && op != &op_broadcast && first == KIND_MAP ? HAS_VIEWED_MAP : 0) |
+           (op_is_view(op) && !op_repeats(op) && first == KIND_MAP ? HAS_VIEWED_MAP : 0) |
            (op == &op_slice && first == KIND_PRODUCT ? HAS_SLICED_PRODUCT : 0);
 }
 

@@ -25,7 +25,7 @@ static ir_value *stacked_for(const ir_port *port) {
 
 /* -1 if the reading loop does not have it. */
 static int chain_to(const recomputer *c, const ir_control *reader, const ir_value *y, ir_value *x) {
-    if (x->region == y->region && ir_is(x, &op_broadcast)) x = ir_operand(x, 0);
+    if (x->region == y->region && op_repeats(x->node->op)) x = ir_operand(x, 0);
     if (x->region != y->region) return 0;
     const ir_value *scan = c->notes[x->id].scan;
     bool same_loop =
@@ -51,7 +51,7 @@ static void choose(const recomputer *c, const ir_control *reader, const ir_value
 
 static ir_value *operand_in(rewriter *r, const ir_value *y, ir_value *x) {
     const recomputer *c = r->user;
-    if (x->region == y->region && ir_is(x, &op_broadcast)) x = ir_operand(x, 0);
+    if (x->region == y->region && op_repeats(x->node->op)) x = ir_operand(x, 0);
     return rewritten(r, x->region == y->region ? c->notes[x->id].scan : x);
 }
 

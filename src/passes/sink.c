@@ -200,7 +200,7 @@ static bool sums_first(const sinker *s, const ir_node *node) {
     const note *n = note_of(s, node->results);
     bool over_batch = node->op->kind == KIND_FOLD && node->attrs.axis == 0;
     bool gains = n->summable || over_batch || (node->op == &op_add && !n->sinks) ||
-                 node->op == &op_reshape || node->op == &op_transpose;
+                 node->op->flags & OP_PERMUTES;
     return gains && is_linear(s, node);
 }
 

@@ -121,12 +121,16 @@ static const ir_value *spent_input(const group *g, int member) {
     return NULL;
 }
 
-/* The result starts out as operand 0, in the same memory if that can be. */
+/* The result starts out as operand 0, in the same memory if that can be. Otherwise that is copied
+   before the nest, which must spare the operands of the scatters that are yet to be copied. */
 static void add_scatter(group *g, int member) {
     planner *p = g->p;
     const ir_node *node = g->members[member];
-    ir_value *x = g->reads[g->read_count] = node->operands[0];
-    writer writes = {WRITES_DENSE, g->reads, g->read_count + 1, g->read_count, g->read_count + 1};
+    ir_value *x = node->operands[0];
+    int count = g->read_count;
+    for (int i = g->member_count - 1; i >= member; i--)
+        if (g->members[i]->op->kind == KIND_SCATTER) g->reads[count++] = g->members[i]->operands[0];
+    writer writes = {WRITES_DENSE, g->reads, count, count - 1, count};
     place at = destination_over(p, node->results, &writes, x);
     emit_copy(p, &x->type, at, place_of(p, x));
     term *t = nest_output(p, g->n, TERM_SCATTER, term_of(g, node->operands[2]), at);

@@ -34,7 +34,8 @@ typedef struct term {
     int shift_stride, shift;
 } term;
 
-enum { NEST_MOST_OPS = 64, NEST_MOST_ACCESSES = 48 };
+/* Each op counts as an access while a nest is formed, since its result may have to be stored. */
+enum { NEST_MOST_ACCESSES = 48, NEST_MOST_OPS = NEST_MOST_ACCESSES };
 enum { NEST_MOST_TERMS = NEST_MOST_OPS + NEST_MOST_ACCESSES };
 
 /* The longest folds that can be part of any nest: along its last axis, and along another. */

@@ -15,12 +15,12 @@ typedef struct storage {
         STORAGE_FOREIGN,  /* is never written: a constant, an input or a slot */
     } kind;
     int base;
-    int64_t bytes;          /* of a buffer, the bound */
-    bool is_local;          /* to a ROWS step, so that each thread has its own */
-    int64_t guess;          /* and what it may well take, to find it one of a like size */
-    int busy_until;         /* the last use of anything that it holds now */
-    int start, end;         /* when it needs its memory */
-    int variable;           /* its place among those of the plan */
+    int64_t bytes;  /* of a buffer, the bound */
+    bool is_local;  /* to a ROWS step, so that each thread has its own */
+    int64_t guess;  /* of a buffer, its likely bytes, so that it can reuse one of a like size */
+    int busy_until; /* the last use of anything that it holds now */
+    int start, end; /* when it needs its memory */
+    int variable;   /* its place among those of the plan */
     VEC(step *) allocators; /* the steps that name a buffer */
 } storage;
 

@@ -22,7 +22,8 @@ typedef struct slot_info {
     enum { HOLDS_NUMBER, HOLDS_ADDRESS, HOLDS_LIST } holds;
     gy_dtype dtype; /* of the number, or of the elements that `room` counts */
     bool constant, is_relocated;
-    const struct gy_var *var; /* a constant address is that of this, or else of the next */
+    const struct gy_var
+        *var; /* a constant address is that of this variable, or else of `literal` */
     const ir_value *literal;
     int64_t multiple; /* a size is known to be a multiple of this, unless it is 0 */
     int64_t room;     /* if not 0, it points to this many elements that last only for the call */

@@ -190,8 +190,7 @@ static void fuse(scheduler *s, const ir_node *node) {
     }
     /* Most results stay in the group, but that is not known yet. */
     if (group && !group->scheduled &&
-        (group->stream_count + streams > NEST_MOST_ACCESSES ||
-         group->members.count == NEST_MOST_OPS || !s->p->options.fuse))
+        (group->stream_count + streams > NEST_MOST_ACCESSES || !s->p->options.fuse))
         append(s, group);
     if (!group || group->scheduled) {
         if (s->open_count == MAX_OPEN) append(s, s->open[0]);

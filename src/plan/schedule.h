@@ -18,7 +18,7 @@ typedef struct task {
     } kind;
     const ir_node *node; /* of a group, its last */
     VEC(const ir_node *) members;
-    int stream_count;    /* at most */
+    int stream_count;    /* an upper bound on the accesses of its nest */
     const ir_node *fold; /* one of the members, all of whose folds have the same axes */
     bool scatters;
     int lane_size; /* in bytes; 0 until a member needs one */

@@ -80,9 +80,8 @@ void trace_undo_unless(gy_value condition);
 /* Fails the step unless a dict of gradients, by the names of their variables, is finite. */
 void trace_check_gradients(gy_value gradients);
 
-/* x, cut into parts.dims[i] pieces along each axis i, for as many cores: see plan/tiles.c. A piece
-   has ceil(size / pieces) entries, or what is left; tile k, in row-major order, is part k of a job.
- */
+/* x, with a hint that the work on it be shared along an axis i where parts.dims[i] is above 1: see
+   passes/split/sizing.c. */
 gy_value trace_partition(gy_value x, gy_shape parts);
 
 /* Whether what is being traced stands right in the body of the step loop. */

@@ -21,7 +21,7 @@ static const char *with_status(exporter *x, const char *condition, const char *s
 
 static void write_allocation(exporter *x, int at, const allocation *w) {
     c_writer *e = &x->e;
-    if (!is_known(e, w->bytes)) {
+    if (!plan_knows(e->plan, w->bytes)) {
         const char *above = spell(e->arena, "%s > %" PRId64, get_int(e, w->bytes),
                                   e->plan->buffers.at[w->buffer].bound);
         fail_because(x, at, with_status(x, above, "OUT_OF_RANGE"), "a size is above its bound");
@@ -73,7 +73,9 @@ static void write_output(exporter *x, const call_tensor *t, const member *m) {
 
 /* ---- Kernels */
 
-static const char *list_in(c_writer *e, int r) { return is_known(e, r) ? "NULL" : get_int(e, r); }
+static const char *list_in(c_writer *e, int r) {
+    return plan_knows(e->plan, r) ? "NULL" : get_int(e, r);
+}
 
 static const char *tensor_fields(c_writer *e, const call_tensor *t, const char *data) {
     static const char *const dtypes[] = {"F32", "F64", "I32", "I64", "U8", "BOOL"};

@@ -20,7 +20,8 @@ static const char *element(c_writer *e, const scalar_work *w) {
     gy_dtype dtype = w->op.to;
     if (w->in[0] == SLOT_SELF) return get(e, slot_at(SLOT_SELF, w->offset), dtype);
     const char *start = pointer_to(e, dtype, w->in[0], w->offset), *index = get_int(e, w->in[1]);
-    if (is_known_as(e, w->in[2], gy_dtype_size(dtype)) || is_known_as(e, w->in[1], 0))
+    if (plan_knows_as(e->plan, w->in[2], gy_dtype_size(dtype)) ||
+        plan_knows_as(e->plan, w->in[1], 0))
         return spell(e->arena, "%s[%s]", start, index);
     return spell(e->arena, "*(%ss *)((char *)%s + %s * %s)", c_type(dtype), start, index,
                  get_int(e, w->in[2]));

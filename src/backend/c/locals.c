@@ -33,7 +33,7 @@ static const char *name_of(c_writer *e, int r) {
 }
 
 const char *get(c_writer *e, int r, gy_dtype dtype) {
-    if (is_known(e, r) && e->plan->about.at[r].holds == HOLDS_NUMBER)
+    if (plan_knows(e->plan, r) && e->plan->about.at[r].holds == HOLDS_NUMBER)
         return spell_number(e->arena, dtype, &e->plan->slots.at[r], 0);
     e->slots[r].read = true;
     return name_of(e, r);

@@ -11,9 +11,9 @@ static void open_loop(c_writer *e, int axis, int size, bool independent) {
 /* Opens a block, and a loop over each axis that has more than one entry. Returns how many. */
 static int open_loops(c_writer *e, const int *dims, int rank, bool independent) {
     int opened = 0, last = rank - 1;
-    while (last > 0 && is_known_as(e, dims[last], 1)) last--;
+    while (last > 0 && plan_knows_as(e->plan, dims[last], 1)) last--;
     for (int axis = 0; axis < rank; axis++) {
-        if (is_known_as(e, dims[axis], 1)) continue;
+        if (plan_knows_as(e->plan, dims[axis], 1)) continue;
         open_loop(e, axis, dims[axis], independent && axis == last);
         opened++;
     }
@@ -29,8 +29,9 @@ static void close_loops(c_writer *e, int count) {
 static const char *index_in(c_writer *e, const int *dims, int rank, const int *strides) {
     const char *sum = NULL;
     for (int axis = 0; axis < rank; axis++) {
-        if (is_known_as(e, dims[axis], 1) || is_known_as(e, strides[axis], 0)) continue;
-        const char *part = is_known_as(e, strides[axis], 1)
+        if (plan_knows_as(e->plan, dims[axis], 1) || plan_knows_as(e->plan, strides[axis], 0))
+            continue;
+        const char *part = plan_knows_as(e->plan, strides[axis], 1)
                                ? spell(e->arena, "i%d", axis)
                                : spell(e->arena, "i%d * %s", axis, get_int(e, strides[axis]));
         sum = sum ? spell(e->arena, "%s + %s", sum, part) : part;
@@ -63,7 +64,7 @@ static void write_term(c_writer *e, const nest *n, const term *t) {
 
 static void write_map(c_writer *e, const nest *n) {
     for (int axis = 0; axis < n->rank; axis++)
-        if (is_known_as(e, n->dims[axis], 0)) return;
+        if (plan_knows_as(e->plan, n->dims[axis], 0)) return;
     int opened = open_loops(e, n->dims, n->rank, !nest_has(n, TERM_SCATTER));
     for (int i = 0; i < n->count; i++) write_term(e, n, &n->terms[i]);
     close_loops(e, opened);
@@ -79,7 +80,7 @@ static void write_fold(c_writer *e, const nest *w) {
     say(out, "const %ss *x = %s + i0 * %s * %s;", type,
         pointer_to(e, dtype, from->base, from->offset), n, inner);
     say(out, "%ss *y = %s + i0 * %s;", type, pointer_to(e, dtype, to->base, to->offset), inner);
-    if (op == &op_add && is_known_as(e, w->dims[2], 1)) {
+    if (op == &op_add && plan_knows_as(e->plan, w->dims[2], 1)) {
         e->uses_products[dtype] = true;
         say(out, "*y = row_sum_%s(x, %s);", type, n);
     } else {

@@ -28,12 +28,6 @@ static inline bool writer_failed(const c_writer *e) { return e->arena->error->st
 /* Small tensors may take that much of the stack. */
 bool writer_init(c_writer *e, arena *a, const plan *p, int64_t stack_bytes);
 
-static inline bool is_known(const c_writer *e, int r) { return plan_knows(e->plan, r); }
-static inline int64_t known(const c_writer *e, int r) { return e->plan->slots.at[r].i; }
-static inline bool is_known_as(const c_writer *e, int r, int64_t n) {
-    return plan_knows_as(e->plan, r, n);
-}
-
 /* A slot to read, where `dtype` tells how to spell a constant; and one to assign. */
 const char *get(c_writer *e, int r, gy_dtype dtype);
 const char *get_int(c_writer *e, int r);

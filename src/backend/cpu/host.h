@@ -32,7 +32,7 @@ void host_place(void *state, int variable, void *data);
 void host_begin(struct cpu_run *run, run_io *io, int64_t steps, error *e);
 int64_t host_end(struct cpu_run *run);
 
-/* Each of these does the instruction of its name, and is false if the call is to stop there. */
+/* Each of these does the step of its name, and is false if the call is to stop there. */
 bool host_receive(struct cpu_run *run, const call_work *w, int input);
 bool host_send(struct cpu_run *run, const call_work *w);
 bool host_exchange(struct cpu_run *run, const call_work *w);

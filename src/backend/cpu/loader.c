@@ -140,7 +140,8 @@ static bool holds_output(const run_io *io, growable b) {
     return false;
 }
 
-/* Outputs last until the next call, which may free nothing. So they stay until the run is freed. */
+/* A buffer that holds an output must outlast reserving, and the next call may not free memory. So
+   it is kept until the run is freed. */
 static bool reserve_buffer(cpu_run *run, const run_io *io, int i, error *e) {
     const gy_allocator *allocator = &run->context->allocator;
     growable *b = &run->machines->buffers[i];

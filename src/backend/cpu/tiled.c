@@ -126,8 +126,13 @@ static void write_access(const tiler *t, const term *access) {
                     to.row_stride, to.column_stride, (matrix){values, t->columns, 1});
 }
 
-/* A load may be read where it lies, so whatever takes one as it is goes before the stores of
-   results, which may replace it. */
+/* A load may be read where it lies, so whatever takes one as it is goes before the stores of what
+   has been computed or gathered, which may replace it. */
+static bool is_late(const nest *n, const term *access) {
+    const term *value = &n->terms[access->in[0]];
+    return access->kind == TERM_STORE && (value->kind == TERM_APPLY || value->shift_stride);
+}
+
 static void run_tile(tiler *t) {
     const nest *n = t->n;
     char **tiles = t->tiles;
@@ -136,10 +141,9 @@ static void run_tile(tiler *t) {
          op < t->code->ops + n->count - n->store_count; op++)
         op->kernel(t->rows * t->columns, tiles[op->out], tiles[op->in[0]], tiles[op->in[1]],
                    tiles[op->in[2]]);
-    for (int is_late = 0; is_late < 2; is_late++)
+    for (int late = 0; late < 2; late++)
         for (const term *access = nest_stores(n); access < n->terms + n->count; access++)
-            if ((access->kind == TERM_STORE && access->in[0] >= n->load_count) == is_late)
-                write_access(t, access);
+            if (is_late(n, access) == late) write_access(t, access);
 }
 
 /* ---- A nest */

@@ -94,7 +94,7 @@ static inline bool run_work(const machine *m, const step *s) {
     return true;
 }
 
-/* One thread speaks for all that share a ROWS step. */
+/* Within a ROWS step, only the first machine is timed. */
 static inline bool run_timed(const machine *m, const step *s) {
     profile_line *line = code_for(m, s)->line;
     if (!line || m != m->run->machines) return run_work(m, s);

@@ -21,7 +21,7 @@ static ir_value *part_of(const part_copier *c, ir_value *whole, int axis) {
     ir_graph *g = c->inner.g;
     if (ir_failed(g)) return whole;
     ir_dim all = whole->type.dims[axis], size = size_in(c, all);
-    if (ir_is(whole, &op_broadcast) && source_axis(whole->node, 0, axis) == WHOLE)
+    if (op_repeats(whole->node->op) && source_axis(whole->node, 0, axis) == WHOLE)
         return ir_broadcast(g, ir_operand(whole, 0), type_with(whole->type, axis, size));
     return ir_part(g, c->order ? ir_take(g, whole, axis, c->order) : whole, axis, start_in(c, all),
                    size);

@@ -15,13 +15,11 @@ bool can_take_part(const ir_node *node, int axis) {
     if (op->kind == KIND_SCATTER && axis == node->attrs.axis) return false;
     if (op_can_fail(node)) {
         /* A message must not tell of a part's shape, nor count trips from the start of one. */
-        bool checks_positions =
-            op->kind == KIND_GATHER || op->kind == KIND_SCATTER || op == &op_slice;
-        if (!checks_positions || axis < node->attrs.n) return false;
+        if (!(op->flags & OP_INDEXES) || axis < node->attrs.n) return false;
     }
     for (int i = 0; i < node->operand_count; i++)
         if (source_axis(node, i, axis) != WHOLE) return true;
-    return op == &op_broadcast;
+    return op_repeats(op);
 }
 
 int axis_read(const splitter *s, const ir_node *node, int operand) {

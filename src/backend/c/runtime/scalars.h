@@ -86,9 +86,9 @@ INLINE vec vec_or(vec a, vec b) { return vec_of_bits(vec_to_bits(a) | vec_to_bit
 INLINE vec vec_sub_bits(vec a, vec b) { return vec_of_bits(vec_to_bits(a) - vec_to_bits(b)); }
 INLINE vec vec_shift_left(vec a, int count) { return vec_of_bits(vec_to_bits(a) << count); }
 
-/* Leaves the program, and tells which of its instructions failed. */
-#define FAIL_AT(instruction)                                                                       \
+/* Leaves the program, and tells which of its steps failed. */
+#define FAIL_AT(step)                                                                              \
     do {                                                                                           \
-        at = (instruction);                                                                        \
+        at = (step);                                                                               \
         goto failed;                                                                               \
     } while (0)
