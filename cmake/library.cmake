@@ -29,6 +29,12 @@ add_library(gyre_objects OBJECT ${sources} ${runtime_source})
 target_link_libraries(gyre_objects PRIVATE gyre_internal)
 set(objects $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 
+# What only builds programs gains nothing from -O3's unrolled and cloned code, which would be a tenth
+# of the library.
+set(builders ${sources})
+list(FILTER builders INCLUDE REGEX "/src/(backend/c|backend/cpu/emitter|grad|nn|passes|plan)/")
+set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
 # through a table. Conditional branches are predicted everywhere.
 set_source_files_properties(src/backend/cpu/vm.c PROPERTIES COMPILE_OPTIONS -fno-jump-tables)
