@@ -38,9 +38,19 @@ static bool lists(const idle_rows *rows, const ir_value *active, int axis) {
     return rows != NULL;
 }
 
-static const idle_rows *prepend(arena *scratch, const idle_rows *rows, ir_value *active, int axis) {
-    const idle_rows *longer = arena_copy(scratch, &(idle_rows){active, axis, rows}, sizeof *rows);
+static const idle_rows *prepend(arena *scratch, const idle_rows *rows, idle_rows first) {
+    first.next = rows;
+    const idle_rows *longer = arena_copy(scratch, &first, sizeof first);
     return longer ? longer : rows;
+}
+
+/* The rows of y, as they lie along that axis of its source x. Where two open sizes have been
+   checked to be equal, the source knows their count by the other one. */
+static idle_rows rows_behind(const ir_value *y, idle_rows rows, const ir_value *x, int axis) {
+    if (axis >= 0 && ir_is(y, &op_refine) && dim_same(y->type.dims[rows.axis], rows.count))
+        rows.count = x->type.dims[axis];
+    rows.axis = axis;
+    return rows;
 }
 
 /* The axis of an operand that becomes the result's rows; -1 if there is none. */
@@ -48,9 +58,9 @@ static int operand_axis(const ir_node *node, int operand, const idle_rows *rows)
     const ir_type *type = &node->operands[operand]->type;
     for (int axis = 0; axis < type->rank; axis++) {
         axis_use use = op_axis(node, operand, axis);
-        bool follows =
-            use.way == AXIS_KEPT || (use.way == AXIS_REGROUPED &&
-                                     dim_divides(rows->active->type.dims[0], type->dims[axis]));
+        bool keeps_whole_rows = dim_divides(rows->count, type->dims[axis]) ||
+                                dim_divides(rows->active->type.dims[0], type->dims[axis]);
+        bool follows = use.way == AXIS_KEPT || (use.way == AXIS_REGROUPED && keeps_whole_rows);
         if (follows && use.axis == rows->axis) return axis;
     }
     return -1;
@@ -60,7 +70,7 @@ static int operand_axis(const ir_node *node, int operand, const idle_rows *rows)
 static int axis_behind(const ir_value *y, idle_rows rows, const ir_value *x, int *budget) {
     if (y == x) return rows.axis;
     for (int i = 0; y->id > x->id && i < y->node->operand_count && --*budget > 0; i++) {
-        idle_rows earlier = {rows.active, operand_axis(y->node, i, &rows)};
+        idle_rows earlier = rows_behind(y, rows, ir_operand(y, i), operand_axis(y->node, i, &rows));
         int axis = earlier.axis < 0 ? -1 : axis_behind(ir_operand(y, i), earlier, x, budget);
         if (axis >= 0) return axis;
     }
@@ -97,12 +107,14 @@ static void visit(void *user, ir_value *x, int operand) {
     note *n = note_of(s->a, x);
     const idle_rows *kept = NULL;
     if (ir_is(x, &op_padded))
-        kept = prepend(s->scratch, kept, ir_operand(x, 1), x->node->attrs.axis);
+        kept = prepend(
+            s->scratch, kept,
+            (idle_rows){ir_operand(x, 1), x->node->attrs.axis, ir_operand(x, 1)->type.dims[0]});
     for (const idle_rows *r = s->user ? idle_rows_of(s->a, s->user) : NULL; r; r = r->next) {
         int axis = source_axis(s->user, x, operand, r);
         if (axis >= 0 && can_see(x, r->active) && !lists(kept, r->active, axis) &&
             (!n || lists(n->rows, r->active, axis)))
-            kept = prepend(s->scratch, kept, r->active, axis);
+            kept = prepend(s->scratch, kept, rows_behind(s->user, *r, x, axis));
     }
     bool changed = !n;
     for (const idle_rows *r = n ? n->rows : NULL; r; r = r->next)

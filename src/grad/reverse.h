@@ -83,6 +83,7 @@ bool cotangent_is_rows(const cotangent *c);
 typedef struct idle_rows {
     ir_value *active;
     int axis;
+    ir_dim count; /* equal to the size of `active`, but as the values nearby name it */
     const struct idle_rows *next;
 } idle_rows;
 

@@ -20,7 +20,7 @@ class Form:
         units, words, dtype = program.calls[0]["H"], program.calls[0]["V"], np.dtype(program.dtype)
         rng = np.random.default_rng(0)
         self.first_state = {
-            "z": np.linspace(-1, 1, units, dtype=dtype),
+            "z": np.linspace(-0.5, 1, units, dtype=dtype),
             "w": (rng.normal(size=(units, units)) * 0.7 / np.sqrt(units)).astype(dtype),
             "n": np.int64(0),
         }

@@ -180,3 +180,20 @@ def test_units_are_not_taken_for_rows(run):
 
     f = gy.grad(loss, (0, 1))
     compare(f, lambda *arguments: run(f, *arguments))
+
+
+@pytest.mark.parametrize("skipped", ["", "all"])
+def test_rows_are_followed_through_a_reshape_when_each_input_has_its_own_size(skipped, monkeypatch):
+    def slope(h, x, w, lengths):
+        def cell(x, h):
+            h = gy.tanh(gy.sqrt(gy.square(x @ w).sum(1, keepdims=True)) + h)
+            h = (gy.stack([h, h], 1) @ np.eye(2))[:, 1]
+            return h, h
+
+        return gy.gradients(gy.dynamic_rnn(cell, x, h, lengths)[1].sum(), [w])[0]
+
+    monkeypatch.setenv("GYRE_SKIP_PASSES", skipped)
+    f = gy.function(slope, varying={"h": 0, "x": 0, "lengths": 0})
+    found = f(np.ones((3, 2)), np.ones((3, 1, 2)), np.ones((2, 2)), np.array([1, 0, 1]))
+    # Two rows of two units each are tanh(|x w| + 1), where x w is (2, 2).
+    np.testing.assert_allclose(found, np.full((2, 2), 4 / np.cosh(8**0.5 + 1) ** 2 / 2**0.5))

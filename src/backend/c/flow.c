@@ -64,7 +64,7 @@ static void write_loop(c_writer *e, const step *s) {
 
 static void write_case(c_writer *e, const step *s) {
     gy_dtype dtype = s->origin->control->selector->type.dtype;
-    const char *selector = get(e, s->selector, dtype);
+    const char *selector = s->block_count > 1 ? get(e, s->selector, dtype) : "";
     for (int b = 0; b < s->block_count; b++) {
         if (b == s->block_count - 1)
             say(&e->body, b ? "} else {" : "{");

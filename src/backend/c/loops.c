@@ -82,7 +82,9 @@ static void write_fold(c_writer *e, const nest *w) {
     say(out, "%ss *y = %s + i0 * %s;", type, pointer_to(e, dtype, to->base, to->offset), inner);
     if (op == &op_add && plan_knows_as(e->plan, w->dims[2], 1)) {
         e->uses_products[dtype] = true;
-        say(out, "*y = row_sum_%s(x, %s);", type, n);
+        /* Inlined with an open length, the sum makes gcc warn of a small array's end. */
+        say(out, "*y = %s_sum_%s(x, %s);", plan_knows(e->plan, w->dims[1]) ? "row" : "long", type,
+            n);
     } else {
         say(out, "for (ptrdiff_t i2 = 0; i2 < %s; i2++) y[i2] = %s;", inner,
             op == &op_add       ? "0"
