@@ -1,4 +1,4 @@
-"""Elementwise ops, reductions, products and linear algebra.
+"""Elementwise ops and reductions.
 
 Operands broadcast as in NumPy, but two typed operands must have one type: `cast` converts.
 """
@@ -13,14 +13,13 @@ from ._trace import Handle, traced_op
 from ._values import Axes, Tensor, TensorLike, apply, apply_with, handle, lone_op, tensor, together
 
 __all__ = [
-    "abs", "add", "all", "any", "argmax", "argsort", "atan2", "cast", "ceil", "cholesky", "clip",
-    "cos", "cumsum", "diagonal", "div", "equal", "erf", "exp", "expm1", "floor", "floor_div",
-    "greater", "greater_equal", "is_finite", "less", "less_equal", "log", "log1p",
-    "log_abs_determinant", "log_determinant", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "matmul", "max", "maximum", "mean", "min", "minimum",
-    "mod", "mul", "neg", "not_equal", "pow", "relu", "round", "rsqrt", "sigmoid", "sign", "sin",
-    "softmax", "softplus", "solve", "sqrt", "square", "sub", "sum", "tan", "tanh",
-    "triangular_solve", "where",
+    "abs", "add", "all", "any", "argmax", "argsort", "atan2", "cast", "ceil", "clip", "cos",
+    "cumsum", "div", "equal", "erf", "exp", "expm1", "floor", "floor_div", "greater",
+    "greater_equal", "is_finite", "less", "less_equal", "log", "log1p", "log_softmax",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "max", "maximum",
+    "mean", "min", "minimum", "mod", "mul", "neg", "not_equal", "pow", "relu", "round", "rsqrt",
+    "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "square", "sub", "sum", "tan", "tanh",
+    "where",
 ]  # fmt: skip
 
 # ---- Arithmetic
@@ -340,42 +339,3 @@ def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
 def argsort(x: TensorLike, axis: int = -1, *, descending: bool = False) -> Tensor:
     """The i64 positions that sort the axis. Equal values keep their order."""
     return tensor(lib.gy_argsort(handle(x), axis, descending))
-
-
-# ---- Products and linear algebra. A matrix that cannot be factored gives NaN, and no error.
-
-
-def matmul(a: TensorLike, b: TensorLike) -> Tensor:
-    """a @ b, as in NumPy."""
-    return apply(lib.gy_matmul, a, b)
-
-
-def solve(a: TensorLike, b: TensorLike) -> Tensor:
-    """The x for which a @ x is b."""
-    return apply(lib.gy_solve, a, b)
-
-
-@traced_op
-def triangular_solve(a: TensorLike, b: TensorLike, *, upper: bool = False) -> Tensor:
-    """`solve`, reading only the lower or the upper triangle of a."""
-    return tensor(lib.gy_triangular_solve(handle(a), handle(b), upper))
-
-
-def cholesky(x: TensorLike) -> Tensor:
-    """The lower triangular L for which L @ L.mT is x, whose lower triangle alone is read."""
-    return apply(lib.gy_cholesky, x)
-
-
-def log_determinant(x: TensorLike) -> Tensor:
-    """log det x, which is NaN if the determinant is negative."""
-    return apply(lib.gy_log_determinant, x)
-
-
-def log_abs_determinant(x: TensorLike) -> Tensor:
-    """log |det x|."""
-    return apply(lib.gy_log_abs_determinant, x)
-
-
-def diagonal(x: TensorLike) -> Tensor:
-    """[..., N, N] to [..., N]."""
-    return apply(lib.gy_diagonal, x)

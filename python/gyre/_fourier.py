@@ -1,0 +1,3 @@
+"""Fourier transforms of real signals."""
+
+__all__: list[str] = []

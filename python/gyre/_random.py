@@ -1,0 +1,3 @@
+"""Random draws."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`vmap`, forward mode, Jacobians and Hessians."""
+
+__all__: list[str] = []
