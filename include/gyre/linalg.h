@@ -23,6 +23,26 @@ GY_API gy_value gy_cholesky(gy_value a);
 GY_API gy_value gy_log_determinant(gy_value a);
 GY_API gy_value gy_log_abs_determinant(gy_value a);
 
+/* The inverse. To apply it to a few vectors, `gy_solve` is faster and more accurate. */
+GY_API gy_value gy_inv(gy_value a);
+
+/* The tuple (q, r) for which q r = a, by Householder reflections. For a [..., M, N] and K the less
+   of M and N, q is [..., M, K] with orthonormal columns, and r is [..., K, N] and upper triangular.
+   The signs are LAPACK's. The gradient needs the first K columns of a to be independent. */
+GY_API gy_value gy_qr(gy_value a);
+
+/* The tuple (values [..., N], vectors [..., N, N]) of a symmetric matrix, of which it reads only
+   the lower triangle. The values ascend. Column i of `vectors` goes with value i, has length 1, and
+   its largest entry is positive.
+
+   Values that are equal but for rounding leave their vectors free to turn among themselves, and the
+   gradient leaves that turning out. It is finite, and right if the loss is the same for any turn
+   and for any way of telling those values apart. */
+GY_API gy_value gy_eigh(gy_value a);
+
+/* The matrix exponential. Each matrix of a batch is squared only as often as it needs. */
+GY_API gy_value gy_expm(gy_value a);
+
 /* [..., N, N] to [..., N], for any type. */
 GY_API gy_value gy_diagonal(gy_value a);
 

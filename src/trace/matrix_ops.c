@@ -1,5 +1,6 @@
 /* Implements the public ops of linear algebra, on the builders in ops/linalg.c. */
 #include "gyre/linalg.h"
+#include "gyre/nest.h"
 #include "ops/linalg.h"
 #include "ops/ops.h"
 #include "trace/call.h"
@@ -24,11 +25,26 @@ gy_value gy_triangular_solve(gy_value a, gy_value b, bool upper) {
     return solve("triangular_solve", a, b, upper ? UPPER : LOWER);
 }
 
-gy_value gy_cholesky(gy_value a) {
+static gy_value of_matrix(const char *name, ir_value *(*build)(ir_graph *, ir_value *),
+                          gy_value a) {
     call c;
-    if (!call_tensors(&c, "cholesky", &a, 1)) return c.failure;
-    return call_result(&c, ir_cholesky(c.g, c.in[0]));
+    if (!call_tensors(&c, name, &a, 1)) return c.failure;
+    return call_result(&c, build(c.g, c.in[0]));
 }
+
+gy_value gy_cholesky(gy_value a) { return of_matrix("cholesky", ir_cholesky, a); }
+gy_value gy_inv(gy_value a) { return of_matrix("inv", ir_inverse, a); }
+gy_value gy_expm(gy_value a) { return of_matrix("expm", ir_exponential, a); }
+
+static gy_value factor(const char *name, factor_pair (*build)(ir_graph *, ir_value *), gy_value a) {
+    call c;
+    if (!call_tensors(&c, name, &a, 1)) return c.failure;
+    factor_pair pair = build(c.g, c.in[0]);
+    return GY_TUPLE(c.t, call_result(&c, pair.first), call_result(&c, pair.second));
+}
+
+gy_value gy_qr(gy_value a) { return factor("qr", ir_qr, a); }
+gy_value gy_eigh(gy_value a) { return factor("eigh", ir_eigh, a); }
 
 static gy_value log_determinant(const char *name, gy_value a, bool absolute) {
     call c;
@@ -60,7 +76,5 @@ gy_value gy_diagonal(gy_value a) {
 gy_value gy_identity(gy_trace *t, gy_dtype dtype, int64_t n) {
     call c;
     if (!call_on(&c, "identity", t)) return c.failure;
-    ir_value *positions = ir_iota(c.g, as_size(t, n));
-    ir_value *same = ir_equal(c.g, ir_expand(c.g, positions, 1), positions);
-    return call_result(&c, ir_cast(c.g, same, as_dtype(t, dtype)));
+    return call_result(&c, ir_unit_matrix(c.g, as_dtype(t, dtype), as_size(t, n)));
 }
