@@ -45,6 +45,14 @@ typedef struct gy_layer_norm_options {
 /* Gives the last axis mean 0 and variance 1, then applies "scale" and "bias". */
 GY_API gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options);
 
+typedef struct gy_rms_norm_options {
+    size_t size;
+    double epsilon; /* added to the mean square; default 1e-5 */
+} gy_rms_norm_options;
+
+/* Divides the last axis by the root of its mean square, then applies "scale". */
+GY_API gy_value gy_rms_norm(gy_value x, const char *name, const gy_rms_norm_options *options);
+
 typedef struct gy_batch_norm_options {
     size_t size;
     double epsilon;     /* added to the variance; default 1e-5 */
@@ -85,10 +93,18 @@ typedef struct gy_conv_options {
     const gy_var_options *kernel;   /* these three as for `gy_dense` */
     const gy_var_options *bias;
     bool no_bias;
+    /* Cuts the channels and the filters into this many equal runs, of which each run of filters
+       sees only its own run of channels. With one for each channel, it is depthwise. Default 1. */
+    int64_t groups;
+    /* Only for a transposed convolution. With a stride, several sizes convolve to the size of x,
+       and this chooses among them. By default it is size * stride, or without padding the least
+       one. */
+    int64_t output_size[2];
 } gy_conv_options;
 
-/* Slides a kernel of your own, [width, C, filters] or [height, width, C, filters], over x, without
-   flipping it. It has no weights, so options for a kernel or a bias are an error. */
+/* Slides a kernel of your own, [width, C / groups, filters] or [height, width, C / groups,
+   filters], over x, without flipping it. It has no weights, so options for a kernel or a bias are
+   an error. */
 GY_API gy_value gy_convolve(gy_value x, gy_value kernel, const gy_conv_options *options);
 
 /* `gy_convolve` by "kernel", plus "bias" [filters]. */
@@ -96,6 +112,18 @@ GY_API gy_value gy_conv1d(gy_value x, const char *name, int64_t filters, int64_t
                           const gy_conv_options *options);
 GY_API gy_value gy_conv2d(gy_value x, const char *name, int64_t filters, int64_t height,
                           int64_t width, const gy_conv_options *options);
+
+/* Spreads each entry of x over a window of the result, and so enlarges it by the stride. The kernel
+   is [width, filters / groups, C] or [height, width, filters / groups, C]. This is the gradient of
+   `gy_convolve` with the same kernel and options, except that causal padding stays causal: the
+   window of input t starts at output t * stride. */
+GY_API gy_value gy_convolve_transpose(gy_value x, gy_value kernel, const gy_conv_options *options);
+
+/* `gy_convolve_transpose` by "kernel", plus "bias" [filters]. */
+GY_API gy_value gy_conv1d_transpose(gy_value x, const char *name, int64_t filters, int64_t width,
+                                    const gy_conv_options *options);
+GY_API gy_value gy_conv2d_transpose(gy_value x, const char *name, int64_t filters, int64_t height,
+                                    int64_t width, const gy_conv_options *options);
 
 typedef struct gy_pool_options {
     size_t size;

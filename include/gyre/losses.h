@@ -40,6 +40,16 @@ GY_API gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_los
 GY_API gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
                                         const gy_loss_options *options);
 
+/* Connectionist temporal classification: -log of the probability that frames drawn from
+   softmax(logits) [B, T, classes] spell the integer `labels` [B, U], once repeats are merged and
+   the class `blank` is dropped. A negative `blank` counts from the end. The losses are [B].
+
+   The lengths are [B], or None if all rows are full, and what lies beyond them may hold anything. A
+   length out of range is an error, and so is a label that is out of range or is the blank. A row
+   whose frames cannot spell its labels has an infinite loss, and a gradient of zero. */
+GY_API gy_value gy_ctc_loss(gy_value logits, gy_value labels, gy_value logit_lengths,
+                            gy_value label_lengths, int64_t blank, const gy_loss_options *options);
+
 GY_API gy_value gy_squared_error(gy_value a, gy_value b, const gy_loss_options *options);
 
 /* `gy_squared_error` without options. */

@@ -15,14 +15,15 @@ from ._errors import InvalidError
 from ._native import lib
 from ._trace import Handle, traced
 from ._values import (
-    Axes, Size, Tensor, TensorLike, apply, c_size, handle, optional, settled, tensor, unpack,
+    Axes, Operand, Size, Tensor, TensorLike, apply, c_size, handle, optional, settled, tensor,
+    unpack,
 )  # fmt: skip
 from ._variables import InitializerLike, bias_options, var_options
 
 __all__ = [
-    "attention", "batch_norm", "conv1d", "conv2d", "convolve", "dense", "dropout", "embedding",
-    "layer_norm", "max_pool", "mean_pool", "sequence_mask", "sequence_max", "sequence_mean",
-    "top_k",
+    "attention", "batch_norm", "conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose",
+    "convolve", "convolve_transpose", "dense", "dropout", "embedding", "layer_norm", "max_pool",
+    "mean_pool", "rms_norm", "sequence_mask", "sequence_max", "sequence_mean", "top_k",
 ]  # fmt: skip
 
 Padding: TypeAlias = Literal["valid", "same", "causal"]
@@ -41,9 +42,18 @@ class Sliding(TypedDict, total=False):
     padding: Padding
     stride: PerAxis
     dilation: PerAxis
+    groups: int
+
+
+class Spreading(Sliding, total=False):
+    output_size: Size | Sequence[Size] | None
 
 
 class Convolution(Sliding, Weights, total=False):
+    pass
+
+
+class TransposedConvolution(Spreading, Weights, total=False):
     pass
 
 
@@ -89,6 +99,12 @@ def layer_norm(x: TensorLike, name: str, *, epsilon: float = 1e-5, use_bias: boo
     """Gives the last axis mean 0 and variance 1, then applies "scale" and "bias"."""
     settings = options("layer_norm", epsilon=epsilon, no_bias=not use_bias)
     return tensor(lib.gy_layer_norm(settled(x), text(name), settings))
+
+
+@traced
+def rms_norm(x: TensorLike, name: str, *, epsilon: float = 1e-5) -> Tensor:
+    """Divides the last axis by the root of its mean square, then applies "scale"."""
+    return tensor(lib.gy_rms_norm(settled(x), text(name), options("rms_norm", epsilon=epsilon)))
 
 
 @traced
@@ -140,13 +156,27 @@ def _window_axes(x: Handle) -> int:
     return 2 if lib.gy_shape_of(x).rank >= 4 else 1
 
 
+def _output_size(sizes: Any, count: int) -> list[int] | None:
+    """Each may be a run-time size, such as one from the shape of an encoder's tensor."""
+    if sizes is None:
+        return None
+    listed = list(sizes) if isinstance(sizes, Sequence) or np.ndim(sizes) else [sizes] * count
+    if len(listed) != count or any(not isinstance(n, Operand) and n < 1 for n in listed):
+        raise InvalidError(f"output_size needs a positive size for each of {count} axes")
+    return [c_size(size) for size in listed]
+
+
 def _conv(count: int, given: Any, allowed: type) -> CData:
     check_keywords("a convolution", given, allowed)
+    if given.get("groups") == 0:
+        raise InvalidError("groups cannot be 0; leave it out for the default")
     return options(
         "conv",
         padding=choice("padding", given.get("padding", "valid"), _PADDINGS),
         stride=_per_axis("stride", given.get("stride", 1), count),
         dilation=_per_axis("dilation", given.get("dilation", 1), count),
+        groups=given.get("groups", 1),
+        output_size=_output_size(given.get("output_size"), count),
         **_weights(given),
     )
 
@@ -156,7 +186,8 @@ def convolve(x: TensorLike, kernel: TensorLike, **how: Unpack[Sliding]) -> Tenso
     """Slides a kernel, [width, C, filters] or [height, width, C, filters], over x, unflipped.
 
     `padding` is "valid" (the default), "same" or "causal". `stride` and `dilation` are 1 by
-    default, and may be given for each axis.
+    default, and may be given for each axis. With `groups`, the kernel has C / groups channels, and
+    each run of filters sees only its own run of channels; `groups=C` is depthwise.
     """
     value = handle(x)
     return tensor(lib.gy_convolve(value, handle(kernel), _conv(_window_axes(value), how, Sliding)))
@@ -179,6 +210,38 @@ def conv2d(
     height, width = _per_axis("window", window, 2)
     settings = _conv(2, how, Convolution)
     return tensor(lib.gy_conv2d(settled(x), text(name), filters, height, width, settings))
+
+
+@traced
+def convolve_transpose(x: TensorLike, kernel: TensorLike, **how: Unpack[Spreading]) -> Tensor:
+    """Spreads each entry of x over a window, by a kernel [..., filters / groups, C], and so enlarges
+    x by the stride. It is the gradient of `convolve`, except that "causal" padding stays causal.
+
+    With a stride, several sizes convolve to the size of x, and `output_size` chooses among them. By
+    default it is size * stride, or with "valid" padding the least one.
+    """
+    value = handle(x)
+    settings = _conv(_window_axes(value), how, Spreading)
+    return tensor(lib.gy_convolve_transpose(value, handle(kernel), settings))
+
+
+@traced
+def conv1d_transpose(
+    x: TensorLike, name: str, filters: int, window: int, **how: Unpack[TransposedConvolution]
+) -> Tensor:
+    """A layer for [B, T, C], with the keywords of `convolve_transpose` and of `dense`."""
+    settings = _conv(1, how, TransposedConvolution)
+    return tensor(lib.gy_conv1d_transpose(settled(x), text(name), filters, window, settings))
+
+
+@traced
+def conv2d_transpose(
+    x: TensorLike, name: str, filters: int, window: PerAxis, **how: Unpack[TransposedConvolution]
+) -> Tensor:
+    """The same for [B, H, W, C]."""
+    height, width = _per_axis("window", window, 2)
+    settings = _conv(2, how, TransposedConvolution)
+    return tensor(lib.gy_conv2d_transpose(settled(x), text(name), filters, height, width, settings))
 
 
 @traced

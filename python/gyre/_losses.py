@@ -9,9 +9,9 @@ from ._trace import Handle, traced
 from ._values import Tensor, TensorLike, handle, meeting, optional, tensor
 
 __all__ = [
-    "binary_cross_entropy", "cross_entropy", "huber", "mean_squared_error", "metric_absolute_error",
-    "metric_accuracy", "metric_mean", "metric_perplexity", "metric_squared_error", "reduce_loss",
-    "squared_error",
+    "binary_cross_entropy", "cross_entropy", "ctc_loss", "huber", "mean_squared_error",
+    "metric_absolute_error", "metric_accuracy", "metric_mean", "metric_perplexity",
+    "metric_squared_error", "reduce_loss", "squared_error",
 ]  # fmt: skip
 
 REDUCTIONS = {
@@ -67,6 +67,27 @@ def binary_cross_entropy(logits: TensorLike, targets: TensorLike, **how: Unpack[
     """Between sigmoid(logits) and targets in [0, 1], with the keywords of `cross_entropy`."""
     settings = _options("loss", how, Classes)
     return tensor(lib.gy_binary_cross_entropy(handle(logits), handle(targets), settings))
+
+
+@traced
+def ctc_loss(
+    logits: TensorLike,
+    labels: TensorLike,
+    logit_lengths: TensorLike | None = None,
+    label_lengths: TensorLike | None = None,
+    *,
+    blank: int = 0,
+    **how: Unpack[Reduction],
+) -> Tensor:
+    """-log of the probability that the frames of logits [B, T, classes] spell labels [B, U], once
+    repeats are merged and the class `blank` is dropped. Takes the keywords of `reduce_loss`.
+
+    Each row has one loss, which is not divided by its length. It is infinite, with a gradient of
+    zero, if the row has too few frames for its labels.
+    """
+    lengths = optional(logit_lengths), optional(label_lengths)
+    settings = _options("loss", how, Reduction)
+    return tensor(lib.gy_ctc_loss(handle(logits), handle(labels), *lengths, blank, settings))
 
 
 @traced

@@ -7,6 +7,7 @@
 #include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "nn/arguments.h"
+#include "nn/ctc.h"
 #include "nn/metrics.h"
 #include "nn/parts.h"
 #include "replicas/combine.h"
@@ -29,9 +30,9 @@ static bool read_options(const char *op, gy_value like, gy_shape losses,
     return nn_check_share(t, op, "label_smoothing", o->label_smoothing);
 }
 
-static bool read_plain_options(const char *op, gy_value like, const gy_loss_options *options,
-                               gy_loss_options *o) {
-    if (!read_options(op, like, gy_shape_of(like), options, o)) return false;
+static bool read_plain_options(const char *op, gy_value like, gy_shape losses,
+                               const gy_loss_options *options, gy_loss_options *o) {
+    if (!read_options(op, like, losses, options, o)) return false;
     if (nn_is_none(o->class_weights) && o->label_smoothing == 0) return true;
     nn_fail(gy_trace_of(like), op, "only cross-entropies take class_weights and label_smoothing");
     return false;
@@ -83,7 +84,7 @@ gy_value gy_reduce_loss(gy_value losses, const gy_loss_options *options) {
     gy_trace *t = gy_trace_of(losses);
     gy_loss_options o;
     if (!nn_check_tensor(t, op, "the losses", losses, NN_FLOATS, 0) ||
-        !read_plain_options(op, losses, options, &o))
+        !read_plain_options(op, losses, gy_shape_of(losses), options, &o))
         return nn_poison(t);
     return reduce(nn_mask(losses, o.mask), &o);
 }
@@ -181,6 +182,18 @@ gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
     return reduce(nn_mask(losses, o.mask), &o);
 }
 
+gy_value gy_ctc_loss(gy_value logits, gy_value labels, gy_value logit_lengths,
+                     gy_value label_lengths, int64_t blank, const gy_loss_options *options) {
+    const char *op = "ctc_loss";
+    gy_trace *t = trace_of_either(logits, labels);
+    gy_loss_options o;
+    if (!nn_check_tensor(t, op, "the logits", logits, NN_FLOATS, 3) ||
+        !nn_check_tensor(t, op, "the labels", labels, NN_INTEGERS, 0) ||
+        !read_plain_options(op, logits, GY_SHAPE(gy_dim(logits, 0)), options, &o))
+        return nn_poison(t);
+    return reduce(ctc_losses(logits, labels, logit_lengths, label_lengths, blank, o.mask), &o);
+}
+
 /* a - b, masked. The options are zeroed even on failure. */
 static gy_value difference(const char *op, gy_value a, gy_value b, const gy_loss_options *options,
                            gy_loss_options *o) {
@@ -188,7 +201,7 @@ static gy_value difference(const char *op, gy_value a, gy_value b, const gy_loss
     *o = (gy_loss_options){0};
     if (!nn_check_tensor(t, op, "the predictions", a, NN_FLOATS, 0) ||
         !nn_check_tensor(t, op, "the targets", b, NN_FLOATS, 0) ||
-        !read_plain_options(op, a, options, o))
+        !read_plain_options(op, a, gy_shape_of(a), options, o))
         return nn_poison(t);
     b = nn_expect_shape(op, "the targets", b, gy_shape_of(a));
     return gy_sub(nn_mask(a, o->mask), nn_mask(b, o->mask));

@@ -1,4 +1,4 @@
-/* Implements layer and batch normalisation. Both take the variance of centred values, because
+/* Implements layer, RMS and batch normalisation. A variance is taken of centred values, because
    mean(x^2) - mean(x)^2 cancels badly when the mean is large. */
 #include <math.h>
 
@@ -59,6 +59,23 @@ gy_value nn_layer_norm(gy_value x, const char *name, const gy_layer_norm_options
 
 gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options) {
     return nn_layer_norm(x, name, options, false);
+}
+
+gy_value gy_rms_norm(gy_value x, const char *name, const gy_rms_norm_options *options) {
+    const char *op = "rms_norm";
+    gy_trace *t = gy_trace_of(x);
+    gy_rms_norm_options o;
+    if (!nn_options(t, op, &o, sizeof o, options) || !nn_check_name(t, op, name) ||
+        !nn_check_features(t, op, x, 1))
+        return nn_poison(t);
+
+    gy_scope_enter(t, name);
+    gy_value unit = unit_of(x, GY_KEEP_AXES(-1));
+    x = gy_div(x, unit);
+    gy_value mean_square = gy_reduce_mean(gy_square(x), GY_KEEP_AXES(-1));
+    gy_value y = rescale(op, x, mean_square, unit, o.epsilon, feature_vector(x, "scale", 1, false));
+    gy_scope_leave(t);
+    return y;
 }
 
 static gy_axes all_but_last(gy_value x) {
