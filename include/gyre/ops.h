@@ -1,7 +1,11 @@
 /* Operations on tensors. Each finds its trace through its operands, and fails it on bad input.
 
    Operands broadcast as in NumPy, but only a size that is 1 while tracing stretches; run-time
-   sizes that meet must be equal. Integer arithmetic wraps. An index out of range is an error. */
+   sizes that meet must be equal. Integer arithmetic wraps. An index out of range is an error.
+
+   Two typed operands must have one type, with two exceptions in arithmetic, comparisons, `gy_where`
+   and products. A bool beside a number is 0 or 1 of that number's type, and is a literal if the
+   number is. Integers beside a float literal become floats, of the type that `gy_div` gives. */
 #ifndef GYRE_OPS_H
 #define GYRE_OPS_H
 
@@ -15,22 +19,48 @@ GY_API gy_value gy_zeros_like(gy_value x);
 /* start, start + 1, ... : `count` integers of that type, or floats. */
 GY_API gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count);
 
+/* `count` evenly spaced floats from start to stop, along a new first axis. Without `endpoint`, they
+   end one step short of stop. Two literals give a literal, and integers count as in `gy_div`. */
+GY_API gy_value gy_linspace(gy_value start, gy_value stop, int64_t count, bool endpoint);
+
 /* Adds a last axis of `depth`, with 1 at each index. One out of range is an error. */
 GY_API gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype);
 
-/* Each draw advances the context's random stream, and depends on nothing but the seed and its
-   place in that stream. Uniform draws lie in [0, 1). */
-GY_API gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape);
+/* ---- Random draws. Each advances the context's random stream by one, and depends on nothing but
+   the seed and its place in that stream. */
+
+GY_API gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape); /* in [0, 1) */
 GY_API gy_value gy_random_normal(gy_trace *t, gy_dtype dtype, gy_shape shape);
 
 /* One i64 index for each row along the last axis, with probabilities softmax(logits). */
 GY_API gy_value gy_random_categorical(gy_value logits);
 
+/* The i64 vector 0, 1, ... count - 1, shuffled. */
+GY_API gy_value gy_random_permutation(gy_trace *t, int64_t count);
+
+/* The rest take parameters, which broadcast with each other and with `shape`, so GY_SCALAR gives
+   one draw for each. A parameter out of its range is an error. */
+
+/* Integers in [low, high), which must not be empty and must fit in the type. */
+GY_API gy_value gy_random_integers(gy_value low, gy_value high, gy_dtype dtype, gy_shape shape);
+
+/* Standard normal draws, given that they lie in [low, high]. A bound may be infinite. Gradients
+   reach the bounds. */
+GY_API gy_value gy_random_truncated_normal(gy_value low, gy_value high, gy_dtype dtype,
+                                           gy_shape shape);
+
+/* Gamma draws of scale 1, whose mean is the concentration. Their gradient by it is that of the
+   quantile that was drawn. A second derivative by it is refused. */
+GY_API gy_value gy_random_gamma(gy_value concentration, gy_dtype dtype, gy_shape shape);
+
+/* Poisson counts, as i64, for rates from 0 to 9e18. The time does not grow with the rate. */
+GY_API gy_value gy_random_poisson(gy_value rate, gy_shape shape);
+
 /* ---- Arithmetic, on floats and integers */
 
 GY_API gy_value gy_add(gy_value a, gy_value b);
 GY_API gy_value gy_sub(gy_value a, gy_value b);
-GY_API gy_value gy_mul(gy_value a, gy_value b);
+GY_API gy_value gy_mul(gy_value a, gy_value b); /* of two bools, it is `gy_and` */
 
 /* The quotient of i32s or i64s is f64, and that of u8s is f32. */
 GY_API gy_value gy_div(gy_value a, gy_value b);
@@ -48,7 +78,8 @@ GY_API gy_value gy_pow(gy_value x, gy_value exponent);
 GY_API gy_value gy_maximum(gy_value a, gy_value b);
 GY_API gy_value gy_minimum(gy_value a, gy_value b);
 
-/* Passes the gradient to x on the closed range. If the bounds cross, `high` wins. */
+/* Passes the gradient to x on the closed range. A bound may be None. If the bounds cross, `high`
+   wins. */
 GY_API gy_value gy_clip(gy_value x, gy_value low, gy_value high);
 
 GY_API gy_value gy_neg(gy_value x);
@@ -79,6 +110,17 @@ GY_API gy_value gy_sigmoid(gy_value x);
 GY_API gy_value gy_softplus(gy_value x);
 GY_API gy_value gy_erf(gy_value x);
 
+/* log |Gamma(x)|, which is infinite at 0, -1, -2 and so on; and its derivative. */
+GY_API gy_value gy_lgamma(gy_value x);
+GY_API gy_value gy_digamma(gy_value x);
+
+/* x times the normal distribution function of x, or else times its approximation by tanh. */
+GY_API gy_value gy_gelu(gy_value x, bool approximate);
+GY_API gy_value gy_silu(gy_value x); /* x sigmoid(x) */
+
+/* log(exp(a) + exp(b)). If both are minus infinity, so is the result, and their gradient is 0. */
+GY_API gy_value gy_logaddexp(gy_value a, gy_value b);
+
 /* ---- Comparisons, logic and selection */
 
 GY_API gy_value gy_equal(gy_value a, gy_value b);
@@ -88,6 +130,8 @@ GY_API gy_value gy_less_equal(gy_value a, gy_value b);
 GY_API gy_value gy_greater(gy_value a, gy_value b);
 GY_API gy_value gy_greater_equal(gy_value a, gy_value b);
 GY_API gy_value gy_is_finite(gy_value x);
+GY_API gy_value gy_isnan(gy_value x);
+GY_API gy_value gy_isinf(gy_value x);
 
 GY_API gy_value gy_and(gy_value a, gy_value b);
 GY_API gy_value gy_or(gy_value a, gy_value b);
@@ -115,6 +159,14 @@ GY_API gy_value gy_reduce_sum(gy_value x, const gy_axes *axes);
 /* The mean of integers is f64, and that of bools is f32. The mean of no elements is NaN. */
 GY_API gy_value gy_reduce_mean(gy_value x, const gy_axes *axes);
 
+/* The squares of the distances from the mean, added up and divided by their count less `ddof`; and
+   the root of that, whose gradient is 0 where it is 0. Their type is that of the mean. */
+GY_API gy_value gy_reduce_var(gy_value x, const gy_axes *axes, double ddof);
+GY_API gy_value gy_reduce_std(gy_value x, const gy_axes *axes, double ddof);
+
+/* The product of integers or bools is i64. Gradients are exact with zeros among the factors. */
+GY_API gy_value gy_reduce_prod(gy_value x, const gy_axes *axes);
+
 /* Given no elements, these return the type's lowest and highest values. On bools they are "any" and
    "all". Ties share the gradient equally. */
 GY_API gy_value gy_reduce_max(gy_value x, const gy_axes *axes);
@@ -127,21 +179,48 @@ GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
 GY_API gy_value gy_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
 
-/* Like any sum, that of integers or bools is i64. */
+/* Running sums and products. Those of integers or bools are i64. */
 GY_API gy_value gy_cumsum(gy_value x, int64_t axis);
+GY_API gy_value gy_cumprod(gy_value x, int64_t axis);
 
-/* The i64 position of the first maximum, or of the first NaN if there is one. Drops the axis, which
-   must not be empty. */
+/* ---- Order, in which NaN comes after every number */
+
+/* The i64 position of the first maximum or minimum, but for both that of the first NaN if there is
+   one. They drop the axis, which must not be empty. */
 GY_API gy_value gy_argmax(gy_value x, int64_t axis);
+GY_API gy_value gy_argmin(gy_value x, int64_t axis);
 
-/* The i64 positions that sort the axis. Equal values keep their order, and NaN is the largest. */
+/* The i64 positions that sort the axis, and the values at them. Equal values keep their order. */
 GY_API gy_value gy_argsort(gy_value x, int64_t axis, bool descending);
+GY_API gy_value gy_sort(gy_value x, int64_t axis, bool descending);
+
+/* For each of `values`, how many entries of the rising vector `sorted` are below it, or with
+   `right` are not above it, as i64. It takes logarithmic time, and does not check the order. */
+GY_API gy_value gy_searchsorted(gy_value sorted, gy_value values, bool right);
 
 /* ---- Products */
 
 /* As in NumPy: leading axes broadcast, and a vector acts as a row on the left and as a column on
    the right. A transposed operand costs no copy. */
 GY_API gy_value gy_matmul(gy_value a, gy_value b);
+
+/* The matrix of each element of a times each element of b. Both are flattened first. */
+GY_API gy_value gy_outer(gy_value a, gy_value b);
+
+/* NumPy's einsum of a tuple of tensors, as in "bij,bjk->bik", with letters as labels and "..." for
+   axes that broadcast. The tensors are contracted two at a time, in an order that keeps the
+   intermediate results small. */
+GY_API gy_value gy_einsum(const char *equation, gy_value tuple);
+
+/* ---- Diagonals. Diagonal k lies k places above the main one, or below it if k is negative. */
+
+/* These keep what lies on and below, or on and above, diagonal k of the last two axes, and make the
+   rest 0. k is an integer scalar, or None for 0. A vector stands for each row of a square. */
+GY_API gy_value gy_tril(gy_value x, gy_value k);
+GY_API gy_value gy_triu(gy_value x, gy_value k);
+
+/* Diagonal k of a matrix; or for a vector, the square matrix that has it there and is else 0. */
+GY_API gy_value gy_diag(gy_value x, int64_t k);
 
 /* ---- Shapes */
 
@@ -158,7 +237,12 @@ GY_API gy_value gy_squeeze(gy_value x, int64_t axis);
 
 /* Axis i of the result is axis order->axes[i] of x. NULL swaps the last two. */
 GY_API gy_value gy_transpose(gy_value x, const gy_axes *order);
+GY_API gy_value gy_moveaxis(gy_value x, int64_t source, int64_t destination);
 GY_API gy_value gy_reverse(gy_value x, int64_t axis);
+
+/* Moves each entry `shift` places on, and those that pass the end to the start. The shift is an
+   integer scalar of any size and sign. */
+GY_API gy_value gy_roll(gy_value x, int64_t axis, gy_value shift);
 
 /* `count` entries from `start` on; GY_ANY takes the rest. */
 GY_API gy_value gy_slice(gy_value x, int64_t axis, int64_t start, int64_t count);
@@ -172,6 +256,10 @@ GY_API gy_value gy_stack(gy_value tuple, int64_t axis);
 
 /* A tuple of `parts` equal slices. */
 GY_API gy_value gy_split(gy_value x, int64_t axis, int64_t parts);
+
+/* A tuple of the `count` + 1 slices before, between and after the positions. As in NumPy, a
+   negative position counts from the end, and one beyond an end stands for that end. */
+GY_API gy_value gy_split_at(gy_value x, int64_t axis, const int64_t *positions, int64_t count);
 
 /* Adds entries of the scalar `fill`, or of zero if that is None, at both ends of an axis. */
 GY_API gy_value gy_pad(gy_value x, int64_t axis, int64_t before, int64_t after, gy_value fill);
@@ -190,6 +278,10 @@ GY_API gy_value gy_gather_along(gy_value x, int64_t axis, gy_value indices);
 
 /* Returns x with `updates` added where `gy_gather` would read. Repeated indices add up. */
 GY_API gy_value gy_scatter_add(gy_value x, int64_t axis, gy_value indices, gy_value updates);
+
+/* The same, but the updates replace what is there. Of repeated indices the last one wins, and only
+   its update gets a gradient. */
+GY_API gy_value gy_scatter(gy_value x, int64_t axis, gy_value indices, gy_value updates);
 
 /* Shorthands for axes, as in GY_AXES(0, -1). GY_KEEP_AXES also sets `keep`. */
 #ifndef __cplusplus

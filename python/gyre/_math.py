@@ -1,25 +1,30 @@
-"""Elementwise ops and reductions.
+"""Elementwise ops, reductions and sums of products.
 
-Operands broadcast as in NumPy, but two typed operands must have one type: `cast` converts.
+Operands broadcast as in NumPy, but two typed numbers must have one type: `cast` converts. A bool
+beside a number counts as 0 or 1, and integers beside a Python float become floats.
 """
 
 from collections.abc import Callable
 
 from numpy.typing import DTypeLike
 
-from ._convert import dtype_code
+from ._convert import choice, dtype_code, text
 from ._native import lib
-from ._trace import Handle, traced_op
-from ._values import Axes, Tensor, TensorLike, apply, apply_with, handle, lone_op, tensor, together
+from ._trace import NONE, Handle, traced_op
+from ._values import (
+    Axes, Tensor, TensorLike, _some_axes, apply, apply_with, handle, lone_op, tensor, together,
+    tuple_of,
+)  # fmt: skip
 
 __all__ = [
-    "abs", "add", "all", "any", "argmax", "argsort", "atan2", "cast", "ceil", "clip", "cos",
-    "cumsum", "div", "equal", "erf", "exp", "expm1", "floor", "floor_div", "greater",
-    "greater_equal", "is_finite", "less", "less_equal", "log", "log1p", "log_softmax",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "max", "maximum",
-    "mean", "min", "minimum", "mod", "mul", "neg", "not_equal", "pow", "relu", "round", "rsqrt",
-    "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "square", "sub", "sum", "tan", "tanh",
-    "where",
+    "abs", "add", "all", "any", "argmax", "argmin", "argsort", "atan2", "cast", "ceil", "clip",
+    "cos", "cumprod", "cumsum", "digamma", "div", "einsum", "equal", "erf", "exp", "expm1", "floor",
+    "floor_div", "gelu", "greater", "greater_equal", "is_finite", "isinf", "isnan", "less",
+    "less_equal", "lgamma", "log", "log1p", "log_softmax", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "max", "maximum", "mean", "min",
+    "minimum", "mod", "mul", "neg", "not_equal", "outer", "pow", "prod", "relu", "round", "rsqrt",
+    "searchsorted", "sigmoid", "sign", "silu", "sin", "softmax", "softplus", "sort", "sqrt",
+    "square", "std", "sub", "sum", "tan", "tanh", "var", "where",
 ]  # fmt: skip
 
 # ---- Arithmetic
@@ -72,8 +77,19 @@ def pow(x: TensorLike, exponent: TensorLike) -> Tensor:
     return apply(lib.gy_pow, x, exponent)
 
 
-def clip(x: TensorLike, low: TensorLike, high: TensorLike) -> Tensor:
-    """x, clamped. The gradient goes to x on the closed range. If the bounds cross, `high` wins."""
+@traced_op
+def _clip_openly(x: TensorLike, low: TensorLike | None, high: TensorLike | None) -> Tensor:
+    values = iter(together(*(given for given in (x, low, high) if given is not None)))
+    return tensor(lib.gy_clip(*(NONE if part is None else next(values) for part in (x, low, high))))
+
+
+def clip(x: TensorLike, low: TensorLike | None = None, high: TensorLike | None = None) -> Tensor:
+    """x, clamped to the bounds that are not None. If they cross, `high` wins.
+
+    The gradient goes to x on the closed range.
+    """
+    if low is None or high is None:
+        return _clip_openly(x, low, high)
     return apply(lib.gy_clip, x, low, high)
 
 
@@ -180,6 +196,34 @@ def softplus(x: TensorLike) -> Tensor:
     return apply(lib.gy_softplus, x)
 
 
+def lgamma(x: TensorLike) -> Tensor:
+    """The logarithm of the gamma function's absolute value."""
+    return apply(lib.gy_lgamma, x)
+
+
+def digamma(x: TensorLike) -> Tensor:
+    """The derivative of `lgamma`."""
+    return apply(lib.gy_digamma, x)
+
+
+@traced_op
+def gelu(x: TensorLike, *, approximate: bool = False) -> Tensor:
+    """x times the normal distribution function of x, or else times its approximation by tanh."""
+    if isinstance(approximate, str):  # PyTorch's "none" would count as true
+        raise TypeError(f"gelu: approximate is True or False, not {approximate!r}")
+    return tensor(lib.gy_gelu(handle(x), bool(approximate)))
+
+
+def silu(x: TensorLike) -> Tensor:
+    """x * sigmoid(x)."""
+    return apply(lib.gy_silu, x)
+
+
+def logaddexp(a: TensorLike, b: TensorLike) -> Tensor:
+    """log(exp(a) + exp(b)), without overflow. If both are minus infinity, their gradient is 0."""
+    return apply(lib.gy_logaddexp, a, b)
+
+
 def erf(x: TensorLike) -> Tensor:
     """The error function."""
     return apply(lib.gy_erf, x)
@@ -248,6 +292,16 @@ def is_finite(x: TensorLike) -> Tensor:
     return apply(lib.gy_is_finite, x)
 
 
+def isnan(x: TensorLike) -> Tensor:
+    """True for NaN."""
+    return apply(lib.gy_isnan, x)
+
+
+def isinf(x: TensorLike) -> Tensor:
+    """True for the two infinities."""
+    return apply(lib.gy_isinf, x)
+
+
 @traced_op
 def _where(condition: TensorLike, if_true: TensorLike, if_false: TensorLike) -> Tensor:
     return tensor(lib.gy_where(handle(condition), *together(if_true, if_false)))
@@ -279,6 +333,27 @@ def sum(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 def mean(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The mean. That of integers is f64, and that of bools is f32."""
     return _reduce(lib.gy_reduce_mean, x, axis, keepdims)
+
+
+@traced_op
+def _spread(op: Callable[..., Handle], x: TensorLike, axes: tuple[Axes, bool], ddof: float) -> Tensor:
+    value = handle(x)
+    return tensor(op(value, _some_axes(value, axes), ddof))
+
+
+def var(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The variance: the squared distances from the mean, over their count less `ddof`."""
+    return _spread(lib.gy_reduce_var, x, (axis, keepdims), ddof)
+
+
+def std(x: TensorLike, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The root of `var`. Where it is 0, so is its gradient."""
+    return _spread(lib.gy_reduce_std, x, (axis, keepdims), ddof)
+
+
+def prod(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The product. That of integers or bools is i64. Zeros do not harm its gradients."""
+    return _reduce(lib.gy_reduce_prod, x, axis, keepdims)
 
 
 def max(x: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -327,6 +402,14 @@ def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
     return _along(lib.gy_cumsum, x, axis)
 
 
+def cumprod(x: TensorLike, axis: int | None = None) -> Tensor:
+    """The running products along an axis, or of the flattened tensor. Those of integers are i64."""
+    return _along(lib.gy_cumprod, x, axis)
+
+
+# ---- Order
+
+
 def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
     """The i64 position of the first maximum along an axis, or in the flattened tensor.
 
@@ -335,7 +418,46 @@ def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
     return _along(lib.gy_argmax, x, axis)
 
 
+def argmin(x: TensorLike, axis: int | None = None) -> Tensor:
+    """The i64 position of the first minimum, or of the first NaN if there is one."""
+    return _along(lib.gy_argmin, x, axis)
+
+
 @traced_op
 def argsort(x: TensorLike, axis: int = -1, *, descending: bool = False) -> Tensor:
     """The i64 positions that sort the axis. Equal values keep their order."""
     return tensor(lib.gy_argsort(handle(x), axis, descending))
+
+
+@traced_op
+def sort(x: TensorLike, axis: int | None = -1, *, descending: bool = False) -> Tensor:
+    """x, sorted along an axis, or with None flattened and sorted. NaN counts as the largest."""
+    if axis is None:
+        x, axis = apply_with(lib.gy_reshape, "s", x, -1), 0
+    return tensor(lib.gy_sort(handle(x), axis, descending))
+
+
+@traced_op
+def searchsorted(sorted: TensorLike, values: TensorLike, side: str = "left") -> Tensor:
+    """The i64 places at which the values would go into a rising vector.
+
+    A value goes in front of entries that equal it, or with `side="right"` behind them.
+    """
+    right = choice("searchsorted: side", side, {"left": False, "right": True})
+    return tensor(lib.gy_searchsorted(*together(sorted, values), right))
+
+
+# ---- Sums of products
+
+
+def outer(a: TensorLike, b: TensorLike) -> Tensor:
+    """The matrix of each element of a times each element of b. Both are flattened first."""
+    return apply(lib.gy_outer, a, b)
+
+
+@traced_op
+def einsum(equation: str, *operands: TensorLike) -> Tensor:
+    """NumPy's einsum, as in `einsum("bij,bjk->bik", a, b)`. It chooses the order of the products."""
+    if not isinstance(equation, str):
+        raise TypeError(f'einsum begins with an equation such as "ij,jk->ik", not {equation!r:.60}')
+    return tensor(lib.gy_einsum(text(equation), tuple_of(together(*operands))))

@@ -3,6 +3,8 @@
 Wherever a size or an offset is taken, an integer scalar tensor serves as a run-time one.
 """
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,22 +12,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._context import state
-from ._convert import dtype_code, typed
+from ._convert import dtype_code, one_or_more, typed
 from ._errors import InvalidError
-from ._math import cast, where
+from ._math import cast, ceil, floor, maximum, where
 from ._native import lib
 from ._nest import flatten
 from ._trace import Handle, current, traced_op
 from ._values import (
     Axes, Operand, Shape, Size, Tensor, TensorLike, apply, apply_with, c_size, c_sizes, handle,
-    lone_op, new_tensor, optional, settled, tensor, tuple_of, unpack,
+    lone_op, new_tensor, optional, settled, tensor, together, tuple_of, unpack,
 )  # fmt: skip
 
 __all__ = [
-    "arange", "broadcast_to", "concat", "constant", "ensure_shape", "expand_dims", "full", "gather",
-    "gather_along", "identity", "one_hot", "ones", "ones_like", "pad", "random_categorical",
-    "random_normal", "random_uniform", "reshape", "reverse", "scatter_add", "slice", "split",
-    "squeeze", "stack", "swapaxes", "tile", "transpose", "update_slice", "zeros", "zeros_like",
+    "arange", "broadcast_to", "concat", "constant", "diag", "ensure_shape", "expand_dims", "full",
+    "gather", "gather_along", "identity", "linspace", "moveaxis", "one_hot", "ones", "ones_like",
+    "pad", "reshape", "reverse", "roll", "scatter", "scatter_add", "slice", "split", "squeeze",
+    "stack", "swapaxes", "tile", "transpose", "tril", "triu", "update_slice", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # ---- Making tensors
@@ -76,28 +78,74 @@ def ones_like(x: TensorLike) -> Tensor:
     return ~zero if zero.dtype == bool else zero + 1
 
 
-def _whole(bound: Size) -> Tensor:
-    if tensor(handle(bound)).dtype.kind == "f":
-        raise TypeError("arange takes whole numbers; round its bounds, and convert them with cast")
-    return cast(bound, np.int64)
+def _counting(count: Size) -> Tensor:
+    return tensor(lib.gy_range(current().pointer, lib.GY_I64, 0, c_size(count)))
+
+
+def _integer_range(start: Any, stop: Any, step: Any) -> Tensor:
+    if not any(isinstance(x, Operand) for x in (start, stop, step)):
+        count = max(-((int(start) - int(stop)) // int(step)), 0)
+        return _counting(min(count, 2**63 - 1)) * step + start
+    start, stop, step = (cast(x, np.int64) for x in (start, stop, step))
+    is_empty = where(step > 0, start >= stop, start <= stop)  # their difference may wrap
+    return _counting(where(is_empty, 0, -((start - stop) // step))) * step + start
+
+
+def _float_range(*given: Any) -> Tensor:
+    """Works in f64 and as NumPy does, so that rounding gives the same count and the same values."""
+    start, stop, step = (cast(x, np.float64) for x in given)
+    if any(isinstance(x, Operand) for x in given):
+        steps = (stop - start) / step
+        lib.gy_check(lib.gy_is_finite(handle(steps)), _ENDLESS.encode())
+        count: Size = cast(maximum(ceil(steps), 0), np.int64)
+    elif math.isfinite(ratio := (float(given[1]) - float(given[0])) / float(given[2])):
+        count = min(max(math.ceil(ratio), 0), 2**63 - 1)
+    else:
+        raise InvalidError(_ENDLESS)
+    return cast(_counting(count), np.float64) * ((start + step) - start) + start
+
+
+_ENDLESS = "arange: the bounds and the step must be finite, and the step cannot be 0"
 
 
 @traced_op
 def arange(
-    start: Size, stop: Size | None = None, step: int = 1, dtype: DTypeLike = np.int64
+    start: TensorLike,
+    stop: TensorLike | None = None,
+    step: TensorLike = 1,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """The whole numbers of Python's `range`, in any type."""
-    first, end = (0, start) if stop is None else (start, stop)
-    if step == 0:
+    """start, start + step and so on, short of stop; or from 0 up to a lone bound.
+
+    Integers give i64. Floats give their own type, and Python's give a literal.
+    """
+    given = (0, start, step) if stop is None else (start, stop, step)
+    numbers = [tensor(handle(x)) for x in given]
+    if any(x.ndim for x in numbers):
+        raise InvalidError("arange: the bounds and the step must be scalars")
+    if not isinstance(step, Operand) and step == 0:
         raise InvalidError("arange: the step cannot be 0")
-    if isinstance(first, Operand) or isinstance(end, Operand):
-        first, end = _whole(first), _whole(end)
-        is_empty = first >= end if step > 0 else first <= end  # their difference may wrap
-        count: Size = where(is_empty, 0, -((first - end) // step))
-    else:
-        count = len(range(first, end, step))
-    counted = tensor(lib.gy_range(current().pointer, lib.GY_I64, 0, c_size(count)))
-    return cast(counted * step + first, dtype)
+    floats = [x for x in numbers if x.dtype.kind == "f"]
+    values = _float_range(*given) if floats else _integer_range(*given)
+    if dtype is None:
+        dtype = next((x.dtype for x in floats if not x._literal), None if floats else np.int64)
+    return tensor(lib.gy_literal(handle(values))) if dtype is None else cast(values, dtype)
+
+
+@traced_op
+def linspace(
+    start: TensorLike,
+    stop: TensorLike,
+    num: Size = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`num` evenly spaced floats along a new first axis. Python's numbers give a literal."""
+    values = tensor(lib.gy_linspace(*together(start, stop), c_size(num), bool(endpoint)))
+    if dtype is None:
+        return values
+    return cast(floor(values) if np.dtype(dtype).kind in "iu" else values, dtype)
 
 
 @traced_op
@@ -112,21 +160,24 @@ def one_hot(indices: TensorLike, depth: Size, dtype: DTypeLike = np.float32) -> 
     return tensor(lib.gy_one_hot(handle(indices), c_size(depth), dtype_code(dtype)))
 
 
-@traced_op
-def random_uniform(shape: Shape = (), dtype: DTypeLike = np.float32) -> Tensor:
-    """Draws in [0, 1), which depend only on the context's seed and their place in its stream."""
-    return tensor(lib.gy_random_uniform(current().pointer, dtype_code(dtype), c_sizes(shape)))
+# ---- Diagonals, where k counts from the main one upwards
 
 
 @traced_op
-def random_normal(shape: Shape = (), dtype: DTypeLike = np.float32) -> Tensor:
-    """Draws with mean 0 and deviation 1."""
-    return tensor(lib.gy_random_normal(current().pointer, dtype_code(dtype), c_sizes(shape)))
+def tril(x: TensorLike, k: Size = 0) -> Tensor:
+    """x, with zeros above diagonal k of its last two axes."""
+    return tensor(lib.gy_tril(handle(x), handle(k)))
 
 
-def random_categorical(logits: TensorLike) -> Tensor:
-    """One i64 index for each row along the last axis, with probabilities softmax(logits)."""
-    return apply(lib.gy_random_categorical, logits)
+@traced_op
+def triu(x: TensorLike, k: Size = 0) -> Tensor:
+    """x, with zeros below diagonal k of its last two axes."""
+    return tensor(lib.gy_triu(handle(x), handle(k)))
+
+
+def diag(x: TensorLike, k: int = 0) -> Tensor:
+    """Diagonal k of a matrix; or for a vector, the matrix that has it as that diagonal."""
+    return apply_with(lib.gy_diag, "i", x, k)
 
 
 # ---- Shapes
@@ -187,9 +238,47 @@ def swapaxes(x: TensorLike, a: int, b: int) -> Tensor:
     return transpose(x, order)
 
 
+@traced_op
+def moveaxis(x: TensorLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Moves one axis or several to new places. The others keep their order."""
+    sources, places, rank = one_or_more(source), one_or_more(destination), _rank(x)
+    if len(sources) == len(places) == 1:
+        return tensor(lib.gy_moveaxis(handle(x), sources[0], places[0]))
+    for named in sources, places:
+        if len({axis % rank for axis in named if -rank <= axis < rank}) != len(named):
+            raise InvalidError(f"moveaxis: {named} are not different axes of a tensor of rank {rank}")
+    if len(sources) != len(places):
+        raise InvalidError(f"moveaxis: {len(sources)} axes cannot go to {len(places)} places")
+    moved = {place % rank: axis % rank for axis, place in zip(sources, places)}
+    others = (axis for axis in range(rank) if axis not in moved.values())
+    return transpose(x, [moved[place] if place in moved else next(others) for place in range(rank)])
+
+
 def reverse(x: TensorLike, axis: int = 0) -> Tensor:
     """x, back to front along an axis."""
     return apply_with(lib.gy_reverse, "i", x, axis)
+
+
+def _listed(sizes: Any) -> list[Any]:
+    return [sizes] if isinstance(sizes, Operand) and not sizes.ndim else one_or_more(sizes)
+
+
+@traced_op
+def roll(x: TensorLike, shift: Size | Sequence[Size], axis: Axes = None) -> Tensor:
+    """Moves entries `shift` places on, and those that pass the end to the start.
+
+    Several shifts go with several axes. Without an axis, x is rolled as if it were flat.
+    """
+    value, shifts = handle(x), _listed(shift)
+    if axis is None:
+        flat = roll(reshape(x, -1), shifts, 0)
+        return tensor(lib.gy_reshape(handle(flat), lib.gy_shape_of(value)))
+    chosen = one_or_more(axis, len(shifts))
+    if len(shifts) not in (1, len(chosen)):
+        raise InvalidError(f"roll: {len(shifts)} shifts do not go with {len(chosen)} axes")
+    for along, by in zip(chosen, shifts * len(chosen)):
+        value = lib.gy_roll(value, along, handle(by))
+    return tensor(value)
 
 
 @traced_op
@@ -225,9 +314,19 @@ def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
 
 
 @traced_op
-def split(x: TensorLike, parts: int, axis: int = 0) -> list[Tensor]:
-    """That many equal slices."""
-    return list(unpack(lib.gy_split(handle(x), axis, parts)))
+def split(x: TensorLike, parts: int | Sequence[Size] | Operand, axis: int = 0) -> list[Tensor]:
+    """That many equal slices; or for a sequence of positions, those before, between and after them.
+
+    A position counts as a slice's bound does, but one that is a tensor cannot be negative.
+    """
+    if not (parts.ndim if isinstance(parts, Operand) else np.iterable(parts)):
+        return list(unpack(lib.gy_split(handle(x), axis, parts)))
+    far = 2**60  # beyond any end, and short of the numbers that stand for run-time sizes
+    positions = [
+        c_size(at) if isinstance(at, Operand) else max(min(operator.index(at), far), -far)
+        for at in _listed(parts)
+    ]
+    return list(unpack(lib.gy_split_at(handle(x), axis, positions, len(positions))))
 
 
 @traced_op
@@ -263,3 +362,9 @@ def gather_along(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
 def scatter_add(x: TensorLike, indices: TensorLike, updates: TensorLike, axis: int = 0) -> Tensor:
     """x, with `updates` added where `gather` would read. Repeated indices add up."""
     return tensor(lib.gy_scatter_add(handle(x), axis, handle(indices), handle(updates)))
+
+
+@traced_op
+def scatter(x: TensorLike, indices: TensorLike, updates: TensorLike, axis: int = 0) -> Tensor:
+    """x, with `updates` in place of what `gather` would read. The last of repeated indices wins."""
+    return tensor(lib.gy_scatter(handle(x), axis, handle(indices), handle(updates)))

@@ -27,13 +27,13 @@ ir_value *batch_along_axis(ir_graph *g, const ir_node *node, const ir_type *type
 
 #define FOLDS .kind = KIND_FOLD, .axis = folds_own_axes, .batch = batch_along_axis
 
-/* ---- Elementwise (elementwise.c, cast.c, squares.c, fused.c) */
+/* ---- Elementwise (elementwise.c, cast.c, squares.c, fused.c, log_gamma.c) */
 
 /* Those that are public as they are. Each has a row, op_NAME, and gets a function, gy_NAME. */
 /* clang-format off */
 #define EACH_PLAIN_OP(UNARY, BINARY)                                                               \
     UNARY(abs) UNARY(floor) UNARY(round) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log)            \
-    UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(sigmoid) UNARY(erf)                       \
+    UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(sigmoid) UNARY(erf) UNARY(lgamma)         \
     BINARY(maximum) BINARY(minimum) BINARY(atan2) BINARY(equal) BINARY(less) BINARY(less_equal)
 /* clang-format on */
 
@@ -49,6 +49,15 @@ extern const op_def op_sub_peak;
 
 /* a + b^2 and the square root of a, for a sum of squares `a`. Neither has a gradient. */
 extern const op_def op_add_square, op_root_of_squares;
+
+/* Derivative number b of the digamma function at a. It has no gradient by b. */
+extern const op_def op_polygamma;
+
+/* The kernels of that op and of lgamma, and lgamma(x) less the leading terms of Stirling's formula,
+   (x - 1/2) log x - x + log(2 pi) / 2, for x of 10 or more. */
+double polygamma_of(double x, double order);
+double log_gamma_of(double x);
+double stirling_rest(double x);
 
 /* a b + c, a b - c and c - a b, each rounded once. Only a pass makes them. */
 extern const op_def op_fma, op_fms, op_fnma;
@@ -194,6 +203,10 @@ extern const op_def op_sum, op_reduce_max, op_reduce_min, op_cumsum;
 ir_value *ir_reduce(ir_graph *g, const op_def *op, ir_value *x, unsigned axes);
 ir_value *ir_reduce_all(ir_graph *g, const op_def *op, ir_value *x);
 ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis);
+
+/* y[0] = b[0] and y[i] = a[i] y[i - 1] + b[i] along the axis, for floats or i64s of one shape. */
+ir_value *ir_recurrence(ir_graph *g, ir_value *a, ir_value *b, int axis);
+
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis); /* keeps the axis */
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending);
 
@@ -205,6 +218,16 @@ typedef struct fold_box {
 #endif
 
 fold_box lanes_of(const op_call *c);
+
+/* ---- Draws that have parameters (distributions.c)
+
+   Each turns uniform f64 draws into others, element by element, and refuses parameters that are out
+   of range. All operands have one shape, and are f64 but for the i64 bounds of integers. */
+
+ir_value *ir_draw_integers(ir_graph *g, ir_value *u, ir_value *v, ir_value *low, ir_value *high);
+ir_value *ir_draw_truncated_normal(ir_graph *g, ir_value *u, ir_value *low, ir_value *high);
+ir_value *ir_draw_gamma(ir_graph *g, ir_value *u, ir_value *concentration);
+ir_value *ir_draw_poisson(ir_graph *g, ir_value *u, ir_value *rate); /* i64 */
 
 /* ---- Products (matmul.c) */
 

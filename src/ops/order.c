@@ -2,31 +2,6 @@
 #include "ops/kernel.h"
 
 #if EXPORTABLE
-/* One lane of a tensor. */
-typedef struct keys {
-    gy_dtype dtype;
-    const void *data;
-    int64_t first, stride;
-    bool descending;
-} keys;
-
-static keys keys_of(const op_call *c, fold_box l, int64_t lane) {
-    int64_t first = lane / l.inner * l.n * l.inner + lane % l.inner;
-    return (keys){c->in->dtype, c->in->data, first, l.inner, c->node->attrs.flag};
-}
-
-/* The sign of key a minus key b. */
-static int compare(const keys *k, int64_t a, int64_t b) {
-    a = k->first + a * k->stride;
-    b = k->first + b * k->stride;
-    if (k->dtype == GY_I64) {
-        const int64_t *data = k->data;
-        return (data[a] > data[b]) - (data[a] < data[b]);
-    }
-    double x = number_get(k->dtype, k->data, a), y = number_get(k->dtype, k->data, b);
-    return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
-}
-
 static bool argmax_check(const op_call *c) {
     return lanes_of(c).n > 0 || error_set(c->error, GY_INVALID, "the axis is empty");
 }
@@ -73,36 +48,107 @@ ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
 }
 
 #if EXPORTABLE
-/* Breaking ties by position makes the sort stable. */
-static bool precedes(const keys *k, int64_t a, int64_t b) {
-    int order = compare(k, a, b);
-    return order ? (order < 0) != k->descending : a < b;
+/* One lane of a tensor, and the positions that are being sorted for it. Both have the same stride.
+ */
+typedef struct sort_lane {
+    gy_dtype dtype;
+    const void *data;
+    int64_t *positions, stride;
+    int64_t flip; /* all ones to sort downwards, or else 0 */
+} sort_lane;
+
+/* An integer that is ordered like the number. Adding 0 makes the two zeros one. */
+static inline int64_t ordered_bits(double x) {
+    union {
+        double number;
+        int64_t bits;
+    } u = {x + 0.0};
+    return isnan(x) ? INT64_MAX : u.bits < 0 ? u.bits ^ INT64_MAX : u.bits;
 }
 
-static void sift_down(const keys *k, int64_t *heap, int64_t root, int64_t count) {
-    int64_t step = k->stride, sinking = heap[root * step];
+static inline int64_t sort_key(const sort_lane *l, int64_t position) {
+    int64_t at = position * l->stride;
+    if (l->dtype == GY_F32) return l->flip ^ ordered_bits(((const float *)l->data)[at]);
+    if (l->dtype == GY_F64) return l->flip ^ ordered_bits(((const double *)l->data)[at]);
+    if (l->dtype == GY_I64) return l->flip ^ ((const int64_t *)l->data)[at];
+    if (l->dtype == GY_I32) return l->flip ^ ((const int32_t *)l->data)[at];
+    return l->flip ^ ((const uint8_t *)l->data)[at];
+}
+
+/* Breaking ties by position makes the sort stable, and leaves no two entries equal. */
+static inline bool precedes_key(const sort_lane *l, int64_t a, int64_t b, int64_t key_of_b) {
+    int64_t key = sort_key(l, a);
+    return (key < key_of_b) | ((key == key_of_b) & (a < b));
+}
+
+static bool entry_precedes(const sort_lane *l, int64_t i, int64_t k) {
+    int64_t other = l->positions[k * l->stride];
+    return precedes_key(l, l->positions[i * l->stride], other, sort_key(l, other));
+}
+
+static void swap_entries(const sort_lane *l, int64_t i, int64_t k) {
+    int64_t kept = l->positions[i * l->stride];
+    l->positions[i * l->stride] = l->positions[k * l->stride];
+    l->positions[k * l->stride] = kept;
+}
+
+static void sift_down(const sort_lane *l, int64_t root, int64_t count) {
     for (int64_t child; (child = 2 * root + 1) < count; root = child) {
-        if (child + 1 < count && precedes(k, heap[child * step], heap[(child + 1) * step])) child++;
-        if (!precedes(k, sinking, heap[child * step])) break;
-        heap[root * step] = heap[child * step];
+        if (child + 1 < count && entry_precedes(l, child, child + 1)) child++;
+        if (!entry_precedes(l, root, child)) break;
+        swap_entries(l, root, child);
     }
-    heap[root * step] = sinking;
 }
 
-/* Heapsort, because a kernel has no memory but its result and qsort may allocate. */
+static void heap_sort(const sort_lane *l, int64_t count) {
+    for (int64_t i = count / 2 - 1; i >= 0; i--) sift_down(l, i, count);
+    for (int64_t end = count - 1; end > 0; end--) {
+        swap_entries(l, 0, end);
+        sift_down(l, 0, end);
+    }
+}
+
+/* Puts the entries on either side of the median of three, and returns its place. The loop has no
+   branch on a comparison, since the processor would guess half of those wrong. */
+static int64_t partition_lane(sort_lane l, int64_t count) {
+    int64_t low = count / 4, middle = count / 2, high = count - 1 - low, below = 0;
+    if (entry_precedes(&l, middle, low)) swap_entries(&l, middle, low);
+    if (entry_precedes(&l, high, middle)) swap_entries(&l, high, middle);
+    swap_entries(&l, entry_precedes(&l, middle, low) ? low : middle, count - 1);
+    int64_t pivot = l.positions[(count - 1) * l.stride], key = sort_key(&l, pivot);
+    for (int64_t i = 0; i < count - 1; i++) {
+        bool is_below = precedes_key(&l, l.positions[i * l.stride], pivot, key);
+        swap_entries(&l, i, below);
+        below += is_below;
+    }
+    swap_entries(&l, below, count - 1);
+    return below;
+}
+
+/* It sorts in place, because a kernel has no memory but its result. After `splits` levels it turns
+   to heapsort, so that no input takes quadratic time. */
+static void quick_sort(sort_lane l, int64_t count, int splits) {
+    while (count > 2 && splits-- > 0) {
+        int64_t below = partition_lane(l, count);
+        quick_sort(l, below, splits);
+        l.positions += (below + 1) * l.stride;
+        count -= below + 1;
+    }
+    heap_sort(&l, count);
+}
+
 static bool argsort_eval(const op_call *c) {
-    fold_box l = lanes_of(c);
-    for (int64_t lane = 0; l.n && lane < l.outer * l.inner; lane++) {
-        keys k = keys_of(c, l, lane);
-        int64_t *heap = (int64_t *)c->out.data + k.first;
-        for (int64_t i = 0; i < l.n; i++) heap[i * k.stride] = i;
-        for (int64_t i = l.n / 2 - 1; i >= 0; i--) sift_down(&k, heap, i, l.n);
-        for (int64_t end = l.n - 1; end > 0; end--) {
-            int64_t last = heap[0];
-            heap[0] = heap[end * k.stride];
-            heap[end * k.stride] = last;
-            sift_down(&k, heap, 0, end);
-        }
+    fold_box box = lanes_of(c);
+    int splits = 0;
+    for (int64_t n = box.n; n > 1; n /= 2) splits += 2;
+    for (int64_t lane = 0; box.n && lane < box.outer * box.inner; lane++) {
+        int64_t first = lane / box.inner * box.n * box.inner + lane % box.inner, rising = 1;
+        sort_lane l = {c->in->dtype,
+                       (const char *)c->in->data + first * gy_dtype_size(c->in->dtype),
+                       (int64_t *)c->out.data + first, box.inner, -c->node->attrs.flag};
+        for (int64_t i = 0; i < box.n; i++) l.positions[i * l.stride] = i;
+        while (rising < box.n && entry_precedes(&l, rising - 1, rising)) rising++;
+        if (rising < box.n) quick_sort(l, box.n, splits);
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* Sums, extremes and running sums along axes. */
+/* Sums, extremes, running sums and linear recurrences along axes. */
 #include "ops/kernel.h"
 
 #if EXPORTABLE
@@ -128,4 +128,65 @@ const op_def op_cumsum = {"cumsum",
 ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis) {
     if (x->type.dtype == GY_BOOL) return refuse_bools(g);
     return IR_EMIT(g, &op_cumsum, ATTRS(.axis = axis, .span = 1), &x->type, x);
+}
+
+/* ---- recurrence(a, b), in which a[i] links entry i - 1 to entry i. With its flag it runs back
+   over the same links, y[i - 1] = a[i] y[i] + b[i - 1]. Each direction is the other's gradient, so
+   a running product has gradients of every order without a division. */
+
+#if EXPORTABLE
+#define RECURRENCE(T, As)                                                                          \
+    static void recurrence_##T(fold_box l, bool back, T *y, const T *a, const T *b) {              \
+        int64_t lane = l.n * l.inner, step = back ? -l.inner : l.inner;                            \
+        for (int64_t o = 0; lane && o < l.outer; o++) {                                            \
+            int64_t at = o * lane + (back ? lane - l.inner : 0);                                   \
+            for (int64_t i = at; i < at + l.inner; i++) y[i] = b[i];                               \
+            for (int64_t k = 1; k < l.n; k++, at += step)                                          \
+                for (int64_t i = at; i < at + l.inner; i++)                                        \
+                    y[i + step] = (T)((As)a[back ? i : i + step] * (As)y[i] + (As)b[i + step]);    \
+        }                                                                                          \
+    }
+RECURRENCE(f32, f32)
+RECURRENCE(f64, f64)
+RECURRENCE(i64, uint64_t)
+
+static bool recurrence_eval(const op_call *c) {
+    bool back = c->node->attrs.flag;
+    const void *a = c->in[0].data, *b = c->in[1].data;
+    if (c->out.dtype == GY_F32) recurrence_f32(lanes_of(c), back, c->out.data, a, b);
+    if (c->out.dtype == GY_F64) recurrence_f64(lanes_of(c), back, c->out.data, a, b);
+    if (c->out.dtype == GY_I64) recurrence_i64(lanes_of(c), back, c->out.data, a, b);
+    return true;
+}
+#endif
+
+static ir_value *recurrence_vjp(vjp *v, int operand) {
+    ir_graph *g = v->g;
+    ir_attrs attrs = v->node->attrs;
+    bool back = attrs.flag;
+    attrs.flag = !back;
+    ir_value *a = vjp_in(v, 0), *dy = ir_refine(g, v->dy, a->type);
+    ir_value *db = IR_EMIT(g, v->node->op, &attrs, &a->type, a, dy);
+    if (operand == 1) return db;
+
+    /* A link's gradient is the product of what stands at its two ends. Entry 0 is no link. */
+    ir_value *y = vjp_out(v), *zero = ir_int(g, 0), *n = ir_dim_value(g, a->type.dims[attrs.axis]);
+    ir_value *first = ir_minimum(g, n, ir_int(g, 1));
+    ir_dim links = ir_dim_of(ir_sub(g, n, first));
+    ir_value *earlier = ir_slice(g, back ? db : y, attrs.axis, zero, links);
+    ir_value *later = ir_slice(g, back ? y : db, attrs.axis, first, links);
+    return ir_update_slice(g, ir_zeros(g, a->type), attrs.axis, first, ir_mul(g, earlier, later),
+                           false);
+}
+
+static const op_def op_recurrence = {"recurrence",
+                                     .linear = SECOND,
+                                     .axis = mixes_own_axis,
+                                     .batch = batch_along_axis,
+                                     OP_EVAL(recurrence_eval),
+                                     .vjp = recurrence_vjp};
+
+ir_value *ir_recurrence(ir_graph *g, ir_value *a, ir_value *b, int axis) {
+    return IR_EMIT(g, &op_recurrence, ATTRS(.axis = axis, .span = 1), &a->type, a,
+                   ir_refine(g, b, a->type));
 }

@@ -1,9 +1,10 @@
-/* Implements the public ops that work along axes: reductions, softmax and its kin, sorting, and
-   matrix products. */
+/* Implements the public ops that work along axes: reductions, softmax and its kin, running sums
+   and products, and matrix products. */
 #include <math.h>
 
 #include "ops/ops.h"
 #include "trace/call.h"
+#include "trace/literals.h"
 #include "trace/marker.h"
 #include "trace/marks.h"
 #include "trace/tracer.h"
@@ -45,7 +46,8 @@ static gy_value reduce(const char *name, const op_def *op, gy_value x, const gy_
     return reduced(&c, y, mask, axes);
 }
 
-/* Integers and bools are added up as i64, since a sum soon outgrows a narrower type. */
+/* Integers and bools are added up or multiplied as i64, since the result soon outgrows a narrower
+   type. */
 static bool begin_sum(call *c, const char *name, gy_value x) {
     if (!call_tensors(c, name, &x, 1)) return false;
     gy_dtype dtype = c->in[0]->type.dtype;
@@ -84,6 +86,71 @@ gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
     /* The division comes last, where terms.c can tell a mean by it. */
     ir_value *mean = ir_div(c.g, drop_axes(c.g, sum, mask, axes), n);
     return call_result(&c, mark_mean(c.g, mean, c.in[0], mask));
+}
+
+/* This is made of public ops, since those know how to take a mean over the rows of all replicas. */
+static gy_value variance(const char *name, gy_value x, const gy_axes *axes, double ddof) {
+    call c;
+    if (!call_tensors(&c, name, &x, 1)) return c.failure;
+    unsigned mask = axes_mask(&c, axes);
+    if (!isfinite(ddof)) ir_fail(c.g, "ddof must be finite, not %g", ddof);
+    gy_axes kept = {.keep = true};
+    for (int i = 0; i < GY_MAX_RANK; i++)
+        if (mask >> i & 1) kept.axes[kept.count++] = i;
+    if (dtype_is_integer(c.in[0]->type.dtype) && !c.weak) x = gy_cast(x, GY_F64);
+    gy_value squares = gy_square(gy_sub(x, gy_reduce_mean(x, &kept)));
+    if (ddof == 0) return gy_reduce_mean(squares, axes);
+    gy_value count = gy_int(c.t, 1);
+    for (int i = 0; i < kept.count; i++)
+        count = gy_mul(count, gy_dim_value(c.t, gy_dim(x, kept.axes[i])));
+    gy_value freedom = gy_relu(gy_sub(count, gy_scalar(c.t, ddof)));
+    return gy_div(gy_reduce_sum(squares, axes), freedom);
+}
+
+gy_value gy_reduce_var(gy_value x, const gy_axes *axes, double ddof) {
+    return variance("reduce_var", x, axes, ddof);
+}
+
+/* The root is kept away from 0, where its slope is infinite. */
+gy_value gy_reduce_std(gy_value x, const gy_axes *axes, double ddof) {
+    gy_value square = variance("reduce_std", x, axes, ddof);
+    call c;
+    if (!call_tensors(&c, "reduce_std", &square, 1)) return c.failure;
+    ir_value *zero = ir_like(c.g, c.in[0], 0), *is_flat = ir_equal(c.g, c.in[0], zero);
+    ir_value *positive = ir_where(c.g, is_flat, ir_like(c.g, zero, 1), c.in[0]);
+    return call_result(&c, ir_where(c.g, is_flat, zero, ir_unary(c.g, &op_sqrt, positive)));
+}
+
+/* 1, x[0], x[0] x[1] and so on. The recurrence adds minus zero, which keeps the sign of any zero.
+ */
+static ir_value *products_from_one(ir_graph *g, ir_value *x, int axis) {
+    ir_value *one = ir_broadcast(g, ir_like(g, x, 1), type_with(x->type, axis, dim_fixed(1)));
+    ir_value *nothing = ir_broadcast(g, ir_like(g, x, -0.0), x->type);
+    ir_value *factors = ir_concat(g, (ir_value *[]){one, x}, 2, axis);
+    return ir_recurrence(g, factors, ir_concat(g, (ir_value *[]){one, nothing}, 2, axis), axis);
+}
+
+/* Up to this many factors are multiplied one by one, since that can be fused with other work. */
+enum { FEW_FACTORS = 8 };
+
+static ir_value *product_along(ir_graph *g, ir_value *x, int axis) {
+    ir_dim n = x->type.dims[axis], one = dim_fixed(1);
+    if (n.of || n.n < 1 || n.n > FEW_FACTORS)
+        return ir_slice(g, products_from_one(g, x, axis), axis, ir_dim_value(g, n), one);
+    ir_value *product = ir_slice(g, x, axis, ir_int(g, 0), one);
+    for (int i = 1; i < n.n; i++)
+        product = ir_mul(g, product, ir_slice(g, x, axis, ir_int(g, i), one));
+    return product;
+}
+
+gy_value gy_reduce_prod(gy_value x, const gy_axes *axes) {
+    call c;
+    if (!begin_sum(&c, "reduce_prod", x)) return c.failure;
+    unsigned mask = axes_mask(&c, axes);
+    ir_value *y = c.in[0];
+    for (int i = y->type.rank - 1; i >= 0; i--)
+        if (mask >> i & 1) y = product_along(c.g, y, i);
+    return reduced(&c, mark_mixing(c.g, y, c.in[0], mask), mask, axes);
 }
 
 /* ---- Softmax and its kin measure each row from its peak, so that no exponential overflows */
@@ -154,20 +221,13 @@ gy_value gy_cumsum(gy_value x, int64_t axis) {
     return call_result(&c, mark_mixing(c.g, ir_cumsum(c.g, c.in[0], along), c.in[0], 1U << along));
 }
 
-gy_value gy_argmax(gy_value x, int64_t axis) {
+gy_value gy_cumprod(gy_value x, int64_t axis) {
     call c;
-    if (!call_tensors(&c, "argmax", &x, 1)) return c.failure;
+    if (!begin_sum(&c, "cumprod", x)) return c.failure;
     int along = as_axis(c.t, axis, c.in[0]->type.rank);
-    c.weak = false;
-    return reduced(&c, ir_argmax(c.g, c.in[0], along), 1U << along, NULL);
-}
-
-gy_value gy_argsort(gy_value x, int64_t axis, bool descending) {
-    call c;
-    if (!call_tensors(&c, "argsort", &x, 1)) return c.failure;
-    c.weak = false;
-    return call_result(
-        &c, ir_argsort(c.g, c.in[0], as_axis(c.t, axis, c.in[0]->type.rank), descending));
+    ir_value *y = ir_slice(c.g, products_from_one(c.g, c.in[0], along), along, ir_int(c.g, 1),
+                           c.in[0]->type.dims[along]);
+    return call_result(&c, mark_mixing(c.g, y, c.in[0], 1U << along));
 }
 
 /* A product of bools is true where any pair is. */
@@ -179,7 +239,7 @@ static ir_value *product_of(ir_graph *g, ir_value *a, ir_value *b) {
 gy_value gy_matmul(gy_value a, gy_value b) {
     call c;
     if (!call_tensors(&c, "matmul", VALUES(a, b))) return c.failure;
-    call_meet(&c, 0, 2);
+    call_promote(&c, 0, 2);
     ir_value *left = c.in[0], *right = c.in[1];
     if (!left->type.rank || !right->type.rank)
         ir_fail(c.g, "%s by %s: a scalar is no matrix", type_name(&left->type).text,

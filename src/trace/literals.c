@@ -74,3 +74,35 @@ void adapt_all(gy_trace *t, object **leaves, int count) {
             model = leaves[i];
     for (int i = 0; i < count; i++) leaves[i] = adapt(t, leaves[i], model);
 }
+
+/* ---- Giving way in arithmetic */
+
+static gy_dtype dtype_of(const object *o) { return o->parts[0]->type.dtype; }
+
+/* The operand whose type the others take: a typed number, else a float literal, else any number. */
+static int precedence(const object *o) {
+    if (dtype_of(o) == GY_BOOL) return 0;
+    return o->weak ? 1 + dtype_is_float(dtype_of(o)) : 3;
+}
+
+void promote_all(gy_trace *t, object **leaves, int count) {
+    if (trace_failed(t)) return;
+    const object *model = leaves[0];
+    bool has_float_literal = false;
+    for (int i = 0; i < count; i++) {
+        if (precedence(leaves[i]) > precedence(model)) model = leaves[i];
+        has_float_literal |= leaves[i]->weak && dtype_is_float(dtype_of(leaves[i]));
+    }
+    gy_dtype from = dtype_of(model), to = has_float_literal ? quotient_dtype(from) : from;
+    for (int i = 0; i < count && !trace_failed(t); i++) {
+        gy_dtype own = dtype_of(leaves[i]);
+        if (own != to && (own == GY_BOOL || (own == from && !model->weak)))
+            leaves[i] = object_tensor(t, ir_cast(t->g, as_tensor(t, leaves[i]), to), model->weak);
+    }
+    if (!trace_failed(t)) adapt_all(t, leaves, count);
+}
+
+void call_promote(call *c, int first, int count) {
+    promote_all(c->t, c->objects + first, count);
+    if (!trace_failed(c->t)) call_meet(c, first, count);
+}

@@ -1,8 +1,7 @@
-/* Implements the public ops that make tensors: zeros, ranges, one-hot codes and random draws. */
-#include "base/random.h"
+/* Implements the public ops that make tensors: zeros, ranges and one-hot codes. */
 #include "ops/ops.h"
-#include "trace/bindings.h"
 #include "trace/call.h"
+#include "trace/literals.h"
 #include "trace/marker.h"
 #include "trace/marks.h"
 #include "trace/sizes.h"
@@ -30,6 +29,26 @@ gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count) {
     return call_result(&c, mark_sizes(t, ir_cast(c.g, numbers, as_dtype(t, dtype))));
 }
 
+/* As in NumPy: start + i step, and the last is stop itself, which rounding might miss. */
+gy_value gy_linspace(gy_value start, gy_value stop, int64_t count, bool endpoint) {
+    call c;
+    if (!call_tensors(&c, "linspace", VALUES(start, stop))) return c.failure;
+    call_promote(&c, 0, 2);
+    ir_graph *g = c.g;
+    gy_dtype dtype = quotient_dtype(c.in[0]->type.dtype);
+    for (int i = 0; i < 2; i++)
+        if (!dtype_is_float(c.in[i]->type.dtype)) c.in[i] = ir_cast(g, c.in[i], dtype);
+    ir_dim n = as_size(c.t, count);
+    ir_value *gaps =
+        ir_maximum(g, ir_sub(g, ir_dim_value(g, n), ir_int(g, endpoint)), ir_int(g, 1));
+    ir_value *step = ir_div(g, ir_sub(g, c.in[1], c.in[0]), ir_cast(g, gaps, dtype));
+    ir_value *places = ir_iota(g, n);
+    for (int i = 0; i < step->type.rank; i++) places = ir_expand(g, places, places->type.rank);
+    ir_value *y = ir_add(g, ir_mul(g, ir_cast(g, places, dtype), step), c.in[0]);
+    if (endpoint) y = ir_where(g, ir_equal(g, places, gaps), c.in[1], y);
+    return call_result(&c, mark_sizes(c.t, y));
+}
+
 gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype) {
     call c;
     if (!call_objects(&c, "one_hot", &indices, 1)) return c.failure;
@@ -39,56 +58,4 @@ gy_value gy_one_hot(gy_value indices, int64_t depth, gy_dtype dtype) {
     at = ir_gather(c.g, classes, 0, 0, at);
     ir_value *hot = ir_equal(c.g, ir_expand(c.g, at, at->type.rank), classes);
     return call_result(&c, ir_cast(c.g, hot, as_dtype(c.t, dtype)));
-}
-
-/* ---- Random draws */
-
-static ir_value *next_draw(gy_trace *t) {
-    const binding *b = binding_of(t, t->context->random_counter);
-    if (!b) return &t->g->poison;
-    ir_value *draw = ir_alias(t->g, &op_identity, b->current);
-    binding_assign(t, b->var, ir_add(t->g, draw, ir_int(t->g, 1)));
-    return draw;
-}
-
-gy_value gy_random_uniform(gy_trace *t, gy_dtype dtype, gy_shape shape) {
-    call c;
-    if (!call_on(&c, "random_uniform", t)) return c.failure;
-    ir_type type = as_type(t, dtype, shape, NULL);
-    return call_result(&c,
-                       mark_sizes(t, ir_random(c.g, type, t->context, STREAM_DRAW, next_draw(t))));
-}
-
-/* Box and Muller: sqrt(-2 log(1 - u)) cos(2 pi v). */
-gy_value gy_random_normal(gy_trace *t, gy_dtype dtype, gy_shape shape) {
-    call c;
-    if (!call_on(&c, "random_normal", t)) return c.failure;
-    ir_graph *g = c.g;
-    ir_type type = as_type(t, dtype, shape, NULL);
-    ir_value *draw = next_draw(t);
-    ir_value *u = ir_random(g, type, t->context, STREAM_DRAW, draw);
-    ir_value *v = ir_random(g, type, t->context, STREAM_ANGLE, draw);
-    ir_value *square = ir_mul(g, ir_unary(g, &op_log1p, ir_neg(g, u)), ir_like(g, u, -2));
-    ir_value *cosine = ir_unary(g, &op_cos, ir_mul(g, v, ir_like(g, v, 6.283185307179586477)));
-    return call_result(&c, mark_sizes(t, ir_mul(g, ir_unary(g, &op_sqrt, square), cosine)));
-}
-
-/* Counts the classes whose running weight is not above the draw. Should the draw round up to the
-   total, the argmax keeps the answer at the last class that has any weight. */
-gy_value gy_random_categorical(gy_value logits) {
-    call c;
-    if (!call_tensors(&c, "random_categorical", &logits, 1)) return c.failure;
-    ir_graph *g = c.g;
-    call_float(&c, 0);
-    ir_value *x = ir_alias(g, &op_stop_gradient, c.in[0]);
-    int last = as_axis(c.t, -1, x->type.rank);
-    ir_value *peak = ir_reduce(g, &op_reduce_max, x, 1U << last);
-    ir_value *weights = ir_unary(g, &op_exp, ir_binary(g, &op_sub_peak, x, peak));
-    ir_value *running = ir_cumsum(g, weights, last);
-    ir_value *total = ir_reduce(g, &op_reduce_max, running, 1U << last);
-    ir_value *u = ir_random(g, total->type, c.t->context, STREAM_DRAW, next_draw(c.t));
-    ir_value *passed = ir_cast(g, ir_less_equal(g, running, ir_mul(g, u, total)), GY_I64);
-    ir_value *index = ir_reduce(g, &op_sum, passed, 1U << last);
-    c.weak = false;
-    return call_result(&c, ir_squeeze(g, ir_minimum(g, index, ir_argmax(g, running, last)), last));
 }

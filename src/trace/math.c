@@ -1,10 +1,12 @@
 /* Implements the public elementwise ops. Those that have no row of their own are composed from
    others here. */
+#include <math.h>
 #include <string.h>
 
 #include "ops/ops.h"
 #include "trace/call.h"
 #include "trace/handle.h"
+#include "trace/literals.h"
 #include "trace/marker.h"
 #include "trace/object.h"
 #include "trace/scaled_squares.h"
@@ -37,7 +39,7 @@ static bool begin_binary(call *c, const char *name, gy_value a, gy_value b) {
         gy_value left = whole_beside(a, b, divides), right = whole_beside(b, a, divides);
         if (!call_tensors(c, name, VALUES(left, right))) return false;
     }
-    call_meet(c, 0, 2);
+    call_promote(c, 0, 2);
     return true;
 }
 
@@ -87,7 +89,8 @@ gy_value gy_mul(gy_value a, gy_value b) {
     if (is_scalar(a) && is_slices(b)) return gy_mul(b, a);
     call c;
     if (!begin_binary(&c, "mul", a, b)) return c.failure;
-    return end_binary(&c, ir_binary(c.g, &op_mul, c.in[0], c.in[1]));
+    const op_def *op = c.in[0]->type.dtype == GY_BOOL ? &op_minimum : &op_mul;
+    return end_binary(&c, ir_binary(c.g, op, c.in[0], c.in[1]));
 }
 
 gy_value gy_div(gy_value a, gy_value b) {
@@ -96,8 +99,7 @@ gy_value gy_div(gy_value a, gy_value b) {
     if (!begin_binary(&c, "div", a, b)) return c.failure;
     gy_dtype dtype = c.in[0]->type.dtype;
     bool whole = dtype_is_integer(dtype) && c.in[1]->type.dtype == dtype;
-    for (int i = 0; whole && i < 2; i++)
-        c.in[i] = ir_cast(c.g, c.in[i], dtype == GY_U8 ? GY_F32 : GY_F64);
+    for (int i = 0; whole && i < 2; i++) c.in[i] = ir_cast(c.g, c.in[i], quotient_dtype(dtype));
     return end_binary(&c, ir_div(c.g, c.in[0], c.in[1]));
 }
 
@@ -139,10 +141,15 @@ static ir_value *bounded(ir_graph *g, ir_value *x, ir_value *beyond, ir_value *b
 
 gy_value gy_clip(gy_value x, gy_value low, gy_value high) {
     call c;
-    if (!call_tensors(&c, "clip", VALUES(x, low, high))) return c.failure;
-    call_meet(&c, 0, 3);
-    ir_value *raised = bounded(c.g, c.in[0], ir_less(c.g, c.in[0], c.in[1]), c.in[1]);
-    return call_result(&c, bounded(c.g, raised, ir_less(c.g, c.in[2], raised), c.in[2]));
+    bool has_low = gy_kind_of(low) != GY_KIND_NONE, has_high = gy_kind_of(high) != GY_KIND_NONE;
+    int count = 1 + has_low + has_high;
+    if (!call_tensors(&c, "clip", (gy_value[]){x, has_low ? low : high, high}, count))
+        return c.failure;
+    call_promote(&c, 0, count);
+    ir_value *y = c.in[0], *last = c.in[count - 1];
+    if (has_low) y = bounded(c.g, y, ir_less(c.g, y, c.in[1]), c.in[1]);
+    if (has_high) y = bounded(c.g, y, ir_less(c.g, last, y), last);
+    return call_result(&c, y);
 }
 
 static ir_value *square(ir_graph *g, ir_value *x) { return ir_mul(g, x, x); }
@@ -180,10 +187,64 @@ static ir_value *softplus(ir_graph *g, ir_value *x) {
     return ir_add(g, ramp, ir_unary(g, &op_log1p, small));
 }
 
+static ir_value *digamma(ir_graph *g, ir_value *x) {
+    return ir_binary(g, &op_polygamma, x, ir_like(g, x, 0));
+}
+
+gy_value gy_digamma(gy_value x) { return composed("digamma", digamma, x, true); }
 gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
 gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }
 gy_value gy_tan(gy_value x) { return composed("tan", tangent, x, true); }
 gy_value gy_softplus(gy_value x) { return composed("softplus", softplus, x, true); }
+
+/* x gate(x), for a gate that rises from 0 to 1. Far out that is relu, and the gate is kept away
+   from there, since an infinity or an overflow times its 0 would be NaN. */
+static ir_value *gated(ir_graph *g, ir_value *x, unary_fn gate) {
+    ir_value *low = ir_like(g, x, -1000), *high = ir_like(g, x, 1000);
+    ir_value *raised = ir_where(g, ir_less(g, x, low), low, x);
+    return ir_mul(g, raised, gate(g, ir_where(g, ir_less(g, high, raised), high, raised)));
+}
+
+static ir_value *sigmoid_gate(ir_graph *g, ir_value *x) { return ir_unary(g, &op_sigmoid, x); }
+
+static ir_value *normal_gate(ir_graph *g, ir_value *x) {
+    ir_value *half = ir_like(g, x, 0.5), *scaled = ir_mul(g, x, ir_like(g, x, sqrt(0.5)));
+    return ir_add(g, ir_mul(g, ir_unary(g, &op_erf, scaled), half), half);
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2 u), where u = sqrt(2 / pi) (x + 0.044715 x^3). */
+static ir_value *tanh_gate(ir_graph *g, ir_value *x) {
+    const double slope = 1.5957691216057307118;
+    ir_value *bend = ir_mul(g, square(g, x), ir_like(g, x, 0.044715 * slope));
+    return sigmoid_gate(g, ir_mul(g, x, ir_add(g, bend, ir_like(g, x, slope))));
+}
+
+static gy_value activation(const char *name, unary_fn gate, gy_value x) {
+    call c;
+    return begin_unary(&c, name, x, true) ? call_result(&c, gated(c.g, c.in[0], gate)) : c.failure;
+}
+
+gy_value gy_silu(gy_value x) { return activation("silu", sigmoid_gate, x); }
+gy_value gy_gelu(gy_value x, bool approximate) {
+    return activation("gelu", approximate ? tanh_gate : normal_gate, x);
+}
+
+/* The larger plus log1p(exp(smaller - larger)). That holds whichever is taken for the larger, so
+   with selects every derivative is right at a tie. */
+gy_value gy_logaddexp(gy_value a, gy_value b) {
+    call c;
+    if (!begin_binary(&c, "logaddexp", a, b)) return c.failure;
+    ir_graph *g = c.g;
+    for (int i = 0; i < 2; i++) call_float(&c, i);
+    ir_value *rises = ir_less(g, c.in[0], c.in[1]);
+    ir_value *larger = ir_where(g, rises, c.in[1], c.in[0]);
+    ir_value *smaller = ir_where(g, rises, c.in[0], c.in[1]);
+    ir_value *none = ir_equal(g, larger, ir_like(g, larger, -INFINITY));
+    ir_value *peak = ir_where(g, none, ir_like(g, larger, 0), larger);
+    ir_value *weight = ir_unary(g, &op_exp, ir_binary(g, &op_sub_peak, smaller, peak));
+    ir_value *sum = ir_add(g, peak, ir_unary(g, &op_log1p, weight));
+    return end_binary(&c, ir_where(g, none, ir_alias(g, &op_stop_gradient, smaller), sum));
+}
 
 gy_value squares_add(gy_value squares, gy_value x) {
     return binary(op_add_square.name, &op_add_square, squares, x);
@@ -201,7 +262,17 @@ gy_value gy_greater_equal(gy_value a, gy_value b) {
     return binary("greater_equal", &op_less_equal, b, a);
 }
 
+static ir_value *is_nan(ir_graph *g, ir_value *x) { return ir_not(g, ir_equal(g, x, x)); }
+
+static ir_value *is_infinite(ir_graph *g, ir_value *x) {
+    if (!dtype_is_float(x->type.dtype)) return is_nan(g, x);
+    ir_value *below = ir_equal(g, x, ir_like(g, x, -INFINITY));
+    return ir_maximum(g, below, ir_equal(g, x, ir_like(g, x, INFINITY)));
+}
+
 gy_value gy_is_finite(gy_value x) { return composed("is_finite", ir_is_finite, x, false); }
+gy_value gy_isnan(gy_value x) { return composed("isnan", is_nan, x, false); }
+gy_value gy_isinf(gy_value x) { return composed("isinf", is_infinite, x, false); }
 
 static bool begin_logic(call *c, const char *name, const gy_value *xs, int count) {
     if (!call_tensors(c, name, xs, count)) return false;
@@ -236,7 +307,7 @@ gy_value gy_where(gy_value condition, gy_value if_true, gy_value if_false) {
         if_false = whole_beside(if_false, condition, false);
         if (!call_tensors(&c, "where", VALUES(condition, if_true, if_false))) return c.failure;
     }
-    call_meet(&c, 1, 2);
+    call_promote(&c, 1, 2);
     return call_result(&c, ir_where(c.g, c.in[0], c.in[1], c.in[2]));
 }
 

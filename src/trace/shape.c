@@ -1,21 +1,16 @@
-/* Implements the public ops that rearrange, cut, join and index tensors. */
+/* Implements the public ops that rearrange, cut and join tensors. */
 #include <inttypes.h>
 
 #include "ops/ops.h"
+#include "trace/axis_call.h"
 #include "trace/call.h"
 #include "trace/handle.h"
 #include "trace/literals.h"
+#include "trace/marker.h"
 #include "trace/marks.h"
 #include "trace/object.h"
 #include "trace/sizes.h"
 #include "trace/tracer.h"
-
-/* Begins a call on a tensor and one of its axes. */
-static bool begin_axis(call *c, const char *name, const gy_value *xs, int count, int64_t *axis) {
-    if (!call_tensors(c, name, xs, count)) return false;
-    *axis = as_axis(c->t, *axis, c->in[0]->type.rank);
-    return true;
-}
 
 gy_value gy_reshape(gy_value x, gy_shape shape) {
     call c;
@@ -81,10 +76,38 @@ gy_value gy_transpose(gy_value x, const gy_axes *order) {
     return call_result(&c, ir_transpose(c.g, c.in[0], axes));
 }
 
+gy_value gy_moveaxis(gy_value x, int64_t source, int64_t destination) {
+    call c;
+    if (!begin_axis(&c, "moveaxis", &x, 1, &source)) return c.failure;
+    int to = as_axis(c.t, destination, c.in[0]->type.rank);
+    return call_result(&c, ir_move_axis(c.g, c.in[0], (int)source, to));
+}
+
 gy_value gy_reverse(gy_value x, int64_t axis) {
     call c;
     if (!begin_axis(&c, "reverse", &x, 1, &axis)) return c.failure;
     return call_result(&c, ir_reverse(c.g, c.in[0], (int)axis));
+}
+
+/* A known shift swaps two slices. Any other is a gather, so that no size depends on the shift. */
+gy_value gy_roll(gy_value x, int64_t axis, gy_value shift) {
+    call c;
+    if (!begin_axis(&c, "roll", VALUES(x, shift), &axis)) return c.failure;
+    ir_graph *g = c.g;
+    ir_value *whole = c.in[0], *y;
+    ir_dim size = whole->type.dims[axis];
+    ir_value *n = ir_dim_value(g, size), *zero = ir_int(g, 0);
+    ir_value *moved = ir_mod(g, as_integer(c.t, c.objects[1], "the shift"), n);
+    if (moved->data) {
+        ir_value *rest = ir_sub(g, n, moved);
+        ir_value *tail = ir_slice(g, whole, (int)axis, rest, ir_dim_of(moved));
+        ir_value *head = ir_slice(g, whole, (int)axis, zero, ir_dim_of(rest));
+        y = ir_concat(g, (ir_value *[]){tail, head}, 2, (int)axis);
+    } else {
+        ir_value *at = ir_sub(g, ir_iota(g, size), moved);
+        y = ir_take(g, whole, (int)axis, ir_where(g, ir_less(g, at, zero), ir_add(g, at, n), at));
+    }
+    return call_result(&c, mark_mixing(g, y, whole, 1U << axis));
 }
 
 gy_value gy_slice(gy_value x, int64_t axis, int64_t start, int64_t count) {
@@ -154,6 +177,32 @@ gy_value gy_split(gy_value x, int64_t axis, int64_t parts) {
     return handle_apart(c.t, object_tuple(c.t, items, (int)parts));
 }
 
+/* Where a position lies on an axis of size n. */
+static ir_value *place_of(const call *c, int64_t position, ir_value *n) {
+    ir_graph *g = c->g;
+    if (position < 0 && !size_is_token(position))
+        return ir_maximum(g, ir_add(g, n, ir_int(g, position)), ir_int(g, 0));
+    return ir_minimum(g, ir_dim_value(g, as_size(c->t, position)), n);
+}
+
+gy_value gy_split_at(gy_value x, int64_t axis, const int64_t *positions, int64_t count) {
+    call c;
+    if (!begin_axis(&c, "split_at", &x, 1, &axis)) return c.failure;
+    ir_graph *g = c.g;
+    if (count < 0 || count > 1 << 24) ir_fail(g, "there cannot be %" PRId64 " positions", count);
+    if (count && !positions) ir_fail(g, "the positions are NULL");
+    object **items = ir_failed(g) ? NULL : ARENA_NEW(trace_temporary(c.t), object *, count + 1);
+    if (!items) return handle_new(c.t, NULL);
+    ir_value *n = ir_dim_value(g, c.in[0]->type.dims[axis]), *zero = ir_int(g, 0), *start = zero;
+    for (int64_t i = 0; i <= count; i++) {
+        ir_value *end = i < count ? place_of(&c, positions[i], n) : n;
+        ir_dim size = ir_dim_of(ir_maximum(g, ir_sub(g, end, start), zero));
+        items[i] = object_tensor(c.t, ir_slice(g, c.in[0], (int)axis, start, size), c.weak);
+        start = end;
+    }
+    return handle_apart(c.t, object_tuple(c.t, items, (int)count + 1));
+}
+
 gy_value gy_pad(gy_value x, int64_t axis, int64_t before, int64_t after, gy_value fill) {
     call c;
     int count = gy_kind_of(fill) == GY_KIND_NONE ? 1 : 2;
@@ -184,36 +233,4 @@ gy_value gy_tile(gy_value x, int64_t axis, int64_t times) {
     ir_value *tiled = ir_broadcast(c.g, ir_reshape(c.g, c.in[0], flat), type_with(flat, 1, copies));
     type.dims[axis] = dim_mul(c.g, copies, type.dims[axis]);
     return call_result(&c, ir_reshape(c.g, tiled, type));
-}
-
-/* ---- Indexing */
-
-gy_value gy_gather(gy_value x, int64_t axis, gy_value indices) {
-    call c;
-    if (!begin_axis(&c, "gather", VALUES(x, indices), &axis)) return c.failure;
-    return call_result(
-        &c, ir_gather(c.g, c.in[0], (int)axis, 0, as_indices(c.t, c.objects[1], "the indices")));
-}
-
-gy_value gy_gather_along(gy_value x, int64_t axis, gy_value indices) {
-    call c;
-    if (!begin_axis(&c, "gather_along", VALUES(x, indices), &axis)) return c.failure;
-    ir_value *from = c.in[0], *at = as_indices(c.t, c.objects[1], "the indices");
-    ir_type expected = type_with(from->type, (int)axis, at->type.dims[axis]);
-    if (types_conflict(&expected, &at->type))
-        ir_fail(c.g, "%s and its indices %s must agree on all but axis %d",
-                type_name(&from->type).text, type_name(&at->type).text, (int)axis);
-    int last = from->type.rank - 1;
-    from = ir_move_axis(c.g, from, (int)axis, last);
-    at = ir_move_axis(c.g, at, (int)axis, last);
-    return call_result(&c,
-                       ir_move_axis(c.g, ir_gather(c.g, from, last, last, at), last, (int)axis));
-}
-
-gy_value gy_scatter_add(gy_value x, int64_t axis, gy_value indices, gy_value updates) {
-    call c;
-    if (!begin_axis(&c, "scatter_add", VALUES(x, updates, indices), &axis)) return c.failure;
-    call_meet(&c, 0, 2);
-    ir_value *at = as_indices(c.t, c.objects[2], "the indices");
-    return call_result(&c, ir_scatter_add(c.g, c.in[0], (int)axis, 0, at, c.in[1]));
 }

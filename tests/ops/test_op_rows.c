@@ -58,6 +58,7 @@ static void add_samples(bench *b) {
         ir_concat(g, (ir_value *[]){x, y}, 2, axis);
         ir_reduce(g, axis ? &op_sum : &op_reduce_max, x, 3U << axis & 7);
         ir_cumsum(g, x, axis);
+        ir_recurrence(g, x, y, axis);
         ir_argmax(g, x, axis);
         ir_argsort(g, x, axis, false);
         for (int batch = 0; batch <= axis; batch++) {

@@ -281,7 +281,8 @@ TEST(a_wrong_type_is_named) {
         gy_dtype wrong =
             o->types == NUMBERS || o == find("div") || o == find("pow") ? GY_BOOL : GY_I32;
         gy_tensor x = VECTOR(wrong, 1, 1), f32 = VECTOR(GY_F32, 1, 1);
-        if (o->types != ALL_TYPES && !(o->traits & GIVES_BOOL && o->types & FLOATS))
+        bool takes_all = o->types == ALL_TYPES || o == find("mul");
+        if (!takes_all && !(o->traits & GIVES_BOOL && o->types & FLOATS))
             assert_fails(TRIAL(apply, TENSORS(x, x), o, EAGER | FIXED, .label = o->name),
                          GY_INVALID, o->name, gy_dtype_name(wrong));
         if (o->binary && o->types & FLOATS)

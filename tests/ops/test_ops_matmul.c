@@ -108,7 +108,7 @@ TEST(mismatches_name_the_shapes) {
     assert_fails(TRIAL(product, TENSORS(REAL(1), REALS(1))), GY_INVALID, "matmul");
     assert_fails(TRIAL(product, TENSORS(REALS(1), VECTOR(GY_F32, 1))), GY_INVALID, "f64", "f32");
     gy_tensor flags = VECTOR(GY_BOOL, 1);
-    assert_fails(TRIAL(product, TENSORS(flags, REALS(1))), GY_INVALID, "matmul", "bool");
+    assert_gives(TRIAL(product, TENSORS(flags, REALS(2))), TENSORS(REAL(2)));
 }
 
 int main(void) {

@@ -167,8 +167,7 @@ def test_slices_take_any_bounds_and_steps(step):
         assert [part.tolist() for part in found] == [x[a:b:step].tolist() for a, b in bounds]
 
 
-def test_arange_takes_whole_bounds(run):
+def test_arange_takes_run_time_bounds(run):
     assert run(gy.arange, np.array(2**63 - 1), np.array(-5)).tolist() == []
     assert run(lambda a, b: gy.arange(a, b, -3), np.array(7), np.array(-2)).tolist() == [7, 4, 1]
-    with pytest.raises(TypeError, match="whole numbers"):
-        run(gy.arange, 2.5)
+    assert run(gy.arange, 2.5).tolist() == [0, 1, 2]

@@ -18,14 +18,22 @@ TEST(a_literal_takes_the_type_that_it_meets) {
                  TENSORS(REAL(0.1)));
 }
 
+TEST(in_arithmetic_integers_give_way_to_a_float_literal_and_bools_to_any) {
+    assert_gives(TRIAL(add_given, TENSORS(INDEX(1)), &(double){0.5}), TENSORS(REAL(1.5)));
+    assert_gives(TRIAL(add_given, TENSORS(SCALAR(GY_U8, 1)), &(double){0.5}),
+                 TENSORS(SCALAR(GY_F32, 1.5)));
+    assert_gives(TRIAL(add_given_integer, TENSORS(SCALAR(GY_BOOL, 1)), &(int64_t){1}),
+                 TENSORS(INDEX(2)));
+}
+
+FN(pad_with_half) { return gy_pad(gy_at(in, 0), 0, 1, 0, gy_scalar(t, 0.5)); }
+
 TEST(a_literal_that_the_type_cannot_hold_is_an_error) {
-    assert_fails(TRIAL(add_given, TENSORS(INDEX(1)), &(double){0.5}), GY_INVALID, "add", "i64");
+    assert_fails(TRIAL(pad_with_half, TENSORS(INDICES(1))), GY_INVALID, "pad", "i64");
     assert_fails(TRIAL(add_given_integer, TENSORS(SCALAR(GY_U8, 1)), &(int64_t){256}), GY_INVALID,
                  "256", "u8");
     assert_fails(TRIAL(add_given_integer, TENSORS(SCALAR(GY_I32, 1)), &(int64_t){INT64_C(1) << 31}),
                  GY_INVALID, "i32");
-    assert_fails(TRIAL(add_given_integer, TENSORS(SCALAR(GY_BOOL, 1)), &(int64_t){1}), GY_INVALID,
-                 "bool");
 }
 
 FN(add_size) {
@@ -129,6 +137,7 @@ TEST(equal_literals_are_separate_inputs_of_a_gradient) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_literal_takes_the_type_that_it_meets),
+        cmocka_unit_test(in_arithmetic_integers_give_way_to_a_float_literal_and_bools_to_any),
         cmocka_unit_test(a_literal_that_the_type_cannot_hold_is_an_error),
         cmocka_unit_test(arithmetic_on_literals_keeps_64_bits),
         cmocka_unit_test(casts_and_constants_are_typed),
