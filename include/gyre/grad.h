@@ -26,6 +26,11 @@ GY_API gy_value gy_grad(gy_value y, gy_value wrt, const gy_grad_options *options
 /* Returns the same values, but no gradient passes back through them. */
 GY_API gy_value gy_stop_gradient(gy_value nest);
 
+/* Returns the tensor `value`, whose derivatives, in both modes and of any order, are those of
+   `surrogate`. The two have one type and shape. A compiled program computes the surrogate only as
+   far as a derivative needs it. */
+GY_API gy_value gy_straight_through(gy_value value, gy_value surrogate);
+
 /* Returns the nest of tensors y, with a gradient rule of your own that leads only to the nest x.
    `gy_grad` calls `backward` with (x, y, dy), and expects a nest like x, in which None is zero. The
    rule may use any op, loop or gradient, but assigns no variable and draws nothing; it can capture

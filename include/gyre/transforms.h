@@ -1,7 +1,46 @@
-/* Functions that transform a callback: `gy_vmap`, forward mode, Jacobians and Hessians. */
+/* Functions that transform a callback: `gy_vmap`, forward mode, Jacobians and Hessians. They work
+   through every op, loop, branch and array, and combine in any order with `gy_grad` and with each
+   other. As in a loop's body, `f` captures outer values just by using them. */
 #ifndef GYRE_TRANSFORMS_H
 #define GYRE_TRANSFORMS_H
 
 #include "gyre/trace.h"
+
+/* Says which axis has the rows, in the tensor at `path` or in all the tensors below it. "" is the
+   whole nest, and the longest path that fits a tensor counts. */
+typedef struct gy_mapped_axis {
+    const char *path;
+    int64_t axis; /* GY_ANY if there is none, because the value is the same for all rows */
+} gy_mapped_axis;
+
+/* Any tensor that these do not name has its rows on axis 0. It is an error if a result without an
+   axis differs between the rows. */
+typedef struct gy_vmap_options {
+    size_t size;
+    const gy_mapped_axis *in_axes, *out_axes;
+    int64_t in_axis_count, out_axis_count;
+} gy_vmap_options;
+
+/* Calls f on each row of the nest `xs`, and stacks the results. It means the same as `gy_map`, so
+   each row makes its own trips and takes its own branches, but a compiled program works on many
+   rows at once. Each row draws from a random stream of its own. If f assigns a variable or makes a
+   host call, the rows take their turns in order. */
+GY_API gy_value gy_vmap(gy_trace *t, gy_fn f, gy_value xs, void *user,
+                        const gy_vmap_options *options);
+
+/* Returns the tuple (y, dy): y is f(primals), and dy is its derivative along `tangents`, in forward
+   mode. `primals` is a nest whose leaves may come from `gy_ref`. `tangents` nests like it, and None
+   stands for zero there. dy has None for an integer or a bool. It is an error if the derivative
+   would have to pass through a custom gradient, whose rule only leads backwards. */
+GY_API gy_value gy_jvp(gy_trace *t, gy_fn f, gy_value primals, gy_value tangents, void *user);
+
+/* The derivative of f(x) by x. The result nests like f(x), and each of its leaves nests like x in
+   turn. A block has the axes of that result, and then those of that input; it is None if either
+   holds no floats. f runs once. Forward mode is used unless there are fewer results than inputs, or
+   there is a custom gradient on the way. */
+GY_API gy_value gy_jacobian(gy_trace *t, gy_fn f, gy_value x, void *user);
+
+/* The Jacobian of f's Jacobian. For a scalar and a vector x, that is the usual matrix. */
+GY_API gy_value gy_hessian(gy_trace *t, gy_fn f, gy_value x, void *user);
 
 #endif

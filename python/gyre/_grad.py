@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ._convert import is_number_list, options, switch
@@ -28,11 +29,45 @@ def _own(x: Any) -> Any:
     return tensor(lib.gy_ensure_shape(value, lib.gy_shape_of(value)))
 
 
-def _as_floats(x: Any) -> Any:
+def as_floats(x: Any) -> Any:
     """3 and [1, 2] are meant as points, and not as integers, which have no gradient."""
     if is_number_list(x):
-        return [_as_floats(item) for item in x]
+        return [as_floats(item) for item in x]
     return float(x) if type(x) is int else x
+
+
+def positions_of(argnums: int | Sequence[int], args: Sequence[Any]) -> list[int]:
+    positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in positions):
+        raise InvalidError(f"argnums is {argnums!r:.60}, but there are {len(args)} arguments")
+    return [i % len(args) for i in positions]
+
+
+def target(x: Any) -> Handle:
+    """What a derivative is taken by."""
+    return lib.gy_ref(current().pointer, x._pointer) if isinstance(x, Variable) else handle(x)
+
+
+@contextmanager
+def differentiated_by(wrt: Handle) -> Iterator[None]:
+    """Meanwhile, an eager value that depends on `wrt` cannot be taken out of the trace unnoticed."""
+    trace = current()
+    trace.differentiated.append(wrt)
+    differentiating[trace] = threading.get_ident()
+    try:
+        yield
+    finally:
+        trace.differentiated.pop()
+        if not trace.differentiated:
+            del differentiating[trace]
+
+
+def transformed(f: Callable[..., Any], made: Callable[..., Any]) -> Callable[..., Any]:
+    """What is made from a compiled function is compiled too."""
+    if not callable(f):
+        raise TypeError(f"expected a function, not {f!r:.60}")
+    functools.update_wrapper(made, f, updated=())
+    return function(made, **f._settings) if isinstance(f, Function) else made
 
 
 def _differentiate(
@@ -41,26 +76,15 @@ def _differentiate(
     has_aux: bool,
     choose: Callable[[Any, Any], Any],
 ) -> Callable[..., Any]:
-    positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-
     @traced
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        given = list(args)
-        if not all(-len(args) <= i < len(args) for i in positions):
-            raise InvalidError(f"argnums is {argnums}, but there are {len(args)} arguments")
+        given, positions = list(args), positions_of(argnums, args)
         for i in positions:
-            given[i] = map_leaves(_own, _as_floats(args[i]), data=True)
+            given[i] = map_leaves(_own, as_floats(args[i]), data=True)
         points = [given[i] for i in positions]
         wrt = pack(points)
-        trace = current()
-        trace.differentiated.append(wrt)
-        differentiating[trace] = threading.get_ident()
-        try:
+        with differentiated_by(wrt):
             result = f(*given, **kwargs)
-        finally:
-            trace.differentiated.pop()
-            if not trace.differentiated:
-                del differentiating[trace]
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise InvalidError("with has_aux, the function must return a pair (value, aux)")
         value = tensor(pack(result[0] if has_aux else result))
@@ -69,8 +93,7 @@ def _differentiate(
         gradient = tuple(found) if isinstance(argnums, Sequence) else found[0]
         return choose((value, result[1]) if has_aux else value, gradient)
 
-    functools.update_wrapper(differentiated, f, updated=())
-    return function(differentiated, **f._settings) if isinstance(f, Function) else differentiated
+    return transformed(f, differentiated)
 
 
 def value_and_grad(
@@ -117,11 +140,6 @@ def gradients(
     of its reads that y depends on. What y does not depend on gets None, or zeros with
     `unconnected_zeros`, which is the default inside a loop.
     """
-
-    def target(x: Any) -> Handle:
-        is_variable = isinstance(x, Variable)
-        return lib.gy_ref(current().pointer, x._pointer) if is_variable else handle(x)
-
     require_step("gradients", (y, wrt))
     settings = options(
         "grad", cotangent=pack(cotangent, True), unconnected_zeros=switch(unconnected_zeros)

@@ -50,7 +50,8 @@ static void reach(void *searcher, ir_value *x, int operand) {
 }
 
 static bool is_leaf(const activity *a, const ir_value *x) {
-    if (!a->request->stamps.count) return map_get(&a->wrt, (uint64_t)x->id) != NULL;
+    if (!a->request->stamps.count)
+        return x->id < a->request->first_id || map_get(&a->wrt, (uint64_t)x->id) != NULL;
     FOR_EACH (int64_t, stamp, a->request->stamps)
         if (ir_is(x, &op_entry) && x->stamp == *stamp) return true;
     return false;
@@ -123,12 +124,14 @@ bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena 
     FOR_EACH (ir_value *, x, request->outer_wrt)
         if (mark_of(a, *x)) refuse_capture(g);
     FOR_EACH (ir_value *, x, request->wrt) activate(&s, mark_of(a, *x));
+    const ir_region *home = request->home ? request->home : g->region;
     int64_t oldest = request->stamps.count ? request->stamps.at[0] : INT64_MIN;
     while (s.queue.count && !ir_failed(g))
         for (const user *u = s.queue.at[--s.queue.count]->users; u; u = u->next) {
             const ir_value *x = u->mark->value;
             if (x->stamp < oldest) refuse_capture(g);
-            if (g->eager || x->region == g->region) VEC_PUSH(scratch, a->nodes, x->node);
+            if (g->eager || x->region == home) VEC_PUSH(scratch, a->nodes, x->node);
+            a->meets_custom_rule = a->meets_custom_rule || ir_is(x, &op_custom_gradient);
             activate(&s, u->mark);
         }
 
@@ -138,4 +141,9 @@ bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena 
         if (!distinct || *node != a->nodes.at[distinct - 1]) a->nodes.at[distinct++] = *node;
     a->nodes.count = distinct;
     return !ir_failed(g);
+}
+
+bool ir_meets_custom_rule(ir_graph *g, const grad_request *request, arena *scratch) {
+    activity a = {0};
+    return !ir_failed(g) && activity_find(&a, g, request, scratch) && a.meets_custom_rule;
 }

@@ -6,8 +6,7 @@
    the trips into blocks that fit even so, and takes them last first: it advances from the nearest
    checkpoint, runs the block again, and differentiates that run as an ordinary loop. */
 #include "grad/footprint.h"
-#include "grad/reverse.h"
-#include "ir/rewrite.h"
+#include "grad/replay.h"
 
 typedef struct plan {
     frame *f;
@@ -85,41 +84,7 @@ static void add_checkpoints(plan *p) {
 
 /* ---- Running trips again */
 
-typedef struct replay {
-    const plan *plan;
-    ir_region *region;
-    grad_request *request; /* NULL if these trips are not to be differentiated */
-    value_vec originals;   /* of request->wrt; NULL for the carries' first values */
-} replay;
-
-static ir_value *new_leaf(replay *rp, ir_value *original, ir_value *x) {
-    frame *f = rp->plan->f;
-    ir_region *region = f->g->region;
-    f->g->region = rp->region;
-    x = ir_alias(f->g, &op_identity, x);
-    f->g->region = region;
-    if (VEC_PUSH(f->scratch, rp->originals, original)) VEC_PUSH(f->scratch, rp->request->wrt, x);
-    return x;
-}
-
-static ir_value *capture(rewriter *r, ir_value *x) {
-    replay *rp = r->user;
-    frame *f = rp->plan->f;
-    ir_value *seen = primal(f, x);
-    if (rp->request && is_active(f->activity, x)) seen = new_leaf(rp, x, seen);
-    rewrite_as(r, x, seen);
-    return seen;
-}
-
-/* Effects have happened once already, and a copied entry would pass for one of this callback. */
-static bool leave_out(rewriter *r, const ir_node *node) {
-    if (node->op == &op_source)
-        ir_fail(r->g, "a loop with a gradient_memory runs its trips again, so it can neither draw "
-                      "from an iterator nor meet other replicas, as a summed or masked loss does; "
-                      "do that outside the loop");
-    if (node->op == &op_entry) rewrite_as(r, node->results, rewritten(r, node->operands[0]));
-    return node->op == &op_entry || node->op->flags & OP_EFFECT;
-}
+static const char runs_again[] = "a loop with a gradient_memory runs its trips again";
 
 /* The position of the first entry that some trips scan. */
 static ir_value *first_position(const plan *p, ir_value *first, ir_value *count) {
@@ -130,36 +95,35 @@ static ir_value *first_position(const plan *p, ir_value *first, ir_value *count)
 
 /* Runs `count` trips from trip `first` on. `state` has a value for each carry; it gets the results
    of the carries and of the stacks. */
-static void run_again(replay *rp, ir_value *first, ir_value *count, ir_value **state) {
-    const plan *p = rp->plan;
+static void run_again(const plan *p, replay *rp, ir_value *first, ir_value *count,
+                      ir_value **state) {
     const ir_control *loop = p->loop;
     ir_graph *g = p->f->g;
-    rewriter r = {
-        .g = g, .scratch = p->f->scratch, .replace = leave_out, .capture = capture, .user = rp};
+    rewriter *r = &rp->r;
     ir_value *start = first_position(p, first, count);
     for (int i = 0; i < p->port_count; i++)
         if (loop->ports.at[i]->kind == PORT_SCAN)
             state[i] =
-                ir_slice(g, rewritten(&r, loop->ports.at[i]->init), 0, start, ir_dim_of(count));
+                ir_slice(g, rewritten(r, loop->ports.at[i]->init), 0, start, ir_dim_of(count));
 
     ir_control *copy = loop_open(g, count, NULL, loop->reverse);
     if (!copy) return;
-    copy->lean = !rp->request;
-    rewrite_as(&r, loop->index, ir_add(g, copy->index, start));
+    copy->lean = !rp->region;
+    rewrite_as(r, loop->index, ir_add(g, copy->index, start));
     for (int i = 0; i < p->port_count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->param) continue;
-        ir_type type = rewritten_type(&r, &port->param->type);
+        ir_type type = rewritten_type(r, &port->param->type);
         state[i] = port->kind == PORT_SCAN ? loop_scan(g, copy, state[i])
                                            : loop_carry_as(g, copy, state[i], &type);
-        rewrite_as(&r, port->param, state[i]);
+        rewrite_as(r, port->param, state[i]);
     }
     ir_region body = *loop->regions;
     body.nodes.count = p->node_count;
-    rewrite_region(&r, &body);
+    rewrite_region(r, &body);
     for (int i = 0; i < p->port_count; i++) {
         const ir_port *port = loop->ports.at[i];
-        ir_value *y = rewritten(&r, port->yields[0]);
+        ir_value *y = rewritten(r, port->yields[0]);
         if (port->kind == PORT_CARRY) state[i] = loop_yield(g, state[i], y);
         if (port->kind == PORT_STACK) state[i] = loop_stack(g, copy, y);
     }
@@ -189,8 +153,9 @@ static void restore(const plan *p, ir_value *trip, ir_value **state) {
                     type.dims[axis] = ir_dim_of(state[j]);
         state[i] = ir_list_get(g, primal(f, p->checkpoints[i]), nearest, type);
     }
-    replay advance = {.plan = p};
-    run_again(&advance, first, behind, state);
+    replay advance;
+    replay_begin(&advance, f, runs_again, false);
+    run_again(p, &advance, first, behind, state);
 }
 
 /* ---- Backward */
@@ -208,27 +173,21 @@ static void reverse_block(const plan *p, frame *body, ir_value *block, ir_value 
     count = ir_dim_value(g, dim_from(g, count, INT64_MAX));
     restore(p, first, state);
 
-    grad_request request = {0};
-    replay rp = {.plan = p, .region = g->region, .request = &request};
+    replay rp;
+    replay_begin(&rp, f, runs_again, true);
     for (int i = 0; i < p->port_count; i++)
-        if (ends[i]) state[i] = leaves[i] = new_leaf(&rp, NULL, state[i]);
-    run_again(&rp, first, count, state);
+        if (ends[i]) state[i] = leaves[i] = replay_leaf(&rp, NULL, state[i]);
+    run_again(p, &rp, first, count, state);
     for (int i = 0; i < p->port_count && !ir_failed(g); i++) {
         ir_value *seed = ends[i];
         if (stack_cotangents[i])
             seed = ir_slice(g, stack_cotangents[i], 0, first_position(p, first, count),
                             ir_dim_of(count));
-        if (!seed) continue;
-        seed = ir_refine(g, seed, state[i]->type);
-        VEC_PUSH(f->scratch, request.outputs, state[i]);
-        VEC_PUSH(f->scratch, request.seeds, seed);
+        if (seed) replay_seed(&rp, state[i], seed);
     }
-    if (!reverse_request(&inner, g, &request, f->scratch)) return;
+    if (!replay_reverse(&rp, &inner, body)) return;
     for (int i = 0; i < p->port_count; i++)
         if (ends[i]) ends[i] = loop_yield(g, ends[i], dense_cotangent(&inner, leaves[i]));
-    for (int i = 0; i < rp.originals.count; i++)
-        if (rp.originals.at[i])
-            credit_all(body, rp.originals.at[i], cotangent_of(&inner, request.wrt.at[i]));
 }
 
 /* A block that starts at a checkpoint needs no trips to get there. */
@@ -266,8 +225,5 @@ void reverse_loop_within_budget(frame *f, ir_control *loop) {
     frame body = frame_inside(f, NULL);
     reverse_block(&p, &body, back->index, length, ends, stack_cotangents);
     close_backward_loop(&body, loop, back);
-    for (int i = 0; i < p.port_count; i++) {
-        ir_value *init = loop->ports.at[i]->init;
-        if (ends[i]) credit(f, init, ir_refine(g, ends[i], primal_type(f, &init->type)));
-    }
+    credit_first_values(f, loop, p.port_count, ends);
 }

@@ -43,14 +43,21 @@ static bool has_cotangent(const frame *f, const ir_node *node) {
     return false;
 }
 
+static void reverse_any_loop(frame *f, ir_control *loop) {
+    if (loop->gradient_memory)
+        reverse_loop_within_budget(f, loop);
+    else if (loop->mapping && is_worth_replaying(loop))
+        reverse_map_by_replay(f, loop);
+    else
+        reverse_loop(f, loop);
+}
+
 static void reverse_node(frame *f, const ir_node *node) {
     if (ir_failed(f->g) || !has_cotangent(f, node)) return;
     ir_origin origin = f->g->origin;
     f->g->origin.scope = node->origin.scope;
     if (node->op == &op_case) reverse_case(f, node->control);
-    if (node->op == &op_loop && !node->control->gradient_memory) reverse_loop(f, node->control);
-    if (node->op == &op_loop && node->control->gradient_memory)
-        reverse_loop_within_budget(f, node->control);
+    if (node->op == &op_loop) reverse_any_loop(f, node->control);
     if (node->op == &op_custom_gradient) reverse_custom(f, node);
     if (node->op->vjp) reverse_op(f, node);
     f->g->origin = origin;
@@ -81,5 +88,14 @@ gradient *ir_gradients(ir_graph *g, const grad_request *request, arena *scratch)
         found[i] = (gradient){rows.value, rows.at};
         if (c && !rows.value) found[i].values = dense_cotangent(&top, c->of);
     }
+    return ir_failed(g) ? NULL : found;
+}
+
+ir_value **ir_dense_gradients(ir_graph *g, const grad_request *request, arena *scratch) {
+    frame top;
+    ir_value **found = ARENA_NEW(scratch, ir_value *, request->wrt.count);
+    if (!reverse_request(&top, g, request, scratch)) return NULL;
+    for (int i = 0; i < request->wrt.count; i++)
+        found[i] = dense_cotangent(&top, request->wrt.at[i]);
     return ir_failed(g) ? NULL : found;
 }

@@ -9,7 +9,8 @@
 typedef struct activity {
     const grad_request *request;
     map marks, wrt, padding;    /* by value id */
-    VEC(const ir_node *) nodes; /* those of the region being built, last first */
+    VEC(const ir_node *) nodes; /* those of the outputs' region, last first */
+    bool meets_custom_rule;
 } activity;
 
 bool activity_find(activity *a, ir_graph *g, const grad_request *request, arena *scratch);
@@ -100,7 +101,8 @@ ir_value *gradient_past_padding(frame *f, const ir_value *y, int operand, ir_val
 /* What the forward region should save in place of x. */
 ir_value *with_padding_noted(frame *f, ir_value *x);
 
-/* ---- reverse.c, reverse_control.c and memory_budget.c: from results' cotangents to operands' */
+/* ---- reverse.c, reverse_control.c, memory_budget.c and replay.c: from results' cotangents to
+ * operands' */
 
 /* Runs a whole request in a new top frame. With `stamps` empty, gradients stop at `wrt`. */
 bool reverse_request(frame *top, ir_graph *g, const grad_request *request, arena *scratch);
@@ -108,11 +110,26 @@ void reverse_region(frame *f);
 void reverse_loop(frame *f, ir_control *loop);
 void reverse_case(frame *f, ir_control *c);
 void reverse_loop_within_budget(frame *f, ir_control *loop);
+bool is_worth_replaying(const ir_control *loop);
+void reverse_map_by_replay(frame *f, ir_control *loop);
 
-/* For the two kinds of backward loop. The first gives `back` a carry for the cotangent of each
-   active carry among the loop's first `port_count` ports; the array has NULL for the others. The
-   second sums the cotangents of what the body captured over the trips, and closes `back`. */
+/* The steps of making a backward loop, in their order. The first gives `back` a carry for the
+   cotangent of each active carry among the loop's first `port_count` ports; the array has NULL for
+   the others. */
 ir_value **carry_cotangents(frame *f, const ir_control *loop, int port_count, ir_control *back);
+
+/* One trip's entry of a stack's cotangent; NULL if it has none, and for any other port. */
+ir_value *scan_cotangent(frame *f, const ir_port *port, ir_control *back);
+
+/* Takes the cotangent of a port's parameter out of `back`: through its carry if it has one, and
+   else in a stack. NULL if there is none. */
+ir_value *yield_cotangent(frame *body, const ir_port *port, ir_value *param, ir_value *carry,
+                          ir_control *back);
+
+/* Sums the cotangents of what the body captured over the trips, and closes `back`. */
 void close_backward_loop(frame *body, const ir_control *loop, ir_control *back);
+
+/* Credits what `yield_cotangent` gave to the values that the ports start from. */
+void credit_first_values(frame *f, const ir_control *loop, int port_count, ir_value *const *ends);
 
 #endif

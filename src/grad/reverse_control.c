@@ -74,6 +74,30 @@ static void credit_scanned(frame *f, ir_value *xs, ir_value *stack) {
         credit_piece(f, xs, (op_piece){PIECE_SLICE, 0, ir_int(f->g, 0), stack});
 }
 
+void credit_first_values(frame *f, const ir_control *loop, int port_count, ir_value *const *ends) {
+    for (int i = 0; i < port_count; i++) {
+        const ir_port *port = loop->ports.at[i];
+        if (ends[i] && port->kind == PORT_SCAN) credit_scanned(f, port->init, ends[i]);
+        if (ends[i] && port->kind == PORT_CARRY)
+            credit(f, port->init, ir_refine(f->g, ends[i], primal_type(f, &port->init->type)));
+    }
+}
+
+ir_value *scan_cotangent(frame *f, const ir_port *port, ir_control *back) {
+    if (port->kind != PORT_STACK || !cotangent_of(f, port->result)) return NULL;
+    f->g->region = f->backward;
+    ir_value *dy = loop_scan(f->g, back, dense_cotangent(f, port->result));
+    f->g->region = back->regions;
+    return dy;
+}
+
+ir_value *yield_cotangent(frame *body, const ir_port *port, ir_value *param, ir_value *carry,
+                          ir_control *back) {
+    if (carry) return loop_yield(body->g, carry, dense_cotangent(body, param));
+    if (port->kind != PORT_SCAN || !cotangent_of(body, param)) return NULL;
+    return loop_stack(body->g, back, dense_cotangent(body, param));
+}
+
 void reverse_loop(frame *f, ir_control *loop) {
     ir_graph *g = f->g;
     int port_count = loop->ports.count;
@@ -83,35 +107,23 @@ void reverse_loop(frame *f, ir_control *loop) {
     back->lean = loop->lean;
     back->lengths = loop->lengths ? primal(f, loop->lengths) : NULL;
     back->family = loop->family;
+    back->mapping = loop->mapping;
 
     frame body = frame_inside(f, loop->regions);
     for (int i = 0; i < port_count; i++) {
         const ir_port *port = loop->ports.at[i];
-        ir_value *dy = ends[i];
-        if (port->kind == PORT_STACK && cotangent_of(f, port->result)) {
-            g->region = f->backward;
-            dy = loop_scan(g, back, dense_cotangent(f, port->result));
-            g->region = body.backward;
-        }
+        ir_value *dy = ends[i] ? ends[i] : scan_cotangent(f, port, back);
         if (dy)
             credit(&body, port->yields[0],
                    ir_refine(g, dy, primal_type(&body, &port->yields[0]->type)));
     }
     reverse_region(&body);
 
-    for (int i = 0; i < port_count; i++) {
-        const ir_port *port = loop->ports.at[i];
-        if (ends[i]) ends[i] = loop_yield(g, ends[i], dense_cotangent(&body, port->param));
-        if (port->kind == PORT_SCAN && cotangent_of(&body, port->param))
-            ends[i] = loop_stack(g, back, dense_cotangent(&body, port->param));
-    }
+    for (int i = 0; i < port_count; i++)
+        ends[i] =
+            yield_cotangent(&body, loop->ports.at[i], loop->ports.at[i]->param, ends[i], back);
     close_backward_loop(&body, loop, back);
-    for (int i = 0; i < port_count; i++) {
-        const ir_port *port = loop->ports.at[i];
-        if (ends[i] && port->kind == PORT_SCAN) credit_scanned(f, port->init, ends[i]);
-        if (ends[i] && port->kind == PORT_CARRY)
-            credit(f, port->init, ir_refine(g, ends[i], primal_type(f, &port->init->type)));
-    }
+    credit_first_values(f, loop, port_count, ends);
 }
 
 /* ---- Cases */

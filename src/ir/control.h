@@ -54,6 +54,11 @@ typedef struct ir_parts {
     ir_value *first, *size; /* for the body: the rows that it has */
 } ir_parts;
 
+/* In a map, no trip's work depends on an earlier trip: each carry either never changes, or is only
+   collected into. A vmap and its derivatives are maps of rows. The pass `vmap` turns them into maps
+   of blocks of rows, whose trips mean nothing to the user. */
+typedef enum loop_mapping { NOT_A_MAP, MAP_OF_ROWS, MAP_OF_BLOCKS } loop_mapping;
+
 struct ir_control {
     ir_node *node;
     ir_region *regions;
@@ -75,7 +80,8 @@ struct ir_control {
     ir_value *first_step;
     int64_t gradient_memory; /* the bytes that its gradient may keep, or 0 for no limit */
     bool lean;               /* passes must not trade memory for speed here */
-    verdict lifted, sunk, split;
+    loop_mapping mapping;
+    verdict lifted, sunk, split, mapped;
     ir_parts parts;
 
     /* An i64 vector, and a promise: from position lengths[b] on, row b of the body's work has no

@@ -45,7 +45,7 @@ static ir_control *rewrite_parts_open(rewriter *r, const ir_parts *old, ir_value
     return copy;
 }
 
-static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
+static ir_control *copy_loop_header(rewriter *r, const ir_control *loop) {
     ir_value *limit = rewritten(r, loop->limit), *first_step = rewritten(r, loop->first_step);
     ir_value *lengths = rewritten(r, loop->lengths);
     if (limit) limit = ir_dim_value(r->g, ir_dim_of(limit));
@@ -56,6 +56,8 @@ static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     copy->first_step = first_step;
     copy->gradient_memory = loop->gradient_memory;
     copy->lean = loop->lean;
+    copy->mapping = loop->mapping;
+    copy->mapped = loop->mapped;
     copy->lengths = lengths;
     copy->family = loop->family;
     copy->lifted = loop->lifted;
@@ -67,7 +69,8 @@ static ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
     return copy;
 }
 
-static void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control *copy) {
+ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop) {
+    ir_control *copy = copy_loop_header(r, loop);
     for (int i = 0; copy && i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->param || !keeps(r, port)) continue;
@@ -84,9 +87,10 @@ static void rewrite_loop_inputs(rewriter *r, const ir_control *loop, ir_control 
         }
         rewrite_as(r, port->param, param);
     }
+    return copy;
 }
 
-static void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
+void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy) {
     for (int i = 0; i < loop->ports.count; i++) {
         const ir_port *port = loop->ports.at[i];
         if (!port->result || !keeps(r, port)) continue;
@@ -105,7 +109,6 @@ static void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *
 
 ir_control *rewrite_loop(rewriter *r, const ir_control *loop) {
     ir_control *copy = rewrite_loop_open(r, loop);
-    rewrite_loop_inputs(r, loop, copy);
     rewrite_region(r, loop->regions);
     rewrite_loop_close(r, loop, copy);
     return ir_failed(r->g) ? NULL : copy;
@@ -118,11 +121,11 @@ static void inline_branch(rewriter *r, const ir_control *c, int branch) {
             rewrite_as(r, (*port)->result, passed(r, *port, (*port)->yields[branch], true));
 }
 
-static void rewrite_case(rewriter *r, const ir_control *c) {
+ir_control *rewrite_case(rewriter *r, const ir_control *c) {
     ir_value *selector = rewritten(r, c->selector);
     if (r->g->fold && selector->data) {
         inline_branch(r, c, case_choice(selector->type.dtype, selector->data, c->region_count));
-        return;
+        return NULL;
     }
     ir_control *copy = case_open(r->g, selector, c->region_count);
     for (int b = 0; b < c->region_count; b++) {
@@ -140,6 +143,7 @@ static void rewrite_case(rewriter *r, const ir_control *c) {
         rewrite_as(r, port->result, case_merge(r->g, copy, yields));
     }
     control_close(r->g, copy);
+    return copy;
 }
 
 static void rewrite_op(rewriter *r, const ir_node *node) {

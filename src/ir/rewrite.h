@@ -35,4 +35,11 @@ void rewrite_node(rewriter *r, const ir_node *node);
 /* The same for a loop. Returns the copy, or NULL on failure. */
 ir_control *rewrite_loop(rewriter *r, const ir_control *loop);
 
+/* What that does before and after it copies the body, for a caller that adds ports of its own. */
+ir_control *rewrite_loop_open(rewriter *r, const ir_control *loop);
+void rewrite_loop_close(rewriter *r, const ir_control *loop, ir_control *copy);
+
+/* The same for a case. There is no copy if the graph folds and the selector is constant. */
+ir_control *rewrite_case(rewriter *r, const ir_control *c);
+
 #endif

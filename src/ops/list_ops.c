@@ -46,9 +46,10 @@ static ir_value *set_vjp(vjp *v, int operand) {
     return ir_list_get(v->g, v->dy, vjp_in(v, 1), vjp_type(v, operand));
 }
 
-const op_def op_list_set = {"list_set", OP_CHECK(set_check), OP_EVAL(set_eval), .vjp = set_vjp};
-static const op_def op_list_clear = {"list_clear", OP_CHECK(index_check), OP_EVAL(set_eval),
-                                     .vjp = set_vjp};
+const op_def op_list_set = {"list_set", .linear = FIRST | THIRD, OP_CHECK(set_check),
+                            OP_EVAL(set_eval), .vjp = set_vjp};
+static const op_def op_list_clear = {"list_clear", .linear = FIRST, OP_CHECK(index_check),
+                                     OP_EVAL(set_eval), .vjp = set_vjp};
 
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform) {
     return IR_EMIT(g, &op_list_set, ATTRS(.flag = uniform), &l->type, l, index, x);
@@ -88,7 +89,8 @@ static ir_value *get_vjp(vjp *v, int operand) {
     return ir_list_set(v->g, ir_zeros(v->g, vjp_type(v, operand)), vjp_in(v, 1), v->dy, false);
 }
 
-const op_def op_list_get = {"list_get", OP_CHECK(get_check), OP_EVAL(get_eval), .vjp = get_vjp};
+const op_def op_list_get = {"list_get", .linear = FIRST, OP_CHECK(get_check), OP_EVAL(get_eval),
+                            .vjp = get_vjp};
 
 ir_value *ir_list_get(ir_graph *g, ir_value *l, ir_value *index, ir_type type) {
     return IR_EMIT(g, &op_list_get, NULL, &type, l, index);
@@ -130,7 +132,8 @@ static ir_value *sum_vjp(vjp *v, int operand) {
     return v->dy;
 }
 
-const op_def op_list_sum = {"list_sum", OP_EVAL(list_sum_eval), .vjp = sum_vjp};
+const op_def op_list_sum = {"list_sum", .linear = FIRST | SECOND, OP_EVAL(list_sum_eval),
+                            .vjp = sum_vjp};
 
 ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b) {
     return a->type.depth ? IR_EMIT(g, &op_list_sum, NULL, &a->type, a, b) : ir_add(g, a, b);

@@ -276,7 +276,7 @@ extern const op_def op_result; /* offers its operands as the step's result: see 
 
 ir_value *ir_alias(ir_graph *g, const op_def *op, ir_value *x);
 
-/* A variable's present value, whose gradient goes to `anchor` however it came to be that. */
+/* A value whose gradient goes to `anchor` instead, as that of a variable's present value does. */
 ir_value *ir_read(ir_graph *g, ir_value *value, ir_value *anchor);
 
 /* x, with a promise that nothing depends on the entries along the axis for which the bool vector

@@ -163,8 +163,9 @@ ir_value *ir_refine(ir_graph *g, ir_value *x, ir_type type) {
     return emit_view(g, &op_refine, NULL, x, type);
 }
 
-const op_def op_partition = {"partition",       .kind = KIND_VIEW,           .axis = keeps_axes,
-                             .eval = copy_eval, .rearrange = reshape_layout, .vjp = refine_vjp};
+const op_def op_partition = {"partition",        .kind = KIND_VIEW, .linear = FIRST,
+                             .axis = keeps_axes, .eval = copy_eval, .rearrange = reshape_layout,
+                             .vjp = refine_vjp};
 
 /* ---- broadcast: adds leading axes, and stretches those of size 1 */
 

@@ -74,6 +74,17 @@ static bool is_up_to_date(const binding *b) {
     return b->assigned || b->home != b->var->tensor.data || b->version == b->var->version;
 }
 
+/* Each row of a vmap counts its draws from a place of its own, so they depend on no other row. The
+   odd multipliers scatter those places over all 2^64 counts. */
+static ir_value *entry_in(gy_trace *t, const scope *s, const binding *outer) {
+    ir_graph *g = t->g;
+    if (!s->row || outer->var != t->context->random_counter)
+        return ir_alias(g, &op_entry, outer->current);
+    ir_value *row = ir_add(g, s->row, ir_int(g, 1));
+    return ir_add(g, ir_mul(g, outer->current, ir_int(g, 0x5851F42D4C957F2D)),
+                  ir_mul(g, row, ir_int(g, 0x61C8864680B583EB)));
+}
+
 static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
     ir_graph *g = t->g;
     binding *b = map_get(&s->binding_by_var, (uintptr_t)var);
@@ -92,7 +103,7 @@ static binding *binding_in(gy_trace *t, scope *s, gy_var *var) {
     if (!loads && !outer) return NULL;
     ir_value *outside = outer ? read_in(t, s->outer, outer) : NULL;
     ir_region *region = go_to(t, s);
-    hold(t, &b->entry, outer ? ir_alias(g, &op_entry, outer->current) : load(t, b));
+    hold(t, &b->entry, outer ? entry_in(t, s, outer) : load(t, b));
     binding_set(t, b, b->entry);
     if (!b->anchor && dtype_is_float(var->tensor.dtype))
         hold(t, &b->anchor, outer ? ir_alias(g, &op_entry, outside) : b->entry);
@@ -156,4 +167,16 @@ binding_vec bindings_assigned(gy_trace *t) {
 void bindings_pass_out(gy_trace *t) {
     FOR_EACH (binding *, b, t->scope->bindings)
         if ((*b)->assigned) assign_in(t, t->scope->outer, (*b)->var, (*b)->current);
+}
+
+ir_value *bindings_take_draws(gy_trace *t) {
+    binding *b = map_get(&t->scope->binding_by_var, (uintptr_t)t->context->random_counter);
+    if (!t->scope->row || !b || !b->assigned) return NULL;
+    b->assigned = false;
+    return ir_sub(t->g, b->current, b->entry);
+}
+
+void bindings_add_draws(gy_trace *t, ir_value *count) {
+    const binding *b = binding_of(t, t->context->random_counter);
+    if (b) binding_assign(t, b->var, ir_add(t->g, b->current, count));
 }

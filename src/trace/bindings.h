@@ -33,6 +33,11 @@ void bindings_clear(gy_trace *t, struct scope *s);
 binding_vec bindings_assigned(gy_trace *t);
 void bindings_pass_out(gy_trace *t);
 
+/* In the body of a vmap, the first gives how many draws the row has made, or NULL for none, and
+   keeps them from being passed out. After the vmap, the second adds those of all its rows. */
+ir_value *bindings_take_draws(gy_trace *t);
+void bindings_add_draws(gy_trace *t, ir_value *count);
+
 /* The value that the user gets from a binding of the current scope. Its gradient goes to the
    variable. */
 ir_value *binding_read(gy_trace *t, binding *b);

@@ -23,6 +23,17 @@ gy_value gy_stop_gradient(gy_value nest) {
     return handle_new(c.t, tree_alias(c.t, c.objects[0], &op_stop_gradient));
 }
 
+gy_value gy_straight_through(gy_value value, gy_value surrogate) {
+    call c;
+    if (!call_tensors(&c, "straight_through", VALUES(value, surrogate))) return c.failure;
+    call_meet(&c, 0, 2);
+    const ir_type *type = &c.in[0]->type, *other = &c.in[1]->type;
+    if (type->dtype != other->dtype || types_conflict(type, other))
+        ir_fail(c.g, "the value is %s, but the surrogate is %s", type_name(type).text,
+                type_name(other).text);
+    return call_result(&c, ir_read(c.g, c.in[0], ir_refine(c.g, c.in[1], *type)));
+}
+
 ir_value *fit_cotangent(const match *m, int leaf, object *like, object *given) {
     gy_trace *t = m->t;
     const ir_type *type = &like->parts[TENSOR]->type;

@@ -161,9 +161,8 @@ gy_value trace_steps(gy_trace *t, gy_fn condition, gy_fn step, gy_value state, g
 /* ---- scan, map and fold */
 
 /* Gives every tensor of xs the same first size, cut to `length`, and makes that the limit. */
-static void set_inputs(loop_spec *l, gy_value xs, gy_value length) {
+static void set_inputs(loop_spec *l, object *nest, gy_value length) {
     gy_trace *t = l->t;
-    object *nest = handle_hold(t, xs);
     object_vec leaves = tree_leaves(t, nest);
     const ir_value *first = NULL;
     ir_dim count = dim_fixed(0);
@@ -208,7 +207,7 @@ static gy_value scan(loop_spec l, const char *name, gy_value carry, gy_value xs,
     l.condition = o.condition;
     l.reverse = o.reverse;
     l.gradient_memory = o.gradient_memory;
-    set_inputs(&l, xs, o.length);
+    set_inputs(&l, handle_hold(l.t, xs), o.length);
     return loop_end(&l);
 }
 
@@ -225,6 +224,20 @@ gy_value gy_map(gy_trace *t, gy_fn body, gy_value xs, void *user, const gy_scan_
 gy_value gy_fold(gy_trace *t, gy_fn body, gy_value carry, gy_value xs, void *user,
                  const gy_scan_options *options) {
     return scan((loop_spec){t, NULL, body, user, .takes_state = true}, "fold", carry, xs, options);
+}
+
+object *loop_over_rows(gy_trace *t, gy_fn body, object *xs, void *user) {
+    loop_spec l = {t,
+                   NULL,
+                   body,
+                   user,
+                   .takes_x = true,
+                   .gives_y = true,
+                   .is_vmap = true,
+                   .state = &t->none,
+                   .varying = &(unsigned){0}};
+    if (!trace_failed(t)) set_inputs(&l, xs, GY_NONE);
+    return handle_object(t, loop_end(&l));
 }
 
 gy_value gy_trip(gy_trace *t) {

@@ -14,7 +14,7 @@ typedef struct loop_spec {
     object *state, *xs;
     unsigned *varying; /* for each leaf of the state, the axes of part 0 that may change size */
     ir_value *limit;   /* a size, or NULL */
-    bool reverse;
+    bool reverse, is_vmap;
     ir_value *first_step; /* of the step loop */
     int64_t gradient_memory;
 } loop_spec;
@@ -39,6 +39,9 @@ bool loop_settle(const loop_spec *l, int leaf, object **now, object **next);
    ys). */
 object *loop_record(loop_spec *l);
 object *loop_perform(loop_spec *l);
+
+/* The stacks of body(x) for each x of the nest `xs`, as a loop that is marked as a vmap. */
+object *loop_over_rows(gy_trace *t, gy_fn body, object *xs, void *user);
 
 /* In ragged.c: withdraws the lengths of a traced loop whose body does not keep its rows apart. */
 void loop_check_lengths(gy_trace *t, ir_control *loop, const binding_vec *assigned);

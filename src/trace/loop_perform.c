@@ -16,6 +16,7 @@ typedef struct performance {
     object *state; /* these two are retained */
     object_vec ys;
     int64_t trips;
+    uint64_t draws; /* that the rows of a vmap have made */
 } performance;
 
 static bool goes_on(const performance *p) {
@@ -66,6 +67,7 @@ static void run_trip(performance *p, bool rehearse) {
     scope s;
     scope_begin(t, &s);
     s.trip = ir_int(g, position);
+    s.row = l->is_vmap ? s.trip : NULL;
     s.is_step = place.is_step;
     s.in_loop = !s.is_step;
     trip_result trip = loop_trip(l, p->state, entries_at(l, rehearse ? NULL : s.trip));
@@ -78,6 +80,8 @@ static void run_trip(performance *p, bool rehearse) {
     object_release(t, p->state);
     p->state = next;
     if (l->gives_y && VEC_PUSH(&s.outer->temporary, p->ys, trip.y)) object_retain(trip.y);
+    const ir_value *draws = bindings_take_draws(t);
+    if (draws && draws->data && !rehearse) p->draws += *(const uint64_t *)draws->data;
     if (s.is_step)
         step_commit(t);
     else if (!rehearse)
@@ -127,6 +131,7 @@ object *loop_perform(loop_spec *l) {
     performance p = {.l = l, .state = object_retain(l->state)};
     for (; goes_on(&p); p.trips++) run_trip(&p, false);
     if (!p.trips && l->gives_y && !trace_failed(t)) run_trip(&p, true);
+    if (p.draws) bindings_add_draws(t, ir_int(t->g, (int64_t)p.draws));
     if (l->first_step && trace_failed(t)) step_abandon(t);
     object *result = OBJECT_TUPLE(t, p.state, stack_ys(&p));
     FOR_EACH (object *, y, p.ys) object_release(t, *y);

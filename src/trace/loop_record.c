@@ -137,6 +137,11 @@ static object *record_body(recording *r) {
     return OBJECT_TUPLE(t, state, stacked(r, trip.y));
 }
 
+static ir_value *sum_over_trips(ir_graph *g, ir_control *loop, ir_value *count) {
+    ir_value *sum = loop_carry(g, loop, ir_int(g, 0), 0);
+    return loop_yield(g, sum, ir_add(g, sum, count));
+}
+
 static object *record_once(recording *r, ir_value *enter) {
     const loop_spec *l = r->l;
     gy_trace *t = l->t;
@@ -149,9 +154,12 @@ static object *record_once(recording *r, ir_value *enter) {
     scope s;
     scope_begin(t, &s);
     s.trip = r->loop->index;
+    s.row = l->is_vmap ? s.trip : NULL;
     s.is_step = l->first_step != NULL;
     s.in_loop = !s.is_step;
     object *result = object_retain(record_body(r));
+    ir_value *draws = bindings_take_draws(t);
+    if (draws) draws = sum_over_trips(t->g, r->loop, draws);
     binding_vec assigned = bindings_assigned(t);
     scope_end(t);
     t->g->region = r->loop->node->region;
@@ -162,7 +170,9 @@ static object *record_once(recording *r, ir_value *enter) {
         loop_adopt(t->g, r->loop, (*b)->entry);
         binding_assign(t, (*b)->var, loop_yield(t->g, (*b)->entry, (*b)->current));
     }
+    if (l->is_vmap && !assigned.count) r->loop->mapping = MAP_OF_ROWS;
     control_close(t->g, r->loop);
+    if (draws) bindings_add_draws(t, draws);
     return object_adopt(t, result);
 }
 

@@ -17,6 +17,7 @@ typedef struct scope {
     int64_t stamp;
     int depth;
     ir_value *trip; /* NULL outside loops */
+    ir_value *row;  /* its number, if the scope is the body of a vmap */
     bool is_step;   /* loads its variables, as the top scope does */
     bool in_loop;   /* other than the step loop */
     bool is_rule;   /* of a custom gradient */
