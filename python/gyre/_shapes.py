@@ -4,7 +4,6 @@ Wherever a size or an offset is taken, an integer scalar tensor serves as a run-
 """
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,6 +28,9 @@ __all__ = [
     "pad", "reshape", "reverse", "roll", "scatter", "scatter_add", "slice", "split", "squeeze",
     "stack", "swapaxes", "tile", "transpose", "tril", "triu", "update_slice", "zeros", "zeros_like",
 ]  # fmt: skip
+
+_ENDLESS = "arange: the bounds and the step must be finite, and the step cannot be 0"
+_NO_STEP = "arange: the step cannot be 0"
 
 # ---- Making tensors
 
@@ -87,6 +89,7 @@ def _integer_range(start: Any, stop: Any, step: Any) -> Tensor:
         count = max(-((int(start) - int(stop)) // int(step)), 0)
         return _counting(min(count, 2**63 - 1)) * step + start
     start, stop, step = (cast(x, np.int64) for x in (start, stop, step))
+    lib.gy_check(handle(step != 0), _NO_STEP.encode())
     is_empty = where(step > 0, start >= stop, start <= stop)  # their difference may wrap
     return _counting(where(is_empty, 0, -((start - stop) // step))) * step + start
 
@@ -105,9 +108,6 @@ def _float_range(*given: Any) -> Tensor:
     return cast(_counting(count), np.float64) * ((start + step) - start) + start
 
 
-_ENDLESS = "arange: the bounds and the step must be finite, and the step cannot be 0"
-
-
 @traced_op
 def arange(
     start: TensorLike,
@@ -124,7 +124,7 @@ def arange(
     if any(x.ndim for x in numbers):
         raise InvalidError("arange: the bounds and the step must be scalars")
     if not isinstance(step, Operand) and step == 0:
-        raise InvalidError("arange: the step cannot be 0")
+        raise InvalidError(_NO_STEP)
     floats = [x for x in numbers if x.dtype.kind == "f"]
     values = _float_range(*given) if floats else _integer_range(*given)
     if dtype is None:
@@ -323,7 +323,7 @@ def split(x: TensorLike, parts: int | Sequence[Size] | Operand, axis: int = 0) -
         return list(unpack(lib.gy_split(handle(x), axis, parts)))
     far = 2**60  # beyond any end, and short of the numbers that stand for run-time sizes
     positions = [
-        c_size(at) if isinstance(at, Operand) else max(min(operator.index(at), far), -far)
+        c_size(max(min(int(at), far), -far) if isinstance(at, int | np.integer) else at)
         for at in _listed(parts)
     ]
     return list(unpack(lib.gy_split_at(handle(x), axis, positions, len(positions))))

@@ -88,6 +88,17 @@ gy_value gy_reduce_mean(gy_value x, const gy_axes *axes) {
     return call_result(&c, mark_mean(c.g, mean, c.in[0], mask));
 }
 
+/* How many elements of x a reduction takes together. A replica counts its rows by a sum, which is
+   made whole along with the others, since its own count less `ddof` may be 0. */
+static gy_value count_of(const call *c, gy_value x, const gy_axes *axes, unsigned mask) {
+    gy_value count = gy_int(c->t, 1);
+    if (folds_rows(c->g, c->in[0], mask))
+        return gy_reduce_sum(gy_add(gy_zeros_like(x), count), axes);
+    for (int i = 0; i < GY_MAX_RANK; i++)
+        if (mask >> i & 1) count = gy_mul(count, gy_dim_value(c->t, gy_dim(x, i)));
+    return count;
+}
+
 /* This is made of public ops, since those know how to take a mean over the rows of all replicas. */
 static gy_value variance(const char *name, gy_value x, const gy_axes *axes, double ddof) {
     call c;
@@ -100,9 +111,7 @@ static gy_value variance(const char *name, gy_value x, const gy_axes *axes, doub
     if (dtype_is_integer(c.in[0]->type.dtype) && !c.weak) x = gy_cast(x, GY_F64);
     gy_value squares = gy_square(gy_sub(x, gy_reduce_mean(x, &kept)));
     if (ddof == 0) return gy_reduce_mean(squares, axes);
-    gy_value count = gy_int(c.t, 1);
-    for (int i = 0; i < kept.count; i++)
-        count = gy_mul(count, gy_dim_value(c.t, gy_dim(x, kept.axes[i])));
+    gy_value count = count_of(&c, squares, axes, mask);
     gy_value freedom = gy_relu(gy_sub(count, gy_scalar(c.t, ddof)));
     return gy_div(gy_reduce_sum(squares, axes), freedom);
 }

@@ -190,7 +190,7 @@ gy_value gy_split_at(gy_value x, int64_t axis, const int64_t *positions, int64_t
     if (!begin_axis(&c, "split_at", &x, 1, &axis)) return c.failure;
     ir_graph *g = c.g;
     if (count < 0 || count > 1 << 24) ir_fail(g, "there cannot be %" PRId64 " positions", count);
-    if (count && !positions) ir_fail(g, "the positions are NULL");
+    if (count && !positions) return call_result(&c, ir_fail(g, "the positions are NULL"));
     object **items = ir_failed(g) ? NULL : ARENA_NEW(trace_temporary(c.t), object *, count + 1);
     if (!items) return handle_new(c.t, NULL);
     ir_value *n = ir_dim_value(g, c.in[0]->type.dims[axis]), *zero = ir_int(g, 0), *start = zero;

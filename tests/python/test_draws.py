@@ -156,6 +156,27 @@ def test_draws_do_not_depend_on_how_they_are_run():
     assert gy.random_poisson(0.0, 3).tolist() == [0, 0, 0]
 
 
+def test_each_mapped_entry_has_draws_of_its_own(run):
+    def ranks(a):
+        count, x = gy.random_poisson(a), gy.random_truncated_normal(a, INF)
+        return gy.random_gamma(a), x, count, gy.random_integers(2**40), gy.random_permutation(5)
+
+    a = np.linspace(1, 20, 3000)
+    gamma, x, count, whole, orders = map(np.asarray, run(gy.vmap(ranks), a))
+    assert_uniform(special.gammainc(a, gamma))
+    assert_uniform(special.ndtr(-x) / special.ndtr(-a))
+    assert_uniform(whole / 2**40)
+    assert abs((count - a).sum()) < 4 * np.sqrt(a.sum())
+    assert len(np.unique(orders, axis=0)) == 120
+
+
+@pytest.mark.parametrize("draw", [gy.random_gamma, lambda a: gy.random_truncated_normal(a, 2 * a)])
+def test_forward_mode_gives_a_draw_the_same_gradient(draw):
+    a = np.linspace(0.5, 9, 20)
+    [backward] = seeded(lambda a: [gy.grad(lambda a: draw(a).sum())(a)], a)
+    assert_same(seeded(lambda a: gy.jvp(draw, (a,), (np.ones(20),)), a)[1], backward)
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [

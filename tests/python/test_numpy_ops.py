@@ -259,6 +259,50 @@ def test_scatter_has_exact_gradients(call):
             call(gy.scatter, x, np.array(at), 0.0)
 
 
+def mixture(x):
+    """Many ops on [rows, 12], each of which keeps the rows apart."""
+    x = gy.cumprod(gy.tanh(x), 1) + gy.prod(gy.tanh(x), 1, keepdims=True) + gy.sort(gy.gelu(x))
+    x = gy.scatter(gy.roll(x, 5, 1), [3, 0, 3], gy.lgamma(x[:, :3] ** 2 + 1), 1)
+    levels = gy.searchsorted(np.linspace(-2, 2, 9), x) * 0.1
+    mixed = gy.einsum("bi,ij->bj", gy.logaddexp(x, levels), gy.tril(normal(12, 12) / 9))
+    return mixed * (x > 0) + gy.std(x, 1, keepdims=True)
+
+
+@pytest.mark.parametrize("lengths", [None, np.arange(700) % 6])
+def test_the_ops_compile_in_large_and_ragged_loops(lengths):
+    def loss(xs):
+        def cell(x, state):
+            state = gy.tanh(mixture(state + x))
+            return state, state
+
+        return gy.sin(gy.dynamic_rnn(cell, xs, xs[:, 0] * 0, lengths)[0]).sum()
+
+    xs = normal(700, 5, 12)
+    value, slopes = gy.value_and_grad(loss)(xs)
+    with gy.Context(threads=2):
+        found = gy.function(gy.value_and_grad(loss), varying={"xs": 0})(xs)
+    assert_close(found[0], value, 1e-10)
+    assert_close(found[1], slopes, 1e-9)
+
+
+def by_own_positions(x):
+    """Ops whose tables, shifts and indices differ from one mapped entry to the next."""
+    at = gy.argmin(x, 1)
+    found = gy.searchsorted(gy.sort(x[0]), x) * 0.5 + gy.roll(x, at[0], 1) + gy.triu(x, at[1] - 2)
+    return mixture(gy.scatter(x, at, x[:, :2] ** 2, 1) + gy.scatter(found, at[0], x[:, 0], 1))
+
+
+def test_the_ops_can_be_mapped_and_run_forward(run):
+    xs, direction = normal(3, 2, 12), normal(3, 2, 12, seed=1)
+
+    def looped(xs):
+        return np.stack([by_own_positions(gy.constant(x)) for x in xs])
+
+    values, slopes = run(lambda xs: gy.jvp(gy.vmap(by_own_positions), (xs,), (direction,)), xs)
+    assert_close(values, looped(xs), 1e-12)
+    assert_close(slopes, (looped(xs + 1e-6 * direction) - looped(xs - 1e-6 * direction)) / 2e-6)
+
+
 # ---- Ranges
 
 
@@ -276,6 +320,12 @@ def test_arange_gives_numpys_count_and_values(run, bounds):
     expected = np.arange(*bounds)
     assert_same(run(lambda: gy.arange(*bounds, dtype=expected.dtype)), expected, 1e-15)
     assert_same(run(gy.arange, *map(np.array, bounds)), expected, 1e-15)
+
+
+@pytest.mark.parametrize("step", [0, 0.0, NAN])
+def test_arange_checks_a_run_time_step(run, step):
+    with pytest.raises(gy.CheckError, match="arange.*step"):
+        run(gy.arange, 0, 5, np.array(step))
 
 
 def test_ranges_of_python_floats_take_the_type_that_they_meet(run):

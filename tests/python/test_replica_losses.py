@@ -130,6 +130,17 @@ LOSSES = {
     "logsumexp over the batch": lambda w, x, y, _: gy.logsumexp(w * x - y),
     "mean and penalty in a loop": over_time(lambda w, x, *r: by_hand(w, x, *r) / x.shape[0] + w * w),
     "summed over the rows in a loop": over_time(lambda w, x, *r: summed(w, x, *r) / x.shape[0]),
+    "variance over the batch": lambda w, x, y, _: gy.var(w * x - y),
+    "deviations with ddof": lambda w, x, y, _: gy.std(w * x - y, 0, ddof=1).sum(),
+    "rows over their deviation": lambda w, x, y, _: ((w * x - y) / gy.std(w * x + y, 0)).mean(),
+    "einsum of all": lambda w, x, y, _: gy.einsum("ti,it->", (w * w * x).T, y),
+    "einsum over rows and time": lambda w, x, y, _: gy.square(
+        gy.einsum("tbi,btj->ij", gy.stack([x.T, w * y.T], 2), gy.stack([w * x, y], 2))
+    ).sum(),
+    "einsum that keeps the rows": lambda w, x, y, _: gy.square(
+        gy.einsum("tbi,ij->tjb", gy.stack([x.T, w * y.T], 2), np.eye(2) + 1).sum(2)
+    ).sum(),
+    "einsum with a mean": lambda w, x, y, _: gy.einsum("bi,i->b", y, (w * x).mean(0)).mean(),
     "batch norm": lambda w, x, y, mask: gy.squared_error(gy.batch_norm(x + w * y, "n"), y * y),
 }
 
@@ -461,6 +472,9 @@ def until_own_end(w, x, y, mask):
         (lambda: trained(lambda w, x, y, _: (w * x @ y.T).mean(), shared_arrays(6)), "all pairs"),
         (lambda: trained(lambda w, x, *_: gy.abs(w * x[:, None] - x).mean(), shared_arrays()), "pairs"),
         (lambda: trained(lambda w, x, *_: gy.cumsum(w * x, 0).mean(), shared_arrays(6)), "running"),
+        (lambda: trained(lambda w, x, *_: gy.prod(w * x), shared_arrays(6)), "mixes rows"),
+        (lambda: trained(lambda w, x, y, _: (gy.sort(w * x, 0) * y).sum(), shared_arrays(6)), "mixes"),
+        (lambda: trained(lambda w, x, y, _: gy.outer(w * x, y).mean(), shared_arrays(6)), "all pairs"),
         (lambda: trained(over_time(lambda w, x, *_: (w * x).max()), shared_arrays(6)), "a maximum"),
         (lambda: trained(with_a_state(lambda rows: rows.sum() / 7), shared_arrays(6)), "take a mean"),
         (lambda: trained(over_time(masked, gradient_memory=1), shared_arrays(6)), "trips again"),
