@@ -34,9 +34,11 @@ typedef enum gy_kind {
 
 typedef struct gy_trace_options {
     size_t size;
-    bool eager;          /* evaluate each op at once, and call loop bodies once a trip */
-    bool training;       /* `gy_trace_set_training` with GY_ON, from the start */
-    bool check_numerics; /* fail at the first op that computes a NaN or an infinity */
+    bool eager;    /* evaluate each op at once, and call loop bodies once a trip */
+    bool training; /* `gy_trace_set_training` with GY_ON, from the start */
+    /* Fail at the first op that computes a NaN, or an infinity from finite numbers. An infinity
+       that an op only passes on, such as a mask, is no error. */
+    bool check_numerics;
 } gy_trace_options;
 
 /* A context can have 255 traces at a time. */
@@ -138,8 +140,9 @@ GY_API void gy_check(gy_value condition, const char *message);
 typedef gy_status (*gy_host_fn)(void *user, const gy_field *fields, int64_t count);
 
 /* Hands a nest of tensors to `fn` after the step's commit, each time that execution passes here.
-   A step makes all of its calls or, if it fails, none. `release` runs once `fn` can no longer be
-   called, even if this call fails. */
+   A step makes all of its calls or, if it fails, none; its message then shows what the last of them
+   were given, in an eager trace from `gy_trace_commit` on. `release` runs once `fn` can no longer
+   be called, even if this call fails. */
 GY_API void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user,
                          gy_release_fn release);
 

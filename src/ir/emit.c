@@ -87,11 +87,28 @@ static bool may_leave(const ir_graph *g, const ir_node *node, const ir_region *r
     return g->hoist && (control_is_loop(c) || op_is_view(node->op));
 }
 
-static void check_finite(ir_graph *g, ir_value *y) {
-    const op_def *op = y->node->op;
+/* The check gets the float operands too, to tell an infinity that the op made from one that it
+   passed on. */
+static void check_finite(ir_graph *g, const ir_node *draft, ir_value *y) {
+    const op_def *op = draft->op;
     bool computes = op->vjp && !op_is_free(op) && !y->type.depth;
     if (!computes || !dtype_is_float(y->type.dtype)) return;
-    IR_EMIT(g, &op_check_finite, ATTRS(.payload = op->name), NULL, y);
+    size_t size = (size_t)(1 + draft->operand_count) * sizeof(ir_value *);
+    ir_value **in = memory_new(g->arena.allocator, size, &g->error);
+    if (!in) return;
+    bool is_local = op->kind == KIND_MAP || op->kind == KIND_FOLD;
+    ir_attrs attrs = {.payload = op->name, .flag = is_local};
+    int count = 1;
+    in[0] = y;
+    for (int i = 0; i < draft->operand_count; i++) {
+        ir_value *x = draft->operands[i];
+        if (x->type.depth)
+            attrs.n = true;
+        else if (dtype_is_float(x->type.dtype))
+            in[count++] = x;
+    }
+    ir_emit(g, &op_check_finite, &attrs, NULL, in, count);
+    memory_free(g->arena.allocator, in);
 }
 
 static ir_value *append(ir_graph *g, const ir_node *draft, ir_region *region) {
@@ -104,7 +121,7 @@ static ir_value *append(ir_graph *g, const ir_node *draft, ir_region *region) {
     if (node->result_count) node->results->type = draft->results->type;
     ir_node_finish(g, node);
     if (ir_failed(g)) return &g->poison;
-    if (g->check_numerics && node->result_count) check_finite(g, node->results);
+    if (g->check_numerics && node->result_count) check_finite(g, draft, node->results);
     return node->result_count ? node->results : NULL;
 }
 

@@ -27,10 +27,42 @@ double number_get(gy_dtype dtype, const void *data, int64_t i) {
     }
 }
 
-/* The payload names the op that computed the operand. */
+/* Whether x has an infinity among the elements that a map or a fold read for element i of y. Those
+   of a fold lie along the axes in which x and y differ. */
+static bool has_infinity_behind(const gy_tensor *x, const gy_tensor *y, int64_t i) {
+    int64_t count = tensor_count(x), folded = count / tensor_count(y), inner = 1;
+    if (count && !folded) folded = 1; /* x is repeated along leading axes that it lacks */
+    for (int64_t axis = y->shape.rank - 1; folded > 1 && x->shape.dims[axis] == y->shape.dims[axis];
+         axis--)
+        inner *= y->shape.dims[axis];
+    for (int64_t k = 0; k < folded; k++)
+        if (isinf(number_get(x->dtype, x->data,
+                             ((i / inner * folded + k) * inner + i % inner) % count)))
+            return true;
+    return false;
+}
+
+static bool operand_has_infinity(const op_call *c, int64_t i) {
+    for (const gy_tensor *x = c->in + 1; x < c->in + c->node->operand_count; x++) {
+        if (c->node->attrs.flag && has_infinity_behind(x, c->in, i)) return true;
+        for (int64_t k = c->node->attrs.flag ? 0 : tensor_count(x); k > 0; k--)
+            if (isinf(number_get(x->dtype, x->data, k - 1))) return true;
+    }
+    return false;
+}
+
+/* check_finite(y, the float operands of the op that computed y), whose name is the payload. An
+   infinity in y is fine if the op was given one, as it is by a mask. The flag is set for a map or
+   a fold, where it must lie behind that very element. attrs.n is set if the op read y from a list,
+   whose elements were checked as they were made. */
 static bool check_finite(const op_call *c) {
     int64_t i = 0, count = tensor_count(c->in);
-    while (i < count && isfinite(number_get(c->in->dtype, c->in->data, i))) i++;
+    for (bool allows_all = c->node->attrs.n; i < count; i++) {
+        double y = number_get(c->in->dtype, c->in->data, i);
+        if (isfinite(y)) continue;
+        if (isnan(y) || !(allows_all || operand_has_infinity(c, i))) break;
+        allows_all = allows_all || !c->node->attrs.flag;
+    }
     if (i == count) return true;
     const char *op = c->node->attrs.payload, *call = c->node->origin.subject;
     error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64, op,

@@ -126,7 +126,8 @@ bool ports_receive(const host_ports *ports, const host_source *s, gy_tensor *ten
 typedef struct host_callback {
     gy_status (*fn)(void *user, const gy_field *fields, int64_t count);
     void *user;
-    int feed; /* whose batch it is about, or -1 */
+    const char *shown_as; /* in the message of a step that fails; NULL for the library's own */
+    int feed;             /* whose batch it is about, or -1 */
     int count;
     const char *paths[];
 } host_callback;

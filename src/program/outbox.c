@@ -1,5 +1,6 @@
 /* The host calls of a step wait in a queue, each followed by its data. */
 #include "program/run.h"
+#include "trace/unmade_calls.h"
 
 typedef struct queued_call {
     const host_callback *callback;
@@ -55,6 +56,20 @@ static bool deliver(outbox *box, error *e) {
     box->bytes = 0;
     streams_resume(run);
     return e->status == GY_OK;
+}
+
+void outbox_drop(gy_run *run) {
+    unmade_calls u = {0};
+    int64_t bytes = run->outbox.bytes;
+    for (int64_t at = 0; at < bytes; at += call_at(run, at)->bytes)
+        u.left += call_at(run, at)->callback->shown_as != NULL;
+    for (int64_t at = 0; at < bytes; at += call_at(run, at)->bytes) {
+        const host_callback *callback = call_at(run, at)->callback;
+        if (callback->shown_as)
+            unmade_calls_add(&u, callback->shown_as, call_at(run, at)->fields, callback->count);
+    }
+    unmade_calls_show(&u, &run->error);
+    run->outbox.bytes = 0;
 }
 
 void outbox_open(gy_run *run) { run->outbox = (outbox){post, deliver}; }

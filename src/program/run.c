@@ -104,7 +104,8 @@ static inline int64_t call_backend(gy_run *run, int64_t steps) {
     streams_pause(run);
     run->is_running = false;
     if (run->error.status != GY_OK) {
-        io->output_count = run->outbox.bytes = 0;
+        io->output_count = 0;
+        outbox_drop(run);
         ports_end_step(&io->ports, false);
     }
     return committed;

@@ -62,6 +62,9 @@ bool inputs_reserve(gy_run *run);
 
 void outbox_open(gy_run *run);
 
+/* Forgets the calls of a step that has failed, after showing them in the run's error. */
+void outbox_drop(gy_run *run);
+
 /* ---- streams.c */
 
 bool streams_open(gy_run *run);

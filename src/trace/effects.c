@@ -19,6 +19,7 @@
 #include "trace/tracer.h"
 #include "trace/training.h"
 #include "trace/tree.h"
+#include "trace/unmade_calls.h"
 #include "variables/draws.h"
 
 static const char *kept_text(gy_trace *t, const char *text) {
@@ -59,30 +60,35 @@ struct pending_call {
     void *user;
     gy_release_fn release;
     object *nest;
+    const char *shown_as; /* as in `host_callback` */
     int count;
     gy_field fields[];
 };
 
-static void emit_fields(gy_trace *t, const op_def *op, const fields *f, gy_host_fn fn, void *user) {
+static void emit_fields(gy_trace *t, const op_def *op, const fields *f, gy_host_fn fn, void *user,
+                        const char *shown_as) {
     size_t size = sizeof(host_callback) + (size_t)f->paths.count * sizeof(const char *);
     host_callback *callback = arena_new(&t->keeper->arena, 1, size);
     if (!callback) return;
     callback->fn = fn;
     callback->user = user;
+    callback->shown_as = shown_as;
     callback->feed = ports_find_feed(&t->ports, t->batch_feed);
     FOR_EACH (const char *, path, f->paths) callback->paths[callback->count++] = *path;
     ir_emit(t->g, op, ATTRS(.payload = callback), NULL, f->values.at, f->values.count);
 }
 
-void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_release_fn release) {
+static void host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_release_fn release,
+                      bool is_shown) {
     call c;
     if (call_on(&c, "host_call", t) && !fn) ir_fail(c.g, "the function is NULL");
     object *o = t ? handle_object(t, nest) : NULL;
     fields f = {0};
     if (!trace_failed(t)) f = tree_fields(t, o);
+    const char *shown_as = is_shown && !trace_failed(t) ? located(t, "host_call") : NULL;
     if (!trace_failed(t) && !c.g->eager) {
         trace_keep(t, user, release);
-        emit_fields(t, &op_host_call, &f, fn, user);
+        emit_fields(t, &op_host_call, &f, fn, user, shown_as);
         return;
     }
     struct pending_call *p = NULL;
@@ -94,14 +100,31 @@ void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_rele
         if (release) release(user);
         return;
     }
-    *p = (struct pending_call){NULL, fn, user, release, object_retain(o), f.paths.count};
+    *p = (struct pending_call){NULL, fn, user, release, object_retain(o), shown_as, f.paths.count};
     for (int i = 0; i < p->count; i++)
         p->fields[i] = (gy_field){f.paths.at[i], eager_tensor(c.g, f.values.at[i])};
     *(t->calls ? &t->last_call->next : &t->calls) = p;
     t->last_call = p;
 }
 
+void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user, gy_release_fn release) {
+    host_call(t, fn, nest, user, release, true);
+}
+
+void trace_own_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user) {
+    host_call(t, fn, nest, user, NULL, false);
+}
+
+static void show_calls(gy_trace *t) {
+    unmade_calls u = {0};
+    for (const struct pending_call *p = t->calls; p; p = p->next) u.left += p->shown_as != NULL;
+    for (const struct pending_call *p = t->calls; p; p = p->next)
+        if (p->shown_as) unmade_calls_add(&u, p->shown_as, p->fields, p->count);
+    unmade_calls_show(&u, &t->g->error);
+}
+
 static void finish_calls(gy_trace *t, bool committed) {
+    if (t->calls && trace_failed(t)) show_calls(t);
     draw_lease_end(&t->draws, t->context);
     ports_end_step(&t->ports, committed);
     while (t->calls) {
@@ -256,7 +279,7 @@ bool trace_seal(gy_trace *t, gy_value outputs, sealed_trace *out, error *e) {
             return error_set(e, GY_INVALID, "compile: a loop or a branch is still being traced");
         training_check(t);
         fields f = tree_fields(t, handle_object(t, outputs));
-        emit_fields(t, &op_output, &f, NULL, NULL);
+        emit_fields(t, &op_output, &f, NULL, NULL, NULL);
         emit_commit(t);
         if (t->exchanges) check_agreement(t);
     }

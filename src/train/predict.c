@@ -4,6 +4,7 @@
 #include "data/data.h"
 #include "data/tensor.h"
 #include "replicas/combine.h"
+#include "trace/unmade_calls.h"
 #include "train/model.h"
 
 typedef struct column {
@@ -63,7 +64,7 @@ static gy_value predict_step(gy_trace *t, gy_value batch, void *user) {
     gy_value outputs = model_forward(t, pass->model, batch);
     bool broadcasts = input_mode_of(pass->model->context, true) == GY_BROADCAST;
     outputs = combine_results(t, outputs, broadcasts ? JOIN_FIRST : JOIN_DISTINCT);
-    gy_host_call(t, keep_batch, outputs, pass, NULL);
+    trace_own_host_call(t, keep_batch, outputs, pass);
     return GY_NONE;
 }
 

@@ -11,6 +11,7 @@
 #include "gyre/ops.h"
 #include "io/utf8.h"
 #include "trace/steps.h"
+#include "trace/unmade_calls.h"
 #include "train/stepper.h"
 
 enum { LONGEST_TEXT = 16 << 20 };
@@ -89,7 +90,7 @@ static gy_status receive(void *user, const gy_field *fields, int64_t count) {
 }
 
 static gy_value hand_over(gy_trace *t, gy_value fields, void *user) {
-    gy_host_call(t, receive, fields, user, NULL);
+    trace_own_host_call(t, receive, fields, user);
     return GY_NONE;
 }
 
