@@ -3,6 +3,7 @@
 #define GYRE_BINDING_H
 
 #include "gyre/variable.h"
+#include "gyre/weights.h"
 
 /* Messages about the calls that follow will begin with `place`, such as "model.py:12", even those
    given at run time. The text is copied. Pass NULL to stop this. */
@@ -56,6 +57,14 @@ GY_API gy_status gy_var_resolve(gy_context *context, const char *name, gy_var **
    may free some at any time. If there is no room for all, it gives only the count. It fails if a
    name could mean the variables of several models. */
 GY_API gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacity, int64_t *count);
+
+/* The weights of the model that the variable belongs to, which are borrowed; NULL if it is loose.
+ */
+GY_API gy_weights *gy_var_weights(const gy_var *var);
+
+/* The variable's upper or lower bounds: an f64 scalar, or the tensor that `gy_var_bound_each` got.
+   The data is read-only, and lasts until the variable is bounded again. */
+GY_API gy_tensor gy_var_bounds(const gy_var *var, bool upper);
 
 /* Whether a gradient of the tensor y could reach any leaf of `wrt`. That is as for `gy_grad`, or
    None for `gy_trainable`. A binding asks this before it hands out y's numbers, since whatever is

@@ -36,6 +36,10 @@ typedef struct gy_checkpoint_options {
     /* For `gy_checkpoint_restore` only. */
     gy_extra extra;
     bool allow_missing; /* a variable without a tensor stays as it is */
+
+    /* If this is true, all that only continues a run takes no part, in saving or in restoring: what
+       `weights_only` leaves out, the optimizers' state, and the states that RNNs keep. */
+    int64_t for_inference;
 } gy_checkpoint_options;
 
 /* Copies the variables that can be found by name on this thread (see weights.h), and adds a format
@@ -70,6 +74,14 @@ GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char
    `gy_checkpoint_write`. */
 GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, const char *base,
                                               int64_t keep, int64_t *id);
+
+/* Writes a checkpoint with `for_inference`, as `gy_checkpoint_write` does. */
+GY_API gy_status gy_save_weights(gy_context *context, const char *path);
+
+/* Restores with `for_inference` from such a file, from a training checkpoint, or from a
+   controller's folder: its best variables if it has kept those, and else its newest checkpoint.
+   Variables that do not exist yet are made, except in a model that has run already. */
+GY_API gy_status gy_load_weights(gy_context *context, const char *path);
 
 /* What these three return is read-only, and lasts as long as the checkpoint. */
 

@@ -56,6 +56,9 @@ typedef struct gy_controller_options {
     void *user;
     gy_release_fn release; /* gets `user` when the controller is gone, or cannot be made */
     bool higher_is_better;
+    /* An evaluation is better only if it beats the best by more than this. A smaller gain keeps no
+       variables, and uses up patience. */
+    double min_delta;
 } gy_controller_options;
 
 /* Takes a trainer, an evaluator or both, and keeps them alive. Restores the newest checkpoint; one
@@ -135,6 +138,7 @@ typedef struct gy_best_options {
     bool lower_is_better;
     const char *file; /* JSON that keeps the value between runs; it is replaced atomically */
     bool higher_is_better;
+    double min_delta; /* a value is better only if it beats the best by more than this */
 } gy_best_options;
 
 /* `metric` is the number's path. The options must say whether lower or higher is better, unless the

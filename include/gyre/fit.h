@@ -33,6 +33,11 @@ GY_API void gy_model_free(gy_model *model);
 /* The variables of its layers, its global step and its optimizers' state. They are borrowed. */
 GY_API gy_weights *gy_model_weights(const gy_model *model);
 
+/* `gy_save_weights` and `gy_load_weights` inside the model's weights. The model need not have run
+   before it is loaded; its first call then fails if a layer has no weights in the file. */
+GY_API gy_status gy_model_save(gy_model *model, const char *path);
+GY_API gy_status gy_model_load(gy_model *model, const char *path);
+
 /* The types of functions such as `gy_cross_entropy` and `gy_metric_accuracy`. */
 typedef gy_value (*gy_loss_fn)(gy_value output, gy_value target, const gy_loss_options *options);
 typedef gy_value (*gy_metric_fn)(const char *name, gy_value output, gy_value target,

@@ -40,6 +40,11 @@ GY_API gy_value gy_unflatten(gy_value like, gy_value leaves);
 /* The path of a leaf, counted as in `gy_flatten`. The text lasts like that of `gy_key`. */
 GY_API const char *gy_path(gy_value nest, int64_t leaf);
 
+/* A nest like each item of the tuple `nests`, which must all have one structure. For each leaf in
+   order, `fn` gets a tuple with that leaf of every nest, and what it returns takes its place. A
+   None in the first nest stays None, and `fn` is not called for it. */
+GY_API gy_value gy_map_nest(gy_trace *t, gy_fn fn, gy_value nests, void *user);
+
 /* GY_TUPLE(t, h, c) and GY_DICT(t, {"h", h}, {"c", c}). */
 #ifndef __cplusplus
 #define GY_TUPLE(t, ...) gy_tuple(t, (gy_value[]){__VA_ARGS__}, GY_COUNT(gy_value, __VA_ARGS__))

@@ -102,6 +102,10 @@ GY_API double gy_optimizer_learning_rate(const gy_optimizer *optimizer);
    `unconnected_zeros` off. */
 GY_API void gy_minimize(const gy_optimizer *optimizer, gy_value loss);
 
+/* The same for some variables only: a nest of `gy_ref`s, in which Nones, repeats and frozen
+   variables are passed over. No other gradient is computed. */
+GY_API void gy_minimize_over(const gy_optimizer *optimizer, gy_value loss, gy_value variables);
+
 /* Clips, updates and counts one step. `gradients` is a dict from the names of variables to tensors
    or slices. None leaves a variable and its slots as they are, and so does any gradient of a
    frozen variable, which does not count in the norm for clipping either. */

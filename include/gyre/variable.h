@@ -76,6 +76,10 @@ GY_API bool gy_is_frozen(gy_trace *t, gy_var *var);
 /* Sets the bounds to which `gy_update` clamps a float variable. Either end may be infinite. */
 GY_API gy_status gy_var_bound(gy_var *var, double low, double high);
 
+/* The same with bounds for each element: tensors of the variable's type, which are copied, and
+   whose shapes broadcast to its own. */
+GY_API gy_status gy_var_bound_each(gy_var *var, gy_tensor low, gy_tensor high);
+
 /* The variable called `name` under the trace's scopes, made on first use. Returns NULL after
    failing the trace, as it does if the variable exists with another type or shape. */
 GY_API gy_var *gy_parameter(gy_trace *t, const char *name, gy_dtype dtype, gy_shape shape,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "gyre/binding.h"
 #include "gyre/grad.h"
 #include "gyre/nest.h"
 #include "gyre/ops.h"
@@ -325,17 +326,44 @@ void gy_apply_gradients(const gy_optimizer *optimizer, gy_value gradients) {
     gy_scope_leave(t);
 }
 
-void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
+/* `chosen` is a dict like that of `gy_trainable`. */
+static void minimize(const gy_optimizer *optimizer, gy_value loss, gy_value chosen,
+                     const char *if_unconnected) {
     gy_trace *t = gy_trace_of(loss);
     if (!optimizer_check(t, "minimize", optimizer)) return;
     trace_note_update(t, "minimize");
-    loss = combine_loss(loss);
-    gy_value gradients =
-        gy_grad(loss, gy_trainable(t), GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
+    gy_value gradients = gy_grad(combine_loss(loss), chosen,
+                                 GY_OPTIONS(gy_grad_options, .unconnected_zeros = GY_OFF));
     /* An eager trace cannot tell a cut path from one that this step happened not to take. */
     bool connected = gy_trace_is_eager(t);
     for (int64_t i = 0; i < gy_length(gradients); i++)
         connected |= !nn_is_none(gy_at(gradients, i));
-    if (!connected) nn_fail(t, "minimize", "the loss depends on no trainable variable");
+    if (!connected) nn_fail(t, "minimize", "the loss depends on %s", if_unconnected);
     gy_apply_gradients(optimizer, gradients);
+}
+
+void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
+    minimize(optimizer, loss, gy_trainable(gy_trace_of(loss)), "no trainable variable");
+}
+
+void gy_minimize_over(const gy_optimizer *optimizer, gy_value loss, gy_value variables) {
+    gy_trace *t = gy_trace_of(loss);
+    gy_value leaves = gy_flatten(t, variables);
+    int64_t count = gy_length(leaves), kept = 0;
+    gy_entry *entries = trace_scratch(t, count, sizeof *entries);
+    bool has_any = false;
+    for (int64_t i = 0; entries && i < count; i++) {
+        gy_value leaf = gy_at(leaves, i);
+        if (nn_is_none(leaf)) continue;
+        has_any = true;
+        gy_var *var = gy_kind_of(leaf) == GY_KIND_VARIABLE ? gy_var_of(leaf) : NULL;
+        if (!var) nn_fail(t, "minimize", "the chosen variables must come from gy_ref");
+        if (!var || gy_is_frozen(t, var) || !variable_is_trainable(var)) continue;
+        int64_t at = 0;
+        while (at < kept && entries[at].key != var->name) at++;
+        if (at == kept) entries[kept++] = (gy_entry){var->name, leaf};
+    }
+    if (!has_any) nn_fail(t, "minimize", "no variable is chosen");
+    minimize(optimizer, loss, gy_dict(t, entries, kept),
+             "none of the chosen variables that can be trained");
 }

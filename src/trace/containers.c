@@ -8,6 +8,7 @@
 #include "trace/call.h"
 #include "trace/handle.h"
 #include "trace/keeper.h"
+#include "trace/match.h"
 #include "trace/object.h"
 #include "trace/tracer.h"
 #include "trace/tree.h"
@@ -193,4 +194,36 @@ const char *gy_path(gy_value nest, int64_t leaf) {
     if (!call_objects(&c, "path", &nest, 1) || !in_range(&c, leaf, c.objects[0]->leaf_count))
         return "";
     return tree_path(c.t, c.objects[0], leaf);
+}
+
+/* ---- Mapping */
+
+static bool check_alike(gy_trace *t, const object *nests) {
+    if (!is_kind(t, nests, GY_KIND_TUPLE)) return false;
+    if (!nests->count) ir_fail(t->g, "it needs a tuple of one nest or more");
+    for (int i = 1; i < nests->count; i++) {
+        const object *first = nests->items[0].value;
+        match_structure(&(match){t, first, "the first nest", "another"}, first,
+                        nests->items[i].value, true);
+    }
+    return !trace_failed(t);
+}
+
+/* The user's function runs between the leaves, so they are held by handles and not in a vector. */
+gy_value gy_map_nest(gy_trace *t, gy_fn fn, gy_value nests, void *user) {
+    call c;
+    if (!call_on(&c, "map_nest", t)) return c.failure;
+    if (!fn) ir_fail(c.g, "the function is NULL");
+    const object *all = handle_object(t, nests);
+    if (!check_alike(t, all)) return handle_new(t, NULL);
+    int64_t width = all->count, count = all->items[0].value->leaf_count;
+    gy_value leaves = gy_flatten(t, nests);
+    gy_value *results = trace_scratch(t, count + width, sizeof *results);
+    for (int64_t leaf = 0; leaf < count && !trace_failed(t); leaf++) {
+        gy_value *given = results + count;
+        for (int64_t i = 0; i < width; i++) given[i] = gy_at(leaves, i * count + leaf);
+        if (gy_kind_of(given[0]) != GY_KIND_NONE)
+            results[leaf] = trace_call(t, fn, gy_tuple(t, given, width), user);
+    }
+    return gy_unflatten(gy_at(nests, 0), gy_tuple(t, results, count));
 }

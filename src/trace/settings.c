@@ -9,8 +9,7 @@
 
 static void take_present(assumption *a) {
     a->frozen = a->var->frozen;
-    a->low = a->var->low;
-    a->high = a->var->high;
+    a->bounds = a->var->bounds.digest;
 }
 
 void trace_assume(gy_trace *t, const gy_var *var, setting about) {
@@ -41,7 +40,7 @@ assumption_vec trace_assumptions(gy_trace *t) {
 /* What has happened to the variable since, or NULL. */
 static const char *change_since(const assumption *a) {
     if (a->about == SETTING_BOUNDS)
-        return a->low == a->var->low && a->high == a->var->high ? NULL : "given other bounds";
+        return a->bounds == a->var->bounds.digest ? NULL : "given other bounds";
     return a->frozen == a->var->frozen ? NULL : a->frozen ? "thawed" : "frozen";
 }
 

@@ -13,7 +13,7 @@ typedef struct assumption {
     const gy_var *var;
     setting about;
     bool frozen;
-    double low, high;
+    uint64_t bounds;       /* their digest */
     bool changed_in_trace; /* the setting was changed after the trace began, and before it looked */
 } assumption;
 

@@ -106,17 +106,24 @@ static ir_value *add_change(gy_trace *t, const binding *b, object *change) {
                           values);
 }
 
+static ir_value *clamped(ir_graph *g, ir_value *x, const element_bounds *b) {
+    if (b->low > -INFINITY) x = ir_maximum(g, x, ir_like(g, x, b->low));
+    if (b->high < INFINITY) x = ir_minimum(g, x, ir_like(g, x, b->high));
+    for (int upper = 0; upper < 2 && b->each[upper].data; upper++) {
+        ir_type type = type_from_shape(b->each[upper].dtype, b->each[upper].shape);
+        ir_value *limits = ir_constant(g, &type, b->each[upper].data);
+        x = upper ? ir_minimum(g, x, limits) : ir_maximum(g, x, limits);
+    }
+    return x;
+}
+
 void gy_update(gy_trace *t, gy_var *var, gy_value change) {
     call c;
     const binding *b = call_on(&c, "update", t) ? binding_of(t, var) : NULL;
     if (!b) return;
     trace_assume(t, var, SETTING_BOUNDS);
     ir_value *x = add_change(t, b, handle_object(t, change));
-    if (dtype_is_float(x->type.dtype) && var->low > -INFINITY)
-        x = ir_maximum(c.g, x, ir_like(c.g, x, var->low));
-    if (dtype_is_float(x->type.dtype) && var->high < INFINITY)
-        x = ir_minimum(c.g, x, ir_like(c.g, x, var->high));
-    assign_data(t, var, x);
+    assign_data(t, var, clamped(c.g, x, &var->bounds));
 }
 
 void trace_undo_unless(gy_value condition) {

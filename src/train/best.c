@@ -12,15 +12,19 @@
 #include "io/json.h"
 #include "io/output.h"
 
+bool best_check_delta(double min_delta, error *e) {
+    return (min_delta >= 0 && isfinite(min_delta)) ||
+           error_set(e, GY_INVALID, "min_delta must be finite and at least 0, not %g", min_delta);
+}
+
 bool best_compare(const best_value *best, const gy_field *output, int64_t count, double *value,
                   bool *better, error *e) {
     const gy_tensor *x = gy_field_tensor(output, count, best->metric);
     if (x && !tensor_check(x, best->metric, e)) return false;
     if (x && gy_shape_count(x->shape) == 1) {
         *value = tensor_element(x, 0);
-        *better = isfinite(*value) &&
-                  (isnan(best->value) ||
-                   (best->lower_is_better ? *value < best->value : *value > best->value));
+        double gain = best->lower_is_better ? best->value - *value : *value - best->value;
+        *better = isfinite(*value) && (isnan(best->value) || gain > best->min_delta);
         return true;
     }
     error_set(e, GY_INVALID, "the output has no number called \"%s\"; it has:", best->metric);
@@ -61,10 +65,10 @@ gy_status gy_best_new(gy_context *context, const char *metric, const gy_best_opt
                      : NULL;
     if (!b) return context_report(context, &e);
     *b = (gy_best){context_retain(context), {&context->allocator, &e}};
-    b->best = (best_value){arena_string(&b->arena, metric), .value = NAN};
+    b->best = (best_value){arena_string(&b->arena, metric), .value = NAN, .min_delta = o.min_delta};
     b->file = o.file ? arena_string(&b->arena, o.file) : NULL;
     b->arena.error = NULL;
-    if (e.status == GY_OK &&
+    if (e.status == GY_OK && best_check_delta(o.min_delta, &e) &&
         best_choose_direction(&b->best, o.lower_is_better, o.higher_is_better, NULL, &e) &&
         (!b->file || load(b, &e)))
         *out = b;

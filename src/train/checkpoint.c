@@ -152,8 +152,9 @@ static bool capture(gy_checkpoint *c, const selection *s, const gy_field *tensor
     char sum[sizeof(checksum)] = "", seed[sizeof "18446744073709551615"];
     (void)snprintf(seed, sizeof seed, "%" PRIu64, c->context->seed);
     const gy_note own[] = {{FORMAT_KEY, FORMAT}, {CHECKSUM_KEY, sum}, {SEED_KEY, seed}};
-    if (!add_notes(&table, own, 2 + selection_has_stream(s), a) || !rate_notes_add(s, &table, a) ||
-        !add_notes(&table, o->notes, o->note_count, a) ||
+    if (!add_notes(&table, own, 2 + selection_has_stream(s), a) ||
+        !add_notes(&table, &(gy_note){INFERENCE_KEY, "1"}, o->for_inference != 0, a) ||
+        !rate_notes_add(s, &table, a) || !add_notes(&table, o->notes, o->note_count, a) ||
         !safetensors_sort(&table, GY_INVALID, a->error))
         return false;
     memcpy(sum, checksum_of(&table).text, sizeof sum);

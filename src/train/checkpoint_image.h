@@ -8,6 +8,9 @@
 
 #define SEED_KEY "gyre.seed"
 
+/* The file was saved with `for_inference`, so all its tensors are weights, whatever their names. */
+#define INFERENCE_KEY "gyre.for_inference"
+
 /* Tensors under this scope are no variables. */
 #define OWN_SCOPE "gyre"
 #define POSITION OWN_SCOPE "/iterator"

@@ -32,8 +32,10 @@ static bool check_options(const gy_controller_options *o, bool trains, bool eval
         return error_set(e, GY_INVALID, "summary_interval needs a summary_dir");
     if ((o->lower_is_better || o->higher_is_better) && !o->best_metric)
         return error_set(e, GY_INVALID, "lower_is_better and higher_is_better need a best_metric");
-    if (o->patience && !o->best_metric)
-        return error_set(e, GY_INVALID, "patience needs a best_metric");
+    if (!best_check_delta(o->min_delta, e)) return false;
+    if ((o->patience || o->min_delta > 0) && !o->best_metric)
+        return error_set(e, GY_INVALID, "%s needs a best_metric",
+                         o->patience ? "patience" : "min_delta");
     return !o->best_metric || evaluates ||
            error_set(e, GY_INVALID, "best_metric needs an evaluator");
 }
@@ -78,6 +80,7 @@ static bool join_replicas(gy_controller *c, replica *self, error *e) {
                              o->higher_is_better,
                              o->patience};
     uint64_t tag = hash_bytes(0, terms, sizeof terms);
+    tag = hash_bytes(tag, &o->min_delta, sizeof o->min_delta);
     if (o->best_metric) tag = hash_bytes(tag, o->best_metric, strlen(o->best_metric));
     return replica_meet(self, (offer){TOPIC_CONTROLLER, tag}, e);
 }
@@ -150,7 +153,7 @@ static bool set_up(gy_controller *c, error *e) {
         .folder = o->checkpoint_dir,
         .interval = o->checkpoint_interval,
         .max_to_keep = o->max_to_keep,
-        .best = {o->best_metric, .value = NAN},
+        .best = {o->best_metric, .value = NAN, .min_delta = o->min_delta},
     };
     if (o->checkpoint_dir && o->best_metric && c->evaluator && c->evaluator->iterator)
         c->saver.judged_on = digest_of_arrays(iterator_stage(c->evaluator->iterator));

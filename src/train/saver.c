@@ -235,6 +235,18 @@ bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e) {
            (!s->best.metric || (s->trains && !*restored) || recall_best(s, e));
 }
 
+bool saver_file_for_inference(const char *folder, path_buffer *path, arena *a) {
+    const saver *s = &(saver){.folder = folder};
+    path_buffer base;
+    id_list ids;
+    if (!in_folder(s, BEST_FILE, path, a->error)) return false;
+    if (exists(path->text)) return true;
+    if (!in_folder(s, SERIES, &base, a->error) || !series_list(base.text, a, &ids)) return false;
+    if (!ids.count)
+        return error_set(a->error, GY_IO_ERROR, "%s: the folder has no checkpoint", folder);
+    return series_path(base.text, ids.at[ids.count - 1], path, a->error);
+}
+
 /* ---- Saving */
 
 /* Gives the checkpoint if it could be made, and written to `path` unless that is NULL. */

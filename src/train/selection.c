@@ -96,6 +96,7 @@ static bool is_orphan(const selection *s, const safetensors *file, const char *n
     if (has_less && !s->is_new_model && safetensors_find(file, s->context->random_counter->name) &&
         !safetensors_note(file, SEED_KEY))
         return true;
+    if (s->options->for_inference) return false; /* `mark_state` tells state from weights */
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
         const char *step = joined(a, name, (size_t)(slash - name), "/step");
         const safetensors_entry *count = step ? safetensors_find(file, step) : NULL;
@@ -125,6 +126,65 @@ static bool add_the_rest(selection *s, const safetensors *file, arena *a) {
     return a->error->status == GY_OK;
 }
 
+/* Whether the file has a scalar of that type, called `last` under the first bytes of `name`. */
+static bool has_scalar(const safetensors *file, const char *name, size_t length, const char *last,
+                       gy_dtype dtype, arena *a) {
+    const char *path = joined(a, name, length, last);
+    const safetensors_entry *x = path ? safetensors_find(file, path) : NULL;
+    return x && x->readable && x->field.tensor.dtype == dtype && !x->field.tensor.shape.rank;
+}
+
+/* Whether what follows the slash is "WEIGHT/SLOT", for a weight that is in the file. */
+static bool names_a_slot(const safetensors *file, const char *slash, arena *a) {
+    const char *last = strrchr(slash, '/');
+    const char *weight = last > slash ? joined(a, slash + 1, (size_t)(last - slash - 1), "") : NULL;
+    return weight && safetensors_find(file, weight);
+}
+
+/* Whether all else that lies beside this "NAME/step" is slots. */
+static bool counts_updates(const safetensors *file, const char *name, size_t length, arena *a) {
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        const char *other = entry->field.path;
+        if (strncmp(other, name, length + 1) == 0 && strcmp(other, name) != 0 &&
+            !names_a_slot(file, other + length, a))
+            return false;
+    }
+    return true;
+}
+
+/* A file does not say what its tensors are for, so this goes by the names that the library gives.
+   An optimizer has "NAME/step" and slots "NAME/WEIGHT/SLOT". An RNN keeps "NAME/started", and
+   "NAME/state" or tensors under that. */
+static bool is_named_like_state(const safetensors *file, const char *name, arena *a) {
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        size_t length = (size_t)(slash - name);
+        if ((is_under(slash, "/state") || strcmp(slash, "/started") == 0) &&
+            has_scalar(file, name, length, "/started", GY_BOOL, a))
+            return true;
+        if (has_scalar(file, name, length, "/step", GY_I64, a) &&
+            (strcmp(slash, "/step") == 0 ? counts_updates(file, name, length, a)
+                                         : names_a_slot(file, slash, a)))
+            return true;
+    }
+    return false;
+}
+
+/* Where a variable exists, it knows what it is for. Elsewhere the file's names have to tell. */
+static bool mark_state(selection *s, const safetensors *file, arena *a) {
+    FOR_EACH (selected, item, s->variables)
+        item->continues_run =
+            item->var && (item->var->role == ROLE_STATE || item->var->is_kept_state);
+    if (!file || safetensors_note(file, INFERENCE_KEY)) return true;
+    VEC(const char *) rest = {0};
+    FOR_EACH (const safetensors_entry, entry, file->entries)
+        if (!selection_find(s, entry->field.path) &&
+            is_named_like_state(file, entry->field.path, a))
+            VEC_PUSH(a, rest, entry->field.path);
+    FOR_EACH (const char *, name, rest) add(s, *name, NULL, a);
+    sort_by_name(s);
+    return a->error->status == GY_OK;
+}
+
 bool selection_take(selection *s, gy_context *context, const gy_checkpoint_options *options,
                     const safetensors *file, arena *a) {
     *s = (selection){context, options};
@@ -136,7 +196,8 @@ bool selection_take(selection *s, gy_context *context, const gy_checkpoint_optio
     bool taken = s->model ? add_models(s, a) : add_all(s, v, a);
     sort_by_name(s);
     taken = taken && drop_number(s, latest_optimizer(s), file, a) &&
-            (!file || add_the_rest(s, file, a));
+            (!file || add_the_rest(s, file, a)) &&
+            (!options->for_inference || mark_state(s, file, a));
     pthread_mutex_unlock(&context->lock);
     return taken;
 }
@@ -165,7 +226,9 @@ static bool covers(const selection *s, const char *scope, const char *name) {
 
 bool selection_has(const selection *s, const char *name) {
     const gy_checkpoint_options *o = s->options;
-    return !(o->weights_only && is_counter(s->context, name)) &&
+    const selected *item = o->for_inference ? selection_find(s, name) : NULL;
+    return !(item && item->continues_run) &&
+           !((o->weights_only || o->for_inference) && is_counter(s->context, name)) &&
            (!o->only_scope || covers(s, o->only_scope, name)) &&
            !(o->except_scope && covers(s, o->except_scope, name));
 }

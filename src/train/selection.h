@@ -8,8 +8,9 @@
 
 typedef struct selected {
     const char *name;
-    gy_var *var;      /* NULL for a tensor that is some other model's or optimizer's business */
-    bool is_optional; /* only a callback has used it, so an earlier file may lack it */
+    gy_var *var;        /* NULL for a tensor that is some other model's or optimizer's business */
+    bool is_optional;   /* only a callback has used it, so an earlier file may lack it */
+    bool continues_run; /* with `for_inference`: it is one of those that this leaves out */
 } selected;
 
 typedef struct selection {

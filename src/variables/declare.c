@@ -21,7 +21,10 @@ static bool place(gy_var *var, gy_weights *w, error *e) {
 static gy_var *copy_into(gy_weights *w, const gy_var *source, const void *data, error *e) {
     gy_var *var = variable_new(w->context, source->name, source->tensor,
                                GY_OPTIONS(gy_var_options, .data = data), e);
-    if (var) variable_copy_settings(var, source);
+    if (var && !variable_copy_settings(var, source, e)) {
+        variable_free(var);
+        return NULL;
+    }
     return place(var, w, e) ? var : NULL;
 }
 

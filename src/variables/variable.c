@@ -1,4 +1,4 @@
-/* Makes variables, and lets the host read, set, freeze and bound them. What a trace does with them
+/* Makes variables, and lets the host read, set and freeze them. What a trace does with them
    is in trace/bindings.c. */
 #include "variables/variable.h"
 
@@ -65,6 +65,7 @@ bool variable_check_declaration(const char *name, gy_tensor type, error *e) {
 
 void variable_free(gy_var *var) {
     const gy_allocator *allocator = &var->context->allocator;
+    element_bounds_free(&var->bounds, allocator);
     memory_free(allocator, var->tensor.data);
     memory_free(allocator, var);
 }
@@ -80,8 +81,7 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     var->bytes = (size_t)size_mul(gy_shape_count(type.shape), gy_dtype_size(type.dtype));
     var->version = var->references = 1;
     var->frozen = var->declared_frozen = options->frozen;
-    var->low = -INFINITY;
-    var->high = INFINITY;
+    var->bounds = (element_bounds){-INFINITY, INFINITY};
     var->tensor.data = memory_new(&context->allocator, var->bytes, e);
     if (var->tensor.data && (options->data ? copy_elements(var, options->data, e)
                                            : variable_initialize(var, options, e))) {
@@ -98,12 +98,11 @@ void variable_redeclare(gy_var *var, bool frozen) {
     if (is_first_to_freeze || var->unclaimed) gy_var_freeze(var, frozen);
 }
 
-void variable_copy_settings(gy_var *var, const gy_var *source) {
+bool variable_copy_settings(gy_var *var, const gy_var *source, error *e) {
     var->frozen = source->frozen;
     var->unclaimed = source->unclaimed;
     var->declared_frozen = source->declared_frozen;
-    var->low = source->low;
-    var->high = source->high;
+    return element_bounds_set(&var->bounds, source->bounds, &var->context->allocator, e);
 }
 
 bool variable_holds(const gy_var *var, gy_tensor x) {
@@ -137,6 +136,14 @@ void gy_var_make_temporary(gy_var *var) {
     gy_var_free(var);
 }
 
+gy_weights *gy_var_weights(const gy_var *var) {
+    if (!var) return NULL;
+    pthread_mutex_lock(&var->context->lock);
+    gy_weights *w = var->owner && var->owner->kind == WEIGHTS_MODEL ? var->owner : NULL;
+    pthread_mutex_unlock(&var->context->lock);
+    return w;
+}
+
 const char *gy_var_name(const gy_var *var) { return var ? var->name : ""; }
 
 gy_tensor gy_var_get(const gy_var *var) {
@@ -150,7 +157,7 @@ gy_status gy_var_set(gy_var *var, gy_tensor value) {
     return context_report(var->context, &e);
 }
 
-static void note_change(gy_var *var) {
+void variable_note_change(gy_var *var) {
     var->last_change = atomic_fetch_add(&var->context->setting_changes, 1) + 1;
 }
 
@@ -158,23 +165,7 @@ void gy_var_freeze(gy_var *var, bool frozen) {
     if (!var) return;
     var->frozen = frozen;
     var->unclaimed = false;
-    note_change(var);
+    variable_note_change(var);
 }
 
 bool gy_var_is_frozen(const gy_var *var) { return var && var->frozen; }
-
-gy_status gy_var_bound(gy_var *var, double low, double high) {
-    if (!var) return GY_INVALID;
-    if (var->tensor.dtype != GY_F32 && var->tensor.dtype != GY_F64)
-        return context_fail(var->context, GY_INVALID,
-                            "variable \"%s\" is %s, and only floats have bounds", var->name,
-                            gy_dtype_name(var->tensor.dtype));
-    if (!(low <= high))
-        return context_fail(var->context, GY_INVALID,
-                            "variable \"%s\": no number lies between the bounds %g and %g",
-                            var->name, low, high);
-    var->low = low;
-    var->high = high;
-    note_change(var);
-    return GY_OK;
-}

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "gyre/variable.h"
+#include "variables/element_bounds.h"
 
 typedef enum variable_role {
     ROLE_UNKNOWN, /* the user or a checkpoint made it, and nothing has asked for it by name */
@@ -24,7 +25,7 @@ struct gy_var {
     /* For the "started" flag of an RNN's kept state: the `read_log_key` of a weight of the cell
        that keeps it. */
     uint64_t kept_by;
-    double low, high;
+    element_bounds bounds;
     /* the context's `setting_changes` just after this variable's latest change */
     unsigned long last_change;
 
@@ -73,7 +74,10 @@ void variable_free(gy_var *var);
    it freezes the variable. So when the user thaws it and the step is traced again, it stays
    thawed. */
 void variable_redeclare(gy_var *var, bool frozen);
-void variable_copy_settings(gy_var *var, const gy_var *source);
+bool variable_copy_settings(gy_var *var, const gy_var *source, error *e);
+
+/* Tells the programs of the context that the variable was frozen, thawed or bounded. */
+void variable_note_change(gy_var *var);
 
 /* Whether it has that type, that shape and those bytes. */
 bool variable_holds(const gy_var *var, gy_tensor x);

@@ -104,8 +104,25 @@ TEST(misuse_is_named) {
     assert_fails(TRIAL(sum_of_none), GY_INVALID, "add", "None");
 }
 
+FN(difference) { return gy_sub(gy_at(in, 0), gy_at(in, 1)); }
+
+/* `user` is the key that the second nest has in place of "b". */
+FN(map_two_nests) {
+    gy_value x = gy_at(in, 0), y = gy_at(in, 1);
+    gy_value first = GY_DICT(t, {"a", GY_TUPLE(t, x, GY_NONE)}, {"b", y});
+    gy_value second = GY_DICT(t, {user, gy_neg(x)}, {"a", GY_TUPLE(t, y, y)});
+    return gy_map_nest(t, difference, GY_TUPLE(t, first, second), NULL);
+}
+
+TEST(a_map_goes_over_like_nests_and_leaves_none_alone) {
+    tensors in = TENSORS(REALS(5, 7), REALS(1, 2));
+    assert_gives(TRIAL(map_two_nests, in, "b"), TENSORS(REALS(4, 5), REALS(6, 9)));
+    assert_fails(TRIAL(map_two_nests, in, "c"), GY_INVALID, "map_nest", "keys");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_map_goes_over_like_nests_and_leaves_none_alone),
         cmocka_unit_test(dicts_are_sorted_and_copy_their_keys),
         cmocka_unit_test(leaves_come_in_order_with_their_paths),
         cmocka_unit_test(outputs_are_named_by_their_paths),
