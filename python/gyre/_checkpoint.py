@@ -14,7 +14,7 @@ from ._dataset import Iterator
 from ._native import ffi, lib
 from ._owner import Owner
 
-__all__ = ["Checkpoint"]
+__all__ = ["Checkpoint", "load_weights", "save_weights"]
 
 _EXTRAS = {
     "refuse": lib.GY_EXTRA_REFUSE,
@@ -25,6 +25,7 @@ _EXTRAS = {
 
 class Selection(TypedDict, total=False):
     weights_only: bool
+    for_inference: bool
     only_scope: str | None
     except_scope: str | None
 
@@ -38,7 +39,8 @@ class Checkpoint(Owner, Guarded):
     """A copy in memory of the current context's variables, and of an iterator's position.
 
     `notes` become the file's metadata. `weights_only` leaves out the global step and the random
-    counter. `only_scope` and `except_scope` go by the first parts of names, such as "adam".
+    counter, and `for_inference` also the optimizers' state and the states that RNNs keep.
+    `only_scope` and `except_scope` go by the first parts of names, such as "adam".
     Inside `with model.weights:` it is about that model alone. Choosing nothing is an error.
     """
 
@@ -115,3 +117,19 @@ class Checkpoint(Owner, Guarded):
     def __bytes__(self) -> bytes:
         size = ffi.new("int64_t *")
         return bytes(ffi.buffer(lib.gy_checkpoint_bytes(self._pointer, size), size[0]))
+
+
+def save_weights(path: Path) -> None:
+    """Writes the current context's weights alone, as a safetensors file. A Model has `save`."""
+    context = current_context()
+    context._check(lib.gy_save_weights(context._pointer, c_path(path)))
+
+
+def load_weights(path: Path) -> None:
+    """Sets the current context's weights for inference, and makes those that do not exist yet.
+
+    `path` is a file of `save_weights`, a training checkpoint, or a controller's folder, of which it
+    takes the best variables if there are any, and else the newest. A Model has `load`.
+    """
+    context = current_context()
+    context._check(lib.gy_load_weights(context._pointer, c_path(path)))

@@ -40,6 +40,33 @@ def _system_seed() -> int:
     return int.from_bytes(os.urandom(8))
 
 
+def _show_unmade_calls(error: BaseException, reason: str) -> None:
+    """An eager step's exception was raised before the step ended, so only the step's message has
+    what its host calls were given. The user's own exceptions get that as a note."""
+    _, heading, calls = reason.partition("\nThe step has made none of its host calls:")
+    if heading and isinstance(error, Error) and len(error.args) == 1:
+        error.args = (f"{error}{heading}{calls}",)
+    elif heading:
+        error.add_note(heading.lstrip() + calls)
+
+
+class Shipment:
+    """Lets the things of one context that travel in one pickle arrive in one context.
+
+    Each of them refers to its context's Shipment. The pickle holds that only once, and so they all
+    arrive with the same new one, in which they note where they went.
+    """
+
+    def __init__(self) -> None:
+        self.variables: list[tuple[Any, str]] = []  # each with the name that it had
+        self.in_models: set[bytes] = set()  # the names that models have brought along
+        self.context: Context | None = None  # the one that a function has brought
+        self.image = b""  # the checkpoint that it was made from
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shipment, ()
+
+
 class Context(Guarded):
     """Holds variables, threads and the random stream, and frees them when it is collected.
 
@@ -96,6 +123,7 @@ class Context(Guarded):
         self._era = 0  # names may mean other variables in another one
         self._counters: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
         self._local = threading.local()
+        self._shipment = Shipment()
         self._generator_error: BaseException | None = None  # may come from a prefetching thread
 
     def __enter__(self) -> Self:
@@ -154,6 +182,8 @@ class Context(Guarded):
         error, state.error = state.error, None
         if error is None and "dataset_from_callback" in reason:
             error, self._generator_error = self._generator_error, None
+        if error is not None:
+            _show_unmade_calls(error, reason)
         try:
             raise BY_STATUS.get(status, Error)(reason) if error is None else error
         finally:

@@ -6,18 +6,18 @@ Compiled, a body is called only to trace it, perhaps more than once. Eagerly, it
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ._convert import CData, c_shape, copy_of, options, structs, text
+from ._convert import CData, c_shape, copy_of, is_number_list, options, structs, text
 from ._errors import InvalidError
 from ._native import ffi, lib
-from ._nest import Nest, fill, flatten
+from ._nest import Nest, fill, flatten, map_together, parts_of
 from ._trace import NONE, Handle, callbacks, current, traced, user_line
 from ._values import (
     Size, Tensor, TensorLike, handle, optional, pack, settled, tensor, tuple_of, unpack,
 )  # fmt: skip
 
 __all__ = [
-    "check", "cond", "cond_rows", "fold", "host_call", "map", "scan", "switch_case", "trip",
-    "while_loop",
+    "check", "cond", "cond_rows", "fold", "host_call", "map", "map_nest", "scan", "switch_case",
+    "trip", "while_loop",
 ]  # fmt: skip
 
 
@@ -134,6 +134,16 @@ def fold(
     )[0]
 
 
+def map_nest(f: Callable[..., Any], nest: Nest, *others: Nest) -> Any:
+    """A nest like the first, with `f(leaf, *others)` for each leaf. None in it stays None.
+
+    The others must have its structure, but for the order of keys; where it has a leaf, f gets
+    whatever they have there. So `map_nest(lambda p, g: p - 0.1 * g, parameters, gradients)` is a
+    step of gradient descent. Leaves may be anything, and nothing is traced but what f does.
+    """
+    return map_together(f, (nest, *others), "map_nest: the nests")
+
+
 @traced
 def trip() -> Tensor:
     """The innermost loop's counter: the trips so far, or in a scan the position of x."""
@@ -145,12 +155,15 @@ def trip() -> Tensor:
 
 def _lists_match(a: Nest, b: Nest) -> bool:
     """The library compares all else about two results, but takes a list for a tuple."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        return all(_lists_match(a[key], b[key]) for key in a if key in b)
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        same = isinstance(a, list) == isinstance(b, list)
-        return same and all(_lists_match(x, y) for x, y in zip(a, b))
-    return True
+    first, second = parts_of(a), parts_of(b)
+    if first is None or second is None or (first[1] is None) != (second[1] is None):
+        return True
+    if first[1] is None:
+        return isinstance(a, list) == isinstance(b, list) and all(
+            _lists_match(x, y) for x, y in zip(a, b)
+        )
+    others = dict(zip(second[1] or (), second[2]))
+    return all(_lists_match(x, others.get(key)) for key, x in zip(first[1], first[2]))
 
 
 def _branches(fns: Sequence[Callable[..., Nest]], emit: Callable[..., Handle], *rows: Nest) -> Any:
@@ -222,10 +235,28 @@ def check(condition: TensorLike, message: str = "a check failed") -> None:
     trace.check()
 
 
+def _labels(nest: Nest, label: str = "") -> list[str]:
+    """What the message of a failed step calls each leaf: its key, or the string just before it."""
+    if (parts := parts_of(nest)) is None or is_number_list(nest):
+        return [label]
+    _, keys, items = parts
+    before = [label, *[item if isinstance(item, str) else "" for item in items]]
+    names = before if keys is None else [str(key) for key in keys]
+    return [found for name, item in zip(names, items) for found in _labels(item, name)]
+
+
+def _labelled(value: Handle, label: str) -> Handle:
+    key = "".join(c for c in label if c.isprintable()).strip(" :=")[:60]
+    return pack({key: value}, leaf=lambda given: given) if key else value
+
+
 @traced
 def host_call(fn: Callable[..., object], *nests: Nest) -> None:
     """Calls `fn(*nests)` with NumPy arrays after the step's commit, each time that execution passes
-    here. Strings pass as they are, so `host_call(print, "loss", loss)` works."""
+    here. Strings pass as they are, so `host_call(print, "loss", loss)` works.
+
+    A step that fails makes none of its calls. Its exception shows what the last of them were given.
+    """
     leaves: list[Any] = []
     structure = flatten(nests, leaves, data=True)
     fixed = {i: leaf for i, leaf in enumerate(leaves) if leaf is None or isinstance(leaf, str)}
@@ -236,7 +267,12 @@ def host_call(fn: Callable[..., object], *nests: Nest) -> None:
         fn(*fill(structure, (fixed[i] if i in fixed else next(arrays) for i in range(total))))
 
     trace, made = current(), callbacks()
-    sent = tuple_of(lib.gy_to_dense(settled(x)) for i, x in enumerate(leaves) if i not in fixed)
+    labels = _labels(nests)
+    sent = tuple_of(
+        _labelled(lib.gy_to_dense(settled(x)), labels[i])
+        for i, x in enumerate(leaves)
+        if i not in fixed
+    )
     callback = made.host("gy_host_fn", receive)
     lib.gy_host_call(trace.pointer, callback, sent, *trace.keep(callback))
     trace.check()

@@ -35,6 +35,7 @@ class Control(TypedDict, total=False):
     best_metric: str | None
     lower_is_better: bool | None
     patience: int | None
+    min_delta: float
     progress: bool
     log: Callable[[str, str], object] | None
 
@@ -86,6 +87,7 @@ class Controller(Owner, Guarded):
     summary_dir, eval_summary_dir, summary_interval: for TensorBoard.
     best_metric, lower_is_better, patience: keep the best evaluation's variables, and stop early.
         The direction is known for "loss" and for Gyre's metrics, and must be given for any other.
+    min_delta: an evaluation is better only if it beats the best by more than this.
     progress, log: a bar on standard error; `log(level, line)`, with "info" or "warning".
         Without either, warnings are RuntimeWarnings.
     """
@@ -214,14 +216,20 @@ class Best(Owner, Guarded):
     """The best value so far of one number in an output. `file` keeps it between runs, as JSON.
 
     `lower_is_better` must be given, unless the metric's name is one such as "loss" or "accuracy".
+    A value is better only if it beats the best by more than `min_delta`.
     """
 
     def __init__(
-        self, metric: str, *, lower_is_better: bool | None = None, file: Path | None = None
+        self,
+        metric: str,
+        *,
+        lower_is_better: bool | None = None,
+        file: Path | None = None,
+        min_delta: float = 0,
     ) -> None:
         super().__init__("best")
         self.context = current_context()
-        settings = options("best", file=file, **_direction(lower_is_better))
+        settings = options("best", file=file, min_delta=min_delta, **_direction(lower_is_better))
         self.context._check(
             lib.gy_best_new(self.context._pointer, text(metric), settings, self._box)
         )

@@ -1,5 +1,6 @@
 """Between Python's strings, options and arrays and those of the C API."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._errors import InvalidError
+from ._errors import Error, InvalidError
 from ._native import copies, ffi, lib
 
 CData: TypeAlias = Any
@@ -36,12 +37,50 @@ def _without_nul(encoded: bytes, given: object) -> bytes:
 
 def text(name: str) -> bytes:
     """A name, in UTF-8, for a `const char *`."""
-    return _without_nul(str.encode(name, errors="surrogateescape"), name)
+    if not isinstance(name, str):
+        raise TypeError(f"a name or a text must be a string, not {name!r:.60}")
+    try:
+        return _without_nul(name.encode(errors="surrogateescape"), name)
+    except UnicodeEncodeError:
+        raise InvalidError(f"{name!r:.60} cannot be written in UTF-8") from None
+
+
+def whole(what: str, number: Any) -> int:
+    """Anything that Python takes as an index."""
+    if hasattr(type(number), "__index__") and not isinstance(number, np.ndarray) or (
+        isinstance(number, np.ndarray) and number.dtype.kind in "iu" and not number.ndim
+    ):
+        return operator.index(number)
+    raise TypeError(f"{what} must be an integer, not {number!r:.60}")
+
+
+def real(what: str, number: Any) -> float:
+    try:
+        if not isinstance(number, str | bytes):
+            return float(number)
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise TypeError(f"{what} must be a number, not {number!r:.60}")
+
+
+def int64(what: str, number: Any) -> int:
+    """`whole`, for an int64_t."""
+    found = number if type(number) is int else whole(what, number)
+    if not -(2**63) <= found < 2**63:
+        raise InvalidError(f"{what} must fit in 64 bits, which {found!r:.60} does not")
+    return found
 
 
 def c_path(path: Path) -> bytes:
     """A file's path, in the bytes that Python's own `open` would use."""
-    return _without_nul(os.fsencode(path), path)
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"a path must be a string or a Path, not {path!r:.60}")
+    try:
+        return _without_nul(os.fsencode(path), path)
+    except UnicodeEncodeError:
+        raise InvalidError(f"the file system cannot have the path {path!r:.60}") from None
 
 
 def address(pointer: CData) -> int:
@@ -66,7 +105,7 @@ def printed(write: Callable[[CData, int], int]) -> str:
 
 def choice(what: str, name: str, choices: Mapping[str, int]) -> int:
     """The value of an enum, from its name."""
-    if name not in choices:
+    if not isinstance(name, str) or name not in choices:
         raise InvalidError(f"{what} must be one of {', '.join(map(repr, choices))}, not {name!r}")
     return choices[name]
 
@@ -95,6 +134,33 @@ def c_array(kind: str, items: list[Any]) -> CData:
     return array
 
 
+def _name_misfit(kind: str, items: list[dict[str, Any]]) -> None:
+    """cffi says which C type a value does not fit, but not which member it was for."""
+    types = {name: field.type for name, field in ffi.typeof(kind).fields}
+    for name, value in (member for item in items for member in item.items()):
+        try:
+            ffi.new(f"{kind} *", {name: value})
+        except (TypeError, ValueError, OverflowError, IndexError) as error:
+            wanted = _MEMBERS.get(types[name].cname, "something else")
+            shown = repr(string(value) if _is_c_text(value) else value)[:60]
+            if isinstance(error, OverflowError):
+                raise InvalidError(f"{name} must be {wanted}, not {shown}") from None
+            raise TypeError(f"{name} must be {wanted}, not {shown}") from None
+
+
+def _is_c_text(value: Any) -> bool:
+    return isinstance(value, ffi.CData) and ffi.typeof(value).cname == "char[]"
+
+
+_MEMBERS = {
+    "int64_t": "an integer of 64 bits",
+    "uint64_t": "an integer from 0 to 2**64 - 1",
+    "double": "a number",
+    "_Bool": "True or False",
+    "char *": "a string",
+}
+
+
 def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
     """A `c_array` of structs. A field that is None stays zero."""
 
@@ -106,7 +172,11 @@ def structs(kind: str, rows: Iterable[Mapping[str, Any]]) -> CData:
                 encoded = text(value) if isinstance(value, str) else value
                 item[name] = ffi.new("char[]", encoded) if isinstance(encoded, bytes) else value
         items.append(item)
-    return c_array(kind, items)
+    try:
+        return c_array(kind, items)
+    except (TypeError, ValueError, OverflowError, IndexError):
+        _name_misfit(kind, items)
+        raise
 
 
 # In these, C takes a zero for the default, which is not what a zero says in Python.
@@ -121,7 +191,7 @@ _PATHS = {"checkpoint_dir", "eval_summary_dir", "file", "summary_dir"}
 def options(subject: str, /, **members: Any) -> CData:
     """What GY_OPTIONS(gy_SUBJECT_options, ...) is in C."""
     for name in _NEVER_ZERO.intersection(members):
-        if members[name] == 0:
+        if isinstance(members[name], int | float | np.number) and members[name] == 0:
             raise InvalidError(f"{name} cannot be 0; leave it out for the default")
     for name in _PATHS.intersection(members):
         members[name] = None if members[name] is None else c_path(members[name])
@@ -134,7 +204,10 @@ def number_or_null(value: float | None) -> CData:
 
 
 def dtype_code(dtype: DTypeLike) -> int:
-    found = np.dtype(dtype).newbyteorder("=")
+    try:
+        found = np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError, SyntaxError, KeyError, OverflowError):
+        raise TypeError(f"dtype must be a type such as gy.float32, not {dtype!r:.60}") from None
     if found not in CODES:
         names = ", ".join(map(str, CODES))
         raise InvalidError(f"Gyre has no type {found}; convert to one of {names}")
@@ -149,7 +222,10 @@ def padded(what: str, numbers: Sequence[int]) -> list[int]:
 
 def c_shape(sizes: Sequence[int | None]) -> CData:
     """Initialises a gy_shape. None is GY_ANY."""
-    return len(sizes), padded("a tensor", [lib.GY_ANY if n is None else n for n in sizes])
+    if not isinstance(sizes, tuple | list) and (isinstance(sizes, str) or not np.iterable(sizes)):
+        raise TypeError(f"a shape must be a sequence of sizes, not {sizes!r:.60}")
+    listed = [lib.GY_ANY if n is None else int64("a size", n) for n in sizes]
+    return len(listed), padded("a tensor", listed)
 
 
 def one_or_more(numbers: Any, copies: int = 1) -> list[int]:
@@ -159,7 +235,7 @@ def one_or_more(numbers: Any, copies: int = 1) -> list[int]:
 
 
 def axes(axis: int | Sequence[int], keep: bool = False) -> CData:
-    listed = one_or_more(axis)
+    listed = [int64("an axis", number) for number in one_or_more(axis)]
     return ffi.new("gy_axes *", (bool(keep), len(listed), padded("a tensor", listed)))
 
 
@@ -187,9 +263,23 @@ def _unmasked(x: Any) -> Any:
     return x
 
 
+def _as_array(x: Any, dtype: np.dtype[Any] | None = None) -> Array:
+    try:
+        if x is not None:  # which NumPy would take for NaN
+            return np.asarray(_unmasked(x), dtype)
+    except Error:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        if hasattr(type(x), "__array__") and not isinstance(x, np.ndarray):
+            raise  # it has its own reasons
+        kind = "an array" if dtype is None else f"an array of {dtype}"
+        raise InvalidError(f"{x!r:.60} cannot be made {kind}: {error}") from None
+    raise TypeError("expected a tensor, an array or numbers of 64 bits, not None")
+
+
 def dense(x: Any) -> Array:
     """An array that the library can read, without a copy if x is one."""
-    array = x if type(x) is np.ndarray else np.asarray(_unmasked(x))
+    array = x if type(x) is np.ndarray else _as_array(x)
     if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
         array = np.asarray(array.view(np.uint8) != 0)  # NumPy takes any byte but 0 for true
     flags = array.flags
@@ -203,7 +293,7 @@ def dense(x: Any) -> Array:
 def typed(x: Any, dtype: DTypeLike | None = None) -> Array:
     """`dense`, for data that will meet no other type: Python's floats become f32."""
     if dtype is not None:
-        return dense(np.asarray(_unmasked(x), DTYPES[dtype_code(dtype)]))
+        return dense(_as_array(x, DTYPES[dtype_code(dtype)]))
     array = dense(x)
     is_literal = array.dtype == np.float64 and number_shape(x) is not None
     return array.astype(np.float32) if is_literal else array

@@ -18,10 +18,10 @@ from ._convert import (
 from ._elements import Source, arrays_of, element_fn
 from ._errors import InvalidError, NoConstructor
 from ._native import assemble, ffi, lib
-from ._nest import Nest, from_paths, to_paths
+from ._nest import Nest, Records, from_paths, records_in, to_paths, with_records
 from ._owner import RELEASE, Owner, Watch, lend
 from ._spec import c_specs, specs_of
-from ._trace import Callbacks, current, traced
+from ._trace import Callbacks, Handle, current, traced
 from ._values import Tensor, TensorLike, pack, settled, tensor, unpack
 
 __all__ = ["Dataset", "Iterator", "read_arrays"]
@@ -70,6 +70,7 @@ class _Pipeline(NoConstructor, Owner):
     """Keeps alive what the library will call."""
 
     _kept: tuple[object, ...]
+    _records: Records | None = None  # the dataclasses in its elements
 
     @classmethod
     def _empty(cls, context: Context, kept: Iterable[object] = ()) -> Self:
@@ -79,12 +80,17 @@ class _Pipeline(NoConstructor, Owner):
         made.context, made._kept = context, tuple(kept)
         return made
 
+    def _having(self, records: Records | None) -> Self:
+        self._records = records
+        return self
+
 
 class Dataset(_Pipeline, Guarded):
     """Start from one of the class methods. Each transform returns a new dataset.
 
-    Elements are nests of tuples and dicts. A path such as "x" or "0/ids" names one of their leaves,
-    and "" a lone tensor. Iterating gives NumPy arrays, and shuffles and draws anew each time.
+    Elements are nests of tuples, dicts and dataclasses. A path such as "x" or "0/ids" names one of
+    their leaves, and "" a lone tensor. Iterating gives NumPy arrays, and shuffles and draws anew
+    each time.
     """
 
     _made_by = "Dataset.from_arrays or the like"
@@ -99,7 +105,8 @@ class Dataset(_Pipeline, Guarded):
     def from_arrays(cls, arrays: Nest) -> Self:
         """Element i holds row i of each array. The arrays are not copied, if their layout suits."""
         fields = c_fields(arrays_of(arrays))
-        return cls._make(lib.gy_dataset_from_arrays, fields, len(fields), lend(fields), RELEASE)
+        made = cls._make(lib.gy_dataset_from_arrays, fields, len(fields), lend(fields), RELEASE)
+        return made._having(records_in(arrays))
 
     @classmethod
     def from_ragged(cls, values: Nest, offsets: TensorLike) -> Self:
@@ -110,7 +117,7 @@ class Dataset(_Pipeline, Guarded):
         fields, bounds = c_fields(arrays_of(values)), c_tensor(dense(offsets))
         return cls._make(
             lib.gy_dataset_from_ragged, fields, len(fields), bounds, lend(fields), RELEASE
-        )
+        )._having(records_in(values))
 
     @classmethod
     def from_file(
@@ -124,7 +131,8 @@ class Dataset(_Pipeline, Guarded):
         specs, fn = c_specs(source.specs), element_fn(current_context(), source)
         settings = options("callback", length=length, release_state=RELEASE)
         described = specs, len(specs), ffi.cast("gy_element_fn", fn), lend(fn), RELEASE, settings
-        return cls._make(lib.gy_dataset_from_callback, *described, kept=[source])
+        made = cls._make(lib.gy_dataset_from_callback, *described, kept=[source])
+        return made._having(source.records)
 
     @classmethod
     def from_generator(cls, generator: Callable[[], Iterable[Nest]], spec: Nest = None) -> Self:
@@ -135,7 +143,14 @@ class Dataset(_Pipeline, Guarded):
         """
         if not callable(generator):
             raise TypeError("from_generator takes a function, so that each pass can start afresh")
-        return cls._from_source(Source(lambda i: itertools.islice(generator(), i, None), spec), 0)
+
+        def start(first: int) -> Iterable[Nest]:
+            elements = generator()
+            if not isinstance(elements, Iterable) and not hasattr(elements, "__getitem__"):
+                raise TypeError(f"from_generator: the function must yield, not return {elements!r:.60}")
+            return itertools.islice(elements, first, None)
+
+        return cls._from_source(Source(start, spec), 0)
 
     @classmethod
     def from_sequence(cls, elements: Sequence[Nest], spec: Nest = None) -> Self:
@@ -155,12 +170,13 @@ class Dataset(_Pipeline, Guarded):
             "gy_zip_part", [{"path": p, "dataset": d._pointer} for p, d in parts.items()]
         )
         kept = [part._kept for part in parts.values()]
-        return cls._make(lib.gy_dataset_zip, rows, len(rows), kept=kept)
+        made = cls._make(lib.gy_dataset_zip, rows, len(rows), kept=kept)
+        return made._having(records_in(datasets, lambda part: part._records))
 
     @property
     def spec(self) -> Nest:
         """A nest of Specs that describes every element."""
-        return specs_of(lib.gy_dataset_spec, self._pointer)
+        return with_records(specs_of(lib.gy_dataset_spec, self._pointer), self._records)
 
     @property
     def length(self) -> int | float | None:
@@ -169,23 +185,29 @@ class Dataset(_Pipeline, Guarded):
         return {lib.GY_ENDLESS: np.inf, lib.GY_ANY: None}.get(length, length)
 
     def __iter__(self) -> Iterator:
-        made = Iterator._empty(self.context, self._kept)
+        made = Iterator._empty(self.context, self._kept)._having(self._records)
         self.context._check(lib.gy_iterator_new(self._pointer, made._box))
         return made
 
     def _with(self, transform: Callable[..., int], *args: Any) -> Self:
-        made = self._empty(self.context, self._kept)
+        made = self._empty(self.context, self._kept)._having(self._records)
         self.context._check(
             lib.gy_dataset_copy(self._pointer, made._box) or transform(made._pointer, *args)
         )
         return made
 
     def _with_traced(self, transform: Callable[..., int], f: Callable[[Any], Nest]) -> Self:
-        callbacks = Callbacks(self.context)
-        fn = callbacks.fn(lambda element: pack(f(unpack(element)), True, settled))
-        made = self._with(transform, fn, ffi.NULL)
+        callbacks, given = Callbacks(self.context), self._records
+        results: list[Records | None] = [None]
+
+        def run(element: Handle) -> Handle:
+            result = f(with_records(unpack(element), given))
+            results[0] = records_in(result)
+            return pack(result, True, settled)
+
+        made = self._with(transform, callbacks.fn(run), ffi.NULL)
         made._kept += (callbacks,)
-        return made
+        return made._having(results[0])
 
     def map(self, f: Callable[[Any], Nest]) -> Self:
         """f(element), which is compiled now. It may draw random numbers, but use no variables."""
@@ -193,7 +215,7 @@ class Dataset(_Pipeline, Guarded):
 
     def filter(self, predicate: Callable[[Any], TensorLike]) -> Self:
         """The elements for which the predicate, compiled like a map, is true."""
-        return self._with_traced(lib.gy_dataset_filter, predicate)
+        return self._with_traced(lib.gy_dataset_filter, predicate)._having(self._records)
 
     def shuffle(
         self, buffer: int | None = None, *, seed: int | None = None, same_order: bool = False
@@ -308,12 +330,13 @@ class Iterator(_Pipeline):
             if status == lib.GY_END_OF_DATA:
                 raise StopIteration
             self.context._check(status)
-            return assemble(outline, copies_of(fields[0], count[0]))
+            element = assemble(outline, copies_of(fields[0], count[0]))
+            return with_records(element, self._records) if self._records else element
 
     @property
     def spec(self) -> Nest:
         """As for its dataset."""
-        return specs_of(lib.gy_iterator_spec, self._pointer)
+        return with_records(specs_of(lib.gy_iterator_spec, self._pointer), self._records)
 
     def _in_step(self, op: Callable[[CData, CData], CData]) -> CData:
         trace = current()
@@ -324,7 +347,7 @@ class Iterator(_Pipeline):
     @traced
     def draw(self) -> Any:
         """The next element, at run time. If the step fails, it is put back."""
-        return unpack(self._in_step(lib.gy_iterator_draw))
+        return with_records(unpack(self._in_step(lib.gy_iterator_draw)), self._records)
 
     @traced
     def has_next(self) -> Tensor:

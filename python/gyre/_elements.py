@@ -16,7 +16,7 @@ from ._context import Context
 from ._convert import DTYPES, NUMBERS, Array, CData, address, dtype_code, is_number_list, typed
 from ._errors import InvalidError
 from ._native import lib, match, point
-from ._nest import CONTAINERS, Nest, flatten, to_paths
+from ._nest import Nest, Record, flatten, parts_of, records_in, to_paths
 from ._owner import lend, lent
 from ._spec import Spec
 from ._trace import Callbacks
@@ -39,7 +39,7 @@ def _converted(x: Any, dtype: DTypeLike) -> Array | None:
 
 
 def _as_array(x: Any, pattern: Pattern) -> Array | None:
-    is_leaf = x is not None and (not isinstance(x, CONTAINERS) or is_number_list(x))
+    is_leaf = x is not None and (parts_of(x) is None or is_number_list(x))
     return _converted(x, pattern[0]) if is_leaf else None
 
 
@@ -49,6 +49,8 @@ def _pattern(structure: Any, leaves: Iterator[Pattern]) -> Pattern:
         return next(leaves)
     kind, keys, parts = structure
     patterns = [_pattern(part, leaves) for part in parts]
+    if type(kind) is Record:
+        return ()  # `match` knows no dataclasses
     return kind, tuple(patterns if keys is None else itertools.chain(*zip(keys, patterns)))
 
 
@@ -78,9 +80,11 @@ class Source:
             first = list(itertools.islice(start(0), 1))
             if not first:
                 raise InvalidError("there is no element to take types from; give a spec")
+            self.records = records_in(first[0])
             leaves = arrays_of(first[0]).items()
             self.specs = {p: Spec(x.shape, x.dtype) for p, x in leaves if x is not None}
         else:
+            self.records = records_in(spec)
             self.specs = {path: x for path, x in to_paths(spec).items() if x is not None}
 
     def _array(self, path: str, x: Any) -> Array:

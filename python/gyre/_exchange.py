@@ -103,7 +103,7 @@ _TORCH_KEY = re.compile(r"(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?")
 
 def _suffixes(cells: Cells) -> Iterator[tuple[str, str]]:
     """Each cell's name, and how PyTorch's keys for it end."""
-    if not cells:
+    if not len(cells):
         raise InvalidError("no cell is named, so no weights would move")
     for depth, layer in enumerate([cells] if isinstance(cells, str) else cells):
         names = [layer] if isinstance(layer, str) else layer

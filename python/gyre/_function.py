@@ -22,20 +22,11 @@ from ._convert import CODES, DTYPES, NUMBERS, Array, Path, check_keywords, dense
 from ._errors import InvalidError, NoConstructor
 from ._home import Home
 from ._native import lib, match
-from ._nest import CONTAINERS, Nest, map_leaves, sequence
+from ._nest import CONTAINERS, Nest, Record, container, flatten, map_leaves, parts_of
+from ._operand import check_thread, differentiating, is_data
 from ._program import Export, OutOfDate, Program
 from ._trace import Habit, Trace, eager_step, habitual_step, is_training, training_mode
-from ._values import (
-    KNOWN,
-    IndexedSlices,
-    Operand,
-    Tensor,
-    check_thread,
-    differentiating,
-    handle,
-    is_data,
-    tensor,
-)
+from ._values import KNOWN, IndexedSlices, Operand, Tensor, handle, tensor
 from ._variables import Variable
 
 __all__ = ["Function", "function"]
@@ -61,9 +52,8 @@ class Settings(TypedDict, total=False):
 # ---- Arguments
 
 
-def _make_nest(program: Program, kind: type, keys: Any, *parts: Recipe) -> Nest:
-    items = [_make(program, part) for part in parts]
-    return sequence(kind, items) if keys is None else dict(zip(keys, items))
+def _make_nest(program: Program, kind: Any, keys: Any, *parts: Recipe) -> Nest:
+    return container(kind, keys, [_make(program, part) for part in parts])
 
 
 def _make_slices(program: Program, values: Recipe, indices: Recipe, rows: Any) -> Operand:
@@ -94,6 +84,25 @@ def _make(program: Program, recipe: Recipe) -> Any:
     return recipe[0](program, *recipe[1:])
 
 
+def _is_hashable(x: Any) -> bool:
+    try:
+        hash(x)
+    except TypeError:
+        return False
+    return True
+
+
+def _is_settings(x: Any) -> bool:
+    """Whether x is a hashable dataclass without arrays or tensors. Its numbers are then likely sizes
+    and rates that Python needs, so it is fixed like any other hashable argument."""
+    if isinstance(x, CONTAINERS) or parts_of(x) is None:
+        return False
+    leaves: list[Any] = []
+    flatten(x, leaves, data=True)
+    has_arrays = any(isinstance(leaf, np.ndarray | Tensor | IndexedSlices) for leaf in leaves)
+    return not has_arrays and _is_hashable(x)
+
+
 def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recipe:
     """Describes a nest, and appends the arrays that it puts in. Without `varying`, it is static."""
     kind, literal = type(x), False
@@ -111,6 +120,12 @@ def _recipe(x: Any, varying: Sequence[int] | None, inputs: list[Array]) -> Recip
         return tuple(parts)
     elif isinstance(x, Variable):
         return _make_variable, x._address
+    elif (
+        kind is not list
+        and (record := parts_of(x))
+        and not (_is_hashable(x) if varying is None else _is_settings(x))
+    ):
+        return _make_nest, *record[:2], *[_recipe(item, varying, inputs) for item in record[2]]
     elif varying is None or not is_data(x):
         if kind is float or isinstance(x, np.floating):
             return _make_float, kind, float(x).hex()
@@ -176,6 +191,8 @@ def _is_all_literals(recipe: Recipe) -> bool:
 def _pattern(recipe: Recipe) -> Pattern:
     if recipe[0] is _make_nest:
         _, kind, keys, *parts = recipe
+        if type(kind) is Record:
+            return ()  # `match` knows no dataclasses
         if kind is list and _is_all_literals(recipe):
             return ()  # with numbers in their place, it would be one array
         patterns = map(_pattern, parts)
@@ -391,7 +408,7 @@ class Function(NoConstructor, Guarded):
     def _inline(self, args: Any, kwargs: Any) -> Any:
         def convert(name: str | int, nest: Nest) -> Nest:
             is_static = self._axes.get(name, ()) is None
-            return nest if is_static else map_leaves(_as_tensor, nest, data=True)
+            return nest if is_static else map_leaves(_as_tensor, nest, True, _is_settings)
 
         given = [convert(*item) for item in enumerate(args)]
         named = {name: convert(name, nest) for name, nest in kwargs.items()}
@@ -477,7 +494,9 @@ def _axes(axes: VaryingAxes) -> tuple[int, ...]:
 def function(f: Callable[..., Any], /, **settings: Unpack[Settings]) -> Function: ...
 @overload
 def function(**settings: Unpack[Settings]) -> Callable[[Callable[..., Any]], Function]: ...
-def function(f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings]) -> Any:
+def function(
+    f: Callable[..., Any] | None = None, /, **settings: Unpack[Settings]
+) -> Function | Callable[[Callable[..., Any]], Function]:
     """Compiles f, once for each structure, types and shapes of its arguments. Also a decorator.
 
     Numbers, arrays and tensors are inputs of the program. Variables count by identity and anything

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ._convert import is_number_list, options, switch
+from ._convert import is_number_list, options, switch, whole
 from ._errors import InvalidError
 from ._function import Function, function
 from ._native import lib
 from ._nest import Nest, map_leaves
+from ._operand import differentiating
 from ._owner import RELEASE, lend
 from ._trace import Handle, callbacks, current, traced, traced_op
-from ._values import ArrayHandle, IndexedSlices, Tensor, differentiating, handle, pack, tensor, unpack
+from ._values import ArrayHandle, IndexedSlices, Tensor, handle, pack, tensor, unpack
 from ._variables import Variable
 
 __all__ = ["custom_gradient", "grad", "gradients", "stop_gradient", "value_and_grad"]
@@ -38,7 +39,8 @@ def as_floats(x: Any) -> Any:
 
 def positions_of(argnums: int | Sequence[int], args: Sequence[Any]) -> list[int]:
     positions = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in positions):
+    positions = [whole("each of argnums", i) for i in positions]
+    if not all(-len(args) <= i < len(args) for i in positions):
         raise InvalidError(f"argnums is {argnums!r:.60}, but there are {len(args)} arguments")
     return [i % len(args) for i in positions]
 

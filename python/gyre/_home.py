@@ -17,7 +17,7 @@ from typing import Any, Self, TypeAlias
 
 from ._checkpoint import Checkpoint
 from ._context import (
-    DEFAULT_IDENTITY, Context, context_called, context_open_elsewhere, current_context,
+    DEFAULT_IDENTITY, Context, Shipment, context_called, context_open_elsewhere, current_context,
     default_context, state,
 )  # fmt: skip
 from ._convert import CData, address
@@ -25,7 +25,7 @@ from ._errors import CopyError, InvalidError
 from ._native import ffi, lib
 from ._nest import Nest, flatten
 from ._trace import current
-from ._variables import Variable, variables
+from ._variables import Variable, gather_shipment, variables
 from ._weights import Weights, entered_weights
 
 # The addresses of the variables that some names meant.
@@ -70,6 +70,8 @@ class Home:
         self._weights = entered_weights()
         made_in = self._context or context_called(DEFAULT_IDENTITY, make=False)
         self._newest = made_in._newest_weights if made_in else None  # the model it was made after
+
+        self._model: weakref.ref[Weights] | None = None  # the one that it was last traced in
 
         self._has_run = False
         self._is_settled = True  # it has no weights, or has some in its own context
@@ -157,6 +159,7 @@ class Home:
         flatten(arguments, leaves)
         passed = {x._address for x in leaves if isinstance(x, Variable)}
         is_plain = state.visit is None
+        self._model = state.visit[0] if state.visit else None
         with self._visiting(context):
             if is_plain:
                 self._check_not_dropped(context)
@@ -205,7 +208,8 @@ class Home:
             return Home, ()
         try:
             context = self.choose()
-            with context, self._visiting(context):
+            model = self._model() if self._model and not state.visit else None
+            with context, model if model and model.context is context else self._visiting(context):
                 found = variables()
                 has_only_counts = all(v.dtype.kind == "i" and not v.ndim for v in found.values())
                 if has_only_counts and not self._names:
@@ -214,7 +218,8 @@ class Home:
         except InvalidError as error:
             raise CopyError(f"the function cannot be pickled: {error}") from None
         frozen = {name for name, variable in found.items() if variable.frozen}
-        return _arrive, (os.getpid(), context._identity, image, frozen, self._names)
+        sender = os.getpid(), context._identity
+        return _arrive, (*sender, image, frozen, self._names, context._shipment)
 
 
 def _restored(context: Context, image: bytes) -> Context:
@@ -224,11 +229,24 @@ def _restored(context: Context, image: bytes) -> Context:
     return context
 
 
-def _arrive(sender: int, identity: str, image: bytes, frozen: set[str], names: set[bytes]) -> Home:
+def _arrive(
+    sender: int,
+    identity: str,
+    image: bytes,
+    frozen: set[str],
+    names: set[bytes],
+    shipment: Shipment | None = None,
+) -> Home:
     """A worker that has the sender's context, by a fork or by importing the same module, gets the
-    weights there, since its function may capture Variables. Anything else gets a new context."""
+    weights there, since its function may capture Variables. Anything else gets a new context,
+    unless the function is part of a model, which has brought the weights itself."""
+    shipment = shipment or Shipment()
+    if shipment.in_models and names <= shipment.in_models:
+        return Home()
     is_worker = sender != os.getpid() and multiprocessing.parent_process() is not None
     context = context_called(identity) if is_worker else None
+    if shipment.image == image:
+        context = shipment.context
     try:
         context = _restored(context or Context(), image)
     except InvalidError:  # the worker has other variables under those names
@@ -237,6 +255,9 @@ def _arrive(sender: int, identity: str, image: bytes, frozen: set[str], names: s
         for name, variable in variables().items():
             if name in frozen:
                 variable.frozen = True
+    if not shipment.context and not shipment.in_models:
+        shipment.context, shipment.image = context, image
+        gather_shipment(shipment)
     home = Home()
     home._context, home.has_weights_from_afar = context, True
     if names:

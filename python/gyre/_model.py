@@ -6,15 +6,17 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 import numpy as np
 
 from ._attributes import Guarded
+from ._captured import Captured
 from ._context import current_context
 from ._controller import Control, control_options
 from ._convert import (
-    CData, c_fields, check_keywords, choice, fields_of, options, string, structs, text,
+    CData, Path, c_fields, c_path, check_keywords, choice, fields_of, options, string, structs,
+    text, typed,
 )  # fmt: skip
 from ._dataset import Dataset, Iterator, iterator_of
 from ._elements import arrays_of
 from ._native import ffi, lib
-from ._nest import Nest, from_paths, to_paths
+from ._nest import Nest, Records, from_paths, records_in, to_paths, with_records
 from ._optimizers import Optimizer
 from ._owner import RELEASE, Owner, Watch, lend
 from ._sigterm import saving_on_sigterm
@@ -51,7 +53,7 @@ def _class_vectors(weights: Nest) -> Nest:
     """A dict by class becomes a vector, with NaN for a class that has no weight."""
     if isinstance(weights, dict) and weights:
         if all(isinstance(key, int | np.integer) and key >= 0 for key in weights):
-            return np.array([weights.get(i, np.nan) for i in range(max(weights) + 1)], np.float64)
+            return typed([weights.get(i, np.nan) for i in range(max(weights) + 1)], np.float64)
         return {key: _class_vectors(item) for key, item in weights.items()}
     return (
         [_class_vectors(item) for item in weights] if isinstance(weights, list | tuple) else weights
@@ -64,6 +66,7 @@ class _Data:
     def __init__(self, x: Nest, y: Nest, given: Mapping[str, Any]) -> None:
         check_keywords("batching", given, Batching)
         self.iterator = iterator_of(x) if isinstance(x, Dataset | Iterator) else None
+        self.records = self.iterator._records if self.iterator else records_in((x, y))
         members: dict[str, Any] = {"size": ffi.sizeof("gy_data")}
         for name, count, nest in (
             ("x", "x_count", None if self.iterator else x),
@@ -111,7 +114,7 @@ def data_iterator(x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> tupl
     """
     data, steps = _Data(x, y, batching), ffi.new("int64_t *")
     context = data.iterator.context if data.iterator else current_context()
-    made = Iterator._empty(context)
+    made = Iterator._empty(context)._having(data.records)
     context._check(
         lib.gy_data_iterator(context._pointer, data.lent(), data.options, made._box, steps)
     )
@@ -121,6 +124,31 @@ def data_iterator(x: Nest, y: Nest = None, **batching: Unpack[Batching]) -> tupl
 def _weighting(given: CData) -> dict[str, Any]:
     found = {"weights": unpack(given.weights), "mask": unpack(given.mask)}
     return {key: value for key, value in found.items() if value is not None}
+
+
+class _Forward:
+    """The user's functions as the library calls them, with dataclasses where the data had some."""
+
+    def __init__(self, forward: Callable[[Any], Nest]) -> None:
+        self._forward = forward
+        self.batch: Records | None = None
+        self.outputs: Records | None = None
+
+    def __call__(self, x: Handle) -> Handle:
+        batch = self.batch
+        records = batch and (batch.below.get("0") if "0" in batch.below else batch)
+        outputs = self._forward(with_records(unpack(x), records))
+        self.outputs = records_in(outputs)
+        return pack(outputs)
+
+    def after(self, f: Callable[[Any, Any], Nest]) -> Callable[[Handle], Handle]:
+        """For a function of (outputs, batch)."""
+
+        def run(pair: Handle) -> Handle:
+            outputs, batch = unpack(pair)
+            return pack(f(with_records(outputs, self.outputs), with_records(batch, self.batch)))
+
+        return run
 
 
 class Model(Owner, Guarded):
@@ -133,6 +161,9 @@ class Model(Owner, Guarded):
 
     The methods take arrays with the keywords of `data_iterator`, or in place of x a Dataset or an
     Iterator of batches (x, y) or (x, y, w).
+
+    A pickle or a deep copy has the same functions, losses and metrics, and a copy of the weights,
+    without the optimizers' state. `copy.copy` shares the weights.
     """
 
     weights: Weights
@@ -147,23 +178,33 @@ class Model(Owner, Guarded):
         check_numerics: bool = False,
         weights: Weights | None = None,
     ) -> None:
+        earlier = set(vars(self))
         super().__init__("model")
         if weights is not None and not isinstance(weights, Weights):
             raise TypeError(f"weights must be a model's `weights`, not {weights!r:.60}")
         self.weights = weights or Weights()
         self.context = context = self.weights.context
         self._callbacks = made = Callbacks(context)
+        self._tracing = tracing = _Forward(forward)
         settings = options(
             "model",
-            mask=mask and made.fn(lambda pair: pack(mask(*unpack(pair)))),
-            regularizer=regularizer and made.fn(lambda pair: pack(regularizer(*unpack(pair)))),
+            mask=mask and made.fn(tracing.after(mask)),
+            regularizer=regularizer and made.fn(tracing.after(regularizer)),
             eager=eager,
             check_numerics=check_numerics,
             weights=self.weights._pointer,
         )
-        fn = made.fn(lambda x: pack(forward(unpack(x))))
+        fn = made.fn(tracing)
         context._check(lib.gy_model_new(context._pointer, fn, ffi.NULL, settings, self._box))
         self._watch = Watch("model", self._pointer)
+
+        # What a copy is made from. Any other attribute is a subclass's, and is copied as it is.
+        self._arguments = {
+            "forward": forward, "mask": mask, "regularizer": regularizer, "eager": eager,
+            "check_numerics": check_numerics,
+        }  # fmt: skip
+        self._added: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
+        self._own_attributes = {*vars(self), "_own_attributes"} - earlier
 
     def add_loss(
         self, loss: Callable[..., TensorLike], *, output: str = "", weight: float = 1
@@ -177,6 +218,7 @@ class Model(Owner, Guarded):
         fn = self._callbacks.tracing("gy_loss_fn", lambda x, *_: lib.gy_trace_of(x), run)
         with self._claim():
             self.context._check(lib.gy_model_add_loss(self._pointer, text(output), fn, weight))
+        self._added.append(("add_loss", (loss,), {"output": output, "weight": weight}))
 
     def add_metric(
         self,
@@ -198,9 +240,12 @@ class Model(Owner, Guarded):
             self.context._check(
                 lib.gy_model_add_metric(self._pointer, text(output), text(name), fn, weighted)
             )
+        settings = {"output": output, "weighted": weighted}
+        self._added.append(("add_metric", (name, measure), settings))
 
     def _call(self, call: Callable[[], int], *sets: _Data | None) -> Output:
         with self._claim(*[data.iterator for data in sets if data]), self.weights._running():
+            self._tracing.batch = sets[0].records if sets[0] else None
             self.context._check(self._watch.call(call))
             return fields_of(lib.gy_model_outputs, self._pointer)
 
@@ -252,13 +297,49 @@ class Model(Owner, Guarded):
     def predict(self, x: Nest, **batching: Unpack[Batching]) -> Any:
         """The outputs for all rows, as a nest of NumPy arrays."""
         data = _Data(x, None, batching)
-        return from_paths(
-            self._call(lambda: lib.gy_model_predict(self._pointer, data.lent(), data.options), data)
+        found = self._call(
+            lambda: lib.gy_model_predict(self._pointer, data.lent(), data.options), data
         )
+        return with_records(from_paths(found), self._tracing.outputs)
+
+    def save(self, path: Path) -> None:
+        """Writes the weights alone, as a safetensors file: no optimizer's state, and no step."""
+        with self._claim():
+            self.context._check(lib.gy_model_save(self._pointer, c_path(path)))
+
+    def load(self, path: Path) -> None:
+        """Sets the weights from a file of `save`, a training checkpoint, or the `checkpoint_dir` of
+        a fit, of which it takes the best variables if there are any, and else the newest.
+
+        On any mismatch, nothing changes. The model need not have been called yet; it is then its
+        first call that fails if a layer has no weights in the file, or has other shapes.
+        """
+        with self._claim():
+            self.context._check(lib.gy_model_load(self._pointer, c_path(path)))
+        self.context._begin_era()
 
     def cancel(self) -> None:
         """Has the call in progress, or else the next, raise CancelledError. For any thread."""
         self._watch.cancel()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The weights come first, since compiled functions look for them as they arrive."""
+        others = {k: v for k, v in vars(self).items() if k not in self._own_attributes}
+        parts = self._arguments, self._added, others
+        captured = Captured.among(self.weights._for_inference(), parts)
+        return _blank, (type(self),), (self.weights, *parts, captured)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        weights, arguments, added, others, captured = state
+        vars(self).update(others)
+        Model.__init__(self, **arguments, weights=weights)
+        for method, args, kwargs in added:
+            getattr(Model, method)(self, *args, **kwargs)
+        captured.set_in(self.context)
+
+
+def _blank(kind: type[Model]) -> Model:
+    return object.__new__(kind)
 
 
 def _validation(given: Any, batching: Mapping[str, Any]) -> _Data | None:

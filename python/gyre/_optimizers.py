@@ -1,20 +1,20 @@
 """Optimizers, learning-rate schedules and gradient clipping, all computed inside the program."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set, ValuesView
 from typing import Any, Literal, TypedDict, Unpack
 
 from ._attributes import Guarded, SettingError
 from ._context import current_context, state
-from ._convert import check_keywords, choice, number_or_null, options, text
+from ._convert import check_keywords, choice, number_or_null, options, real, text
 from ._errors import InvalidError, NoConstructor
 from ._grad import require_step
 from ._native import lib
-from ._nest import Nest
+from ._nest import Nest, flatten, map_together
 from ._owner import Owner
 from ._trace import NONE, Callbacks, current, traced, training_mode
 from ._values import Tensor, TensorLike, handle, meeting, pack, tensor, tuple_of, unpack
-from ._variables import Variable
+from ._variables import Variable, used_variables
 
 __all__ = [
     "Adagrad", "Adam", "Optimizer", "RMSProp", "SGD", "clip_global_norm", "clip_values",
@@ -83,7 +83,7 @@ def _is_compiling() -> bool:
 def _fixed_rate(rate: Any) -> float:
     if isinstance(rate, Variable) or (callable(rate) and not isinstance(rate, float)):
         raise TypeError("the learning rate is a fixed number; `schedule` can make it change")
-    return float(rate)
+    return real("the learning rate", rate)
 
 
 class Optimizer(NoConstructor, Owner, Guarded):
@@ -130,8 +130,11 @@ class Optimizer(NoConstructor, Owner, Guarded):
             lib.gy_optimizer_make_temporary(self._pointer)
 
     @traced
-    def minimize(self, loss: Tensor | Callable[[], TensorLike]) -> Tensor:
+    def minimize(self, loss: Tensor | Callable[[], TensorLike], variables: Nest = None) -> Tensor:
         """One update of every trainable variable that the scalar loss depends on. Returns the loss.
+
+        `variables` limits it to some: a nest of Variables, of their names, or of scopes such as
+        "decoder", which stand for the variables under them that the step has used.
 
         Outside a `function` or a step, pass a function that computes the loss. As inside `grad`,
         taking the numbers out of what depends on the weights is an error there.
@@ -144,7 +147,11 @@ class Optimizer(NoConstructor, Owner, Guarded):
                 current().differentiated.pop()
         require_step("minimize", result)
         value = handle(result)
-        lib.gy_minimize(self._pointer, value)
+        if variables is None:
+            lib.gy_minimize(self._pointer, value)
+        else:
+            refs = [lib.gy_ref(current().pointer, v._pointer) for v in _chosen(variables)]
+            lib.gy_minimize_over(self._pointer, value, tuple_of(refs))
         return tensor(value)
 
     @traced
@@ -155,7 +162,7 @@ class Optimizer(NoConstructor, Owner, Guarded):
         variable as it is, and so does any gradient of a frozen one.
         """
         fitted: dict[str, Any] = {}
-        for key, gradient in gradients.items() if variables is None else _zip(variables, gradients):
+        for key, gradient in _pairs(gradients, variables):
             name = key.name if isinstance(key, Variable) else key
             if name in fitted:
                 raise InvalidError(f'"{name}" has two gradients; give it one')
@@ -193,13 +200,46 @@ class Optimizer(NoConstructor, Owner, Guarded):
             self.context._check(lib.gy_optimizer_set_learning_rate(self._pointer, rate))
 
 
-def _zip(variables: Nest, gradients: Nest) -> list[tuple[Variable, Any]]:
-    if isinstance(variables, Variable):
-        return [(variables, gradients)]
-    keys: Any = variables.keys() if isinstance(variables, dict) else range(len(variables))
-    if len(gradients) != len(keys):
-        raise InvalidError(f"there are {len(gradients)} gradients for {len(keys)} variables")
-    return [pair for key in keys for pair in _zip(variables[key], gradients[key])]
+def _chosen(variables: Nest) -> list[Variable]:
+    leaves: list[Any] = []
+    flatten([*variables] if isinstance(variables, Set | ValuesView) else variables, leaves)
+    found = []
+    for leaf in leaves:
+        if isinstance(leaf, Variable):
+            found.append(leaf)
+        elif isinstance(leaf, str):
+            found += _used_under(leaf)
+        elif leaf is not None:
+            raise TypeError(f"minimize: variables holds Variables or names, but not {leaf!r:.60}")
+    return found
+
+
+def _used_under(scope: str) -> list[Variable]:
+    used, prefix = used_variables(), scope.rstrip("/") + "/"
+    found = [variable for variable in used if f"{variable.name}/".startswith(prefix)]
+    if not found:
+        names = [variable.name for variable in used if not variable.frozen]
+        raise InvalidError(
+            f'minimize: the step has used no variable under "{scope}", but only {names!r:.300}'
+        )
+    return found
+
+
+def _pairs(gradients: Nest, variables: Nest) -> list[tuple[Variable | str, Any]]:
+    pairs: list[tuple[Any, Any]] = []
+    if variables is not None:
+        what = "apply_gradients: the variables and the gradients"
+        map_together(lambda *pair: pairs.append(pair), (variables, gradients), what)
+    elif isinstance(gradients, Mapping):
+        pairs += gradients.items()
+    else:
+        raise TypeError(
+            f"apply_gradients: without variables, gradients must be a dict, not {gradients!r:.60}"
+        )
+    for key, _ in pairs:
+        if not isinstance(key, Variable | str):
+            raise TypeError(f"apply_gradients: a gradient is for {key!r:.60}, which is no Variable")
+    return pairs
 
 
 class SGD(Optimizer):

@@ -13,7 +13,7 @@ from ._convert import (
 )  # fmt: skip
 from ._errors import InvalidError
 from ._native import assemble, call, ffi, lib
-from ._nest import Nest, sequence
+from ._nest import Nest, container, parts_of
 from ._owner import Claim, Owner, c_watch, on_main_thread
 from ._trace import Handle, OwnTrace, Trace, check_mode, current, in_right_mode, in_scopes
 from ._values import (
@@ -157,9 +157,11 @@ def _outline(x: Nest, values: list[Handle]) -> Any:
     """Appends the outputs for a part of the result. Returns how `assemble` makes it from them."""
     if isinstance(x, dict):
         return {key: _outline(item, values) for key, item in x.items()}
-    if isinstance(x, tuple | list):
-        kind, parts = type(x), tuple(_outline(item, values) for item in x)
-        return parts if kind is tuple else lambda found: sequence(kind, assemble(parts, found))
+    if opened := parts_of(x):
+        (kind, keys, _), parts = opened, tuple(_outline(item, values) for item in opened[2])
+        if kind is tuple:
+            return parts
+        return lambda found: container(kind, keys, assemble(parts, found))
     if isinstance(x, IndexedSlices):
         parts = _outline((x.values, x.indices, x.rows), values)
         return lambda found: _slices(*assemble(parts, found))

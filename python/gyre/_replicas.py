@@ -182,7 +182,7 @@ def replicate(fn: Callable[[], T], config: RunConfig | None = None) -> T:
         return int(lib.GY_OK)
 
     def warn(user: CData, level: int, line: CData) -> None:
-        warnings.warn(message(line), RuntimeWarning, stacklevel=4)
+        warnings.warn(message(line), RuntimeWarning, stacklevel=5)
 
     settings = config._struct(
         context,
@@ -227,7 +227,7 @@ def distribute(
         dataset = input_fn(InputContext(*told))
         if not isinstance(dataset, Dataset):
             raise TypeError(f"an input function must give a Dataset, not {type(dataset).__name__}")
-        iterator._kept = (dataset,)
+        iterator._kept, iterator._records = (dataset,), dataset._records
         return int(lib.gy_dataset_copy(dataset._pointer, out))
 
     settings = options("distribute", evaluates=evaluates)

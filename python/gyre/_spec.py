@@ -18,6 +18,8 @@ __all__ = ["Spec"]
 class Spec:
     """A leaf's shape and type. None is a size that may differ between elements, up to `bounds`."""
 
+    _is_leaf = True  # of a nest of Specs, although it is a dataclass
+
     shape: Sequence[int | None] = ()
     dtype: DTypeLike = np.float32
     _: KW_ONLY

@@ -24,7 +24,7 @@ _KINDS = {
 
 
 def _data(x: Any) -> Any:
-    return np.frombuffer(x.encode(), np.uint8) if isinstance(x, str) else x
+    return np.frombuffer(x.encode(errors="backslashreplace"), np.uint8) if isinstance(x, str) else x
 
 
 @traced

@@ -392,11 +392,11 @@ def traced_op(function: Callable[P, T]) -> Callable[P, T]:
 @contextmanager
 def scope(name: str) -> Iterator[None]:
     """`with scope("encoder"):` prefixes the names of parameters, and appears in messages."""
-    trace, outer = state.trace, state.scopes
+    trace, outer, encoded = state.trace, state.scopes, text(name)
     if trace is None:
         state.scopes += (name,)
     else:
-        lib.gy_scope_enter(trace.pointer, text(name))
+        lib.gy_scope_enter(trace.pointer, encoded)
         trace.check()
     try:
         yield

@@ -15,7 +15,7 @@ from ._convert import CData, by_path, check_keywords, fields_of, options, switch
 from ._dataset import Dataset, Iterator, iterator_of
 from ._errors import BY_STATUS, EndOfDataError, Error, InvalidError
 from ._native import ffi, lib
-from ._nest import Nest, map_leaves
+from ._nest import Nest, map_leaves, records_in, with_records
 from ._owner import Owner, Watch
 from ._trace import Callbacks, Handle
 from ._values import new_tensor, pack, unpack
@@ -68,7 +68,7 @@ class Stepper(Owner, Guarded):
         step: Callable[..., Nest] | None,
         data: Dataset | Iterator | None,
         how: Stepping,
-        members: Callable[[Callbacks], dict[str, Any]],
+        members: Callable[[Callbacks, Callable[[Nest], Nest]], dict[str, Any]],
     ) -> None:
         super().__init__(kind)
         check_keywords(type(self).__name__, how, Stepping)
@@ -76,10 +76,18 @@ class Stepper(Owner, Guarded):
         self.context = self.iterator.context if self.iterator else current_context()
         self._callbacks = made = Callbacks(self.context)
 
+        # Where the batches and the step's results have dataclasses. The callbacks share this, since
+        # they must not refer to the stepper.
+        records: dict[str, Any] = {"result": None}
+        self._records = records
+        records["batch"] = self.iterator and self.iterator._records
+
         def run_step(batch: Handle) -> Handle:
             assert step is not None
-            nest = unpack(batch)
-            return pack(step() if nest is None else step(nest))
+            nest = with_records(unpack(batch), records["batch"])
+            result = step() if nest is None else step(nest)
+            records["result"] = records_in(result)
+            return pack(result)
 
         build_loop = how.get("build_loop")
         settings = options(
@@ -88,7 +96,7 @@ class Stepper(Owner, Guarded):
             use_while_loop=switch(how.get("use_while_loop")),
             check_numerics=how.get("check_numerics"),
             build_loop=build_loop and self._builder(build_loop),
-            **members(made),
+            **members(made, lambda result: with_records(result, records["result"])),
         )
         status = self._c("new")(
             self.context._pointer,
@@ -136,6 +144,8 @@ class Stepper(Owner, Guarded):
                     raise error
 
             loops[:] = [build_loop(run_theirs)]
+            if not callable(loops[0]):
+                raise TypeError(f"build_loop must return a function, not {loops[0]!r:.60}")
             loop.run = ours
 
         return self._callbacks.host("gy_build_loop_fn", build)
@@ -149,7 +159,7 @@ class Stepper(Owner, Guarded):
         iterator = iterator_of(data)
         with self._claim():
             self.context._check(self._c("set_iterator")(self._pointer, iterator._pointer))
-            self.iterator = iterator
+            self.iterator, self._records["batch"] = iterator, iterator._records
 
     def prepare(self) -> None:
         """Traces the step now, so that its variables exist before the first one runs."""
@@ -197,11 +207,11 @@ class Trainer(Stepper):
             begin()
             return none
 
-        def members(made: Callbacks) -> dict[str, Any]:
+        def members(made: Callbacks, as_result: Callable[[Nest], Nest]) -> dict[str, Any]:
             return {
                 "use_summary_optimization": use_summary_optimization,
                 "begin": begin and made.fn(run_begin),
-                "end": end and made.fn(lambda result: pack(end(_for_hook(result)))),
+                "end": end and made.fn(lambda result: pack(end(as_result(_for_hook(result))))),
                 "host_call": receiver(made, host_call),
                 "host_call_every_n_steps": host_call_every_n_steps,
             }
@@ -241,12 +251,16 @@ class Evaluator(Stepper):
     ) -> None:
         states = Results()
 
-        def members(made: Callbacks) -> dict[str, Any]:
+        def members(made: Callbacks, as_result: Callable[[Nest], Nest]) -> dict[str, Any]:
+            def run_reduce(pair: Handle) -> Handle:
+                assert reduce is not None
+                state, result = unpack(pair, (states.last, None))
+                return states.pack(reduce(state, as_result(result)))
+
             return {
                 "recreate_iterator_for_each_eval": switch(recreate_iterator_for_each_eval),
                 "begin": begin and made.fn(lambda _: states.pack(begin())),
-                "reduce": reduce
-                and made.fn(lambda pair: states.pack(reduce(*unpack(pair, (states.last, None))))),
+                "reduce": reduce and made.fn(run_reduce),
                 "end": end and made.fn(lambda last: pack(end(_for_hook(last, states.last)))),
             }
 

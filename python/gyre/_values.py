@@ -1,314 +1,43 @@
-"""Tensors and slices, and how Python's values become handles of the current trace, and back.
-
-Methods reach the ops through the package, as those are written in terms of this module.
-"""
+"""Tensors and slices, and how Python's values become handles of the current trace, and back."""
 
 from __future__ import annotations
 
 import functools
-import operator
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 import gyre
 
 from ._context import Context, current_context, state
 from ._convert import (
-    DTYPES, DTYPES_IN_ORDER, NUMBERS, Array, CData, address, axes, c_shape, c_tensor, dense,
-    is_number_list, number_shape, string, structs,
+    DTYPES, DTYPES_IN_ORDER, Array, CData, address, axes, c_shape, c_tensor, dense,
+    int64, is_number_list, number_shape, string, structs,
 )  # fmt: skip
 from ._errors import InvalidError, NoConstructor, TracedValueError
 from ._native import Kept, ffi, keep, lib, lone
-from ._nest import Nest, map_leaves, sequence
+from ._nest import Nest, container, parts_of, sequence
+from ._operand import Axes as Axes
+from ._operand import Operand as Operand
+from ._operand import Shape as Shape
+from ._operand import Size as Size
+from ._operand import TensorLike as TensorLike
+from ._operand import check_thread, differentiating
 from ._trace import NONE, Handle, OwnTrace, Trace, current, traced, traced_op
 
-__all__ = ["IndexedSlices", "Tensor", "TensorLike"]
-
-Axes: TypeAlias = int | Sequence[int] | None
+__all__ = ["IndexedSlices", "Tensor", "TensorLike", "from_dlpack"]
 
 _NO_DATA = (
     "this tensor is being traced, and has no data yet. In place of Python's `if` and `while`, use "
     "gy.cond and gy.while_loop. To keep an argument a Python number, mark it as static. To see "
     "values, use gy.host_call or gy.function(f, eager=True)"
 )
-_DIFFERENTIATED = (
-    "this tensor is being differentiated, and what Python or NumPy computes from its numbers would "
-    "have no gradient. Use Gyre's ops; or, if that is meant, take them from gy.stop_gradient(x)"
-)
-_ON_ANOTHER_THREAD = (
-    "this tensor is being differentiated on another thread, and what this one computes from it "
-    "would have no gradient. Compute it there; or, if that is meant, hand over "
-    "np.asarray(gy.stop_gradient(x))"
-)
 _ESCAPED = (
     "this tensor escaped the function that was being traced when it was made; return it from there"
 )
-_OPERATORS: dict[np.ufunc, str] = {
-    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div",
-    np.floor_divide: "floor_div", np.remainder: "mod", np.power: "pow", np.matmul: "matmul",
-    np.equal: "equal", np.not_equal: "not_equal", np.less: "less", np.less_equal: "less_equal",
-    np.greater: "greater", np.greater_equal: "greater_equal", np.bitwise_and: "logical_and",
-    np.bitwise_or: "logical_or", np.bitwise_xor: "logical_xor",
-}  # fmt: skip
-_PLAIN_DATA = (*NUMBERS, list, tuple)
 _KEPT_POINTER = ffi.typeof("gy_kept *")
-
-# The traces in which a `grad` is in progress, each with its thread.
-differentiating: dict[Trace, int] = {}
-
-
-def check_thread(x: Any) -> None:
-    """Refuses a float tensor out of another thread's `grad`. Only that thread may ask its trace
-    whether the tensor matters to the gradient."""
-    here = threading.get_ident()
-    if type(x) is Tensor and x._trace and differentiating.get(x._trace, here) != here:
-        if not x._has_data() or x.dtype.kind == "f":
-            raise TracedValueError(_ON_ANOTHER_THREAD)
-
-
-def is_data(x: Any) -> bool:
-    """Whether x is meant as a tensor, if it is no nest."""
-    return isinstance(x, _PLAIN_DATA) or hasattr(type(x), "__array__")
-
-
-def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], Tensor]:
-    def method(self: Operand, other: TensorLike) -> Tensor:
-        if not is_data(other):
-            return NotImplemented
-        op: Callable[..., Tensor] = getattr(gyre, name)
-        return op(other, self) if reflected else op(self, other)
-
-    return method
-
-
-class Operand:
-    """What tensors, variables and slices share: operators, indexing and conversion to NumPy."""
-
-    __slots__ = ("__weakref__",)
-
-    def _handle(self, trace: Trace) -> Handle:
-        raise NotImplementedError
-
-    def _data(self) -> Array:
-        """The elements, not to be written. Those of a literal have 64 bits."""
-        raise NotImplementedError
-
-    def _taken(self) -> Array:
-        """`_data`, for a caller who may compute with it where no gradient can follow."""
-        if differentiating:
-            check_thread(self)
-        array, trace = self._data(), state.trace
-        if trace is None or not trace.differentiated or array.dtype.kind != "f":
-            return array
-        home = getattr(self, "_trace", trace), getattr(self, "context", trace.context)
-        if home != (trace, trace.context):
-            return array
-        value = self._handle(trace)
-        has_ended = lib.gy_kind_of(value) == lib.GY_KIND_POISON
-        if has_ended or any(lib.gy_depends_on(value, wrt) for wrt in trace.differentiated):
-            raise TracedValueError(_DIFFERENTIATED)
-        return array
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of the elements."""
-        raise NotImplementedError
-
-    @property
-    def shape(self) -> tuple[Any, ...]:
-        """The sizes. One that is known only at run time is an integer tensor."""
-        raise NotImplementedError
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> Any:
-        """The number of elements."""
-        count = 1
-        for size in self.shape:
-            count = count * size
-        return count
-
-    # ---- Operators
-
-    __add__, __radd__ = _binary("add"), _binary("add", True)
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
-    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
-    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
-    __floordiv__, __rfloordiv__ = _binary("floor_div"), _binary("floor_div", True)
-    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
-    __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
-    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
-    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
-    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
-    __xor__, __rxor__ = _binary("logical_xor"), _binary("logical_xor", True)
-    __lt__, __le__ = _binary("less"), _binary("less_equal")
-    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
-    __hash__ = object.__hash__
-
-    def __neg__(self) -> Tensor:
-        return gyre.neg(self)
-
-    def __pos__(self) -> Operand:
-        return self
-
-    def __abs__(self) -> Tensor:
-        return gyre.abs(self)
-
-    def __invert__(self) -> Tensor:
-        return gyre.logical_not(self)
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return gyre._indexing.index(self, key)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a scalar has no length")
-        if not isinstance(self.shape[0], int):
-            raise TracedValueError("the length is known only at run time; use .shape[0] or gy.scan")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
-
-    # ---- NumPy's usual methods
-
-    @property
-    def T(self) -> Tensor:
-        """With the axes in reverse order."""
-        return gyre.transpose(self)
-
-    @property
-    def mT(self) -> Tensor:
-        """With the last two axes swapped."""
-        return gyre.swapaxes(self, -1, -2)
-
-    def astype(self, dtype: DTypeLike) -> Tensor:
-        """`cast`."""
-        return gyre.cast(self, dtype)
-
-    def reshape(self, *shape: Any) -> Tensor:
-        """`reshape`, to one shape or to the sizes given."""
-        return gyre.reshape(self, shape[0] if len(shape) == 1 else shape)
-
-    def transpose(self, *order: Any) -> Tensor:
-        """`transpose`, by one order or by the axes given."""
-        return gyre.transpose(self, order[0] if len(order) == 1 else order or None)
-
-    def squeeze(self, axis: int | None = None) -> Tensor:
-        """`squeeze`."""
-        return gyre.squeeze(self, axis)
-
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`sum`."""
-        return gyre.sum(self, axis, keepdims=keepdims)
-
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`mean`."""
-        return gyre.mean(self, axis, keepdims=keepdims)
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`max`."""
-        return gyre.max(self, axis, keepdims=keepdims)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`min`."""
-        return gyre.min(self, axis, keepdims=keepdims)
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`any`."""
-        return gyre.any(self, axis, keepdims=keepdims)
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """`all`."""
-        return gyre.all(self, axis, keepdims=keepdims)
-
-    def argmax(self, axis: int | None = None) -> Tensor:
-        """`argmax`."""
-        return gyre.argmax(self, axis)
-
-    def cumsum(self, axis: int | None = None) -> Tensor:
-        """`cumsum`."""
-        return gyre.cumsum(self, axis)
-
-    # ---- To Python and NumPy
-
-    def item(self) -> Any:
-        """The one element, as a Python number."""
-        return self._taken().item()
-
-    def tolist(self) -> Any:
-        """The elements, as lists of Python numbers."""
-        return self._taken().tolist()
-
-    def __bool__(self) -> bool:
-        return bool(self._data())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self._data().item())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._data().item(), digits)
-
-    def __index__(self) -> int:
-        return operator.index(self._data())  # type: ignore[arg-type]
-
-    def __format__(self, spec: str) -> str:
-        return format(self._data().item(), spec) if spec else str(self)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        array = self._taken().astype(self.dtype if dtype is None else dtype, copy=copy is not False)
-        if copy is False:
-            array = array.view()
-            array.flags.writeable = False
-        return array
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if ufunc in _OPERATORS and method == "__call__" and not kwargs:
-            return getattr(gyre, _OPERATORS[ufunc])(*args)  # as in `array * tensor`
-        return _in_numpy(getattr(ufunc, method), ufunc.__name__, args, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in (np.shape, np.ndim):
-            return getattr(self, function.__name__)
-        return _in_numpy(function._implementation, function.__name__, args, kwargs)
-
-
-TensorLike: TypeAlias = Operand | ArrayLike | Sequence[Any]
-Size: TypeAlias = int | Operand
-Shape: TypeAlias = Size | Sequence[Size]
-
-
-def _in_numpy(function: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
-    """Calls NumPy on arrays, unless that would silently cut a gradient's path."""
-
-    def convert(x: Any) -> Any:
-        if not isinstance(x, Operand):
-            return x
-        trace = state.trace
-        if trace and getattr(x, "_trace", trace) is trace and x.dtype.kind == "f":
-            raise TracedValueError(
-                f"NumPy's {name} cannot be traced or differentiated; use Gyre's ops, or take the "
-                "data of an eager tensor with np.asarray(gy.stop_gradient(x))"
-            )
-        array = np.asarray(x)
-        array.flags.writeable = False  # a write would reach only this copy
-        return array
-
-    args, kwargs = map_leaves(convert, (args, kwargs))
-    return function(*args, **kwargs)
 
 
 class Tensor(Operand, NoConstructor):
@@ -399,6 +128,20 @@ def new_tensor(
     made._array, made._literal, made._trace, made._value = array, literal, trace, value
     made._kept = None
     return made
+
+
+def from_dlpack(x: Any) -> Tensor:
+    """A tensor with a copy of any array on the CPU that has `__dlpack__`, such as PyTorch's or JAX's.
+    The other way is that library's own `from_dlpack`."""
+    if isinstance(x, Operand):
+        return gyre.constant(x)
+    if not hasattr(x, "__dlpack__") or isinstance(x, type):
+        raise TypeError(f"from_dlpack takes an array that has __dlpack__, not {x!r:.60}")
+    try:
+        array = x if isinstance(x, np.ndarray) else np.from_dlpack(x)
+    except (BufferError, RuntimeError) as error:  # another device, a type such as bfloat16, ...
+        raise InvalidError(f"from_dlpack: {error}") from None
+    return gyre.constant(array)
 
 
 def _kept_tensor(kept: Kept, trace: Trace | None = None, value: Handle = None) -> Tensor:
@@ -564,19 +307,20 @@ def pack(nest: Nest, data: bool = False, leaf: Callable[[Any], Handle] = handle)
     """A nest. With `data`, a list of numbers is one tensor."""
     if nest is None:
         return NONE
-    if isinstance(nest, dict):
-        rows = ({"key": str(k), "value": pack(item, data, leaf)} for k, item in nest.items())
-        return lib.gy_dict(current().pointer, structs("gy_entry", rows), len(nest))
-    if isinstance(nest, (tuple, list)) and not (data and is_number_list(nest)):
-        return tuple_of(pack(item, data, leaf) for item in nest)
-    return leaf(nest)
+    if (parts := parts_of(nest)) is None or (data and is_number_list(nest)):
+        return leaf(nest)
+    _, keys, items = parts
+    if keys is None:
+        return tuple_of(pack(item, data, leaf) for item in items)
+    rows = ({"key": str(k), "value": pack(item, data, leaf)} for k, item in zip(keys, items))
+    return lib.gy_dict(current().pointer, structs("gy_entry", rows), len(keys))
 
 
 def c_size(size: Size | None) -> int:
     """A number, the token of a run-time size, or GY_ANY for None."""
     if isinstance(size, Operand):
         return int(lib.gy_dim_from(handle(size), lib.GY_ANY))
-    return int(lib.GY_ANY if size is None else operator.index(size))
+    return int(lib.GY_ANY if size is None else int64("a size", size))
 
 
 def c_sizes(shape: Any) -> CData:
@@ -610,9 +354,10 @@ def _unpack_tuple(value: Handle, like: Nest) -> Nest:
 
 def _unpack_dict(value: Handle, like: Nest) -> Nest:
     items = {string(lib.gy_key(value, i)): lib.gy_at(value, i) for i in range(lib.gy_length(value))}
-    if not isinstance(like, dict) or set(map(str, like)) != set(items):
-        like = dict.fromkeys(items)
-    return {key: unpack(items[str(key)], part) for key, part in like.items()}
+    kind, keys, parts = parts_of(like) or (dict, None, ())
+    if keys is None or set(map(str, keys)) != set(items):
+        kind, keys, parts = dict, tuple(items), [None] * len(items)
+    return container(kind, keys, [unpack(items[str(k)], part) for k, part in zip(keys, parts)])
 
 
 def unpack(value: Handle, like: Nest = None) -> Any:

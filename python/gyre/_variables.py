@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ._attributes import Guarded
-from ._context import Context, current_context, state
+from ._context import Context, Shipment, current_context, state
 from ._convert import (
-    CODES, DTYPES, Array, CData, address, c_shape, choice, copy_of, dtype_code, options, string,
-    text, typed,
+    CODES, DTYPES, Array, CData, address, c_shape, c_tensor, choice, copy_of, dtype_code, options,
+    real, string, text, typed,
 )  # fmt: skip
-from ._errors import CopyError, InvalidError
+from ._errors import InvalidError
 from ._native import ffi, lib
 from ._trace import Handle, Trace, current, traced
-from ._values import Operand, Shape, Tensor, TensorLike, c_sizes, handle, new_tensor, tensor
+from ._values import Operand, Shape, Tensor, TensorLike, apply, c_sizes, handle, new_tensor, tensor
 
 __all__ = ["Initializer", "Variable", "parameter", "trainable", "variables"]
 
@@ -47,6 +48,9 @@ class Initializer:
     scale: float = 1.0
     _: KW_ONLY
     frozen: bool = False
+
+    def __post_init__(self) -> None:
+        real("Initializer: scale", self.scale)
 
 
 InitializerLike: TypeAlias = Initializer | Kind | float
@@ -163,11 +167,28 @@ class Variable(Operand, Guarded):
 
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
+        if isinstance(frozen, np.ndarray | Operand) and frozen.ndim:
+            raise TypeError("frozen is True or False, for all of a variable's elements")
         lib.gy_var_freeze(self._pointer, bool(frozen))
 
-    def bound(self, low: float = -np.inf, high: float = np.inf) -> None:
-        """Has `update`, and so every optimizer, clamp the variable."""
-        self.context._check(lib.gy_var_bound(self._pointer, low, high))
+    def bound(self, low: TensorLike | None = -np.inf, high: TensorLike | None = np.inf) -> None:
+        """Has `update`, and so every optimizer, clamp the variable. Each bound is a number, None,
+        or an array that broadcasts to the variable's shape, whose values are copied now."""
+        given = -np.inf if low is None else low, np.inf if high is None else high
+        ends = [typed(end, np.float64) for end in given]
+        if self.dtype.kind != "f" or not any(end.ndim for end in ends):
+            status = lib.gy_var_bound(self._pointer, *[0 if x.ndim else float(x) for x in ends])
+        else:
+            with np.errstate(over="ignore"):
+                ends = [end.astype(self.dtype) for end in ends]
+            status = lib.gy_var_bound_each(self._pointer, *map(c_tensor, ends))
+        self.context._check(status)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """Copies of (low, high), as `bound` has set them."""
+        low, high = (copy_of(lib.gy_var_bounds(self._pointer, upper)) for upper in (False, True))
+        return low, high
 
     def read(self) -> Tensor:
         """The value now, which later assignments leave as it is."""
@@ -183,12 +204,12 @@ class Variable(Operand, Guarded):
     @traced
     def assign_add(self, change: TensorLike) -> Tensor:
         """assign(self + change)."""
-        return self.assign(self + change)
+        return self.assign(apply(lib.gy_add, self, change))
 
     @traced
     def assign_sub(self, change: TensorLike) -> Tensor:
         """assign(self - change)."""
-        return self.assign(self - change)
+        return self.assign(apply(lib.gy_sub, self, change))
 
     @traced
     def update(self, change: TensorLike) -> None:
@@ -206,10 +227,91 @@ class Variable(Operand, Guarded):
     __ipow__ = __imatmul__ = __iand__ = __ior__ = __ixor__ = _in_place
 
     def __repr__(self) -> str:
-        return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+        """In an eager step it shows what has been assigned so far."""
+        trace, start = state.trace, f"Variable({self.name!r}, "
+        if trace is None or trace.context is not self.context or lib.gy_trace_status(trace.pointer):
+            values = copy_of(lib.gy_var_get(self._pointer))
+        elif trace.eager:
+            values = self._data()
+        else:
+            return f"{start}<traced>, shape={self.shape}, dtype={self.dtype})"
+        shown = np.array2string(values, separator=", ", prefix=start)
+        return f"{start}{shown}, shape={self.shape}, dtype={self.dtype})"
 
-    def __reduce__(self) -> str:
-        raise CopyError("a Variable cannot be copied or pickled; use np.asarray or a Checkpoint")
+    # ---- Copies, which are variables of their own
+
+    def _snapshot(self) -> Snapshot:
+        name = None if self._is_temporary else self.name
+        values = copy_of(lib.gy_var_get(self._pointer))
+        return Snapshot(name, values, bool(lib.gy_var_is_frozen(self._pointer)), self.bounds)
+
+    def __copy__(self) -> Variable:
+        with self.context:
+            return _copy_from(self._snapshot())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Variable:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self._snapshot(), self.name, self.context._shipment)
+
+    def _move_to(self, other: Variable) -> None:
+        """Gives up its own variable, and from now on stands for that of `other`."""
+        lib.gy_var_make_temporary(self._pointer)
+        self.context._variables.pop(self._address, None)
+        other.context._variables.pop(other._address, None)
+        self._hold(other.context, lib.gy_var_retain(other._pointer))
+
+
+class Snapshot(NamedTuple):
+    """All that makes a variable."""
+
+    name: str | None
+    values: Array
+    frozen: bool
+    bounds: tuple[Array, Array]
+
+    def create(self) -> Variable:
+        return self.bounding(Variable(self.values, name=self.name, frozen=self.frozen))
+
+    def bounding(self, variable: Variable) -> Variable:
+        if variable.dtype.kind == "f":
+            variable.bound(*self.bounds)
+        return variable
+
+
+def _copy_from(snapshot: Snapshot) -> Variable:
+    """If the name is taken, the copy has a number after it, and lasts like one without a name."""
+    context, name = current_context(), snapshot.name
+    if name is None or not lib.gy_var_find(context._pointer, text(name)):
+        return snapshot.create()
+    names = (f"{name}_{number}" for number in itertools.count(1))
+    free = next(n for n in names if not lib.gy_var_find(context._pointer, text(n)))
+    made = snapshot._replace(name=free).create()
+    lib.gy_var_make_temporary(made._pointer)
+    made._is_temporary = True
+    return made
+
+
+def _arrive(snapshot: Snapshot, name: str, shipment: Shipment) -> Variable:
+    with shipment.context or current_context():
+        made = _copy_from(snapshot)
+    shipment.variables.append((made, name))
+    gather_shipment(shipment)
+    return made
+
+
+def gather_shipment(shipment: Shipment) -> None:
+    """A function arrives with a copy of its whole context. The Variables that came with it have to
+    be the ones in there, or it could not use them."""
+    while shipment.context and shipment.variables:
+        variable, name = shipment.variables.pop()
+        pointer = lib.gy_var_find(shipment.context._pointer, text(name))
+        snapshot = variable._snapshot()
+        if pointer and address(pointer) != variable._address:
+            brought = variable_at(shipment.context, pointer)
+            if np.array_equal(brought._snapshot().values, snapshot.values, equal_nan=True):
+                variable._move_to(snapshot.bounding(brought))
 
 
 def variable_at(context: Context, pointer: CData) -> Variable:
@@ -244,6 +346,13 @@ def variables() -> dict[str, Variable]:
         room = ffi.new("gy_var *[]", count[0])
     found = [Variable.__new__(Variable)._hold(context, room[i]) for i in range(count[0])]
     return {variable.name: variable for variable in found}
+
+
+def used_variables() -> list[Variable]:
+    """Those that the current trace has used so far."""
+    trace = current()
+    pointers = (lib.gy_trace_var_at(trace.pointer, i) for i in itertools.count())
+    return [variable_at(trace.context, pointer) for pointer in itertools.takewhile(bool, pointers)]
 
 
 @traced

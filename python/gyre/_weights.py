@@ -5,12 +5,15 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 from ._attributes import Guarded
-from ._context import Context, current_context, state
-from ._errors import CopyError
+from ._checkpoint import Checkpoint
+from ._context import Context, Shipment, current_context, state
+from ._convert import text
+from ._errors import InvalidError
 from ._native import ffi, lib
+from ._variables import Snapshot, Variable, variables
 
 __all__ = ["Weights"]
 
@@ -20,7 +23,8 @@ class Weights(Guarded):
 
     Inside `with model.weights:`, names mean these: to layers, `variables`, `Variable`, checkpoints
     and the exchange of weights, and for ever to the functions and trainers that are made there.
-    Models that are given one `Weights` share their layers by name.
+    Models that are given one `Weights` share their layers by name. A copy or a pickle has what
+    `Model.save` writes of its own variables, and also their bounds and whether they are frozen.
     """
 
     context: Context
@@ -55,8 +59,43 @@ class Weights(Guarded):
             state.visit = outer
             self.context._begin_era()
 
-    def __reduce__(self) -> str:
-        raise CopyError("Weights cannot be copied or pickled; use a Checkpoint")
+    # ---- Copies
+
+    def _owns(self, variable: Variable) -> bool:
+        return bool(lib.gy_var_weights(variable._pointer) == self._pointer)
+
+    def _for_inference(self) -> list[Variable]:
+        """Those that `Model.save` writes, with the loose ones that the model's steps have used."""
+        with self:
+            try:
+                names = Checkpoint(for_inference=True).tensors()
+            except InvalidError:  # there are no weights yet
+                return []
+            return [variable for name, variable in variables().items() if name in names]
+
+    def _snapshots(self) -> list[Snapshot]:
+        return [v._snapshot()._replace(name=v.name) for v in self._for_inference() if self._owns(v)]
+
+    def __copy__(self) -> Weights:
+        with self.context:
+            return _arrive(self._snapshots(), set(), Shipment())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Weights:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self:
+            own = filter(self._owns, variables().values())
+        names = {text(variable.name) for variable in (*own, *self._for_inference())}
+        return _arrive, (self._snapshots(), names, self.context._shipment)
+
+
+def _arrive(snapshots: list[Snapshot], names: set[bytes], shipment: Shipment) -> Weights:
+    with shipment.context or current_context(), Weights() as weights:
+        for snapshot in snapshots:
+            snapshot.create()
+    shipment.in_models |= names
+    return weights
 
 
 def entered_weights() -> Weights | None:

@@ -74,7 +74,7 @@ def test_a_trainer_and_a_model_keep_their_context():
         trainer, model = gy.Trainer(lambda: f(1.0)), gy.Model(f)
     assert on_a_thread(trainer.train, 1)["loss"] == 7
     assert on_a_thread(lambda: model.predict(np.ones(1, "f4"), batch_size=1)) == 7
-    for either in trainer, model, model.weights, model.context:
+    for either in trainer, model.context:
         for clone in copy.copy, copy.deepcopy, pickle.dumps:
             with pytest.raises(TypeError, match="cannot be copied"):
                 clone(either)
