@@ -109,6 +109,9 @@ gy_value gy_frames(gy_value x, int64_t length, int64_t step, int64_t axis) {
         ir_fail(g, "it takes at most %d axes, not %d", GY_MAX_RANK - 2, y->type.rank);
     if (ir_failed(g)) return call_result(&c, y);
 
+    /* Any step past the end gives the same frames, and the least of them needs the least padding.
+     */
+    if (!y->type.dims[along].of) step = size_min(step, size_max(y->type.dims[along].n, 1));
     ir_value *zero = ir_int(g, 0), *size = ir_dim_value(g, y->type.dims[along]);
     ir_value *later = ir_floor_div(g, ir_sub(g, size, ir_int(g, length)), ir_int(g, step));
     ir_dim frames = ir_dim_of(ir_maximum(g, ir_add(g, later, ir_int(g, 1)), zero));

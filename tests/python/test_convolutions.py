@@ -5,7 +5,7 @@ import itertools
 import gyre as gy
 import numpy as np
 import pytest
-from derivatives import check_derivatives
+from derivatives import check_derivatives, check_transforms
 from support import assert_close, assert_same, normal
 
 # The sizes of the larger side, of the window, the strides and the dilations.
@@ -58,7 +58,10 @@ def test_values(run, sizes, taps, stride, dilation, channels, filters, groups, p
 @pytest.mark.parametrize("f", [gy.convolve, gy.convolve_transpose])
 @pytest.mark.parametrize(("channels", "filters", "groups"), GROUPINGS)
 def test_derivatives(run, f, channels, filters, groups):
-    shapes = (2, 4, 3, channels if f is gy.convolve else filters), (3, 2, channels // groups, filters)
+    shapes = (
+        (2, 4, 3, channels if f is gy.convolve else filters),
+        (3, 2, channels // groups, filters),
+    )
     count = np.prod(shapes[0])
 
     def of_both(z):
@@ -66,6 +69,7 @@ def test_derivatives(run, f, channels, filters, groups):
         return f(x, kernel, groups=groups, stride=(2, 1), padding="same")
 
     check_derivatives(run, of_both, normal(count + np.prod(shapes[1])))
+    check_transforms(run, of_both, normal(3, count + np.prod(shapes[1])))
 
 
 @pytest.mark.parametrize("padding", ["valid", "same", "causal"])

@@ -6,7 +6,7 @@ import gyre as gy
 import numpy as np
 import pytest
 import scipy.special
-from derivatives import check_derivatives
+from derivatives import check_derivatives, check_transforms
 from support import assert_close, assert_same, normal
 
 LABELS = np.array([[1, 2, 1], [2, 2, -1], [1, 1, 1], [9, 9, 9], [2, 9, 9], [9, 9, 9]], np.int32)
@@ -48,6 +48,7 @@ def test_another_blank_and_no_lengths(run, blank):
 @pytest.mark.parametrize("spread", [0, 1], ids=["even", "random"])
 def test_derivatives(run, spread):
     check_derivatives(run, each, spread * normal(6, 5, 3))
+    check_transforms(run, each, spread * normal(2, 6, 5, 3))
 
 
 def test_an_impossible_row_spares_the_others(run):

@@ -6,7 +6,7 @@ import gyre as gy
 import numpy as np
 import pytest
 import scipy.linalg
-from derivatives import check_derivatives
+from derivatives import check_derivatives, check_transforms
 from support import assert_close, assert_same, normal
 
 TOLERANCES = {np.float64: 1e-11, np.float32: 2e-5}
@@ -43,6 +43,12 @@ def test_values(run, f, shape, dtype):
 @pytest.mark.parametrize("f", FUNCTIONS)
 def test_derivatives(run, f, shape):
     check_derivatives(run, f, normal(*shape, seed=1) + np.eye(shape[-1]), 2e-6)
+
+
+@pytest.mark.parametrize("f", FUNCTIONS)
+def test_vmap_and_jvp(run, f):
+    a = normal(3, 4, 4)
+    check_transforms(run, f, a + (a - a.mT) * [[[0]], [[3]], [[40]]])
 
 
 @pytest.mark.parametrize("f", FUNCTIONS)

@@ -5,7 +5,7 @@ import subprocess
 import gyre as gy
 import numpy as np
 import pytest
-from derivatives import check_derivatives
+from derivatives import check_derivatives, check_transforms
 from numpy.lib.stride_tricks import sliding_window_view
 from support import assert_close, assert_same, normal
 
@@ -21,7 +21,9 @@ def assert_near(actual, expected, dtype=np.float64):
 
 
 def assert_spectrum(actual, expected, dtype=np.float64):
-    assert_near(np.stack([*map(np.asarray, actual)]), np.stack([expected.real, expected.imag]), dtype)
+    assert_near(
+        np.stack([*map(np.asarray, actual)]), np.stack([expected.real, expected.imag]), dtype
+    )
 
 
 @pytest.mark.parametrize("dtype", ERRORS)
@@ -74,6 +76,7 @@ def test_rows_are_independent(run):
 def test_derivatives(run, n):
     check_derivatives(run, gy.rfft, normal(2, n))
     check_derivatives(run, lambda z: gy.irfft(z[0], z[1], n), n * normal(2, 2, n // 2 + 1), 1e-5)
+    check_transforms(run, lambda x: gy.irfft(*gy.rfft(gy.frames(x, n, 5))[::-1]), normal(3, n + 9))
 
 
 def test_lengths_that_are_known_only_at_run_time():
@@ -93,7 +96,9 @@ def test_lengths_that_are_known_only_at_run_time():
         compiled(np.zeros((2, 0)))
 
 
-@pytest.mark.parametrize(("length", "step"), [(8, 2), (8, 3), (5, 5), (3, 7), (4, 1), (30, 4), (31, 4)])
+@pytest.mark.parametrize(
+    ("length", "step"), [(8, 2), (8, 3), (5, 5), (3, 7), (4, 1), (4, 2**50), (30, 4), (31, 4)]
+)
 def test_frames(run, length, step):
     x = normal(2, 30, 3)
     if length > 30:
@@ -119,7 +124,9 @@ def test_a_short_time_loss_on_clips_of_any_length():
         x, nudge = normal(*shape), 1e-6 * normal(*shape, seed=1)
         value, gradient = compiled(x)
         assert_close(value, truth(x), 1e-12)
-        assert_close((gradient * nudge).sum() * 2e6, 1e6 * (truth(x + nudge) - truth(x - nudge)), 1e-5)
+        assert_close(
+            (gradient * nudge).sum() * 2e6, 1e6 * (truth(x + nudge) - truth(x - nudge)), 1e-5
+        )
     assert float(compiled(normal(2, 100))[0]) == 0
 
 

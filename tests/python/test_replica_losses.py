@@ -77,7 +77,26 @@ def row_after_row(w, x, y, mask):
     return gy.while_loop(lambda state: state[0] < x.shape[0], trip, start)[1] / x.shape[0]
 
 
+def aligned(w, x, y, mask):
+    logits, labels = gy.stack([w * x, y], -1), gy.ones_like(mask[:, :1].astype(np.int32))
+    return gy.ctc_loss(logits, labels, mask.sum(1), reduction="sum")
+
+
+def spectral(w, x, y, mask):
+    real, imaginary = gy.rfft(gy.frames(gy.concat([w * x, y] * 20, 1), 96, 24))
+    return (gy.irfft(real * w, imaginary, 96) ** 2).sum() / 1000
+
+
+def upsampled(w, x, y, mask):
+    both = gy.stack([w * x, y, x, y], -1)
+    return (gy.conv1d_transpose(both, "up", 2, 3, stride=2, groups=2) ** 2).sum()
+
+
 LOSSES = {
+    "summed alignments": aligned,
+    "spectral by hand": spectral,
+    "upsampled by hand": upsampled,
+    "exponentials by hand": lambda w, x, y, _: gy.sin(gy.expm(w * x[:, None] * y[..., None])).sum(),
     "summed over sequences": of_sequences,
     "summed from an array": through_an_array,
     "masked row after row": row_after_row,
