@@ -35,9 +35,9 @@ GY_API gy_value gy_qr(gy_value a);
    the lower triangle. The values ascend. Column i of `vectors` goes with value i, has length 1, and
    its largest entry is positive.
 
-   Values that are equal but for rounding leave their vectors free to turn among themselves, and the
-   gradient leaves that turning out. It is finite, and right if the loss is the same for any turn
-   and for any way of telling those values apart. */
+   Where values are equal but for rounding, their vectors are not unique, and the gradient leaves
+   out how those mix. It stays finite. It is right for a loss that treats the equal values alike,
+   and uses their vectors only through the space that they span. */
 GY_API gy_value gy_eigh(gy_value a);
 
 /* The matrix exponential. Each matrix of a batch is squared only as often as it needs. */

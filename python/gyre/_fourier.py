@@ -10,7 +10,7 @@ __all__ = ["frames", "irfft", "rfft"]
 
 @traced
 def rfft(x: TensorLike, axis: int = -1) -> tuple[Tensor, Tensor]:
-    """(real, imaginary) of NumPy's `rfft`: the n samples along the axis give n // 2 + 1 frequencies."""
+    """(real, imaginary) of NumPy's `rfft`: n samples on the axis give n // 2 + 1 frequencies."""
     real, imaginary = unpack(lib.gy_rfft(handle(x), axis))
     return real, imaginary
 

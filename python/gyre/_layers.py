@@ -214,8 +214,8 @@ def conv2d(
 
 @traced
 def convolve_transpose(x: TensorLike, kernel: TensorLike, **how: Unpack[Spreading]) -> Tensor:
-    """Spreads each entry of x over a window, by a kernel [..., filters / groups, C], and so enlarges
-    x by the stride. It is the gradient of `convolve`, except that "causal" padding stays causal.
+    """Spreads each entry of x over a window, by a kernel [..., filters / groups, C], and so
+    enlarges x by the stride. It is the gradient of `convolve`, but "causal" padding stays causal.
 
     With a stride, several sizes convolve to the size of x, and `output_size` chooses among them. By
     default it is size * stride, or with "valid" padding the least one.
