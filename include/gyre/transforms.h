@@ -6,11 +6,14 @@
 
 #include "gyre/trace.h"
 
+/* In place of an axis: the value has no rows, but is the same for all of them. */
+enum { GY_UNMAPPED = -1000 };
+
 /* Says which axis has the rows, in the tensor at `path` or in all the tensors below it. "" is the
    whole nest, and the longest path that fits a tensor counts. */
 typedef struct gy_mapped_axis {
     const char *path;
-    int64_t axis; /* GY_ANY if there is none, because the value is the same for all rows */
+    int64_t axis;
 } gy_mapped_axis;
 
 /* Any tensor that these do not name has its rows on axis 0. It is an error if a result without an

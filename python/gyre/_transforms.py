@@ -53,7 +53,7 @@ def _above(top: Structure, whole: Structure, what: str, first: int = 0) -> list[
 
 def _axis(axis: Any) -> int:
     if axis is None:
-        return int(lib.GY_ANY)
+        return int(lib.GY_UNMAPPED)
     if not hasattr(axis, "__index__") or abs(axis) > lib.GY_MAX_RANK:
         raise InvalidError(f"vmap: {axis!r:.60} is no axis")
     return operator.index(axis)
@@ -89,7 +89,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         def row(given: Handle) -> Handle:
             """Gives a tuple of leaves for each entry of out_axes."""
             own = zip(leaves, axes, unpack(given))
-            positional, named = fill(structure, (x if a == lib.GY_ANY else y for x, a, y in own))
+            positional, named = fill(structure, (x if a == lib.GY_UNMAPPED else y for x, a, y in own))
             results, nesting = _flat(f(*positional, **named))
             groups = _above(out_top, nesting, "vmap: out_axes")
             found[:] = nesting, groups
@@ -103,7 +103,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             out_axes=_mapped_axes(outs),
             out_axis_count=len(outs),
         )
-        xs, body = _packed([None if a == lib.GY_ANY else x for x, a in zip(leaves, axes)]), callbacks().fn(row)
+        xs, body = _packed([None if a == lib.GY_UNMAPPED else x for x, a in zip(leaves, axes)]), callbacks().fn(row)
         stacks = [*map(iter, unpack(lib.gy_vmap(current().pointer, body, xs, ffi.NULL, settings)))]
         return fill(found[0], (next(stacks[group]) for group in found[1]))
 

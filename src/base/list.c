@@ -210,6 +210,65 @@ bool list_sum(list_pool *p, list *a, list *b, list **out, error *e) {
 }
 #endif
 
+typedef struct selection {
+    list_pool *pool;
+    const gy_tensor *chosen;
+    int leading;
+    error *error;
+} selection;
+
+/* Either may be NULL. */
+static item *select_tensors(const selection *s, const gy_tensor *a, const gy_tensor *b) {
+    if (a && b && gy_shape_count(a->shape) != gy_shape_count(b->shape)) {
+        error_set(s->error, GY_INVALID, "the rows' elements of an array differ in shape");
+        return NULL;
+    }
+    element *y = copy_element(s->pool, a ? a : b, s->error);
+    if (!y) return NULL;
+    const bool *chosen = s->chosen->data;
+    int64_t bools = gy_shape_count(s->chosen->shape), first = 1;
+    for (int i = 0; i < s->leading; i++) first *= s->chosen->shape.dims[i];
+    int64_t size = gy_dtype_size(y->tensor.dtype), count = gy_shape_count(y->tensor.shape);
+    for (int64_t k = 0; count && k < bools; k++) {
+        if (chosen[k] == (a != NULL)) continue;
+        int64_t last = bools / first, block = count / first, run = last == 1 ? block : 1;
+        for (int64_t i = k % last; i < block; i += last * run) {
+            int64_t at = (k / last * block + i) * size;
+            if (a && b)
+                memcpy((char *)y->tensor.data + at, (const char *)b->data + at,
+                       (size_t)(run * size));
+            if (!a || !b) memset((char *)y->tensor.data + at, 0, (size_t)(run * size));
+        }
+    }
+    return &y->head;
+}
+
+/* They differ, so the result is NULL only on failure. */
+static item *select_items(const selection *s, item *a, item *b) {
+    if ((a ? a : b)->is_tensor) return select_tensors(s, as_tensor(a), as_tensor(b));
+    int shift = (int)size_max(a ? a->shift : 0, b ? b->shift : 0);
+    list *node = new_node(s->pool, shift, s->error);
+    for (int i = 0; node && i < FANOUT; i++) {
+        item *x = child((list *)a, shift, i), *y = child((list *)b, shift, i);
+        node->children[i] = x == y ? retain(x) : select_items(s, x, y);
+        if (x != y && !node->children[i]) {
+            list_release(s->pool, node);
+            return NULL;
+        }
+    }
+    return (item *)node;
+}
+
+bool list_select(list_pool *p, const gy_tensor *chosen, int leading, list *a, list *b, list **out,
+                 error *e) {
+    size_t count = (size_t)gy_shape_count(chosen->shape);
+    bool takes_a = a == b || !memchr(chosen->data, false, count);
+    if (takes_a || !memchr(chosen->data, true, count))
+        return *out = list_retain(takes_a ? a : b), true;
+    *out = (list *)select_items(&(selection){p, chosen, leading, e}, (item *)a, (item *)b);
+    return *out != NULL;
+}
+
 list_pool *list_pool_new(const gy_allocator *allocator, error *e) {
     list_pool *p = memory_zeroed(allocator, sizeof *p, e);
     if (p) p->memory.allocator = allocator;

@@ -56,4 +56,10 @@ bool list_with_inner(list_pool *p, list *l, int64_t index, list *inner, list **o
    smaller list. */
 bool list_sum(list_pool *p, list *a, list *b, list **out, error *e);
 
+/* Takes each element of each tensor from a where `chosen` is true, and else from b; an unwritten
+   slot is zeros. The first `leading` axes of the bools are those of a tensor, and the rest are its
+   last ones. What the two lists share costs nothing. */
+bool list_select(list_pool *p, const gy_tensor *chosen, int leading, list *a, list *b, list **out,
+                 error *e);
+
 #endif

@@ -109,7 +109,7 @@ static bool size_eval(const op_call *c) {
 }
 #endif
 
-static const op_def op_list_size = {"list_size", OP_CHECK(index_check), OP_EVAL(size_eval)};
+const op_def op_list_size = {"list_size", OP_CHECK(index_check), OP_EVAL(size_eval)};
 
 ir_dim ir_list_size(ir_graph *g, ir_value *l, ir_value *index, int axis) {
     return ir_dim_of(IR_EMIT(g, &op_list_size, ATTRS(.axis = axis), &index->type, l, index));
@@ -137,6 +137,19 @@ const op_def op_list_sum = {"list_sum", .linear = FIRST | SECOND, OP_EVAL(list_s
 
 ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b) {
     return a->type.depth ? IR_EMIT(g, &op_list_sum, NULL, &a->type, a, b) : ir_add(g, a, b);
+}
+
+/* ---- list_select(a, chosen, b), which only the pass `vmap` makes */
+
+static bool select_eval(const op_call *c) {
+    return list_select(c->lists, &c->in[1], c->node->attrs.axis, list_in(c, 0), list_in(c, 2),
+                       c->out.data, c->error);
+}
+
+const op_def op_list_select = {"list_select", .eval = select_eval};
+
+ir_value *ir_list_select(ir_graph *g, ir_value *chosen, int leading, ir_value *a, ir_value *b) {
+    return IR_EMIT(g, &op_list_select, ATTRS(.axis = leading), &a->type, a, chosen, b);
 }
 
 /* ---- Joining the elements: one loop finds where each starts, and another writes them */

@@ -241,7 +241,7 @@ ir_value *ir_swap_last(ir_graph *g, ir_value *x);
 
 /* ---- Lists (list_ops.c) */
 
-extern const op_def op_list_set, op_list_get, op_list_sum;
+extern const op_def op_list_set, op_list_get, op_list_size, op_list_sum, op_list_select;
 
 /* With `uniform`, x must have the shape of the elements that are there. */
 ir_value *ir_list_set(ir_graph *g, ir_value *l, ir_value *index, ir_value *x, bool uniform);
@@ -262,6 +262,10 @@ ir_value *ir_list_has_tensor(ir_graph *g, ir_value *l);
 
 /* Elements 0 to count - 1 joined along their first axis; `type` gives their other sizes. */
 ir_value *ir_list_concat(ir_graph *g, ir_value *l, ir_dim count, ir_type type);
+
+/* `where`, slot by slot. The first `leading` axes of the bools are those of each tensor, and the
+   rest are its last ones. */
+ir_value *ir_list_select(ir_graph *g, ir_value *chosen, int leading, ir_value *a, ir_value *b);
 
 /* a + b, for tensors or lists. */
 ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b);
@@ -295,6 +299,9 @@ void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *me
 /* Fails it unless every element of each float tensor is finite. The payload names their variables.
  */
 extern const op_def op_check_gradients;
+
+/* Has its operand computed although nothing reads it, for the sake of that op's check. */
+extern const op_def op_demand;
 
 /* Fails it unless 0 <= index < size. */
 void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *subject);

@@ -100,6 +100,13 @@ void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *me
     IR_EMIT(g, &op_check, ATTRS(.n = status, .payload = message), NULL, condition);
 }
 
+static bool always_passes(const op_call *c) {
+    (void)c;
+    return true;
+}
+
+const op_def op_demand = {"demand", OP_EFFECT, .check = always_passes};
+
 void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *subject) {
     ir_value *fits = ir_minimum(g, ir_less_equal(g, ir_int(g, 0), index), ir_less(g, index, size));
     if (ir_is_filled(fits, 1)) return;

@@ -87,6 +87,7 @@ void balance_add(balance *b, const ir_node *moved) {
 
 verdict judge(const ir_control *loop, balance b) {
     if (loop->first_step) return (verdict){0, "each step must stand alone"};
+    if (loop->mapping) return (verdict){0, "it is a vmap"};
     if (!b.count || (!b.has_large_work && b.saved < size_mul(b.paid, 5) / 2))
         return (verdict){0, "no op gains by it"};
     if (loop->lean) return (verdict){0, "its gradient has a memory budget"};

@@ -5,9 +5,10 @@
 #include "ir/verify.h"
 
 /* In the order of their bits. */
-static const char *const names[] = {
-    "fold",     "share",  "hoist",  "algebra", "lift",  "sink",  "recompute", "epilogue", "pack",
-    "contract", "select", "unroll", "fuse",    "reuse", "split", "ragged",    "emit",     "tables"};
+static const char *const names[] = {"fold",   "share",     "hoist",    "algebra", "lift",
+                                    "sink",   "recompute", "epilogue", "pack",    "contract",
+                                    "select", "unroll",    "fuse",     "reuse",   "split",
+                                    "ragged", "emit",      "tables",   "vmap"};
 
 bool passes_parse(const char *spelled, unsigned *passes, error *e) {
     const size_t count = sizeof names / sizeof names[0];
@@ -65,7 +66,8 @@ enum {
     HAS_VIEWED_MAP = 1 << 9,
     HAS_SLICED_PRODUCT = 1 << 10,
     HAS_SIZE_CHECK = 1 << 11,
-    HAS_CHANGED = 1 << 12, /* since it was last pruned */
+    HAS_MAP = 1 << 12,
+    HAS_CHANGED = 1 << 13, /* since it was last pruned */
 };
 
 static unsigned features_of_node(const ir_node *node) {
@@ -75,7 +77,7 @@ static unsigned features_of_node(const ir_node *node) {
         return (!control_is_loop(c) ? HAS_CASE
                 : c->first_step     ? 0
                                     : HAS_LOOP) |
-               (c->lengths ? HAS_LENGTHS : 0);
+               (c->lengths ? HAS_LENGTHS : 0) | (c->mapping == MAP_OF_ROWS ? HAS_MAP : 0);
     if (node->result_count != 1) return 0;
     int rank = node->results->type.rank;
     op_kind first = node->operand_count ? node->operands[0]->node->op->kind : KIND_OPAQUE;
@@ -126,7 +128,11 @@ static const stage optimising[] = {PRUNE,
                                    PRUNE,
                                    {NULL}};
 
-static const stage fitting[] = {{pass_ragged, PASS_RAGGED, HAS_LENGTHS},
+static const stage fitting[] = {{pass_unroll, PASS_UNROLL | PASS_VMAP, HAS_MAP | HAS_EXPANSION},
+                                PRUNE,
+                                {pass_vmap, PASS_VMAP, HAS_MAP},
+                                PRUNE,
+                                {pass_ragged, PASS_RAGGED, HAS_LENGTHS},
                                 PRUNE,
                                 {pass_epilogue, PASS_EPILOGUE, HAS_PRODUCT},
                                 PRUNE,
@@ -156,6 +162,8 @@ static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned pass
         ir_graph_free(g);
         if (!(g = next)) return NULL;
         features = features_of(&g->top) | (has_changed ? HAS_CHANGED : 0);
+        if (s->pass == pass_vmap && features & HAS_MAP)
+            s -= 2; /* prunes, and does the next level */
     }
     arena scratch = {.allocator = first->arena.allocator, .error = e};
     bool sound = ir_verify(g, &scratch, e);

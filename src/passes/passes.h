@@ -27,7 +27,8 @@ enum {
     PASS_RAGGED = 1 << 15,
     PASS_EMIT = 1 << 16,
     PASS_TABLES = 1 << 17,
-    PASS_ALL = (1 << 18) - 1,
+    PASS_VMAP = 1 << 18,
+    PASS_ALL = (1 << 19) - 1,
 };
 
 /* From a list such as "fuse,hoist", or "all", or NULL. */
@@ -57,6 +58,7 @@ void pass_epilogue(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_pack(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_select(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_unroll(ir_graph *g, const ir_graph *old, arena *scratch);
+void pass_vmap(ir_graph *g, const ir_graph *old, arena *scratch);
 void pass_contract(ir_graph *g, const ir_graph *old, arena *scratch);
 
 void pass_split(ir_graph *g, const ir_graph *old, arena *scratch);

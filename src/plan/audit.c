@@ -25,7 +25,6 @@ static void see_operand(void *user, int r, operand_role role) {
     if (!r || a->e->status != GY_OK) return;
     const slot_info *about = &a->plan->about.at[r];
     struct setting *s = &a->slots[r];
-    require(a, !a->rows || about->holds != HOLDS_LIST, "parts share a list");
     require(a, role != ROLE_PLACE || about->holds == HOLDS_ADDRESS, "a number serves as a place");
     if (role != ROLE_RESULT) {
         require(a, s->is_set, "it reads a slot that nothing has set");

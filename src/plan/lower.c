@@ -45,9 +45,11 @@ static void prepare(planner *p, const ir_node *node, int first) {
 
 static void count_list_write(planner *p, const ir_node *node) {
     int64_t runs = bound_needed(p, bound_of_live_writes(p, node));
-    if (node->op == &op_list_sum) p->list_sums = size_add(p->list_sums, runs);
+    if (node->op == &op_list_sum || node->op == &op_list_select)
+        p->list_sums = size_add(p->list_sums, runs);
     int64_t bytes =
         node->op == &op_list_set ? bound_needed(p, bound_of_bytes(p, &node->operands[2]->type)) : 0;
+    p->plan->has_lists_in_rows = p->plan->has_lists_in_rows || p->is_in_rows;
     p->largest_element = size_max(p->largest_element, bytes);
     p->plan->list_bound = size_add(p->plan->list_bound, size_mul(runs, list_write_cost(bytes)));
 }

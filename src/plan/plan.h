@@ -184,7 +184,7 @@ typedef struct plan {
     VEC(int) list_slots;
     int64_t arena_bytes, local_bytes;
     int most_tensors; /* of any call_work */
-    bool multiplies, has_rows;
+    bool multiplies, has_rows, has_lists_in_rows;
 
     /* The most that a call can need; INT64_MAX where there is no bound, as `unbounded` says. */
     VEC(plan_buffer) buffers;

@@ -35,7 +35,8 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     error e = {0};
     plan p = {.arena = {.allocator = &program->context->allocator, .error = &e}};
     plan_options options = {export_target(), .fuse = true, .reuse = true};
-    unsigned passes = program->passes & ~(PASS_RAGGED | PASS_CONTRACT | PASS_SPLIT | PASS_PACK);
+    unsigned passes =
+        program->passes & ~(PASS_RAGGED | PASS_CONTRACT | PASS_SPLIT | PASS_PACK | PASS_VMAP);
     ir_graph *g = assumptions_hold(&program->assumptions, &e)
                       ? passes_fit(program->graph, passes, 1, &e)
                       : NULL;

@@ -76,8 +76,11 @@ static object *fit_leaf(recording *r, int leaf, object *next) {
 
 static object *final_leaf(const recording *r, int leaf, const object *next) {
     object final = *r->params.at[leaf];
+    bool keeps_size =
+        final.kind == GY_KIND_ARRAY && final.parts[ARRAY_SIZE] == next->parts[ARRAY_SIZE];
     for (int i = 0; i < PARTS && final.parts[i]; i++)
         final.parts[i] = loop_yield(r->l->t->g, final.parts[i], next->parts[i]);
+    if (keeps_size) final.parts[ARRAY_SIZE] = r->first.at[leaf]->parts[ARRAY_SIZE];
     final.element = element_merge(r->first.at[leaf]->element, next->element, r->loop->regions);
     return object_leaf(r->l->t, final);
 }

@@ -47,7 +47,7 @@ static object *rows_first(gy_trace *t, object *nest, const int64_t *axes) {
     bool has_rows = false;
     for (int i = 0; i < leaves.count && !trace_failed(t); i++) {
         object **leaf = &leaves.at[i];
-        if (axes[i] == GY_ANY) *leaf = &t->none;
+        if (axes[i] == GY_UNMAPPED) *leaf = &t->none;
         if ((*leaf)->kind == GY_KIND_NONE) continue;
         ir_value *x = as_tensor(t, *leaf);
         if (axes[i] < -x->type.rank || axes[i] >= x->type.rank)
@@ -78,8 +78,8 @@ static object *rows_in_place(gy_trace *t, object *ys, const gy_vmap_options *o) 
     for (int i = 0; axes && i < leaves.count; i++) {
         ir_value *y = leaves.at[i]->parts[TENSOR];
         if (!y) continue;
-        y = axes[i] == GY_ANY ? common_row(t, y)
-                              : ir_move_axis(t->g, y, 0, as_axis(t, axes[i], y->type.rank));
+        y = axes[i] == GY_UNMAPPED ? common_row(t, y)
+                                   : ir_move_axis(t->g, y, 0, as_axis(t, axes[i], y->type.rank));
         leaves.at[i] = object_tensor(t, y, leaves.at[i]->weak);
     }
     return tree_fill(t, ys, leaves.at);

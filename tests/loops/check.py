@@ -114,6 +114,13 @@ class Comparison:
                     return f"in call {call}, result {k} is not what the machine code gives"
         return None
 
+    def difference_in_modes(self):
+        forward, parts = self.expected[0][:2]
+        tolerance = (2e-3 if self.program.dtype == "float32" else 1e-8) * (np.abs(parts).max() + 1)
+        if is_tame([parts]) and not abs(forward - parts.sum()) <= tolerance:
+            return f"forward mode gives a slope of {forward}, but reverse mode gives {parts.sum()}"
+        return None
+
     def difference_in_slope(self):
         """Holds the reference's gradients to central differences, along one random direction."""
         given, wrt, at = self.calls[0], self.program.wrt, len(self.program.results)
@@ -135,6 +142,9 @@ class Comparison:
 
 def passes_that_acted(program, form):
     """`form` has run the program, with a profile."""
+    if program.transform:
+        is_batched = "vmap" in program.transform and "row by row" not in form.context.profile()
+        return {"rows at once"} if is_batched else set()
     if program.style is not Style.FLAT:
         return {x for x in REMARKS if re.search(REMARKS[x], form.context.profile())}
     given = inputs(program, 0)
@@ -143,8 +153,30 @@ def passes_that_acted(program, form):
     return acted | {"flat tables"} if text != without_tables else acted
 
 
+def transforms(program):
+    """The program under vmap and under jvp. It is one order less of a derivative, to stay quick."""
+    plain = replace(program, has_variables=False, calls=program.calls[:1])
+    outside = program.order > 0 and program.seed % 2
+    return {
+        "vmap": replace(plain, transform="gradient of vmap" if outside else "vmap", order=min(program.order - outside, 1)),
+        "jvp": replace(plain, transform="jvp", order=max(program.order - 1, 0)),
+    }
+
+
 def check(program, only=None):
-    """Compares every form, or only the one named."""
+    """Compares every form, or only the one named. With no passes, a vmap is a plain loop."""
+    variants = transforms(program)
+    outcome = Outcome() if only in variants else check_forms(program, only)
+    for name, variant in variants.items():
+        if only in (None, name) and not outcome.fault:
+            found = check_forms(variant, "two threads")
+            if found.fault:
+                return Outcome(name, found.fault, outcome.reached)
+            outcome.reached |= {name, *(found.reached & {"rows at once"})}
+    return outcome
+
+
+def check_forms(program, only):
     try:
         comparison = Comparison(program)
     except gy.Error as error:
@@ -164,10 +196,13 @@ def check(program, only=None):
             return Outcome(name, f"it raised {error}", reached)
         if fault and program.dtype == "float32" and not is_smooth and "off by inf" not in fault:
             # In single precision, rounding alone can put a value on the other side of a jump.
-            fault = check(replace(program, dtype="float64"), name).fault and fault
+            fault = check_forms(replace(program, dtype="float64"), name).fault and fault
         if fault:
             return Outcome(name, fault, reached)
         reached.add(name)
+        if program.transform == "jvp" and (fault := comparison.difference_in_modes()):
+            in_double = program.dtype == "float32" and check_forms(replace(program, dtype="float64"), name)
+            return in_double or Outcome(name, fault, reached)
         if name == "two threads":
             reached |= passes_that_acted(program, form)
 

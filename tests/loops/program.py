@@ -49,3 +49,4 @@ class Program:
     ties_sizes: bool  # whether it tells the compiler which run-time sizes are equal
     has_variables: bool  # whether its weights are variables, and not arguments
     skipped_passes: str  # left out in one of the comparisons
+    transform: str = ""  # of the whole program: "vmap", "gradient of vmap" or "jvp"

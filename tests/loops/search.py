@@ -9,7 +9,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from multiprocessing import get_context
 
-from check import Outcome, check
+from check import Outcome, check, transforms
 from generate import PASSES, generate
 from shrink import shrink
 from source import source
@@ -60,7 +60,7 @@ def show_shrunk(program):
         without = {name: replace(program, skipped_passes=name) for name in PASSES}
         cures = [name for name in PASSES if not check_apart(without[name], "some passes").fault]
         print("# It is right without any one of these passes:", ", ".join(cures))
-    show(program)
+    show(transforms(program).get(first.form, program))
 
 
 def main():

@@ -3,6 +3,7 @@
 import re
 
 from statements import ASSIGNABLE, AXES, WEIGHTS
+from transformed import transformed
 
 # What a loop scans, to give each of these registers a value on every trip.
 SCANNED = {"p": "X", "b": "Y", "c": "Y[::-1]", "i": "I", "s": "S"}
@@ -148,4 +149,7 @@ def source(program):
         lines += ["loss = sum((grad * gy.cos(x)).sum() for grad, x in zip(grads, wrt))"]
         lines += [gradients, "results += grads"]
     lines += ["return results"]
-    return "\n    ".join([f"def program({', '.join(names)}):", *lines]) + "\n"
+    text = "\n    ".join([f"def program({', '.join(names)}):", *lines]) + "\n"
+    if "vmap" in program.transform and program.seed % 8:  # or the rows would take turns
+        text = re.sub(r"\b[zwn]\.(assign|update).*", "pass", text)
+    return text + transformed(program, names) if program.transform else text

@@ -15,6 +15,7 @@ SEEDS = range(48)
 # loops than these, enlarge the programs and keep the share.
 LEAST_SHARES = {
     **{"lift": 0.3, "sink": 0.3, "split": 0.2, "ragged": 0.12, "eager": 0.1},
+    "rows at once": 0.4,
     # Only nine programs are flat, so the rarer passes are asked to act on just one.
     **{"flat split": 0.08, "flat ragged": 0.02, "flat tables": 0.02},
 }

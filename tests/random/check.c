@@ -12,6 +12,7 @@ enum { CALLS = 3 };
 
 typedef struct checker {
     const program *p;
+    int calls;
     const arguments *arguments[CALLS];
     outcome expected[CALLS];
     uint64_t path; /* of the first call */
@@ -84,7 +85,7 @@ static const arguments *moved(const program *p, const arguments *a, uint64_t see
 
 static void run_eagerly(checker *c) {
     session *s = session_new(c->p, (setting){.eager = true}, c->arguments[0]);
-    for (int call = 0; call < CALLS; call++) {
+    for (int call = 0; call < c->calls; call++) {
         outcome o = c->expected[call] = session_call(s, c->arguments[call]);
         if (call == 0) c->path = s->path;
         if (o.status != GY_OK) blame(c, EAGER_FAILS, "eager call %d: %s", call, o.message);
@@ -128,7 +129,7 @@ static void check_compiled(checker *c, setting how) {
     c->verdict.exported = s->exported;
     how.interpreted = !how.eager && !how.exported && strcmp(how.skip_passes, "all") != 0;
     session *twin = how.interpreted ? session_new(c->p, how, c->arguments[0]) : NULL;
-    for (int call = 0; call < CALLS - !how.open && !c->verdict.fault; call++) {
+    for (int call = 0; call < c->calls && call < CALLS - !how.open && !c->verdict.fault; call++) {
         outcome o = session_call(s, c->arguments[call]);
         const char *difference = difference_of(c->p, o, c->expected[call]);
         const char *drift =
@@ -233,8 +234,44 @@ static void probe(checker *c) {
           estimate);
 }
 
+/* ---- The whole program under vmap and jvp */
+
+static void compare_slopes(checker *c) {
+    const outcome *o = c->expected;
+    double reverse = 0, scale = 1;
+    for (int64_t i = 1; i < o->output_count; i++) {
+        reverse += element_at(o->outputs[i].tensor, 0);
+        scale = fmax(scale, largest(o->outputs[i].tensor));
+    }
+    double forward = o->output_count ? element_at(o->outputs->tensor, 0) : 0;
+    if (fabs(forward - reverse) > 10 * tolerance_of(c->p) * scale)
+        blame(c, GRADIENT_DIFFERS, "a slope is %.12g, but reverse mode gives %.12g", forward,
+              reverse);
+}
+
+static void check_transformed(checker *whole, transform how) {
+    static const char *const names[] = {[VMAP_OF_GRADIENT] = "vmap of the gradient",
+                                        [GRADIENT_OF_VMAP] = "gradient of vmap",
+                                        [FORWARD_MODE] = "jvp"};
+    if (whole->verdict.fault || whole->verdict.unsteady) return;
+    program *p = lasting_memory(sizeof *p);
+    *p = *whole->p;
+    p->transform = how;
+    p->has_gradient = p->has_gradient || how == FORWARD_MODE;
+    checker c = {p, 1, {whole->arguments[0]}};
+    run_eagerly(&c);
+    if (how == FORWARD_MODE) compare_slopes(&c);
+    uint64_t bits = next_random(&whole->random);
+    check_compiled(
+        &c, (setting){.open = bits & 1,
+                      .reserved = (bits & 7) == 1,
+                      .skip_passes = bits & 56 ? "" : "fold,share,hoist,algebra,select,lift,sink",
+                      .threads = bits & 64 ? 2 : 1});
+    if (c.verdict.fault) blame(whole, c.verdict.fault, "%s: %s", names[how], c.verdict.message);
+}
+
 verdict check_program(const program *p, bool exported) {
-    checker c = {p, .random = ~p->seed};
+    checker c = {p, CALLS, .random = ~p->seed};
     uint64_t sizes = next_random(&c.random);
     for (int call = 0; call < CALLS; call++)
         c.arguments[call] =
@@ -244,5 +281,7 @@ verdict check_program(const program *p, bool exported) {
     if (exported) check_exported(&c);
     bool is_smooth = p->dtype == GY_F64 && p->has_gradient && !p->stops_gradient;
     for (int i = p->is_large ? 1 : 2; is_smooth && i > 0 && !c.verdict.fault; i--) probe(&c);
+    check_transformed(&c, next_random(&c.random) & 1 ? VMAP_OF_GRADIENT : GRADIENT_OF_VMAP);
+    check_transformed(&c, FORWARD_MODE);
     return c.verdict;
 }

@@ -1,4 +1,5 @@
-/* Checks a program: compiled against eager, and eager gradients against finite differences. */
+/* Checks a program: compiled against eager, eager gradients against finite differences, vmap
+   against a loop, and jvp against reverse mode. */
 #ifndef GYRE_TESTS_RANDOM_CHECK_H
 #define GYRE_TESTS_RANDOM_CHECK_H
 

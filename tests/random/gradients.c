@@ -85,7 +85,11 @@ static gy_value sine_rule(gy_trace *t, gy_value argument, void *user) {
     return gy_mul(gy_cos(gy_at(argument, 0)), gy_at(argument, 2));
 }
 
-TRACE(trace_custom_sine) { return gy_custom_gradient(x[0], gy_sin(x[0]), sine_rule, NULL, NULL); }
+TRACE(trace_custom_sine) {
+    if (in->p->transform == FORWARD_MODE) return gy_sin(x[0]); /* that refuses custom gradients */
+    return gy_custom_gradient(x[0], gy_sin(x[0]), sine_rule, NULL, NULL);
+}
+
 TRACE(trace_stop) { return gy_stop_gradient(x[0]); }
 
 static void add_rule(generator *g) {

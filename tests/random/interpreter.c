@@ -74,6 +74,7 @@ static gy_value stand_in(interpreter *in, int id) {
 }
 
 static void trace_statement(interpreter *in, const statement *s) {
+    if (in->skips_assignments && !s->out.count && !s->blocks[0]) return;
     gy_value x[MAX_LIST] = {0};
     for (int i = 0; i < s->in.count; i++) x[i] = in->values[s->in.at[i]];
     gy_value result = s->presence == PRESENT ? s->op->trace(in, s, x) : x[0];
@@ -93,15 +94,21 @@ gy_value trace_block(interpreter *in, const block *b, const gy_value *arguments)
     return gy_tuple(in->t, results, b->results.count);
 }
 
-static gy_value gradients_of(interpreter *in, gy_value loss) {
+gy_value sources_of(interpreter *in) {
     const program *p = in->p;
     gy_value leaves[MAX_SOURCES];
     for (int i = 0; i < p->source_count; i++)
         leaves[i] = p->sources[i].has_inner_update ? GY_NONE
                     : p->sources[i].is_variable    ? gy_ref(in->t, in->variables[i])
                                                    : in->values[p->sources[i].value];
-    gy_value found = gy_grad(loss, gy_tuple(in->t, leaves, p->source_count),
-                             GY_OPTIONS(gy_grad_options, .unconnected_zeros = true));
+    return gy_tuple(in->t, leaves, p->source_count);
+}
+
+gy_value gradients_of(interpreter *in, gy_value loss) {
+    const program *p = in->p;
+    gy_value leaves[MAX_SOURCES];
+    gy_value found =
+        gy_grad(loss, sources_of(in), GY_OPTIONS(gy_grad_options, .unconnected_zeros = true));
     for (int i = 0; i < p->source_count; i++) {
         leaves[i] = gy_at(found, i);
         if (gy_kind_of(leaves[i]) == GY_KIND_SLICES) leaves[i] = gy_to_dense(leaves[i]);
@@ -109,7 +116,7 @@ static gy_value gradients_of(interpreter *in, gy_value loss) {
     return gy_tuple(in->t, leaves, p->source_count);
 }
 
-gy_value trace_program(interpreter *in, bool with_gradient) {
+gy_value trace_as_written(interpreter *in, bool with_gradient) {
     const program *p = in->p;
     gy_value none[MAX_LIST] = {0}, results = trace_block(in, &p->top, none);
     gy_value loss = gy_zeros(in->t, p->dtype, GY_SCALAR);

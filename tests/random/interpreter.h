@@ -8,7 +8,8 @@ typedef struct interpreter {
     const program *p;
     gy_trace *t;
     bool eager;
-    uint64_t path; /* a hash of an eager trace's decisions */
+    bool skips_assignments; /* which would make the rows of a vmap take turns */
+    uint64_t path;          /* a hash of an eager trace's decisions */
     gy_value values[MAX_VALUES];
     int64_t sizes[MAX_SYMBOLS];
     gy_var *variables[MAX_SOURCES];
@@ -27,7 +28,14 @@ gy_value trace_block(interpreter *in, const block *b, const gy_value *arguments)
 
 /* Once the inputs are defined: the tuple (loss, results, gradients), with a gradient or None for
    each source. The loss is a weighted sum of the real results. */
+gy_value trace_as_written(interpreter *in, bool with_gradient);
+
+/* That, under the program's transform. */
 gy_value trace_program(interpreter *in, bool with_gradient);
+
+/* Tuples with an item for each source: what gradients are taken by, and those of `loss`. */
+gy_value sources_of(interpreter *in);
+gy_value gradients_of(interpreter *in, gy_value loss);
 
 /* Notes integers or bools on which a path, or the side of a kink, depends. Returns them. */
 gy_value decided(interpreter *in, gy_value x);

@@ -73,12 +73,16 @@ typedef struct source {
     char name[16];
 } source;
 
+/* What is done to the whole program: see transforms.c. */
+typedef enum transform { AS_WRITTEN, VMAP_OF_GRADIENT, GRADIENT_OF_VMAP, FORWARD_MODE } transform;
+
 typedef struct program {
     uint64_t seed;
     gy_dtype dtype;
     bool is_large;       /* enough for threads */
     bool has_gradient;   /* gives that of its loss, by each real source */
     bool stops_gradient; /* so finite differences do not apply */
+    transform transform;
     block top;
     int value_count, symbol_count, source_count;
     value values[MAX_VALUES];

@@ -65,10 +65,27 @@ static void *cpu_load(plan *p, load_options options, error *e) {
 
 /* ---- Runs */
 
+static void *allocate_alone(void *user, size_t size, size_t alignment) {
+    cpu_run *run = user;
+    const gy_allocator *allocator = &run->context->allocator;
+    lock_take(&run->allocating);
+    void *memory = allocator->allocate(allocator->user, size, alignment);
+    lock_give_back(&run->allocating);
+    return memory;
+}
+
+static void deallocate_alone(void *user, void *memory) {
+    cpu_run *run = user;
+    lock_take(&run->allocating);
+    memory_free(&run->context->allocator, memory);
+    lock_give_back(&run->allocating);
+}
+
 static void close_machine(const cpu_run *run, const machine *m) {
     const gy_allocator *allocator = &run->context->allocator;
     for (int i = 0; m->buffers && i < run->code->plan->buffers.count; i++)
         memory_free(allocator, m->buffers[i].data);
+    list_pool_free(m->lists);
     void *owned[] = {m->slots, m->frame, m->tiles, m->buffers, m->tensors};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
 }
@@ -81,7 +98,6 @@ static void cpu_close(void *state) {
     for (int i = 0; run->retired && i < run->code->plan->buffers.count; i++)
         memory_free(allocator, run->retired[i]);
     host_close(run);
-    if (run->lists) list_pool_free(run->lists);
     void *owned[] = {run->machines, run->retired, run->arena, run->gemm_scratch, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
 }
@@ -97,6 +113,7 @@ static void open_machine(cpu_run *run, int number, error *e) {
     m->tiles = memory_new(allocator, (size_t)code->most_tiles * TILE_BYTES, e);
     m->buffers = memory_zeroed(allocator, (size_t)p->buffers.count * sizeof(growable), e);
     m->tensors = memory_zeroed(allocator, (size_t)p->most_tensors * sizeof(gy_tensor), e);
+    m->lists = list_pool_new(&run->locked, e);
     if (e->status != GY_OK) return;
     m->gemm_scratch = run->gemm_scratch + (p->multiplies ? (size_t)number * GEMM_SCRATCH_BYTES : 0);
     m->frame->machine = m;
@@ -122,7 +139,7 @@ static void *cpu_open(const void *loaded, error *e) {
     run->arena = memory_new(allocator, (size_t)p->arena_bytes, e);
     run->gemm_scratch =
         memory_new(allocator, p->multiplies ? (size_t)threads * GEMM_SCRATCH_BYTES : 0, e);
-    run->lists = list_pool_new(allocator, e);
+    run->locked = (gy_allocator){allocate_alone, deallocate_alone, run};
     for (int i = 0; i < run->machine_count && e->status == GY_OK; i++) open_machine(run, i, e);
     if (e->status == GY_OK) {
         run->slots = run->machines->slots;
@@ -157,7 +174,9 @@ static bool reserve_buffer(cpu_run *run, const run_io *io, int i, error *e) {
 static bool cpu_reserve(void *state, const run_io *io, error *e) {
     cpu_run *run = state;
     const plan *p = run->code->plan;
-    bool ok = list_pool_reserve(run->lists, p->list_bound, e);
+    bool ok = true;
+    for (int k = 0; ok && k < (p->has_lists_in_rows ? run->machine_count : 1); k++)
+        ok = list_pool_reserve(run->machines[k].lists, p->list_bound, e);
     for (int i = 0; ok && i < p->buffers.count; i++) {
         ok = reserve_buffer(run, io, i, e);
         for (int k = 1; ok && p->buffers.at[i].is_local && k < run->machine_count; k++)

@@ -50,6 +50,8 @@ static void remark_on_loop(profile *p, const step *s, int number, error *e) {
     text out = text_into(remark, sizeof remark);
     text_add(&out, "loop %d (%s)", number, s->origin->origin.subject);
     add_scope(&out, s->origin);
+    if (c->mapped.count) text_add(&out, "\n    works on %d rows at a time", c->mapped.count);
+    if (c->mapped.why_not) text_add(&out, "\n    works row by row: %s", c->mapped.why_not);
     add_verdict(&out, "lifted", c->lifted);
     add_verdict(&out, "sank", c->sunk);
     if (rows_around(s))

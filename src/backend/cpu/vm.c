@@ -15,7 +15,7 @@ static bool is_cancelled(const cpu_run *run) {
 /* ---- Scalars and memory */
 
 static void set_list(const machine *m, int r, list *l) {
-    list_release(m->run->lists, m->slots[r].list);
+    list_release(m->lists, m->slots[r].list);
     m->slots[r].list = l;
 }
 
@@ -47,16 +47,11 @@ static inline void run_scalar(const machine *m, const step *s) {
 }
 
 static bool allocate(const machine *m, const allocation *w) {
-    cpu_run *run = m->run;
     growable *b = &m->buffers[w->buffer];
     int64_t bytes = m->slots[w->bytes].i;
     bool fits = b->data && (uint64_t)bytes <= (uint64_t)b->capacity;
-    if (!fits) {
-        if (!m->pool) lock_take(&run->allocating);
-        fits =
-            growable_grow(b, &run->context->allocator, bytes, w->keeps ? b->capacity : 0, m->error);
-        if (!m->pool) lock_give_back(&run->allocating);
-    }
+    if (!fits)
+        fits = growable_grow(b, &m->run->locked, bytes, w->keeps ? b->capacity : 0, m->error);
     m->slots[w->to].p = b->data;
     return fits;
 }
@@ -66,8 +61,7 @@ static bool allocate(const machine *m, const allocation *w) {
 static bool call_op(const machine *m, const step *s) {
     const call_work *w = s->call;
     if (w->node->op == &op_check_gradients && all_finite(m, w)) return true;
-    op_call call = {
-        w->node, describe_tensors(m->tensors, m->slots, w), {0}, m->run->lists, m->error};
+    op_call call = {w->node, describe_tensors(m->tensors, m->slots, w), {0}, m->lists, m->error};
     describe_tensor(&call.out, m->slots, &w->out);
     if (s->kind == STEP_CHECK) return w->node->op->check(&call);
     if (!s->result) return w->node->op->eval(&call);
@@ -172,7 +166,7 @@ const void *vm_perform(frame *f, const void *handed) {
 static void name_trips(cpu_run *run, const step *s) {
     if (!s) return;
     name_trips(run, s->outer);
-    if (s->kind != STEP_LOOP) return;
+    if (s->kind != STEP_LOOP || s->origin->control->mapping == MAP_OF_BLOCKS) return;
     uint64_t first = s->loop.first_step ? (uint64_t)run->slots[s->loop.first_step].i : 0;
     error_name_trip(run->error, s->loop.first_step,
                     wrapped(first + (uint64_t)run->slots[s->loop.index].i));
@@ -206,7 +200,8 @@ int64_t vm_call(void *state, run_io *io, int64_t steps, error *e) {
     if (timed) profile_add(profile_total(timed), start, 0);
     if (run->governor.jobs) time_step(run);
     int64_t committed = host_end(run);
-    FOR_EACH (int, r, code->plan->list_slots) set_list(m, *r, NULL);
+    for (int i = 0; i < run->machine_count; i++)
+        FOR_EACH (int, r, code->plan->list_slots) set_list(m + i, *r, NULL);
     if (stopped && !run->host.has_ended) explain(run, stopped);
     return committed;
 }

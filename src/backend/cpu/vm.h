@@ -41,6 +41,7 @@ typedef struct machine {
     frame *frame;
     char *tiles, *gemm_scratch;
     growable *buffers;
+    list_pool *lists;   /* no list enters or leaves a ROWS step */
     gy_tensor *tensors; /* scratch for a call_work */
     error *error, own_error;
     const step *failed; /* in its share of a ROWS step */
@@ -56,8 +57,8 @@ struct cpu_run {
     lock allocating;    /* the user's allocator is called by one thread at a time */
 
     char *arena, *gemm_scratch;
-    void **retired; /* by buffer: what reserving replaced while it held an output */
-    list_pool *lists;
+    void **retired;      /* by buffer: what reserving replaced while it held an output */
+    gy_allocator locked; /* the context's, behind that lock */
 
     /* Those of the first machine. */
     slot *slots;

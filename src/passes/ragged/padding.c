@@ -11,7 +11,7 @@ static void survey_families(packer *p, const ir_region *region) {
     FOR_EACH_NODE (node, region) {
         const ir_control *c = node->control;
         for (int i = 0; c && i < c->region_count; i++) survey_families(p, &c->regions[i]);
-        if (c && c->lengths && !note_ragged_loop(p, c))
+        if (c && c->family && !(c->lengths && note_ragged_loop(p, c)))
             map_put(&p->entangled, p->rows.r->scratch, (uint64_t)c->family, p);
     }
 }

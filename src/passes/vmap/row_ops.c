@@ -1,0 +1,242 @@
+/* Copies one op for many rows. With the rows in front, the op's own `batch` rule does that. With
+   the rows in lanes, most ops need no rule, since they leave a further last axis alone. An op that
+   nothing fits runs in a loop over the rows. */
+#include <math.h>
+
+#include "passes/vmap/batcher.h"
+
+static bool is_list_op(const ir_node *node) {
+    return node->operand_count && node->operands[0]->type.depth;
+}
+
+static bool is_indexing(const ir_node *node) { return node->op->flags & OP_INDEXES; }
+
+/* ---- Padding */
+
+static unsigned padded_axes(const map_survey *v, const ir_type *type) {
+    unsigned axes = 0;
+    for (int i = 0; i < type->rank; i++) axes |= (unsigned)varies(v, type->dims[i].of) << i;
+    return axes;
+}
+
+/* Each row's entries must still come first, as they do if its axis only takes in fixed ones. */
+static bool regroups_padding(const map_survey *v, const ir_node *node) {
+    const ir_type *from = &node->operands[0]->type;
+    unsigned before = padded_axes(v, from), after = 0;
+    for (int axis = 0; axis < from->rank; axis++) {
+        axis_use use = op_axis(node, 0, axis);
+        if (!(before >> axis & 1)) continue;
+        if (!axis_passes(use) || (use.way == AXIS_REGROUPED && before != 1U << axis)) return false;
+        after |= 1U << use.axis;
+    }
+    return !op_can_fail(node) && after == padded_axes(v, &node->results->type);
+}
+
+bool handles_padding(const map_survey *v, const ir_node *node) {
+    const op_def *op = node->op;
+    if (op == &op_reshape) return regroups_padding(v, node);
+    if (is_list_op(node) || is_indexing(node) || op->kind == KIND_JOIN || op == &op_iota ||
+        op->flags & OP_EFFECT)
+        return true;
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_type *type = &node->operands[i]->type;
+        for (int axis = 0; axis < type->rank; axis++) {
+            enum axis_way way = op_axis(node, i, axis).way;
+            bool folds = way == AXIS_FOLDED && (op->combines || op->kind == KIND_PRODUCT);
+            if (varies(v, type->dims[axis].of) && way != AXIS_KEPT && !folds) return false;
+        }
+    }
+    return op->axis != NULL;
+}
+
+/* What a fold makes of nothing. A conversion from infinity gives an integer type's far end. */
+static ir_value *neutral(ir_graph *g, const ir_node *node, gy_dtype dtype) {
+    const op_def *combines = node->op->combines;
+    if (combines != &op_maximum && combines != &op_minimum) return ir_number(g, dtype, 0);
+    if (dtype == GY_BOOL) return ir_number(g, dtype, combines == &op_minimum);
+    return ir_cast(g, ir_number(g, GY_F64, combines == &op_minimum ? INFINITY : -INFINITY), dtype);
+}
+
+/* The operand with rows, and with nothing in its padding that would count in a fold. */
+static ir_value *operand_for(batcher *b, const ir_node *node, int operand) {
+    ir_value *old = node->operands[operand];
+    unsigned folded = 0;
+    for (int axis = 0; axis < old->type.rank; axis++)
+        folded |= (unsigned)(op_axis(node, operand, axis).way == AXIS_FOLDED) << axis;
+    if (!(folded & padded_axes(b->survey, &old->type))) return each(b, old);
+    return fill_padding(b, &old->type, each(b, old), folded,
+                        neutral(b->r.g, node, old->type.dtype));
+}
+
+/* ---- Products */
+
+/* The sum over k of a's column k times b's row k. */
+static ir_value *multiply_by_maps(batcher *b, ir_value *left, ir_value *right) {
+    enum { MOST_SPELLED = 8 };
+    ir_graph *g = b->r.g;
+    int rows = inner_axis(b, left->type.rank - 3), columns = rows + 1;
+    ir_dim inner = left->type.dims[columns], one = dim_fixed(1);
+    if (inner.of || inner.n > MOST_SPELLED || !inner.n) {
+        ir_value *terms = ir_mul(g, ir_expand(g, left, columns + 1), ir_expand(g, right, rows));
+        return ir_squeeze(g, ir_reduce(g, &op_sum, terms, 1U << columns), columns);
+    }
+    ir_value *sum = NULL;
+    for (int k = 0; k < inner.n; k++) {
+        ir_value *term = ir_mul(g, ir_slice(g, left, columns, ir_int(g, k), one),
+                                ir_slice(g, right, rows, ir_int(g, k), one));
+        sum = sum ? ir_add(g, sum, term) : term;
+    }
+    return sum;
+}
+
+/* One matrix that all rows share meets all of theirs in one product. */
+static ir_value *multiply_shared(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    bool is_left = !varies(b->survey, node->operands[0]);
+    ir_value *shared = rewritten(&b->r, node->operands[!is_left]),
+             *x = each(b, node->operands[is_left]);
+    ir_type type = copy_type(b, node->results);
+    if (!b->in_lanes && !is_left) return ir_matmul(g, x, shared);
+    if (!b->in_lanes)
+        return ir_swap_last(g, ir_matmul(g, ir_swap_last(g, x), ir_swap_last(g, shared)));
+    int last = x->type.rank - 1;
+    if (is_left) {
+        ir_dim columns = dim_product(g, &x->type, last - 1, last + 1);
+        x = ir_reshape(g, x, type_with(type_remove(x->type, last), last - 1, columns));
+        return ir_reshape(g, ir_matmul(g, shared, x), type);
+    }
+    shared = ir_swap_last(g, shared);
+    if (!dim_is(x->type.dims[last - 2], 1)) return ir_matmul(g, ir_expand(g, shared, last - 2), x);
+    return ir_reshape(g, ir_matmul(g, shared, ir_squeeze(g, x, last - 2)), type);
+}
+
+static ir_value *batch_product(batcher *b, const ir_node *node) {
+    enum { SMALL = 64, LARGE = 4096 }; /* multiply-adds for each row */
+    const ir_type *type = &node->results->type;
+    ir_dim inner = node->operands[0]->type.dims[type->rank - 1];
+    int64_t work = inner.of || !type_is_static(type) ? LARGE : size_mul(type_count(type), inner.n);
+    bool is_shared = !varies(b->survey, node->operands[0]) || !varies(b->survey, node->operands[1]);
+    bool by_maps = dim_is(inner, 1) || (b->in_lanes && work <= (is_shared ? SMALL : LARGE));
+    if (is_shared && !by_maps && !varies(b->survey, inner.of)) return multiply_shared(b, node);
+    ir_value *left = operand_for(b, node, 0), *right = operand_for(b, node, 1);
+    if (by_maps) return multiply_by_maps(b, left, right);
+    return rows_from_front(b, ir_matmul(b->r.g, rows_to_front(b, left), rows_to_front(b, right)));
+}
+
+/* ---- Lists, whose tensors have the rows. All rows use the same slot. */
+
+/* A padded element has the room that there was when it was written. The flag tells an outer map
+   that any room will do as the answer. */
+static ir_value *read_element(batcher *b, const ir_node *node, ir_value *elements, ir_value *slot) {
+    ir_graph *g = b->r.g;
+    ir_type type = copy_type(b, node->results), stored = type;
+    for (int i = 0; i < node->results->type.rank; i++)
+        if (varies(b->survey, node->results->type.dims[i].of))
+            stored.dims[inner_axis(b, i)] =
+                ir_dim_of(IR_EMIT(g, &op_list_size, ATTRS(.axis = inner_axis(b, i), .flag = true),
+                                  &slot->type, elements, slot));
+    return fit_to(g, ir_list_get(g, elements, slot, stored), type);
+}
+
+static ir_value *batch_list_op(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    const op_def *op = node->op;
+    ir_value *in[3];
+    ir_attrs attrs = node->attrs;
+    for (int i = 0; i < node->operand_count; i++)
+        in[i] =
+            copy_of(b, node->operands[i], i != 1 || op == &op_list_select || op == &op_list_sum);
+    if (op == &op_list_get) return read_element(b, node, in[0], in[1]);
+    if (op == &op_list_select || (op == &op_list_size && attrs.axis >= 0))
+        attrs.axis = inner_axis(b, attrs.axis);
+    if (op == &op_list_set && is_padded(b->survey, &node->operands[2]->type)) attrs.flag = false;
+    ir_value *y = ir_emit(g, op, &attrs, &node->results->type, in, node->operand_count);
+    return op == &op_list_size ? repeated(b, y) : y;
+}
+
+/* ---- Any other op */
+
+typedef struct row_by_row {
+    batcher *b;
+    const ir_node *node;
+    ir_value **in; /* with their rows in front */
+} row_by_row;
+
+static ir_value *one_row(ir_graph *g, ir_value *row, ir_value *state, void *user) {
+    (void)state;
+    const row_by_row *l = user;
+    const ir_node *node = l->node;
+    for (int i = 0; i < node->operand_count; i++)
+        l->in[i] = ir_squeeze(g, ir_part(g, l->in[i], 0, row, dim_fixed(1)), 0);
+    ir_type type = rewritten_type(&l->b->r, &node->results->type);
+    return ir_emit(g, node->op, &node->attrs, &type, l->in, node->operand_count);
+}
+
+static ir_value *batch_in_front(batcher *b, const ir_node *node, ir_value **in) {
+    ir_graph *g = b->r.g;
+    ir_type type = rewritten_type(&b->r, &node->results->type);
+    for (int i = 0; i < node->operand_count; i++) in[i] = rows_to_front(b, in[i]);
+    if (ir_failed(g)) return &g->poison;
+    ir_type all = type_insert(type, 0, b->rows);
+    return rows_from_front(
+        b, node->op->batch ? node->op->batch(g, node, &all, in)
+                           : ir_tabulate(g, b->rows, type, one_row, &(row_by_row){b, node, in}));
+}
+
+ir_value *emit_with_rows(batcher *b, const ir_node *node, ir_value **in) {
+    ir_attrs attrs = node->attrs;
+    ir_type type = copy_type(b, node->results);
+    if (node->op == &op_transpose) attrs.order[type.rank - 1] = (uint8_t)(type.rank - 1);
+    if (is_indexing(node)) attrs.axis = inner_axis(b, attrs.axis);
+    return ir_emit(b->r.g, node->op, &attrs, &type, in, node->operand_count);
+}
+
+static ir_value *batch_value(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    const op_def *op = node->op;
+    if (is_list_op(node)) return batch_list_op(b, node);
+    if (is_indexing(node)) return batch_indexing(b, node);
+    if (op->kind == KIND_PRODUCT) return batch_product(b, node);
+    if (op->kind == KIND_JOIN && varies(b->survey, node->results->type.dims[node->attrs.axis].of))
+        return join_padded(b, node);
+    check_rows(b, node);
+    ir_value **in = ARENA_NEW(b->r.scratch, ir_value *, node->operand_count);
+    for (int i = 0; in && i < node->operand_count; i++) in[i] = operand_for(b, node, i);
+    if (ir_failed(g)) return &g->poison;
+    if (op == &op_partition) return in[0];
+    if (op == &op_as_size) return ir_minimum(g, in[0], ir_int(g, node->attrs.n));
+    if (op == &op_refine && (is_padded(b->survey, &node->operands[0]->type) ||
+                             is_padded(b->survey, &node->results->type)))
+        return fit_to(g, in[0], copy_type(b, node->results));
+    bool keeps_last_axis = op->kind != KIND_OPAQUE || op == &op_cumsum;
+    return b->in_lanes && keeps_last_axis ? emit_with_rows(b, node, in)
+                                          : batch_in_front(b, node, in);
+}
+
+/* A check of a whole tensor sees zeros for all that no active row has. */
+static void batch_effect(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    ir_value **in = ARENA_NEW(b->r.scratch, ir_value *, node->operand_count);
+    for (int i = 0; in && i < node->operand_count; i++) {
+        ir_value *old = node->operands[i], *zero = ir_like(g, old, 0);
+        in[i] = fill_padding(b, &old->type, each(b, old), ~0U, zero);
+        if (b->frame->active) in[i] = select_rows(b, b->frame->active, in[i], zero);
+        in[i] = rows_to_front(b, in[i]);
+    }
+    ir_emit(g, node->op, &node->attrs, NULL, in, node->operand_count);
+}
+
+void batch_op(batcher *b, const ir_node *node) {
+    bool has_rows = node->result_count && varies(b->survey, node->results);
+    for (int i = 0; !node->result_count && i < node->operand_count; i++)
+        has_rows = has_rows || varies(b->survey, node->operands[i]) ||
+                   is_padded(b->survey, &node->operands[i]->type);
+    if (!has_rows)
+        rewrite_node(&b->r, node);
+    else if (node->op == &op_check)
+        check_rows(b, node);
+    else if (!node->result_count)
+        batch_effect(b, node);
+    else
+        set_each(b, node->results, batch_value(b, node));
+}
