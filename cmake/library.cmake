@@ -32,7 +32,7 @@ set(objects $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 # What only builds programs gains nothing from -O3's unrolled and cloned code, which would be a tenth
 # of the library.
 set(builders ${sources})
-list(FILTER builders INCLUDE REGEX "/src/(backend/c|backend/cpu/emitter|grad|nn|passes|plan)/")
+list(FILTER builders INCLUDE REGEX "/src/(backend/c|backend/cpu/emitter|batch|grad|nn|passes|plan|solvers|trace)/")
 set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns

@@ -1,12 +1,14 @@
 # Turns source files into the strings of src/backend/c/runtime.h. A file gives its EXPORTABLE sections,
 # or all its text if it has none. Included, this sets up the step that runs it as a script.
 
-set(scalars backend/c/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c)
+set(scalars backend/c/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c
+            ops/log_gamma.c)
 set(exponentials backend/cpu/kernels/simd/polynomial.h backend/cpu/kernels/simd/exponential.h)
 set(vectors backend/c/runtime/vectors.h)
 set(products backend/c/runtime/products.h)
 set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
-            ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c)
+            ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c
+            ops/distributions.c)
 set(linalg ops/linalg.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
 set(groups scalars exponentials vectors products kernels linalg lists)

@@ -20,6 +20,7 @@ static const char *const allowed[] = {
     "\\.zero_state: NULL",
     "^gy_var_list vars: NULL",
     "^gy_(reverse_sequence lengths|slices rows): None",
+    "^gy_(clip (low|high)|tri[lu] k): None",
 
     /* What takes any value, or any nest. */
     "^gy_trace_var_at position",
@@ -34,6 +35,7 @@ static const char *const allowed[] = {
 
     /* What takes any number. A negative step to train until is one that has been passed. */
     "^gy_(int value|range start|summary_write step): (-9|lowest|a stray)",
+    "^gy_(diag k|split_at positions): (-9|lowest)",
     "^gy_checkpoint_write_numbered keep: (-9|lowest|a stray)",
     "^gy_controller_train(_and_evaluate)? step: (-9|lowest|a stray)",
     "^gy_scalar value: NaN",
