@@ -25,7 +25,6 @@ from numpy.typing import DTypeLike
 
 from ._errors import Error, InvalidError
 from ._operand import Operand, TensorLike
-from ._values import Tensor
 
 _LISTED = list, tuple, np.ndarray
 
@@ -60,8 +59,8 @@ def _is_collection(x: Any, sized: bool) -> bool:
 
 
 def fits(x: Any, hint: Any) -> bool:
-    """Whether x may be meant by the annotation. What is unknown here passes, and so does data, whose
-    conversion has errors of its own."""
+    """Whether x may be meant by the annotation. What is unknown here passes, and so does data,
+    whose conversion has errors of its own."""
     origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
     if hint is DTypeLike or _includes(hint, DTypeLike):
         return _converts(np.dtype, x) and not isinstance(x, Operand)
@@ -149,7 +148,7 @@ class _Parameters:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._name = name
         self._signature = inspect.signature(function)
-        self._hints = typing.get_type_hints(function, localns={"Tensor": Tensor})
+        self._hints = typing.get_type_hints(function)
 
     def _given(self, args: Any, kwargs: Any) -> Iterator[tuple[str, Any, Any]]:
         """The name, the value and the annotation of each argument."""
@@ -170,7 +169,9 @@ class _Parameters:
     def check(self, args: Any, kwargs: Any, only: Callable[[Any], bool] | None = None) -> None:
         """`only` is given for a check beforehand. None is blamed last, since it often works."""
         for name, value, hint in sorted(self._given(args, kwargs), key=lambda row: row[1] is None):
-            if (only and (not only(hint) or self._may_work(name, value, hint))) or fits(value, hint):
+            if (only and (not only(hint) or self._may_work(name, value, hint))) or fits(
+                value, hint
+            ):
                 continue
             if _is_too_large(value) and fits(0 if type(value) is int else [0], hint):
                 raise InvalidError(f"{self._name}: {name} is too large: {value!r:.60}") from None
@@ -189,16 +190,24 @@ class _Parameters:
 _keywords = functools.cache(typing.get_type_hints)
 
 
+def _allows_function(hint: Any) -> bool:
+    """For an annotation that may still be text."""
+    if isinstance(hint, str):
+        return "Callable" in hint
+    parts = typing.get_args(hint) if _is_union(hint) else (hint,)
+    return any(typing.get_origin(part) is abc.Callable for part in parts)
+
+
 def _checked_beforehand(function: Callable[..., Any]) -> Callable[[Any], bool] | None:
-    """Which annotations, if any. What makes a function or a cell only stores its arguments, and a
-    constructor stores its callbacks. This goes by the annotations' text, as they may be text."""
-    result = str(function.__annotations__.get("return"))
-    if "Callable" in result or result in ("Cell", "Function"):
+    """Which annotations, if any. What makes a function or a cell only stores its arguments, and
+    constructors and methods store their callbacks."""
+    hints = function.__annotations__
+    if _allows_function(hints.get("return")) or hints.get("return") == "Cell":
         return lambda hint: True
-    is_method = "." in function.__qualname__ and not hasattr(function, "__wrapped__")
-    takes_functions = any("Callable" in str(hint) for hint in function.__annotations__.values())
-    is_constructor = function.__name__ == "__init__"
-    return _is_function if is_method and (takes_functions or is_constructor) else None
+    if "." not in function.__qualname__ or hasattr(function, "__wrapped__"):
+        return None
+    stores = function.__name__ == "__init__" or any(map(_allows_function, hints.values()))
+    return _is_function if stores else None
 
 
 def _takes_only_data(function: Callable[..., Any]) -> bool:

@@ -147,7 +147,9 @@ class Dataset(_Pipeline, Guarded):
         def start(first: int) -> Iterable[Nest]:
             elements = generator()
             if not isinstance(elements, Iterable) and not hasattr(elements, "__getitem__"):
-                raise TypeError(f"from_generator: the function must yield, not return {elements!r:.60}")
+                raise TypeError(
+                    f"from_generator: the function must yield, not return {elements!r:.60}"
+                )
             return itertools.islice(elements, first, None)
 
         return cls._from_source(Source(start, spec), 0)

@@ -93,8 +93,8 @@ def _is_hashable(x: Any) -> bool:
 
 
 def _is_settings(x: Any) -> bool:
-    """Whether x is a hashable dataclass without arrays or tensors. Its numbers are then likely sizes
-    and rates that Python needs, so it is fixed like any other hashable argument."""
+    """Whether x is a hashable dataclass without arrays or tensors. Its numbers are then likely
+    sizes and rates that Python needs, so it is fixed like any other hashable argument."""
     if isinstance(x, CONTAINERS) or parts_of(x) is None:
         return False
     leaves: list[Any] = []

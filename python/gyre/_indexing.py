@@ -135,7 +135,9 @@ def _take_range(walk: _Walk, axis: int, item: slice) -> None:
             return default
         at = _as_index(at)
         if isinstance(at, Tensor) and at.ndim:
-            raise InvalidError(f"a slice's bounds must be integers or integer scalars, not {at!r:.60}")
+            raise InvalidError(
+                f"a slice's bounds must be integers or integer scalars, not {at!r:.60}"
+            )
         place = _from_start(_within_reach(at), size)
         return _smaller(_larger(place + 1 if step < 0 else place, 0), size)
 
@@ -276,7 +278,9 @@ def _of_one_type(operand: Operand, values: TensorLike) -> tuple[Tensor, Tensor]:
     if given._literal and given.dtype.kind == "i" and x.dtype != bool:
         return x, _shapes.zeros((), x.dtype) + given  # unlike a cast, this checks that it fits
     if given.dtype != x.dtype:
-        raise InvalidError(f"at: the tensor is {x.dtype}, but the values are {given.dtype}; use astype")
+        raise InvalidError(
+            f"at: the tensor is {x.dtype}, but the values are {given.dtype}; use astype"
+        )
     return x, given
 
 

@@ -41,7 +41,9 @@ def parts_of(nest: Nest) -> Parts | None:
     """None for a leaf."""
     kind: type = type(nest)
     if isinstance(nest, CONTAINERS):
-        return (dict, tuple(nest), [*nest.values()]) if isinstance(nest, dict) else (kind, None, nest)
+        return (
+            (dict, tuple(nest), [*nest.values()]) if isinstance(nest, dict) else (kind, None, nest)
+        )
     if (fields := fields_of_class(kind)) is None:
         return None
     statics = tuple((name, getattr(nest, name, None)) for name in fields[1])
@@ -177,13 +179,17 @@ class Records:
     below: "dict[str, Records | None]"
 
 
-def records_among(items: Mapping[Any, Records | None], kind: Record | None = None) -> Records | None:
+def records_among(
+    items: Mapping[Any, Records | None], kind: Record | None = None
+) -> Records | None:
     """For a container whose items have those. None if there is no dataclass at all."""
     below = {str(key): records for key, records in items.items()}
     return Records(kind, below) if kind or any(below.values()) else None
 
 
-def records_in(nest: Nest, of_leaf: Callable[[Any], Records | None] = lambda _: None) -> Records | None:
+def records_in(
+    nest: Nest, of_leaf: Callable[[Any], Records | None] = lambda _: None
+) -> Records | None:
     if (parts := parts_of(nest)) is None or is_number_list(nest):
         return of_leaf(nest)
     kind, keys, items = parts

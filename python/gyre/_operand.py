@@ -24,7 +24,6 @@ from ._trace import Handle, Trace
 
 if TYPE_CHECKING:
     from ._indexing import At
-    from ._values import Tensor
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -68,7 +67,9 @@ def is_data(x: Any) -> bool:
 
 def _only(array: Array) -> Any:
     if array.size != 1:
-        raise InvalidError(f"only a tensor of one element is a number, not one of shape {array.shape}")
+        raise InvalidError(
+            f"only a tensor of one element is a number, not one of shape {array.shape}"
+        )
     return array.item()
 
 
@@ -78,11 +79,11 @@ def _finite(array: Array) -> Any:
     return number
 
 
-def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], Tensor]:
-    def method(self: Operand, other: TensorLike) -> Tensor:
+def _binary(name: str, reflected: bool = False) -> Callable[[Operand, TensorLike], gyre.Tensor]:
+    def method(self: Operand, other: TensorLike) -> gyre.Tensor:
         if not is_data(other):
             return NotImplemented
-        op: Callable[..., Tensor] = getattr(gyre, name)
+        op: Callable[..., gyre.Tensor] = getattr(gyre, name)
         return op(other, self) if reflected else op(self, other)
 
     return method
@@ -157,25 +158,25 @@ class Operand:
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
 
-    def __neg__(self) -> Tensor:
+    def __neg__(self) -> gyre.Tensor:
         return gyre.neg(self)
 
     def __pos__(self) -> Operand:
         return self
 
-    def __abs__(self) -> Tensor:
+    def __abs__(self) -> gyre.Tensor:
         return gyre.abs(self)
 
-    def __invert__(self) -> Tensor:
+    def __invert__(self) -> gyre.Tensor:
         return gyre.logical_not(self)
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: Any) -> gyre.Tensor:
         return gyre._indexing.index(self, key)
 
     def __setitem__(self, key: Any, values: Any) -> NoReturn:
         raise TypeError(
-            "a tensor never changes: x.at[key].set(values) gives a new one, which a Variable can be "
-            "assigned"
+            "a tensor never changes: x.at[key].set(values) gives a new one, which a Variable can "
+            "be assigned"
         )
 
     @property
@@ -191,110 +192,110 @@ class Operand:
             raise TracedValueError("the length is known only at run time; use .shape[0] or gy.scan")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __iter__(self) -> Iterator[gyre.Tensor]:
         return (self[i] for i in range(len(self)))
 
     # ---- NumPy's usual methods
 
     @property
-    def T(self) -> Tensor:
+    def T(self) -> gyre.Tensor:
         """With the axes in reverse order."""
         return gyre.transpose(self)
 
     @property
-    def mT(self) -> Tensor:
+    def mT(self) -> gyre.Tensor:
         """With the last two axes swapped."""
         return gyre.swapaxes(self, -1, -2)
 
-    def astype(self, dtype: DTypeLike) -> Tensor:
+    def astype(self, dtype: DTypeLike) -> gyre.Tensor:
         """`cast`."""
         return gyre.cast(self, dtype)
 
-    def reshape(self, *shape: Any) -> Tensor:
+    def reshape(self, *shape: Any) -> gyre.Tensor:
         """`reshape`, to one shape or to the sizes given."""
         return gyre.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self, *order: Any) -> Tensor:
+    def transpose(self, *order: Any) -> gyre.Tensor:
         """`transpose`, by one order or by the axes given."""
         return gyre.transpose(self, order[0] if len(order) == 1 else order or None)
 
-    def flatten(self) -> Tensor:
+    def flatten(self) -> gyre.Tensor:
         """The elements as a vector."""
         return gyre.reshape(self, -1)
 
-    def ravel(self) -> Tensor:
+    def ravel(self) -> gyre.Tensor:
         """`flatten`."""
         return self.flatten()
 
-    def swapaxes(self, a: int, b: int) -> Tensor:
+    def swapaxes(self, a: int, b: int) -> gyre.Tensor:
         """`swapaxes`."""
         return gyre.swapaxes(self, a, b)
 
-    def clip(self, low: TensorLike | None = None, high: TensorLike | None = None) -> Tensor:
+    def clip(self, low: TensorLike | None = None, high: TensorLike | None = None) -> gyre.Tensor:
         """`clip`."""
         return gyre.clip(self, low, high)
 
-    def squeeze(self, axis: int | None = None) -> Tensor:
+    def squeeze(self, axis: int | None = None) -> gyre.Tensor:
         """`squeeze`."""
         return gyre.squeeze(self, axis)
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`sum`."""
         return gyre.sum(self, axis, keepdims=keepdims)
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`mean`."""
         return gyre.mean(self, axis, keepdims=keepdims)
 
-    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> gyre.Tensor:
         """`var`."""
         return gyre.var(self, axis, ddof=ddof, keepdims=keepdims)
 
-    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> gyre.Tensor:
         """`std`."""
         return gyre.std(self, axis, ddof=ddof, keepdims=keepdims)
 
-    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`prod`."""
         return gyre.prod(self, axis, keepdims=keepdims)
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`max`."""
         return gyre.max(self, axis, keepdims=keepdims)
 
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`min`."""
         return gyre.min(self, axis, keepdims=keepdims)
 
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`any`."""
         return gyre.any(self, axis, keepdims=keepdims)
 
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`all`."""
         return gyre.all(self, axis, keepdims=keepdims)
 
-    def argmax(self, axis: int | None = None) -> Tensor:
+    def argmax(self, axis: int | None = None) -> gyre.Tensor:
         """`argmax`."""
         return gyre.argmax(self, axis)
 
-    def argmin(self, axis: int | None = None) -> Tensor:
+    def argmin(self, axis: int | None = None) -> gyre.Tensor:
         """`argmin`."""
         return gyre.argmin(self, axis)
 
-    def argsort(self, axis: int = -1, *, descending: bool = False) -> Tensor:
+    def argsort(self, axis: int = -1, *, descending: bool = False) -> gyre.Tensor:
         """`argsort`."""
         return gyre.argsort(self, axis, descending=descending)
 
-    def sort(self, axis: int | None = -1, *, descending: bool = False) -> Tensor:
+    def sort(self, axis: int | None = -1, *, descending: bool = False) -> gyre.Tensor:
         """`sort`. Unlike NumPy's method, it gives a new tensor and leaves this one as it is."""
         return gyre.sort(self, axis, descending=descending)
 
-    def cumprod(self, axis: int | None = None) -> Tensor:
+    def cumprod(self, axis: int | None = None) -> gyre.Tensor:
         """`cumprod`."""
         return gyre.cumprod(self, axis)
 
-    def cumsum(self, axis: int | None = None) -> Tensor:
+    def cumsum(self, axis: int | None = None) -> gyre.Tensor:
         """`cumsum`."""
         return gyre.cumsum(self, axis)
 
@@ -351,7 +352,12 @@ class Operand:
         return array
 
     def __dlpack__(
-        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
     ) -> Any:
         """Gives a copy, since PyTorch and others let their users write to what they get. Only with
         `copy=False` does it share the elements, which it marks as read-only."""

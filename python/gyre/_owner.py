@@ -91,7 +91,7 @@ class Owner:
         free = getattr(lib, f"gy_{kind}_free")
         self._free = weakref.finalize(self, _dispose, free, self._box, self._busy, _here())
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         raise CopyError(f"a {type(self).__name__} cannot be copied or pickled")
 
     @property

@@ -347,7 +347,11 @@ void gy_minimize(const gy_optimizer *optimizer, gy_value loss) {
 }
 
 void gy_minimize_over(const gy_optimizer *optimizer, gy_value loss, gy_value variables) {
-    gy_trace *t = gy_trace_of(loss);
+    /* If the two are not of one trace, this fails that of the variables, as flattening them fails
+       that of the loss. */
+    gy_value both = GY_TUPLE(gy_trace_of(variables), loss, variables);
+    gy_trace *t = gy_trace_of(loss) ? gy_trace_of(loss) : gy_trace_of(both);
+    if (!nn_check_tensor(t, "minimize", "the loss", loss, NN_FLOATS, 0)) return;
     gy_value leaves = gy_flatten(t, variables);
     int64_t count = gy_length(leaves), kept = 0;
     gy_entry *entries = trace_scratch(t, count, sizeof *entries);

@@ -82,7 +82,9 @@ def test_a_variable_prints_its_values():
     assert len(repr(gy.Variable(np.zeros((500, 500))))) < 600
 
 
-@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_the_copy_of_a_variable_is_its_own(clone):
     v = gy.Variable(X, name="w", frozen=True)
     v.bound(X - 1, None)

@@ -29,17 +29,19 @@ def test_a_mask_of_minus_infinity_passes(run, masked):
     for a, b in zip(found, gy.value_and_grad(cost)(X)):
         assert_close(a, b)
     p = np.exp(X) * KEEP
-    assert_close(run(lambda x: gy.softmax(masked(x)), X, check_numerics=True), p / p.sum(1)[:, None])
+    assert_close(
+        run(lambda x: gy.softmax(masked(x)), X, check_numerics=True), p / p.sum(1)[:, None]
+    )
 
 
 @pytest.mark.parametrize(
     ("f", "words"),
     [
-        (lambda x: x * np.array([1, 1, 1e300]) * [1, 1, 1e300], "mul computed infinity at element 2"),
+        (lambda x: x * [1, 1, 1e308], "mul computed infinity at element 2"),
         (lambda x: gy.log(gy.exp(x)), "log computed infinity at element 0"),
         (lambda x: x - x, "sub computed NaN at element 0"),
         (lambda x: gy.softmax(x[:1]), "NaN"),
-        (lambda x: gy.stack([x * 5e307, x * 5e307 + [0, 0, 1e307]]).sum(0), "sum computed infinity at element 2"),
+        (lambda x: gy.stack([x * 5e307] * 2).sum(0), "sum computed infinity at element 2"),
         (lambda x: (x[1:] * 1e200) @ (x[1:] * 1e200), "computed infinity"),
     ],
 )  # fmt: skip
@@ -71,7 +73,9 @@ def test_the_last_trips_are_shown_and_large_tensors_in_short(run):
     with pytest.raises(gy.OutOfRangeError, match="earlier ones are not shown") as caught:
         run(lambda i: gy.while_loop(lambda i: i < 99, body, i), np.int64(0))
     last = str(caught.value).splitlines()[-1]
-    assert last.endswith("50; shape (4, 25) [nan, 0, 50, 100, 150, 200, 250, 300, ...] from 0 to 4900 with 1 NaN")
+    assert last.endswith(
+        "50; shape (4, 25) [nan, 0, 50, 100, 150, 200, 250, 300, ...] from 0 to 4900 with 1 NaN"
+    )
 
 
 def test_an_exception_of_the_users_gets_a_note():

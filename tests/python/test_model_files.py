@@ -214,7 +214,11 @@ def test_minimize_moves_only_the_chosen(run, choose):
 
 def test_minimize_refuses_a_choice_that_trains_nothing():
     a, b, sgd = gy.Variable(2.0, name="a"), gy.Variable(3.0, name="b"), gy.SGD(0.5)
-    for chosen, words in ([], "no variable is chosen"), ("c", 'under "c"'), (b, "none of the chosen"):
+    for chosen, words in (
+        ([], "no variable is chosen"),
+        ("c", 'under "c"'),
+        (b, "none of the chosen"),
+    ):
         with pytest.raises(gy.InvalidError, match=words):
             gy.function(lambda: sgd.minimize(a * a, chosen))()
     step = gy.function(lambda: sgd.minimize(a * b, gy.variables().values()))

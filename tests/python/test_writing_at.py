@@ -1,4 +1,4 @@
-"""`x.at[key].set` and `.add` agree with NumPy's assignment and `np.add.at`, for every kind of key."""
+"""`x.at[key].set` and `.add` agree with NumPy's assignment and `np.add.at`, for any key."""
 
 import gyre as gy
 import numpy as np
@@ -47,14 +47,17 @@ def test_outside_any_step_and_from_a_variable():
 
 def test_sizes_and_positions_known_only_at_run_time():
     f = gy.function(
-        lambda x, i, rows: (x.at[i].set(7), x.at[i:, -1].add(1), x.at[rows, ::-2].set(x[rows, ::2] * 2),
-                            x.at[x > 0].set(-x[x > 0]), x.at[-1].add(x[0])),
+        lambda x, i, rows: (
+            x.at[i].set(7), x.at[i:, -1].add(1), x.at[rows, ::-2].set(x[rows, ::2] * 2),
+            x.at[x > 0].set(-x[x > 0]), x.at[-1].add(x[0]),
+        ),
         varying=0,
     )  # fmt: skip
     for x, i, rows in (X, -1, [3, 1]), (X[:2], 0, [1]):
         expected = (
             written(x, i, 7, "set"), written(x, S[i:, -1], 1, "add"),
-            written(x, S[rows, ::-2], x[rows, ::2] * 2, "set"), -abs(x), written(x, -1, x[0], "add"),
+            written(x, S[rows, ::-2], x[rows, ::2] * 2, "set"), -abs(x),
+            written(x, -1, x[0], "add"),
         )  # fmt: skip
         for a, b in zip(f(x, i, np.array(rows)), expected):
             assert_same(a, b)

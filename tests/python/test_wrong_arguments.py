@@ -88,7 +88,8 @@ GOOD = {
     "shape": (2, 2), "dtype": np.float32, "tensors": [X, X], "inputs": CUBE, "limit": 1.0,
     "condition": X > 0, "cell": lambda x, state: (x, state), "branches": [lambda: X],
     "true_fn": lambda *_: X, "false_fn": lambda *_: X, "cond": lambda _: False, "path": "file",
-    "scan.f": lambda carry, x: (carry, x), "cond_rows.pred": INDICES > 0, "loss": lambda *_: X.sum(),
+    "scan.f": lambda carry, x: (carry, x), "cond_rows.pred": INDICES > 0,
+    "loss": lambda *_: X.sum(),
     "predicate": lambda _: True, "generator": lambda: [X], "elements": X, "offsets": [0, 2],
     "datasets": (), "batch_sizes": {None: 2}, "bucket.path": "0", "metric": "loss",
     "output": {"loss": 1.0}, "input_fn": lambda _: batches(), "fn": lambda *_: None,
@@ -133,7 +134,7 @@ def good(function, name, hint):
 def parameters(function):
     """(name, annotation, whether it is needed, whether it may go by position) of each."""
     source = function.__init__ if isinstance(function, type) else function
-    hints = typing.get_type_hints(source, localns={"Tensor": gy.Tensor}) if hasattr(source, "__annotations__") else {}
+    hints = typing.get_type_hints(source) if hasattr(source, "__annotations__") else {}
     for p in inspect.signature(function).parameters.values():
         hint = hints.get(p.name, typing.Any)
         if typing.get_origin(hint) is typing.Unpack:
@@ -270,7 +271,9 @@ def test_constructors():
 
 
 def test_methods():
-    unknown = [k for k in CLASSES if {*methods(k)} - {"__eq__"} and not issubclass(k, tuple(INSTANCES))]
+    unknown = [
+        k for k in CLASSES if {*methods(k)} - {"__eq__"} and not issubclass(k, tuple(INSTANCES))
+    ]
     assert unknown == [], "each needs a line in INSTANCES"
     assert_none(
         line
@@ -288,10 +291,14 @@ def test_setters():
         return setter
 
     cases = (gy.Variable, "frozen"), (gy.Optimizer, "learning_rate"), (gy.Model, "weights")
-    assert_none(x for kind, name in cases for x in sweep(name, lambda: assign(INSTANCES[kind], name)))
+    assert_none(
+        x for kind, name in cases for x in sweep(name, lambda: assign(INSTANCES[kind], name))
+    )
 
 
-@pytest.mark.parametrize("convert", [bool, int, float, round, range, len, "{:.2f}".format, gy.Tensor.item])
+@pytest.mark.parametrize(
+    "convert", [bool, int, float, round, range, len, "{:.2f}".format, gy.Tensor.item]
+)
 def test_conversions(convert):
     for value in X, X[0, 0], np.float32("nan"), np.float32("inf"), X[:0]:
         try:
