@@ -32,6 +32,8 @@ class Layer(NamedTuple):
 
 def _floats(x: ArrayLike) -> Array:
     array = np.asarray(x)
+    if array.dtype.kind in "OSU":
+        raise InvalidError(f"weights must be arrays of numbers, not {x!r:.60}")
     return array if array.dtype == np.float64 else array.astype(np.float32)
 
 

@@ -297,6 +297,8 @@ class Function(NoConstructor, Guarded):
         """As a method, it keeps its programs in the instance, and they go with that."""
         if instance is None:
             return self
+        if not hasattr(instance, "__dict__"):
+            raise TypeError("a compiled method needs an instance with a __dict__ for its programs")
         methods: _Methods | None = vars(instance).get("_gyre_methods")
         if methods is None or methods.instance is not instance:
             homes = dict(methods.homes) if methods else {}
