@@ -2,7 +2,7 @@
    is made that way if its rows would be costly to save. */
 #include "grad/replay.h"
 
-#include "batch/layout.h"
+#include "batch/lanes.h"
 
 /* Effects have happened once already, and a copied entry would pass for one of this callback. */
 bool replay_leaves_out(rewriter *r, const ir_node *node, const char *why) {

@@ -154,8 +154,10 @@ def passes_that_acted(program, form):
 
 
 def transforms(program):
-    """The program under vmap and under jvp. It is one order less of a derivative, to stay quick."""
-    plain = replace(program, has_variables=False, calls=program.calls[:1])
+    """The program under vmap and under jvp. To stay quick, it is smaller and of a lower order."""
+    sizes = program.calls[0]
+    small = sizes | {axis: min(sizes[axis], 4 + sizes[axis] % 3) for axis in "BT"}
+    plain = replace(program, has_variables=False, calls=[small])
     outside = program.order > 0 and program.seed % 2
     return {
         "vmap": replace(plain, transform="gradient of vmap" if outside else "vmap", order=min(program.order - outside, 1)),

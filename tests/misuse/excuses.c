@@ -20,6 +20,7 @@ static const char *const allowed[] = {
     "\\.zero_state: NULL",
     "^gy_var_list vars: NULL",
     "^gy_(reverse_sequence lengths|slices rows): None",
+    "^gy_ctc_loss (logit|label)_lengths: None",
     "^gy_(clip (low|high)|tri[lu] k): None",
 
     /* What takes any value, or any nest. */

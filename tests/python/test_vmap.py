@@ -71,6 +71,16 @@ def growing_array(x, w):
     return (gy.while_loop(lambda s: s[0] < trips(x), body, (0, first))[1].stack() ** 2).sum(0)
 
 
+def history(x, w):
+    def body(state):
+        i, k, kept, added = state
+        kept = gy.update_slice(gy.update_slice(kept, i, gy.sin(x * w + kept[i - 1])[None]), k, (x * x)[None])
+        return i + 1, k - 1, kept, gy.scatter_add(gy.scatter_add(added, k, kept[i]), i, gy.log(gy.cast(k, np.float64)) * w)
+
+    zeros = gy.zeros((6, x.shape[0]), np.float64)
+    return gy.stack(gy.while_loop(lambda s: s[1] > 0, body, (0, trips(x), zeros, zeros))[2:])
+
+
 def own_slot(x, w):
     return gy.TensorArray(np.float64, 6).write(trips(x), x * w).stack()
 
@@ -102,8 +112,8 @@ def inner_jacobian(x, w):
     return gy.jacobian(lambda a: branch(x * a[0] + a[1], w))(x[:2])
 
 
-FUNCTIONS = [shrink, branch, switch, nested, own_length, array, growing_array, own_slot, indexing,
-             algebra, solves_in_a_loop, inner_vmap, inner_jacobian]  # fmt: skip
+FUNCTIONS = [shrink, branch, switch, nested, own_length, array, growing_array, history, own_slot,
+             indexing,             algebra, solves_in_a_loop, inner_vmap, inner_jacobian]  # fmt: skip
 ROW_BY_ROW = [own_slot]
 
 

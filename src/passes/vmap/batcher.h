@@ -51,6 +51,7 @@ typedef struct batcher {
     rewriter *outside;
     const map_survey *survey;
     map with_rows; /* by id, the copies of what varies */
+    map sparing;   /* by id, the writes that must leave the rows that are not active as they are */
     ir_dim rows;
     bool in_lanes;     /* the rows are on the last axis, and not on the first */
     ir_value *numbers; /* of the rows, in the whole map */

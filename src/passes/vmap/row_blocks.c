@@ -5,7 +5,7 @@
    does work in which the rows part ways, since each has to wait for the slowest of its block. The
    blocks are dealt into parts, for the cores. Maps within maps are done from the inside out, in a
    pass for each level. */
-#include "batch/layout.h"
+#include "batch/lanes.h"
 #include "passes/split/splitter.h"
 #include "passes/vmap/batcher.h"
 

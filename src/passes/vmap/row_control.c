@@ -58,6 +58,19 @@ static ir_value *swap_trips(batcher *b, const ir_value *old, ir_value *x) {
     return varies(b->survey, old) && !b->in_lanes ? ir_move_axis(b->r.g, x, 0, 1) : x;
 }
 
+/* A carry that is only written into needs no select, which would pass over all of it on every trip.
+   The writes are masked instead. */
+static bool is_only_written(const ir_port *port) {
+    const ir_value *x = port->yields[0];
+    while (x->region == port->param->region && x->node->op->kind == KIND_SCATTER) x = ir_operand(x, 0);
+    return x == port->param;
+}
+
+static void spare_finished_rows(batcher *b, const ir_port *port) {
+    for (const ir_value *x = port->yields[0]; x != port->param; x = ir_operand(x, 0))
+        map_put(&b->sparing, b->r.scratch, (uint64_t)x->id, b);
+}
+
 static void start_port(row_loop *l, int i) {
     batcher *b = l->b;
     ir_graph *g = b->r.g;
@@ -70,6 +83,7 @@ static void start_port(row_loop *l, int i) {
     } else {
         ir_type type = copy_type(b, port->param);
         param = l->carries[i] = loop_carry_as(g, l->copy, first, &type);
+        if (has_rows && l->has_own_trips && is_only_written(port)) spare_finished_rows(b, port);
         if (!has_rows && l->has_own_trips)
             l->carries[i] = loop_carry(g, l->copy, each(b, port->init), 0);
     }
@@ -85,7 +99,7 @@ static ir_value *finish_port(row_loop *l, int i) {
     if (port->kind == PORT_STACK)
         return loop_stack(g, l->copy, copy_of(b, next, varies(b->survey, next)));
     bool has_rows = varies(b->survey, port->param);
-    if (!l->has_own_trips) return loop_yield(g, l->carries[i], copy_of(b, next, has_rows));
+    if (!l->has_own_trips || (has_rows && is_only_written(port))) return loop_yield(g, l->carries[i], copy_of(b, next, has_rows));
     if (!has_rows) loop_yield(g, rewritten(&b->r, port->param), rewritten(&b->r, next));
     return loop_yield(g, l->carries[i], select_rows(b, l->active, each(b, next), l->carries[i]));
 }

@@ -38,9 +38,15 @@ ir_value *written_positions(batcher *b, const ir_node *node) {
     return clamped(g, at, new_dim(b, old_size(node)));
 }
 
+/* The rows that the node may write in; NULL for all. */
+static ir_value *writers(const batcher *b, const ir_node *node) {
+    return map_get(&b->sparing, (uint64_t)node->results->id) ? b->frame->active : NULL;
+}
+
 ir_value *written_values(batcher *b, const ir_node *node) {
-    ir_value *old = node->operands[2];
-    return fill_padding(b, &old->type, each(b, old), ~0U, ir_like(b->r.g, old, 0));
+    ir_value *old = node->operands[2], *zero = ir_like(b->r.g, old, 0);
+    ir_value *values = fill_padding(b, &old->type, each(b, old), ~0U, zero);
+    return writers(b, node) ? select_rows(b, writers(b, node), values, zero) : values;
 }
 
 /* ---- Each row with positions of its own */
@@ -146,5 +152,12 @@ ir_value *batch_indexing(batcher *b, const ir_node *node) {
     if (!is_alike(b, node) || shifts_span) return batch_with_own_positions(b, node);
     ir_value *in[3];
     for (int i = 0; i < node->operand_count; i++) in[i] = copy_of(b, node->operands[i], i != 1);
+    if (node->op->kind == KIND_SCATTER && writers(b, node)) {
+        int axis = inner_axis(b, node->attrs.axis);
+        bool replaces = node->op == &op_update_slice && !node->attrs.flag;
+        ir_value *idle = replaces ? ir_slice(b->r.g, in[0], axis, in[1], in[2]->type.dims[axis])
+                                  : ir_like(b->r.g, in[2], 0);
+        in[2] = select_rows(b, writers(b, node), in[2], idle);
+    }
     return emit_with_rows(b, node, in);
 }

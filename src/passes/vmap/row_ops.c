@@ -197,8 +197,9 @@ static ir_value *batch_value(batcher *b, const ir_node *node) {
     if (is_list_op(node)) return batch_list_op(b, node);
     if (is_indexing(node)) return batch_indexing(b, node);
     if (op->kind == KIND_PRODUCT) return batch_product(b, node);
-    if (op->kind == KIND_JOIN && varies(b->survey, node->results->type.dims[node->attrs.axis].of))
-        return join_padded(b, node);
+    for (int i = 0; op->kind == KIND_JOIN && i < node->operand_count; i++)
+        if (varies(b->survey, node->operands[i]->type.dims[node->attrs.axis].of))
+            return join_padded(b, node);
     check_rows(b, node);
     ir_value **in = ARENA_NEW(b->r.scratch, ir_value *, node->operand_count);
     for (int i = 0; in && i < node->operand_count; i++) in[i] = operand_for(b, node, i);

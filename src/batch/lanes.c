@@ -1,5 +1,5 @@
 /* Weighs the narrow work of a vmap's body against the wide work. The answer affects only speed. */
-#include "batch/layout.h"
+#include "batch/lanes.h"
 
 enum {
     WIDE = 32, /* elements along a last axis, which fill vectors well */

@@ -1,6 +1,6 @@
 /* Where the rows of a vmap should lie in memory. */
-#ifndef GYRE_BATCH_LAYOUT_H
-#define GYRE_BATCH_LAYOUT_H
+#ifndef GYRE_BATCH_LANES_H
+#define GYRE_BATCH_LANES_H
 
 #include "ir/control.h"
 
