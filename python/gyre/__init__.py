@@ -12,8 +12,8 @@ from numpy import int32 as int32
 from numpy import int64 as int64
 from numpy import uint8 as uint8
 
+from . import _arguments, _native
 from . import _indexing as _indexing
-from . import _native
 from ._array import *
 from ._checkpoint import *
 from ._context import *
@@ -44,6 +44,8 @@ from ._transforms import *
 from ._values import *
 from ._variables import *
 from ._weights import *
+
+_arguments.check_public(globals())
 
 __version__: str = _native.ffi.string(_native.lib.gy_version()).decode()
 

@@ -54,7 +54,8 @@ def _above(top: Structure, whole: Structure, what: str, first: int = 0) -> list[
 def _axis(axis: Any) -> int:
     if axis is None:
         return int(lib.GY_UNMAPPED)
-    if not hasattr(axis, "__index__") or abs(axis) > lib.GY_MAX_RANK:
+    rank = getattr(axis, "ndim", 0)
+    if rank or not hasattr(axis, "__index__") or abs(axis) > lib.GY_MAX_RANK:
         raise InvalidError(f"vmap: {axis!r:.60} is no axis")
     return operator.index(axis)
 

@@ -14,6 +14,7 @@
 #include "nn/arguments.h"
 #include "trace/spread.h"
 #include "trace/steps.h"
+#include "trace/unmade_calls.h"
 
 /* A term that only some steps have, as an eager one may, counts by the share of those steps. */
 void metric_settle(metric *m, const metric_tally *tally) {
@@ -98,10 +99,10 @@ static void report(const request *r, const term_list *all) {
         nn_fail(t, "metric", "\"%s\" cannot be both a perplexity and a mean", r->name);
     m->direction = r->direction;
     if (!nn_is_none(all->sum))
-        gy_host_call(t, accumulate, GY_TUPLE(t, all->sum, all->sum), &m->tally.sum, NULL);
+        trace_own_host_call(t, accumulate, GY_TUPLE(t, all->sum, all->sum), &m->tally.sum);
     for (int i = 0; i < all->count; i++)
-        gy_host_call(t, accumulate, GY_TUPLE(t, all->means[i].total, all->means[i].divisor),
-                     &m->tally.means[i], NULL);
+        trace_own_host_call(t, accumulate, GY_TUPLE(t, all->means[i].total, all->means[i].divisor),
+                            &m->tally.means[i]);
 }
 
 void metric_report_loss(gy_trace *t, const char *name, const term_list *all) {

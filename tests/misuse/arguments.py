@@ -158,6 +158,16 @@ BY_FUNCTION = {
     "var_list": {"vars": "&(gy_var *){the(A_VAR)}", "capacity": "0"},
     "checkpoint_new": {"context": "(the(A_VAR), the(A_CONTEXT))"},
     "var_bound": {"high": "1"},
+    "var_bound_each": dict.fromkeys(["low", "high"], "gy_var_get(the(A_VAR))"),
+    "map_nest": {"nests": TUPLE},
+    "minimize_over": {"variables": "gy_ref(the(A_TRACE), the(A_VAR))"},
+    "save_weights|load_weights": {"context": "(the(A_VAR), the(A_CONTEXT))"},
+    "load_weights|model_load": {"path": "saved_checkpoint()"},
+    "model_save": {
+        "model": "(gy_weights_enter(gy_model_weights(the(A_MODEL))), "
+        'gy_var_create(the(A_CONTEXT), "own", GY_F32, GY_SCALAR, NULL, NULL), '
+        "gy_weights_leave(gy_model_weights(the(A_MODEL))), the(A_MODEL))"
+    },
     "controller_add_actions": {"condition": "NULL"},
     "controller_evaluate_continuously": {"controller": "a_watcher()"},
     "controller_restore_best": {

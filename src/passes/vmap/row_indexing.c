@@ -136,9 +136,12 @@ static ir_value *batch_with_own_positions(batcher *b, const ir_node *node) {
     check_rows(b, node);
     if (node->op == &op_slice && ir_is_filled(node->operands[1], 0))
         return fit_to(g, each(b, table), type);
-    if (node->op == &op_update_slice && !node->attrs.flag)
-        return replace_range(b, each(b, table), axis, each(b, node->operands[1]),
-                             node->operands[2]);
+    if (node->op == &op_update_slice && !node->attrs.flag) {
+        ir_value *starts = each(b, node->operands[1]);
+        ir_value *beyond = ir_dim_value(g, type.dims[inner_axis(b, axis)]);
+        if (writers(b, node)) starts = ir_where(g, writers(b, node), starts, beyond);
+        return replace_range(b, each(b, table), axis, starts, node->operands[2]);
+    }
     ir_value *positions = written_positions(b, node);
     if (node->op->kind == KIND_SCATTER)
         return index_rows(b, each(b, table), axis, span, positions, written_values(b, node), type);
