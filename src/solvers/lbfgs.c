@@ -255,9 +255,9 @@ static gy_value try_point(gy_trace *t, gy_value state, void *user) {
     s.gradient = gy_where(accepted, at.gradient, s.gradient);
     s.peaks = gy_maximum(s.peaks, gy_abs(s.x));
     s.height = gy_where(is_first, gy_abs(at.value), s.height);
-    gy_value calm = or_else(gy_and(v.is_negligible, gy_not(is_first)), plus(s.calm, 1), 0);
-    s.calm = gy_where(accepted, calm, s.calm);
-    s.settled = gy_where(accepted, or_else(v.is_minor, plus(s.settled, 1), 0), s.settled);
+    gy_value has_stepped = gy_and(accepted, gy_not(is_first));
+    s.calm = gy_where(has_stepped, or_else(v.is_negligible, plus(s.calm, 1), 0), s.calm);
+    s.settled = gy_where(has_stepped, or_else(v.is_minor, plus(s.settled, 1), 0), s.settled);
     s.iterations = gy_add(s.iterations, gy_cast(accepted, GY_I64));
     gy_value downhill = feasible(m, s.x, gy_neg(s.gradient));
     s.converged = gy_and(accepted, has_converged(m, &s, downhill));
@@ -307,6 +307,7 @@ static gy_value scalar_objective(const problem *p, gy_value x) {
     gy_value value = problem_call(p, problem_nest(p, x));
     if (!nn_check_tensor(p->t, p->op, "the result of f", value, NN_FLOATS, 0))
         return nn_poison(p->t);
+    if (gy_shape_count(gy_shape_of(value)) == 1) value = gy_reshape(value, GY_SCALAR);
     return gy_cast(nn_expect_shape(p->op, "the result of f", value, GY_SCALAR), p->dtype);
 }
 

@@ -141,8 +141,7 @@ static damped step_within(const problem *p, const fit *s) {
 /* How much of the residuals the unknowns account for. Their rounding errors are in proportion. */
 static gy_value effect_of(const linearised *at) { return length_of(gy_mul(at->columns, at->x)); }
 
-/* The largest cosine between the residuals and a column of the Jacobian, which is 0 at a minimum.
- */
+/* The largest cosine between the residuals and a column of the Jacobian: 0 at a minimum. */
 static gy_value alignment_of(const linearised *at) {
     gy_value cosines = gy_matmul(target_of(at->factor), triangle_of(at->factor));
     return gy_reduce_max(gy_abs(cosines), NULL);

@@ -171,8 +171,7 @@ static gy_value try_step(gy_trace *t, gy_value state, void *user) {
 }
 
 /* The first row of the tables serves the outputs at the first time, with the tangent there. If a
-   time or the first slope is not finite, the first step has size zero, and so the loop never runs.
- */
+   time or the first slope is not finite, the first step has size zero, so the loop never runs. */
 static progress departure(const integration *in, gy_value time) {
     const problem *p = &in->e.p;
     gy_trace *t = p->t;

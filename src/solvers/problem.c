@@ -31,14 +31,15 @@ typedef struct walk {
     const char *what;
     gy_value values;
     gy_value offset;
-    bool casts;
+    bool is_option; /* any numeric type will do, and None stands for `usual` */
+    bool gives_literals;
     double usual;
 } walk;
 
 static gy_value typed(const walk *w, gy_value leaf) {
     const problem *p = w->p;
     if (!nn_check_tensor(p->t, p->op, w->what, leaf, NN_ANY, 0)) return nn_poison(p->t);
-    if (w->casts || gy_is_literal(leaf) || gy_dtype_of(leaf) == p->dtype)
+    if (w->is_option || gy_is_literal(leaf) || gy_dtype_of(leaf) == p->dtype)
         return gy_cast(gy_to_dense(leaf), p->dtype);
     return nn_fail(p->t, p->op, "%s must hold %s throughout, not %s", w->what,
                    gy_dtype_name(p->dtype), gy_dtype_name(gy_dtype_of(leaf)));
@@ -110,22 +111,23 @@ static gy_value next_part(gy_value like, int64_t position, void *user) {
                         gy_dim(gy_reshape(like, GY_SHAPE(GY_ANY)), 0));
     w->offset = gy_add(w->offset, count);
     part = gy_reshape(part, shape);
-    return w->casts ? gy_literal(part) : part;
+    return w->gives_literals ? gy_literal(part) : part;
 }
 
 static gy_value split(const problem *p, gy_value flat, bool literal) {
-    walk w = {p, .values = flat, .offset = gy_int(p->t, 0), .casts = literal};
+    walk w = {p, .values = flat, .offset = gy_int(p->t, 0), .gives_literals = literal};
     return nn_map(p->t, p->like, next_part, &w);
 }
 
 gy_value problem_nest(const problem *p, gy_value flat) { return split(p, flat, false); }
 gy_value problem_result(const problem *p, gy_value flat) { return split(p, flat, p->literal); }
 
-static bool broadcasts(gy_shape from, gy_shape to) {
-    for (int64_t i = 1; i <= from.rank && i <= to.rank; i++)
-        if (from.dims[from.rank - i] != 1 &&
-            !nn_shapes_agree(GY_SHAPE(from.dims[from.rank - i]), GY_SHAPE(to.dims[to.rank - i])))
-            return false;
+/* False only if the shapes are known not to fit while tracing. */
+static bool fits(gy_shape from, gy_shape to, bool may_stretch) {
+    for (int64_t i = 1; i <= to.rank; i++) {
+        int64_t has = i <= from.rank ? from.dims[from.rank - i] : 1, needs = to.dims[to.rank - i];
+        if (has >= 0 && needs >= 0 && has != needs && !(has == 1 && may_stretch)) return false;
+    }
     return from.rank <= to.rank;
 }
 
@@ -133,9 +135,10 @@ static gy_value matching_part(gy_value like, int64_t position, void *user) {
     const walk *w = user;
     const problem *p = w->p;
     gy_value leaf = gy_kind_of(w->values) == GY_KIND_TUPLE ? gy_at(w->values, position) : w->values;
-    leaf = w->casts && nn_is_none(leaf) ? problem_number(p, w->usual) : typed(w, leaf);
+    bool may_stretch = w->is_option || gy_is_literal(leaf);
+    leaf = w->is_option && nn_is_none(leaf) ? problem_number(p, w->usual) : typed(w, leaf);
     gy_shape shape = gy_shape_of(like);
-    if (!broadcasts(gy_shape_of(leaf), shape))
+    if (!fits(gy_shape_of(leaf), shape, may_stretch))
         return nn_fail(p->t, p->op, "%s has shape %s where the unknowns have %s", w->what,
                        nn_describe(gy_shape_of(leaf)).text, nn_describe(shape).text);
     return gy_reshape(gy_broadcast(leaf, shape), GY_SHAPE(GY_ANY));
@@ -167,7 +170,7 @@ gy_value problem_flat_like(const problem *p, const char *what, gy_value nest) {
 gy_value problem_spread(const problem *p, const char *what, gy_value option, double usual) {
     bool is_lone = nn_is_none(option) || gy_kind_of(option) == GY_KIND_TENSOR;
     gy_value values = is_lone ? option : matching_leaves(p, what, option);
-    return matched((walk){p, what, values, .casts = true, .usual = usual});
+    return matched((walk){p, what, values, .is_option = true, .usual = usual});
 }
 
 gy_value problem_limit(const problem *p, const char *what, gy_value option, int64_t usual) {

@@ -41,7 +41,7 @@ gy_value problem_result(const problem *p, gy_value flat);
 /* All elements of any nest of the problem's type, as one vector. */
 gy_value problem_flat(const problem *p, const char *what, gy_value nest);
 
-/* [n] from a nest like the unknowns, whose leaves may broadcast. */
+/* [n] from a nest like the unknowns, in which only literals broadcast. */
 gy_value problem_flat_like(const problem *p, const char *what, gy_value nest);
 
 /* [n] from an option that is a scalar or such a nest, of any numeric type. None means `usual`. */

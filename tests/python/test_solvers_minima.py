@@ -46,6 +46,7 @@ def test_rosenbrock(run, dtype, tolerance):
         (lambda x: 1e10 * (x[0] - 2) ** 2 + (x[1] - 1) ** 2, [1, 3], [2, 1]),
         (lambda x: ((x - [1e6, 2e-6]) ** 2).sum() + (x[0] * x[1] - 2) ** 2, [1, 1], [1e6, 2e-6]),
         (lambda x: ((x - 1) ** 4).sum(), [3, -2], [1, 1]),
+        (lambda x: (x - 1) ** 2, [0], [1]),
         (lambda x: (x - 1e-3 * gy.log(x)).sum(), [5, 0.5], [1e-3, 1e-3]),
         (lambda x: gy.where(x < 1.01, (x - 1) ** 2, np.inf).sum(), [0.9, 0.7], [1, 1]),
         (lambda x: gy.where(x < 1.01, (x - 1) ** 2, -np.inf).sum(), [0.9, 0.7], [1, 1]),

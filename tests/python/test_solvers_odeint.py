@@ -217,6 +217,7 @@ def test_check_numerics_sees_only_a_failure(run):
         ({"y0": np.zeros(0)}, "no elements"),
         ({"f": lambda t, y: np.ones(3)}, r"shape \[3\] where the unknowns have \[2\]"),
         ({"f": lambda t, y: np.ones(2, np.float32)}, "f64 throughout, not f32"),
+        ({"f": lambda t, y: y[0]}, r"shape \[\] where the unknowns have \[2\]"),
         ({"f": lambda t, y: None}, "must be a tensor, not None"),
         ({"f": lambda t, y: {"b": y["a"]}, "y0": {"a": START}}, 'the path "b"'),
         ({"f": 3}, "must be a function"),
