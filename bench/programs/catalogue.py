@@ -1,7 +1,7 @@
 """Every program by its name, and what is derived from a program's inputs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from shim import Program
 PROGRAMS = {f.__name__: f for f in assorted.PROGRAMS + fields.PROGRAMS + rewrites.PROGRAMS}
 SUITE = [f.__name__ for f in assorted.PROGRAMS + fields.PROGRAMS]
 TUNED = {natural.__name__: tuned.__name__ for natural, tuned in rewrites.TUNED.items()}
+
+# What to time in place of a program's gradient. Each makes a step that gives a value and a dict.
+DERIVATIVES: dict[str, Callable[..., Callable[..., Any]]] = {}
 
 
 def varying_axes(programs: Sequence[Program]) -> dict[int, list[int]]:

@@ -13,15 +13,6 @@ def __getattr__(name: str) -> Any:
     return getattr(gy, name)
 
 
-def logaddexp(a: Any, b: Any) -> Any:
-    return gy.maximum(a, b) + gy.log1p(gy.exp(-gy.abs(a - b)))
-
-
-def roll(x: Any, shift: int, axis: int) -> Any:
-    before = (slice(None),) * axis
-    return gy.concat([x[*before, -shift:], x[*before, :-shift]], axis)
-
-
 def causal_conv(x: Any, kernel: Any, dilation: int) -> Any:
     return gy.convolve(x, kernel, padding="causal", dilation=dilation)
 
@@ -47,5 +38,5 @@ def gradient(loss: Callable[..., Any]) -> Callable[..., Any]:
     return step
 
 
-def compile_gradient(loss: Callable[..., Any], varying: dict[Any, Any]) -> Callable[..., Any]:
-    return gy.function(gradient(loss), varying=varying)
+def compiled(step: Callable[..., Any], varying: dict[Any, Any]) -> Callable[..., Any]:
+    return gy.function(step, varying=varying)

@@ -12,6 +12,7 @@ from jax import lax, nn
 scan, cond, stop_gradient, rsqrt = lax.scan, lax.cond, lax.stop_gradient, lax.rsqrt
 logsumexp, log_softmax, softmax = nn.logsumexp, nn.log_softmax, nn.softmax
 relu, sigmoid, softplus = nn.relu, nn.sigmoid, nn.softplus
+gradient, vmap, jacobian, hessian = jax.value_and_grad, jax.vmap, jax.jacfwd, jax.hessian
 solve, put, wait = jnp.linalg.solve, jax.device_put, jax.block_until_ready
 
 
@@ -41,6 +42,6 @@ def precision(double: bool) -> contextlib.AbstractContextManager[None]:
     return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(double)
 
 
-def compile_gradient(loss: Callable[..., Any], varying: dict[Any, Any]) -> Callable[..., Any]:
+def compiled(step: Callable[..., Any], varying: dict[Any, Any]) -> Callable[..., Any]:
     """JAX has no open sizes: it compiles once for each shape."""
-    return jax.jit(jax.value_and_grad(loss))
+    return jax.jit(step)

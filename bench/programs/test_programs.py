@@ -42,7 +42,7 @@ def assert_same(actual, expected):
 @pytest.mark.parametrize("name", catalogue.PROGRAMS)
 def test_fixed_sizes(name):
     loss, params, data = programs(name)[-1]
-    assert_same(shim.compile_gradient(loss, {})(params, *data), eager(name, len(SCALES) - 1))
+    assert_same(shim.compiled(shim.gradient(loss), {})(params, *data), eager(name, len(SCALES) - 1))
 
 
 @pytest.mark.parametrize("name", catalogue.PROGRAMS)
@@ -54,7 +54,7 @@ def test_one_compilation_serves_every_scale(name):
         traced.append(name)
         return programs(name)[0].loss(*arguments)
 
-    step = shim.compile_gradient(loss, axes)
+    step = shim.compiled(shim.gradient(loss), axes)
     for index, (_, params, data) in enumerate(programs(name)):
         assert_same(step(params, *data), eager(name, index))
     assert len(traced) == 1

@@ -31,7 +31,8 @@ class Loaded:
     def __init__(self, name: str, scales: list[float]) -> None:
         programs = [catalogue.PROGRAMS[name](scale) for scale in scales]
         self.double = any(p.dtype == np.float64 for p in programs[0].params.values())
-        self.step = shim.compile_gradient(programs[0].loss, catalogue.varying_axes(programs))
+        step = catalogue.DERIVATIVES.get(name, shim.gradient)(programs[0].loss)
+        self.step = shim.compiled(step, catalogue.varying_axes(programs))
         self.wait = shim.wait
         with shim.precision(self.double):
             self.inputs = [

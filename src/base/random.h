@@ -23,4 +23,9 @@ uint64_t random_bits(random_key key, int64_t index);
 /* `count` of the sequence's floats in [0, 1), from number `first` on, as GY_F32 or GY_F64. */
 void random_uniform(random_key key, gy_dtype dtype, void *out, int64_t first, int64_t count);
 
+/* The first `count` floats of several sequences, one after another. Each has the key with one of
+   the draws. */
+void random_uniform_rows(random_key key, const int64_t *draws, int64_t rows, gy_dtype dtype,
+                         void *out, int64_t count);
+
 #endif

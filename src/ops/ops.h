@@ -293,6 +293,10 @@ ir_value *ir_padded(ir_graph *g, ir_value *x, ir_value *active, int axis);
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
                     ir_value *draw);
 
+/* The same for a tensor of draws, whose axes are the result's first. Only the pass `vmap` makes it.
+ */
+extern const op_def op_random_rows;
+
 /* Fails the run unless all of `condition` is true. The message must outlive the graph. */
 void ir_check(ir_graph *g, ir_value *condition, gy_status status, const char *message);
 

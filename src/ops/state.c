@@ -68,6 +68,17 @@ static bool random_eval(const op_call *c) {
 
 const op_def op_random = {"random", OP_COUNTS, .eval = random_eval, .eval_name = "random_exported"};
 
+static bool random_rows_eval(const op_call *c) {
+    const gy_context *context = c->node->attrs.payload;
+    random_key key = {context->seed, 0, context->replica_index, (uint8_t)c->node->attrs.flag};
+    random_uniform_rows(key, c->in->data, tensor_count(c->in), c->out.dtype, c->out.data,
+                        shape_product(&c->out.shape, c->in->shape.rank, c->out.shape.rank));
+    return true;
+}
+
+const op_def op_random_rows = {"random_rows", .axis = keeps_axes, .batch = batch_map,
+                               .eval = random_rows_eval};
+
 ir_value *ir_random(ir_graph *g, ir_type type, const gy_context *context, int stream,
                     ir_value *draw) {
     if (!dtype_is_float(type.dtype))

@@ -131,7 +131,9 @@ static int lane_size(const ir_node *node) {
     gy_dtype to = box->dtype, from = op_is_elementwise(node->op)
                                          ? node->operands[node->operand_count - 1]->type.dtype
                                          : to;
-    if (fixed_count(box, 0, box->rank) <= FEW || (from == GY_BOOL && to == GY_BOOL)) return 0;
+    bool is_few = fixed_count(box, 0, box->rank) <= FEW &&
+                  (!box->rank || box->dims[box->rank - 1].n < FEW / 2);
+    if (is_few || (from == GY_BOOL && to == GY_BOOL)) return 0;
     int size = (int)gy_dtype_size(to == GY_BOOL ? from : to);
     bool counts = dtype_is_integer(from) && dtype_is_integer(to);
     return from == GY_BOOL || to == GY_BOOL || from == to || counts ? size : MIXED;

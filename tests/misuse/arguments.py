@@ -60,6 +60,8 @@ BY_TYPE = {
 FIELDS = {
     "gy_context_options": ".threads = 1, .allocator = &(gy_allocator){ALLOCATOR}",
     "gy_while_options": '.invariants = &(gy_invariant){"", GY_SHAPE(2, 2)}, .invariant_count = 1',
+    "gy_vmap_options": '.in_axes = &(gy_mapped_axis){"", 0}, .in_axis_count = 1, '
+    '.out_axes = &(gy_mapped_axis){"", 0}, .out_axis_count = 1',
     "gy_array_options": ".element_shape = &GY_SHAPE(2, 2)",
     "gy_dropout_options": ".shared = GY_AXES(0)",
     "gy_checkpoint_options": '.notes = &(gy_note){"key", "text"}, .note_count = 1',
@@ -114,6 +116,9 @@ BY_FUNCTION = {
         "label_lengths": NUMBERS,
         "blank": "0",
     },
+    "odeint": {"f": "first_item", "times": "ones(GY_F32, GY_SHAPE(2))"},
+    "lbfgs": {"f": "sum_squares"},
+    "lbfgs|least_squares": {"x0": "gy_zeros_like(matrix())"},
     "einsum": {"equation": '"ij,jk"'},
     "roll|tril|triu": {"shift": INDEX, "k": INDEX},
     "searchsorted": {"sorted": "ones(GY_F32, GY_SHAPE(2))"},

@@ -31,6 +31,10 @@ gy_value first_item(gy_trace *t, gy_value in, void *user) {
     return (void)t, (void)user, gy_at(in, 0);
 }
 
+gy_value sum_squares(gy_trace *t, gy_value in, void *user) {
+    return (void)t, (void)user, gy_reduce_sum(gy_square(in), NULL);
+}
+
 gy_value weigh(gy_trace *t, gy_value in, void *user) {
     (void)user;
     gy_value w = gy_read(t, gy_parameter(t, "w", GY_F32, GY_SCALAR, NULL));

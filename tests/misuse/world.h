@@ -81,6 +81,7 @@ gy_release_fn counted_release(void);
 
 gy_value never(gy_trace *t, gy_value in, void *user);
 gy_value first_item(gy_trace *t, gy_value in, void *user);
+gy_value sum_squares(gy_trace *t, gy_value in, void *user);
 gy_value weigh(gy_trace *t, gy_value in, void *user);
 gy_value decode_once(gy_trace *t, gy_value in, void *user);
 gy_status ignore_fields(void *user, const gy_field *fields, int64_t count);

@@ -15,7 +15,10 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md", "docs/weights.md"])
+PAGES = ["tutorial", "python", "weights", "transforms", "solvers"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples(page):
     examples = blocks(read(page), "python")
     assert examples

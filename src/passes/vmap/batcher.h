@@ -55,6 +55,7 @@ typedef struct batcher {
     ir_dim rows;
     bool in_lanes;     /* the rows are on the last axis, and not on the first */
     ir_value *numbers; /* of the rows, in the whole map */
+    bool is_whole;     /* it has all the rows, in their order */
     row_frame *frame;
 } batcher;
 
@@ -92,6 +93,8 @@ ir_value *places(batcher *b, ir_dim count);
 /* For each row, x if it is chosen and else `other`. Both may be lists. */
 ir_value *select_rows(batcher *b, ir_value *chosen, ir_value *x, ir_value *other);
 
+/* "All" or "any" along axes, by counting, since only folds of floats are fused into a nest. */
+ir_value *fold_bools(ir_graph *g, ir_value *flags, bool wants_all, unsigned axes);
 ir_value *any_row(ir_graph *g, ir_value *flags);
 
 /* The bools, or false for a row that is not active. */

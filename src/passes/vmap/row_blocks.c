@@ -42,6 +42,7 @@ static void build_block(mapper *m, ir_value *first) {
     ir_value *last = ir_sub(g, ir_dim_value(g, m->rows), ir_int(g, 1));
     ir_value *counts = is_full ? NULL : ir_less_equal(g, b.numbers, last);
     if (!is_full) b.numbers = ir_minimum(g, b.numbers, last);
+    b.is_whole = !first;
     set_each(&b, loop->index, b.numbers);
     for (int i = 0; i < port_count(m); i++) {
         const ir_port *port = port_at(m, i);
@@ -72,6 +73,8 @@ static void build_blocks(mapper *m, ir_value *start, ir_value *count) {
     if (!loop) return;
     loop->mapping = MAP_OF_BLOCKS;
     loop->mapped = (verdict){(int)m->block.n};
+    loop->lifted = m->survey.loop->lifted;
+    loop->sunk = m->survey.loop->sunk;
     for (int i = 0; i < port_count(m); i++)
         if (port_at(m, i)->kind == PORT_CARRY)
             m->values[i] = params[i] = loop_carry(g, loop, m->values[i], 0);

@@ -13,7 +13,7 @@ static ir_value *all_of_row(batcher *b, const ir_value *old, ir_value *flags) {
     ir_graph *g = b->r.g;
     flags = fill_padding(b, &old->type, flags, ~0U, ir_like(g, flags, 1));
     unsigned axes = ((1U << old->type.rank) - 1) << inner_axis(b, 0);
-    return ir_reshape(g, ir_reduce(g, &op_reduce_min, flags, axes),
+    return ir_reshape(g, axes ? fold_bools(g, flags, true, axes) : flags,
                       with_rows(b, type_scalar(GY_BOOL)));
 }
 

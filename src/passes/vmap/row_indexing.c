@@ -150,7 +150,22 @@ static ir_value *batch_with_own_positions(batcher *b, const ir_node *node) {
     return index_rows(b, each(b, table), axis, span, positions, NULL, type);
 }
 
+/* Where no position is to be ignored, a gather's own check will do, and names the row. */
+static bool needs_no_care(const batcher *b, const ir_node *node) {
+    bool is_lookup = node->op->kind == KIND_GATHER &&
+                     (!node->attrs.axis || varies(b->survey, node->operands[0]));
+    return is_lookup && b->is_whole && !b->in_lanes && !b->frame->active &&
+           !is_padded(b->survey, &node->operands[0]->type) &&
+           !is_padded(b->survey, &node->results->type);
+}
+
 ir_value *batch_indexing(batcher *b, const ir_node *node) {
+    if (needs_no_care(b, node) && !is_alike(b, node)) {
+        ir_value *in[] = {copy_of(b, node->operands[0], varies(b->survey, node->operands[0])),
+                          each(b, node->operands[1])};
+        ir_type type = copy_type(b, node->results);
+        return node->op->batch(b->r.g, node, &type, in);
+    }
     bool shifts_span = !is_range(node) && node->attrs.span && !b->in_lanes;
     if (!is_alike(b, node) || shifts_span) return batch_with_own_positions(b, node);
     ir_value *in[3];

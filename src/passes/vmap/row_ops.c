@@ -178,6 +178,8 @@ static ir_value *batch_in_front(batcher *b, const ir_node *node, ir_value **in) 
     for (int i = 0; i < node->operand_count; i++) in[i] = rows_to_front(b, in[i]);
     if (ir_failed(g)) return &g->poison;
     ir_type all = type_insert(type, 0, b->rows);
+    if (node->op == &op_random)
+        return rows_from_front(b, IR_EMIT(g, &op_random_rows, &node->attrs, &all, in[0]));
     return rows_from_front(
         b, node->op->batch ? node->op->batch(g, node, &all, in)
                            : ir_tabulate(g, b->rows, type, one_row, &(row_by_row){b, node, in}));
@@ -209,6 +211,9 @@ static ir_value *batch_value(batcher *b, const ir_node *node) {
     if (op == &op_refine && (is_padded(b->survey, &node->operands[0]->type) ||
                              is_padded(b->survey, &node->results->type)))
         return fit_to(g, in[0], copy_type(b, node->results));
+    if (op->combines && in[0]->type.dtype == GY_BOOL)
+        return fold_bools(g, in[0], op->combines == &op_minimum,
+                          ((1U << node->attrs.span) - 1) << inner_axis(b, node->attrs.axis));
     bool keeps_last_axis = op->kind != KIND_OPAQUE || op == &op_cumsum;
     return b->in_lanes && keeps_last_axis ? emit_with_rows(b, node, in)
                                           : batch_in_front(b, node, in);

@@ -111,7 +111,16 @@ ir_value *select_rows(batcher *b, ir_value *chosen, ir_value *x, ir_value *other
     return ir_where(g, across(b, chosen, -1, x->type.rank - 1), x, other);
 }
 
-ir_value *any_row(ir_graph *g, ir_value *flags) { return ir_reduce_all(g, &op_reduce_max, flags); }
+ir_value *fold_bools(ir_graph *g, ir_value *flags, bool wants_all, unsigned axes) {
+    ir_value *count =
+        ir_reduce(g, &op_sum, ir_cast(g, wants_all ? ir_not(g, flags) : flags, GY_F32), axes);
+    ir_value *zero = ir_like(g, count, 0);
+    return wants_all ? ir_equal(g, count, zero) : ir_less(g, zero, count);
+}
+
+ir_value *any_row(ir_graph *g, ir_value *flags) {
+    return ir_reshape(g, fold_bools(g, flags, false, 1), type_scalar(GY_BOOL));
+}
 
 ir_value *while_active(batcher *b, ir_value *flags) {
     return b->frame->active ? ir_minimum(b->r.g, b->frame->active, flags) : flags;
