@@ -5,12 +5,13 @@ list(FILTER sources EXCLUDE REGEX "/kernels/simd/[^/]*$") # see kernels.cmake
 find_package(Threads REQUIRED)
 set(dependencies Threads::Threads m)
 
+add_compile_options(-ffunction-sections -fdata-sections) # for --gc-sections
+
 if(GYRE_MINIMAL)
   # These need zlib or a dynamic loader, and src/minimal stands in for them. The kernels look at
   # GYRE_MINIMAL, and then do without SLEEF.
   list(FILTER sources EXCLUDE REGEX "/(base/crc|io/inflate|replicas/mpi).c$")
   add_compile_definitions(GYRE_MINIMAL)
-  add_compile_options(-ffunction-sections -fdata-sections) # for the program's --gc-sections
 else()
   list(FILTER sources EXCLUDE REGEX "/minimal/[^/]*$")
   find_package(PkgConfig REQUIRED)
@@ -29,11 +30,18 @@ add_library(gyre_objects OBJECT ${sources} ${runtime_source})
 target_link_libraries(gyre_objects PRIVATE gyre_internal)
 set(objects $<TARGET_OBJECTS:gyre_objects> ${kernel_objects})
 
-# What only builds programs gains nothing from -O3's unrolled and cloned code, which would be a tenth
-# of the library.
-set(builders ${sources})
-list(FILTER builders INCLUDE REGEX "/src/(backend/c|backend/cpu/emitter|batch|grad|nn|passes|plan|solvers|trace)/")
-set_source_files_properties(${builders} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+# Only the code that computes gains from -O3's unrolled and cloned loops. The compiler's own work is
+# built at -O2, and what merely builds a graph or keeps books is built for size, which together takes
+# a fifth off the library. A later line overrides an earlier one.
+function(optimise level)
+  list(JOIN ARGN | pattern)
+  list(FILTER sources INCLUDE REGEX "/src/(${pattern})")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:${level}>)
+endfunction()
+optimise(-O2 backend/cpu/emitter/ batch/ data/ io/ ir/ ops/size ops/state ops/view passes/ plan/ program/)
+optimise(-Os backend/c/ context/ grad/ ir/print nn/ ops/fourier ops/linalg_ ops/list_ops passes/vmap/
+         plan/listing replicas/ solvers/ trace/ train/ variables/)
+optimise(-O3 ir/sweep replicas/sum train/finite_weights variables/initialize)
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
 # through a table. Conditional branches are predicted everywhere.
@@ -71,7 +79,7 @@ else()
   target_link_libraries(gyre PRIVATE gyre_internal)
   target_include_directories(gyre PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   if(NOT APPLE) # its calls of its own public functions need no detour through a table
-    target_link_options(gyre PRIVATE LINKER:-Bsymbolic-functions)
+    target_link_options(gyre PRIVATE LINKER:-Bsymbolic-functions,--gc-sections)
   endif()
   # It looks for libgyre-mpi beside itself.
   set_target_properties(gyre PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

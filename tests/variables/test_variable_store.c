@@ -115,11 +115,11 @@ TEST(setting_copies_in_place_or_changes_nothing) {
 TEST(bounds_need_floats_and_an_interval) {
     gy_context *context = seeded(0);
     gy_var *var = make(context, "w", GY_F32, GY_SCALAR, GY_INIT_CONSTANT, 0);
-    assert_true(var->low == -INFINITY && var->high == INFINITY);
+    assert_true(var->bounds.low == -INFINITY && var->bounds.high == INFINITY);
     assert_int_equal(gy_var_bound(var, 0, INFINITY), GY_OK);
     assert_int_equal(gy_var_bound(var, 2, 1), GY_INVALID);
     assert_int_equal(gy_var_bound(var, NAN, 1), GY_INVALID);
-    assert_true(var->low == 0 && var->high == INFINITY);
+    assert_true(var->bounds.low == 0 && var->bounds.high == INFINITY);
     assert_int_equal(gy_var_bound(gy_var_find(context, "random/counter"), 0, 1), GY_INVALID);
     assert_false(gy_var_is_frozen(var));
     gy_var_freeze(var, true);
