@@ -60,9 +60,16 @@ def _axis(axis: Any) -> int:
     return operator.index(axis)
 
 
-def _mapped_axes(axes: Sequence[int]) -> CData:
-    """For the items of a tuple."""
-    return structs("gy_mapped_axis", ({"path": str(i), "axis": a} for i, a in enumerate(axes)))
+def _mapped_axes(axes: dict[Any, int]) -> CData:
+    return structs("gy_mapped_axis", ({"path": str(k), "axis": a} for k, a in axes.items()))
+
+
+def _paths(structure: Structure, path: str = "") -> Iterator[str]:
+    """A name for each leaf, as messages show it. No two are alike, and none continues another."""
+    if structure is None:
+        yield path or "result"
+    for key, part in zip(_keys(structure), structure[2] if structure else ()):
+        yield from _paths(part, f"{path}[{key!r}]".replace("/", "\\x2f"))
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -85,28 +92,35 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         leaves, structure = _flat((args, kwargs))
         axes = [ins[i] for i in _above(in_top, structure[2][0], "vmap: in_axes")]
         axes += [0] * (len(leaves) - len(axes))
-        found: list[Any] = []
+        paths = [*_paths(structure[2][0]), *_paths(structure[2][1])]
+        own = {path: x for path, x, a in zip(paths, leaves, axes) if a != lib.GY_UNMAPPED}
+        moved = {path: axis for path, axis in zip(paths, axes) if path in own and axis}
+        first: list[Any] = []  # the structure of the first row's result, and its entries of out_axes
 
         def row(given: Handle) -> Handle:
-            """Gives a tuple of leaves for each entry of out_axes."""
-            own = zip(leaves, axes, unpack(given))
-            positional, named = fill(structure, (x if a == lib.GY_UNMAPPED else y for x, a, y in own))
+            rows = unpack(given) or {}
+            positional, named = fill(structure, map(rows.get, paths, leaves))
             results, nesting = _flat(f(*positional, **named))
-            groups = _above(out_top, nesting, "vmap: out_axes")
-            found[:] = nesting, groups
-            members = ([y for y, g in zip(results, groups) if g == i] for i in range(len(outs)))
-            return tuple_of(_packed(group or [None]) for group in members)
+            if not first or not current().eager:
+                first[:] = nesting, _above(out_top, nesting, "vmap: out_axes")
+            if _count(nesting) != _count(first[0]):
+                raise InvalidError("vmap: the results of the rows differ in structure")
+            order = _above(nesting, first[0], "vmap: a later row's result")
+            groups: list[dict[str, Any]] = [{} for _ in outs]
+            for path, i, group in zip(_paths(first[0]), order, first[1]):
+                groups[group][path] = results[i]
+            return tuple_of(pack(group or None, True) for group in groups)
 
         settings = options(
             "vmap",
-            in_axes=_mapped_axes(axes),
-            in_axis_count=len(axes),
-            out_axes=_mapped_axes(outs),
+            in_axes=_mapped_axes(moved),
+            in_axis_count=len(moved),
+            out_axes=_mapped_axes(dict(enumerate(outs))),
             out_axis_count=len(outs),
         )
-        xs, body = _packed([None if a == lib.GY_UNMAPPED else x for x, a in zip(leaves, axes)]), callbacks().fn(row)
-        stacks = [*map(iter, unpack(lib.gy_vmap(current().pointer, body, xs, ffi.NULL, settings)))]
-        return fill(found[0], (next(stacks[group]) for group in found[1]))
+        body = callbacks().fn(row)
+        stacks = unpack(lib.gy_vmap(current().pointer, body, pack(own, True), ffi.NULL, settings))
+        return fill(first[0], (stacks[g][path] for path, g in zip(_paths(first[0]), first[1])))
 
     return transformed(f, mapped)
 
@@ -166,6 +180,8 @@ def _matrix(
     @traced
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         positions = positions_of(argnums, args)
+        if len(set(positions)) < len(positions):
+            raise InvalidError(f"argnums is {argnums}, which names an argument twice")
         points = tuple(as_floats(args[i]) for i in positions)
 
         def call(*own: Any) -> Nest:

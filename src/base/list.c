@@ -217,7 +217,9 @@ typedef struct selection {
     error *error;
 } selection;
 
-/* Either may be NULL. */
+/* Either may be NULL. The bools are a matrix [first, last], and a tensor is [first, any, last]. The
+   copy of one tensor is overwritten where a bool chooses the other, a whole block at a time if
+   there is only one in its row. */
 static item *select_tensors(const selection *s, const gy_tensor *a, const gy_tensor *b) {
     if (a && b && gy_shape_count(a->shape) != gy_shape_count(b->shape)) {
         error_set(s->error, GY_INVALID, "the rows' elements of an array differ in shape");

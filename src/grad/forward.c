@@ -54,6 +54,21 @@ static ir_value *apply_op(sweep *s, const ir_node *node, int operand) {
                    node->operand_count);
 }
 
+/* A tangent of zero stays zero where the slope is infinite, as that of a root is at 0. An eager
+   trace has no tangent at all there, but a loop's first trip or a branch has to hold zeros. */
+static ir_value *apply_map_rule(sweep *s, const ir_node *node, int operand) {
+    ir_graph *g = s->r.g;
+    ir_value *dx = dense_tangent(s, node->operands[operand]);
+    if (node->op->cost == CHEAP) return apply_rule(s, node, operand, dx);
+    bool checks = g->check_numerics;
+    g->check_numerics = false;
+    ir_value *dy = apply_rule(s, node, operand, dx), *zero = ir_like(g, dx, 0);
+    ir_value *is_lost =
+        dy ? ir_minimum(g, ir_equal(g, dx, zero), ir_not(g, ir_equal(g, dy, dy))) : NULL;
+    g->check_numerics = checks;
+    return dy ? ir_where(g, is_lost, zero, dy) : NULL;
+}
+
 static ir_value *transpose_rule(sweep *s, const ir_node *node, int operand) {
     ir_graph *g = s->r.g;
     ir_value *dummy = ir_alias(g, &op_identity, ir_zeros(g, seen(s, node->results)->type));
@@ -81,7 +96,7 @@ static ir_value *tangent_of_op(sweep *s, const ir_node *node) {
         else if (op_is_linear_in(op, i))
             has_linear_part = true;
         else if (op_is_elementwise(op))
-            sum = plus(g, sum, apply_rule(s, node, i, dense_tangent(s, node->operands[i])));
+            sum = plus(g, sum, apply_map_rule(s, node, i));
         else
             sum = plus(g, sum, transpose_rule(s, node, i));
     }

@@ -33,9 +33,8 @@ gradient *ir_gradients(ir_graph *g, const grad_request *request, arena *scratch)
 /* The same as whole tensors, which are zeros where there is no path. */
 ir_value **ir_dense_gradients(ir_graph *g, const grad_request *request, arena *scratch);
 
-/* Forward mode: one tangent for each output, or NULL for one that holds no floats. A seed may be
-   NULL, for zero. Each output is replaced by an equal value, which shares work with the tangents.
- */
+/* Forward mode: one tangent for each output, or NULL for one that holds no floats. Each output is
+   replaced by an equal value, which shares work with the tangents. */
 ir_value **ir_tangents(ir_graph *g, grad_request *request, arena *scratch);
 
 /* Whether a path from `wrt` to an output leads through a custom gradient. */

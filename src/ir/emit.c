@@ -82,6 +82,8 @@ static bool needs(const ir_node *node, const ir_region *region) {
 static bool may_leave(const ir_graph *g, const ir_node *node, const ir_region *region) {
     if (!region->outer || region->closed || needs(node, region)) return false;
     const ir_control *c = region->owner->control;
+    if (c->mapping && node->results->type.depth)
+        return false; /* each row needs a list of its own */
     if (op_can_fail(node)) return g->hoist && loop_always_runs(c) && !c->first_step;
     if (is_counting(node) && op_is_elementwise(node->op)) return true;
     return g->hoist && (control_is_loop(c) || op_is_view(node->op));

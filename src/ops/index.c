@@ -314,6 +314,26 @@ ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value
                    indices, updates);
 }
 
+/* ---- put(x, indices, updates), which only the pass `vmap` makes */
+
+static bool put_eval(const op_call *c) {
+    const gy_shape *shape = &c->in->shape;
+    int axis = c->node->attrs.axis, batch = c->node->attrs.span;
+    int64_t count = shape_product(&c->in[1].shape, batch, c->in[1].shape.rank);
+    int64_t row = shape_product(shape, axis + 1, shape->rank) * gy_dtype_size(c->in->dtype);
+    int64_t outer = shape_product(shape, batch, axis), tables = shape_product(shape, 0, axis);
+    for (int64_t t = 0; row && count && t < tables; t++) {
+        const int64_t *indices = (const int64_t *)c->in[1].data + t / outer * count;
+        for (int64_t k = 0; k < count; k++)
+            if (indices[k] >= 0)
+                memcpy((char *)c->out.data + (t * shape->dims[axis] + indices[k]) * row,
+                       (const char *)c->in[2].data + (t * count + k) * row, (size_t)row);
+    }
+    return true;
+}
+
+const op_def op_put = {"put", OP_IN_PLACE, .eval = put_eval};
+
 /* ---- iota */
 
 #if EXPORTABLE

@@ -165,6 +165,9 @@ bool ir_is_filled(ir_value *x, double number);
 
 extern const op_def op_concat, op_update_slice, op_gather, op_scatter_add, op_iota;
 
+/* Like `op_scatter_add`, but it replaces. It skips a negative position, and checks no other. */
+extern const op_def op_put;
+
 ir_value *ir_concat(ir_graph *g, ir_value *const *parts, int count, int axis);
 ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, ir_value *update,
                           bool add);

@@ -48,19 +48,23 @@ static arena scratch_of(gy_trace *t) {
 
 /* ---- jvp */
 
+/* Keeps in `wrt` only what has a tangent. */
 static void add_tangents(gy_trace *t, traced_call *k, object *tangents) {
     match m = {t, k->x, "the primal", "the tangent"};
     if (!match_structure(&m, k->x, tangents, true)) return;
     object_vec primals = tree_leaves(t, k->x), given = tree_leaves(t, tangents);
+    k->request.wrt.count = 0;
     for (int i = 0; i < given.count && !trace_failed(t); i++) {
         ir_value *x = floats_of(t, primals.at[i]), *seed = NULL;
-        if (!x) continue;
-        if (given.at[i]->kind == GY_KIND_NONE)
-            seed = NULL;
-        else if (primals.at[i]->kind != GY_KIND_ARRAY && primals.at[i]->kind != GY_KIND_SLICES)
-            seed = fit_cotangent(&m, i, object_tensor(t, x, false), given.at[i]);
-        else if (match_leaves(&m, i, &primals.at[i], &given.at[i], true))
+        if (!x || given.at[i]->kind == GY_KIND_NONE) continue;
+        bool is_dense =
+            primals.at[i]->kind != GY_KIND_ARRAY && primals.at[i]->kind != GY_KIND_SLICES;
+        object *like = object_tensor(t, x, false);
+        if (is_dense && !trace_failed(t))
+            seed = fit_cotangent(&m, i, like, given.at[i]);
+        else if (!trace_failed(t) && match_leaves(&m, i, &primals.at[i], &given.at[i], true))
             seed = ir_refine(t->g, given.at[i]->parts[0], x->type);
+        k->request.wrt.at[k->request.wrt.count++] = x;
         VEC_PUSH(trace_temporary(t), k->request.seeds, seed);
     }
 }

@@ -25,11 +25,14 @@ static int64_t *axes_of(gy_trace *t, const object *nest, const gy_mapped_axis *e
         ir_fail(t->g, "there cannot be %" PRId64 " %s%s", count, what, entries ? "" : " at NULL");
     int64_t *axes = ARENA_NEW(trace_temporary(t), int64_t, nest->leaf_count);
     size_t *longest = ARENA_NEW(trace_temporary(t), size_t, nest->leaf_count);
+    const char **paths = ARENA_NEW(trace_temporary(t), const char *, count ? nest->leaf_count : 0);
+    for (int64_t leaf = 0; count && leaf < nest->leaf_count && !trace_failed(t); leaf++)
+        paths[leaf] = tree_path(t, nest, leaf);
     for (int64_t e = 0; e < count && !trace_failed(t); e++) {
         const char *start = entries[e].path ? entries[e].path : "";
         bool is_used = !*start;
         for (int64_t leaf = 0; leaf < nest->leaf_count; leaf++) {
-            if (!is_below(tree_path(t, nest, leaf), start)) continue;
+            if (!is_below(paths[leaf], start)) continue;
             is_used = true;
             if (strlen(start) < longest[leaf]) continue;
             longest[leaf] = strlen(start);
@@ -64,6 +67,9 @@ static object *rows_first(gy_trace *t, object *nest, const int64_t *axes) {
 /* The one value that all the rows have. */
 static ir_value *common_row(gy_trace *t, ir_value *rows) {
     ir_graph *g = t->g;
+    ir_check(g, ir_less(g, ir_int(g, 0), ir_dim_value(g, rows->type.dims[0])), GY_INVALID,
+             located(t, "vmap: a result that has no axis in out_axes needs at least one row"));
+    if (dim_is(rows->type.dims[0], 0)) return ir_zeros(g, type_remove(rows->type, 0));
     ir_value *first = ir_entry_at(g, rows, ir_int(g, 0));
     ir_value *both_nan =
         ir_not(g, ir_maximum(g, ir_equal(g, rows, rows), ir_equal(g, first, first)));

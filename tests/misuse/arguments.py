@@ -116,7 +116,7 @@ BY_FUNCTION = {
         "label_lengths": NUMBERS,
         "blank": "0",
     },
-    "odeint": {"f": "first_item", "times": "ones(GY_F32, GY_SHAPE(2))"},
+    "odeint": {"f": "first_item", "y0": SCALAR, "times": "ones(GY_F32, GY_SHAPE(2))"},
     "lbfgs": {"f": "sum_squares"},
     "lbfgs|least_squares": {"x0": "gy_zeros_like(matrix())"},
     "einsum": {"equation": '"ij,jk"'},

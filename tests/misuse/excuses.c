@@ -18,6 +18,7 @@ static const char *const allowed[] = {
     "^gy_(var_create out|check message|run_output path|while options.invariants.path): NULL",
     "^gy_(iterations_parse|replica_config_check) context: (NULL|refused)",
     "\\.zero_state: NULL",
+    "^gy_vmap options.(in|out)_axes.path: NULL",
     "^gy_var_list vars: NULL",
     "^gy_(reverse_sequence lengths|slices rows): None",
     "^gy_ctc_loss (logit|label)_lengths: None",
@@ -29,6 +30,7 @@ static const char *const allowed[] = {
     "^gy_(flatten|stop_gradient) nest: (None|kind)",
     "^gy_(cond_rows rows|custom_gradient [xy]): (None|kind tuple|kind dict)",
     "^gy_(compile outputs|reverse_sequence x): (None|kind tuple|kind dict)",
+    "^gy_(jvp primals|jvp tangents|jacobian x|hessian x): (None|kind (tuple|dict|variable))",
     "^gy_(grad|depends_on) wrt: (None|kind)",
     "^gy_(clip_.*|replica_.*|host_call) nest: (None|kind dict)",
     "^gy_(at|global_norm) nest: kind dict",
@@ -37,6 +39,7 @@ static const char *const allowed[] = {
     /* What takes any number. A negative step to train until is one that has been passed. */
     "^gy_(int value|range start|summary_write step): (-9|lowest|a stray)",
     "^gy_(diag k|split_at positions): (-9|lowest)",
+    "options.for_inference: (-9|lowest|a stray)",
     "^gy_checkpoint_write_numbered keep: (-9|lowest|a stray)",
     "^gy_controller_train(_and_evaluate)? step: (-9|lowest|a stray)",
     "^gy_scalar value: NaN",
@@ -64,7 +67,7 @@ static const char *const left_out[] = {
     "\\.progress: flipped",
     /* These ask for that much work, or waiting. */
     "\\.(epochs|initial_infeed_sleep_secs): (highest|2\\^)",
-    "^gy_(scan|map|fold) xs: 2\\^40 empty rows",
+    "^gy_(scan|v?map|fold) xs: 2\\^40 empty rows",
     "dynamic_rnn inputs: no rows of 2\\^40",
     "\\.timeout: (NULL|infinite)",
     "continuously options(: NULL|.size: older)",

@@ -179,3 +179,16 @@ def test_misuse():
         gy.jacobian(gy.sin, 1)(X)
     with pytest.raises(gy.InvalidError, match="more than 8 axes"):
         gy.jacobian(gy.sin)(np.ones((1,) * 5))
+
+
+@modes
+def test_a_tangent_of_zero_passes_an_infinite_slope(mode):
+    def roots(a):
+        return gy.fold(lambda c, _: gy.sqrt(c) + a, np.float64(0), length=20)
+
+    def clipped(a):
+        return gy.sqrt(gy.cond(a > 0, lambda: a, lambda: np.float64(0)))
+
+    close(mode(gy.jacobian(roots))(np.float64(1)), 1 + 5**-0.5)
+    assert mode(gy.jacobian(clipped))(np.float64(-1)) == 0
+    close(mode(gy.jacobian(gy.sqrt))(np.array([0.0, 4.0])), [[np.inf, 0], [0, 0.25]])

@@ -81,6 +81,32 @@ def history(x, w):
     return gy.stack(gy.while_loop(lambda s: s[1] > 0, body, (0, trips(x), zeros, zeros))[2:])
 
 
+def long_history(x, w):
+    def body(state):
+        k, kept = state
+        return k - 1, gy.update_slice(kept, 7 * k, gy.stack([x * w, kept[7 * k + 6] + x]))
+
+    return gy.while_loop(lambda s: s[0] > 0, body, (trips(x), gy.zeros((42, x.shape[0]), np.float64)))[1]
+
+
+def shared_solve(x, w):
+    return gy.solve(np.cos(np.arange(81.0)).reshape(9, 9) * w[0] + 9 * np.eye(9), np.arange(9.0)[:, None] * x)
+
+
+def empty_table(x, w):
+    n = trips(x)
+    places = gy.arange(n)
+    return gy.cond(n == 0, lambda: (gy.ones([2 * n], np.float64) * w[0])[places].sum() + x, lambda: x * w)
+
+
+def array_with_a_fixed_start(x, w):
+    def body(state):
+        return state[0] + 1, state[1].write(state[0] + 1, state[1].read(state[0]) * x[1] + w[0])
+
+    first = gy.TensorArray(np.float64, 0, dynamic_size=True).write(0, np.float64(1))
+    return gy.while_loop(lambda s: s[0] < trips(x), body, (0, first))[1].stack().sum()
+
+
 def own_slot(x, w):
     return gy.TensorArray(np.float64, 6).write(trips(x), x * w).stack()
 
@@ -112,8 +138,11 @@ def inner_jacobian(x, w):
     return gy.jacobian(lambda a: branch(x * a[0] + a[1], w))(x[:2])
 
 
-FUNCTIONS = [shrink, branch, switch, nested, own_length, array, growing_array, history, own_slot,
-             indexing,             algebra, solves_in_a_loop, inner_vmap, inner_jacobian]  # fmt: skip
+FUNCTIONS = [
+    shrink, branch, switch, nested, own_length, array, growing_array, history, long_history,
+    shared_solve, empty_table, array_with_a_fixed_start, own_slot, indexing, algebra,
+    solves_in_a_loop, inner_vmap, inner_jacobian,
+]  # fmt: skip
 ROW_BY_ROW = [own_slot]
 
 
@@ -268,3 +297,34 @@ def test_misuse(mode):
     ]:
         with pytest.raises(gy.InvalidError, match=message):
             mode(f)(x, x)
+
+
+@modes
+def test_the_rows_may_order_their_keys_as_they_like(mode):
+    def f(r):
+        return gy.cond(r > 0, lambda: {"a": r, "b/": r * 100}, lambda: {"b/": r * 100, "a": r})
+
+    found = mode(gy.vmap(f))(np.array([2.0, -1.0]))
+    close(found["a"], [2, -1])
+    close(found["b/"], [200, -100])
+    with pytest.raises(gy.InvalidError):
+        mode(gy.vmap(lambda r: gy.cond(r > 0, lambda: {"a": r}, lambda: {"z": r})))(np.array([2.0, -1.0]))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [gy.random_gamma, gy.random_poisson, lambda r: gy.random_integers(0, gy.cast(r, np.int64))],
+)
+def test_a_draw_checks_only_the_rows_that_make_it(draw):
+    def draws(mode):
+        with gy.Context(seed=1):
+            f = gy.vmap(lambda r: gy.cond(r > 0, lambda: gy.cast(draw(r), np.float64), lambda: r))
+            return mode(f)(np.array([-2.0, 20.0, -1.0, 9.0]))
+
+    close(draws(gy.function), draws(lambda f: f))
+
+
+def test_check_numerics_sees_each_row_alone():
+    f = gy.function(gy.vmap(gy.cumsum), check_numerics=True)
+    with pytest.raises(gy.CheckError, match="at trip 1"):
+        f(np.array([[-np.inf, 1], [1e308, 1e308]]))

@@ -122,7 +122,8 @@ void check_rows(batcher *b, const ir_node *node);
 
 void batch_op(batcher *b, const ir_node *node);
 
-/* The node on copies that have rows, and whose axes are all where they were but for those. */
+/* Emits the node's own op on operands that have rows. That suits most ops in lanes, and with the
+   rows in front those that index along attrs.axis. */
 ir_value *emit_with_rows(batcher *b, const ir_node *node, ir_value **in);
 
 /* Whether the op's result can be padded, or it can read padding. */

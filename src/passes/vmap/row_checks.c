@@ -35,7 +35,7 @@ static ir_value *positions_pass(batcher *b, const ir_node *node) {
     return all_of_row(b, at, between(g, each(b, at), last));
 }
 
-/* NULL for a check that only looks at fixed things, which the op's copy makes by itself. */
+/* NULL for any other check, which the op's copy makes by itself. */
 static ir_value *rows_that_pass(batcher *b, const ir_node *node) {
     ir_graph *g = b->r.g;
     const op_def *op = node->op;
@@ -70,7 +70,8 @@ static ir_value *value_in_row(rewriter *r, ir_value *x) {
     return fit_to(g, ir_entry_at(g, rows_to_front(c->b, each(c->b, x)), c->row), type);
 }
 
-/* The loop's first trip has the row's number, and fails, so the message ends with that number. */
+/* The node stands in a loop that counts down from the row's number. It fails in the first trip, and
+   so its message ends with that number. */
 static void fail_as_row(batcher *b, const ir_node *node, ir_value *failing) {
     ir_graph *g = b->r.g;
     culprit c = {b, node, ir_squeeze(g, ir_argmax(g, failing, 0), 0)};

@@ -15,7 +15,8 @@ static ir_dim new_dim(batcher *b, ir_dim old) {
     return old.of ? ir_dim_of(rewritten(&b->r, old.of)) : old;
 }
 
-/* Whether all rows have the same positions, and the same verdict on them. */
+/* Whether all rows have the same positions and the same sizes, so that one check serves them all.
+ */
 static bool is_alike(const batcher *b, const ir_node *node) {
     const ir_value *at = node->operands[1];
     return !varies(b->survey, at) && !is_padded(b->survey, &at->type) &&
@@ -51,67 +52,73 @@ ir_value *written_values(batcher *b, const ir_node *node) {
 
 /* ---- Each row with positions of its own */
 
-/* A gather from `table`, or if there are `updates` a scatter into it. Clamped positions need no
-   check, unless the axis may be empty. */
-static ir_value *index(ir_graph *g, ir_value *table, int axis, int span, ir_value *positions,
-                       ir_value *updates) {
+/* What is done at the positions: a gather, or with `updates` a scatter or a put. */
+typedef struct moves {
+    const op_def *op;
+    int axis, span;
+    ir_value *positions, *updates;
+} moves;
+
+/* Clamped positions need no check, unless the axis may be empty. */
+static ir_value *move_entries(ir_graph *g, ir_value *table, moves m) {
     if (ir_failed(g)) return &g->poison;
-    ir_type type = type_remove(table->type, axis);
-    for (int i = span; i < positions->type.rank; i++)
-        type = type_insert(type, axis + i - span, positions->type.dims[i]);
-    ir_attrs attrs = {.axis = axis, .span = (int16_t)span, .flag = table->type.dims[axis].n > 0};
-    if (!updates) return IR_EMIT(g, &op_gather, &attrs, &type, table, positions);
-    return IR_EMIT(g, &op_scatter_add, &attrs, &table->type, table, positions,
-                   ir_reshape(g, updates, type));
+    ir_type type = type_remove(table->type, m.axis);
+    for (int i = m.span; i < m.positions->type.rank; i++)
+        type = type_insert(type, m.axis + i - m.span, m.positions->type.dims[i]);
+    ir_attrs attrs = {
+        .axis = m.axis, .span = (int16_t)m.span, .flag = table->type.dims[m.axis].n > 0};
+    if (!m.updates) return IR_EMIT(g, m.op, &attrs, &type, table, m.positions);
+    return IR_EMIT(g, m.op, &attrs, &table->type, table, m.positions,
+                   ir_reshape(g, m.updates, type));
 }
 
 /* With the axis and all that follow it as one, each element has a position of its own. */
-static ir_value *index_in_lanes(batcher *b, ir_value *table, int axis, int span,
-                                ir_value *positions, ir_value *updates, ir_type type) {
+static ir_value *move_in_lanes(batcher *b, ir_value *table, moves m, ir_type type) {
     ir_graph *g = b->r.g;
     if (ir_failed(g)) return &g->poison;
-    int last = table->type.rank - 1;
+    int axis = m.axis, last = table->type.rank - 1;
     ir_dim entry = dim_product(g, &table->type, axis + 1, last + 1);
     ir_type within = {GY_I64, 2, .dims = {dim_product(g, &table->type, axis + 1, last), b->rows}};
-    ir_value *starts = ir_mul(g, positions, ir_dim_value(g, entry));
-    positions = ir_add(g, ir_expand(g, starts, starts->type.rank - 1),
-                       ir_reshape(g, ir_iota(g, entry), within));
+    ir_value *starts = ir_mul(g, m.positions, ir_dim_value(g, entry));
+    m.positions = ir_add(g, ir_expand(g, starts, starts->type.rank - 1),
+                         ir_reshape(g, ir_iota(g, entry), within));
     ir_type flat = type_with(table->type, axis, dim_mul(g, table->type.dims[axis], entry));
     while (flat.rank > axis + 1) flat = type_remove(flat, axis + 1);
-    return ir_reshape(g, index(g, ir_reshape(g, table, flat), axis, span, positions, updates),
-                      type);
+    return ir_reshape(g, move_entries(g, ir_reshape(g, table, flat), m), type);
 }
 
-static ir_value *index_rows(batcher *b, ir_value *table, int axis, int span, ir_value *positions,
-                            ir_value *updates, ir_type type) {
-    return b->in_lanes ? index_in_lanes(b, table, axis, span, positions, updates, type)
-                       : index(b->r.g, table, axis + 1, span + 1, positions, updates);
+static ir_value *move_in_rows(batcher *b, ir_value *table, moves m, ir_type type) {
+    if (b->in_lanes) return move_in_lanes(b, table, m, type);
+    m.axis++, m.span++;
+    return move_entries(b->r.g, table, m);
 }
 
 /* One table for all rows needs only more positions. */
-static ir_value *gather_shared(batcher *b, ir_value *table, int axis, ir_value *positions) {
+static ir_value *gather_shared(batcher *b, ir_value *table, moves m) {
     ir_graph *g = b->r.g;
-    ir_value *y = index(g, table, axis, 0, positions, NULL);
-    if (!b->in_lanes) return ir_move_axis(g, y, axis, 0);
-    int rows = axis + positions->type.rank - 1;
+    ir_value *y = move_entries(g, table, m);
+    if (!b->in_lanes) return ir_move_axis(g, y, m.axis, 0);
+    int rows = m.axis + m.positions->type.rank - 1;
     return rows == y->type.rank - 1 ? y : rows_from_front(b, ir_move_axis(g, y, rows, 0));
 }
 
-/* There is no scatter that replaces, so each entry looks for its own place in the update. */
+/* Writes each row's update into x from its own start on, as far as it fits. On a short axis, it is
+   faster to ask each entry whether it is the one. */
 static ir_value *replace_range(batcher *b, ir_value *x, int axis, ir_value *starts, ir_value *old) {
+    enum { SHORT = 32 };
     ir_graph *g = b->r.g;
-    ir_value *update = each(b, old);
-    ir_dim count = old->type.dims[axis];
-    ir_value *at =
-        ir_sub(g, places(b, x->type.dims[inner_axis(b, axis)]), across(b, starts, -1, 1));
-    ir_value *is_new = ir_minimum(g, ir_less_equal(g, ir_int(g, 0), at),
-                                  ir_less(g, at, across(b, sizes_of(b, count), -1, 1)));
-    if (!dim_is(count, 1)) {
-        ir_dim room = ir_dim_of(ir_maximum(g, ir_dim_value(g, new_dim(b, count)), ir_int(g, 1)));
-        update = fit_to(g, update, type_with(update->type, inner_axis(b, axis), room));
-        update = index_rows(b, update, axis, 0, clamped(g, at, room), NULL, x->type);
+    ir_dim count = old->type.dims[axis], size = x->type.dims[inner_axis(b, axis)];
+    starts = across(b, starts, -1, 1);
+    if (dim_is(count, 1) && !size.of && size.n <= SHORT) {
+        ir_value *is_new = ir_equal(g, places(b, size), starts);
+        return ir_where(g, across(b, is_new, axis, old->type.rank), each(b, old), x);
     }
-    return ir_where(g, across(b, is_new, axis, old->type.rank), update, x);
+    ir_value *own = places(b, new_dim(b, count)), *at = ir_add(g, own, starts);
+    ir_value *writes = ir_minimum(g, ir_less(g, own, across(b, sizes_of(b, count), -1, 1)),
+                                  ir_equal(g, at, clamped(g, at, size)));
+    writes = ir_minimum(g, writes, ir_less(g, at, ir_dim_value(g, size)));
+    at = ir_where(g, writes, at, ir_int(g, -1));
+    return move_in_rows(b, x, (moves){&op_put, axis, 0, at, each(b, old)}, x->type);
 }
 
 ir_value *join_padded(batcher *b, const ir_node *node) {
@@ -128,10 +135,30 @@ ir_value *join_padded(batcher *b, const ir_node *node) {
     return y;
 }
 
+/* If all the positions are padding, the table may be empty. It then gets one entry for them to go
+ * to. */
+static ir_value *batch_by_positions(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    bool writes = node->op->kind == KIND_SCATTER;
+    moves m = {writes ? &op_scatter_add : &op_gather, node->attrs.axis,
+               is_range(node) ? 0 : node->attrs.span, written_positions(b, node),
+               writes ? written_values(b, node) : NULL};
+    bool is_shared = !writes && !m.span && !varies(b->survey, node->operands[0]);
+    ir_value *table = copy_of(b, node->operands[0], !is_shared);
+    int axis = is_shared ? m.axis : inner_axis(b, m.axis);
+    if (is_padded(b->survey, &op_box(node)->type) && !ir_failed(g) && !table->type.dims[axis].n) {
+        ir_value *room = ir_maximum(g, ir_dim_value(g, table->type.dims[axis]), ir_int(g, 1));
+        table = fit_to(g, table, type_with(table->type, axis, ir_dim_of(room)));
+    }
+    if (is_shared) return gather_shared(b, table, m);
+    ir_type type = copy_type(b, node->results);
+    return fit_to(g, move_in_rows(b, table, m, writes ? table->type : type), type);
+}
+
 static ir_value *batch_with_own_positions(batcher *b, const ir_node *node) {
     ir_graph *g = b->r.g;
     ir_value *table = node->operands[0];
-    int axis = node->attrs.axis, span = is_range(node) ? 0 : node->attrs.span;
+    int axis = node->attrs.axis;
     ir_type type = copy_type(b, node->results);
     check_rows(b, node);
     if (node->op == &op_slice && ir_is_filled(node->operands[1], 0))
@@ -142,12 +169,7 @@ static ir_value *batch_with_own_positions(batcher *b, const ir_node *node) {
         if (writers(b, node)) starts = ir_where(g, writers(b, node), starts, beyond);
         return replace_range(b, each(b, table), axis, starts, node->operands[2]);
     }
-    ir_value *positions = written_positions(b, node);
-    if (node->op->kind == KIND_SCATTER)
-        return index_rows(b, each(b, table), axis, span, positions, written_values(b, node), type);
-    if (!varies(b->survey, table) && !span)
-        return gather_shared(b, rewritten(&b->r, table), axis, positions);
-    return index_rows(b, each(b, table), axis, span, positions, NULL, type);
+    return batch_by_positions(b, node);
 }
 
 /* Where no position is to be ignored, a gather's own check will do, and names the row. */

@@ -19,7 +19,8 @@ static unsigned padded_axes(const map_survey *v, const ir_type *type) {
     return axes;
 }
 
-/* Each row's entries must still come first, as they do if its axis only takes in fixed ones. */
+/* Whether each row's entries still come first after a reshape. They do if the padded axis is only
+   joined with, or parted from, fixed axes behind it. */
 static bool regroups_padding(const map_survey *v, const ir_node *node) {
     const ir_type *from = &node->operands[0]->type;
     unsigned before = padded_axes(v, from), after = 0;
@@ -46,7 +47,7 @@ bool handles_padding(const map_survey *v, const ir_node *node) {
             if (varies(v, type->dims[axis].of) && way != AXIS_KEPT && !folds) return false;
         }
     }
-    return op->axis != NULL;
+    return op->axis && !(op->kind == KIND_OPAQUE && op_can_fail(node));
 }
 
 /* What a fold makes of nothing. A conversion from infinity gives an integer type's far end. */
@@ -125,8 +126,9 @@ static ir_value *batch_product(batcher *b, const ir_node *node) {
 
 /* ---- Lists, whose tensors have the rows. All rows use the same slot. */
 
-/* A padded element has the room that there was when it was written. The flag tells an outer map
-   that any room will do as the answer. */
+/* A padded element has the room that there was when it was written, so this asks for its size. An
+   outer map may answer with more room than the row had, and the flag tells it that this does no
+   harm. */
 static ir_value *read_element(batcher *b, const ir_node *node, ir_value *elements, ir_value *slot) {
     ir_graph *g = b->r.g;
     ir_type type = copy_type(b, node->results), stored = type;
@@ -185,6 +187,44 @@ static ir_value *batch_in_front(batcher *b, const ir_node *node, ir_value **in) 
                            : ir_tabulate(g, b->rows, type, one_row, &(row_by_row){b, node, in}));
 }
 
+/* Whether the op treats each column of operand 0 apart, and all rows share its other operands, as
+   in a solve with one matrix. */
+static bool takes_more_columns(const batcher *b, const ir_node *node) {
+    const ir_value *x = node->operands[0];
+    int last = x->type.rank - 1;
+    bool fits = node->op->kind == KIND_OPAQUE && node->operand_count > 1 &&
+                node->operand_count <= 3 && last >= 0 && !op_can_fail(node) &&
+                type_same(&x->type, &node->results->type) && !is_padded(b->survey, &x->type) &&
+                op_axis(node, 0, last).way == AXIS_KEPT;
+    for (int i = 1; fits && i < node->operand_count; i++)
+        fits = !varies(b->survey, node->operands[i]) &&
+               node->operands[i]->type.rank == x->type.rank &&
+               op_axis(node, i, last).way == AXIS_MIXED;
+    return fits;
+}
+
+static ir_value *batch_as_columns(batcher *b, const ir_node *node) {
+    ir_graph *g = b->r.g;
+    int last = node->results->type.rank;
+    ir_value *x = each(b, node->operands[0]), *in[3];
+    if (!b->in_lanes) x = ir_move_axis(g, x, 0, last);
+    ir_type type = type_with(type_remove(x->type, last), last - 1,
+                             dim_product(g, &x->type, last - 1, last + 1));
+    for (int i = 0; i < node->operand_count; i++)
+        in[i] = i ? rewritten(&b->r, node->operands[i]) : ir_reshape(g, x, type);
+    x = ir_reshape(g, ir_emit(g, node->op, &node->attrs, &type, in, node->operand_count), x->type);
+    return b->in_lanes ? x : ir_move_axis(g, x, last, 0);
+}
+
+/* For an op that checks its own operands: each row that sits out gets those of one that does not.
+ */
+static ir_value *like_active_rows(batcher *b, ir_value *x) {
+    ir_graph *g = b->r.g;
+    ir_value *active = b->frame->active;
+    return select_rows(b, active, x,
+                       ir_take(g, x, b->in_lanes ? x->type.rank - 1 : 0, ir_argmax(g, active, 0)));
+}
+
 ir_value *emit_with_rows(batcher *b, const ir_node *node, ir_value **in) {
     ir_attrs attrs = node->attrs;
     ir_type type = copy_type(b, node->results);
@@ -202,11 +242,14 @@ static ir_value *batch_value(batcher *b, const ir_node *node) {
     for (int i = 0; op->kind == KIND_JOIN && i < node->operand_count; i++)
         if (varies(b->survey, node->operands[i]->type.dims[node->attrs.axis].of))
             return join_padded(b, node);
+    if (takes_more_columns(b, node)) return batch_as_columns(b, node);
     check_rows(b, node);
     ir_value **in = ARENA_NEW(b->r.scratch, ir_value *, node->operand_count);
     for (int i = 0; in && i < node->operand_count; i++) in[i] = operand_for(b, node, i);
     if (ir_failed(g)) return &g->poison;
     if (op == &op_partition) return in[0];
+    if (op->kind == KIND_OPAQUE && op != &op_as_size && op_can_fail(node) && b->frame->active)
+        for (int i = 0; i < node->operand_count; i++) in[i] = like_active_rows(b, in[i]);
     if (op == &op_as_size) return ir_minimum(g, in[0], ir_int(g, node->attrs.n));
     if (op == &op_refine && (is_padded(b->survey, &node->operands[0]->type) ||
                              is_padded(b->survey, &node->results->type)))
@@ -219,19 +262,6 @@ static ir_value *batch_value(batcher *b, const ir_node *node) {
                                           : batch_in_front(b, node, in);
 }
 
-/* A check of a whole tensor sees zeros for all that no active row has. */
-static void batch_effect(batcher *b, const ir_node *node) {
-    ir_graph *g = b->r.g;
-    ir_value **in = ARENA_NEW(b->r.scratch, ir_value *, node->operand_count);
-    for (int i = 0; in && i < node->operand_count; i++) {
-        ir_value *old = node->operands[i], *zero = ir_like(g, old, 0);
-        in[i] = fill_padding(b, &old->type, each(b, old), ~0U, zero);
-        if (b->frame->active) in[i] = select_rows(b, b->frame->active, in[i], zero);
-        in[i] = rows_to_front(b, in[i]);
-    }
-    ir_emit(g, node->op, &node->attrs, NULL, in, node->operand_count);
-}
-
 void batch_op(batcher *b, const ir_node *node) {
     bool has_rows = node->result_count && varies(b->survey, node->results);
     for (int i = 0; !node->result_count && i < node->operand_count; i++)
@@ -241,8 +271,6 @@ void batch_op(batcher *b, const ir_node *node) {
         rewrite_node(&b->r, node);
     else if (node->op == &op_check)
         check_rows(b, node);
-    else if (!node->result_count)
-        batch_effect(b, node);
-    else
+    else if (node->result_count) /* an inner map's `demand` is met by `check_rows` */
         set_each(b, node->results, batch_value(b, node));
 }

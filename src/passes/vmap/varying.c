@@ -105,7 +105,8 @@ static void judge_op(surveyor *s, const ir_node *node) {
         has_padding = has_padding || is_padded(v, &x->type);
     }
     if (node->result_count) judge_value(s, node->results);
-    if (node->op->flags & OP_EFFECT && !node->op->check) v->why_not = "it has an effect";
+    if (node->op->flags & OP_EFFECT && node->op != &op_check && node->op != &op_demand)
+        v->why_not = node->op->check ? "it checks numerics" : "it has an effect";
     if (has_padding && !handles_padding(v, node))
         v->why_not = "an op in it needs a size that differs between the rows";
     v->can_fail_alike = v->can_fail_alike || (op_can_fail(node) && !any_varies);
