@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from functools import cache
 from multiprocessing import get_context
 
 from check import Outcome, check, transforms
@@ -17,13 +18,27 @@ from source import source
 PATIENCE = 300  # seconds for one program
 
 
+def check_in_time(program, only):
+    signal.alarm(PATIENCE)
+    return check(program, only)
+
+
+@cache
+def worker():
+    """It serves many programs, since a new process would take as long as checking one."""
+    return ProcessPoolExecutor(1, get_context("fork"))
+
+
 def check_apart(program, only=None):
-    """In a process of its own, so that a crash or a hang is a finding like any other."""
-    with ProcessPoolExecutor(1, get_context("fork"), signal.alarm, (PATIENCE,)) as child:
-        try:
-            return child.submit(check, program, only).result()
-        except BrokenProcessPool:
-            return Outcome(None, "it crashed or hung")
+    """In another process, so that a crash or a hang is a finding like any other."""
+    try:
+        outcome = worker().submit(check_in_time, program, only).result()
+    except BrokenProcessPool:
+        outcome = Outcome(None, "it crashed or hung")
+    if outcome.fault:  # which may have damaged the process
+        worker().shutdown()
+        worker.cache_clear()
+    return outcome
 
 
 def search(seeds):
