@@ -9,7 +9,7 @@ set(products backend/c/runtime/products.h)
 set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
             ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c
             ops/distributions.c)
-set(linalg ops/linalg.c)
+set(linalg ops/matrices.h ops/linalg.c ops/qr_eigh.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
 set(groups scalars exponentials vectors products kernels linalg lists)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)

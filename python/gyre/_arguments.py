@@ -150,6 +150,14 @@ class _Parameters:
         self._signature = inspect.signature(function)
         self._hints = typing.get_type_hints(function)
 
+    @functools.cached_property
+    def may_take_functions(self) -> bool:
+        return any(
+            typing.get_origin(hint) is typing.Unpack or _is_function(hint)
+            for name, hint in self._hints.items()
+            if name != "return"
+        )
+
     def _given(self, args: Any, kwargs: Any) -> Iterator[tuple[str, Any, Any]]:
         """The name, the value and the annotation of each argument."""
         try:
@@ -168,6 +176,8 @@ class _Parameters:
 
     def check(self, args: Any, kwargs: Any, only: Callable[[Any], bool] | None = None) -> None:
         """`only` is given for a check beforehand. None is blamed last, since it often works."""
+        if only is _is_function and not self.may_take_functions:
+            return
         for name, value, hint in sorted(self._given(args, kwargs), key=lambda row: row[1] is None):
             if (only and (not only(hint) or self._may_work(name, value, hint))) or fits(
                 value, hint

@@ -129,7 +129,7 @@ def load_weights(path: Path) -> None:
     """Sets the current context's weights for inference, and makes those that do not exist yet.
 
     `path` is a file of `save_weights`, a training checkpoint, or a controller's folder, of which it
-    takes the best variables if there are any, and else the newest. A Model has `load`.
+    takes the best variables, or the newest if the last run kept no best. A Model has `load`.
     """
     context = current_context()
     context._check(lib.gy_load_weights(context._pointer, c_path(path)))

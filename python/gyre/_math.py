@@ -83,11 +83,21 @@ def _clip_openly(x: TensorLike, low: TensorLike | None, high: TensorLike | None)
     return tensor(lib.gy_clip(*(NONE if part is None else next(values) for part in (x, low, high))))
 
 
-def clip(x: TensorLike, low: TensorLike | None = None, high: TensorLike | None = None) -> Tensor:
+def clip(
+    x: TensorLike,
+    low: TensorLike | None = None,
+    high: TensorLike | None = None,
+    *,
+    min: TensorLike | None = None,
+    max: TensorLike | None = None,
+) -> Tensor:
     """x, clamped to the bounds that are not None. If they cross, `high` wins.
 
-    The gradient goes to x on the closed range.
+    The gradient goes to x on the closed range. `min` and `max` are NumPy's names for the bounds.
     """
+    if (low is not None and min is not None) or (high is not None and max is not None):
+        raise TypeError("clip: a bound is given twice; min is low, and max is high")
+    low, high = min if low is None else low, max if high is None else high
     if low is None or high is None:
         return _clip_openly(x, low, high)
     return apply(lib.gy_clip, x, low, high)
@@ -410,17 +420,26 @@ def cumprod(x: TensorLike, axis: int | None = None) -> Tensor:
 # ---- Order
 
 
-def argmax(x: TensorLike, axis: int | None = None) -> Tensor:
+def _position(op: Callable[..., Handle], x: TensorLike, axis: int | None, keep: bool) -> Tensor:
+    found = _along(op, x, axis)
+    if not keep:
+        return found
+    if axis is not None:
+        return apply_with(lib.gy_expand_dims, "i", found, axis)
+    return apply_with(lib.gy_reshape, "s", found, [1] * apply(lib.gy_stop_gradient, x).ndim)
+
+
+def argmax(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The i64 position of the first maximum along an axis, or in the flattened tensor.
 
     NaN counts as larger than any number.
     """
-    return _along(lib.gy_argmax, x, axis)
+    return _position(lib.gy_argmax, x, axis, keepdims)
 
 
-def argmin(x: TensorLike, axis: int | None = None) -> Tensor:
+def argmin(x: TensorLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The i64 position of the first minimum, or of the first NaN if there is one."""
-    return _along(lib.gy_argmin, x, axis)
+    return _position(lib.gy_argmin, x, axis, keepdims)
 
 
 @traced_op

@@ -23,7 +23,8 @@ from ._sigterm import saving_on_sigterm
 from ._spec import c_specs
 from ._trace import Callbacks, Handle
 from ._train import Output, receiver
-from ._values import TensorLike, handle, pack, tensor, unpack
+from ._values import Tensor, TensorLike, handle, pack, tensor, unpack
+from ._variables import Variable
 from ._weights import Weights
 
 __all__ = ["Model", "data_iterator"]
@@ -204,7 +205,8 @@ class Model(Owner, Guarded):
             "check_numerics": check_numerics,
         }  # fmt: skip
         self._added: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = []
-        self._own_attributes = {*vars(self), "_own_attributes"} - earlier
+        self._is_only_loaded = False  # and has not been called since
+        self._own_attributes: set[str] = {*vars(self), "_own_attributes"} - earlier
 
     def add_loss(
         self, loss: Callable[..., TensorLike], *, output: str = "", weight: float = 1
@@ -247,6 +249,7 @@ class Model(Owner, Guarded):
         with self._claim(*[data.iterator for data in sets if data]), self.weights._running():
             self._tracing.batch = sets[0].records if sets[0] else None
             self.context._check(self._watch.call(call))
+            self._is_only_loaded = False
             return fields_of(lib.gy_model_outputs, self._pointer)
 
     def fit(
@@ -309,13 +312,14 @@ class Model(Owner, Guarded):
 
     def load(self, path: Path) -> None:
         """Sets the weights from a file of `save`, a training checkpoint, or the `checkpoint_dir` of
-        a fit, of which it takes the best variables if there are any, and else the newest.
+        a fit. Of that it takes the best variables, or the newest if the last fit kept no best.
 
         On any mismatch, nothing changes. The model need not have been called yet; it is then its
-        first call that fails if a layer has no weights in the file, or has other shapes.
+        first call that sets the Variables that it captures, and fails if the file does not fit.
         """
         with self._claim():
             self.context._check(lib.gy_model_load(self._pointer, c_path(path)))
+        self._is_only_loaded = True
         self.context._begin_era()
 
     def cancel(self) -> None:
@@ -326,20 +330,38 @@ class Model(Owner, Guarded):
         """The weights come first, since compiled functions look for them as they arrive."""
         others = {k: v for k, v in vars(self).items() if k not in self._own_attributes}
         parts = self._arguments, self._added, others
-        captured = Captured.among(self.weights._for_inference(), parts)
-        return _blank, (type(self),), (self.weights, *parts, captured)
+        captured = Captured.among(self.weights._captured(), parts)
+        return _blank, (type(self),), (self.weights, *parts, captured, self._is_only_loaded)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        weights, arguments, added, others, captured = state
+        weights, arguments, added, others, captured, is_only_loaded = state
         vars(self).update(others)
         Model.__init__(self, **arguments, weights=weights)
         for method, args, kwargs in added:
             getattr(Model, method)(self, *args, **kwargs)
-        captured.set_in(self.context)
+        if (used := captured.set_in(self.context)) and not weights._captured():
+            _capture(weights, used)
+        self._is_only_loaded = is_only_loaded
+        if is_only_loaded:
+            weights._reload("refuse")
 
 
 def _blank(kind: type[Model]) -> Model:
     return object.__new__(kind)
+
+
+def _capture(weights: Weights, used: list[Variable]) -> None:
+    """Weights learn which variables belong with them only when a step uses those. So a copy runs a
+    step that does nothing else, and can then be saved whole before it has ever been called."""
+
+    def loss(output: Tensor, target: Tensor) -> Tensor:
+        for variable in used:
+            variable.read()
+        return output.sum()
+
+    reader, x = Model(lambda x: x, eager=True, weights=weights), np.zeros(1, np.float32)
+    reader.add_loss(loss)
+    reader.evaluate(x, x, batch_size=1)
 
 
 def _validation(given: Any, batching: Mapping[str, Any]) -> _Data | None:

@@ -231,9 +231,16 @@ class Operand:
         """`swapaxes`."""
         return gyre.swapaxes(self, a, b)
 
-    def clip(self, low: TensorLike | None = None, high: TensorLike | None = None) -> gyre.Tensor:
+    def clip(
+        self,
+        low: TensorLike | None = None,
+        high: TensorLike | None = None,
+        *,
+        min: TensorLike | None = None,
+        max: TensorLike | None = None,
+    ) -> gyre.Tensor:
         """`clip`."""
-        return gyre.clip(self, low, high)
+        return gyre.clip(self, low, high, min=min, max=max)
 
     def squeeze(self, axis: int | None = None) -> gyre.Tensor:
         """`squeeze`."""
@@ -275,13 +282,13 @@ class Operand:
         """`all`."""
         return gyre.all(self, axis, keepdims=keepdims)
 
-    def argmax(self, axis: int | None = None) -> gyre.Tensor:
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`argmax`."""
-        return gyre.argmax(self, axis)
+        return gyre.argmax(self, axis, keepdims=keepdims)
 
-    def argmin(self, axis: int | None = None) -> gyre.Tensor:
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> gyre.Tensor:
         """`argmin`."""
-        return gyre.argmin(self, axis)
+        return gyre.argmin(self, axis, keepdims=keepdims)
 
     def argsort(self, axis: int = -1, *, descending: bool = False) -> gyre.Tensor:
         """`argsort`."""

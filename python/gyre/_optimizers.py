@@ -134,7 +134,8 @@ class Optimizer(NoConstructor, Owner, Guarded):
         """One update of every trainable variable that the scalar loss depends on. Returns the loss.
 
         `variables` limits it to some: a nest of Variables, of their names, or of scopes such as
-        "decoder", which stand for the variables under them that the step has used.
+        "decoder", which stand for the variables under them that the step has used. Give each
+        such set its own optimizer: Adam's bias correction and a schedule go by one count of steps.
 
         Outside a `function` or a step, pass a function that computes the loss. As inside `grad`,
         taking the numbers out of what depends on the weights is an error there.

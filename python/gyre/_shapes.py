@@ -4,6 +4,7 @@ Wherever a size or an offset is taken, an integer scalar tensor serves as a run-
 """
 
 import math
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -338,9 +339,19 @@ def pad(
 
 
 @traced_op
-def tile(x: TensorLike, times: Size, axis: int = -1) -> Tensor:
-    """x, that many times over along an axis."""
-    return tensor(lib.gy_tile(handle(x), axis, c_size(times)))
+def tile(x: TensorLike, times: Size | Sequence[Size], axis: int = -1) -> Tensor:
+    """x, that many times over along an axis. Several counts are for the last axes, as in NumPy."""
+    value = handle(x)
+    if not isinstance(times, tuple | list) and not getattr(times, "ndim", 0):
+        return tensor(lib.gy_tile(value, axis, c_size(typing.cast(Size, times))))
+    if axis != -1:
+        raise InvalidError("tile: an axis goes with one count, and not with several")
+    counts = list(typing.cast(Sequence[Size], times))
+    for _ in range(len(counts) - tensor(value).ndim):
+        value = lib.gy_expand_dims(value, 0)
+    for position, count in enumerate(counts, -len(counts)):
+        value = lib.gy_tile(value, position, c_size(count))
+    return tensor(value)
 
 
 # ---- By indices, which here must not be negative

@@ -62,6 +62,11 @@ def var_options(initializer: InitializerLike | None) -> CData:
     if isinstance(initializer, str):
         initializer = Initializer(initializer)
     elif not isinstance(initializer, Initializer):
+        if isinstance(initializer, np.ndarray | Operand) and initializer.ndim:
+            raise TypeError(
+                "an initializer is a kind or a number, and not an array; to start from given "
+                'values, first make gy.Variable(values, name="LAYER/kernel")'
+            )
         initializer = Initializer("constant", float(initializer))
     if initializer.kind is None:
         if initializer.scale != 1:
@@ -94,10 +99,11 @@ class Variable(Operand, Guarded):
     name of its own is freed when it is dropped and no program uses it.
     """
 
-    __slots__ = ("_address", "_is_temporary", "_pointer", "context")
+    __slots__ = ("_address", "_is_temporary", "_original", "_pointer", "context")
     _pointer: CData
     _address: int
     _is_temporary: bool
+    _original: str | None  # for a copy that has a number after its name: the name without it
     context: Context
 
     def __init__(
@@ -130,7 +136,7 @@ class Variable(Operand, Guarded):
 
     def _hold(self, context: Context, reference: CData) -> Variable:
         self.context, self._pointer = context, ffi.gc(reference, lib.gy_var_free)
-        self._address, self._is_temporary = address(reference), False
+        self._address, self._is_temporary, self._original = address(reference), False, None
         known: Variable = context._variables.setdefault(self._address, self)
         return known
 
@@ -241,7 +247,7 @@ class Variable(Operand, Guarded):
     # ---- Copies, which are variables of their own
 
     def _snapshot(self) -> Snapshot:
-        name = None if self._is_temporary else self.name
+        name = self._original if self._is_temporary else self.name
         values = copy_of(lib.gy_var_get(self._pointer))
         return Snapshot(name, values, bool(lib.gy_var_is_frozen(self._pointer)), self.bounds)
 
@@ -289,7 +295,7 @@ def _copy_from(snapshot: Snapshot) -> Variable:
     free = next(n for n in names if not lib.gy_var_find(context._pointer, text(n)))
     made = snapshot._replace(name=free).create()
     lib.gy_var_make_temporary(made._pointer)
-    made._is_temporary = True
+    made._is_temporary, made._original = True, name
     return made
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ._attributes import Guarded
 from ._checkpoint import Checkpoint
@@ -13,7 +14,7 @@ from ._context import Context, Shipment, current_context, state
 from ._convert import text
 from ._errors import InvalidError
 from ._native import ffi, lib
-from ._variables import Snapshot, Variable, variables
+from ._variables import Snapshot, Variable, variable_at, variables
 
 __all__ = ["Weights"]
 
@@ -64,17 +65,37 @@ class Weights(Guarded):
     def _owns(self, variable: Variable) -> bool:
         return bool(lib.gy_var_weights(variable._pointer) == self._pointer)
 
-    def _for_inference(self) -> list[Variable]:
-        """Those that `Model.save` writes, with the loose ones that the model's steps have used."""
+    def _for_inference(self) -> Checkpoint | None:
+        """What `Model.save` writes."""
         with self:
             try:
-                names = Checkpoint(for_inference=True).tensors()
+                return Checkpoint(for_inference=True)
             except InvalidError:  # there are no weights yet
-                return []
-            return [variable for name, variable in variables().items() if name in names]
+                return None
+
+    def _reload(self, extra: Literal["refuse", "create"]) -> None:
+        """Loads its own values, so that those which are for captured variables will go to them."""
+        if own := self._for_inference():
+            with self:
+                own.restore(for_inference=True, extra=extra)
+
+    def _captured(self) -> list[Variable]:
+        """The loose variables that the model's steps have used, in the order of their first use."""
+        found: list[Variable] = []
+        with self:
+            for place in itertools.count():
+                pointer = lib.gy_var_find(self.context._pointer, text(f"captured/{place}"))
+                if not pointer or lib.gy_var_weights(pointer):
+                    break
+                found.append(variable_at(self.context, pointer))
+        return found
 
     def _snapshots(self) -> list[Snapshot]:
-        return [v._snapshot()._replace(name=v.name) for v in self._for_inference() if self._owns(v)]
+        saved = self._for_inference()
+        names = saved.tensors() if saved else {}
+        with self:
+            own = filter(self._owns, variables().values())
+        return [v._snapshot()._replace(name=v.name) for v in own if v.name in names]
 
     def __copy__(self) -> Weights:
         with self.context:
@@ -86,7 +107,7 @@ class Weights(Guarded):
     def __reduce__(self) -> tuple[Any, ...]:
         with self:
             own = filter(self._owns, variables().values())
-        names = {text(variable.name) for variable in (*own, *self._for_inference())}
+        names = {text(variable.name) for variable in (*own, *self._captured())}
         return _arrive, (self._snapshots(), names, self.context._shipment)
 
 
@@ -94,6 +115,7 @@ def _arrive(snapshots: list[Snapshot], names: set[bytes], shipment: Shipment) ->
     with shipment.context or current_context(), Weights() as weights:
         for snapshot in snapshots:
             snapshot.create()
+    weights._reload("create")
     shipment.in_models |= names
     return weights
 

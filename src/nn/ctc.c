@@ -19,8 +19,10 @@ static const char op[] = "ctc_loss";
    impossible states meet. It can be added to itself for 10^8 frames before f32 overflows. */
 static const double never = -1e30;
 
-/* log(exp(a) + exp(b)). Selects rather than maximum and abs keep the second derivative right where
-   the two are equal, as they are for the even logits of a new model. */
+/* log(exp(a) + exp(b)). This is `gy_logaddexp` without its care for infinities, which `never` makes
+   needless here, and which would add a tenth to the time of a gradient. Selects rather than maximum
+   and abs keep the second derivative right where the two are equal, as they are for the even logits
+   of a new model. */
 static gy_value either(gy_value a, gy_value b) {
     gy_value leads = gy_greater(a, b), high = gy_where(leads, a, b), low = gy_where(leads, b, a);
     return gy_add(high, gy_log1p(gy_exp(gy_sub(low, high))));

@@ -250,8 +250,9 @@ static ir_value *evaluate(contraction *e) {
 
 /* ---- The public functions */
 
-/* The tuple's tensors, in one type. A replica's statistic that meets its rows is made whole, as in
-   a product of two. */
+/* The tuple's tensors, in one type. On replicas, each has only a share of the batch. So if one
+   operand has the batch's rows, and another is a sum or mean over them, the latter is replaced with
+   its value over all the replicas. `gy_mul` does the same. */
 static labelled *operands_of(call *c, gy_value tuple) {
     int count = c->objects[0]->count;
     object **items = ARENA_NEW(trace_temporary(c->t), object *, count);

@@ -3,7 +3,6 @@
 #include "trace/literals.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "ops/ops.h"
 #include "trace/call.h"
@@ -48,23 +47,13 @@ static void refuse_overflow(ir_graph *g, ir_value *x, gy_dtype dtype) {
         ir_fail(g, "the literal %" PRId64 " does not fit in %s", n, gy_dtype_name(dtype));
 }
 
-/* Converts a literal to a type. An infinity that the user wrote was not computed, so
-   `check_numerics` must not report it. */
-static ir_value *typed_literal(ir_graph *g, ir_value *x, gy_dtype dtype) {
-    refuse_overflow(g, x, dtype);
-    bool checks = g->check_numerics;
-    g->check_numerics = checks && !ir_is_filled(x, INFINITY) && !ir_is_filled(x, -INFINITY);
-    ir_value *y = ir_cast(g, x, dtype);
-    g->check_numerics = checks;
-    return y;
-}
-
 object *adapt(gy_trace *t, object *o, const object *other) {
     if (!o->weak || !other->parts[0] || other->kind == GY_KIND_ARRAY) return o;
     gy_dtype own = o->parts[TENSOR]->type.dtype, dtype = other->parts[0]->type.dtype;
     bool fits = dtype_is_float(dtype) || (own == GY_I64 && dtype != GY_BOOL);
     if (!fits || (other->weak && own == dtype)) return o;
-    return object_tensor(t, typed_literal(t->g, o->parts[TENSOR], dtype), other->weak);
+    refuse_overflow(t->g, o->parts[TENSOR], dtype);
+    return object_tensor(t, ir_cast(t->g, o->parts[TENSOR], dtype), other->weak);
 }
 
 void adapt_all(gy_trace *t, object **leaves, int count) {

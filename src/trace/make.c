@@ -29,10 +29,15 @@ gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count) {
     return call_result(&c, mark_sizes(t, ir_cast(c.g, numbers, as_dtype(t, dtype))));
 }
 
+/* u8 would be divided in f32, whose rounding shows once the result is cast back to integers. */
+static gy_value widened(gy_value x) {
+    return gy_kind_of(x) == GY_KIND_TENSOR && gy_dtype_of(x) == GY_U8 ? gy_cast(x, GY_I64) : x;
+}
+
 /* As in NumPy: start + i step, and the last is stop itself, which rounding might miss. */
 gy_value gy_linspace(gy_value start, gy_value stop, int64_t count, bool endpoint) {
     call c;
-    if (!call_tensors(&c, "linspace", VALUES(start, stop))) return c.failure;
+    if (!call_tensors(&c, "linspace", VALUES(widened(start), widened(stop)))) return c.failure;
     call_promote(&c, 0, 2);
     ir_graph *g = c.g;
     gy_dtype dtype = quotient_dtype(c.in[0]->type.dtype);

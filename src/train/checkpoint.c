@@ -142,10 +142,13 @@ static bool capture(gy_checkpoint *c, const selection *s, const gy_field *tensor
     safetensors table = {0};
     for (int64_t i = 0; i < count; i++)
         if (!safetensors_add(&table, a, tensors[i].path, tensors[i].tensor)) return false;
-    FOR_EACH (const selected, item, s->variables)
-        if (selection_has(s, item->name) &&
-            !safetensors_add(&table, a, item->name, item->var->tensor))
+    FOR_EACH (const selected, item, s->variables) {
+        if (!selection_has(s, item->name)) continue;
+        if (!safetensors_add(&table, a, item->name, item->var->tensor) ||
+            (is_models_weights(s) && !item->var->is_essential &&
+             !add_notes(&table, &(gy_note){optional_key(item->name, a), "1"}, 1, a)))
             return false;
+    }
     if (o->iterator && !safetensors_add(&table, a, POSITION, gy_iterator_position(o->iterator)))
         return false;
 

@@ -11,6 +11,10 @@
 /* The file was saved with `for_inference`, so all its tensors are weights, whatever their names. */
 #define INFERENCE_KEY "gyre.for_inference"
 
+/* With a tensor's name after it: in such a file, a model may well not use that tensor, since only a
+   loss, a metric or a callback is known to have done so. */
+#define OPTIONAL_KEY "gyre.optional/"
+
 /* Tensors under this scope are no variables. */
 #define OWN_SCOPE "gyre"
 #define POSITION OWN_SCOPE "/iterator"

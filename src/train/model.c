@@ -9,6 +9,9 @@
 #include "data/data.h"
 #include "data/iterator.h"
 #include "gyre/nest.h"
+#include "trace/steps.h"
+#include "trace/tracer.h"
+#include "variables/captured.h"
 
 /* Leaves a reference of the model's own in `*weights`. */
 static bool choose_weights(gy_context *context, gy_weights **weights, error *e) {
@@ -154,8 +157,14 @@ void *model_add_output(gy_model *model, const char *prefix, const char *path, gy
 }
 
 gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch) {
-    return model->forward(t, gy_kind_of(batch) == GY_KIND_TUPLE ? gy_at(batch, 0) : batch,
-                          model->user);
+    gy_value x = gy_kind_of(batch) == GY_KIND_TUPLE ? gy_at(batch, 0) : batch;
+    gy_value outputs = model->forward(t, x, model->user);
+    error e;
+    error_clear(&e);
+    bool agrees = gy_trace_status(t) != GY_OK ||
+                  captured_check(model->options.weights, t->used_variables.at,
+                                 t->used_variables.count, model->options.eager, &e);
+    return agrees ? outputs : trace_raise(t, &e);
 }
 
 /* ---- Jobs */

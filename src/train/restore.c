@@ -10,6 +10,7 @@
 #include "train/selection.h"
 #include "train/status.h"
 #include "train/step_count.h"
+#include "variables/captured.h"
 
 typedef struct restoring {
     const gy_checkpoint *c;
@@ -34,8 +35,22 @@ static bool creates(const restoring *r) {
     return r->options.extra == GY_EXTRA_CREATE || r->s.is_new_model;
 }
 
+/* Whether a model that loads the file has to use the tensor. Only a file of weights tells. */
+static bool is_essential(const restoring *r, const char *name) {
+    const char *key = optional_key(name, r->arena);
+    return key && safetensors_note(&r->c->table, INFERENCE_KEY) &&
+           !safetensors_note(&r->c->table, key);
+}
+
+/* A model that has only predicted has not yet met the variables of its losses and callbacks. */
+static bool may_wait(const restoring *r, const char *name) {
+    if (!is_models_weights(&r->s) || r->options.extra == GY_EXTRA_IGNORE) return false;
+    return safetensors_note(&r->c->table, INFERENCE_KEY) ? !is_essential(r, name)
+                                                         : gy_var_find(r->c->context, name) != NULL;
+}
+
 static bool is_created(const restoring *r, const char *name) {
-    return creates(r) || strcmp(name, GLOBAL_STEP) == 0;
+    return creates(r) || may_wait(r, name) || strcmp(name, GLOBAL_STEP) == 0;
 }
 
 static bool has_other_rows(const gy_var *var, gy_tensor x) {
@@ -181,16 +196,25 @@ static bool set_all(const restoring *r, error *e) {
     gy_var **targets = find_targets(r, e);
     if (!targets || (o->iterator && !seek(c, o->iterator, e))) return false;
     /* Types, shapes and bools have all been checked, so none of this can fail. */
-    for (int i = 0; i < c->tensors.count; i++)
-        if (targets[i]) (void)gy_var_set(targets[i], c->tensors.at[i].tensor);
+    bool loads = is_models_weights(&r->s);
+    if (loads) captured_begin_load(r->s.model);
+    for (int i = 0; i < c->tensors.count; i++) {
+        gy_var *var = targets[i];
+        if (var) (void)gy_var_set(var, c->tensors.at[i].tensor);
+        if (!var || !loads || var->owner != r->s.model) continue;
+        var->is_loaded = true;
+        var->is_essential |= o->extra == GY_EXTRA_REFUSE && is_essential(r, c->tensors.at[i].path);
+    }
     rate_notes_apply(&r->s, &c->table);
     if (selection_has_stream(&r->s) &&
         safetensors_find(&c->table, c->context->random_counter->name))
         gy_context_reseed(c->context, seed_of(c));
     if (r->s.is_new_model && !r->is_guess && o->extra != GY_EXTRA_CREATE && !o->allow_missing &&
-        !o->only_scope && !o->except_scope)
+        !o->only_scope && !o->except_scope) {
         r->s.model->is_complete = true;
-    return true;
+        r->s.model->is_loaded = loads;
+    }
+    return e->status == GY_OK;
 }
 
 /* Whether a model that was just made is meant, although an older one has these names so far. */

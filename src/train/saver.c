@@ -235,16 +235,31 @@ bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e) {
            (!s->best.metric || (s->trains && !*restored) || recall_best(s, e));
 }
 
-bool saver_file_for_inference(const char *folder, path_buffer *path, arena *a) {
+/* Whether a run that used to be judged has since finished a round that was not. A trainer that
+   never was may have an evaluator in another process, whose choice stands. */
+static bool has_outrun_best(gy_context *context, const char *path) {
+    gy_checkpoint *c;
+    (void)gy_checkpoint_read(context, path, &c);
+    int64_t judged_at = noted(c, JUDGED_AT_KEY, 0), round_start = noted(c, ROUND_START_KEY, 0);
+    gy_checkpoint_free(c);
+    return judged_at > 0 && round_start > judged_at;
+}
+
+bool saver_file_for_inference(gy_context *context, const char *folder, path_buffer *path,
+                              arena *a) {
     const saver *s = &(saver){.folder = folder};
-    path_buffer base;
+    error *e = a->error;
+    path_buffer base, best;
     id_list ids;
-    if (!in_folder(s, BEST_FILE, path, a->error)) return false;
-    if (exists(path->text)) return true;
-    if (!in_folder(s, SERIES, &base, a->error) || !series_list(base.text, a, &ids)) return false;
-    if (!ids.count)
-        return error_set(a->error, GY_IO_ERROR, "%s: the folder has no checkpoint", folder);
-    return series_path(base.text, ids.at[ids.count - 1], path, a->error);
+    if (!in_folder(s, BEST_FILE, &best, e) || !in_folder(s, SERIES, &base, e) ||
+        !series_list(base.text, a, &ids) ||
+        (ids.count && !series_path(base.text, ids.at[ids.count - 1], path, e)))
+        return false;
+    if (exists(best.text) && !(ids.count && has_outrun_best(context, path->text)))
+        *path = best;
+    else if (!ids.count)
+        return error_set(e, GY_IO_ERROR, "%s: the folder has no checkpoint", folder);
+    return true;
 }
 
 /* ---- Saving */

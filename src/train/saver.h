@@ -53,8 +53,9 @@ bool saver_resume(saver *s, gy_iterator *iterator, bool *restored, error *e);
 /* For a watcher of the folder. `*seen` is the highest number that it has met, or -1. */
 bool saver_restore_newer(saver *s, int64_t *seen, bool *restored, error *e);
 
-/* The file in a controller's folder to take weights from: the best, or else the newest. */
-bool saver_file_for_inference(const char *folder, path_buffer *path, arena *a);
+/* The file in a controller's folder to take weights from: the best, or the newest if there is no
+   best or if training has gone on without looking for one. */
+bool saver_file_for_inference(gy_context *context, const char *folder, path_buffer *path, arena *a);
 
 /* Saves if a checkpoint is due, or forced, unless this step has one or there is no folder.
    Without an interval, one is due after the first loop and then every minute. */

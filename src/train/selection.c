@@ -9,6 +9,7 @@
 #include "base/sort.h"
 #include "train/checkpoint_image.h"
 #include "train/step_count.h"
+#include "variables/captured.h"
 #include "variables/naming.h"
 #include "variables/weights.h"
 
@@ -45,9 +46,10 @@ static bool add_models(selection *s, arena *a) {
     FOR_EACH_NAME (group, s->context->roster) {
         const roster_entry *entry = namesake_in(group, s->model);
         if (!entry || entry->var == counter || entry->is_resting) continue;
-        if (entry->var->unclaimed && s->model->has_run) continue;
+        bool is_spare = entry->var->unclaimed && s->model->has_run;
+        if (is_spare && !(s->options->for_inference && is_waiting(entry->var))) continue;
         if (!add(s, entry->var->name, entry->var, a)) return false;
-        s->variables.at[s->variables.count - 1].is_optional = entry->is_optional;
+        s->variables.at[s->variables.count - 1].is_optional = entry->is_optional || is_spare;
     }
     return add(s, counter->name, counter, a);
 }
@@ -57,6 +59,34 @@ static const char *joined(arena *a, const char *first, size_t length, const char
     char *text = arena_new(a, size, 1);
     if (text) (void)snprintf(text, size, "%.*s%s", (int)length, first, second);
     return text;
+}
+
+const char *optional_key(const char *name, arena *a) {
+    return joined(a, OPTIONAL_KEY, strlen(OPTIONAL_KEY), name);
+}
+
+/* The first alias that the file has. A new file gets the name of a copy's original, if that is
+   free, and else the place. */
+static const char *stored_name(const selection *s, const aliases *n, const safetensors *file) {
+    if (file && safetensors_find(file, n->by_place)) return n->by_place;
+    if (file && safetensors_find(file, n->own)) return n->own;
+    bool is_free = n->original;
+    FOR_EACH (const selected, item, s->variables)
+        is_free = is_free && strcmp(item->name, n->original) != 0;
+    return is_free ? n->original : n->by_place;
+}
+
+static bool name_captured(selection *s, const safetensors *file, arena *a) {
+    FOR_EACH (selected, item, s->variables) {
+        if (item->var->owner != &s->context->sets->loose || item->var->role == ROLE_STATE) continue;
+        aliases names;
+        captured_aliases(s->model, item->var, &names);
+        if (!names.by_place) continue;
+        const char *name = arena_string(a, stored_name(s, &names, file));
+        if (!name) return false;
+        item->name = name;
+    }
+    return true;
 }
 
 /* An optimizer without a name is "adam_3" only because others were made before it, which another
@@ -85,6 +115,36 @@ static const gy_var *latest_optimizer(const selection *s) {
     return latest ? latest->optimizer : NULL;
 }
 
+/* Whether the file has a scalar of that type, called `last` under the first bytes of `name`. */
+static bool has_scalar(const safetensors *file, const char *name, size_t length, const char *last,
+                       gy_dtype dtype, arena *a) {
+    const char *path = joined(a, name, length, last);
+    const safetensors_entry *x = path ? safetensors_find(file, path) : NULL;
+    return x && x->readable && x->field.tensor.dtype == dtype && !x->field.tensor.shape.rank;
+}
+
+/* Whether what follows the slash is "WEIGHT/SLOT": for a weight that is in the file, or else with
+   one of the names that nn/update.c gives to slots. */
+static bool names_a_slot(const safetensors *file, const char *slash, arena *a) {
+    static const char slots[][16] = {"/m", "/v", "/velocity", "/accumulator"};
+    const char *last = strrchr(slash, '/');
+    const char *weight = last > slash ? joined(a, slash + 1, (size_t)(last - slash - 1), "") : NULL;
+    for (size_t i = 0; weight && i < sizeof slots / sizeof *slots; i++)
+        if (strcmp(last, slots[i]) == 0) return true;
+    return weight && safetensors_find(file, weight);
+}
+
+/* Whether all else that lies beside this "NAME/step" is slots. */
+static bool counts_updates(const safetensors *file, const char *name, size_t length, arena *a) {
+    FOR_EACH (const safetensors_entry, entry, file->entries) {
+        const char *other = entry->field.path;
+        if (strncmp(other, name, length + 1) == 0 && strcmp(other, name) != 0 &&
+            !names_a_slot(file, other + length, a))
+            return false;
+    }
+    return true;
+}
+
 /* Whether a tensor without a variable is to be expected. That goes for the state of an optimizer
    that has gone, or is another model's. It goes for anything in a file that has the random counter
    but no seed, as that is from a Gyre that saved every variable that a context had ever had. */
@@ -98,9 +158,11 @@ static bool is_orphan(const selection *s, const safetensors *file, const char *n
         return true;
     if (s->options->for_inference) return false; /* `mark_state` tells state from weights */
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
-        const char *step = joined(a, name, (size_t)(slash - name), "/step");
-        const safetensors_entry *count = step ? safetensors_find(file, step) : NULL;
-        if (!count || count->field.tensor.dtype != GY_I64 || count->field.tensor.shape.rank)
+        size_t length = (size_t)(slash - name);
+        if (!has_scalar(file, name, length, "/step", GY_I64, a)) continue;
+        const char *step = joined(a, name, length, "/step");
+        if (!step || !(strcmp(name, step) == 0 ? counts_updates(file, step, length, a)
+                                               : names_a_slot(file, slash, a)))
             continue;
         return !selection_find(s, step) &&
                !(s->is_new_model && naming_find(s->context, visit_here(s->context), step, NULL));
@@ -109,14 +171,16 @@ static bool is_orphan(const selection *s, const safetensors *file, const char *n
 }
 
 /* A file may hold more than the model has used so far: a variable of the user's that a callback
-   will come to, or whatever else was in the context if the file is a copy of all of that. */
+   will come to, or whatever else was in the context if the file is a copy of all of that. A load
+   for inference leaves such variables alone, as variables/captured.h says. */
 static bool add_the_rest(selection *s, const safetensors *file, arena *a) {
     VEC(selected) rest = {0};
     FOR_EACH (const safetensors_entry, entry, file->entries) {
         const char *name = entry->field.path;
         if (selection_find(s, name)) continue;
-        gy_var *var =
-            s->model ? naming_find(s->context, (weights_visit){s->model}, name, NULL) : NULL;
+        gy_var *var = s->model && !is_models_weights(s)
+                          ? naming_find(s->context, (weights_visit){s->model}, name, NULL)
+                          : NULL;
         bool is_loose = var && var->owner->kind == WEIGHTS_LOOSE && var->role != ROLE_STATE;
         if (is_loose || (var && !s->is_new_model) || is_orphan(s, file, name, a))
             VEC_PUSH(a, rest, (selected){name, is_loose ? var : NULL});
@@ -124,32 +188,6 @@ static bool add_the_rest(selection *s, const safetensors *file, arena *a) {
     FOR_EACH (const selected, item, rest) add(s, item->name, item->var, a);
     sort_by_name(s);
     return a->error->status == GY_OK;
-}
-
-/* Whether the file has a scalar of that type, called `last` under the first bytes of `name`. */
-static bool has_scalar(const safetensors *file, const char *name, size_t length, const char *last,
-                       gy_dtype dtype, arena *a) {
-    const char *path = joined(a, name, length, last);
-    const safetensors_entry *x = path ? safetensors_find(file, path) : NULL;
-    return x && x->readable && x->field.tensor.dtype == dtype && !x->field.tensor.shape.rank;
-}
-
-/* Whether what follows the slash is "WEIGHT/SLOT", for a weight that is in the file. */
-static bool names_a_slot(const safetensors *file, const char *slash, arena *a) {
-    const char *last = strrchr(slash, '/');
-    const char *weight = last > slash ? joined(a, slash + 1, (size_t)(last - slash - 1), "") : NULL;
-    return weight && safetensors_find(file, weight);
-}
-
-/* Whether all else that lies beside this "NAME/step" is slots. */
-static bool counts_updates(const safetensors *file, const char *name, size_t length, arena *a) {
-    FOR_EACH (const safetensors_entry, entry, file->entries) {
-        const char *other = entry->field.path;
-        if (strncmp(other, name, length + 1) == 0 && strcmp(other, name) != 0 &&
-            !names_a_slot(file, other + length, a))
-            return false;
-    }
-    return true;
 }
 
 /* A file does not say what its tensors are for, so this goes by the names that the library gives.
@@ -192,8 +230,11 @@ bool selection_take(selection *s, gy_context *context, const gy_checkpoint_optio
     weights_visit v = visit_here(context);
     if (v.weights && v.weights->kind == WEIGHTS_MODEL) s->model = v.weights;
     if (!v.weights) s->awaited = weights_awaited(context);
-    s->is_new_model = s->model && !s->model->has_run && !v.runs;
+    /* After a first call that failed on one file, the model may be given another. */
+    s->is_new_model = s->model && !v.runs &&
+                      (!s->model->has_run || (is_models_weights(s) && s->model->is_complete));
     bool taken = s->model ? add_models(s, a) : add_all(s, v, a);
+    taken = taken && (!is_models_weights(s) || name_captured(s, file, a));
     sort_by_name(s);
     taken = taken && drop_number(s, latest_optimizer(s), file, a) &&
             (!file || add_the_rest(s, file, a)) &&

@@ -29,6 +29,14 @@ bool selection_take(selection *s, gy_context *context, const gy_checkpoint_optio
                     const safetensors *file, arena *a);
 void selection_free(selection *s);
 
+/* Whether it is about one model's weights alone, as for `gy_model_save` and `gy_model_load`. */
+static inline bool is_models_weights(const selection *s) {
+    return s->model && s->options->for_inference;
+}
+
+/* The key of the note that marks a tensor as optional; NULL without memory. */
+const char *optional_key(const char *name, arena *a);
+
 /* NULL if the name is not in it. */
 const selected *selection_find(const selection *s, const char *name);
 

@@ -30,7 +30,7 @@ gy_status gy_load_weights(gy_context *context, const char *path) {
     struct stat about;
     if (context_check(context, &e) && path && stat(path, &about) == 0 && S_ISDIR(about.st_mode)) {
         arena listing = {&context->allocator, &e};
-        saver_file_for_inference(path, &file, &listing);
+        saver_file_for_inference(context, path, &file, &listing);
         arena_free(&listing);
         path = file.text;
     }
@@ -44,7 +44,8 @@ gy_status gy_load_weights(gy_context *context, const char *path) {
     return status;
 }
 
-/* This is no `model_enter`, so that a callback of `gy_model_fit` can save its model. */
+/* Enters the model's weights without marking the model as busy, which `model_enter` would do. A
+   callback of `gy_model_fit` runs while the model is busy, and has to be able to save it. */
 static gy_status in_model(gy_model *model, gy_status (*action)(gy_context *, const char *),
                           const char *path) {
     if (!model) return GY_INVALID;

@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "gyre/binding.h"
+#include "variables/captured.h"
 
 static bool is_models_own(const roster_entry *entry) {
     return entry->in->kind == WEIGHTS_MODEL && !entry->is_guest;
@@ -105,7 +106,9 @@ gy_var *naming_find(gy_context *context, weights_visit v, const char *name, erro
 gy_var *gy_var_find(gy_context *context, const char *name) {
     if (!context || !name) return NULL;
     pthread_mutex_lock(&context->lock);
-    gy_var *var = naming_find(context, visit_here(context), name, NULL);
+    weights_visit v = visit_here(context);
+    gy_var *var = v.is_strict ? captured_find(v.weights, name) : NULL;
+    if (!var) var = naming_find(context, v, name, NULL);
     pthread_mutex_unlock(&context->lock);
     return var;
 }

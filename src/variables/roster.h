@@ -12,9 +12,11 @@
 typedef struct roster_entry {
     gy_var *var;
     gy_weights *in;
-    bool is_guest;    /* the set's steps use it, but did not ask for it by name */
-    bool is_optional; /* a guest that only a callback has used */
-    bool is_resting;  /* the state of an optimizer that the set is not being trained with */
+    bool is_guest;       /* the set's steps use it, but did not ask for it by name */
+    bool is_optional;    /* a guest that only a callback has used */
+    bool was_not_loaded; /* a guest that the file of weights had nothing for */
+    uint64_t joined;     /* for a guest of the steps: rises in the order of their first uses */
+    bool is_resting;     /* the state of an optimizer that the set is not being trained with */
 } roster_entry;
 
 typedef struct roster {

@@ -34,7 +34,10 @@ struct gy_var {
     struct gy_weights *owner; /* NULL if no name leads to it */
     variable_role role;
     bool is_temporary;
-    bool is_guess; /* a restore that named no model put it into one that had not run */
+    bool is_guess;     /* a restore that named no model put it into one that had not run */
+    bool is_loaded;    /* it was loaded into a model, which has not used it since */
+    bool is_essential; /* a model's forward function has used it, here or before it was saved */
+    uint64_t version_at_load; /* when a model was last loaded; 0 if the variable is newer */
     /* for an optimizer's slot: the weight that it belongs to, and is freed with */
     const gy_var *serves;
     /* For a temporary optimizer's state: the optimizer's step count, which it is freed with. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "variables/captured.h"
 #include "variables/naming.h"
 
 void weight_sets_init(gy_context *context) {
@@ -157,11 +158,7 @@ bool weights_note_use(gy_var *var, error *e) {
     pthread_mutex_lock(&context->lock);
     bool may_join = var->owner && var->role != ROLE_STATE;
     for (const weights_visit *v = context->sets->visits; may_join && noted && v; v = v->next)
-        if (is_here(v) && v->runs &&
-            !namesake_in(roster_search(context->roster, var->name), v->weights))
-            noted = roster_put(
-                context,
-                (roster_entry){var, v->weights, .is_guest = true, .is_optional = !v->is_strict}, e);
+        if (is_here(v)) noted = captured_note_use(v, var, e);
     pthread_mutex_unlock(&context->lock);
     return noted;
 }

@@ -27,7 +27,9 @@ struct gy_weights {
     bool is_hidden; /* another model has one of its names, and comes first */
     /* A restore that may have been meant for a later model has changed it since it last ran. */
     bool is_overwritten;
-    bool is_complete;  /* it was restored before it ran, so its layers must find their weights */
+    bool is_complete; /* it was restored before it ran, so its layers must find their weights */
+    bool is_loaded; /* that restore was for inference, and so captured variables must find theirs */
+    uint64_t joins; /* how many guests its steps have used */
     gy_var *optimizer; /* the step count of the latest optimizer that it was fitted with */
 };
 

@@ -145,3 +145,21 @@ def test_wrong_bounds_change_nothing(low, high, words):
     with pytest.raises(gy.InvalidError, match=words):
         w.bound(low, high)
     assert [x.tolist() for x in w.bounds] == [[-1, -2], [1, 2]]
+
+
+def test_numpys_keywords_and_counts(run):
+    def f(xp, x):
+        found = [x.clip(min=0.25), x.clip(max=0), x.clip(-1, max=0.5), xp.tile(x, np.array([2, 1]))]
+        found += [xp.tile(x, times) for times in ((1, 40), [3], (2, 1, 2), (0, 1), ())]
+        for axis in None, 0, -1:
+            found += [x.argmin(axis, keepdims=True), xp.argmax(x, axis, keepdims=True)]
+        return found
+
+    for ours, theirs in zip(run(lambda x: f(gy, x), X), f(np, X), strict=True):
+        assert_same(ours, theirs)
+    with pytest.raises(TypeError, match="given twice"):
+        gy.clip(X, 0, min=1)
+    with pytest.raises(gy.InvalidError, match="one count"):
+        gy.tile(X, (1, 2), 0)
+    with pytest.raises(TypeError, match="not an array"):
+        gy.dense(X, "d", 2, kernel=np.ones((4, 2)))

@@ -92,6 +92,27 @@ def test_a_folder_gives_its_best_weights(tmp_path):
     assert abs(predicted(last) - predicted(best)).max() > 1e-3
 
 
+def test_a_folder_gives_its_newest_weights_once_training_went_on_without_a_best(tmp_path):
+    fitted(checkpoint_dir=tmp_path, validation=(X, -Y), best_metric="loss")
+    last, model = fitted(checkpoint_dir=tmp_path, epochs=4), gy.Model(forward)
+    model.load(tmp_path)
+    assert_close(predicted(model), predicted(last))
+
+
+def test_a_users_step_does_not_make_its_scope_an_optimizers():
+    def counting(x):
+        return gy.dense(x, "out", 1) + gy.cast(gy.parameter("out/step", (), 3, np.int64), "f4")
+
+    model = fitted(counting)
+    with model.weights:
+        gy.variables()["out/step"].assign(9)
+        saved = gy.Checkpoint()
+    twin = gy.Model(counting)
+    with twin.weights:
+        saved.restore()
+    assert_close(predicted(twin), predicted(model))
+
+
 def test_a_kept_state_stays_behind_but_weights_named_like_state_do_not(tmp_path):
     def stream(x):
         gy.parameter("out/step", (), 3, np.int64).read()
@@ -186,6 +207,146 @@ def test_an_object_with_variables_and_a_compiled_method():
     twin.scale.assign(6)
     assert_close(twin.compiled(X), 2 * expected)
     assert_same(holder.compiled(X), expected)
+
+
+# ---- Captured variables
+
+
+def gained(gains, x):
+    return gy.dense(x, "out", 1) * gains[1] + gains[0]
+
+
+class Net(gy.Model):
+    """It makes two variables in one order, and uses them in the other."""
+
+    def __init__(self, *names, eager=False):
+        self.gains = [gy.Variable(1.0, name=name) for name in names or (None, None)]
+        super().__init__(self.call, eager=eager)
+        self.add_loss(gy.squared_error)
+
+    def call(self, x):
+        return gained(self.gains, x)
+
+    def trained(self, **settings):
+        self.fit(gy.Adam(0.1), X, Y, batch_size=8, epochs=3, **settings)
+        return self
+
+    def values(self):
+        return [gain.item() for gain in self.gains]
+
+
+@pytest.mark.parametrize("eager", [False, True])
+@pytest.mark.parametrize("is_called", [False, True])
+def test_unnamed_variables_load_into_their_own_model_and_no_other(tmp_path, eager, is_called):
+    a, b = Net().trained(), Net(eager=eager)
+    a.save(tmp_path / "w")
+    expected, values = predicted(a), a.values()
+    a.gains[0].assign(7)
+    if is_called:
+        predicted(b)
+    b.load(tmp_path / "w")
+    assert_close(predicted(b), expected)
+    assert b.values() == values and a.values() == [7, values[1]]
+
+
+def test_an_assignment_after_the_load_stands(tmp_path):
+    a, b = Net().trained(), Net()
+    a.save(tmp_path / "w")
+    b.load(tmp_path / "w")
+    b.gains[0].assign(5)
+    predicted(b)
+    assert b.values() == [5, a.values()[1]]
+
+
+@pytest.mark.parametrize("names", [(None, None), ("shift", "scale"), ("shift", None)])
+def test_a_model_that_has_not_run_saves_what_it_captures(tmp_path, names):
+    with gy.Context():
+        model = Net(*names).trained()
+        expected, data = predicted(model), pickle.dumps(model)
+        copy.deepcopy(copy.deepcopy(model)).save(tmp_path / "copied")
+    with gy.Context():
+        pickle.loads(data).save(tmp_path / "pickled")
+    with gy.Context():
+        model = Net(*names)
+        model.load(tmp_path / "pickled")
+        model.save(tmp_path / "loaded")
+        twin = pickled(model)
+        twin.save(tmp_path / "both")
+        assert_close(predicted(twin), expected)
+    for path in tmp_path.iterdir():
+        with gy.Context():
+            assert set(filter(None, names)) < set(gy.Checkpoint.read(path).tensors())
+            model = Net(*names)
+            model.load(path)
+            assert_close(predicted(model), expected)
+
+
+def test_the_first_call_fails_if_the_file_has_less_or_more(tmp_path):
+    def plain(x):
+        return gy.dense(x, "out", 1)
+
+    small, large = fitted(plain), Net().trained()
+    small.save(tmp_path / "small")
+    large.save(tmp_path / "large")
+    for model, wrong, words, right, like in (
+        (Net(), "small", "was not in the file", "large", large),
+        (gy.Model(plain), "large", 'does not use "captured/0"', "small", small),
+    ):
+        model.load(tmp_path / wrong)
+        for either in pickled(model) if wrong == "small" else model, model, model:
+            with pytest.raises(gy.InvalidError, match=words):
+                predicted(either)
+        model.load(tmp_path / right)
+        assert_close(predicted(model), predicted(like))
+
+
+def test_a_training_checkpoint_goes_by_the_very_names(tmp_path):
+    with gy.Context():
+        a = Net().trained(checkpoint_dir=tmp_path)
+        expected, b = predicted(a), Net()
+        a.gains[0].assign(7)
+        b.load(tmp_path)
+        with pytest.raises(gy.InvalidError, match="best given a name"):
+            predicted(b)
+        assert a.gains[0] == 7
+    with gy.Context():
+        c = Net()
+        c.load(tmp_path)
+        assert_close(predicted(c), expected)
+
+
+@pytest.mark.parametrize("is_called", [False, True])
+def test_the_variables_of_a_loss_wait_until_it_runs(tmp_path, is_called):
+    def made():
+        model, noise = gy.Model(forward), gy.Variable(1.0)
+        model.add_loss(lambda y, z: gy.squared_error(y * noise, z + gy.parameter("offset", ())))
+        return model
+
+    a, b, c = made(), made(), made()
+    a.fit(gy.Adam(0.1), X, Y, batch_size=8, epochs=3)
+    a.save(tmp_path / "a")
+    if is_called:
+        predicted(b)
+    b.load(tmp_path / "a")
+    assert_close(predicted(b), predicted(a))
+    b.save(tmp_path / "b")
+    c.load(tmp_path / "b")
+    assert c.evaluate(X, Y, batch_size=8) == a.evaluate(X, Y, batch_size=8)
+
+
+def test_layers_shared_with_another_model_are_loaded(tmp_path):
+    def sharing(weights):
+        def f(x):
+            with weights:
+                h = gy.dense(x, "shared", 2)
+            return gy.dense(h, "head", 1)
+
+        return f
+
+    a, b = fitted(sharing(gy.Weights())), gy.Model(sharing(gy.Weights()))
+    a.save(tmp_path / "w")
+    b.load(tmp_path / "w")
+    assert_close(predicted(b), predicted(a))
 
 
 GAIN = gy.Variable(1.0, name="test_model_files/gain")

@@ -306,6 +306,14 @@ def test_the_ops_can_be_mapped_and_run_forward(run):
 # ---- Ranges
 
 
+def test_linspace_of_bytes(run):
+    def f(xp, x):
+        ends = (x, x[::-1]), (x, 300), (0.5, x)
+        return [xp.linspace(*pair, 31) for pair in ends] + [xp.linspace(*ends[0], 31, dtype="u1")]
+
+    assert_like_numpy(run, f, np.uint8([0, 7, 200, 255]))
+
+
 def test_linspace(run):
     def f(xp, a, b, n):
         found = [xp.linspace(a, b, count, end) for count in (0, 1, 2, 7, n) for end in (True, False)]
