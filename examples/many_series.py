@@ -45,12 +45,13 @@ def main(count: int = 1000) -> None:
     ranges = {"memory": (0.7, 0.98), "drift": (0.2, 1), "noise": (0.2, 2)}
     truth = {name: rng.uniform(low, high, count) for name, (low, high) in ranges.items()}
     series = simulate(truth, rng)
-    series[0, 5] = np.nan
+    series[0, 5] = np.nan  # spoiled on purpose, so that its fit must fail
 
     found = gy.function(gy.vmap(fit))(series)
 
     failed = np.flatnonzero(~np.asarray(found.converged))
-    print(f"{count - len(failed)} of {count} fits converged; these did not: {failed}")
+    print("Series 0 was given a NaN on purpose, so its fit should fail and no other.")
+    print(f"{count - len(failed)} of {count} fits converged. Failed: {failed}")
     assert list(failed) == [0]
     for name, values in truth.items():
         miss = np.nanmedian(np.abs(np.asarray(found.x[name]) / values - 1))

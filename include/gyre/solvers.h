@@ -20,6 +20,9 @@ typedef struct gy_odeint_options {
     /* Use the implicit method Rodas4, which solves with f's dense Jacobian, in place of the
        explicit fifth-order method of Tsitouras. */
     bool stiff;
+    /* A positive scalar: no step is longer, so none can miss a pulse in f that lasts as long.
+       Default: no limit. */
+    gy_value maximum_step;
 } gy_odeint_options;
 
 /* Solves dy/dt = f((time, y)) from y0 at times[0]. The vector `times` must rise or fall throughout,
@@ -27,7 +30,8 @@ typedef struct gy_odeint_options {
    each time. They hold NaN from the first time that the solver could not reach.
 
    Derivatives by y0, by `times` and by whatever f captures are those of the accepted steps, with
-   their sizes held fixed. */
+   their sizes held fixed. The steps are short enough for a small change of the state as well as for
+   the state itself, so the derivatives are accurate at an equilibrium too. */
 GY_API gy_value gy_odeint(gy_trace *t, gy_fn f, gy_value y0, gy_value times, void *user,
                           const gy_odeint_options *options);
 

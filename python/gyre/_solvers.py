@@ -50,6 +50,7 @@ def odeint(
     atol: Nest = 1e-8,
     *,
     stiff: bool = False,
+    maximum_step: TensorLike | None = None,
     maximum_steps: Size = 100_000,
     gradient_memory: int | None = None,
 ) -> Any:
@@ -57,7 +58,8 @@ def odeint(
 
     The times rise or fall. The result holds NaN from the first that could not be reached. The method
     is explicit and of fifth order, or with `stiff` an implicit one. Derivatives go to `y0`, `times`
-    and whatever f captures. `gradient_memory` is as in `while_loop`.
+    and whatever f captures. No step is longer than `maximum_step`: set it if f has short pulses.
+    `maximum_steps` limits their number, and `gradient_memory` is as in `while_loop`.
     """
     _require_function("odeint", f)
     start = pack(y0, True)
@@ -65,6 +67,7 @@ def odeint(
         "odeint",
         rtol=_pack_like(rtol, start),
         atol=_pack_like(atol, start),
+        maximum_step=optional(maximum_step),
         maximum_steps=optional(maximum_steps),
         gradient_memory=gradient_memory,
         stiff=bool(stiff),
@@ -83,6 +86,17 @@ def _hessian_switch(hessian: bool | None) -> int:
     return switch(hessian)
 
 
+def _check_bounds(bounds: Any, x0: Nest) -> None:
+    """SciPy's `minimize` takes a pair for each unknown, which for two looks like (lower, upper)."""
+    form = "lbfgs: bounds must be a pair (lower, upper), not a pair for each unknown"
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise InvalidError(form)
+    if all(isinstance(side, tuple | list) and len(side) == 2 for side in bounds):
+        has_foreign_tuples = isinstance(bounds[0], tuple) and not isinstance(x0, tuple)
+        if isinstance(bounds, list) or has_foreign_tuples:
+            raise InvalidError(f"{form}. These could be either: write ([low0, low1], [high0, high1])")
+
+
 @traced
 def _search(
     solver: str, f: Callable[[Any], Nest], x0: Nest, limit: Size, tolerance: TensorLike | None,
@@ -91,8 +105,7 @@ def _search(
     _require_function(solver, f)
     start = pack(x0, True)
     if bounds is not None:
-        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-            raise InvalidError(f"{solver}: bounds must be a pair (lower, upper)")
+        _check_bounds(bounds, x0)
         more.update(lower=_pack_like(bounds[0], start), upper=_pack_like(bounds[1], start))
     settings = options(solver, maximum_iterations=optional(limit), tolerance=optional(tolerance), **more)
     objective = callbacks().fn(lambda x: pack(f(unpack(x, x0)), True))

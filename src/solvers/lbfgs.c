@@ -55,6 +55,26 @@ static gy_value feasible(const minimisation *m, gy_value x, gy_value direction) 
 
 /* ---- The direction */
 
+/* What an unknown's change is measured against. One whose best value is zero needs more than its
+   own magnitude. */
+static gy_value sizes_of(const search *s) { return gy_add(gy_abs(s->x), scaled(s->peaks, 0.001)); }
+
+/* The inverse curvature that is assumed where the history tells nothing.
+
+   The usual estimate is that of the steepest direction. If the unknowns differ in scale, or in a
+   narrow valley, steps along the others are then negligible far from the minimum. So before such
+   steps can end the search, some are tried that would change the unknowns by a share of their
+   sizes. */
+static gy_value assumed_scale(const minimisation *m, const search *s, gy_value downhill) {
+    gy_value usual = gy_div(beside(downhill, 1), length_of(downhill)), sizes = sizes_of(s);
+    usual = gy_where(above(s->scale, 0), s->scale, usual);
+    gy_value bold =
+        gy_div(gy_mul(gy_sqrt(m->tolerance), sizes), length_of(gy_mul(sizes, downhill)));
+    bold = gy_mul(bold, sizes);
+    gy_value doubts = gy_and(gy_and(above(s->calm, 1), below(s->calm, 5)), above(s->scale, 0));
+    return gy_where(gy_and(doubts, gy_is_finite(bold)), gy_maximum(bold, usual), usual);
+}
+
 /* These are the two loops of the usual recursion. `user` points to the mask of the unknowns that
    take part, or to None. */
 
@@ -80,8 +100,7 @@ static gy_value put_back(gy_trace *t, gy_value pair, void *user) {
    among themselves. */
 static gy_value direction_from(const minimisation *m, const search *s, gy_value downhill) {
     gy_trace *t = m->p.t;
-    gy_value scale = gy_div(gy_scalar(t, 1), length_of(downhill));
-    scale = gy_where(above(s->scale, 0), s->scale, scale);
+    gy_value scale = assumed_scale(m, s, downhill);
     gy_value is_free = GY_NONE, plain = GY_NONE, weights = s->weights, q = gy_neg(s->gradient);
     if (is_bounded(m)) {
         plain = gy_add(s->x, gy_mul(scale, q));
@@ -176,9 +195,12 @@ static void aim(search *s, gy_value condition) {
     s->trials = or_else(goes_on, s->trials, 0);
 }
 
-/* What an unknown's change is measured against. One whose best value is zero needs more than its
-   own magnitude. */
-static gy_value sizes_of(const search *s) { return gy_add(gy_abs(s->x), scaled(s->peaks, 0.001)); }
+/* Whether the gradient is small for the size of the objective. It never is near a minimum of 0. */
+static gy_value is_flat(const minimisation *m, const search *s) {
+    gy_value pull = gy_abs(feasible(m, s->x, gy_neg(s->gradient)));
+    gy_value most = gy_mul(gy_sqrt(m->tolerance), gy_abs(s->value));
+    return all(gy_less_equal(gy_mul(pull, sizes_of(s)), most));
+}
 
 typedef struct verdict {
     gy_value accepted, is_short, is_negligible, is_minor;
@@ -205,10 +227,13 @@ static verdict judge(const minimisation *m, const search *s, const trial *at) {
         gy_or(all(gy_less_equal(moves, gy_mul(m->tolerance, sizes))),
               gy_less_equal(gy_abs(gain), gy_mul(gy_square(m->tolerance), magnitude)));
     gy_value is_negligible = gy_and(gy_and(is_level, has_flattened), is_small);
-    gy_value minor_gain =
-        gy_add(gy_mul(gy_sqrt(m->tolerance), magnitude), gy_mul(m->tolerance, s->height));
-    gy_value is_minor = gy_and(gy_and(is_near, has_flattened),
-                               gy_less_equal(gy_abs(gain), gy_mul(m->tolerance, minor_gain)));
+    /* A minor step only adds digits: to a flat minimum, or to a value that is falling to zero. */
+    gy_value root = gy_sqrt(m->tolerance), change = gy_div(gy_abs(gain), m->tolerance);
+    gy_value levels = gy_and(is_flat(m, s), gy_less_equal(change, gy_mul(root, magnitude)));
+    gy_value vanishes = gy_and(gy_greater(gain, scaled(magnitude, 0.05)),
+                               gy_less_equal(change, gy_mul(m->tolerance, s->height)));
+    vanishes = gy_and(vanishes, all(gy_less_equal(moves, gy_mul(scaled(root, 0.1), sizes))));
+    gy_value is_minor = gy_and(gy_and(is_near, has_flattened), gy_or(levels, vanishes));
     /* The slope may never flatten before a region where the objective is not finite. */
     gy_value will_do =
         gy_and(gy_and(has_fallen, gy_is_finite(s->too_long)), above(s->trials, LENIENT_TRIALS));
@@ -218,16 +243,13 @@ static verdict judge(const minimisation *m, const search *s, const trial *at) {
 
 /* ---- The loop */
 
-/* Steps can be short merely because the curvature is not known yet. So it takes more of them to end
-   the search while the gradient is large for the objective's size. A slow search that has
-   settled, and is only adding digits when its iterations run out, has converged too. */
+/* Steps can be short merely because the curvature is not known yet. So unless the point is flat, it
+   takes six of them to end the search, which include the bold ones of `assumed_scale`. A search
+   whose last steps were all minor when its iterations run out has converged too. */
 static gy_value has_converged(const minimisation *m, const search *s, gy_value downhill) {
-    gy_value pull = gy_abs(downhill);
-    gy_value most = gy_mul(gy_sqrt(m->tolerance), gy_abs(s->value));
-    gy_value is_flat = all(gy_less_equal(gy_mul(pull, sizes_of(s)), most));
-    gy_value is_calm = gy_or(gy_and(is_flat, above(s->calm, 1)), above(s->calm, 5));
+    gy_value is_calm = gy_or(gy_and(is_flat(m, s), above(s->calm, 1)), above(s->calm, 5));
     gy_value has_settled = gy_and(gy_equal(s->iterations, m->limit), above(s->settled, 5));
-    return gy_or(gy_or(is_calm, has_settled), all(gy_equal(pull, beside(pull, 0))));
+    return gy_or(gy_or(is_calm, has_settled), all(gy_equal(downhill, beside(downhill, 0))));
 }
 
 static gy_value is_searching(gy_trace *t, gy_value state, void *user) {

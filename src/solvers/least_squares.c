@@ -9,6 +9,7 @@
    crawls, a second search sets out from the same start, with a long step and without that rule.
 
    One flat loop evaluates the residuals and their Jacobian once on each trip. */
+#include <float.h>
 #include <math.h>
 
 #include "gyre/control.h"
@@ -36,7 +37,8 @@ typedef struct fit {
     /* The trust region. Its axes are the greatest lengths that the columns have had, so that an
        unknown cannot run away as it loses its effect. */
     gy_value axes, radius;
-    gy_value is_fresh; /* the next trip begins a search */
+    gy_value first_norm; /* of the residuals at the start */
+    gy_value is_fresh;   /* the next trip begins a search */
     gy_value is_second, iterations, converged, ended;
 } fit;
 
@@ -147,6 +149,25 @@ static gy_value alignment_of(const linearised *at) {
     return gy_reduce_max(gy_abs(cosines), NULL);
 }
 
+/* Whether the gradient is nearly zero. Small residuals may be mostly the noise of a solver inside
+   them, which points anywhere. That excuse holds only if the search has made them small, or if they
+   are at rounding level, since a wrong Jacobian can make any residuals look small. */
+static gy_value is_nearly_stationary(const minimisation *m, const fit *s) {
+    gy_value excess = gy_div(effect_of(&s->at), s->at.norm);
+    gy_value slack = plus(gy_mul(gy_sqrt(m->tolerance), excess), 0.01);
+    gy_value is_small =
+        gy_or(above(excess, 0.01 / m->p.epsilon), gy_less(s->at.norm, scaled(s->first_norm, 0.01)));
+    return gy_less(alignment_of(&s->at), gy_where(is_small, slack, clipped(slack, 0, 0.1)));
+}
+
+/* Whether a faint column has underflowed. That would pass for a minimum, but is the mark of an
+   unknown on its way to infinity. */
+static gy_value fades_out(const problem *p, gy_value before, gy_value after) {
+    double least = p->dtype == GY_F32 ? FLT_MIN : DBL_MIN;
+    gy_value was_faint = gy_and(above(before, least), below(before, sqrt(least)));
+    return gy_reduce_max(gy_and(was_faint, gy_not(above(after, least))), NULL);
+}
+
 typedef struct review {
     gy_value accepted, is_poor, is_lost, radius;
 } review;
@@ -209,6 +230,7 @@ static gy_value try_step(gy_trace *t, gy_value state, void *user) {
     gy_value is_finite = gy_and(gy_is_finite(at.norm), all(gy_is_finite(gy_add(at.x, at.columns))));
     gy_value keeps_effects = all(gy_greater_equal(at.columns, scaled(s.at.columns, 0.01)));
     gy_value is_allowed = gy_and(is_finite, gy_or(keeps_effects, s.is_second));
+    is_allowed = gy_and(is_allowed, gy_not(fades_out(p, s.at.columns, at.columns)));
     review r = review_step(p, &s, &d, or_else(is_allowed, at.norm, INFINITY));
     gy_value accepted = gy_where(is_first, is_finite, r.accepted);
 
@@ -221,8 +243,14 @@ static gy_value try_step(gy_trace *t, gy_value state, void *user) {
                or_else(r.is_lost, scaled(gy_add(effect, s.at.norm), 4 * p->epsilon), 0));
     gy_value stops = gy_and(gy_not(gy_reduce_max(gy_greater(gy_abs(change), negligible), NULL)),
                             gy_or(is_full, r.is_poor));
-    gy_value slack = plus(gy_mul(gy_sqrt(m->tolerance), gy_div(effect, s.at.norm)), 0.01);
-    gy_value is_stationary = gy_and(is_finite, gy_or(is_full, gy_less(alignment_of(&s.at), slack)));
+    /* The step may also be short only because an axis dates from a far longer column. Then the
+       search goes on with a new region. */
+    gy_value is_stale =
+        gy_and(above(s.at.columns, 0), gy_greater(s.axes, scaled(s.at.columns, 100)));
+    gy_value renews = gy_and(gy_and(stops, gy_not(is_full)), gy_reduce_max(is_stale, NULL));
+    stops = gy_and(stops, gy_not(renews));
+    renews = gy_or(renews, is_first);
+    gy_value is_stationary = gy_and(is_finite, gy_or(is_full, is_nearly_stationary(m, &s)));
     gy_value is_exact = gy_and(accepted, below(alignment_of(&at), 4 * p->epsilon));
     s.converged = gy_or(is_exact, gy_and(is_later, gy_and(stops, is_stationary)));
     s.ended = gy_or(s.converged, gy_where(is_first, gy_not(is_finite), stops));
@@ -230,8 +258,9 @@ static gy_value try_step(gy_trace *t, gy_value state, void *user) {
     s.at = (linearised){gy_where(accepted, at.x, s.at.x), gy_where(accepted, at.norm, s.at.norm),
                         gy_where(accepted, at.columns, s.at.columns),
                         gy_where(accepted, at.factor, s.at.factor)};
-    s.axes = gy_maximum(or_else(is_later, s.axes, 0), s.at.columns);
-    s.radius = gy_where(is_first, first_radius(&at, s.is_second), r.radius);
+    s.axes = gy_maximum(or_else(gy_not(renews), s.axes, 0), s.at.columns);
+    s.radius = gy_where(renews, first_radius(&s.at, s.is_second), r.radius);
+    s.first_norm = gy_where(is_first, at.norm, s.first_norm);
     s.iterations = gy_add(s.iterations, gy_cast(gy_and(accepted, is_later), GY_I64));
 
     gy_value gives_up = gy_or(s.ended, gy_equal(s.iterations, gy_int(t, PATIENCE)));
@@ -257,6 +286,7 @@ gy_value gy_least_squares(gy_trace *t, gy_fn residuals, gy_value x0, void *user,
     fit s = {.at = {gy_stop_gradient(p->start), zero, zeros, factor},
              .axes = zeros,
              .radius = zero,
+             .first_norm = zero,
              .is_fresh = gy_bool(t, true),
              .is_second = no,
              .iterations = gy_cast(gy_int(t, 0), GY_I64),

@@ -2,6 +2,7 @@
    the end of the step before. tests/python/test_solvers_odeint.py measures their orders. */
 #include "solvers/ode_methods.h"
 
+#include "gyre/binding.h"
 #include "gyre/linalg.h"
 #include "gyre/transforms.h"
 #include "solvers/shorthands.h"
@@ -10,7 +11,9 @@ enum { STAGES = 6 };
 
 gy_value ode_slope(const equation *e, gy_value time, gy_value y) {
     const problem *p = &e->p;
-    time = gy_cast(gy_add(time, e->shift), p->dtype);
+    time = gy_add(time, e->shift);
+    /* As a literal, a time in f64 keeps its precision until it meets a value in f32. */
+    if (gy_dtype_of(time) != p->dtype) time = gy_literal(time);
     gy_value slope = problem_call(p, GY_TUPLE(p->t, time, problem_nest(p, y)));
     return problem_flat_like(p, "the result of f", slope);
 }
@@ -57,7 +60,7 @@ static ode_step tsitouras_step(const equation *e, const ode_point *from, gy_valu
     gy_value second = gy_sub(gy_mul(h, k[0]), change);
     gy_value third = gy_sub(gy_sub(change, gy_mul(h, k[STAGES])), second);
     gy_value fourth = gy_mul(h, weighted(quartic, k, STAGES + 1));
-    return (ode_step){y, k[STAGES], gy_mul(h, weighted(errors, k, STAGES + 1)),
+    return (ode_step){y, k[STAGES], gy_expand_dims(gy_mul(h, weighted(errors, k, STAGES + 1)), 0),
                       gy_stack(GY_TUPLE(e->p.t, from->y, change, second, third, fourth), 0)};
 }
 
@@ -144,9 +147,8 @@ static ode_step rodas_step(const equation *e, const ode_point *from, gy_value en
     gy_value rate = weighted((const double[]){1, 1 - 2 * s, s * (2 - 3 * s)}, terms, 3);
     gy_value wanted = ode_slope(e, time_at(from, end, s), gy_add(from->y, along));
     gy_value miss = gy_sub(gy_mul(h, wanted), rate);
-    gy_value estimate =
-        gy_maximum(gy_abs(gy_mul(h, k[STAGES - 1])), gy_abs(gy_solve(matrix, miss)));
-    return (ode_step){y, slope, estimate,
+    gy_value estimates = GY_TUPLE(p->t, gy_mul(h, k[STAGES - 1]), gy_solve(matrix, miss));
+    return (ode_step){y, slope, gy_stack(estimates, 0),
                       gy_stack(GY_TUPLE(p->t, from->y, change, second, third), 0)};
 }
 

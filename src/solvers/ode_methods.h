@@ -19,7 +19,7 @@ typedef struct ode_point {
 
 typedef struct ode_step {
     gy_value y, slope; /* at its end */
-    gy_value error;    /* an estimate, for each element */
+    gy_value error;    /* [estimates, n], with their signs. The largest counts for each element. */
     /* [terms, n]. At the share s of the step,
        y = c0 + s (c1 + (1 - s) (c2 + s (c3 + (1 - s) c4))). */
     gy_value curve;

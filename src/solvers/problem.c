@@ -173,6 +173,13 @@ gy_value problem_spread(const problem *p, const char *what, gy_value option, dou
     return matched((walk){p, what, values, .is_option = true, .usual = usual});
 }
 
+gy_value problem_scalar(const problem *p, const char *what, gy_value option, double usual,
+                        gy_dtype dtype) {
+    if (nn_is_none(option)) option = gy_scalar(p->t, usual);
+    nn_check_tensor(p->t, p->op, what, option, NN_ANY, 0);
+    return gy_stop_gradient(gy_cast(nn_expect_shape(p->op, what, option, GY_SCALAR), dtype));
+}
+
 gy_value problem_limit(const problem *p, const char *what, gy_value option, int64_t usual) {
     if (nn_is_none(option)) return gy_int(p->t, usual);
     if (!nn_check_tensor(p->t, p->op, what, option, NN_INTEGERS, 0)) return nn_poison(p->t);

@@ -47,6 +47,10 @@ gy_value problem_flat_like(const problem *p, const char *what, gy_value nest);
 /* [n] from an option that is a scalar or such a nest, of any numeric type. None means `usual`. */
 gy_value problem_spread(const problem *p, const char *what, gy_value option, double usual);
 
+/* A scalar option of any numeric type as a `dtype`, without its gradient. None means `usual`. */
+gy_value problem_scalar(const problem *p, const char *what, gy_value option, double usual,
+                        gy_dtype dtype);
+
 /* A limit from the options: an integer scalar that is not negative, or `usual` for None. */
 gy_value problem_limit(const problem *p, const char *what, gy_value option, int64_t usual);
 

@@ -106,6 +106,35 @@ def test_a_step_may_switch_an_unknown_off(run):
     assert_close(found.value, 0.5, 1e-12)
 
 
+@pytest.mark.parametrize("dtype, rate", [(np.float64, -100), (np.float32, -30)])
+def test_columns_that_shrink_by_many_orders(dtype, rate):
+    t = np.linspace(0, 1, 50, dtype=dtype)
+    fit = gy.function(lambda x0: gy.least_squares(lambda b: b[0] * gy.exp(-b[1] * t) - 3 * np.exp(-2 * t), x0))
+    assert_close(fit(np.array([1, rate], dtype)).x, [3, 2], 1e-5)
+
+
+def test_a_fit_that_starts_at_an_equilibrium():
+    times = np.linspace(0, 100, 11)
+
+    def residuals(b):
+        return gy.odeint(lambda t, y: b[0] - b[1] * y, 1.0, times) - (0.4 + 0.6 * np.exp(-times / 2))
+
+    assert_close(gy.function(lambda x0: gy.least_squares(residuals, x0).x)(np.ones(2)), [0.2, 0.5], 1e-4)
+
+
+def test_a_wrong_and_huge_jacobian_does_not_pass_for_convergence():
+    def residuals(x):
+        return x - 3 - 1e7 * (x - gy.stop_gradient(x))
+
+    assert not gy.function(lambda x0: gy.least_squares(residuals, x0))(np.ones(2)).converged
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("residuals", [lambda x: 1 / x, lambda x: 1 + 1 / x, lambda x: gy.exp(-x)])
+def test_an_unknown_that_runs_to_infinity_has_not_converged(dtype, residuals):
+    assert not gy.function(lambda x0: gy.least_squares(residuals, x0))(dtype(1)).converged
+
+
 def test_a_nest_of_residuals_with_sizes_known_only_at_run_time(run):
     def ridge(a, y):
         return gy.least_squares(lambda b: {"data": a @ b - y, "prior": b / 2}, 0 * a[0])

@@ -59,6 +59,23 @@ def test_bad_scales_and_walls(f, x0, best):
     np.testing.assert_allclose(found.x, best, 1e-6)
 
 
+def test_unknowns_of_very_different_sizes(run):
+    x = np.linspace(80, 760, 14)
+
+    def f(b):
+        return ((b[0] * (1 - gy.exp(-b[1] * x)) - 240 * (1 - np.exp(-5.5e-4 * x))) ** 2).sum()
+
+    np.testing.assert_allclose(run(lambda b: gy.lbfgs(f, b).x, np.array([250, 5e-4])), [240, 5.5e-4], 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("far", [1e3, 1e5])
+def test_a_narrow_valley_is_not_taken_for_a_minimum(dtype, far):
+    search = gy.function(lambda limit: gy.lbfgs(rosenbrock, np.full(2, far, dtype), limit))
+    assert not any(search(limit).converged for limit in range(100))
+    assert_close(search(5000).x, [1, 1], 1e-3)
+
+
 def test_many_unknowns_known_only_at_run_time(run):
     curvatures, best = np.linspace(1, 30, 5000), normal(5000)
 
@@ -89,6 +106,11 @@ def test_bounds_against_scipy(run, lower, upper):
     truth = scipy.optimize.lsq_linear(a, b, box, "bvls")
     assert truth.active_mask.any()
     assert_close(found.x, truth.x, 1e-6)
+
+
+def test_bounds_for_two_unknowns():
+    assert_close(gy.lbfgs(lambda x: (x * x).sum(), VALLEY, bounds=([1, 2], [3, 4])).x, [1, 2], 0)
+    assert_close(gy.lbfgs(lambda x: x[0] + x[1], (5.0, 5.0), bounds=((1, 2), (3, 4))).x, [1, 2], 0)
 
 
 def test_infinite_slopes_at_bounds(run):
@@ -236,6 +258,35 @@ def test_an_entry_at_a_bound_follows_the_bound(run):
     assert_close(run(gy.jacobian(best), p), [[0, 1], [2, 3], [0, 0], [2, -2]])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("power", [0.5, 1.5])
+def test_infinite_derivatives_at_a_bound_leave_the_others_alone(run, dtype, power):
+    def best(a):
+        def f(x):
+            return x[0] ** power * (1 + x[1] ** 2) + x[0] + (x[1] - a) ** 2 + a * a
+
+        found = gy.lbfgs(f, np.ones(2, dtype), bounds=(0, None))
+        return gy.concat([found.x, found.value[None]])
+
+    a = dtype(2)
+    assert_close(run(lambda a: gy.jvp(best, (a,), (dtype(1),))[1], a), [0, 1, 4], 1e-5)
+    assert_close(run(gy.grad(lambda a: best(a).sum()), a), 5, 1e-5)
+
+
+@both_searches
+def test_the_value_has_a_derivative_where_the_hessian_is_singular(run, search):
+    ys = np.sin(TIMES)
+
+    def found(a):
+        return search(lambda x: (x[0] + x[1]) * TIMES - a * ys, np.ones(2))
+
+    a, slope = np.float64(2), 2 * (ys @ ys - (ys @ TIMES) ** 2 / (TIMES @ TIMES))
+    assert_close(run(gy.grad(lambda a: found(a).value), a), slope)
+    assert_close(run(lambda a: gy.jvp(lambda a: found(a).value, (a,), (a,))[1], a), a * slope)
+    assert np.isnan(run(gy.grad(lambda a: found(a).x[0]), a))
+    assert not np.isfinite(run(gy.grad(gy.grad(lambda a: found(a).value)), a))
+
+
 def test_an_objective_with_a_custom_gradient(run):
     def root(a):
         def cube(x):
@@ -285,6 +336,9 @@ def test_the_hessian_of_many_unknowns_is_computed_only_on_demand():
         ({"bounds": (np.zeros(3), None)}, r"the lower bound has shape \[3\]"),
         ({"bounds": (np.nan, None)}, "or NaN"),
         ({"bounds": 1}, "must be a pair"),
+        ({"bounds": [(0, 1), (2, 5)]}, "could be either"),
+        ({"bounds": ((0, None), (2, 5))}, "could be either"),
+        ({"bounds": [(0, 1)] * 3}, "not a pair for each unknown"),
         ({"maximum_iterations": -1}, "cannot be negative"),
         ({"tolerance": -1}, "tolerance must lie"),
         ({"history": 0}, "positive integer"),

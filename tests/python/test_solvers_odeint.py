@@ -130,6 +130,76 @@ def test_derivatives_in_both_modes(run, stiff):
 
 
 @both_methods
+@pytest.mark.parametrize("dtype, rtol", [(np.float32, 1e-6), (np.float64, 1e-6), (np.float64, 1e-9)])
+def test_derivatives_at_and_near_an_equilibrium(stiff, dtype, rtol):
+    def path(k):
+        return gy.odeint(lambda t, y: k - 5 * y, 1.0, [0, 0.3, 10], rtol, rtol / 100, stiff=stiff)
+
+    inflows = (5 + np.array([0, 1e-9, 1e-6, 1e-3, 1])).astype(dtype)
+    slopes = gy.function(gy.vmap(gy.jacobian(path)))(inflows)
+    assert_close(slopes, np.tile((1 - np.exp([0, -1.5, -50])) / 5, (5, 1)), 3 * rtol)
+
+
+@both_methods
+def test_derivatives_that_oscillate_while_the_state_rests(run, stiff):
+    def prey(rates):
+        return gy.odeint(hunting(rates), np.ones(2), [0, 10], stiff=stiff)[1, 0]
+
+    sine, versine = np.sin(10), 1 - np.cos(10)
+    assert_close(run(gy.grad(prey), np.ones(4)), [sine, -sine, versine, -versine], 2e-5)
+
+
+@both_methods
+def test_derivatives_of_modes_that_rest_while_another_moves(stiff):
+    basis = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
+    a = basis @ scipy.linalg.block_diag(-0.1, -5, [[0, 3], [-3, 0]]) @ basis.T
+    flow = gy.jacobian(lambda y0: gy.odeint(lambda t, y: a @ y, y0, [0, 10], stiff=stiff)[1])
+    assert_close(gy.function(flow)(basis[:, 0]), scipy.linalg.expm(10 * a), 1e-4)
+
+
+def test_derivatives_at_rest_with_a_custom_gradient_and_a_changing_rate(run):
+    def f(t, y):
+        return gy.cos(10 * t) * gy.custom_gradient(y, gy.sin(y), lambda y, _, dy: gy.cos(y) * dy)
+
+    slope = run(gy.grad(lambda y0: gy.odeint(f, y0, [0, 3])[1]), np.float64(0))
+    assert_close(slope, np.exp(np.sin(30) / 10), 2e-5)
+
+
+@both_methods
+def test_a_state_may_rest_where_f_is_not_smooth(run, stiff):
+    def f(t, y):
+        return [-gy.sign(y[0]), gy.sqrt(y[1]), gy.where(t > 5, -y[2], 0)]
+
+    ys = run(lambda y0: gy.odeint(f, y0, [0, 9], stiff=stiff, maximum_steps=300), np.zeros(3, np.float32))
+    assert_close(ys, np.zeros((2, 3)), 0)
+
+
+@both_methods
+def test_times_in_f64_reach_f_unrounded_beside_a_state_in_f32(run, stiff):
+    def solve(y0, times):
+        return gy.odeint(lambda t, y: gy.cos(t - 1.7e9) + (gy.sin(t - 1.7e9) - y) * (t / 1.7e9), y0, times, stiff=stiff)
+
+    ys = run(solve, np.float32(0), 1.7e9 + np.arange(11.0))
+    assert ys.dtype == np.float32
+    assert_close(ys, np.sin(np.arange(11)), 1e-5)
+
+
+@both_methods
+@pytest.mark.parametrize("sign", [1, -1])
+def test_maximum_step_catches_a_pulse(stiff, sign):
+    def total(dose, longest):
+        def f(t, y):
+            return gy.where(abs(sign * t - 61) < 0.25, dose, 0)
+
+        return gy.odeint(f, 0.0, [0, sign * 100], stiff=stiff, maximum_step=longest)[1]
+
+    dose = np.float64(4)
+    assert_close(gy.function(total)(dose, np.inf), 0, 0)
+    assert_close(gy.function(total)(dose, 0.4), 2 * sign, 1e-4)
+    assert_close(gy.function(gy.grad(total))(dose, 0.4), 0.5 * sign, 1e-4)
+
+
+@both_methods
 def test_second_derivatives(run, stiff):
     def end(rate):
         return gy.odeint(lambda t, y: -rate * y * y, 1.0, [0, 2], 1e-8, stiff=stiff)[1]
@@ -222,6 +292,8 @@ def test_check_numerics_sees_only_a_failure(run):
         ({"f": lambda t, y: {"b": y["a"]}, "y0": {"a": START}}, 'the path "b"'),
         ({"f": 3}, "must be a function"),
         ({"rtol": -1.0}, "cannot be negative"),
+        ({"maximum_step": 0}, "maximum_step must be positive"),
+        ({"maximum_step": [1, 2]}, "maximum_step must have shape"),
         ({"maximum_steps": 0.5}, "must hold integers"),
     ],
 )
