@@ -403,8 +403,8 @@ gy_value gy_odeint(gy_trace *t, gy_fn f, gy_value y0, gy_value times, void *user
     in.for_derivatives = true;
     gy_value factor, ys = solution(&in, first, times, loop, &factor);
     /* A compiled program takes its values from a plain solution, so that it can prune the dearer
-       one if no derivative is asked for. */
-    if (!gy_trace_is_eager(t)) {
+       one if no derivative is asked for. A search or a cell nearly always asks for one. */
+    if (!gy_trace_is_eager(t) && !problem_is_nested(p)) {
         gy_value surrogate = gy_mul(ys, factor);
         in.for_derivatives = false;
         ys = gy_straight_through(solution(&in, first, times, loop, &factor), surrogate);

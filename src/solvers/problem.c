@@ -9,6 +9,7 @@
 #include "nn/parts.h"
 #include "solvers/shorthands.h"
 #include "trace/steps.h"
+#include "trace/tracer.h"
 
 static bool is_sound(const problem *p) { return gy_trace_status(p->t) == GY_OK; }
 
@@ -87,6 +88,8 @@ void problem_end(const problem *p) { gy_trace_set_check_numerics(p->t, p->checks
 gy_value problem_call(const problem *p, gy_value argument) {
     return trace_call(p->t, p->f, argument, p->user);
 }
+
+bool problem_is_nested(const problem *p) { return p->t->plain_calls > 0; }
 
 gy_value problem_number(const problem *p, double number) {
     return gy_cast(gy_scalar(p->t, number), p->dtype);

@@ -29,6 +29,10 @@ void problem_end(const problem *p);
 
 gy_value problem_call(const problem *p, gy_value argument);
 
+/* Whether the solver was called from a function that the library is running for a solver or a cell.
+ */
+bool problem_is_nested(const problem *p);
+
 /* A scalar of the problem's type. A loop whose state begins as a literal would be traced twice. */
 gy_value problem_number(const problem *p, double number);
 
