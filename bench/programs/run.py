@@ -20,9 +20,11 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import worker
 from catalogue import PROGRAMS, SUITE, TUNED
-from sides import C_WORKER, Failure, Gyre, GyreFromC, Side, jax_sides
+from sides import C_WORKER, WORKER, Failure, Gyre, GyreFromC, Side, jax_sides
 
 SIZES = {"fixed": [1.0], "varying": [1.0, 0.7, 1.3]}  # the factors that calls cycle through
 FULL, QUICK = (12, 0.05), (3, 0.02)  # rounds, and the seconds of each
@@ -181,6 +183,17 @@ def main() -> int:
             print(f"### Scale {scale:g}, {sizes} sizes\n")
             passed &= print_table(contests, [scale * factor for factor in SIZES[sizes]], args)
     return 0 if passed else 1
+
+
+def main_for(script: str, programs: dict[str, Any]) -> None:
+    """The whole of another script that times programs of its own. It is also their worker."""
+    PROGRAMS.update(programs)
+    if sys.argv[1:] == ["worker"]:
+        worker.main()
+        return
+    SUITE[:] = programs
+    WORKER[:] = ["-B", script, "worker"]
+    sys.exit(main())
 
 
 if __name__ == "__main__":

@@ -18,8 +18,6 @@ import catalogue
 import numpy as np
 import run
 import shim as xp
-import sides
-import worker
 from assorted import kalman
 from shim import Array, Draws, Params, Program
 
@@ -79,7 +77,10 @@ def garch(scale: float = 1) -> Program:
 
         def step(state: Any, r: Array) -> Any:
             variance, total = state
-            return (level + shock * r**2 + memory * variance, total + xp.log(variance) + r**2 / variance), None
+            return (
+                level + shock * r**2 + memory * variance,
+                total + xp.log(variance) + r**2 / variance,
+            ), None
 
         return xp.scan(step, (level, level * 0), returns)[0][1]
 
@@ -128,12 +129,6 @@ PROGRAMS = {"gru_examples": gru, "kalman_hessian": kalman, "garch_series": garch
 PROGRAMS |= {"kepler_orbits": kepler, "pendulum_jacobian": pendulum}
 
 if __name__ == "__main__":
-    catalogue.PROGRAMS |= PROGRAMS
     catalogue.DERIVATIVES |= {"gru_examples": for_each_example, "kalman_hessian": hessian}
     catalogue.DERIVATIVES |= {"pendulum_jacobian": jacobian}
-    if sys.argv[1:] == ["worker"]:
-        worker.main()
-    else:
-        catalogue.SUITE[:] = PROGRAMS
-        sides.WORKER[:] = ["-B", __file__, "worker"]
-        sys.exit(run.main())
+    run.main_for(__file__, PROGRAMS)

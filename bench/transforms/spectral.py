@@ -14,12 +14,9 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "programs"))
 
-import catalogue
 import numpy as np
 import run
 import shim as xp
-import sides
-import worker
 from shim import Array, Draws, Params, Program
 
 IN_JAX = os.environ.get("BACKEND") == "jax"
@@ -78,10 +75,4 @@ PROGRAMS = {"multi_resolution": multi_resolution}
 PROGRAMS |= {f"frames_{size}": of_frames(size) for size in (256, 400, 512, 1024, 2048, 1009)}
 
 if __name__ == "__main__":
-    catalogue.PROGRAMS |= PROGRAMS
-    if sys.argv[1:] == ["worker"]:
-        worker.main()
-    else:
-        catalogue.SUITE[:] = PROGRAMS
-        sides.WORKER[:] = ["-B", __file__, "worker"]
-        sys.exit(run.main())
+    run.main_for(__file__, PROGRAMS)

@@ -95,7 +95,9 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         paths = [*_paths(structure[2][0]), *_paths(structure[2][1])]
         own = {path: x for path, x, a in zip(paths, leaves, axes) if a != lib.GY_UNMAPPED}
         moved = {path: axis for path, axis in zip(paths, axes) if path in own and axis}
-        first: list[Any] = []  # the structure of the first row's result, and its entries of out_axes
+        first: list[
+            Any
+        ] = []  # the structure of the first row's result, and its entries of out_axes
 
         def row(given: Handle) -> Handle:
             rows = unpack(given) or {}
@@ -158,7 +160,9 @@ def jvp(
     None is zero. The derivative of an integer or a bool is None.
     """
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
-        raise InvalidError("jvp: primals and tangents must be tuples, with an item for each argument")
+        raise InvalidError(
+            "jvp: primals and tangents must be tuples, with an item for each argument"
+        )
     points = tuple(map(as_floats, primals))
     given, top = _flat(tuple(tangents))
     directions = [given[i] for i in _above(top, _flat(points)[1], "jvp: tangents")]

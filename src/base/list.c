@@ -217,15 +217,16 @@ typedef struct selection {
     error *error;
 } selection;
 
-/* Either may be NULL. The bools are a matrix [first, last], and a tensor is [first, any, last]. The
-   copy of one tensor is overwritten where a bool chooses the other, a whole block at a time if
-   there is only one in its row. */
-static item *select_tensors(const selection *s, const gy_tensor *a, const gy_tensor *b) {
+/* One of a and b may be NULL, and `copied` is the first that is not. The bools are a matrix [first,
+   last], and a tensor is [first, any, last]. The copy of one tensor is overwritten where a bool
+   chooses the other, a whole block at a time if there is only one in its row. */
+static item *select_tensors(const selection *s, const gy_tensor *copied, const gy_tensor *a,
+                            const gy_tensor *b) {
     if (a && b && gy_shape_count(a->shape) != gy_shape_count(b->shape)) {
         error_set(s->error, GY_INVALID, "the rows' elements of an array differ in shape");
         return NULL;
     }
-    element *y = copy_element(s->pool, a ? a : b, s->error);
+    element *y = copy_element(s->pool, copied, s->error);
     if (!y) return NULL;
     const bool *chosen = s->chosen->data;
     int64_t bools = gy_shape_count(s->chosen->shape), first = 1;
@@ -247,7 +248,8 @@ static item *select_tensors(const selection *s, const gy_tensor *a, const gy_ten
 
 /* They differ, so the result is NULL only on failure. */
 static item *select_items(const selection *s, item *a, item *b) {
-    if ((a ? a : b)->is_tensor) return select_tensors(s, as_tensor(a), as_tensor(b));
+    const gy_tensor *either = as_tensor(a ? a : b);
+    if (either) return select_tensors(s, either, as_tensor(a), as_tensor(b));
     int shift = (int)size_max(a ? a->shift : 0, b ? b->shift : 0);
     list *node = new_node(s->pool, shift, s->error);
     for (int i = 0; node && i < FANOUT; i++) {
@@ -264,8 +266,8 @@ static item *select_items(const selection *s, item *a, item *b) {
 bool list_select(list_pool *p, const gy_tensor *chosen, int leading, list *a, list *b, list **out,
                  error *e) {
     size_t count = (size_t)gy_shape_count(chosen->shape);
-    bool takes_a = a == b || !memchr(chosen->data, false, count);
-    if (takes_a || !memchr(chosen->data, true, count))
+    bool takes_a = a == b || !memchr(chosen->data, 0, count);
+    if (takes_a || !memchr(chosen->data, 1, count))
         return *out = list_retain(takes_a ? a : b), true;
     *out = (list *)select_items(&(selection){p, chosen, leading, e}, (item *)a, (item *)b);
     return *out != NULL;

@@ -39,6 +39,7 @@ static ir_value *seen(void *user, ir_value *x) { return rewritten(&((sweep *)use
 
 static ir_value *apply_rule(sweep *s, const ir_node *node, int operand, ir_value *dy) {
     vjp v = {.g = s->r.g, .node = node, .dy = dy, .primal = seen, .frame = s};
+    /* cppcheck-suppress returnDanglingLifetime ; the rule gives a value of the graph */
     return node->op->vjp(&v, operand);
 }
 

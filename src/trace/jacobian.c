@@ -64,7 +64,7 @@ static void add_tangents(gy_trace *t, traced_call *k, object *tangents) {
             seed = fit_cotangent(&m, i, like, given.at[i]);
         else if (!trace_failed(t) && match_leaves(&m, i, &primals.at[i], &given.at[i], true))
             seed = ir_refine(t->g, given.at[i]->parts[0], x->type);
-        k->request.wrt.at[k->request.wrt.count++] = x;
+        VEC_PUSH(trace_temporary(t), k->request.wrt, x);
         VEC_PUSH(trace_temporary(t), k->request.seeds, seed);
     }
 }

@@ -160,7 +160,11 @@ def transforms(program):
     plain = replace(program, has_variables=False, calls=[small])
     outside = program.order > 0 and program.seed % 2
     return {
-        "vmap": replace(plain, transform="gradient of vmap" if outside else "vmap", order=min(program.order - outside, 1)),
+        "vmap": replace(
+            plain,
+            transform="gradient of vmap" if outside else "vmap",
+            order=min(program.order - outside, 1),
+        ),
         "jvp": replace(plain, transform="jvp", order=max(program.order - 1, 0)),
     }
 
@@ -203,7 +207,9 @@ def check_forms(program, only):
             return Outcome(name, fault, reached)
         reached.add(name)
         if program.transform == "jvp" and (fault := comparison.difference_in_modes()):
-            in_double = program.dtype == "float32" and check_forms(replace(program, dtype="float64"), name)
+            in_double = program.dtype == "float32" and check_forms(
+                replace(program, dtype="float64"), name
+            )
             return in_double or Outcome(name, fault, reached)
         if name == "two threads":
             reached |= passes_that_acted(program, form)

@@ -41,7 +41,8 @@ def spd(x):
 
 
 FUNCTIONS = {
-    "maps": lambda x: gy.pow(gy.exp(x), x) / gy.atan2(x, 1 + x * x) + gy.maximum(x, 0.1) * gy.erf(x),
+    "maps": lambda x: gy.pow(gy.exp(x), x) / gy.atan2(x, 1 + x * x)
+    + gy.maximum(x, 0.1) * gy.erf(x),
     "folds": lambda x: gy.stack([gy.logsumexp(x), (x * x).max(), gy.cumsum(x * x)[1]]),
     "indexing": lambda x: (x * x)[np.array([2, 2, 0])] * gy.concat([x[1:], x[:1]])[::-1],
     "products": lambda x: (A * x) @ (A * x).T @ x,

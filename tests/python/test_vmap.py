@@ -51,7 +51,9 @@ def own_length(x, w):
     steps = gy.stack([x * k for k in range(1, 7)])
     last, ys = gy.scan(lambda h, a: (gy.sin(h * w + a), h), x, steps, length=trips(x))
     back = gy.fold(lambda h, y: gy.tanh(h + y), w, ys, reverse=True)
-    return last + back + (ys * ys).sum(0) + gy.concat([ys, steps]).max(0) + gy.concat([ys, steps])[3]
+    return (
+        last + back + (ys * ys).sum(0) + gy.concat([ys, steps]).max(0) + gy.concat([ys, steps])[3]
+    )
 
 
 def array(x, w):
@@ -74,8 +76,17 @@ def growing_array(x, w):
 def history(x, w):
     def body(state):
         i, k, kept, added = state
-        kept = gy.update_slice(gy.update_slice(kept, i, gy.sin(x * w + kept[i - 1])[None]), k, (x * x)[None])
-        return i + 1, k - 1, kept, gy.scatter_add(gy.scatter_add(added, k, kept[i]), i, gy.log(gy.cast(k, np.float64)) * w)
+        kept = gy.update_slice(
+            gy.update_slice(kept, i, gy.sin(x * w + kept[i - 1])[None]), k, (x * x)[None]
+        )
+        return (
+            i + 1,
+            k - 1,
+            kept,
+            gy.scatter_add(
+                gy.scatter_add(added, k, kept[i]), i, gy.log(gy.cast(k, np.float64)) * w
+            ),
+        )
 
     zeros = gy.zeros((6, x.shape[0]), np.float64)
     return gy.stack(gy.while_loop(lambda s: s[1] > 0, body, (0, trips(x), zeros, zeros))[2:])
@@ -86,17 +97,23 @@ def long_history(x, w):
         k, kept = state
         return k - 1, gy.update_slice(kept, 7 * k, gy.stack([x * w, kept[7 * k + 6] + x]))
 
-    return gy.while_loop(lambda s: s[0] > 0, body, (trips(x), gy.zeros((42, x.shape[0]), np.float64)))[1]
+    return gy.while_loop(
+        lambda s: s[0] > 0, body, (trips(x), gy.zeros((42, x.shape[0]), np.float64))
+    )[1]
 
 
 def shared_solve(x, w):
-    return gy.solve(np.cos(np.arange(81.0)).reshape(9, 9) * w[0] + 9 * np.eye(9), np.arange(9.0)[:, None] * x)
+    return gy.solve(
+        np.cos(np.arange(81.0)).reshape(9, 9) * w[0] + 9 * np.eye(9), np.arange(9.0)[:, None] * x
+    )
 
 
 def empty_table(x, w):
     n = trips(x)
     places = gy.arange(n)
-    return gy.cond(n == 0, lambda: (gy.ones([2 * n], np.float64) * w[0])[places].sum() + x, lambda: x * w)
+    return gy.cond(
+        n == 0, lambda: (gy.ones([2 * n], np.float64) * w[0])[places].sum() + x, lambda: x * w
+    )
 
 
 def array_with_a_fixed_start(x, w):
@@ -198,7 +215,9 @@ def test_axes(mode):
     def f(p, scale, name, *, shift):
         return {name: p["a"] @ p["b"] * scale + shift, "same": p["c"] * 2, "nothing": None}
 
-    mapped = gy.vmap(f, ({"c": None, "b": -1, "a": 1}, None, None), {"y": 1, "same": None, "nothing": 0})
+    mapped = gy.vmap(
+        f, ({"c": None, "b": -1, "a": 1}, None, None), {"y": 1, "same": None, "nothing": 0}
+    )
     found = mode(lambda a, b: mapped({"a": a, "b": b, "c": b}, 2, "y", shift=b[0]))(a, b)
     close(found["y"], np.einsum("irk,kr->ir", a, b) * 2 + b[0])
     close(found["same"], b * 2)
@@ -243,7 +262,9 @@ def test_an_error_names_its_row_unless_that_row_sits_out(mode, f, message):
 def test_each_row_has_its_own_draws():
     def walk(limit):
         steps = gy.while_loop(
-            lambda s: s[0] < limit, lambda s: (s[0] + 1, s[1] + gy.random_normal(2)), (0, gy.zeros(2))
+            lambda s: s[0] < limit,
+            lambda s: (s[0] + 1, s[1] + gy.random_normal(2)),
+            (0, gy.zeros(2)),
         )
         return gy.concat([steps[1], gy.random_uniform(1)])
 
@@ -258,7 +279,10 @@ def test_each_row_has_its_own_draws():
     assert len(np.unique(found)) == found.size
     assert (walks(gy.function, np.append(limits[:-1], 9))[0, :-1] == found[0, :-1]).all()
     many = walks(gy.function, np.full(20000, 4))
-    assert abs(many[..., :2].var() - 4) < 0.1 and abs(np.corrcoef(many[0, 1:, 2], many[0, :-1, 2])[0, 1]) < 0.03
+    assert (
+        abs(many[..., :2].var() - 4) < 0.1
+        and abs(np.corrcoef(many[0, 1:, 2], many[0, :-1, 2])[0, 1]) < 0.03
+    )
 
 
 @modes
@@ -308,7 +332,9 @@ def test_the_rows_may_order_their_keys_as_they_like(mode):
     close(found["a"], [2, -1])
     close(found["b/"], [200, -100])
     with pytest.raises(gy.InvalidError):
-        mode(gy.vmap(lambda r: gy.cond(r > 0, lambda: {"a": r}, lambda: {"z": r})))(np.array([2.0, -1.0]))
+        mode(gy.vmap(lambda r: gy.cond(r > 0, lambda: {"a": r}, lambda: {"z": r})))(
+            np.array([2.0, -1.0])
+        )
 
 
 @pytest.mark.parametrize(

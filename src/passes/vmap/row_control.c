@@ -62,7 +62,8 @@ static ir_value *swap_trips(batcher *b, const ir_value *old, ir_value *x) {
    The writes are masked instead. */
 static bool is_only_written(const ir_port *port) {
     const ir_value *x = port->yields[0];
-    while (x->region == port->param->region && x->node->op->kind == KIND_SCATTER) x = ir_operand(x, 0);
+    while (x->region == port->param->region && x->node->op->kind == KIND_SCATTER)
+        x = ir_operand(x, 0);
     return x == port->param;
 }
 
@@ -99,7 +100,8 @@ static ir_value *finish_port(row_loop *l, int i) {
     if (port->kind == PORT_STACK)
         return loop_stack(g, l->copy, copy_of(b, next, varies(b->survey, next)));
     bool has_rows = varies(b->survey, port->param);
-    if (!l->has_own_trips || (has_rows && is_only_written(port))) return loop_yield(g, l->carries[i], copy_of(b, next, has_rows));
+    if (!l->has_own_trips || (has_rows && is_only_written(port)))
+        return loop_yield(g, l->carries[i], copy_of(b, next, has_rows));
     if (!has_rows) loop_yield(g, rewritten(&b->r, port->param), rewritten(&b->r, next));
     return loop_yield(g, l->carries[i], select_rows(b, l->active, each(b, next), l->carries[i]));
 }

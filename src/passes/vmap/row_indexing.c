@@ -186,13 +186,15 @@ ir_value *batch_indexing(batcher *b, const ir_node *node) {
         ir_value *in[] = {copy_of(b, node->operands[0], varies(b->survey, node->operands[0])),
                           each(b, node->operands[1])};
         ir_type type = copy_type(b, node->results);
+        /* cppcheck-suppress returnDanglingLifetime ; the type is only read */
         return node->op->batch(b->r.g, node, &type, in);
     }
     bool shifts_span = !is_range(node) && node->attrs.span && !b->in_lanes;
     if (!is_alike(b, node) || shifts_span) return batch_with_own_positions(b, node);
-    ir_value *in[3];
-    for (int i = 0; i < node->operand_count; i++) in[i] = copy_of(b, node->operands[i], i != 1);
-    if (node->op->kind == KIND_SCATTER && writers(b, node)) {
+    bool writes = node->op->kind == KIND_SCATTER;
+    ir_value *in[] = {each(b, node->operands[0]), rewritten(&b->r, node->operands[1]),
+                      each(b, node->operands[writes ? 2 : 0])};
+    if (writes && writers(b, node)) {
         int axis = inner_axis(b, node->attrs.axis);
         bool replaces = node->op == &op_update_slice && !node->attrs.flag;
         ir_value *idle = replaces ? ir_slice(b->r.g, in[0], axis, in[1], in[2]->type.dims[axis])

@@ -143,7 +143,7 @@ static ir_value *read_element(batcher *b, const ir_node *node, ir_value *element
 static ir_value *batch_list_op(batcher *b, const ir_node *node) {
     ir_graph *g = b->r.g;
     const op_def *op = node->op;
-    ir_value *in[3];
+    ir_value *in[3] = {0};
     ir_attrs attrs = node->attrs;
     for (int i = 0; i < node->operand_count; i++)
         in[i] =
