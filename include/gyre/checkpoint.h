@@ -79,8 +79,9 @@ GY_API gy_status gy_checkpoint_write_numbered(const gy_checkpoint *checkpoint, c
 GY_API gy_status gy_save_weights(gy_context *context, const char *path);
 
 /* Restores with `for_inference` from such a file, from a training checkpoint, or from a
-   controller's folder: its best variables if it has kept those, and else its newest checkpoint.
-   Variables that do not exist yet are made, except in a model that has run already. */
+   controller's folder: its best variables, or its newest checkpoint if there are none or training
+   has gone on without a best metric. Variables that do not exist yet are made, except in a model
+   that has run already. */
 GY_API gy_status gy_load_weights(gy_context *context, const char *path);
 
 /* What these three return is read-only, and lasts as long as the checkpoint. */

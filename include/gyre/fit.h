@@ -34,7 +34,8 @@ GY_API void gy_model_free(gy_model *model);
 GY_API gy_weights *gy_model_weights(const gy_model *model);
 
 /* `gy_save_weights` and `gy_load_weights` inside the model's weights. The model need not have run
-   before it is loaded; its first call then fails if a layer has no weights in the file. */
+   before it is loaded; its first call then sets the variables that it captures, and fails if the
+   file does not fit. */
 GY_API gy_status gy_model_save(gy_model *model, const char *path);
 GY_API gy_status gy_model_load(gy_model *model, const char *path);
 

@@ -20,7 +20,7 @@ GY_API gy_value gy_zeros_like(gy_value x);
 GY_API gy_value gy_range(gy_trace *t, gy_dtype dtype, int64_t start, int64_t count);
 
 /* `count` evenly spaced floats from start to stop, along a new first axis. Without `endpoint`, they
-   end one step short of stop. Two literals give a literal, and integers count as in `gy_div`. */
+   end one step short of stop. Two literals give a literal, and integers give f64. */
 GY_API gy_value gy_linspace(gy_value start, gy_value stop, int64_t count, bool endpoint);
 
 /* Adds a last axis of `depth`, with 1 at each index. One out of range is an error. */
