@@ -38,10 +38,12 @@ function(optimise level)
   list(FILTER sources INCLUDE REGEX "/src/(${pattern})")
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:${level}>)
 endfunction()
-optimise(-O2 backend/cpu/emitter/ batch/ data/ io/ ir/ ops/size ops/state ops/view passes/ plan/ program/)
-optimise(-Os backend/c/ context/ grad/ ir/print nn/ ops/fourier ops/linalg_ ops/list_ops passes/vmap/
-         plan/listing replicas/ solvers/ trace/ train/ variables/)
-optimise(-O3 ir/sweep replicas/sum train/finite_weights variables/initialize)
+optimise(-O2 backend/cpu/emitter/ base/ batch/ data/ io/ ir/ ops/distributions ops/log_gamma ops/ports
+         ops/size ops/state ops/view passes/ plan/ program/)
+optimise(-Os backend/c/ backend/cpu/profiling context/ grad/ io/events io/json io/output io/zip ir/print
+         nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/vmap/ plan/listing replicas/
+         solvers/ trace/ train/ variables/)
+optimise(-O3 base/non_finite base/random ir/sweep replicas/sum train/finite_weights variables/initialize)
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
 # through a table. Conditional branches are predicted everywhere.
