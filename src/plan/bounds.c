@@ -71,13 +71,15 @@ static interval of_control(planner *p, const ir_value *x, int depth) {
 static interval of_op(planner *p, const ir_node *node, int depth) {
     const op_def *op = node->op;
     if (!node->operand_count) return anything;
+    if (op == &op_list_size && node->attrs.flag) /* it is given a size with the same bound */
+        return between(0, interval_of(p, node->operands[2], depth).high);
     int first = op == &op_where, second = node->operand_count > 1 ? first + 1 : first;
     interval a = interval_of(p, node->operands[first], depth),
              b = interval_of(p, node->operands[second], depth);
     bool positive = a.low >= 0 && b.low >= 0;
     if (op_is_view(op) || op == &op_casts[GY_I64] || op->kind == KIND_GATHER) return a;
     if (op == &op_as_size) return between(0, size_min(size_max(a.high, 0), node->attrs.n));
-    if (op == &op_where) return either(a, b);
+    if (op == &op_where || (op->kind == KIND_JOIN && node->operand_count <= 2)) return either(a, b);
     if (op == &op_add) return sum(a, b);
     if (op == &op_sub && b.low > INT64_MIN) return sum(a, between(-b.high, -b.low));
     if (op == &op_size_add) return between(0, size_add(size_max(a.high, 0), size_max(b.high, 0)));

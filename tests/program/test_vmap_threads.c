@@ -16,7 +16,8 @@ static gy_value shrink(gy_trace *t, gy_value x, void *user) {
 /* The gradient keeps each round's inner stack in a list. */
 static gy_value one_round(gy_trace *t, gy_value pair, void *start) {
     gy_value x = gy_mul(gy_at(pair, 0), *(gy_value *)start);
-    return gy_while(t, is_large, shrink, x, NULL, NULL);
+    return gy_while(t, is_large, shrink, x, NULL,
+                    GY_OPTIONS(gy_while_options, .maximum_iterations = gy_int(t, 100)));
 }
 
 static gy_value slope_of_rounds(gy_trace *t, gy_value start, void *user) {
@@ -56,6 +57,7 @@ TEST(each_thread_has_its_own_lists) {
     assert_non_null(strstr(plan, "in parts of"));
     assert_non_null(strstr(plan, "list_set"));
     assert_int_equal(gy_run_new(program, &run), GY_OK);
+    assert_int_equal(gy_run_reserve(run), GY_OK);
     for (int call = 0; call < 3; call++) {
         assert_int_equal(gy_run_call(run), GY_OK);
         int64_t count;

@@ -1,10 +1,11 @@
-"""The ops that have kernels of their own give the same in exported C."""
+"""The ops that have kernels of their own, vmap and forward mode give the same in exported C."""
 
 import ctypes
 import subprocess
 
 import gyre as gy
 import numpy as np
+import pytest
 from support import assert_same, normal
 
 
@@ -19,8 +20,19 @@ def results(x):
     return gy.concat([gy.grad(smooth)(x), counts.astype(np.float64), narrow])
 
 
-def test_exported_kernels_agree_with_the_library(tmp_path):
-    x, f = normal(20), gy.function(results)
+def transforms(x):
+    def halve(a):
+        return gy.while_loop(
+            lambda h: h * h > 0.01, lambda h: gy.sin(h) / 2, a, 50
+        ) + gy.random_uniform(dtype=np.float64)
+
+    curvature = gy.hessian(lambda y: gy.vmap(halve)(y).sum() ** 2)(x)
+    return gy.concat([gy.vmap(gy.grad(halve))(x), gy.jvp(gy.cumprod, (x,), (x,))[1], curvature[3]])
+
+
+@pytest.mark.parametrize("program", [results, transforms])
+def test_exported_code_agrees_with_the_library(tmp_path, program):
+    x, f = normal(20), gy.function(program)
     f.export(tmp_path / "ops", x)
     command = "cc -std=c11 -Wall -Werror -shared -fPIC ops.c -o ops.so -lm"
     subprocess.run(command.split(), cwd=tmp_path, check=True)

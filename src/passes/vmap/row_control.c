@@ -117,7 +117,7 @@ static ir_value *ask_again(row_loop *l) {
     g->region = l->copy->node->region;
     ir_value *count = loop_carry(g, l->copy, sizes_of(b, dim_fixed(0)), 0);
     g->region = l->copy->regions;
-    return loop_yield(g, count, ir_where(g, l->active, made, count));
+    return loop_yield(g, count, ir_add(g, count, ir_cast(g, l->active, GY_I64)));
 }
 
 static void batch_loop(batcher *b, const ir_control *old) {

@@ -128,15 +128,15 @@ static ir_value *batch_product(batcher *b, const ir_node *node) {
 
 /* A padded element has the room that there was when it was written, so this asks for its size. An
    outer map may answer with more room than the row had, and the flag tells it that this does no
-   harm. */
+   harm. The last operand only bounds the answer, for `gy_run_reserve`. */
 static ir_value *read_element(batcher *b, const ir_node *node, ir_value *elements, ir_value *slot) {
     ir_graph *g = b->r.g;
     ir_type type = copy_type(b, node->results), stored = type;
     for (int i = 0; i < node->results->type.rank; i++)
         if (varies(b->survey, node->results->type.dims[i].of))
-            stored.dims[inner_axis(b, i)] =
-                ir_dim_of(IR_EMIT(g, &op_list_size, ATTRS(.axis = inner_axis(b, i), .flag = true),
-                                  &slot->type, elements, slot));
+            stored.dims[inner_axis(b, i)] = ir_dim_of(
+                IR_EMIT(g, &op_list_size, ATTRS(.axis = inner_axis(b, i), .flag = true),
+                        &slot->type, elements, slot, ir_dim_value(g, type.dims[inner_axis(b, i)])));
     return fit_to(g, ir_list_get(g, elements, slot, stored), type);
 }
 
