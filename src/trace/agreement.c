@@ -61,8 +61,8 @@ static void visit(survey *s, const ir_region *region, bool diverges) {
         s->found = op == &op_input || op == &op_source || op == &op_random ||
                    (op == &op_load && map_get(&s->variables, (uintptr_t)node->attrs.payload));
         ir_each_operand(node, look_at, s);
-        const host_source *source = op == &op_source ? node->attrs.payload : NULL;
-        if (source && source_is_collective(source)) {
+        const host_source *source = node->attrs.payload;
+        if (op == &op_source && source_is_collective(source)) {
             if (diverges && source->kind == SOURCE_COLLECTIVE)
                 refuse_divergence(s->g, node->origin);
             continue;
