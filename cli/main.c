@@ -52,8 +52,8 @@ static const char *full_name(const command *c) {
     return c->task ? format("%s %s", c->name, c->task->name) : c->name;
 }
 
-static options defaults_of(const command *c) {
-    options o = c->task ? c->task->defaults : (options){.temperature = 0.8, .length = 500};
+static options defaults_of(const task *t) {
+    options o = t ? t->defaults : (options){.temperature = 0.8, .length = 500};
     o.layers = 1;
     o.patience = 5;
     o.iterations_per_loop = "1s";
@@ -77,7 +77,7 @@ static void print_overview(const char *name, FILE *out) {
 static void print_help(const command *c) {
     printf("%s\n\nUsage:\n  gyre %s %s [FLAGS]\n\nExamples:\n%s\nFlags:\n", c->summary,
            full_name(c), c->operands, c->examples);
-    options defaults = defaults_of(c);
+    options defaults = defaults_of(c->task);
     options_print_help(c->bit, &defaults, stdout);
     if (c->task)
         printf("\nBy default it trains for up to %" PRId64
@@ -106,12 +106,22 @@ static bool unknown_command(char **words) {
                   suggestion("", words[0], known.at, known.count));
 }
 
-static bool run_command(const command *c, char **arguments, bool helps, model *m) {
-    *m = (model){c->task, defaults_of(c)};
+/* A model has a cell if the command line names one, or if it resumes a run that has one. */
+static bool has_cell(const options *o) {
+    cJSON *description;
+    return o->cell != CELL_NONE || (folder_has(o->out, DESCRIPTION_FILE) &&
+                                    folder_read_json(o->out, DESCRIPTION_FILE, &description) &&
+                                    description_has_cell(description));
+}
+
+static bool run_command(const command *c, const task *t, char **arguments, bool helps, model *m) {
+    *m = (model){t, defaults_of(t)};
     m->options.help = helps;
     operands rest = {0};
     if (!options_parse(c->bit, full_name(c), arguments, &m->options, &rest)) return false;
     if (m->options.help) return print_help(c), true;
+    if (t && t->with_cell && has_cell(&m->options))
+        return run_command(c, t->with_cell, arguments, helps, m);
     if (rest.count != c->operand_count)
         return misuse("%s\nUsage: gyre %s %s",
                       rest.count < c->operand_count ? "an argument is missing"
@@ -133,9 +143,9 @@ static bool dispatch(char **words, model *m) {
     if (strcmp(words[0], "--version") == 0) return printf("gyre %s\n", gy_version()), true;
     for (const command *c = commands; c < commands + COUNT(commands); c++) {
         if (strcmp(words[0], c->name) != 0) continue;
-        if (!c->task) return run_command(c, words + 1, helps, m);
+        if (!c->task) return run_command(c, NULL, words + 1, helps, m);
         if (words[1] && strcmp(words[1], c->task->name) == 0)
-            return run_command(c, words + 2, helps, m);
+            return run_command(c, c->task, words + 2, helps, m);
         if (words[1] ? asks_for_help(words[1]) : helps)
             return print_overview(c->name, stdout), true;
     }

@@ -49,15 +49,20 @@ static void plan(training *t) {
     const model *m = t->model;
     const options *o = &m->options;
     int64_t epoch = t->data.steps_per_epoch;
+    schedule own = m->task->plan ? m->task->plan(m, &t->data) : (schedule){0};
     if (o->steps || o->epochs)
         t->last_step =
             least(o->steps ? o->steps : INT64_MAX, o->epochs ? o->epochs * epoch : INT64_MAX);
+    else if (own.steps)
+        t->last_step = own.steps;
     else
         t->last_step = least(most(m->task->epochs * epoch, FEWEST_STEPS), MOST_STEPS);
 
     /* About once an epoch, but never so often that evaluating takes much of the time. */
     int64_t evaluations = least(most(t->last_step / epoch, FEWEST_EVALUATIONS), MOST_EVALUATIONS);
-    t->interval = most(divide_up(t->last_step, evaluations), 2 * t->data.held_out_steps);
+    t->interval = own.interval
+                      ? own.interval
+                      : most(divide_up(t->last_step, evaluations), 2 * t->data.held_out_steps);
     note("%s to train on and %" PRId64 " held out; up to %s, or %.3g epochs",
          counted(t->data.training, m->task->unit), t->data.held_out, counted(t->last_step, "step"),
          (double)t->last_step / (double)epoch);
@@ -146,7 +151,7 @@ static gy_value train_step(gy_trace *trace, gy_value batch, void *user) {
 static gy_status make_trainer(training *t) {
     const model *m = t->model;
     int64_t warmup = least(t->last_step / 20, 200), loop = m->options.loop;
-    const gy_optimizer_options *schedule = GY_OPTIONS(
+    const gy_optimizer_options *settings = GY_OPTIONS(
         gy_optimizer_options, .beta2 = &(double){0.99}, .weight_decay = m->task->weight_decay,
         .decay_matrices_only = m->task->weight_decay > 0, .clip_norm = 1, .warmup_steps = warmup,
         .decay = GY_DECAY_LINEAR, .decay_steps = t->last_step - warmup, .decay_to = 0.01);
@@ -154,7 +159,7 @@ static gy_status make_trainer(training *t) {
         GY_OPTIONS(gy_trainer_options, .use_function = loop == LOOP_EAGER ? GY_OFF : GY_ON,
                    .use_while_loop = loop == LOOP_COMPILED ? GY_ON : GY_OFF);
     gy_status status = gy_optimizer_new(m->context, "adam", m->task->method, m->options.rate,
-                                        schedule, &t->optimizer);
+                                        settings, &t->optimizer);
     if (status == GY_OK) status = replicas_iterator(m, &t->data, TRAINING, &t->batches);
     return status == GY_OK
                ? gy_trainer_new(m->context, t->batches, train_step, t, mode, &t->trainer)
@@ -240,6 +245,9 @@ static bool keep_best(training *t) {
 static bool finish(training *t) {
     model *m = t->model;
     if (!weights_load(m, t->folder, t->description)) return false;
+    if (m->task->calibrate &&
+        (!m->task->calibrate(m, &t->data) || !weights_save(m, t->folder, t->description)))
+        return false;
     int64_t step = t->step;
     bool was_stopped = t->was_stopped;
     cJSON *figures = cJSON_CreateObject();

@@ -124,6 +124,7 @@ cJSON *model_describe(const model *m, const char *path, const examples *data) {
                               cJSON_CreateDoubleArray(m->scales.at, (int)m->scales.count));
     add_names(json, "classes", &m->classes);
     add_names(json, "vocabulary", &m->vocabulary);
+    if (m->facts) cJSON_AddItemReferenceToObject(json, "facts", m->facts);
     return json;
 }
 
@@ -134,6 +135,10 @@ bool description_check(const char *path, const cJSON *description) {
                     found, FORMAT);
     return (found == FORMAT && cJSON_IsObject(json_get(description, "options"))) ||
            fail("%s: does not describe a model of gyre's", path);
+}
+
+bool description_has_cell(const cJSON *description) {
+    return cJSON_IsString(json_get(json_get(description, "options"), "cell"));
 }
 
 static bool take_names(const cJSON *description, const char *key, names *n) {
@@ -151,6 +156,9 @@ bool model_from_description(const char *path, const cJSON *description, const ta
     while (*tasks && strcmp((*tasks)->name, json_text(description, "task")) != 0) tasks++;
     if (!(m->task = *tasks))
         return fail("%s: the task %s is unknown", path, quoted(json_text(description, "task")));
+    if (m->task->with_cell && description_has_cell(description)) m->task = m->task->with_cell;
+    m->options.cell = m->task->defaults.cell;
+    m->facts = json_get(description, "facts");
     const cJSON *scale;
     cJSON_ArrayForEach(scale, json_get(description, "scales"))
         PUSH(m->scales, cJSON_GetNumberValue(scale));
@@ -178,7 +186,8 @@ static const char *digest_of(const cJSON *description) {
         hash = hash_text(hash, text ? text : "");
         release(text);
     }
-    return format("%016" PRIx64, hash);
+    const cJSON *facts = json_get(description, "facts");
+    return format("%016" PRIx64, facts ? hash_text(hash, cJSON_PrintUnformatted(facts)) : hash);
 }
 
 bool weights_save(const model *m, const char *folder, const cJSON *description) {

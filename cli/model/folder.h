@@ -40,6 +40,8 @@ cJSON *model_describe(const model *m, const char *path, const examples *data);
 /* Fails unless the description has a format that this program reads. */
 bool description_check(const char *path, const cJSON *description);
 
+bool description_has_cell(const cJSON *description);
+
 /* Sets all of `m` that the description holds, but for options that the command line gave. `tasks`
    ends with NULL. */
 bool model_from_description(const char *path, const cJSON *description, const task *const *tasks,

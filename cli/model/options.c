@@ -39,6 +39,8 @@ static const flag flags[] = {
     {"balance", NULL, AT(balance), SWITCH, CLASSIFY, FIXED, "give every class the same total weight"},
     {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = true},
     {"horizon", "N", AT(horizon), WHOLE, FORECAST, FIXED, "how many rows ahead", 1, 10000},
+    {"series", "COLUMN", AT(series), COLUMN, FORECAST | USE, FIXED, "what tells many series in one file apart"},
+    {"known", "A,B,...", AT(known), COLUMN, FORECAST, FIXED, "columns whose values are known ahead"},
     {"time", "COLUMN", AT(time), COLUMN, FORECAST | USE, FIXED, "the dates or times; '' for the file's order"},
     {"inputs", "A,B,...", AT(inputs), COLUMN, FORECAST, FIXED, "other columns to read (default: all numeric)"},
 
@@ -148,7 +150,10 @@ static cJSON *value_of(const flag *f, const options *o) {
     switch (f->kind) {
     case SWITCH: return cJSON_CreateBool(OPTION(const bool, o, f));
     case REAL: return cJSON_CreateNumber(OPTION(const double, o, f));
-    case CHOICE: return cJSON_CreateString(choice_at(f, OPTION(const int64_t, o, f)));
+    case CHOICE: {
+        int64_t position = OPTION(const int64_t, o, f);
+        return position < 0 ? cJSON_CreateNull() : cJSON_CreateString(choice_at(f, position));
+    }
     case WHOLE: {
         double number = (double)OPTION(const int64_t, o, f);
         return number < f->low ? cJSON_CreateNull() : cJSON_CreateNumber(number);
@@ -246,8 +251,9 @@ bool options_from_json(unsigned command, role r, const cJSON *json, const char *
             return misuse("%s: --%s does not apply to this kind of model", path, f->name);
         if (f->role != r || is_given || !applies) continue;
         const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
-        if (cJSON_IsNull(value) && f->kind >= PATH && !f->required) continue;
-        const char *expected = value && !cJSON_IsNull(value) ? set(f, text_of(value), o) : "given";
+        bool is_absent = !value || cJSON_IsNull(value), is_size = f->kind == WHOLE && f->low > 0;
+        if (is_absent && !f->required && !is_size) continue;
+        const char *expected = is_absent ? "given" : set(f, text_of(value), o);
         if (expected) return fail("%s: the option \"%s\" must be %s", path, f->name, expected);
     }
     return true;
@@ -260,10 +266,16 @@ static const char *shown(const cJSON *value) {
                                          : text_of(value);
 }
 
+/* A folder may be older than a flag, which it then lacks. */
+static bool is_unset(const flag *f, const cJSON *value) {
+    return cJSON_IsNull(value) || (f && cJSON_Compare(value, value_of(f, &(options){0}), true));
+}
+
 void options_compare(const cJSON *before, const cJSON *now, buffer *changes) {
     for (const cJSON *value = now->child; value; value = value->next) {
         const cJSON *old = cJSON_GetObjectItemCaseSensitive(before, value->string);
         const flag *f = flag_called(value->string);
+        if (!old && is_unset(f, value)) continue;
         bool are_columns = f && f->kind == COLUMN && cJSON_IsString(old) && cJSON_IsString(value);
         if (are_columns ? !same_name(old->valuestring, value->valuestring)
                         : !cJSON_Compare(old, value, true))

@@ -18,16 +18,17 @@ enum {
     GENERATE = 32,
     INSPECT = 64,
     EXPORT = 128,
-    TRAIN = TEXT | CLASSIFY | FORECAST,
+    TAG = 256,
+    TRAIN = TEXT | CLASSIFY | FORECAST | TAG,
 };
 
 enum { MOST_LAYERS = 8 };
-enum { CELL_LSTM, CELL_GRU, CELL_SIMPLE, CELL_NORM_LSTM };
+enum { CELL_NONE = -1, CELL_LSTM, CELL_GRU, CELL_SIMPLE, CELL_NORM_LSTM };
 enum { LOOP_COMPILED, LOOP_HOST, LOOP_EAGER };
 
 typedef struct options {
     const char *out;
-    const char *text, *label, *weight, *target, *time, *inputs;
+    const char *text, *label, *weight, *target, *series, *time, *inputs, *known;
     bool balance;
     int64_t horizon, window, cell, size, layers;
     double dropout, rate, holdout;

@@ -22,6 +22,7 @@ typedef struct model {
     names classes;
     names columns;       /* the target, and then the other inputs */
     LIST(double) scales; /* for each column */
+    cJSON *facts;        /* whatever else the task must remember, or NULL */
 
     gy_context *context;
     int64_t step; /* at which the weights were taken */
@@ -35,13 +36,19 @@ typedef struct examples {
     uint64_t fingerprint; /* of the content, however the file spelled it */
 } examples;
 
+/* How long a run is, and how many steps lie between its evaluations. */
+typedef struct schedule {
+    int64_t steps, interval;
+} schedule;
+
 typedef enum part { TRAINING, HELD_OUT } part;
 
 struct task {
     const char *name, *title, *unit, *loss_unit;
     unsigned command;
     options defaults;
-    int64_t epochs; /* unless the user gives a length */
+    const task *with_cell; /* if not NULL, this takes over for a model that has a --cell */
+    int64_t epochs;        /* unless the user gives a length */
     gy_method method;
     double weight_decay;
     const char *input; /* the leaf of a batch that --partition cuts */
@@ -53,6 +60,10 @@ struct task {
        folder. */
     bool (*is_whole)(const model *m);
 
+    /* Optional. Gives the steps of a run for which the user gives no length, and the interval of
+       any run. Where it gives 0, the usual rule applies. */
+    schedule (*plan)(const model *m, const examples *data);
+
     /* Makes a dataset of one pass over a part. */
     gy_status (*batches)(const model *m, const examples *data, part p, gy_dataset **out);
 
@@ -63,6 +74,11 @@ struct task {
     /* Like `infer`, for one example and with bounds; and the comment that tells C users of it. */
     gy_fn exported;
     const char *exported_usage;
+
+    /* Optional. After training, fits variables under WEIGHTS to the held-out part, such as the
+       widths of intervals. The networks must give them initial values too, since a run that is
+       killed saves its weights without them. */
+    bool (*calibrate)(model *m, const examples *data);
 
     /* Adds "loss" and the task's other figures on the held-out part to `results`, and unless `page`
        is NULL, the task's part of the report to that. */
