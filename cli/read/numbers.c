@@ -181,3 +181,8 @@ bool numbers_read(const table *t, int64_t column, double **values) {
                    "4% is read as 4 and not as 0.04, though other rows have no percent sign");
     return true;
 }
+
+bool numbers_check_markers(const table *t, int64_t column, bool is_named, double *values) {
+    (void)t, (void)column, (void)is_named, (void)values;
+    return true;
+}

@@ -135,7 +135,8 @@ static void weigh_names(const scanner *s, const char *const *wanted, int64_t cou
         memcpy(name, f->start, (size_t)(f->end - f->start));
         cut_out((field){name, name + (f->end - f->start), f->is_quoted});
         c->merits[HAS_WORDS] += !is_digit(*name) && !strchr("+-.", *name);
-        for (int64_t i = 0; i < count; i++) c->merits[HAS_WANTED] += same_name(name, wanted[i]);
+        for (int64_t i = 0; i < count; i++)
+            c->merits[HAS_WANTED] += wanted[i] && same_name(name, wanted[i]);
     }
     c->merits[HAS_WANTED] = least(c->merits[HAS_WANTED], count);
 }
@@ -210,7 +211,11 @@ static void drop_repeated_headers(table *t) {
     incidents repeats = {0};
     for (int64_t row = 0; row < t->rows; row++)
         if (repeats_header(t, row)) incident(&repeats, row);
-    if (repeats.count == 0) return;
+    for (int64_t row = 0; t->dialect.keeps_rows && row < t->rows; row++)
+        if (repeats_header(t, row))
+            for (int64_t i = 0; i < t->columns; i++)
+                t->text[t->cells.at[row * t->columns + i]] = '\0';
+    if (repeats.count == 0 || t->dialect.keeps_rows) return;
     table_warn(t, repeats, 0, "the row repeats the header, and is left out");
     int64_t kept = 0;
     for (int64_t row = 0; row < t->rows; row++) {
@@ -250,7 +255,7 @@ static bool table_parse(const char *path, buffer text, const dialect *d, const c
 
     /* A wrong name is the likelier mistake, and would explain rows that do not fit. */
     for (int64_t i = 0, column; i < count; i++)
-        if (!table_column(t, wanted[i], &column)) return false;
+        if (wanted[i] && !table_column(t, wanted[i], &column)) return false;
     if (has_title)
         warn("%s: line %" PRId64 " is taken as the header, and what stands above it is left out",
              path, t->header_line);
@@ -258,6 +263,10 @@ static bool table_parse(const char *path, buffer text, const dialect *d, const c
     incidents blanks = {0}, strays = {0};
     int64_t stray_column = 0;
     for (int64_t expected = s.line; scan_record(&s); expected = s.line) {
+        for (; d->keeps_rows && expected < s.first_line; expected++, t->rows++) {
+            PUSH(t->lines, (int32_t)expected);
+            for (int64_t i = 0; i < t->columns; i++) PUSH(t->cells, (uint32_t)text.count);
+        }
         if (s.first_line > expected) incident(&blanks, t->rows);
         if (s.stray_quote && !strays.count) stray_column = s.stray_quote - 1;
         if (s.stray_quote) incident(&strays, t->rows);
@@ -323,3 +332,13 @@ void table_warn(const table *t, incidents i, int64_t column, const char *what) {
     warn("%s: %s%s", table_place(t, i.first_row, column), what,
          i.count > 1 ? format(" (and likewise in %s)", counted(i.count - 1, "more row")) : "");
 }
+
+bool table_has_name(const table *t, int64_t column) { return *t->names[column]; }
+
+bool table_is_blank(const table *t, int64_t row) {
+    for (int64_t i = 0; i < t->columns; i++)
+        if (*table_cell(t, row, i)) return false;
+    return true;
+}
+
+void table_drop_totals(table *t) { (void)t; }

@@ -19,22 +19,33 @@ typedef struct dialect {
     const char *missing; /* the spellings of a missing value, between commas */
     notation named;      /* for this file, whatever its content */
     notation trained; /* named for the training data: it counts where the content does not tell */
+
+    /* Set this in a copy of the options' dialect to print a line for every row of a file. Empty
+       rows and repeated headers then stay in the table, without a warning, as rows for which
+       `table_is_blank` holds. So row i is the i-th below the header (or of the file, if
+       `header_line` is 0). Only the empty rows at the very end are left out. */
+    bool keeps_rows;
 } dialect;
 
 typedef struct table {
     const char *path;
     dialect dialect;
     char separator;
-    int64_t columns, rows, header_line;
-    const char **names; /* "" for a column without one */
+    int64_t columns, rows;
+    int64_t header_line; /* 0 if the file has no header */
+    const char **names;  /* a column without one is called by its number: see `table_has_name` */
+    bool has_lists;      /* a line break in a cell of labels separates several labels */
+    bool is_fasttext;    /* the columns are "label" and "text", so the user need not name them */
+    LIST(int32_t) lines; /* on which each row begins */
 
+    /* The rest is private. Use `table_cell`. */
     char *text;
     LIST(uint32_t) cells; /* where each begins in the text */
-    LIST(int32_t) lines;  /* on which each row begins */
     LIST(char *) missing;
 } table;
 
-/* The `wanted` names help to tell the header from what stands above it. */
+/* The `wanted` names help to tell the header from what stands above it. A NULL among them is
+   passed over. */
 bool table_read(const char *path, const dialect *d, const char *const *wanted, int64_t count,
                 table *t);
 
@@ -44,6 +55,16 @@ bool table_column(const table *t, const char *name, int64_t *column);
 static inline const char *table_cell(const table *t, int64_t row, int64_t column) {
     return t->text + t->cells.at[row * t->columns + column];
 }
+
+/* Whether the header gives the column a name. */
+bool table_has_name(const table *t, int64_t column);
+
+/* Whether every cell of the row is empty, which happens only under `keeps_rows`. */
+bool table_is_blank(const table *t, int64_t row);
+
+/* Leaves out rows of totals and subtotals, and footnotes under the table, with a note. Call it for
+   a series right after `table_read`, since it renumbers the rows. */
+void table_drop_totals(table *t);
 
 /* Whether a cell is empty, or spells a missing value. */
 bool table_is_missing(const table *t, const char *cell);

@@ -121,3 +121,19 @@ def forecast(path, out, *flags):
 
 def language(path, out, *flags):
     return ["train", "text", path, "--out", out, "--window", 16, "--batch", 4, *SMALL, *flags]
+
+
+def trained(train, folder, content):
+    """The fingerprint of the data, and what came of it."""
+    folder.mkdir(exist_ok=True)
+    outcome = results(*train(save(folder / "data", content), folder / "model", "--steps", 1))
+    return description(folder / "model")["data"]["fingerprint"], outcome
+
+
+def respelled(rows, column, spell):
+    return [rows[0], *([*row[:column], spell(row[column]), *row[column + 1 :]] for row in rows[1:])]
+
+
+def with_cell(rows, line, column, value):
+    rows[line - 1][column] = value
+    return rows

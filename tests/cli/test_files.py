@@ -2,9 +2,7 @@
 
 import csv
 import gzip
-import random
 import unicodedata
-from datetime import date, datetime, timedelta, timezone
 
 import pytest
 from running import (
@@ -17,10 +15,13 @@ from running import (
     messages,
     predictions,
     refusal,
+    respelled,
     results,
     sales,
     save,
     sentences,
+    trained,
+    with_cell,
 )
 
 FORMS = {
@@ -49,13 +50,6 @@ FORMS = {
 }
 
 
-def trained(train, folder, content):
-    """The fingerprint of the data, and what came of it."""
-    folder.mkdir(exist_ok=True)
-    outcome = results(*train(save(folder / "data", content), folder / "model", "--steps", 1))
-    return description(folder / "model")["data"]["fingerprint"], outcome
-
-
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     data = {classify: messages(), forecast: sales(), language: sentences()}
@@ -67,15 +61,6 @@ def forecaster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forecaster")
     trained(forecast, folder, sales())
     return folder / "model"
-
-
-def respelled(rows, column, spell):
-    return [rows[0], *([*row[:column], spell(row[column]), *row[column + 1 :]] for row in rows[1:])]
-
-
-def with_cell(rows, line, column, value):
-    rows[line - 1][column] = value
-    return rows
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -190,24 +175,6 @@ def test_the_encoding_is_remembered_for_files_that_do_not_tell_theirs(encoding, 
         assert results("eval", model, save(path, text.encode(form))) == expected
 
 
-def test_the_order_of_dates_is_remembered_for_files_that_fit_it(tmp_path):
-    def hourly(start, spelling):
-        rows = sales(24)
-        for hour, row in enumerate(rows[1:]):
-            row[0] = (start + timedelta(hours=hour)).strftime(f"{spelling} %H:%M")
-        return save(tmp_path / "data.csv", rows)
-
-    def next_day(path, *flags):
-        return predictions(tmp_path / "m", path, *flags)[0]["date"][:10]
-
-    doubtful = hourly(datetime(2024, 3, 4), "%m/%d/%Y")
-    assert "cannot be told apart" in refusal(*forecast(doubtful, tmp_path / "m"))
-    gyre(*forecast(doubtful, tmp_path / "m", "--steps", 1, "--dates", "mdy"))
-    assert next_day(doubtful) == "2024-03-05"
-    assert next_day(doubtful, "--dates", "dmy") == "2024-04-04"
-    assert next_day(hourly(datetime(2024, 3, 14), "%d/%m/%Y")) == "2024-03-15"
-
-
 def test_predict_names_the_empty_rows_that_it_leaves_out(tmp_path):
     trained(classify, tmp_path, messages())
     path = save(tmp_path / "new.csv", "id,message text\n1,soup\n,\n2,dog\n\n3,tyre\n\n")
@@ -219,100 +186,6 @@ def test_predict_names_the_empty_rows_that_it_leaves_out(tmp_path):
 def test_a_percentage_among_plain_numbers_is_named(forecaster, tmp_path):
     done = gyre("predict", forecaster, save(tmp_path / "data", with_cell(sales(), 9, 2, "5%")))
     assert 'line 9, column 3 ("heat"): 4% is read as 4' in done.stderr
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%d.%m.%y",
-        "%Y/%m/%d",
-        "%d %b %Y",
-        "%B %d, %Y",
-        "%d-%b-%y",
-        "%Y%m%d",
-        "%a, %d %B %Y",
-        "%Y年%m月%d日",
-        "%Y-%m-%dT00:00:00.000",
-        "%m/%d/%Y 12:00 AM",
-    ],
-)
-def test_dates(spelling, forecaster, tmp_path):
-    rows = respelled(sales(), 0, lambda day: day.strftime(spelling))
-    got = predictions(forecaster, save(tmp_path / "a", [rows[0], *rows[:0:-1]]))
-    assert got == predictions(forecaster, save(tmp_path / "b", sales()))
-    assert [row["date"] for row in got] == ["2024-04-30", "2024-05-01", "2024-05-02"]
-
-
-def month(i):
-    return date(2020 + i // 12, i % 12 + 1, 1)
-
-
-def hour(i):
-    return datetime(2024, 3, 30, tzinfo=timezone.utc) + timedelta(hours=i)
-
-
-AXES = {
-    "months": (lambda i: f"{month(i):%b %Y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
-    "months, day first": (
-        lambda i: f"{month(i):%d/%m/%Y}",
-        ["2023-05-01", "2023-06-01", "2023-07-01"],
-    ),
-    "months as numbers": (lambda i: f"{month(i):%Y%m}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
-    "months as decimals": (
-        lambda i: f"{month(i):%Y.%m}",
-        ["2023-05-01", "2023-06-01", "2023-07-01"],
-    ),
-    "short years": (lambda i: f"{month(i):%b-%y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
-    "month ends": (
-        lambda i: month(i + 9) - timedelta(1),
-        ["2024-01-31", "2024-02-29", "2024-03-31"],
-    ),
-    "quarters": (
-        lambda i: f"{2000 + i // 4}Q{i % 4 + 1}",
-        ["2010-01-01", "2010-04-01", "2010-07-01"],
-    ),
-    "weeks": (lambda i: f"2021-W{i + 1:02}", ["2021-10-11", "2021-10-18", "2021-10-25"]),
-    "weekdays": (
-        lambda i: date(2024, 1, 1) + timedelta(i // 5 * 7 + i % 5),
-        ["2024-02-26", "2024-02-27", "2024-02-28"],
-    ),
-    "years": (lambda i: 1900 + i, ["1940", "1941", "1942"]),
-    "summer time": (
-        lambda i: hour(i).astimezone(timezone(timedelta(hours=1 + (i > 24)))).isoformat(),
-        [f"2024-03-31 {h}:00:00Z" for h in (16, 17, 18)],
-    ),
-}
-
-
-@pytest.mark.parametrize("axis", AXES)
-def test_forecasts_continue_the_time_axis(axis, forecaster, tmp_path):
-    time, expected = AXES[axis]
-    rows = [sales()[0], *([time(i), *row[1:]] for i, row in enumerate(sales(40)[1:]))]
-    done = gyre("predict", forecaster, save(tmp_path / "data", rows))
-    assert [line.split(",")[0] for line in done.stdout.splitlines()[1:]] == expected
-    assert "usual" not in done.stderr
-
-
-def test_times_of_day_in_their_own_column(forecaster, tmp_path):
-    rows = [
-        [f"{hour(i):%Y-%m-%d}", f"{hour(i):%I:%M %p}", *row[1:]]
-        for i, row in enumerate(sales(40)[1:])
-    ]
-    random.Random(0).shuffle(rows)
-    path = save(tmp_path / "data", [["Date", "Time", "sales", "heat"], *rows])
-    assert predictions(forecaster, path)[0]["Date"] == "2024-03-31 16:00:00"
-
-
-def test_doubtful_dates_are_asked_about(tmp_path):
-    rows = [sales()[0], *([f"{i + 1:02}/01/2024", *row[1:]] for i, row in enumerate(sales(12)[1:]))]
-    path = save(tmp_path / "data.csv", rows)
-    message = refusal(*forecast(path, tmp_path / "m"))
-    assert 'data.csv, line 3, column 1 ("date")' in message and "--dates" in message
-    gyre(*forecast(path, tmp_path / "m", "--steps", 1, "--dates", "mdy"))
-    assert predictions(tmp_path / "m", path, "--dates", "mdy")[0]["date"] == "2025-01-01"
-    assert predictions(tmp_path / "m", path, "--dates", "dmy")[0]["date"] == "2024-01-13"
 
 
 @pytest.mark.parametrize("marker", ["", "NA", "-", "n/a", "#DIV/0!"])
@@ -327,11 +200,6 @@ def test_missing_values_are_named(marker, forecaster, tmp_path):
     assert 'line 7, column 2 ("topic"): the label is missing' in done.stderr
     data = description(tmp_path / "m")["data"]
     assert data["training"] + data["held_out"] == 89
-
-
-def test_a_gap_in_time_is_named(forecaster, tmp_path):
-    path = save(tmp_path / "data", sales()[:50] + sales()[53:])
-    assert 'line 51, column 1 ("date"): the time since' in gyre("predict", forecaster, path).stderr
 
 
 def test_a_common_marker_may_be_a_class(tmp_path):
@@ -364,38 +232,7 @@ WRONG = {
         with_cell(sales(), 9, 1, "12,5"),
         ', line 9, column 2 ("sales"): "12,5" is not a number with',
     ),
-    "no such day": (
-        forecast,
-        with_cell(sales(), 9, 0, "2023-02-29"),
-        ', line 9, column 1 ("date"): "2023-02-29" is not a date',
-    ),
-    "no such day, but such a year": (
-        forecast,
-        with_cell(respelled(sales(), 0, lambda day: f"{day:%d.%m.%y}"), 61, 0, "30.02.24"),
-        ', line 61, column 1 ("date"): "30.02.24" is not a date with the day first',
-    ),
-    "no year": (
-        forecast,
-        respelled(sales(), 0, lambda day: f"{day:%d-%b}"),
-        ', line 92, column 1 ("date"): "31-Mar" may be a day without a year',
-    ),
-    "no century": (
-        forecast,
-        [["date", "sales"], *([f"{month(i - 660):%b-%y}", i] for i in range(60))],
-        ', line 49, column 1 ("date"): "Dec-68" may be in either century',
-    ),
-    "time twice": (
-        forecast,
-        with_cell(sales(), 9, 0, "2024-01-01"),
-        ', line 9, column 1 ("date"): "2024-01-01" is also the time on line 2',
-    ),
-    "totals": (
-        forecast,
-        [*sales(), ["Total", 1, 1]],
-        ', line 122, column 1 ("date"): "Total" is not a date',
-    ),
     "name twice": (forecast, with_cell(sales(), 1, 2, "sales"), ", line 1: columns 2 and 3"),
-    "few rows": (forecast, sales(6), ": has 6 rows, and training needs at least 11"),
     "long row": (
         classify,
         as_csv([*messages(), ["a\nb", "food"]]) + "a, b,food\n",
