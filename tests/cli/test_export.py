@@ -1,17 +1,12 @@
 """Models as C, used as their headers say, against the command's own answers; and --native."""
 
-import json
-import re
-import subprocess
-
 import pytest
+from exported import printed_by
 from running import (
-    classify,
     description,
     forecast,
     gyre,
     language,
-    messages,
     predictions,
     refusal,
     results,
@@ -19,43 +14,6 @@ from running import (
     save,
     sentences,
 )
-
-FRAME = """
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
-#include "net.h"
-#include "net_tables.h"
-
-#define RUN(state, in) if (net_run(state, in, &out, memory, sizeof memory, NULL)) return 1
-static char memory[NET_MEMORY_SIZE];
-static net_outputs out;
-
-#ifdef NET_VOCABULARY_SIZE
-static int32_t number_of(const char *text) {
-    int32_t i = NET_VOCABULARY_SIZE - 1;
-    while (i && strcmp(net_vocabulary[i], text)) i--;
-    return i;
-}
-#endif
-
-int main(void) {
-BODY
-}
-"""
-
-
-def printed_by(folder, body):
-    """Exports the model `m` in the folder, and runs a C program with that body on it."""
-    gyre("export", folder / "m", "--out", folder / "net")
-    save(folder / "main.c", FRAME.replace("BODY", body))
-    strict = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror"]
-    subprocess.run(["cc", *strict, "main.c", "net.c", "-lm"], cwd=folder, check=True)
-    return subprocess.check_output([folder / "a.out"], encoding="utf-8")
-
-
-def literal(text):
-    return json.dumps(text, ensure_ascii=False)
 
 
 def test_a_language_model_writes_the_same_text(tmp_path):
@@ -78,37 +36,6 @@ def test_a_language_model_writes_the_same_text(tmp_path):
     expected = gyre("generate", tmp_path / "m", *flags).stdout[:31]
     assert len(set(expected)) > 4
     assert printed_by(tmp_path, body) == expected * 2
-
-
-def features(text):
-    for token in re.findall(r"[^\W_]+|\S", text.lower()):
-        parts = [f"b:{token[:3]}", f"c:{token[:5]}", f"e:{token[-3:]}"]
-        yield [f"w:{token[:32]}", *(parts if token.isalnum() else [""] * 3)]
-
-
-def test_a_classifier_gives_the_same_labels_whatever_they_are(tmp_path):
-    hostile = 'x*/ "??/\\ %s é'
-    rows = [[text, hostile if topic == "pets" else topic] for text, topic in messages()]
-    gyre(*classify(save(tmp_path / "data", rows), tmp_path / "m", "--rate", 0.03))
-    texts = ['My DOG is "so" here;', "café", "well, brakes again"]
-    body = ""
-    for text in texts:
-        tokens = list(features(text))
-        numbers = ", ".join(f"number_of({literal(f)})" for token in tokens for f in token)
-        body += rf"""
-        RUN(&net_initial, &((net_inputs){{{{(int32_t[]){{{numbers}}}, {{{len(tokens)}, 4}}}}}}));
-        for (int c = 0; c < NET_CLASSES_SIZE; c++)
-            printf("%s\t%f\t", net_classes[c], exp(out.log_probabilities[c]));
-        puts("");"""
-    new = save(tmp_path / "new", [["message text"], *([text] for text in texts)])
-    expected = predictions(tmp_path / "m", new)
-    assert expected[0]["label"] == hostile
-    for row, line in zip(expected, printed_by(tmp_path, body).splitlines(), strict=True):
-        cells = line.split("\t")
-        chances = dict(zip(cells[::2], map(float, cells[1::2])))
-        for which in ("", "second_"):
-            chance = float(row[f"{which}probability"])
-            assert chances[row[f"{which}label"]] == pytest.approx(chance, abs=1e-5)
 
 
 @pytest.fixture(scope="module")
