@@ -50,7 +50,17 @@ static const char *element_of(c_writer *e, const nest *n, const term *t) {
     return spell(e->arena, "%s[%s]", pointer_to(e, t->dtype, t->at.base, t->at.offset), index);
 }
 
+/* A gather needs no position if its table is one scalar, or has all its rows in one place. */
+static bool shifts_an_access(const nest *n, const term *position) {
+    for (const term *t = n->terms; t < n->terms + n->count; t++)
+        if (t->shift_stride && n->terms + t->shift == position &&
+            !slot_at(t->at.base, t->at.offset))
+            return true;
+    return false;
+}
+
 static void write_term(c_writer *e, const nest *n, const term *t) {
+    if (t->kind == TERM_POSITION && !shifts_an_access(n, t)) return;
     const char *in[3] = {"", "", ""};
     for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);
     if (t->kind == TERM_SCATTER)
