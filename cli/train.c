@@ -144,7 +144,10 @@ static void log_line(void *user, gy_log_level level, const char *line) {
 
 static gy_value train_step(gy_trace *trace, gy_value batch, void *user) {
     const training *t = user;
-    gy_minimize(t->optimizer, t->model->task->loss(trace, batch, t->model));
+    if (t->model->task->learn)
+        t->model->task->learn(t->model, t->optimizer, batch);
+    else
+        gy_minimize(t->optimizer, t->model->task->loss(trace, batch, t->model));
     return GY_NONE;
 }
 

@@ -35,6 +35,8 @@ static const flag flags[] = {
     {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h"},
     {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | USE, FIXED, "the texts", .required = true},
     {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | EVAL, FIXED, "their classes", .required = true},
+    {"label-separator", "TEXT", AT(label_separator), WORDS, CLASSIFY | EVAL, FIXED, "what stands between a row's labels; '' if nothing does"},
+    {"keep", "A,B,...", AT(keep), WORDS, PREDICT, PASSING, "a classifier prints these columns too; or 'all'"},
     {"weight", "COLUMN", AT(weight), COLUMN, CLASSIFY, FIXED, "how much each row counts in training"},
     {"balance", NULL, AT(balance), SWITCH, CLASSIFY, FIXED, "give every class the same total weight"},
     {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = true},

@@ -29,6 +29,7 @@ enum { LOOP_COMPILED, LOOP_HOST, LOOP_EAGER };
 typedef struct options {
     const char *out;
     const char *text, *label, *weight, *target, *series, *time, *inputs, *known;
+    const char *label_separator, *keep;
     bool balance;
     int64_t horizon, window, cell, size, layers;
     double dropout, rate, holdout;

@@ -23,6 +23,7 @@ typedef struct model {
     names columns;       /* the target, and then the other inputs */
     LIST(double) scales; /* for each column */
     cJSON *facts;        /* whatever else the task must remember, or NULL */
+    const void *initial; /* in training only: what the task makes its first weights from */
 
     gy_context *context;
     int64_t step; /* at which the weights were taken */
@@ -70,6 +71,9 @@ struct task {
     /* These two get the model. The first maps a batch to what is minimised, and records the metric
        "loss". The second declares its own inputs, and gives a dict of outputs. */
     gy_fn loss, infer;
+
+    /* Optional. Traces a step of training, in place of minimising `loss` with the optimizer. */
+    void (*learn)(const model *m, const gy_optimizer *optimizer, gy_value batch);
 
     /* Like `infer`, for one example and with bounds; and the comment that tells C users of it. */
     gy_fn exported;
