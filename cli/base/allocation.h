@@ -16,6 +16,10 @@ static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+/* These round down, also below zero. The divisor is positive. */
+static inline int64_t modulo(int64_t a, int64_t b) { return a % b + (a % b < 0 ? b : 0); }
+static inline int64_t floor_divide(int64_t a, int64_t b) { return a / b - (a % b < 0); }
+
 _Noreturn void out_of_memory(void);
 
 /* Zeroed. */

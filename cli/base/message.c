@@ -45,6 +45,14 @@ void warn(const char *form, ...) {
     va_end(arguments);
 }
 
+messages hush(void) {
+    messages before = said;
+    said = (messages){.silent = true};
+    return before;
+}
+
+void unhush(messages before) { said = before; }
+
 char *counted(int64_t count, const char *noun) {
     const char *ending = noun[strlen(noun) - 1] == 's' ? "es" : "s";
     return format("%" PRId64 " %s%s", count, noun, count == 1 ? "" : ending);

@@ -30,6 +30,11 @@ PRINTS(2) void record_failure(int status, const char *form, ...);
 PRINTS(1) void note(const char *form, ...);
 PRINTS(1) void warn(const char *form, ...);
 
+/* Nothing that is said between these two is printed or kept, and no failure either. They are for
+   trying whether something can be read. */
+messages hush(void);
+void unhush(messages before);
+
 /* A count with its noun, such as "1 row" or "2 rows". */
 char *counted(int64_t count, const char *noun);
 

@@ -12,14 +12,16 @@
 
 double date_seconds(date d) {
     /* Counted from March, a year ends with its leap day. */
-    int64_t months = 12 * d.year + d.month - 3, year = months / 12;
-    int64_t days =
-        365 * year + year / 4 - year / 100 + year / 400 + (153 * (months % 12) + 2) / 5 + d.day - 1;
+    int64_t months = 12 * d.year + d.month - 3, year = floor_divide(months, 12);
+    int64_t days = 365 * year + floor_divide(year, 4) - floor_divide(year, 100) +
+                   floor_divide(year, 400) + (153 * modulo(months, 12) + 2) / 5 + d.day - 1;
     enum { DAYS_BEFORE_1970 = 719468 };
     return (double)(days - DAYS_BEFORE_1970) * DAY + d.clock;
 }
 
 date date_of(double seconds) {
+    /* Three million years either way, which `struct tm` can hold. */
+    seconds = fmin(fmax(seconds, -1e14), 1e14);
     double midnight = floor(seconds / DAY) * DAY;
     struct tm parts = {0};
     gmtime_r(&(time_t){(time_t)midnight}, &parts);
@@ -30,6 +32,44 @@ int64_t days_in_month(int64_t year, int64_t month) {
     return (int64_t)(date_seconds((date){year, month + 1, 1}) -
                      date_seconds((date){year, month, 1})) /
            DAY;
+}
+
+int64_t weekday_of(double seconds) {
+    return modulo((int64_t)fmod(floor(seconds / DAY), 7) + THURSDAY, 7);
+}
+
+date monday_of_week(int64_t year, int64_t week) {
+    if (year < 1 || week < 1 || week > 53) return (date){0};
+    double fourth = date_seconds((date){year, 1, 4});
+    return date_of(fourth + (double)(7 * (week - 1) - weekday_of(fourth)) * DAY);
+}
+
+/* Clocks change on a night of the weekend, in the spring or autumn of either hemisphere. Where
+   hours are numbered to 25, the last one ends as Monday begins. */
+bool clocks_may_change(double seconds) {
+    date d = date_of(seconds);
+    int64_t weekday = weekday_of(seconds);
+    bool is_night = (weekday == SUNDAY && d.clock <= 4 * HOUR) ||
+                    (weekday == MONDAY && d.clock == 0) ||
+                    (weekday >= THURSDAY && weekday < SUNDAY && d.clock >= 23 * HOUR);
+    return is_night && ((d.month >= 2 && d.month <= 4) || (d.month >= 9 && d.month <= 11));
+}
+
+/* ---- Numbers that stand for times */
+
+double unix_unit(double number) {
+    static const double units[] = {1, 1e3, 1e6, 1e9};
+    for (int i = 0; i < COUNT(units); i++)
+        if (number >= 3e8 * units[i] && number < 4.2e9 * units[i]) return units[i];
+    return 0;
+}
+
+bool is_serial_day(double number) { return number >= 10000 && number < 80000; }
+
+double serial_seconds(double number) {
+    enum { SERIAL_OF_1970 = 25569 };
+    /* With the five decimals that are often kept, a whole minute is off by up to half a second. */
+    return round((number - SERIAL_OF_1970) * DAY);
 }
 
 /* ---- Times of day. From here on, text has been folded. */
@@ -59,7 +99,7 @@ static bool take_zone(const char **at, moment *m) {
     number n = take_number(at);
     int64_t hours = n.digits == 4 ? n.value / 100 : n.value;
     int64_t minutes = n.digits == 4 ? n.value % 100 : take(at, ":") ? take_number(at).value : 0;
-    m->seconds -= (double)(sign * (hours * 60 + minutes) * 60);
+    m->offset = (double)(sign * (hours * 60 + minutes) * 60);
     m->has_zone = true;
     return n.digits > 0 && hours < 24 && minutes < 60;
 }
@@ -90,12 +130,42 @@ typedef struct pieces {
     int unit_at;
 } pieces;
 
-static bool take_word(const char **at, pieces *p) {
+/* The number from 1 of the name that begins with these three or more letters, or 0. */
+static int64_t name_number(const char *const *all, int64_t count, const char *word, size_t size) {
+    for (int64_t i = 0; size >= 3 && i < count; i++)
+        if (strncmp(all[i], word, size) == 0) return i + 1;
+    return 0;
+}
+
+static int64_t month_number(const char *word, size_t size) {
     static const char *const months[] = {"january",   "february", "march",    "april",
                                          "may",       "june",     "july",     "august",
                                          "september", "october",  "november", "december"};
+    return name_number(months, COUNT(months), word, size);
+}
+
+static bool is_weekday(const char *word, size_t size) {
     static const char *const weekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
                                            "friday", "saturday", "sunday"};
+    return name_number(weekdays, COUNT(weekdays), word, size) > 0;
+}
+
+int64_t month_called(const char *text) {
+    char *plain = folded(text);
+    size_t size = strlen(plain);
+    int64_t month = month_number(plain, size - (size && plain[size - 1] == '.'));
+    release(plain);
+    return month;
+}
+
+bool is_calendar_word(const char *text) {
+    char *plain = folded(text);
+    bool found = is_weekday(plain, strlen(plain)) || month_called(text);
+    release(plain);
+    return found;
+}
+
+static bool take_word(const char **at, pieces *p) {
     static const char *const fillers[] = {"t", "m", "st", "nd", "rd", "th", "of", "at"};
     const char *word = *at;
     size_t size = strspn(word, "abcdefghijklmnopqrstuvwxyz");
@@ -105,13 +175,8 @@ static bool take_word(const char **at, pieces *p) {
         p->unit_at = p->count;
         return true;
     }
-    for (int i = 0; size >= 3 && !p->month && i < COUNT(months); i++) {
-        if (strncmp(months[i], word, size) != 0) continue;
-        p->month = i + 1;
-        return true;
-    }
-    for (int i = 0; size >= 3 && i < COUNT(weekdays); i++)
-        if (strncmp(weekdays[i], word, size) == 0) return true;
+    if (!p->month && (p->month = month_number(word, size))) return true;
+    if (is_weekday(word, size)) return true;
     for (int i = 0; i < COUNT(fillers); i++)
         if (strlen(fillers[i]) == size && strncmp(fillers[i], word, size) == 0) return true;
     return false;
@@ -135,13 +200,6 @@ static bool take_pieces(const char *at, pieces *p) {
 /* Two digits mean 1969 to 2068, as in POSIX. */
 static int64_t year_of(number n) {
     return n.digits == 4 ? n.value : n.digits == 2 ? n.value + (n.value < 69 ? 2000 : 1900) : 0;
-}
-
-static date monday_of_week(int64_t year, int64_t week) {
-    if (year < 1 || week < 1 || week > 53) return (date){0};
-    int64_t fourth = (int64_t)date_seconds((date){year, 1, 4}) / DAY,
-            weekday = ((fourth + 3) % 7 + 7) % 7;
-    return date_of((double)(fourth - weekday + 7 * (week - 1)) * DAY);
 }
 
 /* Makes a date of the pieces. If they are not one, some part of the result is out of range. */
@@ -168,11 +226,27 @@ static date assemble(const pieces *p, int64_t order, bool *uses_order) {
     return (date){year_of(n[2]), n[order == DATES_DMY].value, n[order != DATES_DMY].value};
 }
 
+/* Cuts the time of day off 2024013113, 202401311305, 20240131130500 or 20240131T130500Z. */
+static bool cut_compact_clock(char *text, moment *m) {
+    enum { DATE_DIGITS = 8 };
+    if (strspn(text, "0123456789") < DATE_DIGITS || !text[DATE_DIGITS]) return true;
+    const char *at = text + DATE_DIGITS + (text[DATE_DIGITS] == 't');
+    number n = take_number(&at);
+    if (n.digits != 2 && n.digits != 4 && n.digits != 6) return true;
+    for (; n.digits < 6; n.digits += 2) n.value *= 100;
+    int64_t hour = n.value / 10000, minute = n.value / 100 % 100, second = n.value % 100;
+    m->seconds = (double)((hour * 60 + minute) * 60 + second);
+    bool parsed = hour <= 24 && minute < 60 && second < 60 && take_zone(&at, m) && !*at;
+    text[DATE_DIGITS] = '\0';
+    return parsed;
+}
+
 static bool parse_date(char *text, int64_t order, moment *m) {
     char *clock = strchr(text, ':');
     while (clock && clock > text && is_digit(clock[-1])) clock--;
     if (clock && !parse_clock(clock, m)) return false;
     if (clock) *clock = '\0';
+    if (!clock && !cut_compact_clock(text, m)) return false;
     pieces p = {0};
     if (!take_pieces(text, &p)) return false;
     date d = assemble(&p, order, &m->uses_order);
@@ -182,22 +256,48 @@ static bool parse_date(char *text, int64_t order, moment *m) {
     m->seconds += date_seconds(d);
     m->lacks_century = true;
     for (int i = 0; i < p.count; i++) m->lacks_century &= p.numbers[i].digits < 4;
+    m->lacks_day = !p.unit && !clock && p.count + (p.month > 0) < 3 && p.numbers[0].digits != 8;
     m->may_lack_year = m->lacks_century && p.count == 1;
     return true;
 }
 
+enum { LONGEST_TIME = 100 };
+
+/* Reads some of the text as a date, or as a time of day if `order` is DATES_AUTO. */
+static bool parse_part(const char *text, size_t size, int64_t order, moment *m) {
+    char part[LONGEST_TIME + 1];
+    while (size > 0 && *text == ' ') text++, size--;
+    while (size > 0 && text[size - 1] == ' ') size--;
+    if (size > LONGEST_TIME) return false;
+    memcpy(part, text, size);
+    part[size] = '\0';
+    *m = (moment){0};
+    return order == DATES_AUTO ? parse_clock(part, m) : parse_date(part, order, m);
+}
+
+/* Whether the text is two times with a sign or a word between them, of which the second may be only
+   a time of day. Gives the first. */
+static bool parse_range(const char *text, int64_t order, moment *m) {
+    static const char *const signs[] = {" - ", " to ", " bis ", "/", "-", "~"};
+    for (int i = 0; strlen(text) < LONGEST_TIME && i < COUNT(signs); i++)
+        for (const char *at = text; (at = strstr(at, signs[i])); at++) {
+            const char *rest = at + strlen(signs[i]);
+            size_t size = (size_t)(at - text);
+            moment end;
+            if (size < 4 || !parse_part(text, size, order, m)) continue;
+            if ((parse_part(rest, strlen(rest), order, &end) && end.lacks_day == m->lacks_day) ||
+                (memchr(text, ':', size) && parse_part(rest, strlen(rest), DATES_AUTO, &end)))
+                return true;
+        }
+    return false;
+}
+
 bool date_parse(const char *text, int64_t order, moment *out) {
-    *out = (moment){0};
     char *plain = folded(text);
-    bool parsed = parse_date(plain, order, out);
+    bool parsed = parse_part(plain, strlen(plain), order, out) || parse_range(plain, order, out);
     release(plain);
+    if (!parsed) *out = (moment){0};
     return parsed;
 }
 
-bool clock_parse(const char *text, moment *out) {
-    *out = (moment){0};
-    char *plain = folded(text);
-    bool parsed = parse_clock(plain, out);
-    release(plain);
-    return parsed;
-}
+bool clock_parse(const char *text, moment *out) { return date_parse(text, DATES_AUTO, out); }

@@ -255,7 +255,7 @@ static bool table_parse(const char *path, buffer text, const dialect *d, const c
 
     /* A wrong name is the likelier mistake, and would explain rows that do not fit. */
     for (int64_t i = 0, column; i < count; i++)
-        if (wanted[i] && !table_column(t, wanted[i], &column)) return false;
+        if (wanted[i] && !d->may_lack_wanted && !table_column(t, wanted[i], &column)) return false;
     if (has_title)
         warn("%s: line %" PRId64 " is taken as the header, and what stands above it is left out",
              path, t->header_line);

@@ -25,6 +25,8 @@ typedef struct dialect {
        `table_is_blank` holds. So row i is the i-th below the header (or of the file, if
        `header_line` is 0). Only the empty rows at the very end are left out. */
     bool keeps_rows;
+
+    bool may_lack_wanted; /* it is no error if a name that `table_read` is given is not there */
 } dialect;
 
 typedef struct table {

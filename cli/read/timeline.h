@@ -1,35 +1,31 @@
-/* A timeline is the time axis of a table: which column it is, the order of the rows, and the step
-   between them. */
+/* Reads the time of each row of a table. */
 #ifndef CLI_TIMELINE_H
 #define CLI_TIMELINE_H
 
-#include "read/table.h"
-
-typedef struct instant {
-    double time;
-    int64_t row;
-} instant;
+#include "read/time_columns.h"
 
 typedef struct timeline {
-    int64_t column;       /* -1 if there is none: then the times count the rows, from 1 */
-    int64_t clock_column; /* times of day that go with the dates, or -1 */
-    instant *at;          /* every row, oldest first */
-    int64_t count;
-    bool is_dates, has_zone;
-
-    /* From one row to the next. */
-    double step;
-    int64_t months; /* if not 0, this many instead */
-    bool month_ends, weekdays_only;
+    time_columns columns;
+    const char *name;
+    groups texts;    /* rows whose times are spelled alike */
+    double *times;   /* for each group: a plain number, or seconds on the local clock */
+    double *offsets; /* for each group, how far that clock is ahead of UTC; NULL without zones */
+    bool is_dates;
+    bool lacks_day; /* they are written like 2024-01 */
 } timeline;
 
-/* `name` is that of the time column, NULL to look for one beside `target`, or "" for none. */
-bool timeline_read(const table *t, const char *name, int64_t target, timeline *line);
+/* `line->columns` has been found, and is not empty. */
+bool timeline_read(const table *t, timeline *line);
 
-/* When the row after one at `time` is due. */
-double timeline_next(const timeline *line, double time);
+static inline double timeline_time(const timeline *line, int64_t row) {
+    return line->times[line->texts.of_row[row]];
+}
 
-/* As a number, or in ISO 8601. */
-char *timeline_text(const timeline *line, double time);
+static inline double timeline_offset(const timeline *line, int64_t row) {
+    return line->offsets ? line->offsets[line->texts.of_row[row]] : 0;
+}
+
+/* For a message: the place of a row's time, and after a colon the time as the file spells it. */
+char *timeline_place(const table *t, const timeline *line, int64_t row);
 
 #endif

@@ -15,17 +15,17 @@
 /* A range of forecasts. Number i reads the `window` rows before row first + i, and predicts from
    that row on. */
 typedef struct span {
-    const series *series;
+    const filled_series *series;
     int64_t first, count, window;
 } span;
 
 typedef struct forecasts {
-    series series;
+    filled_series series;
     span parts[2];
 } forecasts;
 
 /* The deviation of a column from its local mean, which is what the network sees of it. */
-static double local_spread(const series *s, int64_t column, int64_t rows, int64_t block) {
+static double local_spread(const filled_series *s, int64_t column, int64_t rows, int64_t block) {
     const double *x = s->values + column;
     double squares = 0, size = 0;
     for (int64_t start = 0; start < rows; start += block) {
@@ -45,7 +45,7 @@ static bool has_truth(const span *range, int64_t horizon) {
     return false;
 }
 
-static bool too_short(const char *path, const series *s, const char *job, int64_t needed,
+static bool too_short(const char *path, const filled_series *s, const char *job, int64_t needed,
                       const char *remedy) {
     return fail("%s: has %s, and %s needs at least %" PRId64 "%s", path, counted(s->rows, "row"),
                 job, needed, remedy);
@@ -56,7 +56,7 @@ static int64_t border_of(int64_t rows, const options *o) {
     return rows - most((int64_t)((double)rows * o->holdout + 0.5), o->horizon);
 }
 
-static bool learn_scales(model *m, const char *path, const series *s) {
+static bool learn_scales(model *m, const char *path, const filled_series *s) {
     enum { SHORTEST_WINDOW = 32, LONGEST_WINDOW = 336, FEWEST_FORECASTS = 4 };
     options *o = &m->options;
     int64_t border = border_of(s->rows, o);
@@ -80,7 +80,7 @@ static bool learn_scales(model *m, const char *path, const series *s) {
 static bool read_series(model *m, const char *path, bool learns, examples *data) {
     const options *o = &m->options;
     forecasts *f = allocate(1, sizeof *f);
-    const series *s = &f->series;
+    const filled_series *s = &f->series;
     if (!series_read(m, path, learns, &f->series) || (learns && !learn_scales(m, path, s)))
         return false;
     if (s->rows < o->window + o->horizon)
@@ -212,28 +212,26 @@ static bool each_forecast(model *m, const span *range, forecast_fn take, void *u
 
 typedef struct printing {
     const model *model;
-    const series *series;
+    const filled_series *series;
 } printing;
 
 static void print_forecast(void *user, int64_t index, const double *values) {
     (void)index;
     const model *m = ((printing *)user)->model;
-    const series *s = ((printing *)user)->series;
+    const filled_series *s = ((printing *)user)->series;
     print_cell(s->time_name, ',');
     print_cell("ahead", ',');
     print_cell(m->columns.at[0], '\n');
-    double time = s->line.at[s->rows - 1].time;
     for (int64_t i = 0; i < m->options.horizon; i++) {
-        time = timeline_next(&s->line, time);
         /* Down to a ten-thousandth of the usual change, however high the level is. */
         int digits = (int)fmin(5 + log10(fmax(fabs(values[i]) / m->scales.at[0], 10)), 17);
-        printf("%s,%" PRId64 ",%.*g\n", timeline_text(&s->line, time), i + 1,
+        printf("%s,%" PRId64 ",%.*g\n", calendar_text(&s->calendar, s->rows + i), i + 1,
                (int)fmax(digits, fmin(log10(fabs(values[i]) + 1) + 1, 17)), values[i]);
     }
 }
 
 static bool predict(model *m, const char *path) {
-    series s;
+    filled_series s;
     if (!series_read(m, path, false, &s)) return false;
     if (s.rows < m->options.window)
         return too_short(path, &s, "a forecast by this model", m->options.window, "");
@@ -263,7 +261,7 @@ static void add_error(errors *e, double error, double baseline) {
 
 static void score_forecast(void *user, int64_t index, const double *values) {
     scoring *s = user;
-    const series *data = s->range->series;
+    const filled_series *data = s->range->series;
     int64_t row = s->range->first + index, place = row - (data->rows - s->shown);
     double last = data->values[(row - 1) * data->columns];
     for (int64_t i = 0; i < s->horizon; i++) {
@@ -276,14 +274,14 @@ static void score_forecast(void *user, int64_t index, const double *values) {
 }
 
 static void add_charts(const model *m, const scoring *s, buffer *page) {
-    const series *data = s->range->series;
+    const filled_series *data = s->range->series;
     double *x = allocate(s->shown, sizeof *x), *own = allocate(s->horizon, sizeof *own),
            *baseline = allocate(s->horizon, sizeof *baseline);
     const char **times = allocate(s->shown, sizeof *times);
     int64_t first = data->rows - s->shown;
     for (int64_t i = 0; i < s->shown; i++) {
         x[i] = (double)i + 1;
-        times[i] = timeline_text(&data->line, data->line.at[first + i].time);
+        times[i] = calendar_text(&data->calendar, first + i);
     }
     for (int64_t i = 0; i < s->horizon; i++) {
         own[i] = sqrt(s->ahead[i].squared / s->ahead[i].count);

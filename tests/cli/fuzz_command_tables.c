@@ -10,10 +10,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 /* As a forecast does. */
 static void name_next_times(model *m, const char *path) {
-    series s;
+    filled_series s;
     if (!series_read(m, path, false, &s)) abort();
-    double time = s.line.at[s.rows - 1].time;
-    for (int i = 0; i < 3; i++) (void)timeline_text(&s.line, time = timeline_next(&s.line, time));
+    for (int i = 0; i < 3; i++) (void)calendar_text(&s.calendar, s.rows + i);
 }
 
 static void read_as(const task *t, const char *path) {

@@ -65,17 +65,17 @@ def hour(i):
 
 
 AXES = {
-    "months": (lambda i: f"{month(i):%b %Y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
+    "months": (lambda i: f"{month(i):%b %Y}", ["2023-05", "2023-06", "2023-07"]),
     "months, day first": (
         lambda i: f"{month(i):%d/%m/%Y}",
         ["2023-05-01", "2023-06-01", "2023-07-01"],
     ),
-    "months as numbers": (lambda i: f"{month(i):%Y%m}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
+    "months as numbers": (lambda i: f"{month(i):%Y%m}", ["2023-05", "2023-06", "2023-07"]),
     "months as decimals": (
         lambda i: f"{month(i):%Y.%m}",
-        ["2023-05-01", "2023-06-01", "2023-07-01"],
+        ["2023-05", "2023-06", "2023-07"],
     ),
-    "short years": (lambda i: f"{month(i):%b-%y}", ["2023-05-01", "2023-06-01", "2023-07-01"]),
+    "short years": (lambda i: f"{month(i):%b-%y}", ["2023-05", "2023-06", "2023-07"]),
     "month ends": (
         lambda i: month(i + 9) - timedelta(1),
         ["2024-01-31", "2024-02-29", "2024-03-31"],

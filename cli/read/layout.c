@@ -1,0 +1,432 @@
+/* Tells the shape of a table from the flags and the headings, and turns each shape into the same
+   list of entries. */
+#include "read/layout.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/message.h"
+#include "base/unicode.h"
+#include "read/numbers.h"
+
+#define WIDE_KEY "series"
+#define WIDE_TARGET "value"
+
+char *entry_place(const sheet *s, const entry *e) {
+    const table *t = &s->table;
+    if (s->shape == ROW_A_SERIES || s->shape == ROW_A_YEAR || !s->has_times)
+        return format("%s: %s", table_place(t, e->row, e->column), quoted(t->names[e->column]));
+    return timeline_place(t, &s->line, e->row);
+}
+
+bool sheet_numbers(sheet *s, int64_t column, bool is_named) {
+    return s->cells[column] ||
+           (numbers_read(&s->table, column, &s->cells[column]) &&
+            numbers_check_markers(&s->table, column, is_named, s->cells[column]));
+}
+
+/* ---- Columns that restate the time */
+
+enum { FEATURES = 11, ROWS_COMPARED = 200 };
+
+static void features_of(const sheet *s, int64_t row, double *f) {
+    memset(f, 0, FEATURES * sizeof *f);
+    f[0] = (double)row;
+    if (!s->line.times) return;
+    double time = timeline_time(&s->line, row);
+    f[1] = time - timeline_offset(&s->line, row);
+    if (!s->line.is_dates) return;
+    date d = date_of(time);
+    f[2] = (double)d.year;
+    f[3] = (double)d.month;
+    f[4] = (double)d.day;
+    f[5] = floor(d.clock / HOUR);
+    f[6] = (double)weekday_of(time);
+    f[7] = (double)weekday_of(time + DAY);
+    f[8] = floor((time - date_seconds((date){d.year, 1, 1})) / DAY);
+    f[9] = (double)(10000 * d.year + 100 * d.month + d.day);
+    f[10] = (double)(12 * d.year + d.month);
+}
+
+/* Such a column has a heading like "weekday", or it differs from a part of the time by a constant.
+ */
+bool sheet_restates_time(const sheet *s, int64_t column) {
+    const table *t = &s->table;
+    const char *name = t->names[column];
+    if (has_column(&s->line.columns.all, column) || (s->line.is_dates && names_calendar_part(name)))
+        return true;
+    int64_t tried = least(t->rows, ROWS_COMPARED), left = FEATURES + 1;
+    double start[FEATURES], now[FEATURES], first = rough_number(table_cell(t, 0, column));
+    bool differs[FEATURES + 1] = {0}, varies = false;
+    features_of(s, 0, start);
+    for (int64_t i = 1; i < tried && left > 0; i++) {
+        /* The second term keeps the sample from landing on the same hour of every day. */
+        int64_t row = i * t->rows / tried + i % (t->rows / tried);
+        double change = rough_number(table_cell(t, row, column)) - first;
+        features_of(s, row, now);
+        varies |= change != 0;
+        for (int f = 0; f <= FEATURES; f++) {
+            /* The last is the time in days. */
+            double expected = f < FEATURES ? now[f] - start[f] : (now[1] - start[1]) / DAY;
+            if (!differs[f] && !(fabs(change - expected) <= 1e-4 * fmin(fabs(expected), 1)))
+                differs[f] = true, left--;
+        }
+    }
+    return left > 0 && varies && tried > 4;
+}
+
+/* ---- Times as headings */
+
+/* The headings of some columns, as the cells of a table of one column. */
+static table table_of_headings(const table *t, const column_list *columns, const text_list *texts) {
+    table headings = {t->path,
+                      t->dialect,
+                      ',',
+                      .columns = 1,
+                      .rows = columns->count,
+                      .header_line = t->header_line,
+                      .names = allocate(1, sizeof(char *))};
+    headings.names[0] = "headings";
+    buffer text = {0};
+    for (int64_t i = 0; i < columns->count; i++) {
+        PUSH(headings.cells, (uint32_t)text.count);
+        PUSH(headings.lines, (int32_t)t->header_line);
+        append(&text, texts->at[i], (int64_t)strlen(texts->at[i]) + 1);
+    }
+    headings.text = text.at;
+    return headings;
+}
+
+/* The number in a heading such as "1990", "1990 [YR1990]", "X1990" or "d_17", or NULL. */
+static const char *number_in_heading(const char *name, size_t *prefix) {
+    *prefix = strcspn(name, "0123456789");
+    const char *digits = name + *prefix;
+    size_t size = strspn(digits, "0123456789");
+    if (size == 0 || (digits[size] && strncmp(digits + size, " [", 2) != 0)) return NULL;
+    return format("%.*s", (int)size, digits);
+}
+
+/* Dates if there are some, or else numbers after one and the same prefix. */
+static text_list find_time_headings(const sheet *s, column_list *columns) {
+    enum { FEWEST_NUMBERED = 3 };
+    const table *t = &s->table;
+    text_list texts = {0};
+    for (int64_t i = 0; i < t->columns; i++)
+        if (!has_column(&s->keys, i) && is_only_date(t->names[i]))
+            PUSH(*columns, i), PUSH(texts, t->names[i]);
+    if (columns->count >= 2) return texts;
+    columns->count = texts.count = 0;
+    const char *last = NULL;
+    size_t prefix = 0, own;
+    for (int64_t i = t->columns - 1; i >= 0 && !last; i--)
+        if (table_has_name(t, i) && number_in_heading(t->names[i], &prefix)) last = t->names[i];
+    for (int64_t i = 0; last && i < t->columns; i++) {
+        const char *number = number_in_heading(t->names[i], &own);
+        if (number && own == prefix && strncmp(last, t->names[i], prefix) == 0 &&
+            (table_has_name(t, i) || !t->header_line) && !has_column(&s->keys, i))
+            PUSH(*columns, i), PUSH(texts, number);
+    }
+    if (columns->count < FEWEST_NUMBERED) columns->count = 0;
+    return texts;
+}
+
+/* The month in which the period of a heading such as "Mar" or "Q2" begins, or 0. */
+static int64_t month_of_heading(const char *name) {
+    char *key = name_key(name);
+    size_t prefix = strcspn(key, "0123456789");
+    int64_t month = month_called(name);
+    if (prefix > 0 && (!strncmp(key, "quarter", prefix) || !strncmp(key, "qtr", prefix)))
+        month = 3 * time_part_value(QUARTER_PART, key) - 2;
+    release(key);
+    return most(month, 0);
+}
+
+/* Months if there are any, since such a table may have their sums by quarter as well. */
+static column_list find_month_headings(const table *t) {
+    column_list months = {0}, quarters = {0};
+    for (int64_t i = 0; i < t->columns; i++)
+        if (month_called(t->names[i]))
+            PUSH(months, i);
+        else if (month_of_heading(t->names[i]))
+            PUSH(quarters, i);
+    return months.count >= 3 ? months : quarters.count >= 3 ? quarters : (column_list){0};
+}
+
+static bool is_year(const char *cell) {
+    return strlen(cell) == 4 && time_part_value(YEAR_PART, cell) > 0;
+}
+
+static int64_t find_years(const sheet *s, const char *named) {
+    if (named && *named) return column_called(&s->table, named);
+    for (int64_t i = 0; i < s->table.columns; i++)
+        if (!has_column(&s->keys, i) && !has_column(&s->targets, i) &&
+            mostly(&s->table, i, is_year))
+            return i;
+    return -1;
+}
+
+/* ---- The shape */
+
+static bool find_keys(sheet *s, const panel_layout *layout, bool is_later) {
+    const table *t = &s->table;
+    s->is_series_named = layout->series != NULL;
+    if (!layout->series) return true;
+    messages before = hush();
+    bool found = columns_named(t, layout->series, &s->keys);
+    unhush(before);
+    /* A later file may hold a single series, or have another shape. */
+    if (!found && is_later && s->keys.count == 0) s->is_series_named = false;
+    return found || !s->is_series_named || columns_named(t, layout->series, &s->keys);
+}
+
+static bool has_dates(const sheet *s) {
+    for (int64_t i = 0; i < s->table.columns; i++)
+        if (!has_column(&s->keys, i) && mostly(&s->table, i, is_only_date)) return true;
+    return false;
+}
+
+/* Where no column is the target, the headings may be times. */
+static bool try_time_headings(sheet *s, const panel_layout *layout) {
+    s->targets = find_month_headings(&s->table);
+    if (s->targets.count && find_years(s, layout->time) >= 0) {
+        s->shape = ROW_A_YEAR;
+        return true;
+    }
+    s->targets.count = 0;
+    text_list texts = find_time_headings(s, &s->targets);
+    /* Under "store 1" and "store 2", beside a column of dates, the series are the columns. */
+    bool are_times = s->targets.count && is_only_date(texts.at[0]);
+    if (s->targets.count && !are_times && !s->keys.count && (!is_year(texts.at[0]) || has_dates(s)))
+        s->targets.count = 0;
+    if (s->targets.count && !are_times && !is_year(texts.at[0]) && has_dates(s))
+        s->targets.count = 0;
+    if (s->targets.count) s->shape = ROW_A_SERIES;
+    return s->targets.count > 0;
+}
+
+/* Leaves the targets empty where they are to be all the numeric columns. */
+static bool find_shape(sheet *s, const panel_layout *layout, const names *trained) {
+    const table *t = &s->table;
+    bool is_later = trained->count > 0, wants_all = strcmp(layout->target, "*") == 0;
+    int64_t count, column = column_called(t, layout->target);
+    char **named = split_list(layout->target, &count);
+    bool was_wide = is_later && (wants_all || count > 1) && !strcmp(trained->at[0], WIDE_TARGET);
+    if (column < 0 && was_wide) {
+        column = column_called(t, WIDE_TARGET);
+        int64_t key = column_called(t, WIDE_KEY);
+        if (column >= 0 && key >= 0 && !s->keys.count) PUSH(s->keys, key);
+    }
+    if (column >= 0) {
+        PUSH(s->targets, column);
+        s->target_name = t->names[column];
+        return true;
+    }
+    s->target_name = wants_all || count > 1 ? WIDE_TARGET : layout->target;
+    s->shape = COLUMN_A_SERIES;
+    for (int64_t i = 0; count > 1 && i < count; i++) {
+        column = column_called(t, named[i]);
+        if (column >= 0 && !has_column(&s->targets, column)) PUSH(s->targets, column);
+        if (column < 0 && !was_wide) return table_column(t, named[i], &column);
+    }
+    if (s->targets.count || try_time_headings(s, layout) || wants_all) return true;
+    bool was_long = is_later && layout->series && *layout->series && !s->keys.count;
+    return (was_long && trained->count == 1) ||
+           table_column(t, count > 1 ? named[0] : layout->target, &column);
+}
+
+static bool take_numeric_columns(sheet *s, const panel_layout *layout) {
+    const table *t = &s->table;
+    column_list others = {0};
+    if ((layout->inputs && !columns_named(t, layout->inputs, &others)) ||
+        (layout->known && !columns_named(t, layout->known, &others)))
+        return false;
+    for (int64_t i = 0; i < t->columns; i++) {
+        if (has_column(&s->keys, i) || has_column(&others, i) ||
+            has_column(&s->line.columns.all, i))
+            continue;
+        const char *flaw = !numbers_fill(t, i)                       ? "it is not numeric"
+                           : t->header_line && !table_has_name(t, i) ? "it has no name"
+                           : s->line.is_dates && names_calendar_part(t->names[i])
+                               ? "it restates the time"
+                               : NULL;
+        if (flaw)
+            note("%s: column %" PRId64 " (%s) is not a series: %s", t->path, i + 1,
+                 quoted(t->names[i]), flaw);
+        else
+            PUSH(s->targets, i);
+    }
+    if (strcmp(layout->target, "*") == 0)
+        return s->targets.count || fail("%s: has no numeric column beside the time", t->path);
+    /* One other column is more likely a mistake than a series. */
+    int64_t column;
+    if (s->targets.count < 2) return table_column(t, layout->target, &column);
+    warn("%s: there is no column %s, so each numeric column is taken as a series of it", t->path,
+         quoted(layout->target));
+    return true;
+}
+
+/* ---- Entries */
+
+/* Without --series, rows that are series are named by the first column that differs in each. */
+static void find_row_names(sheet *s) {
+    for (int64_t i = 0; i < s->table.columns && !s->keys.count && s->table.rows > 1; i++) {
+        if (has_column(&s->targets, i)) continue;
+        groups g = groups_find(&s->table, &i, 1);
+        if (g.first_rows.count == s->table.rows) PUSH(s->keys, i);
+        groups_release(&g);
+    }
+}
+
+static bool name_series(sheet *s, const panel_layout *layout, const groups *rows) {
+    const table *t = &s->table;
+    bool is_wide = s->shape == COLUMN_A_SERIES;
+    for (int64_t i = 0; i < s->keys.count; i++) PUSH(s->key_names, t->names[s->keys.at[i]]);
+    if (is_wide)
+        PUSH(s->key_names,
+             !s->keys.count && layout->series && *layout->series ? layout->series : WIDE_KEY);
+    for (int64_t g = 0; g < rows->first_rows.count; g++)
+        for (int64_t j = 0; j < (is_wide ? s->targets.count : 1); j++) {
+            const char **cells = allocate(s->key_names.count, sizeof *cells);
+            for (int64_t i = 0; i < s->keys.count; i++)
+                cells[i] = table_cell(t, rows->first_rows.at[g], s->keys.at[i]);
+            if (s->keys.count == 1 && !*cells[0] && rows->first_rows.count > 1)
+                return fail("%s: the row names no series; write the name in every row",
+                            table_place(t, rows->first_rows.at[g], s->keys.at[0]));
+            if (is_wide) cells[s->keys.count] = t->names[s->targets.at[j]];
+            PUSH(s->key_cells, cells);
+        }
+    return true;
+}
+
+/* With --time '' the user takes the rows as they stand, but may not know how they stand. */
+static void warn_if_newest_first(const sheet *s, const column_list *taken, const groups *series) {
+    const table *t = &s->table;
+    timeline line = {0};
+    messages before = hush();
+    bool has_times = time_columns_find(t, NULL, taken, series, &line.columns) &&
+                     line.columns.all.count && timeline_read(t, &line);
+    unhush(before);
+    if (!has_times) return;
+    int64_t *latest = allocate(series->first_rows.count, sizeof *latest);
+    for (int64_t row = 0; row < t->rows; row++) latest[series->of_row[row]] = row;
+    for (int64_t row = 0; row < t->rows; row++) {
+        int64_t last = latest[series->of_row[row]];
+        if (timeline_time(&line, row) <= timeline_time(&line, last)) continue;
+        warn("%s is older than the time on line %" PRId32
+             ", but with --time '' the forecast follows this row; without it, the rows are put in "
+             "order",
+             timeline_place(t, &line, last), t->lines.at[row]);
+        return;
+    }
+}
+
+static bool read_row_times(sheet *s, const panel_layout *layout, const groups *series) {
+    const table *t = &s->table;
+    column_list taken = {0};
+    for (int64_t i = 0; i < s->keys.count; i++) PUSH(taken, s->keys.at[i]);
+    for (int64_t i = 0; i < s->targets.count; i++) PUSH(taken, s->targets.at[i]);
+    if (!time_columns_find(t, layout->time, &taken, series, &s->line.columns)) return false;
+    for (int64_t i = 0; i < taken.count; i++)
+        if (has_column(&s->line.columns.all, taken.at[i]))
+            return misuse("%s and --time name the same column",
+                          i < s->keys.count ? "--series" : "--target");
+    s->has_times = s->line.columns.all.count > 0;
+    if (s->has_times) return timeline_read(t, &s->line);
+    s->line.name = "row";
+    if (layout->time)
+        warn_if_newest_first(s, &taken, series);
+    else
+        warn("%s: no column gives each row a time, so the first row is taken as the oldest; --time "
+             "names one",
+             t->path);
+    return true;
+}
+
+/* The time of a cell is the sum of a part from its row and a part from its column. */
+static bool read_heading_times(sheet *s, double *times) {
+    column_list columns = {0};
+    text_list texts = find_time_headings(s, &columns);
+    table headings = table_of_headings(&s->table, &columns, &texts);
+    timeline line = {0};
+    groups one = groups_find(&headings, NULL, 0);
+    if (!time_columns_find(&headings, headings.names[0], &(column_list){0}, &one, &line.columns) ||
+        !timeline_read(&headings, &line))
+        return false;
+    for (int64_t i = 0; i < columns.count; i++) times[i] = timeline_time(&line, i);
+    s->line = (timeline){.name = line.is_dates ? "date" : "time",
+                         .is_dates = line.is_dates,
+                         .lacks_day = line.lacks_day};
+    return true;
+}
+
+static bool list_entries(sheet *s, const panel_layout *layout, const groups *series) {
+    const table *t = &s->table;
+    int64_t width = s->targets.count,
+            years = s->shape == ROW_A_YEAR ? find_years(s, layout->time) : -1;
+    double *times = allocate(width, sizeof *times);
+    int32_t *rows_so_far = allocate(series->first_rows.count, sizeof *rows_so_far);
+    if (s->shape == ROW_A_SERIES && !read_heading_times(s, times)) return false;
+    for (int64_t j = 0; j < width; j++) {
+        if (!sheet_numbers(s, s->targets.at[j], true)) return false;
+        if (years >= 0) times[j] = (double)month_of_heading(t->names[s->targets.at[j]]);
+    }
+    if (years >= 0)
+        s->line = (timeline){.name = "date",
+                             .is_dates = true,
+                             .lacks_day = month_called(t->names[s->targets.at[0]])};
+    RESERVE(s->entries, t->rows * width);
+    for (int32_t row = 0; row < t->rows; row++) {
+        int32_t group = series->of_row[row];
+        int64_t year = years < 0 ? 0 : time_part_value(YEAR_PART, table_cell(t, row, years));
+        if (year < 0)
+            return fail("%s: %s is not a year", table_place(t, row, years),
+                        quoted(table_cell(t, row, years)));
+        rows_so_far[group]++;
+        for (int32_t j = 0; j < width; j++) {
+            entry e = {rows_so_far[group], group, row, (int32_t)s->targets.at[j]};
+            if (s->shape == COLUMN_A_SERIES) e.series = group * (int32_t)width + j;
+            if (s->shape == ROW_A_SERIES) e.time = times[j];
+            if (year) e.time = date_seconds((date){year, (int64_t)times[j], 1});
+            if (s->line.times) e.time = timeline_time(&s->line, row);
+            e.counts = !isnan(entry_value(s, &e));
+            s->entries.at[s->entries.count++] = e;
+        }
+    }
+    return true;
+}
+
+static bool read_table(const char *path, const dialect *d, const panel_layout *layout, table *t) {
+    int64_t count;
+    char **named = split_list(layout->target, &count);
+    const char *wanted[] = {layout->target, count > 1 ? named[0] : NULL,
+                            layout->series && *layout->series ? layout->series : NULL};
+    dialect loose = *d;
+    loose.may_lack_wanted = true;
+    if (!table_read(path, &loose, wanted, COUNT(wanted), t)) return false;
+    table_drop_totals(t);
+    return true;
+}
+
+bool sheet_read(const char *path, const dialect *d, const panel_layout *layout,
+                const names *trained, sheet *s) {
+    *s = (sheet){.has_times = true};
+    const table *t = &s->table;
+    if (!read_table(path, d, layout, &s->table) || !find_keys(s, layout, trained->count > 0) ||
+        !find_shape(s, layout, trained))
+        return false;
+    for (int64_t i = 0; i < s->keys.count; i++)
+        if (has_column(&s->targets, s->keys.at[i]))
+            return misuse("--target and --series name the same column");
+    s->cells = allocate(t->columns, sizeof *s->cells);
+    if (s->shape == ROW_A_SERIES) find_row_names(s);
+    if (s->shape == ROW_A_SERIES || s->shape == ROW_A_YEAR)
+        note("%s: each row is read as %s, with its values under the headings %s to %s", path,
+             s->shape == ROW_A_YEAR ? "a year" : "a series", quoted(t->names[s->targets.at[0]]),
+             quoted(t->names[s->targets.at[s->targets.count - 1]]));
+    groups series = groups_find(t, s->keys.at, s->keys.count);
+    bool good = (s->shape > COLUMN_A_SERIES || read_row_times(s, layout, &series)) &&
+                (s->targets.count || take_numeric_columns(s, layout)) &&
+                name_series(s, layout, &series) && list_entries(s, layout, &series);
+    groups_release(&series);
+    return good;
+}
