@@ -58,7 +58,7 @@ int64_t calendar_tick(const calendar *c, double time) {
     const double farthest = 1e15;
     if (!c->months)
         return (int64_t)fmin(fmax(floor((time - c->origin) / c->step + 0.5), -farthest), farthest);
-    date d = date_of(time);
+    date d = date_of(time + (double)c->early_days * DAY);
     int64_t month = 12 * (d.year - date_of(c->origin).year) + d.month - 1;
     if (!c->second_day) return floor_divide(month, c->months);
     int64_t tick = 2 * month - 1;
@@ -263,11 +263,13 @@ cJSON *calendar_to_json(const calendar *c) {
     add_exact(json, "origin", c->origin);
     add_exact(json, "step", c->step);
     if (c->is_irregular) cJSON_AddNumberToObject(json, "origin_slot", (double)c->origin_slot);
-    if (c->has_fixed_offset) cJSON_AddNumberToObject(json, "offset", c->offset);
+    if (c->has_zone) cJSON_AddNumberToObject(json, "offset", c->offset);
+    if (c->has_fixed_offset) cJSON_AddTrueToObject(json, "fixed_offset");
     add_unless_zero(json, "months", c->months);
     add_unless_zero(json, "month_phase", c->month_phase);
     add_unless_zero(json, "day", c->day);
     add_unless_zero(json, "second_day", c->second_day);
+    add_unless_zero(json, "early_days", c->early_days);
     add_unless_zero(json, "clock", llround(c->clock));
     add_unless_zero(json, "closed_months", c->closed_months);
     if (!c->ticks.length) return json;
@@ -318,7 +320,8 @@ bool calendar_from_json(const cJSON *json, calendar *c) {
     *c = (calendar){.counts_rows = strcmp(kind, kinds[ROWS]) == 0,
                     .is_dates = strcmp(kind, kinds[DATES]) == 0,
                     .is_irregular = ITEM("origin_slot") != NULL,
-                    .has_fixed_offset = ITEM("offset") != NULL};
+                    .has_zone = ITEM("offset") != NULL,
+                    .has_fixed_offset = cJSON_IsTrue(ITEM("fixed_offset"))};
     double limit = c->is_dates ? 1e12 : 1e101;
     int64_t clock, offset, closed_months;
     if (!(c->counts_rows || c->is_dates || strcmp(kind, kinds[NUMBERS]) == 0) ||
@@ -330,6 +333,7 @@ bool calendar_from_json(const cJSON *json, calendar *c) {
         !get_whole(ITEM("month_phase"), 0, c->months, &c->month_phase) ||
         !get_whole(ITEM("day"), c->months > 0, DAY_RULES - 1, &c->day) ||
         !get_whole(ITEM("second_day"), 0, c->months == 1 ? MONTH_END : 0, &c->second_day) ||
+        !get_whole(ITEM("early_days"), 0, 14, &c->early_days) ||
         !get_whole(ITEM("clock"), 0, DAY, &clock) || !get_ticks(ITEM("open_and_closed"), c) ||
         !get_whole(ITEM("closed_months"), 0, c->ticks.length && !c->months ? ALL_MONTHS - 1 : 0,
                    &closed_months))

@@ -38,6 +38,7 @@ typedef struct calendar {
     int64_t months, month_phase; /* the second says which month of a quarter or year it is */
     int64_t day, second_day;     /* rules; the second is 0 unless there are two ticks a month */
     double clock;
+    int64_t early_days; /* a row this many days before a month begins belongs to that month */
 
     cycle ticks;           /* of a week from Monday, or with `months` of a year */
     int64_t closed_months; /* a bit for each, where ticks are at most a week apart */
@@ -46,12 +47,12 @@ typedef struct calendar {
     int64_t origin_slot; /* if irregular: the slot of a series' last row at or before `origin` */
 
     /* Times with a zone are kept on their local clock, unless they are spaced evenly only on one
-       that is never changed. That one is `offset` seconds ahead of UTC. */
-    bool has_fixed_offset;
+       that is never changed. The clock is `offset` seconds ahead of UTC at the newest row. */
+    bool has_zone, has_fixed_offset;
     double offset;
 
     /* The rest tells of one file or series, and is not stored. */
-    bool has_zone, lacks_day;
+    bool lacks_day;       /* the times are written like 2024-01 */
     const double *listed; /* the times of slots that each stand for a row */
     int64_t first_listed, listed_count;
 } calendar;

@@ -92,6 +92,17 @@ static bool take(const char **at, const char *word) {
     return found;
 }
 
+/* Passes over the name of a zone, such as "CEST", "(MEZ)" or "[Europe/Rome]". Several zones may
+   share an abbreviation, so it tells nothing, and the time counts as a local one. */
+static void skip_zone_name(const char **at) {
+    const char *start = *at + strspn(*at, " "), *word = start + (*start == '(');
+    size_t size = strspn(word, "abcdefghijklmnopqrstuvwxyz");
+    if (*start == '[' && strchr(start, ']'))
+        *at = strchr(start, ']') + 1;
+    else if (size >= 3 && size <= 4 && strchr("tz", word[size - 1]))
+        *at = word + size + (word[size] == ')');
+}
+
 static bool take_zone(const char **at, moment *m) {
     m->has_zone = take(at, "z") || take(at, "utc") || take(at, "gmt");
     int sign = take(at, "+") ? 1 : take(at, "-") ? -1 : 0;
@@ -117,13 +128,15 @@ static bool parse_clock(const char *at, moment *m) {
     if (am || pm) hour.value = hour.value % 12 + (pm ? 12 : 0);
     m->seconds = (double)((hour.value * 60 + minute.value) * 60 + second.value) +
                  (double)fraction.value / pow(10, (double)least(fraction.digits, 9));
-    return take_zone(&at, m) && !*at;
+    if (!take_zone(&at, m)) return false;
+    skip_zone_name(&at);
+    return !*at;
 }
 
 /* ---- Dates */
 
 typedef struct pieces {
-    number numbers[3];
+    number numbers[4]; /* the fourth is an hour, as in 2024-01-31T13 */
     int count;
     int64_t month; /* from its name */
     char unit;     /* 'q' or 'w': the number at `unit_at` is a quarter or a week */
@@ -249,6 +262,9 @@ static bool parse_date(char *text, int64_t order, moment *m) {
     if (!clock && !cut_compact_clock(text, m)) return false;
     pieces p = {0};
     if (!take_pieces(text, &p)) return false;
+    if (p.count == 4 && !clock && p.numbers[0].digits == 4 && p.numbers[3].digits == 2 &&
+        p.numbers[3].value <= 24)
+        m->seconds = (double)(p.numbers[--p.count].value * HOUR);
     date d = assemble(&p, order, &m->uses_order);
     if (d.year < 1 || d.month < 1 || d.month > 12 || d.day < 1 ||
         d.day > days_in_month(d.year, d.month))

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/message.h"
 #include "base/unicode.h"
@@ -29,11 +30,12 @@ static void sort_by_name(const table *t, column_list *columns) {
 
 /* ---- Inputs that are not known ahead */
 
-static bool is_mostly_missing(const sheet *s, int64_t column) {
+static bool is_mostly_missing(const sheet *s, int64_t column, bool by_rows) {
     const table *t = &s->table;
     int64_t lead = 0;
     for (const entry *e = s->entries.at; e < s->entries.at + s->entries.count; e++)
-        if (e->counts) lead += table_is_missing(t, table_cell(t, e->row, column)) ? 1 : -1;
+        if (e->counts || by_rows)
+            lead += table_is_missing(t, table_cell(t, e->row, column)) ? 1 : -1;
     return lead > 0;
 }
 
@@ -52,10 +54,10 @@ static bool is_constant(const sheet *s, int64_t column) {
 }
 
 /* Why a column is no input, or NULL if it is one. */
-static const char *flaw_of(const sheet *s, int64_t column) {
+static const char *flaw_of(const sheet *s, int64_t column, bool by_rows) {
     const table *t = &s->table;
     if (t->header_line && !table_has_name(t, column)) return "it has no name";
-    if (is_mostly_missing(s, column)) return "most of its values are missing";
+    if (is_mostly_missing(s, column, by_rows)) return "most of its values are missing";
     if (!numbers_fill(t, column)) return "it is not numeric";
     if (sheet_restates_time(s, column)) return "it restates the time";
     if (!is_constant(s, column)) return NULL;
@@ -69,7 +71,7 @@ static void find_inputs(const sheet *s, const panel_layout *layout, const column
         if (has_column(&s->targets, i) || has_column(&s->keys, i) || has_column(known, i)) continue;
         bool was_input = layout->resumed && names_find(layout->resumed, t->names[i]) > 0;
         if (!was_input && has_column(&s->line.columns.all, i)) continue;
-        const char *flaw = was_input ? NULL : flaw_of(s, i);
+        const char *flaw = was_input ? NULL : flaw_of(s, i, layout->by_rows);
         if (flaw)
             note("%s: column %" PRId64 " (%s) is not an input: %s", t->path, i + 1,
                  quoted(t->names[i]), flaw);
@@ -109,22 +111,42 @@ static double truth_of(const char *plain) {
     return NAN;
 }
 
-/* Reads a column of yes and no, and returns false for any other. Where no row says no, the empty
-   ones do. */
-static bool read_truths(sheet *s, int64_t column, const kinds *k) {
-    double empty = 0, *truths = allocate(k->texts.count, sizeof *truths);
+/* Whether the column holds only yes and no, in words. */
+static bool holds_truths(const kinds *k) {
     bool has_word = false;
     for (int64_t i = 0; i < k->texts.count; i++) {
-        truths[i] = truth_of(k->texts.at[i]);
-        if (isnan(truths[i])) return false;
-        if (truths[i] == 0) empty = NAN;
+        if (isnan(truth_of(k->texts.at[i]))) return false;
         has_word |= !is_digit(*k->texts.at[i]);
     }
-    if (!has_word && !(k->texts.count == 1 && empty == 0)) return false;
-    s->cells[column] = allocate(s->table.rows, sizeof(double));
-    for (int64_t row = 0; row < s->table.rows; row++)
-        s->cells[column][row] = k->of_row[row] < 0 ? empty : truths[k->of_row[row]];
+    return has_word;
+}
+
+static bool read_numbers_or_truths(sheet *s, int64_t column) {
+    const table *t = &s->table;
+    if (numbers_fill(t, column)) return sheet_numbers(s, column, true);
+    kinds k = kinds_of(t, column);
+    if (!holds_truths(&k)) return sheet_numbers(s, column, true);
+    s->cells[column] = allocate(t->rows, sizeof(double));
+    for (int64_t row = 0; row < t->rows; row++)
+        s->cells[column][row] = k.of_row[row] < 0 ? NAN : truth_of(k.texts.at[k.of_row[row]]);
     return true;
+}
+
+/* Whether the column marks some rows with "1" or "yes", and leaves the others empty. That is read
+   as text, since an empty cell then means none and not unknown. */
+static bool only_marks(const table *t, int64_t column) {
+    const char *mark = NULL;
+    bool has_empty = false;
+    for (int64_t row = 0; row < t->rows; row++) {
+        const char *cell = table_cell(t, row, column);
+        if (!*cell)
+            has_empty = true;
+        else if (!mark)
+            mark = cell;
+        else if (strcasecmp(mark, cell) != 0)
+            return false;
+    }
+    return has_empty && mark && truth_of(folded(mark)) == 1;
 }
 
 /* Adds a name for each text that occurs beside a target, since nothing can be learned of others. */
@@ -159,29 +181,29 @@ static const char *kind_in(const char *name, const char *heading) {
 }
 
 /* Reads the column into the places of `in` that the model's `columns` give it. */
-static bool read_known(sheet *s, int64_t column, const kinds *k, const names *columns, inputs *in) {
+static bool read_known(sheet *s, int64_t column, const names *columns, inputs *in) {
     const table *t = &s->table;
-    bool *is_used = allocate(k->texts.count, sizeof *is_used), is_text = false;
+    kinds k = {0};
+    bool *is_used = NULL;
     for (int64_t i = 1; i < columns->count; i++) {
         const char *kind = kind_in(columns->at[i], t->names[column]);
         input *own = &in->all.at[i - 1];
         if (own->cells || own->kinds) continue;
         if (same_name(columns->at[i], t->names[column])) {
-            if (!read_truths(s, column, k) && !sheet_numbers(s, column, true)) return false;
+            if (!read_numbers_or_truths(s, column)) return false;
             *own = (input){column, s->cells[column]};
-        } else if (kind) {
-            int32_t number = names_find(&k->texts, kind);
-            *own = (input){column, NULL, k->of_row, number < 0 ? INT32_MAX : number};
+            in->known++;
+        } else if (kind && column_called(t, columns->at[i]) < 0) {
+            if (!is_used) k = kinds_of(t, column), is_used = allocate(k.texts.count, sizeof(bool));
+            int32_t number = names_find(&k.texts, kind);
+            *own = (input){column, NULL, k.of_row, number < 0 ? INT32_MAX : number};
             if (number >= 0) is_used[number] = true;
-            is_text = true;
-        } else {
-            continue;
+            in->known++;
         }
-        in->known++;
     }
     incidents unseen = {0};
-    for (int64_t row = 0; is_text && row < t->rows; row++)
-        if (k->of_row[row] >= 0 && !is_used[k->of_row[row]]) incident(&unseen, row);
+    for (int64_t row = 0; is_used && row < t->rows; row++)
+        if (k.of_row[row] >= 0 && !is_used[k.of_row[row]]) incident(&unseen, row);
     table_warn(t, unseen, column, "the model has not learned of this value, so it counts as none");
     return true;
 }
@@ -196,8 +218,17 @@ static bool name_column(const table *t, int64_t column, names *columns) {
            fail("%s: the input has the name of the target; rename it", table_place(t, 0, column));
 }
 
+static bool name_known(const sheet *s, int64_t column, names *columns) {
+    const table *t = &s->table;
+    bool marks = only_marks(t, column);
+    if (!marks && numbers_fill(t, column)) return name_column(t, column, columns);
+    kinds k = kinds_of(t, column);
+    return !marks && holds_truths(&k) ? name_column(t, column, columns)
+                                      : name_kinds(s, column, &k, columns);
+}
+
 static bool choose_columns(sheet *s, const panel_layout *layout, const column_list *known,
-                           const kinds *known_kinds, names *columns) {
+                           names *columns) {
     const table *t = &s->table;
     column_list plain = {0};
     if (layout->inputs && !columns_named(t, layout->inputs, &plain)) return false;
@@ -207,13 +238,8 @@ static bool choose_columns(sheet *s, const panel_layout *layout, const column_li
     for (const int64_t *i = plain.at; i < plain.at + plain.count; i++)
         if (!has_column(&s->targets, *i) && !has_column(known, *i) && !name_column(t, *i, columns))
             return false;
-    for (int64_t i = 0; i < known->count; i++) {
-        int64_t column = known->at[i];
-        bool is_plain = numbers_fill(t, column) || read_truths(s, column, &known_kinds[i]);
-        if (is_plain ? !name_column(t, column, columns)
-                     : !name_kinds(s, column, &known_kinds[i], columns))
-            return false;
-    }
+    for (int64_t i = 0; i < known->count; i++)
+        if (!name_known(s, known->at[i], columns)) return false;
     return columns->count <= MOST_INPUTS || fail("%s: has more than %d numeric columns, which is "
                                                  "the limit; choose some with --inputs",
                                                  t->path, MOST_INPUTS);
@@ -225,13 +251,10 @@ bool inputs_read(sheet *s, const panel_layout *layout, names *columns, inputs *i
     *in = (inputs){0};
     if (layout->known && !columns_named(t, layout->known, &known)) return false;
     sort_by_name(t, &known);
-    kinds *known_kinds = allocate(known.count, sizeof *known_kinds);
-    for (int64_t i = 0; i < known.count; i++) {
+    for (int64_t i = 0; i < known.count; i++)
         if (has_column(&s->targets, known.at[i]))
             return misuse("--target and --known name the same column");
-        known_kinds[i] = kinds_of(t, known.at[i]);
-    }
-    if (!columns->count && !choose_columns(s, layout, &known, known_kinds, columns)) return false;
+    if (!columns->count && !choose_columns(s, layout, &known, columns)) return false;
     if (columns->count > 1 && s->shape > COLUMN_A_SERIES)
         return fail("%s: has its times as headings, so it cannot hold the input %s; give it a row "
                     "for each time",
@@ -239,7 +262,7 @@ bool inputs_read(sheet *s, const panel_layout *layout, names *columns, inputs *i
 
     for (int64_t i = 1; i < columns->count; i++) PUSH(in->all, (input){0});
     for (int64_t i = 0; i < known.count; i++)
-        if (!read_known(s, known.at[i], &known_kinds[i], columns, in)) return false;
+        if (!read_known(s, known.at[i], columns, in)) return false;
     for (int64_t i = 1, column; i < columns->count; i++) {
         input *own = &in->all.at[i - 1];
         if (own->cells || own->kinds) continue;

@@ -27,7 +27,7 @@ bool sheet_numbers(sheet *s, int64_t column, bool is_named) {
 
 /* ---- Columns that restate the time */
 
-enum { FEATURES = 11, ROWS_COMPARED = 200 };
+enum { FEATURES = 12, ROWS_COMPARED = 200 };
 
 static void features_of(const sheet *s, int64_t row, double *f) {
     memset(f, 0, FEATURES * sizeof *f);
@@ -45,7 +45,8 @@ static void features_of(const sheet *s, int64_t row, double *f) {
     f[7] = (double)weekday_of(time + DAY);
     f[8] = floor((time - date_seconds((date){d.year, 1, 1})) / DAY);
     f[9] = (double)(10000 * d.year + 100 * d.month + d.day);
-    f[10] = (double)(12 * d.year + d.month);
+    f[10] = floor(fmod(d.clock, HOUR) / 60);
+    f[11] = (double)(12 * d.year + d.month);
 }
 
 /* Such a column has a heading like "weekday", or it differs from a part of the time by a constant.
@@ -108,7 +109,7 @@ static const char *number_in_heading(const char *name, size_t *prefix) {
 
 /* Dates if there are some, or else numbers after one and the same prefix. */
 static text_list find_time_headings(const sheet *s, column_list *columns) {
-    enum { FEWEST_NUMBERED = 3 };
+    enum { FEWEST_NUMBERED = 3, FEWEST_AMONG_OTHERS = 8 };
     const table *t = &s->table;
     text_list texts = {0};
     for (int64_t i = 0; i < t->columns; i++)
@@ -126,7 +127,9 @@ static text_list find_time_headings(const sheet *s, column_list *columns) {
             (table_has_name(t, i) || !t->header_line) && !has_column(&s->keys, i))
             PUSH(*columns, i), PUSH(texts, number);
     }
-    if (columns->count < FEWEST_NUMBERED) columns->count = 0;
+    /* A few such as "x1" and "x2", among other columns, are more likely inputs. */
+    bool are_all = columns->count + 1 >= t->columns || prefix == 0;
+    if (columns->count < (are_all ? FEWEST_NUMBERED : FEWEST_AMONG_OTHERS)) columns->count = 0;
     return texts;
 }
 
@@ -167,16 +170,13 @@ static int64_t find_years(const sheet *s, const char *named) {
 
 /* ---- The shape */
 
-static bool find_keys(sheet *s, const panel_layout *layout, bool is_later) {
-    const table *t = &s->table;
-    s->is_series_named = layout->series != NULL;
-    if (!layout->series) return true;
+/* A later file may lack them, as it may hold a single series or have another shape. */
+static bool find_keys(sheet *s, const char *named, bool is_later) {
+    if (!named) return true;
     messages before = hush();
-    bool found = columns_named(t, layout->series, &s->keys);
+    bool found = columns_named(&s->table, named, &s->keys);
     unhush(before);
-    /* A later file may hold a single series, or have another shape. */
-    if (!found && is_later && s->keys.count == 0) s->is_series_named = false;
-    return found || !s->is_series_named || columns_named(t, layout->series, &s->keys);
+    return found || (is_later && !s->keys.count) || columns_named(&s->table, named, &s->keys);
 }
 
 static bool has_dates(const sheet *s) {
@@ -195,10 +195,9 @@ static bool try_time_headings(sheet *s, const panel_layout *layout) {
     s->targets.count = 0;
     text_list texts = find_time_headings(s, &s->targets);
     /* Under "store 1" and "store 2", beside a column of dates, the series are the columns. */
-    bool are_times = s->targets.count && is_only_date(texts.at[0]);
-    if (s->targets.count && !are_times && !s->keys.count && (!is_year(texts.at[0]) || has_dates(s)))
-        s->targets.count = 0;
-    if (s->targets.count && !are_times && !is_year(texts.at[0]) && has_dates(s))
+    if (s->targets.count && !is_only_date(texts.at[0]) &&
+        (s->keys.count ? !is_year(texts.at[0]) && has_dates(s)
+                       : !is_year(texts.at[0]) || has_dates(s)))
         s->targets.count = 0;
     if (s->targets.count) s->shape = ROW_A_SERIES;
     return s->targets.count > 0;
@@ -234,6 +233,13 @@ static bool find_shape(sheet *s, const panel_layout *layout, const names *traine
            table_column(t, count > 1 ? named[0] : layout->target, &column);
 }
 
+/* A series may itself rise by one in each row, so the heading must agree. */
+static bool is_index(const sheet *s, int64_t column) {
+    const char *name = s->table.names[column];
+    return (sounds_like_time(name) || heading_has_word(name, " id no index row unnamed ")) &&
+           sheet_restates_time(s, column);
+}
+
 static bool take_numeric_columns(sheet *s, const panel_layout *layout) {
     const table *t = &s->table;
     column_list others = {0};
@@ -246,9 +252,8 @@ static bool take_numeric_columns(sheet *s, const panel_layout *layout) {
             continue;
         const char *flaw = !numbers_fill(t, i)                       ? "it is not numeric"
                            : t->header_line && !table_has_name(t, i) ? "it has no name"
-                           : s->line.is_dates && names_calendar_part(t->names[i])
-                               ? "it restates the time"
-                               : NULL;
+                           : is_index(s, i)                          ? "it restates the time"
+                                                                     : NULL;
         if (flaw)
             note("%s: column %" PRId64 " (%s) is not a series: %s", t->path, i + 1,
                  quoted(t->names[i]), flaw);
@@ -298,26 +303,26 @@ static bool name_series(sheet *s, const panel_layout *layout, const groups *rows
     return true;
 }
 
-/* With --time '' the user takes the rows as they stand, but may not know how they stand. */
-static void warn_if_newest_first(const sheet *s, const column_list *taken, const groups *series) {
-    const table *t = &s->table;
+static void read_ignored_times(sheet *s, const column_list *taken, const groups *series) {
     timeline line = {0};
     messages before = hush();
-    bool has_times = time_columns_find(t, NULL, taken, series, &line.columns) &&
-                     line.columns.all.count && timeline_read(t, &line);
+    if (time_columns_find(&s->table, NULL, taken, series, &line.columns) &&
+        line.columns.all.count && timeline_read(&s->table, &line))
+        s->ignored = line;
     unhush(before);
-    if (!has_times) return;
-    int64_t *latest = allocate(series->first_rows.count, sizeof *latest);
-    for (int64_t row = 0; row < t->rows; row++) latest[series->of_row[row]] = row;
-    for (int64_t row = 0; row < t->rows; row++) {
-        int64_t last = latest[series->of_row[row]];
-        if (timeline_time(&line, row) <= timeline_time(&line, last)) continue;
-        warn("%s is older than the time on line %" PRId32
-             ", but with --time '' the forecast follows this row; without it, the rows are put in "
-             "order",
-             timeline_place(t, &line, last), t->lines.at[row]);
-        return;
-    }
+}
+
+/* A stored model may have years that repeat as an input. Its rows are counted, from the end at
+   which the years are lowest. */
+static bool has_time_as_input(sheet *s, const names *resumed) {
+    const table *t = &s->table;
+    const column_list *all = &s->line.columns.all;
+    if (!resumed || all->count != 1 || names_find(resumed, t->names[all->at[0]]) < 0 ||
+        s->line.texts.first_rows.count == t->rows)
+        return false;
+    s->is_reversed = timeline_time(&s->line, 0) > timeline_time(&s->line, t->rows - 1);
+    s->line = (timeline){0};
+    return true;
 }
 
 static bool read_row_times(sheet *s, const panel_layout *layout, const groups *series) {
@@ -330,15 +335,18 @@ static bool read_row_times(sheet *s, const panel_layout *layout, const groups *s
         if (has_column(&s->line.columns.all, taken.at[i]))
             return misuse("%s and --time name the same column",
                           i < s->keys.count ? "--series" : "--target");
-    s->has_times = s->line.columns.all.count > 0;
-    if (s->has_times) return timeline_read(t, &s->line);
+    if (s->line.columns.all.count) {
+        if (!timeline_read(t, &s->line)) return false;
+        if (layout->time || !has_time_as_input(s, layout->resumed)) return true;
+    }
+    s->has_times = false;
     s->line.name = "row";
     if (layout->time)
-        warn_if_newest_first(s, &taken, series);
+        read_ignored_times(s, &taken, series);
     else
-        warn("%s: no column gives each row a time, so the first row is taken as the oldest; --time "
+        warn("%s: no column gives each row a time, so the %s row is taken as the oldest; --time "
              "names one",
-             t->path);
+             t->path, s->is_reversed ? "last" : "first");
     return true;
 }
 
@@ -385,6 +393,7 @@ static bool list_entries(sheet *s, const panel_layout *layout, const groups *ser
         for (int32_t j = 0; j < width; j++) {
             entry e = {rows_so_far[group], group, row, (int32_t)s->targets.at[j]};
             if (s->shape == COLUMN_A_SERIES) e.series = group * (int32_t)width + j;
+            if (s->is_reversed) e.time = (double)(t->rows - row);
             if (s->shape == ROW_A_SERIES) e.time = times[j];
             if (year) e.time = date_seconds((date){year, (int64_t)times[j], 1});
             if (s->line.times) e.time = timeline_time(&s->line, row);
@@ -395,11 +404,17 @@ static bool list_entries(sheet *s, const panel_layout *layout, const groups *ser
     return true;
 }
 
-static bool read_table(const char *path, const dialect *d, const panel_layout *layout, table *t) {
+static bool read_table(const char *path, const dialect *d, const panel_layout *layout,
+                       const names *trained, table *t) {
     int64_t count;
     char **named = split_list(layout->target, &count);
-    const char *wanted[] = {layout->target, count > 1 ? named[0] : NULL,
-                            layout->series && *layout->series ? layout->series : NULL};
+    /* The name of a target may be a cell in a table of another shape. So that its row is not taken
+       for the header, the headings of that shape count for more. */
+    const char *key = layout->series && *layout->series ? layout->series : NULL;
+    bool may_be_long = count > 1 && trained->count;
+    const char *wanted[] = {
+        count > 1 ? named[0] : NULL,     layout->target, key, key, may_be_long ? WIDE_KEY : NULL,
+        may_be_long ? WIDE_TARGET : NULL};
     dialect loose = *d;
     loose.may_lack_wanted = true;
     if (!table_read(path, &loose, wanted, COUNT(wanted), t)) return false;
@@ -411,8 +426,8 @@ bool sheet_read(const char *path, const dialect *d, const panel_layout *layout,
                 const names *trained, sheet *s) {
     *s = (sheet){.has_times = true};
     const table *t = &s->table;
-    if (!read_table(path, d, layout, &s->table) || !find_keys(s, layout, trained->count > 0) ||
-        !find_shape(s, layout, trained))
+    if (!read_table(path, d, layout, trained, &s->table) ||
+        !find_keys(s, layout->series, trained->count > 0) || !find_shape(s, layout, trained))
         return false;
     for (int64_t i = 0; i < s->keys.count; i++)
         if (has_column(&s->targets, s->keys.at[i]))

@@ -37,7 +37,8 @@ typedef struct sheet {
 
     timeline line; /* of the rows; without columns if they have no times */
     bool has_times;
-    bool is_series_named; /* by the user, if only with --series '' */
+    bool is_reversed; /* without them: the last row is the oldest */
+    timeline ignored; /* the times that the rows have in spite of --time '', if any */
 
     text_list key_names;           /* the headings under which the series are named */
     LIST(const char **) key_cells; /* for each series, its cell under each of those */

@@ -12,6 +12,8 @@
 /* The slot of an entry that is left out. */
 #define NO_SLOT INT64_MIN
 
+enum { LONG_GAP = 50 }; /* steps */
+
 /* Entries of some kind, to be warned of once. */
 typedef struct tally {
     int64_t count;
@@ -32,7 +34,7 @@ typedef struct builder {
     int64_t room;   /* how many more values the series may take */
 
     int64_t counted; /* entries with a target */
-    tally closed, crowded, gaps, waiting, empty;
+    tally closed, crowded, gaps, lone_ends, waiting, empty;
     incidents *missing; /* for each column */
 } builder;
 
@@ -53,16 +55,19 @@ static const char *joined(const char *const *texts, int64_t count) {
 /* A year that was mistyped, or 1900-01-01 for a date that nobody knew, would make a series of
    little but a gap, and might be the row that the forecast follows. */
 static bool has_no_stray_time(const sheet *s) {
-    enum { FEWEST_TIMES = 8, LONGEST_GAP = 50 };
+    enum { FEWEST_TIMES = 8 };
     time_list times = distinct_times(&s->entries);
     const double *at = times.at;
-    int64_t last = times.count - 1, few = times.count < FEWEST_TIMES ? 0 : 1 + times.count / 50;
+    int64_t last = times.count - 1,
+            few = most(least(times.count / FEWEST_TIMES, 3), times.count / 50);
     double stray = NAN;
     for (int64_t i = 0; i < 2 * few && isnan(stray); i++) {
         bool is_old = i % 2;
         int64_t edge = is_old ? i / 2 + 1 : last - i / 2 - 1, beyond = is_old ? edge - 1 : edge + 1;
         double gap = fabs(at[beyond] - at[edge]), rest = at[last - few] - at[few];
-        if (gap > 3 * rest && gap > LONGEST_GAP * rest / (double)(last - 2 * few))
+        /* A night or a weekend is long beside one day of minutes, and is no mistake. */
+        if (gap > 3 * rest && (!s->line.is_dates || gap > 31 * DAY) &&
+            gap > LONG_GAP * rest / (double)(last - 2 * few))
             stray = at[beyond];
     }
     release(times.at);
@@ -80,6 +85,16 @@ static bool has_other_step(const sheet *s, const calendar *own, const calendar *
                 calendar_step_text(trained));
 }
 
+/* Whether most rows follow the one before by a slot, however long the night between them is. */
+static bool has_adjacent_slots(const entries *e, const calendar *c) {
+    int64_t lead = 0;
+    for (int64_t i = 0, slot, before = 0; i < e->count; i++, before = slot) {
+        calendar_slot(c, calendar_tick(c, e->at[i].time), &slot);
+        if (i > 0 && e->at[i].series == e->at[i - 1].series) lead += slot == before + 1 ? 1 : -1;
+    }
+    return lead > 0;
+}
+
 /* Replaces the file's own calendar, which rests on a number of `steps`, by the model's. */
 static bool take_trained(const sheet *s, const calendar *trained, int64_t steps, calendar *c) {
     const char *path = s->table.path;
@@ -91,9 +106,10 @@ static bool take_trained(const sheet *s, const calendar *trained, int64_t steps,
                     trained->is_dates ? "dates" : "numbers as its times");
     /* A few rows with gaps between them may only seem to have a longer step. */
     double ratio = c->step / trained->step;
-    bool is_telling = steps >= 3 || (steps > 0 && (ratio < 0.6 || ratio > 5));
+    bool is_telling =
+        steps >= 3 || (steps > 0 && (ratio < 0.6 || c->months)) || (steps > 1 && ratio > 5);
     if (!trained->counts_rows && !trained->is_irregular && !c->is_irregular && is_telling &&
-        fabs(log(ratio)) > 0.1)
+        (ratio < 0.9 || (ratio > 1.1 && !has_adjacent_slots(&s->entries, trained))))
         return has_other_step(s, c, trained);
     calendar own = *c;
     *c = *trained;
@@ -110,7 +126,8 @@ static bool choose_calendar(builder *b, const calendar *trained, calendar *own) 
     c->lacks_day = s->line.lacks_day;
     c->counts_rows = !s->has_times;
     c->origin = c->step = 1;
-    if (s->has_times && !b->layout->by_rows && !has_no_stray_time(s)) return false;
+    bool has_long_gaps = b->layout->by_rows || (trained && trained->closed_months);
+    if (s->has_times && !has_long_gaps && !has_no_stray_time(s)) return false;
     int64_t steps = s->has_times ? spacing_learn(&s->entries, c) : 0;
     *own = *c;
     if (trained) return take_trained(s, trained, steps, c);
@@ -181,10 +198,10 @@ static void count_gaps(builder *b, const entry *e, int64_t count, const calendar
         int64_t gap = before ? slot - last - 1 : 0;
         bool is_skipped = c->is_dates && (double)gap * c->step == HOUR &&
                           clocks_may_change(calendar_time(c, last + 1));
-        for (int64_t s = last + 1; c->closed_months && gap > 0 && s < slot && s < last + 100000;
-             s++)
-            gap -= !calendar_keeps(c, s);
+        if (c->closed_months && gap <= 2 * c->ticks.open)
+            for (int64_t s = last + 1; s < slot; s++) gap -= !calendar_keeps(c, s);
         count_in(&b->gaps, e + i, gap > 0 && !is_skipped);
+        if (i == count - 1 && gap > LONG_GAP) count_in(&b->lone_ends, e + i, 1);
         last = before ? most(last, slot) : slot;
         before = e + i;
     }
@@ -297,6 +314,8 @@ static void give_warnings(const builder *b) {
     bool by_rows = b->layout->by_rows;
     warn_of(b, b->closed, "is a time at which there are hardly ever rows, so the row is left out");
     warn_of(b, b->crowded, "is less than a step from another row, and is left out");
+    warn_of(b, b->lone_ends,
+            "comes long after the rest of its series, and the forecast follows it");
     if (b->empty.count)
         warn("%s: the series %s has no values, and is left out%s",
              table_place(t, b->empty.first->row, b->empty.first->column),

@@ -203,6 +203,11 @@ static bool try_months(sample *s, calendar *c) {
     for (int64_t i = 0; i < s->count; i++)
         s->scratch[i] = (double)(month_number(s->to[i]) - month_number(s->from[i]));
     set_months(s, most(common_unit(s), 1), c);
+    if (!has_own_ticks(s, c) && c->months == 1) {
+        /* Rows that are due on the first of a month may come a few days before it. */
+        c->day = 1;
+        c->early_days = 7;
+    }
     return has_own_ticks(s, c) && is_filled(s, c);
 }
 
@@ -307,6 +312,11 @@ static bool try_all(sample *s, calendar *c) {
     double usual = c->is_dates ? round(s->usual * 1e6) / 1e6 : rounded_to_digits(s->usual, 9),
            rounded = round_step(usual, c->is_dates);
     bool is_exact = exact_share(s, usual) > 0.8 && fabs(rounded - usual) > 1e-4 * usual;
+    /* Twelfths of a year that were rounded to 0.083 add up to less than the year. */
+    double span = s->times.at[s->times.count - 1] - s->times.at[0];
+    if (!c->is_dates && exact_share(s, usual) < 0.95 &&
+        fabs(remainder(span, rounded)) > rounded / 20)
+        rounded = mean_step(s);
     const double steps[] = {is_exact ? usual : rounded, finest_step(s, c->is_dates), mean_step(s)};
     /* A few rows fit many steps roughly, so one that they fit exactly comes first. */
     for (int64_t roughly = 0; roughly < 2; roughly++)
@@ -329,6 +339,12 @@ int64_t spacing_learn(const entries *e, calendar *c) {
     if (s->count == 0) {
         c->step = c->is_dates ? DAY : 1;
         c->origin = s->times.at[0];
+        if (c->lacks_day) {
+            s->to[s->count++] = c->origin;
+            set_months(s, 1, c);
+            c->day = 1;
+            s->count = 0;
+        }
     } else if (!try_all(s, c)) {
         c->is_irregular = true;
         c->origin = s->times.at[s->times.count - 1];
@@ -352,7 +368,7 @@ void spacing_adapt(const entry *first, int64_t count, calendar *c) {
         alike += fabs(own - off) < 1e-6 * c->step;
         times[taken++] = first[i].time;
     }
-    if (c->second_day || (alike == taken && fabs(off) < 1e-6 * c->step)) return;
+    if (c->second_day || c->early_days || (alike == taken && fabs(off) < 1e-6 * c->step)) return;
     if (!c->months) {
         /* A single row that is a little late is jitter. */
         if (alike == taken && (taken > 2 || fmod(off, DAY) == 0)) c->origin += off;

@@ -46,8 +46,7 @@ static bool is_among(const char *name, const char *words) {
     return found;
 }
 
-/* Whether the heading has one of the words in it, as "orderDate" and "time (UTC)" do. */
-static bool has_word(const char *name, const char *words) {
+bool heading_has_word(const char *name, const char *words) {
     buffer word = {0};
     bool found = false;
     for (const char *at = name; *at && !found;) {
@@ -64,16 +63,16 @@ static bool has_word(const char *name, const char *words) {
 }
 
 bool sounds_like_date(const char *name) {
-    return has_word(name, " date datetime timestamp datum fecha yyyymm yyyymmdd yearmonth ") ||
+    return heading_has_word(name,
+                            " date datetime timestamp datum fecha yyyymm yyyymmdd yearmonth ") ||
            is_among(name, " ds period yearmonth yearweek ") ||
            is_among(name, parts[DAY_PART].headings) || is_among(name, parts[WEEK_PART].headings) ||
            is_among(name, parts[MONTH_PART].headings);
 }
 
 bool names_calendar_part(const char *name) {
-    return is_among(name,
-                    " year quarter month week day hour minute weekday dayofweek dow dayofmonth "
-                    "dayofyear doy weekofyear isoweek hourofday yr mnth hr timestamp ");
+    return is_among(name, " year quarter month week weekday dayofweek dow dayofmonth dayofyear doy "
+                          "weekofyear isoweek hourofday yr mnth timestamp ");
 }
 
 bool sounds_like_time(const char *name) {
@@ -93,6 +92,17 @@ bool is_date(const char *cell) {
 }
 
 bool is_only_date(const char *cell) { return !is_number(cell) && is_date(cell); }
+
+bool is_year_range(const char *cell) {
+    char *plain = folded(cell), *end;
+    long first = strtol(plain, &end, 10), second = -1;
+    bool found =
+        is_digit(*plain) && end == plain + 4 && (*end == '-' || *end == '/') && is_digit(end[1]);
+    if (found) second = strtol(end + 1, &end, 10);
+    found = found && !*end && second == (end == plain + 7 ? (first + 1) % 100 : first + 1);
+    release(plain);
+    return found;
+}
 
 static bool is_clock(const char *cell) { return clock_parse(cell, &(moment){0}); }
 
@@ -184,7 +194,8 @@ static bool counts_steps(const table *t, int64_t column, const groups *series) {
         double low, high;
     } range;
     range *seen = allocate(series->first_rows.count, sizeof *seen), all = {INFINITY, -INFINITY};
-    int64_t highs = 0, lows = 0, whole = 0;
+    int64_t highs = 0, lows = 0, whole = 0, adjacent = 0;
+    double before = NAN;
     for (int64_t row = 0; row < t->rows; row++) {
         double value = rough_number(table_cell(t, row, column));
         range *r = &seen[series->of_row[row]];
@@ -193,9 +204,16 @@ static bool counts_steps(const table *t, int64_t column, const groups *series) {
         if (value < r->low) r->low = value, lows++;
         all = (range){fmin(all.low, value), fmax(all.high, value)};
         whole += value == floor(value);
+        adjacent += fabs(value - before) <= 1;
+        before = value;
     }
     release(seen);
     if (10 * most(highs, lows) >= 9 * t->rows) return true;
+    /* Steps that start again belong to series that nobody has named, and must not be passed over.
+     */
+    if (is_among(t->names[column], " t step time timestep ") && whole == t->rows &&
+        all.high - all.low > 1 && 10 * adjacent >= 8 * t->rows)
+        return true;
     return whole == t->rows && all.high - all.low < 1.1 * (double)count_groups(t, &column, 1) &&
            count_repeats(t, &(column_list){&column, 1}, series) == 0;
 }
@@ -212,15 +230,31 @@ static void take(search *s, time_part part, int64_t column) {
     PUSH(s->found->all, column);
 }
 
+static bool is_month_name(const char *cell) { return month_called(cell) > 0; }
+
+/* Whether the cells say what they are, as "March" and "Q1" do. "M03" and "W09" do so under a heading
+   such as "period", and elsewhere may be a machine and a warehouse. */
+static bool spells_part(const table *t, int64_t column, time_part part) {
+    static const char letters[TIME_PARTS] = {[QUARTER_PART] = 'Q', [MONTH_PART] = 'M', [WEEK_PART] = 'W'};
+    const char *cell = table_cell(t, 0, column);
+    if (part == MONTH_PART && is_month_name(cell)) return mostly(t, column, is_month_name);
+    return letters[part] && *cell == letters[part] && is_digit(cell[1]) &&
+           (part == QUARTER_PART || sounds_like_time(t->names[column]));
+}
+
+/* A column whose heading says so comes before one whose cells do. */
 static int64_t find_part(const search *s, time_part part) {
-    for (const int64_t *i = s->free.at; i < s->free.at + s->free.count; i++) {
-        const char *name = s->table->names[*i];
-        bool is_called = part == CLOCK_PART ? sounds_like_time(name) || has_word(name, " time ") ||
-                                                  !table_has_name(s->table, *i)
-                                            : is_among(name, parts[part].headings);
-        if (!has_column(&s->found->all, *i) && is_called && holds_part(s->table, *i, part))
-            return *i;
-    }
+    const table *t = s->table;
+    for (int by_cells = 0; by_cells < 2; by_cells++)
+        for (const int64_t *i = s->free.at; i < s->free.at + s->free.count; i++) {
+            const char *name = t->names[*i];
+            bool is_it = by_cells ? spells_part(t, *i, part)
+                         : part == CLOCK_PART
+                             ? sounds_like_time(name) || heading_has_word(name, " time ") ||
+                                   !table_has_name(t, *i)
+                             : is_among(name, parts[part].headings);
+            if (is_it && !has_column(&s->found->all, *i) && holds_part(t, *i, part)) return *i;
+        }
     return -1;
 }
 
@@ -231,11 +265,16 @@ static bool take_part(search *s, time_part part) {
 }
 
 /* Beside times that are complete, a column such as "hour" or "min" is something that was measured.
- */
+   That cannot be told from a row or two, and does not matter if the column never changes. */
 static bool take_needed_part(search *s, time_part part) {
-    return find_part(s, part) >= 0 &&
-           5 * count_repeats(s->table, &s->found->all, s->series) > s->table->rows &&
-           take_part(s, part);
+    const table *t = s->table;
+    int64_t column = find_part(s, part);
+    if (column < 0 ||
+        (t->rows > 2 * s->series->first_rows.count && count_groups(t, &column, 1) > 1 &&
+         5 * count_repeats(t, &s->found->all, s->series) <= t->rows))
+        return false;
+    take(s, part, column);
+    return true;
 }
 
 static void take_time_of_day(search *s) {
@@ -290,10 +329,11 @@ static int64_t find_numbers(const search *s) {
     for (const int64_t *i = s->free.at; i < s->free.at + s->free.count; i++) {
         const char *name = t->names[*i];
         bool is_named = sounds_like_time(name);
-        if (((is_named || has_word(name, " time unix epoch ")) && !failures(t, *i, is_unix_time)) ||
+        if (((is_named || heading_has_word(name, " time unix epoch ")) &&
+             !failures(t, *i, is_unix_time)) ||
             (sounds_like_date(name) &&
              (!failures(t, *i, is_date) || !failures(t, *i, is_serial_date))) ||
-            (is_named && counts_steps(t, *i, s->series)))
+            !failures(t, *i, is_year_range) || (is_named && counts_steps(t, *i, s->series)))
             return *i;
     }
     return -1;

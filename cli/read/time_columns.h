@@ -31,6 +31,10 @@ bool time_columns_find(const table *t, const char *named, const column_list *tak
 /* The number in a cell of a part: "3", "Mar", "Q3", "W03" and "M03" all give 3. Otherwise -1. */
 int64_t time_part_value(time_part part, const char *cell);
 
+/* Whether the heading has one of the words in it, as "orderDate" and "time (UTC)" do. The words are
+   in lower case, with a space before and after each. */
+bool heading_has_word(const char *name, const char *words);
+
 /* Whether a heading is that of a time or of a part of one, such as "order date" or "weekday". */
 bool sounds_like_time(const char *name);
 
@@ -45,6 +49,9 @@ bool mostly(const table *t, int64_t column, bool (*test)(const char *cell));
 
 /* The number in a cell with either decimal mark, or NaN. */
 double rough_number(const char *cell);
+
+/* Such as 2019-2020 or 2019/20. */
+bool is_year_range(const char *cell);
 
 bool is_date(const char *cell);
 

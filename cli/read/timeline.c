@@ -237,6 +237,12 @@ static bool read_numbers(const table *t, timeline *line) {
 
 static bool read_whole_times(const table *t, timeline *line) {
     int64_t column = line->columns.of[WHOLE_TIME];
+    if (count_of(line) > 1 && !count_failing(t, line, is_year_range, 0)) {
+        line->times = allocate(count_of(line), sizeof *line->times);
+        for (int64_t i = 0; i < count_of(line); i++)
+            line->times[i] = (double)strtol(folded(part_cell(t, line, i, WHOLE_TIME)), NULL, 10);
+        return true;
+    }
     line->is_dates = true;
     if (mostly(t, column, is_only_date)) return read_dates(t, line);
     if (strstr(name_key(t->names[column]), "week") && !count_failing(t, line, is_numeric_week, 0)) {
