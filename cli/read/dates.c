@@ -4,28 +4,38 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/unicode.h"
 
 /* ---- The calendar */
 
+/* Counted from March, a year ends with its leap day, and every five months have 153 days. */
+enum { DAYS_BEFORE_1970 = 719468 };
+
+static int64_t days_before_march(int64_t year) {
+    return 365 * year + floor_divide(year, 4) - floor_divide(year, 100) + floor_divide(year, 400);
+}
+
+static int64_t days_from_march(int64_t months) { return (153 * months + 2) / 5; }
+
 double date_seconds(date d) {
-    /* Counted from March, a year ends with its leap day. */
-    int64_t months = 12 * d.year + d.month - 3, year = floor_divide(months, 12);
-    int64_t days = 365 * year + floor_divide(year, 4) - floor_divide(year, 100) +
-                   floor_divide(year, 400) + (153 * modulo(months, 12) + 2) / 5 + d.day - 1;
-    enum { DAYS_BEFORE_1970 = 719468 };
-    return (double)(days - DAYS_BEFORE_1970) * DAY + d.clock;
+    int64_t months = 12 * d.year + d.month - 3;
+    int64_t days =
+        days_before_march(floor_divide(months, 12)) + days_from_march(modulo(months, 12));
+    return (double)(days + d.day - 1 - DAYS_BEFORE_1970) * DAY + d.clock;
 }
 
 date date_of(double seconds) {
-    /* Three million years either way, which `struct tm` can hold. */
-    seconds = fmin(fmax(seconds, -1e14), 1e14);
-    double midnight = floor(seconds / DAY) * DAY;
-    struct tm parts = {0};
-    gmtime_r(&(time_t){(time_t)midnight}, &parts);
-    return (date){parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday, seconds - midnight};
+    /* Three million years either way are enough, and keep the sums small. */
+    seconds = seconds < -1e14 ? -1e14 : seconds < 1e14 ? seconds : 1e14;
+    double whole_days = floor(seconds / DAY);
+    int64_t days = (int64_t)whole_days + DAYS_BEFORE_1970,
+            year = floor_divide(400 * days, 146097) + 1;
+    while (days_before_march(year) > days) year--;
+    days -= days_before_march(year);
+    int64_t months = (5 * days + 2) / 153;
+    return (date){year + months / 10, (months + 2) % 12 + 1, days - days_from_march(months) + 1,
+                  seconds - whole_days * DAY};
 }
 
 int64_t days_in_month(int64_t year, int64_t month) {

@@ -231,6 +231,7 @@ static bool choose_columns(sheet *s, const panel_layout *layout, const column_li
                            names *columns) {
     const table *t = &s->table;
     column_list plain = {0};
+    RESERVE(plain, 1);
     if (layout->inputs && !columns_named(t, layout->inputs, &plain)) return false;
     if (!layout->inputs && s->shape == LONG) find_inputs(s, layout, known, &plain);
     sort_by_name(t, &plain);

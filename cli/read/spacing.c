@@ -212,7 +212,9 @@ static bool try_months(sample *s, calendar *c) {
 }
 
 static bool try_half_months(sample *s, calendar *c) {
-    if (s->usual < 10 * DAY || s->usual > 20 * DAY || exact_share(s, s->usual) > 0.9) return false;
+    if (s->usual < 10 * DAY || s->usual > 20 * DAY || exact_share(s, s->usual) > 0.9 ||
+        exact_share(s, WEEK) > 0.9)
+        return false;
     int64_t tally[DAY_RULES] = {0};
     tally_rules(s->to, s->count, tally);
     memset(tally + FIRST_WORKDAY, 0, (DAY_RULES - FIRST_WORKDAY) * sizeof *tally);

@@ -387,6 +387,7 @@ bool time_columns_find(const table *t, const char *named, const column_list *tak
     *found = (time_columns){0};
     for (int part = 0; part < TIME_PARTS; part++) found->of[part] = -1;
     search s = {t, series, .found = found};
+    RESERVE(s.free, t->columns);
     for (int64_t i = 0; i < t->columns; i++)
         if (!has_column(taken, i)) PUSH(s.free, i);
     if (!named) {

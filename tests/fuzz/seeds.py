@@ -104,6 +104,30 @@ def csv():
     return [*seeds, gzip.compress(seeds[0])], [*words, "\u0301", "\u00a0", "\ufeff", "€", "−", '""']
 
 
+def series():
+    """The first byte of a seed chooses the flags, as tests/cli/fuzz_command_series.c says."""
+    start, hour = datetime.datetime(2023, 10, 28, 21), datetime.timedelta(hours=1)
+    forms = {"%Y-%m-%d %H:%M": 0.5, "%Y-%m-%dT%H:%M+02:00": 6, "%d/%m/%Y": 24, "%Y%m%d": 168}
+    forms |= {"%s": 1, "%b %Y": 731, "%Y-%m-15": 2192, "%Y": 8766, "%d.%m.%Y %H:00 - 23:00": 1}
+    seeds = []
+    for i, (form, step) in enumerate(forms.items()):
+        times = [start + n * step * hour for n in range(18) if n % 7 != 5]
+        rows = [f"{t:{form}},{n % 5},{n % 3 or ''},{'xy'[n % 2]}" for n, t in enumerate(times)]
+        seeds.append(bytes([64 * (i % 2) + i % 4]) + "\n".join(["date,y,z,k", *rows]).encode())
+        both = [f"{s},1,{row}" for s in "ab" for row in rows[:9]]
+        seeds.append(bytes([4 * (i % 3) + 32 * (i % 2)]) + "\n".join(["s,t,date,y,z,k", *both]).encode())
+    spread = "".join(f"{2020 + n // 4},{n % 4 + 1},{n % 2 + 1},{n},{n}\n" for n in range(12))
+    seeds += [b"\0year,month,day,hour,y\n" + spread.encode(), b"\x30a,b,c,d,y\n" + spread.encode()]
+    seeds += [b"\4s,2020-01,2020-02,2020-03\na,1,2,\nb,,3,4", b"\0year,Jan,Feb,Mar\n2020,1,2,3\n2021,4,,"]
+    seeds += [b"\0date,y\n" + b"".join(b"2023-10-29 0%d:00,1\n" % h for h in (0, 1, 2, 2, 3))]
+    seeds += [b"\0date,y\n" + b"".join(b"%d,1\n" % (45000 + n * n) for n in range(9))]
+    days = {"times": "dates", "origin": "345600", "step": "86400", "open_and_closed": [6, 1]}
+    months = {"times": "dates", "origin": "0", "step": "1314900", "months": 1, "day": 1}
+    stored = [days | {"closed_months": 3, "offset": 3600}, months | {"second_day": 15}]
+    words = ["week", "quarter", "minute", "time", "store", "Q1", "W53", "24:00", " to ", "yes", "NA"]
+    return [*seeds, *(json.dumps(c).encode() for c in stored)], [*words, "9999", "1e99", "-05:00"]
+
+
 def model():
     options = {"cell": "gru", "layers": 1, "window": 3, "dropout": 0.1, "rate": 0.01, "batch": 8}
     options |= {"holdout": 0.2, "seed": 0, "missing": None, "text": "b", "label": "c"}
