@@ -5,6 +5,7 @@
 #include "read/table.h"
 
 typedef LIST(int64_t) column_list;
+typedef LIST(const char *) text_list;
 
 /* Groups are numbered in the order in which the file first has them. */
 typedef struct groups {

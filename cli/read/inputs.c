@@ -10,6 +10,7 @@
 #include "base/message.h"
 #include "base/unicode.h"
 #include "read/numbers.h"
+#include "read/restating.h"
 
 typedef struct keyed {
     const char *key;
@@ -59,7 +60,7 @@ static const char *flaw_of(const sheet *s, int64_t column, bool by_rows) {
     if (t->header_line && !table_has_name(t, column)) return "it has no name";
     if (is_mostly_missing(s, column, by_rows)) return "most of its values are missing";
     if (!numbers_fill(t, column)) return "it is not numeric";
-    if (sheet_restates_time(s, column)) return "it restates the time";
+    if (restates_time(t, &s->line, column)) return "it restates the time";
     if (!is_constant(s, column)) return NULL;
     return s->keys.count ? "it is constant within each series" : "it is constant";
 }

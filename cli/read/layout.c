@@ -7,7 +7,10 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "read/headings.h"
 #include "read/numbers.h"
+#include "read/restating.h"
+#include "read/spellings.h"
 
 #define WIDE_KEY "series"
 #define WIDE_TARGET "value"
@@ -25,139 +28,7 @@ bool sheet_numbers(sheet *s, int64_t column, bool is_named) {
             numbers_check_markers(&s->table, column, is_named, s->cells[column]));
 }
 
-/* ---- Columns that restate the time */
-
-enum { FEATURES = 12, ROWS_COMPARED = 200 };
-
-static void features_of(const sheet *s, int64_t row, double *f) {
-    memset(f, 0, FEATURES * sizeof *f);
-    f[0] = (double)row;
-    if (!s->line.times) return;
-    double time = timeline_time(&s->line, row);
-    f[1] = time - timeline_offset(&s->line, row);
-    if (!s->line.is_dates) return;
-    date d = date_of(time);
-    f[2] = (double)d.year;
-    f[3] = (double)d.month;
-    f[4] = (double)d.day;
-    f[5] = floor(d.clock / HOUR);
-    f[6] = (double)weekday_of(time);
-    f[7] = (double)weekday_of(time + DAY);
-    f[8] = floor((time - date_seconds((date){d.year, 1, 1})) / DAY);
-    f[9] = (double)(10000 * d.year + 100 * d.month + d.day);
-    f[10] = floor(fmod(d.clock, HOUR) / 60);
-    f[11] = (double)(12 * d.year + d.month);
-}
-
-/* Such a column has a heading like "weekday", or it differs from a part of the time by a constant.
- */
-bool sheet_restates_time(const sheet *s, int64_t column) {
-    const table *t = &s->table;
-    const char *name = t->names[column];
-    if (has_column(&s->line.columns.all, column) || (s->line.is_dates && names_calendar_part(name)))
-        return true;
-    int64_t tried = least(t->rows, ROWS_COMPARED), left = FEATURES + 1;
-    double start[FEATURES], now[FEATURES], first = rough_number(table_cell(t, 0, column));
-    bool differs[FEATURES + 1] = {0}, varies = false;
-    features_of(s, 0, start);
-    for (int64_t i = 1; i < tried && left > 0; i++) {
-        /* The second term keeps the sample from landing on the same hour of every day. */
-        int64_t row = i * t->rows / tried + i % (t->rows / tried);
-        double change = rough_number(table_cell(t, row, column)) - first;
-        features_of(s, row, now);
-        varies |= change != 0;
-        for (int f = 0; f <= FEATURES; f++) {
-            /* The last is the time in days. */
-            double expected = f < FEATURES ? now[f] - start[f] : (now[1] - start[1]) / DAY;
-            if (!differs[f] && !(fabs(change - expected) <= 1e-4 * fmin(fabs(expected), 1)))
-                differs[f] = true, left--;
-        }
-    }
-    return left > 0 && varies && tried > 4;
-}
-
-/* ---- Times as headings */
-
-/* The headings of some columns, as the cells of a table of one column. */
-static table table_of_headings(const table *t, const column_list *columns, const text_list *texts) {
-    table headings = {t->path,
-                      t->dialect,
-                      ',',
-                      .columns = 1,
-                      .rows = columns->count,
-                      .header_line = t->header_line,
-                      .names = allocate(1, sizeof(char *))};
-    headings.names[0] = "headings";
-    buffer text = {0};
-    for (int64_t i = 0; i < columns->count; i++) {
-        PUSH(headings.cells, (uint32_t)text.count);
-        PUSH(headings.lines, (int32_t)t->header_line);
-        append(&text, texts->at[i], (int64_t)strlen(texts->at[i]) + 1);
-    }
-    headings.text = text.at;
-    return headings;
-}
-
-/* The number in a heading such as "1990", "1990 [YR1990]", "X1990" or "d_17", or NULL. */
-static const char *number_in_heading(const char *name, size_t *prefix) {
-    *prefix = strcspn(name, "0123456789");
-    const char *digits = name + *prefix;
-    size_t size = strspn(digits, "0123456789");
-    if (size == 0 || (digits[size] && strncmp(digits + size, " [", 2) != 0)) return NULL;
-    return format("%.*s", (int)size, digits);
-}
-
-/* Dates if there are some, or else numbers after one and the same prefix. */
-static text_list find_time_headings(const sheet *s, column_list *columns) {
-    enum { FEWEST_NUMBERED = 3, FEWEST_AMONG_OTHERS = 8 };
-    const table *t = &s->table;
-    text_list texts = {0};
-    for (int64_t i = 0; i < t->columns; i++)
-        if (!has_column(&s->keys, i) && is_only_date(t->names[i]))
-            PUSH(*columns, i), PUSH(texts, t->names[i]);
-    if (columns->count >= 2) return texts;
-    columns->count = texts.count = 0;
-    const char *last = NULL;
-    size_t prefix = 0, own;
-    for (int64_t i = t->columns - 1; i >= 0 && !last; i--)
-        if (table_has_name(t, i) && number_in_heading(t->names[i], &prefix)) last = t->names[i];
-    for (int64_t i = 0; last && i < t->columns; i++) {
-        const char *number = number_in_heading(t->names[i], &own);
-        if (number && own == prefix && strncmp(last, t->names[i], prefix) == 0 &&
-            (table_has_name(t, i) || !t->header_line) && !has_column(&s->keys, i))
-            PUSH(*columns, i), PUSH(texts, number);
-    }
-    /* A few such as "x1" and "x2", among other columns, are more likely inputs. */
-    bool are_all = columns->count + 1 >= t->columns || prefix == 0;
-    if (columns->count < (are_all ? FEWEST_NUMBERED : FEWEST_AMONG_OTHERS)) columns->count = 0;
-    return texts;
-}
-
-/* The month in which the period of a heading such as "Mar" or "Q2" begins, or 0. */
-static int64_t month_of_heading(const char *name) {
-    char *key = name_key(name);
-    size_t prefix = strcspn(key, "0123456789");
-    int64_t month = month_called(name);
-    if (prefix > 0 && (!strncmp(key, "quarter", prefix) || !strncmp(key, "qtr", prefix)))
-        month = 3 * time_part_value(QUARTER_PART, key) - 2;
-    release(key);
-    return most(month, 0);
-}
-
-/* Months if there are any, since such a table may have their sums by quarter as well. */
-static column_list find_month_headings(const table *t) {
-    column_list months = {0}, quarters = {0};
-    for (int64_t i = 0; i < t->columns; i++)
-        if (month_called(t->names[i]))
-            PUSH(months, i);
-        else if (month_of_heading(t->names[i]))
-            PUSH(quarters, i);
-    return months.count >= 3 ? months : quarters.count >= 3 ? quarters : (column_list){0};
-}
-
-static bool is_year(const char *cell) {
-    return strlen(cell) == 4 && time_part_value(YEAR_PART, cell) > 0;
-}
+/* ---- The shape */
 
 static int64_t find_years(const sheet *s, const char *named) {
     if (named && *named) return column_called(&s->table, named);
@@ -167,8 +38,6 @@ static int64_t find_years(const sheet *s, const char *named) {
             return i;
     return -1;
 }
-
-/* ---- The shape */
 
 /* A later file may lack them, as it may hold a single series or have another shape. */
 static bool find_keys(sheet *s, const char *named, bool is_later) {
@@ -193,7 +62,7 @@ static bool try_time_headings(sheet *s, const panel_layout *layout) {
         return true;
     }
     s->targets.count = 0;
-    text_list texts = find_time_headings(s, &s->targets);
+    text_list texts = find_time_headings(&s->table, &s->keys, &s->targets);
     /* Under "store 1" and "store 2", beside a column of dates, the series are the columns. */
     if (s->targets.count && !is_only_date(texts.at[0]) &&
         (s->keys.count ? !is_year(texts.at[0]) && has_dates(s)
@@ -237,7 +106,7 @@ static bool find_shape(sheet *s, const panel_layout *layout, const names *traine
 static bool is_index(const sheet *s, int64_t column) {
     const char *name = s->table.names[column];
     return (sounds_like_time(name) || heading_has_word(name, " id no index row unnamed ")) &&
-           sheet_restates_time(s, column);
+           restates_time(&s->table, &s->line, column);
 }
 
 static bool take_numeric_columns(sheet *s, const panel_layout *layout) {
@@ -350,30 +219,13 @@ static bool read_row_times(sheet *s, const panel_layout *layout, const groups *s
     return true;
 }
 
-/* The time of a cell is the sum of a part from its row and a part from its column. */
-static bool read_heading_times(sheet *s, double *times) {
-    column_list columns = {0};
-    text_list texts = find_time_headings(s, &columns);
-    table headings = table_of_headings(&s->table, &columns, &texts);
-    timeline line = {0};
-    groups one = groups_find(&headings, NULL, 0);
-    if (!time_columns_find(&headings, headings.names[0], &(column_list){0}, &one, &line.columns) ||
-        !timeline_read(&headings, &line))
-        return false;
-    for (int64_t i = 0; i < columns.count; i++) times[i] = timeline_time(&line, i);
-    s->line = (timeline){.name = line.is_dates ? "date" : "time",
-                         .is_dates = line.is_dates,
-                         .lacks_day = line.lacks_day};
-    return true;
-}
-
 static bool list_entries(sheet *s, const panel_layout *layout, const groups *series) {
     const table *t = &s->table;
     int64_t width = s->targets.count,
             years = s->shape == ROW_A_YEAR ? find_years(s, layout->time) : -1;
     double *times = allocate(width, sizeof *times);
     int32_t *rows_so_far = allocate(series->first_rows.count, sizeof *rows_so_far);
-    if (s->shape == ROW_A_SERIES && !read_heading_times(s, times)) return false;
+    if (s->shape == ROW_A_SERIES && !read_time_headings(t, &s->keys, &s->line, times)) return false;
     for (int64_t j = 0; j < width; j++) {
         if (!sheet_numbers(s, s->targets.at[j], true)) return false;
         if (years >= 0) times[j] = (double)month_of_heading(t->names[s->targets.at[j]]);
@@ -439,9 +291,11 @@ bool sheet_read(const char *path, const dialect *d, const panel_layout *layout,
              s->shape == ROW_A_YEAR ? "a year" : "a series", quoted(t->names[s->targets.at[0]]),
              quoted(t->names[s->targets.at[s->targets.count - 1]]));
     groups series = groups_find(t, s->keys.at, s->keys.count);
-    bool good = (s->shape > COLUMN_A_SERIES || read_row_times(s, layout, &series)) &&
-                (s->targets.count || take_numeric_columns(s, layout)) &&
-                name_series(s, layout, &series) && list_entries(s, layout, &series);
+    if ((s->shape <= COLUMN_A_SERIES && !read_row_times(s, layout, &series)) ||
+        (!s->targets.count && !take_numeric_columns(s, layout)))
+        return false;
+    join_spellings(t, &s->keys, &s->line, &series);
+    bool good = name_series(s, layout, &series) && list_entries(s, layout, &series);
     groups_release(&series);
     return good;
 }

@@ -26,8 +26,6 @@ typedef enum shape {
     ROW_A_YEAR,      /* the headings are months or quarters */
 } shape;
 
-typedef LIST(const char *) text_list;
-
 typedef struct sheet {
     table table;
     shape shape;
@@ -51,9 +49,6 @@ bool sheet_read(const char *path, const dialect *d, const panel_layout *layout,
 
 /* Reads a column as numbers, unless that has been done. */
 bool sheet_numbers(sheet *s, int64_t column, bool is_named);
-
-/* Whether a column only says again what the time or the number of the row is. */
-bool sheet_restates_time(const sheet *s, int64_t column);
 
 static inline double entry_value(const sheet *s, const entry *e) {
     return s->cells[e->column][e->row];

@@ -30,6 +30,7 @@ typedef struct builder {
     const panel_layout *layout;
     inputs inputs;
     panel *panel;
+    names series_names;
     int64_t *slots; /* for each entry */
     int64_t room;   /* how many more values the series may take */
 
@@ -280,6 +281,9 @@ static bool add_series(builder *b, const entry *e, int64_t count) {
         return true;
     }
     s.name = joined(s.keys, sh->key_names.count);
+    if (names_add(&b->series_names, s.name) < p->series.count)
+        return fail("%s: another series is called %s too; rename one",
+                    table_place(&sh->table, e->row, e->column), quoted(s.name));
     s.rows = last - s.first + 1;
     s.ahead = p->known ? end - last : 0;
     int64_t length = s.rows + s.ahead;

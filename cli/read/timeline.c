@@ -208,6 +208,17 @@ static int64_t count_failing(const table *t, const timeline *line, bool (*test)(
     return failed;
 }
 
+/* Under a heading such as "time", 45322 may as well be seconds. But only days have fractions such
+   as .04167 and .08333, which are all whole minutes. */
+static bool has_minutes_of_days(const timeline *line) {
+    bool is_telling = false;
+    for (int64_t i = 0; i < count_of(line); i++) {
+        if (fabs(remainder(line->times[i] * DAY, 60)) > 1) return false;
+        is_telling |= fabs(remainder(line->times[i] * 1000, 1)) > 0.01;
+    }
+    return is_telling;
+}
+
 static bool read_numbers(const table *t, timeline *line) {
     int64_t column = line->columns.of[WHOLE_TIME];
     const char *name = t->names[column];
@@ -224,7 +235,8 @@ static bool read_numbers(const table *t, timeline *line) {
     release(cells);
     double unit =
         unix_unit(high) == unix_unit(low) && !same_name(name, "step") ? unix_unit(low) : 0;
-    bool is_serial = sounds_like_date(name) && is_serial_day(low) && is_serial_day(high);
+    bool is_serial = is_serial_day(low) && is_serial_day(high) &&
+                     (sounds_like_date(name) || has_minutes_of_days(line));
     line->is_dates = unit > 0 || is_serial;
     if (!line->is_dates) return true;
     for (int64_t i = 0; i < count_of(line); i++)

@@ -1,10 +1,10 @@
 """Dates and times are read as people write them, and forecasts continue them."""
 
-import random
 from datetime import date, datetime, timedelta, timezone
 
 import pytest
 from running import forecast, gyre, predictions, refusal, respelled, sales, save, trained, with_cell
+from timed import clock, days, fingerprint, learn, month, next_times, table, training
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +56,6 @@ def test_dates(spelling, forecaster, tmp_path):
     assert [row["date"] for row in got] == ["2024-04-30", "2024-05-01", "2024-05-02"]
 
 
-def month(i):
-    return date(2020 + i // 12, i % 12 + 1, 1)
-
-
 def hour(i):
     return datetime(2024, 3, 30, tzinfo=timezone.utc) + timedelta(hours=i)
 
@@ -98,22 +94,122 @@ AXES = {
 
 
 @pytest.mark.parametrize("axis", AXES)
-def test_forecasts_continue_the_time_axis(axis, forecaster, tmp_path):
+def test_forecasts_continue_the_time_axis(axis, tmp_path):
     time, expected = AXES[axis]
-    rows = [sales()[0], *([time(i), *row[1:]] for i, row in enumerate(sales(40)[1:]))]
-    done = gyre("predict", forecaster, save(tmp_path / "data", rows))
-    assert [line.split(",")[0] for line in done.stdout.splitlines()[1:]] == expected
-    assert "usual" not in done.stderr
+    assert "the time since" not in learn(tmp_path, table(map(time, range(40)))).stderr
+    assert next_times(tmp_path) == expected
 
 
-def test_times_of_day_in_their_own_column(forecaster, tmp_path):
-    rows = [
-        [f"{hour(i):%Y-%m-%d}", f"{hour(i):%I:%M %p}", *row[1:]]
-        for i, row in enumerate(sales(40)[1:])
-    ]
-    random.Random(0).shuffle(rows)
-    path = save(tmp_path / "data", [["Date", "Time", "sales", "heat"], *rows])
-    assert predictions(forecaster, path)[0]["Date"] == "2024-03-31 16:00:00"
+HOURS = clock(40, start=datetime(2024, 3, 13, 1))
+QUARTERS = clock(120, minutes=15, start=datetime(2024, 3, 13))
+WEEKS = days(7 * 60)[::7]
+MONTHS = [month(i) for i in range(40)]
+
+
+def unix(time):
+    return int(time.replace(tzinfo=timezone.utc).timestamp())
+
+
+def serial(time):
+    return f"{(time - datetime(1899, 12, 30)) / timedelta(1):.5f}"
+
+
+def hour_ending(time):
+    start = time - timedelta(hours=1)
+    return start.date(), start.hour + 1
+
+
+# The times, the headings, and the cells of a time.
+FORMS = {
+    "range": (HOURS, ["period"], lambda t: f"{t:%d.%m.%Y %H:%M} - {t + timedelta(hours=1):%d.%m.%Y %H:%M}"),
+    "range like a zone": (HOURS, ["time"], lambda t: f"{t:%F %H}:00-{t.hour + 1:02}:00"),
+    "range of days": (WEEKS, ["week"], lambda d: f"{d}/{d + timedelta(6)}"),
+    "range in words": (WEEKS, ["week"], lambda d: f"{d:%m/%d/%Y} to {d + timedelta(6):%m/%d/%Y}"),
+    "clock column": (HOURS, ["Date", "Time"], lambda t: (t.date(), f"{t:%I:%M %p}")),
+    "named zone": (HOURS, ["time"], lambda t: f"{t:%F %H:%M} CET"),
+    "hour alone": (HOURS, ["period"], lambda t: f"{t:%FT%H}"),
+    "hours 1 to 24": (HOURS, ["Date", "Hour"], hour_ending),
+    "hhmm": (QUARTERS, ["date", "hour"], lambda t: (t.date(), 100 * t.hour + t.minute)),
+    "five columns": (QUARTERS, ["Year", "Month", "Day", "Hour", "Minute"], lambda t: t.timetuple()[:5]),
+    "month names": (MONTHS, ["Jahr", "name"], lambda d: (d.year, f"{d:%B}")),
+    "numbered periods": (MONTHS, ["Year", "Period"], lambda d: (d.year, f"M{d:%m}")),
+    "quarters": ([month(3 * i) for i in range(40)], ["year", "qtr"], lambda d: (d.year, d.month // 3 + 1)),
+    "weeks": (WEEKS, ["year", "week", "month"], lambda d: (*d.isocalendar()[:2], d.month)),
+    "yyyyww": (WEEKS, ["week"], lambda d: f"{d:%G%V}"),
+    "day of the year": (days(40, date(2024, 12, 9)), ["year", "doy"], lambda d: (d.year, f"{d:%j}")),
+    "yyyymmdd": (days(40), ["station", "x"], lambda d: (7, f"{d:%Y%m%d}")),
+    "yyyymmddhh": (HOURS, ["MESS_DATUM"], lambda t: f"{t:%Y%m%d%H}"),
+    "serial days": (days(40), ["Order date"], lambda d: (d - date(1899, 12, 30)).days),
+    "serial hours": (HOURS, ["time"], serial),
+    "unix seconds": (HOURS, ["timestamp"], unix),
+    "unix milliseconds": (HOURS, ["open_time"], lambda t: 1000 * unix(t)),
+    "restated": (HOURS, ["no", "at", "h", "u"], lambda t: (HOURS.index(t), t, t.hour, unix(t))),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_times_in_any_form_give_the_series_of_plain_ones(form, tmp_path):
+    times, headings, cells = FORMS[form]
+    rows = table(map(cells, times), *headings)
+    learn(tmp_path / "a", [rows[0], *rows[:0:-1]])
+    learn(tmp_path / "b", table(times))
+    assert fingerprint(tmp_path / "a" / "model") == fingerprint(tmp_path / "b" / "model")
+    for found, plain in zip(next_times(tmp_path / "a"), next_times(tmp_path / "b"), strict=True):
+        assert found.removesuffix("Z") in (plain, plain.removesuffix("-01"))
+
+
+def test_the_columns_of_a_time_can_be_named(tmp_path):
+    rows = table(((d.year, d.month) for d in MONTHS), "a", "b")
+    learn(tmp_path, rows, "--time", "a,b")
+    assert next_times(tmp_path)[0] == "2023-05"
+    rows[0][0] = "year"
+    assert "part of the time, --time year,b" in refusal(*training(tmp_path / "b", rows))
+
+
+def test_a_range_of_years_counts_as_the_first(tmp_path):
+    learn(tmp_path, table((f"{y}/{(y + 1) % 100:02}" for y in range(1980, 2013)), "season"))
+    assert next_times(tmp_path)[0] == "2013"
+
+
+def in_berlin(times):
+    """Takes UTC in 2023."""
+    summer = datetime(2023, 3, 26, 1), datetime(2023, 10, 29, 1)
+    for time in times:
+        zone = timezone(timedelta(hours=1 + (summer[0] <= time < summer[1])))
+        yield time.replace(tzinfo=timezone.utc).astimezone(zone)
+
+
+@pytest.mark.parametrize("minutes", [60, 15])
+@pytest.mark.parametrize("start", [datetime(2023, 10, 28), datetime(2023, 3, 25)])
+def test_clocks_may_change_in_either_order_of_rows(start, minutes, tmp_path):
+    *times, following = in_berlin(clock(40 * 60 // minutes, minutes, start))
+    rows = table(time.replace(tzinfo=None) for time in times)
+    files = {"oldest first": rows, "newest first": [rows[0], *rows[:0:-1]], "offsets": table(times)}
+    for flags in [], ["--cell", "gru"]:
+        folders = [tmp_path / f"{name}{len(flags)}" for name in files]
+        for folder, content in zip(folders, files.values(), strict=True):
+            assert 'warning: ' + str(folder) not in learn(folder, content, *flags).stderr
+        assert len({fingerprint(folder / "model") for folder in folders}) == 1
+        assert next_times(folders[1])[0] == f"{following:%F %T}"
+        assert next_times(folders[2])[0] == f"{following.astimezone(timezone.utc):%F %T}Z"
+
+
+def test_an_hour_twice_on_another_day_is_an_error(tmp_path):
+    assert "is also the time on line 3" in refusal(*training(tmp_path, table([*HOURS, HOURS[1]])))
+
+
+def test_rows_keep_their_pace_on_the_local_clock_or_in_utc(tmp_path):
+    midnights = [f"{d}T00:00+0{1 + (d.month == 10 and d.day < 30)}:00" for d in days(40, date(2023, 10, 1))]
+    learn(tmp_path / "a", table(midnights))
+    assert next_times(tmp_path / "a") == ["2023-11-10", "2023-11-11", "2023-11-12"]
+    learn(tmp_path / "b", table(in_berlin(clock(40, 120, datetime(2023, 10, 28)))))
+    assert next_times(tmp_path / "b")[0] == "2023-10-31 08:00:00Z"
+
+
+def test_ignored_times_that_fall_get_a_warning(tmp_path):
+    said = learn(tmp_path, table(HOURS[::-1]), "--time", "").stderr
+    assert 'line 41, column 1 ("date"): "2024-03-13 01:00:00" is older than the time on line 2' in said
+    assert "older" not in learn(tmp_path / "b", table(HOURS), "--time", "").stderr
 
 
 def test_doubtful_dates_are_asked_about(tmp_path):
