@@ -29,8 +29,10 @@ static const command commands[] = {
      "  gyre train classify mail.csv --text body --label spam --balance --out spam\n"},
     {"train", &forecast_task, FORECAST, command_train, 1,
      "FILE --target COLUMN --horizon N --out DIR",
-     "Trains a forecaster on the numeric columns of a time series.",
+     "Trains a forecaster on one time series, or on many.",
      "  gyre train forecast shop.csv --target sales --horizon 7 --out sales\n"
+     "  gyre train forecast shops.csv --target sales --series shop --known promo --horizon 7 --out "
+     "all\n"
      "  gyre train forecast grid.csv --target load --inputs wind,sun --out load\n"},
     {"eval", NULL, EVAL, command_eval, 2, "DIR FILE",
      "Measures a model on a file like the one that it was trained on.",
@@ -54,7 +56,7 @@ static const char *full_name(const command *c) {
 
 static options defaults_of(const task *t) {
     options o = t ? t->defaults : (options){.temperature = 0.8, .length = 500};
-    o.layers = 1;
+    o.layers = most(o.layers, 1);
     o.patience = 5;
     o.iterations_per_loop = "1s";
     return o;
@@ -79,11 +81,12 @@ static void print_help(const command *c) {
            full_name(c), c->operands, c->examples);
     options defaults = defaults_of(c->task);
     options_print_help(c->bit, &defaults, stdout);
-    if (c->task)
-        printf("\nBy default it trains for up to %" PRId64
-               " epochs: more on little data, fewer on much.\n"
-               "Ctrl-C saves and exits, and the same command resumes.\n",
+    if (c->task) putchar('\n');
+    if (c->task && c->task->epochs)
+        printf("By default it trains for up to %" PRId64
+               " epochs: more on little data, fewer on much.\n",
                c->task->epochs);
+    if (c->task) puts("Ctrl-C saves and exits, and the same command resumes.");
 }
 
 static bool asks_for_help(const char *word) {

@@ -254,8 +254,10 @@ static bool finish(training *t) {
     int64_t step = t->step;
     bool was_stopped = t->was_stopped;
     cJSON *figures = cJSON_CreateObject();
-    buffer task_part = {0};
+    buffer headline = {0}, task_part = {0};
     if (!was_stopped && !m->task->measure(m, &t->data, figures, &task_part)) return false;
+    if (!was_stopped && m->task->headline && !m->task->headline(m, &t->data, &headline))
+        return false;
 
     const char *outcome = format("Training %s at step %" PRId64
                                  ", and the model keeps the weights of step %" PRId64 ".",
@@ -265,7 +267,7 @@ static bool finish(training *t) {
                                  step, m->step);
     if (!folder_write(t->folder, REPORT_FILE,
                       report_page(m, &(report){&t->data, t->description, t->history, figures,
-                                               outcome, task_part.at})))
+                                               outcome, headline.at, task_part.at})))
         return false;
     if (was_stopped) {
         record_failure(128 + (stopped_by ? stopped_by : SIGINT),

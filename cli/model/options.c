@@ -45,10 +45,14 @@ static const flag flags[] = {
     {"known", "A,B,...", AT(known), COLUMN, FORECAST, FIXED, "columns whose values are known ahead"},
     {"time", "COLUMN", AT(time), COLUMN, FORECAST | USE, FIXED, "the dates or times; '' for the file's order"},
     {"inputs", "A,B,...", AT(inputs), COLUMN, FORECAST, FIXED, "other columns to read (default: all numeric)"},
+    {"season", "N", AT(season), WHOLE, FORECAST, FIXED, "rows in a season; 1: none (default: from the dates)", 1, 4000},
+    {"from", "TIME", AT(from), WORDS, FORECAST | EVAL, FIXED, "score the forecasts of the rows from this time on"},
+    {"level", "PERCENT", AT(level), REAL, FORECAST | USE | EXPORT, PASSING, "how often an interval holds the truth (default: 80)", 0.01, 99.9},
+    {"model", "auto|net|smoother", AT(model), CHOICE, FORECAST, FIXED, "the kind of forecaster"},
 
     {"cell", "lstm|gru|simple|norm-lstm", AT(cell), CHOICE, TRAIN, FIXED, "the recurrent cell"},
     {"size", "N", AT(size), WHOLE, TRAIN, FIXED, "units in a layer", 1, 4096},
-    {"layers", "N", AT(layers), WHOLE, TRAIN, FIXED, "recurrent layers", 1, MOST_LAYERS},
+    {"layers", "N", AT(layers), WHOLE, TRAIN, FIXED, "hidden layers", 1, MOST_LAYERS},
     {"window", "N", AT(window), WHOLE, TRAIN, FIXED, "characters, words or rows seen at a time", 1, 10000},
     {"dropout", "X", AT(dropout), REAL, TRAIN, FIXED, "the share of values dropped in training", 0, 0.95},
     {"rate", "X", AT(rate), REAL, TRAIN, FIXED, "the highest learning rate", 1e-9, 10},
@@ -151,13 +155,14 @@ static const char *set(const flag *f, const char *text, options *o) {
 static cJSON *value_of(const flag *f, const options *o) {
     switch (f->kind) {
     case SWITCH: return cJSON_CreateBool(OPTION(const bool, o, f));
-    case REAL: return cJSON_CreateNumber(OPTION(const double, o, f));
     case CHOICE: {
         int64_t position = OPTION(const int64_t, o, f);
         return position < 0 ? cJSON_CreateNull() : cJSON_CreateString(choice_at(f, position));
     }
+    case REAL:
     case WHOLE: {
-        double number = (double)OPTION(const int64_t, o, f);
+        double number =
+            f->kind == REAL ? OPTION(const double, o, f) : (double)OPTION(const int64_t, o, f);
         return number < f->low ? cJSON_CreateNull() : cJSON_CreateNumber(number);
     }
     default: {
@@ -253,7 +258,8 @@ bool options_from_json(unsigned command, role r, const cJSON *json, const char *
             return misuse("%s: --%s does not apply to this kind of model", path, f->name);
         if (f->role != r || is_given || !applies) continue;
         const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
-        bool is_absent = !value || cJSON_IsNull(value), is_size = f->kind == WHOLE && f->low > 0;
+        bool is_absent = !value || cJSON_IsNull(value),
+             is_size = f->kind == WHOLE && f->low > 0 && f->offset != AT(season);
         if (is_absent && !f->required && !is_size) continue;
         const char *expected = is_absent ? "given" : set(f, text_of(value), o);
         if (expected) return fail("%s: the option \"%s\" must be %s", path, f->name, expected);

@@ -24,12 +24,16 @@ enum {
 
 enum { MOST_LAYERS = 8 };
 enum { CELL_NONE = -1, CELL_LSTM, CELL_GRU, CELL_SIMPLE, CELL_NORM_LSTM };
+enum { MODEL_AUTO, MODEL_NET, MODEL_SMOOTHER };
 enum { LOOP_COMPILED, LOOP_HOST, LOOP_EAGER };
 
 typedef struct options {
     const char *out;
     const char *text, *label, *weight, *target, *series, *time, *inputs, *known;
     const char *label_separator, *keep;
+    const char *from;
+    int64_t model, season;
+    double level;
     bool balance;
     int64_t horizon, window, cell, size, layers;
     double dropout, rate, holdout;

@@ -2,8 +2,16 @@
    and the recurrent layers. */
 #include "model/task_model.h"
 
+#include <math.h>
+
 #include "base/message.h"
 #include "model/replicas.h"
+
+bool columns_are_whole(const model *m) {
+    for (int64_t i = 0; i < m->scales.count; i++)
+        if (!(m->scales.at[i] > 0) || !isfinite(m->scales.at[i])) return false;
+    return m->columns.count > 0 && m->scales.count == m->columns.count;
+}
 
 bool model_start(model *m) {
     const options *o = &m->options;

@@ -80,16 +80,21 @@ struct task {
     const char *exported_usage;
 
     /* Optional. After training, fits variables under WEIGHTS to the held-out part, such as the
-       widths of intervals. The networks must give them initial values too, since a run that is
-       killed saves its weights without them. */
+       widths of intervals. The task must also work without them, since a run that is killed
+       saves its weights before they exist. */
     bool (*calibrate)(model *m, const examples *data);
 
     /* Adds "loss" and the task's other figures on the held-out part to `results`, and unless `page`
        is NULL, the task's part of the report to that. */
     bool (*measure)(model *m, const examples *data, cJSON *results, buffer *page);
+    /* Optional. Adds what the report opens with, above the figures. */
+    bool (*headline)(model *m, const examples *data, buffer *page);
     /* Prints CSV. NULL if the task has no predictions. */
     bool (*predict)(model *m, const char *path);
 };
+
+/* Whether the model has columns, and a sound scale for each. */
+bool columns_are_whole(const model *m);
 
 /* Makes the model's context, from its options. */
 bool model_start(model *m);

@@ -1,5 +1,5 @@
-/* Puts the report together from the pieces in page.h: the figures, the learning curves, the task's
-   own part, the notes and the options. */
+/* Puts the report together from the pieces in page.h: the figures, the task's own parts, the
+   learning curves, the notes and the options. */
 #include "write/html_report.h"
 
 #include <math.h>
@@ -18,6 +18,7 @@ static void add_curves(buffer *page, const cJSON *history, const char *metric, c
         PUSH(training, json_number(json_get(entry, "training"), metric));
         PUSH(held_out, value);
     }
+    if (steps.count < 2) return;
     page_chart(page, &(chart){title,
                               "step",
                               steps.at,
@@ -29,17 +30,18 @@ char *report_page(const model *m, const report *r) {
     const cJSON *data = json_get(r->description, "data");
     buffer page = {0};
     page_begin(&page, format("%s trained on %s", m->task->title, json_text(data, "file")));
+    append_format(&page, "%s", r->headline ? r->headline : "");
     append_format(
         &page, "<p>%s It learned from %s, and is measured on %" PRId64 " that were held out.</p>\n",
         html(r->outcome), counted(r->data->training, m->task->unit), r->data->held_out);
     page_figures(&page, r->figures);
+    append_format(&page, "%s", r->task_part ? r->task_part : "");
 
-    if (r->history->child)
+    if (r->history->child && r->history->child->next)
         append_format(&page, "<h2>Learning curves</h2>\n<p>A training figure is the mean since the "
                              "evaluation before, with dropout on.</p>\n");
     add_curves(&page, r->history, "loss", format("Loss, in %s", m->task->loss_unit));
     add_curves(&page, r->history, "accuracy", "Accuracy");
-    append_format(&page, "%s", r->task_part ? r->task_part : "");
 
     append_format(&page, "<h2>Notes</h2>\n<ul>\n");
     for (int64_t i = 0; i < said.remarks.count; i++)

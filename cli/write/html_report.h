@@ -10,7 +10,7 @@ typedef struct report {
     const cJSON *history; /* of {"step", "training": {metrics}, "held_out": {metrics}} */
     const cJSON *figures; /* what the task measured */
     const char *outcome;  /* a sentence on how the run ended */
-    const char *task_part;
+    const char *headline, *task_part; /* the task's own HTML, or NULL */
 } report;
 
 char *report_page(const model *m, const report *r);

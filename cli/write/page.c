@@ -41,6 +41,7 @@ static const char style[] =
     "text{font-size:12px;fill:var(--faint)}\n"
     "line{stroke:var(--rule)}path{fill:none;stroke:currentColor;stroke-width:1.8;stroke-linejoin:"
     "round;stroke-linecap:round}\n"
+    "polygon{fill:currentColor;stroke:currentColor;stroke-width:3;opacity:.2}\n"
     "circle{fill:currentColor}.c0{color:var(--c0)}.c1{color:var(--c1)}\n";
 
 void page_begin(buffer *page, const char *title) {
@@ -99,6 +100,10 @@ typedef struct axis {
 /* Nearer to the end of the doubles, an axis would overflow. */
 static bool is_drawn(double value) { return fabs(value) < 1e300; }
 
+static bool has_band(const curve *v, int64_t i) {
+    return v->lower && is_drawn(v->lower[i]) && is_drawn(v->upper[i]);
+}
+
 static double place(const axis *a, double value) {
     return a->from + (a->to - a->from) * (value - a->low) / (a->high - a->low);
 }
@@ -113,9 +118,10 @@ static axis y_axis(const chart *c, int curves) {
     double low = INFINITY, high = -INFINITY;
     for (int k = 0; k < curves; k++)
         for (int64_t i = 0; i < c->count; i++) {
-            if (!is_drawn(c->curves[k].y[i])) continue;
-            low = fmin(low, c->curves[k].y[i]);
-            high = fmax(high, c->curves[k].y[i]);
+            const curve *v = &c->curves[k];
+            if (!is_drawn(v->y[i])) continue;
+            low = fmin(low, has_band(v, i) ? v->lower[i] : v->y[i]);
+            high = fmax(high, has_band(v, i) ? v->upper[i] : v->y[i]);
         }
     if (low > high) low = high = 0;
     double room = 1e-6 * fabs(high) + 1e-30;
@@ -146,16 +152,36 @@ static void add_axes(buffer *page, const chart *c, const axis *x, const axis *y)
     add_x_label(page, (LEFT + RIGHT) / 2.0, HEIGHT - 6, c->x_name);
 }
 
+/* Each unbroken run of the band is a polygon: forth along its top, and back along its bottom. */
+static void add_band(buffer *page, const chart *c, const curve *v, const axis *x, const axis *y) {
+    for (int64_t first = 0, end; first < c->count; first = end + 1) {
+        for (end = first; end < c->count && has_band(v, end);) end++;
+        if (end == first) continue;
+        append_format(page, "<polygon points=\"");
+        for (int64_t i = first; i < end; i++)
+            append_format(page, "%.1f,%.1f ", place(x, c->x[i]), place(y, v->upper[i]));
+        for (int64_t i = end - 1; i >= first; i--)
+            append_format(page, "%.1f,%.1f ", place(x, c->x[i]), place(y, v->lower[i]));
+        append_format(page, "\"/>");
+    }
+}
+
+static bool stands_alone(const chart *c, const double *values, int64_t i) {
+    return (i == 0 || !is_drawn(values[i - 1])) && (i + 1 == c->count || !is_drawn(values[i + 1]));
+}
+
 static void add_curve(buffer *page, const chart *c, int k, const axis *x, const axis *y) {
     const double *values = c->curves[k].y;
-    append_format(page, "<g class=\"c%d\"><path d=\"", k);
+    append_format(page, "<g class=\"c%d\">", k);
+    add_band(page, c, &c->curves[k], x, y);
+    append_format(page, "<path d=\"");
     for (int64_t i = 0; i < c->count; i++)
         if (is_drawn(values[i]))
             append_format(page, "%c%.1f %.1f", i && is_drawn(values[i - 1]) ? 'L' : 'M',
                           place(x, c->x[i]), place(y, values[i]));
     append_format(page, "\"/>\n");
-    for (int64_t i = 0; c->count <= MOST_DOTS && i < c->count; i++)
-        if (is_drawn(values[i]))
+    for (int64_t i = 0; i < c->count; i++)
+        if (is_drawn(values[i]) && (c->count <= MOST_DOTS || stands_alone(c, values, i)))
             append_format(page,
                           "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\"><title>%.5g</title></circle>\n",
                           place(x, c->x[i]), place(y, values[i]), values[i]);

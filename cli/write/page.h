@@ -18,7 +18,8 @@ void page_table(buffer *page, const cJSON *object);
 
 typedef struct curve {
     const char *name;
-    const double *y; /* NaN leaves a gap */
+    const double *y;             /* NaN leaves a gap */
+    const double *lower, *upper; /* a band around it, or NULL */
 } curve;
 
 typedef struct chart {

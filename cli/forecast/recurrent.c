@@ -1,10 +1,13 @@
-/* The task `forecast`. Its network adds two corrections to the last value: one that is linear in
-   the target's past, and one from an RNN over all columns. Both start at zero. Each window is taken
-   relative to its own mean, so a series may wander to levels that training never saw. */
+/* The task `forecast` with a --cell, for one series. Its network adds two corrections to the last
+   value: one that is linear in the target's past, and one from an RNN over all columns. Both start
+   at zero. Each window is taken relative to its own mean, so a series may wander to levels that
+   training never saw. */
 #include <math.h>
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "forecast/scores.h"
+#include "model/folder.h"
 #include "tasks/tasks.h"
 #include "tasks/time_series.h"
 #include "write/page.h"
@@ -56,10 +59,9 @@ static int64_t border_of(int64_t rows, const options *o) {
     return rows - most((int64_t)((double)rows * o->holdout + 0.5), o->horizon);
 }
 
-static bool learn_scales(model *m, const char *path, const filled_series *s) {
+static bool learn_scales(model *m, const char *path, const filled_series *s, int64_t border) {
     enum { SHORTEST_WINDOW = 32, LONGEST_WINDOW = 336, FEWEST_FORECASTS = 4 };
     options *o = &m->options;
-    int64_t border = border_of(s->rows, o);
     if (o->window == 0)
         o->window = most(least(least(most(4 * o->horizon, SHORTEST_WINDOW), LONGEST_WINDOW),
                                (border - o->horizon) / 4),
@@ -68,6 +70,8 @@ static bool learn_scales(model *m, const char *path, const filled_series *s) {
     while (border_of(needed, o) < o->window + o->horizon + FEWEST_FORECASTS - 1) needed++;
     if (needed > s->rows)
         return too_short(path, s, "training", needed, "; lower --horizon, --window or --holdout");
+    if (border < o->window + o->horizon)
+        return misuse("%s: --from %s leaves too few rows to learn from", path, quoted(o->from));
     for (int64_t i = 0; i < s->columns; i++)
         PUSH(m->scales, local_spread(s, i, border, o->window + o->horizon));
     buffer list = {0};
@@ -77,15 +81,55 @@ static bool learn_scales(model *m, const char *path, const filled_series *s) {
     return true;
 }
 
-static bool read_series(model *m, const char *path, bool learns, examples *data) {
+/* Records the last time that is trained on. In a file without times, only the first value tells
+   whether another file begins where this one does. */
+static void remember(model *m, const filled_series *s, int64_t border) {
+    m->facts = cJSON_CreateObject();
+    cJSON_AddNumberToObject(m->facts, "trained_until", calendar_time(&s->calendar, border - 1));
+    if (s->calendar.counts_rows) cJSON_AddNumberToObject(m->facts, "first_value", s->values[0]);
+}
+
+static int64_t rows_trained_on(const model *m, const char *path, const filled_series *s) {
+    if (!m->facts)
+        warn("%s: the model has no record of the rows that it was trained on, so any of those are "
+             "scored too",
+             path);
+    if (fabs(json_number(m->facts, "first_value") - s->values[0]) > 1e-12 * fabs(s->values[0]))
+        return 0;
+    int64_t rows = 0;
+    for (double until = json_number(m->facts, "trained_until");
+         rows < s->rows && calendar_time(&s->calendar, rows) <= until;)
+        rows++;
+    return rows;
+}
+
+/* Finds the first row that is scored. */
+static bool find_border(model *m, const char *path, bool learns, const filled_series *s,
+                        int64_t *border) {
     const options *o = &m->options;
-    forecasts *f = allocate(1, sizeof *f);
-    const filled_series *s = &f->series;
-    if (!series_read(m, path, learns, &f->series) || (learns && !learn_scales(m, path, s)))
+    *border = learns ? border_of(s->rows, o) : 0;
+    if (o->from && !calendar_find(&s->calendar, &o->dialect, "--from", o->from, border))
         return false;
+    *border = least(*border, s->rows);
+    if (learns && !learn_scales(m, path, s, *border)) return false;
+    if (learns) remember(m, s, *border);
     if (s->rows < o->window + o->horizon)
         return too_short(path, s, "evaluating this model", o->window + o->horizon, "");
-    int64_t border = learns ? border_of(s->rows, o) : o->window;
+    *border = most(most(*border, o->window), rows_trained_on(m, path, s));
+    return *border + o->horizon <= s->rows ||
+           fail("%s: has fewer than %s%s that the model has not been trained on", path,
+                counted(o->horizon, "row"), o->from ? " from that time on" : "");
+}
+
+static bool read_series(model *m, const char *path, bool learns, examples *data) {
+    const options *o = &m->options;
+    if (o->level > 0 || o->model != MODEL_AUTO)
+        return misuse("--level and --model do not apply to the forecaster that --cell chooses");
+    forecasts *f = allocate(1, sizeof *f);
+    const filled_series *s = &f->series;
+    int64_t border;
+    if (!series_read(m, path, learns, &f->series) || !find_border(m, path, learns, s, &border))
+        return false;
     span training = {s, o->window, learns ? border - o->window - o->horizon + 1 : 0, o->window};
     span held_out = {s, border, s->rows - border - o->horizon + 1, o->window};
     if (learns && !has_truth(&training, o->horizon))
@@ -101,12 +145,6 @@ static bool read_series(model *m, const char *path, bool learns, examples *data)
                        divide_up(held_out.count, o->batch),
                        hash};
     return true;
-}
-
-static bool is_whole(const model *m) {
-    for (int64_t i = 0; i < m->scales.count; i++)
-        if (!(m->scales.at[i] > 0) || !isfinite(m->scales.at[i])) return false;
-    return m->columns.count > 0 && m->scales.count == m->columns.count;
 }
 
 /* ---- Batches */
@@ -231,6 +269,8 @@ static void print_forecast(void *user, int64_t index, const double *values) {
 }
 
 static bool predict(model *m, const char *path) {
+    if (m->options.level > 0)
+        return misuse("--level does not apply to the forecaster that --cell chooses");
     filled_series s;
     if (!series_read(m, path, false, &s)) return false;
     if (s.rows < m->options.window)
@@ -241,95 +281,66 @@ static bool predict(model *m, const char *path) {
 
 /* ---- Results */
 
-typedef struct errors {
-    double count, squared, absolute;
-    double baseline_squared, baseline_absolute; /* of repeating the last value */
-} errors;
-
 typedef struct scoring {
     const span *range;
-    int64_t horizon;
-    errors all, *ahead; /* the second for each distance */
-    int64_t shown;      /* the last rows, for which `joined` has forecasts laid end to end */
+    scores scores;
+    int64_t shown; /* the last rows, for which `joined` has forecasts laid end to end */
     double *joined;
 } scoring;
 
-static void add_error(errors *e, double error, double baseline) {
-    *e = (errors){e->count + 1, e->squared + error * error, e->absolute + fabs(error),
-                  e->baseline_squared + baseline * baseline, e->baseline_absolute + fabs(baseline)};
-}
+static record truth_of(const filled_series *s) { return (record){s->truth, s->rows, 1}; }
 
 static void score_forecast(void *user, int64_t index, const double *values) {
     scoring *s = user;
     const filled_series *data = s->range->series;
     int64_t row = s->range->first + index, place = row - (data->rows - s->shown);
-    double last = data->values[(row - 1) * data->columns];
-    for (int64_t i = 0; i < s->horizon; i++) {
-        double truth = data->truth[row + i];
-        if (place >= 0 && place % s->horizon == 0) s->joined[place + i] = values[i];
-        if (isnan(truth)) continue;
-        add_error(&s->all, values[i] - truth, last - truth);
-        add_error(&s->ahead[i], values[i] - truth, last - truth);
-    }
+    scores_add(&s->scores, truth_of(data), row, values);
+    for (int64_t i = 0; place >= 0 && place % s->scores.horizon == 0 && i < s->scores.horizon; i++)
+        s->joined[place + i] = values[i];
 }
 
 static void add_charts(const model *m, const scoring *s, buffer *page) {
     const filled_series *data = s->range->series;
-    double *x = allocate(s->shown, sizeof *x), *own = allocate(s->horizon, sizeof *own),
-           *baseline = allocate(s->horizon, sizeof *baseline);
+    double *x = allocate(s->shown, sizeof *x);
     const char **times = allocate(s->shown, sizeof *times);
     int64_t first = data->rows - s->shown;
     for (int64_t i = 0; i < s->shown; i++) {
         x[i] = (double)i + 1;
         times[i] = calendar_text(&data->calendar, first + i);
     }
-    for (int64_t i = 0; i < s->horizon; i++) {
-        own[i] = sqrt(s->ahead[i].squared / s->ahead[i].count);
-        baseline[i] = sqrt(s->ahead[i].baseline_squared / s->ahead[i].count);
-    }
     append_format(
         page,
         "<h2>Forecast against truth</h2>\n<p>The last %s of the held-out part. Each forecast "
         "covers %s, from the rows before it alone. The baseline repeats the last value.</p>\n",
-        counted(s->shown, "row"), counted(s->horizon, "row"));
+        counted(s->shown, "row"), counted(m->options.horizon, "row"));
     page_chart(page, &(chart){m->columns.at[0],
                               data->time_name,
                               x,
                               s->shown,
                               {{"truth", data->truth + first}, {"forecast", s->joined}},
                               times});
-    if (s->horizon > 1)
-        page_chart(page, &(chart){"Root mean squared error",
-                                  "rows ahead",
-                                  x,
-                                  s->horizon,
-                                  {{"baseline", baseline}, {"forecast", own}}});
+    scores_chart(&s->scores, page);
 }
 
 static bool measure(model *m, const examples *data, cJSON *results, buffer *page) {
     enum { ROWS_SHOWN = 240 };
-    int64_t horizon = m->options.horizon;
-    scoring s = {&((const forecasts *)data->content)->parts[HELD_OUT], horizon,
-                 .ahead = allocate(horizon, sizeof(errors))};
-    s.shown = horizon * least(divide_up(s.range->count, horizon), most(ROWS_SHOWN / horizon, 2));
+    const span *range = &((const forecasts *)data->content)->parts[HELD_OUT];
+    int64_t horizon = m->options.horizon, seasons[MOST_SEASONS] = {1};
+    calendar_seasons(&range->series->calendar, seasons);
+    scoring s = {range, scores_new(horizon, m->options.season ? m->options.season : seasons[0])};
+    s.shown = horizon * least(divide_up(range->count, horizon), most(ROWS_SHOWN / horizon, 2));
     s.joined = allocate(s.shown, sizeof *s.joined);
-    if (!each_forecast(m, s.range, score_forecast, &s)) return false;
-    double mse = s.all.squared / s.all.count, baseline = s.all.baseline_squared / s.all.count;
-    cJSON_AddNumberToObject(results, "loss", mse / pow(m->scales.at[0], 2));
-    cJSON_AddNumberToObject(results, "mse", mse);
-    cJSON_AddNumberToObject(results, "baseline_mse", baseline);
-    cJSON_AddNumberToObject(results, "mae", s.all.absolute / s.all.count);
-    cJSON_AddNumberToObject(results, "baseline_mae", s.all.baseline_absolute / s.all.count);
-    if (mse < baseline)
-        note("the squared error is %.1f%% below that of the baseline, which repeats the last value",
-             100 * (1 - mse / baseline));
-    else
-        warn("the forecasts are no better than the baseline, which repeats the last value");
+    if (!each_forecast(m, range, score_forecast, &s)) return false;
+    scores_end_series(&s.scores,
+                      usual_change(truth_of(range->series), range->first, s.scores.season));
+    errors own = s.scores.all[OWN];
+    cJSON_AddNumberToObject(results, "loss", own.squared / own.count / pow(m->scales.at[0], 2));
+    scores_report(&s.scores, results);
     if (page) add_charts(m, &s, page);
     return true;
 }
 
-const task forecast_task = {
+const task recurrent_forecast_task = {
     .name = "forecast",
     .title = "Forecaster",
     .unit = "forecast",
@@ -341,7 +352,7 @@ const task forecast_task = {
     .method = GY_ADAM,
     .weight_decay = 0.1,
     .read = read_series,
-    .is_whole = is_whole,
+    .is_whole = columns_are_whole,
     .input = "past",
     .input_rank = 3,
     .batches = batches,

@@ -1,0 +1,339 @@
+/* Reads a forecaster's data, chooses the model that suits it, and keeps track of which rows have
+   been trained on. The model's facts hold the calendar, the seasons, and for each series of its
+   vocabulary the slots at which the two copies' training data ended. */
+#include "forecast/collection.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/message.h"
+#include "base/unicode.h"
+#include "model/folder.h"
+
+/* ---- The facts */
+
+/* The facts of one series are a list of numbers. In a file without times, only its first value
+   tells whether it begins where the training data did. */
+enum { BORDER_SLOT, END_SLOT, HAS_NEGATIVES, FIRST_VALUE, SERIES_FACTS };
+
+static double fact_at(const cJSON *list, int position) {
+    return cJSON_GetNumberValue(cJSON_GetArrayItem(list, position));
+}
+
+bool collection_facts_are_whole(const model *m) {
+    const cJSON *seasons = json_get(m->facts, "seasons"), *all = json_get(m->facts, "series"),
+                *item;
+    double known = json_number(m->facts, "known");
+    bool whole = known >= 0 && known < (double)m->columns.count && m->options.window > 1 &&
+                 m->options.model != MODEL_AUTO && cJSON_GetArraySize(seasons) <= MOST_SEASONS &&
+                 m->vocabulary.count > 0 && cJSON_GetArraySize(all) == m->vocabulary.count &&
+                 calendar_from_json(json_get(m->facts, "calendar"), &(calendar){0});
+    cJSON_ArrayForEach(item, seasons) whole =
+        whole && item->valuedouble >= 2 && item->valuedouble < (double)m->options.window;
+    cJSON_ArrayForEach(item, all) whole =
+        whole && fabs(fact_at(item, BORDER_SLOT)) < 1e17 && fabs(fact_at(item, END_SLOT)) < 1e17;
+    return whole;
+}
+
+design design_of(const model *m) {
+    design d = {m->options.window,
+                m->options.horizon,
+                m->columns.count,
+                (int64_t)json_number(m->facts, "known"),
+                {1}};
+    const cJSON *season;
+    cJSON_ArrayForEach(season, json_get(m->facts, "seasons")) d.seasons[d.season_count++] =
+        (int64_t)season->valuedouble;
+    return d;
+}
+
+bool collection_has_negatives(const model *m) {
+    const cJSON *item;
+    cJSON_ArrayForEach(item, json_get(m->facts, "series")) if (fact_at(item, HAS_NEGATIVES) >
+                                                               0) return true;
+    return false;
+}
+
+static void remember(model *m, const collection *c) {
+    const design *d = &c->design;
+    m->facts = cJSON_CreateObject();
+    cJSON_AddItemToObject(m->facts, "calendar", calendar_to_json(&c->panel.calendar));
+    cJSON_AddNumberToObject(m->facts, "known", (double)d->known);
+    cJSON *seasons = cJSON_AddArrayToObject(m->facts, "seasons"),
+          *all = cJSON_AddArrayToObject(m->facts, "series");
+    for (int i = 0; i < d->season_count; i++)
+        cJSON_AddItemToArray(seasons, cJSON_CreateNumber((double)d->seasons[i]));
+    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        const series *s = e->series;
+        e->number = names_add(&m->vocabulary, s->name) + 1;
+        const double facts[] = {[BORDER_SLOT] = (double)(s->first + e->border),
+                                [END_SLOT] = (double)(s->first + e->end),
+                                [HAS_NEGATIVES] = e->floor < 0,
+                                [FIRST_VALUE] = c->panel.calendar.counts_rows ? s->values[0] : 0};
+        cJSON_AddItemToArray(all, cJSON_CreateDoubleArray(facts, SERIES_FACTS));
+    }
+}
+
+static void recall(const model *m, collection *c) {
+    const cJSON **lists = allocate(m->vocabulary.count + 1, sizeof(const cJSON *)), *item;
+    int64_t count = 0;
+    cJSON_ArrayForEach(item, json_get(m->facts, "series")) lists[++count] = item;
+    bool has_negatives = collection_has_negatives(m);
+    bool are_lone = count == 1 && c->panel.series.count == 1;
+    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        const series *s = e->series;
+        bool lacks_name = are_lone && (!*s->name || !*m->vocabulary.at[0]);
+        e->number = lacks_name ? 1 : names_find(&m->vocabulary, s->name) + 1;
+        const cJSON *facts = lists[e->number];
+        if (facts ? fact_at(facts, HAS_NEGATIVES) > 0 : has_negatives) e->floor = -INFINITY;
+        if (!facts ||
+            (c->panel.calendar.counts_rows &&
+             fabs(fact_at(facts, FIRST_VALUE) - s->values[0]) > 1e-12 * fabs(s->values[0])))
+            continue;
+        e->border = (int64_t)fact_at(facts, BORDER_SLOT) - s->first;
+        e->end = (int64_t)fact_at(facts, END_SLOT) - s->first;
+    }
+}
+
+/* ---- Reading */
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const track *)a)->series->name, ((const track *)b)->series->name);
+}
+
+static bool read_tracks(model *m, const char *path, const calendar *trained, collection *c) {
+    const options *o = &m->options;
+    panel_layout layout = {o->target, o->series, o->time, o->inputs, o->known};
+    if (!panel_read(path, &o->dialect, &layout, &m->columns, trained, &c->panel)) return false;
+    c->tracks = allocate(c->panel.series.count, sizeof *c->tracks);
+    for (int64_t i = 0; i < c->panel.series.count; i++) {
+        const series *s = c->tracks[i].series = &c->panel.series.at[i];
+        for (int64_t row = 0; row < s->rows; row++)
+            if (s->values[row * c->panel.columns] < 0) c->tracks[i].floor = -INFINITY;
+    }
+    qsort(c->tracks, (size_t)c->panel.series.count, sizeof *c->tracks, by_name);
+    return true;
+}
+
+static void measure_units(collection *c) {
+    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        record y = targets_of(c, e);
+        double change = usual_change(y, y.rows, c->design.seasons[0]);
+        e->unit = change > 1e-100 ? change : fmax(fabs(record_at(y, 0)), 1);
+    }
+}
+
+bool collection_read(model *m, const char *path, collection *c) {
+    calendar trained;
+    calendar_from_json(json_get(m->facts, "calendar"), &trained);
+    if (!read_tracks(m, path, &trained, c)) return false;
+    c->design = design_of(m);
+    measure_units(c);
+    recall(m, c);
+    return true;
+}
+
+void collection_copy(const collection *c, const track *e, int64_t first, int64_t count,
+                     int64_t first_column, int64_t columns, double *out) {
+    const series *s = e->series;
+    for (int64_t row = first; row < first + count; row++) {
+        bool exists = row >= 0 && row < s->rows + s->ahead;
+        for (int64_t i = first_column; i < first_column + columns; i++)
+            *out++ = exists ? s->values[row * c->design.columns + i] : NAN;
+    }
+}
+
+/* ---- Choosing the model */
+
+/* The smoother's time grows with the cube of its window, and the net needs many rows to learn. */
+enum {
+    SMOOTHER_SERIES = 24,
+    SMOOTHER_ROWS = 400,
+    SMOOTHER_WINDOW = 288,
+    MOST_SMOOTHER_WINDOW = 1000,
+    NET_WINDOW = 4096,
+    FEWEST_ROWS = 4
+};
+
+static bool choose_seasons(const options *o, int64_t longest, collection *c) {
+    design *d = &c->design;
+    bool smooths = o->model == MODEL_SMOOTHER;
+    int64_t room = o->window ? o->window
+                   : smooths ? SMOOTHER_WINDOW
+                             : NET_WINDOW,
+            lengths[MOST_SEASONS] = {o->season};
+    int count = o->season ? o->season > 1 : calendar_seasons(&c->panel.calendar, lengths);
+    for (int i = 0; i < count; i++) {
+        /* The net learns how far to trust a longer season only from rows that follow a cycle. */
+        int64_t needed = i > 0 && !smooths ? 3 * lengths[i] / 2 : lengths[i] + 2;
+        if (lengths[i] > 1 && needed <= least(longest, room))
+            d->seasons[d->season_count++] = lengths[i];
+    }
+    return o->season <= 1 || d->season_count ||
+           misuse("--season %" PRId64 " needs a series and a window of at least %" PRId64 " rows",
+                  o->season, o->season + 2);
+}
+
+static int64_t usual_window(const options *o, const design *d, int64_t longest) {
+    if (o->model == MODEL_SMOOTHER) return least(longest + longest / 8, SMOOTHER_WINDOW);
+    int64_t rows = most(most(8 * d->seasons[0], 4 * o->horizon), d->known ? 128 : 32);
+    if (d->season_count > 1) rows = most(rows, 3 * d->seasons[d->season_count - 1]);
+    return least(least(rows, longest), NET_WINDOW);
+}
+
+/* Forecasts that overlap teach much the same, so the net is sized by how many do not. */
+static int64_t usual_size(int64_t rows, int64_t horizon) {
+    return 16 * least(most(llround(sqrt((double)rows / (double)horizon) / 11), 1), 8);
+}
+
+static void tell_design(const model *m, const collection *c) {
+    const design *d = &c->design;
+    buffer text = {0};
+    append_format(&text, "%s: a %s forecasts ", c->panel.path,
+                  m->options.model == MODEL_NET ? "neural net" : "smoother");
+    if (c->panel.series.count > 1)
+        append_format(&text, "%" PRId64 " series ", c->panel.series.count);
+    append_format(&text, "from the last %s of ", counted(d->window, "row"));
+    for (int64_t i = 0; i < d->columns; i++)
+        append_format(&text, "%s%s", i ? ", " : "", quoted(m->columns.at[i]));
+    append_format(&text, ", with %s",
+                  d->season_count > 1 ? "seasons of"
+                  : d->season_count   ? "a season of"
+                                      : "no season");
+    for (int i = 0; i < d->season_count; i++)
+        append_format(&text, "%s %" PRId64, i ? " and" : "", d->seasons[i]);
+    note("%s%s", text.at, d->season_count ? " rows" : "");
+}
+
+static bool choose_design(options *o, collection *c) {
+    int64_t longest = 0, rows = 0;
+    for (int64_t i = 0; i < c->panel.series.count; i++) {
+        longest = most(longest, c->panel.series.at[i].rows);
+        rows += c->panel.series.at[i].rows;
+    }
+    if (!o->size) o->size = usual_size(rows, o->horizon);
+    if (longest < FEWEST_ROWS)
+        return fail("%s: the longest series has %s, and training needs at least %d", c->panel.path,
+                    counted(longest, "row"), FEWEST_ROWS);
+    if (o->model == MODEL_AUTO)
+        o->model = c->panel.series.count <= SMOOTHER_SERIES && longest <= SMOOTHER_ROWS &&
+                           o->window <= SMOOTHER_ROWS
+                       ? MODEL_SMOOTHER
+                       : MODEL_NET;
+    if (o->window == 1) return misuse("--window must be at least 2 rows for a forecast");
+    if (o->model == MODEL_SMOOTHER && o->window > MOST_SMOOTHER_WINDOW)
+        return misuse("--window may be at most %d rows for the smoother", MOST_SMOOTHER_WINDOW);
+    c->design = (design){0, o->horizon, c->panel.columns, c->panel.known, {1}};
+    if (!choose_seasons(o, longest, c)) return false;
+    if (!o->window) o->window = usual_window(o, &c->design, longest);
+    c->design.window = o->window;
+    return true;
+}
+
+/* How far a column lies from its mean in each series, or 1 if it never moves. */
+static double spread_of(const collection *c, int64_t column) {
+    double squares = 0, count = 0;
+    for (const track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        record x = {e->series->values + column, e->series->rows, c->design.columns};
+        double mean = 0, seen = 0;
+        for (int64_t i = 0; i < x.rows; i++) {
+            double value = record_at(x, i), step = value - mean;
+            if (isnan(value)) continue;
+            mean += step / ++seen;
+            squares += step * (value - mean);
+        }
+        count += seen;
+    }
+    return squares > 1e-200 ? sqrt(squares / count) : 1;
+}
+
+/* ---- Holding out */
+
+/* The first row at or after --from, or `otherwise` without that flag. */
+static bool row_from(const model *m, const series *s, int64_t otherwise, int64_t *row) {
+    const options *o = &m->options;
+    int64_t slot = s->first + otherwise;
+    bool found = !o->from || calendar_find(s->calendar, &o->dialect, "--from", o->from, &slot);
+    *row = slot - s->first;
+    return found;
+}
+
+/* A whole horizon is held out if that leaves half of the series, and never all of a series. */
+static bool hold_out(const model *m, track *e) {
+    const options *o = &m->options;
+    int64_t rows = e->end = e->series->rows;
+    int64_t count = most((int64_t)((double)rows * o->holdout + 0.5), least(o->horizon, rows / 2));
+    if (!row_from(m, e->series, most(rows - count, least(rows, 2)), &e->border)) return false;
+    e->border = least(most(e->border, 0), rows);
+    return true;
+}
+
+bool collection_learn(model *m, const char *path, collection *c) {
+    if (!read_tracks(m, path, NULL, c) || !choose_design(&m->options, c)) return false;
+    int64_t most_learned = 0;
+    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        if (!hold_out(m, e)) return false;
+        most_learned = most(most_learned, e->border);
+    }
+    if (most_learned < 2)
+        return misuse("%s: --from %s leaves no rows to learn from", path, quoted(m->options.from));
+    for (int64_t i = 0; i < c->design.columns; i++) PUSH(m->scales, spread_of(c, i));
+    measure_units(c);
+    remember(m, c);
+    tell_design(m, c);
+    return true;
+}
+
+/* Adds the forecasts from `first` on that lie wholly inside the series, or else the first alone.
+   They need some history, even in a series that the model has never seen. */
+static void add_origins(collection *c, const track *e, int64_t first) {
+    record y = targets_of(c, e);
+    if (first < 2)
+        first = most(least(2 * most(c->design.seasons[0], c->design.horizon), y.rows / 2), 1);
+    for (int64_t row = first, before = c->backtest.count; row < y.rows; row++)
+        if (!isnan(record_at(y, row - 1)) &&
+            (row + c->design.horizon <= y.rows || c->backtest.count == before))
+            PUSH(c->backtest, (origin){e, row});
+}
+
+/* Past a limit on the work, an even sample is scored. Its places follow the golden ratio, so that
+   they cannot keep step with a season. */
+static void thin_out(const model *m, collection *c) {
+    enum { MOST_VALUES = 1 << 20, NET_FORECASTS = 20000, SMOOTHER_FORECASTS = 600 };
+    int64_t count = c->backtest.count;
+    int64_t kept = least(m->options.model == MODEL_NET ? NET_FORECASTS : SMOOTHER_FORECASTS,
+                         MOST_VALUES / c->design.horizon);
+    if (count <= kept) return;
+    for (int64_t i = 0; i < kept; i++) {
+        int64_t first = i * count / kept, end = (i + 1) * count / kept;
+        c->backtest.at[i] =
+            c->backtest
+                .at[first + (int64_t)(fmod((double)i * 0.618034, 1) * (double)(end - first))];
+    }
+    c->backtest.count = kept;
+    note("%s: of %" PRId64 " forecasts that could be scored, an even sample of %" PRId64 " is",
+         c->panel.path, count, kept);
+}
+
+bool collection_plan_backtest(const model *m, collection *c) {
+    const track *end = c->tracks + c->panel.series.count;
+    bool has_new_rows = false, is_too_early = false;
+    for (const track *e = c->tracks; e < end; e++)
+        has_new_rows = has_new_rows || e->end < e->series->rows;
+    for (const track *e = c->tracks; e < end; e++) {
+        int64_t first;
+        if (!row_from(m, e->series, has_new_rows ? e->end : e->border, &first)) return false;
+        is_too_early = is_too_early || most(first, 0) < least(e->border, e->series->rows);
+        add_origins(c, e, most(first, e->border));
+    }
+    const char *advice = "to test on earlier rows, train with --from and that time";
+    if (!c->backtest.count)
+        return fail("%s: has no rows%s that the model has not been trained on; %s", c->panel.path,
+                    m->options.from ? " from that time on" : "", advice);
+    if (is_too_early)
+        warn("%s: the first rows from that time on were trained on, and are not scored; %s",
+             c->panel.path, advice);
+    thin_out(m, c);
+    return true;
+}

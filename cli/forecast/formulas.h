@@ -1,0 +1,56 @@
+/* Small pieces of both forecasting models, for tensors whose axis 1 is time. */
+#ifndef CLI_FORMULAS_H
+#define CLI_FORMULAS_H
+
+#include "forecast/networks.h"
+
+static inline gy_value plus(gy_value x, double number) {
+    return gy_add(x, gy_scalar(gy_trace_of(x), number));
+}
+
+static inline gy_value times(gy_value x, double number) {
+    return gy_mul(x, gy_scalar(gy_trace_of(x), number));
+}
+
+static inline gy_value only(gy_value condition, gy_value x) {
+    return gy_where(condition, x, gy_scalar(gy_trace_of(x), 0));
+}
+
+static inline gy_value total(gy_value x) { return gy_reduce_sum(x, GY_KEEP_AXES(1)); }
+
+static inline gy_value latest(gy_value x, int64_t count) {
+    return gy_slice(x, 1, gy_dim(x, 1) - count, count);
+}
+
+/* It is 0 where all the weights are. */
+static inline gy_value weighted_mean(gy_value x, gy_value weights) {
+    return gy_div(total(gy_mul(x, weights)), plus(total(weights), 1e-20));
+}
+
+/* Some columns [B, rows, count] that begin at `first`, less their means in the window and over
+   their scales. A missing value becomes 0. */
+static inline gy_value standardised(const model *m, const design *d, gy_value x, int64_t first) {
+    gy_value is_there = gy_is_finite(x), weights = gy_cast(is_there, GY_F64);
+    gy_value mean = weighted_mean(gy_slice(only(is_there, x), 1, 0, d->window),
+                                  gy_slice(weights, 1, 0, d->window));
+    gy_tensor scales = {GY_F64, GY_SHAPE(gy_dim(x, 2)), m->scales.at + first};
+    return only(is_there, gy_div(gy_sub(x, mean), gy_constant(gy_trace_of(x), scales)));
+}
+
+/* The inputs that are known ahead, for the window and the horizon together. */
+static inline gy_value known_inputs(const model *m, const design *d, const evidence *e) {
+    int64_t first = d->columns - d->known;
+    gy_value both = GY_TUPLE(gy_trace_of(e->past), gy_slice(e->past, 2, first, d->known), e->known);
+    return standardised(m, d, gy_concat(both, 1), first);
+}
+
+/* The other inputs, for the window. */
+static inline gy_value past_inputs(const model *m, const design *d, const evidence *e) {
+    return standardised(m, d, gy_slice(e->past, 2, 1, d->columns - d->known - 1), 1);
+}
+
+static inline gy_value target_of(const evidence *e) {
+    return gy_squeeze(gy_slice(e->past, 2, 0, 1), 2);
+}
+
+#endif

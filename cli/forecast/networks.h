@@ -1,0 +1,44 @@
+/* The two models that forecast from a window of rows: a small neural net for much data, and a
+   smoother for little. Each is a pure function of the window, so it serves any series at any time.
+
+   Each is trained in two copies at once. The *witness* never sees a held-out row, so its errors on
+   those are honest, and they set the width of the intervals. The *final* copy learns from all the
+   rows, and makes the forecasts. */
+#ifndef CLI_NETWORKS_H
+#define CLI_NETWORKS_H
+
+#include "model/task_model.h"
+#include "read/calendar.h"
+
+/* The sizes that a forecaster's networks are built for. */
+typedef struct design {
+    int64_t window, horizon;
+    int64_t columns, known;        /* as in a panel */
+    int64_t seasons[MOST_SEASONS]; /* in rows, shortest first; the first is 1 if there is none */
+    int season_count;
+} design;
+
+/* What is known when B forecasts are made. NaN stands for a missing value, and for the rows before
+   a series began, but the last row has a target. */
+typedef struct evidence {
+    gy_value past;   /* f64 [B, window, columns] */
+    gy_value known;  /* f64 [B, horizon, known], or None */
+    gy_value series; /* i64 [B]: its number in the model's vocabulary */
+    gy_value floor;  /* f64 [B, 1]: 0 for a series that is never negative, or minus infinity */
+} evidence;
+
+/* f64 [B, horizon] in the data's units: the median, and the distances from it to the values that
+   one outcome in ten falls below and above. */
+typedef struct band {
+    gy_value middle, below, above;
+} band;
+
+/* Member 0 of the net is the witness. The mean of the others is the final copy. */
+enum { NET_MEMBERS = 4 };
+void net_forecast(const model *m, const design *d, const evidence *e, band members[NET_MEMBERS]);
+
+/* `is_final` is bools [B]. The loss is that of the whole window, and needs no future. */
+band smoother_forecast(const model *m, const design *d, const evidence *e, gy_value is_final);
+gy_value smoother_loss(const model *m, const design *d, const evidence *e, gy_value is_final);
+
+#endif
