@@ -1,5 +1,6 @@
 # The `gyre` command. It uses the library's public API only.
-pkg_check_modules(GYRE_COMMAND_NEEDS REQUIRED IMPORTED_TARGET libutf8proc zlib libcjson)
+pkg_check_modules(GYRE_COMMAND_NEEDS REQUIRED IMPORTED_TARGET libutf8proc zlib libcjson
+                  uchardet libzip expat)
 find_package(Iconv REQUIRED)
 
 # All but the commands themselves, which is what the fuzzers need.

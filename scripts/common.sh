@@ -8,7 +8,7 @@ jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 # Debian's names.
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev
-    libutf8proc-dev)
+    libutf8proc-dev libuchardet-dev libzip-dev libexpat1-dev)
 test_packages=(libcmocka-dev g++)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 
@@ -32,6 +32,9 @@ is_present() {
     zlib1g-dev) pkg-config --exists zlib 2>/dev/null && return ;;
     libcjson-dev) pkg-config --exists libcjson 2>/dev/null && return ;;
     libutf8proc-dev) pkg-config --exists libutf8proc 2>/dev/null && return ;;
+    libuchardet-dev) pkg-config --exists uchardet 2>/dev/null && return ;;
+    libzip-dev) pkg-config --exists libzip 2>/dev/null && return ;;
+    libexpat1-dev) pkg-config --exists expat 2>/dev/null && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
     libopenmpi-dev) has mpicc && return ;;
     openmpi-bin) has mpirun && return ;;

@@ -45,6 +45,13 @@ int32_t names_add(names *n, const char *text) {
     return *slot - 1;
 }
 
+void names_release(names *n) {
+    for (int64_t i = 0; i < n->count; i++) release((char *)n->at[i]);
+    release(n->at);
+    release(n->slots);
+    *n = (names){0};
+}
+
 typedef struct tally {
     const char *text;
     int64_t count;

@@ -17,6 +17,8 @@ int32_t names_find(const names *n, const char *text);
 /* The same, after adding a copy if it is new. */
 int32_t names_add(names *n, const char *text);
 
+void names_release(names *n);
+
 /* The `limit` strings with the highest counts above 0, the highest first, and ties in byte order.
  */
 names names_commonest(const names *n, const int64_t *counts, int64_t limit);

@@ -33,6 +33,17 @@ bool is_space(int32_t c) {
            kind == UTF8PROC_CATEGORY_ZP;
 }
 
+void trim_spaces(const char **start, const char **end) {
+    for (const char *next = *start; *start < *end && is_space(next_character(&next));)
+        *start = next;
+    while (*end > *start) {
+        const char *last = *end - 1;
+        while (last > *start && (*last & 0xc0) == 0x80) last--;
+        if (!is_space(next_character(&(const char *){last}))) break;
+        *end = last;
+    }
+}
+
 /* Leaves what is not UTF-8 as it is. */
 static void append_run(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
     uint8_t *mapped = NULL;

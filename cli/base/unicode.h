@@ -12,6 +12,9 @@ bool is_utf8(const char *text);
 bool is_space(int32_t c);
 static inline bool is_digit(int32_t c) { return c >= '0' && c <= '9'; }
 
+/* Moves both ends of a part of a text inwards, past any spaces. */
+void trim_spaces(const char **start, const char **end);
+
 /* Appends the text in Unicode's form NFC, in which an accented letter has only one spelling. */
 void append_composed(buffer *b, const char *text, int64_t size);
 

@@ -71,6 +71,9 @@ static const flag flags[] = {
     {"encoding", "NAME", AT(dialect.named.encoding), WORDS, TRAIN | USE, NOTATION, "of the file, such as shift_jis"},
     {"missing", "A,B,...", AT(dialect.missing), WORDS, CLASSIFY | FORECAST | USE, FIXED, "what marks a missing value (default: NA, -, ...)"},
     {"decimal", "auto|point|comma", AT(dialect.named.decimal), CHOICE, CLASSIFY | FORECAST | USE, NOTATION, "the decimal mark"},
+    {"real", "A,B,...", AT(dialect.named.real), WORDS, FORECAST | USE, NOTATION, "values such as -999 that do not mark a missing one"},
+    {"header", "auto|yes|no", AT(dialect.named.header), CHOICE, CLASSIFY | FORECAST | USE, NOTATION, "whether the file has one, if columns go by number"},
+    {"sheet", "NAME", AT(dialect.named.sheet), WORDS, CLASSIFY | FORECAST | USE, NOTATION, "of a workbook (default: the one with the columns)"},
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},

@@ -14,4 +14,13 @@ bool source_read_bytes(const char *path, buffer *bytes);
    where the content does not tell, or NULL. */
 bool source_read(const char *path, const char *encoding, const char *likely, buffer *text);
 
+/* The same for bytes that have been read, which it takes over. */
+bool source_decode(const char *path, buffer bytes, const char *encoding, const char *likely,
+                   buffer *text);
+
+/* Appends UTF-8 in NFC, and with "\n" for every kind of line end. */
+void append_normalised(buffer *b, const char *text);
+
+bool is_zip(const buffer *bytes);
+
 #endif

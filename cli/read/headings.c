@@ -5,24 +5,17 @@
 
 #include "base/unicode.h"
 #include "read/dates.h"
+#include "read/grid.h"
 
 /* The headings of some columns, as the cells of a table of one column. */
 static table table_of_headings(const table *t, const column_list *columns, const text_list *texts) {
-    table headings = {t->path,
-                      t->dialect,
-                      ',',
-                      .columns = 1,
-                      .rows = columns->count,
-                      .header_line = t->header_line,
-                      .names = allocate(1, sizeof(char *))};
-    headings.names[0] = "date";
-    buffer text = {0};
-    for (int64_t i = 0; i < columns->count; i++) {
-        PUSH(headings.cells, (uint32_t)text.count);
-        PUSH(headings.lines, (int32_t)t->header_line);
-        append(&text, texts->at[i], (int64_t)strlen(texts->at[i]) + 1);
-    }
-    headings.text = text.at;
+    table headings = grid_new(t->path, &t->dialect);
+    headings.header_line = t->header_line;
+    /* There are far fewer headings than any limit on rows. */
+    for (int64_t i = 0; i < columns->count; i++)
+        (void)(grid_add_row(&headings, t->header_line, 0) &&
+               grid_set(&headings, i, 0, grid_store_raw(&headings, texts->at[i])));
+    (void)grid_name_columns(&headings, 1, (const char *[]){"date"}, 1);
     return headings;
 }
 

@@ -1,98 +1,31 @@
-/* Parses numbers, and decides for each column whether its decimal mark is a point or a comma. Where
-   the file does not tell, the user gets a warning or an error. */
+/* Decides for each column whether its decimal mark is a point or a comma, and reads it. Where the
+   file does not tell, the user gets a warning or an error. */
 #include "read/numbers.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
+#include <strings.h>
 
 #include "base/message.h"
 #include "base/unicode.h"
 
-enum { LONGEST_NUMBER = 100, ROWS_SAMPLED = 1000 };
+enum { ROWS_SAMPLED = 1000 };
 
-/* ---- One number */
-
-/* Passes over spaces, currency signs and the `signs`, whose uses it counts. */
-static const char *skip_signs(const char *at, const char *signs, int *counts) {
-    for (const char *next = at;; at = next) {
-        int32_t c = next_character(&next);
-        const char *sign = c > 0 && c < 0x80 ? strchr(signs, c) : NULL;
-        if (sign)
-            counts[sign - signs]++;
-        else if (c != ' ' && (c <= 0 || utf8proc_category(c) != UTF8PROC_CATEGORY_SC))
-            return at;
-    }
+/* No number is called NA, so among numbers that is missing whatever --missing says. */
+static bool is_missing(const table *t, const char *cell) {
+    return table_is_missing(t, cell) || is_usual_marker(cell);
 }
 
-static int copy_digits(const char **from, char **to) {
-    int count = 0;
-    for (; is_digit(**from); count++) *(*to)++ = *(*from)++;
-    return count;
+static bool is_exact(const table *t, int64_t row, int64_t column) {
+    return table_entry(t, row, column) & EXACT_CELL;
 }
-
-/* The last group has three digits. Earlier ones may have two, as in India. */
-static bool copy_whole_part(const char **from, char **to, char decimal) {
-    bool leads_with_zero = **from == '0';
-    int first = copy_digits(from, to), group = 3;
-    char mark = **from;
-    if (mark == decimal || !mark || !strchr(".,' ", mark)) return true;
-    while (**from == mark && is_digit((*from)[1])) {
-        ++*from;
-        group = copy_digits(from, to);
-        if (first < 1 || first > 3 || leads_with_zero || group < 2 || group > 3) return false;
-    }
-    return group == 3;
-}
-
-static bool parse_plain(const char *at, char decimal, double *value) {
-    enum { MINUS, BRACKET, OTHER, SIGNS };
-    int before[SIGNS] = {0}, after[SIGNS] = {0};
-    char clean[LONGEST_NUMBER + 1], *to = clean, *end;
-    if (strlen(at) > LONGEST_NUMBER) return false;
-    at = skip_signs(at, "-(+", before);
-    if (!copy_whole_part(&at, &to, decimal)) return false;
-    if (*at == decimal) {
-        at++;
-        *to++ = '.';
-        copy_digits(&at, &to);
-    }
-    if (*at == 'e' || *at == 'E') {
-        *to++ = *at++;
-        if (*at == '+' || *at == '-') *to++ = *at++;
-        copy_digits(&at, &to);
-    }
-    *to = '\0';
-    at = skip_signs(at, "-)%", after);
-    int negations = before[MINUS] + before[BRACKET] + after[MINUS];
-    *value = strtod(clean, &end) * (negations ? -1 : 1);
-    return !*at && end > clean && !*end && isfinite(*value) && negations + before[OTHER] <= 1 &&
-           before[BRACKET] == after[BRACKET];
-}
-
-bool number_parse(const char *text, char decimal, double *value) {
-    const char *at = text;
-    while (*at && (uint8_t)*at < 0x80) at++;
-    if (!*at) return parse_plain(text, decimal, value);
-    char *plain = folded(text);
-    bool parsed = parse_plain(plain, decimal, value);
-    release(plain);
-    return parsed;
-}
-
-bool is_number(const char *text) {
-    double value;
-    return number_parse(text, '.', &value) || number_parse(text, ',', &value);
-}
-
-/* ---- Columns */
 
 bool numbers_fill(const table *t, int64_t column) {
     int64_t lead = 0;
     for (int64_t row = 0, seen = 0; row < t->rows && seen < ROWS_SAMPLED; row++) {
         const char *cell = table_cell(t, row, column);
-        if (table_is_missing(t, cell)) continue;
+        if (is_missing(t, cell)) continue;
         lead += is_number(cell) ? 1 : -1;
         seen++;
     }
@@ -109,6 +42,7 @@ static void gather(const table *t, int64_t column, int64_t rows, evidence *e) {
     enum { CONVINCING = 50 };
     for (int64_t row = 0; row < rows && llabs(e->for_point) < CONVINCING; row++) {
         const char *cell = table_cell(t, row, column);
+        if (is_exact(t, row, column)) continue;
         double with_point, with_comma;
         bool point = number_parse(cell, '.', &with_point),
              comma = number_parse(cell, ',', &with_comma);
@@ -153,25 +87,59 @@ static bool choose_decimal(const table *t, int64_t column, char *decimal) {
     return true;
 }
 
+static bool has_suffixes(const table *t, int64_t column) {
+    for (int64_t row = 0; row < t->rows; row++)
+        if (number_has_suffix(table_cell(t, row, column)) && is_number(table_cell(t, row, column)))
+            return true;
+    return false;
+}
+
+static bool parse_truth(const char *cell, double *value) {
+    *value = strcasecmp(cell, "true") == 0;
+    return *value == 1 || strcasecmp(cell, "false") == 0;
+}
+
+/* A cell with digits, such as "<5" or "3 kg", does hold a value, so --missing is no remedy. */
+static bool refuse_cell(const table *t, int64_t row, int64_t column, char decimal) {
+    const char *cell = table_cell(t, row, column), *advice;
+    double value;
+    if (is_number(cell))
+        advice = format(" with a decimal %s, which the column is read with",
+                        decimal == '.' ? "point" : "comma");
+    else if (number_parse_millions(cell, decimal, &value))
+        advice = "; write M for millions, or leave out the unit";
+    else if (strpbrk(cell, "0123456789"))
+        advice = "";
+    else if (!numbers_fill(t, column))
+        advice = ", and neither are most values of this column";
+    else
+        advice = "; if it stands for a missing value, name it with --missing";
+    return fail("%s: %s is not a number%s", table_place(t, row, column), quoted(cell), advice);
+}
+
 bool numbers_read(const table *t, int64_t column, double **values) {
     /* So that sums of squares stay finite. */
     const double largest = 1e100;
     char decimal;
     if (!choose_decimal(t, column, &decimal)) return false;
+    /* Beside 900k, 1.2m can only mean millions. */
+    bool (*parse)(const char *, char, double *) =
+        has_suffixes(t, column) ? number_parse_millions : number_parse;
     *values = allocate(t->rows, sizeof **values);
-    incidents percentages = {0}, plain = {0};
+    incidents percentages = {0}, plain = {0}, suffixes = {0};
     for (int64_t row = 0; row < t->rows; row++) {
         const char *cell = table_cell(t, row, column);
         double *value = &(*values)[row];
-        if (table_is_missing(t, cell))
+        char mark = is_exact(t, row, column) ? '.' : decimal;
+        if (is_missing(t, cell))
             *value = NAN;
-        else if (!number_parse(cell, decimal, value))
-            return fail("%s: %s is not a number%s", table_place(t, row, column), quoted(cell),
-                        is_number(cell)
-                            ? format(" with a decimal %s, which the column is read with",
-                                     decimal == '.' ? "point" : "comma")
-                            : "; if it stands for a missing value, name it with --missing");
-        else if (fabs(*value) > largest)
+        else if (!parse(cell, mark, value) && !parse_truth(cell, value))
+            return refuse_cell(t, row, column, decimal);
+        else if (number_has_suffix(cell) && strpbrk(cell, "0123456789"))
+            incident(&suffixes, row);
+        for (int64_t i = 0; i < t->missing_numbers.count; i++)
+            if (*value == t->missing_numbers.at[i]) *value = NAN;
+        if (fabs(*value) > largest)
             return fail("%s: %s is beyond %g, which is the limit", table_place(t, row, column),
                         quoted(cell), largest);
         if (fabs(*value) > 0) incident(strchr(cell, '%') ? &percentages : &plain, row);
@@ -179,10 +147,8 @@ bool numbers_read(const table *t, int64_t column, double **values) {
     if (plain.count)
         table_warn(t, percentages, column,
                    "4% is read as 4 and not as 0.04, though other rows have no percent sign");
-    return true;
-}
-
-bool numbers_check_markers(const table *t, int64_t column, bool is_named, double *values) {
-    (void)t, (void)column, (void)is_named, (void)values;
+    if (suffixes.count)
+        note("%s: %s is read as %.15g", table_place(t, suffixes.first_row, column),
+             quoted(table_cell(t, suffixes.first_row, column)), (*values)[suffixes.first_row]);
     return true;
 }

@@ -1,19 +1,15 @@
-/* Reads numbers as spreadsheets show them: 1,234.5, 1.234,5, 1 234,5, (12), $3 and 4%. */
+/* Reads a column of a table as numbers. */
 #ifndef CLI_NUMBERS_H
 #define CLI_NUMBERS_H
 
+#include "read/numerals.h"
 #include "read/table.h"
-
-/* `decimal` is '.' or ','. Only finite numbers count. */
-bool number_parse(const char *text, char decimal, double *value);
-
-/* Whether the text is a number with either decimal mark. */
-bool is_number(const char *text);
 
 /* Whether most of the values in a column, missing ones aside, are numbers. */
 bool numbers_fill(const table *t, int64_t column);
 
-/* One value for each row, NaN where it is missing. Anything else that is no number is an error. */
+/* One value for each row, NaN where it is missing; true and false are 1 and 0. Anything else that
+ * is no number is an error. */
 bool numbers_read(const table *t, int64_t column, double **values);
 
 /* Looks in what `numbers_read` gave for a marker of missing values, such as -999. If the user named

@@ -65,7 +65,9 @@ say "-- Debian's packages"
 cpack --config "$built/CPackConfig.cmake" -B debs >/dev/null
 needs=$(dpkg-deb --field debs/gyre_*.deb Depends)
 say "gyre needs $needs"
-for package in libc6 libsleef zlib1g libcjson libutf8proc; do [[ $needs == *$package* ]]; done
+for package in libc6 libsleef zlib1g libcjson libutf8proc libuchardet libzip libexpat; do
+    [[ $needs == *$package* ]]
+done
 [[ $needs != *mpi* && $(dpkg-deb --field debs/gyre-mpi_*.deb Depends) == *gyre*mpi* ]]
 for package in debs/*.deb; do dpkg-deb --extract "$package" unpacked; done
 diff <(cd moved && find . | sort) <(cd unpacked/usr && find . | sort)
