@@ -35,6 +35,7 @@ static int32_t *slot_of(const finder *f, const groups *g, int64_t row) {
 groups groups_find(const table *t, const int64_t *columns, int64_t count) {
     finder f = {t, columns, count};
     groups g = {allocate(t->rows, sizeof *g.of_row)};
+    RESERVE(g.first_rows, 1);
     for (int32_t row = 0; row < t->rows; row++) {
         if (row > 0 && are_alike(&f, row, row - 1)) {
             g.of_row[row] = g.of_row[row - 1];

@@ -35,6 +35,7 @@ static bool may_name_series(const sheet *s, int64_t column) {
 /* The value of a flag that names both lists, as it is typed in a shell. */
 static const char *flag_value(const table *t, const column_list *first, const column_list *more) {
     buffer list = {0}, typed = {0};
+    append(&list, "", 0);
     for (int64_t i = 0; i < first->count + more->count; i++)
         append_format(&list, "%s%s", i ? "," : "",
                       t->names[i < first->count ? first->at[i] : more->at[i - first->count]]);

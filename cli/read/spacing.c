@@ -361,7 +361,7 @@ int64_t spacing_learn(const entries *e, calendar *c) {
 
 void spacing_adapt(const entry *first, int64_t count, calendar *c) {
     enum { NEWEST = 12 };
-    double times[NEWEST], off = 0;
+    double times[NEWEST] = {0}, off = 0;
     int64_t taken = 0, alike = 0;
     for (int64_t i = count - 1; i >= 0 && taken < NEWEST; i--) {
         if (!first[i].counts) continue;

@@ -35,15 +35,15 @@ static int64_t find_families(const table *t, const column_list *keys, const grou
 static void find_clashes(const table *t, const timeline *line, const groups *series,
                          const int32_t *family_of, family *families) {
     names seen = {0};
-    LIST(int32_t) owners = {0};
+    int32_t *owners = allocate(t->rows, sizeof *owners); /* for each of those, a group + 1 */
     for (int64_t row = 0; row < t->rows; row++) {
         int32_t g = series->of_row[row];
         if (families[family_of[g]].members < 2) continue;
         char *key = format("%" PRId32 " %a", family_of[g], timeline_time(line, row));
         int32_t number = names_add(&seen, key);
         release(key);
-        if (number == owners.count) PUSH(owners, g);
-        families[family_of[g]].clashes |= owners.at[number] != g;
+        if (!owners[number]) owners[number] = g + 1;
+        families[family_of[g]].clashes |= owners[number] != g + 1;
     }
 }
 

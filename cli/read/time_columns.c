@@ -232,10 +232,11 @@ static void take(search *s, time_part part, int64_t column) {
 
 static bool is_month_name(const char *cell) { return month_called(cell) > 0; }
 
-/* Whether the cells say what they are, as "March" and "Q1" do. "M03" and "W09" do so under a heading
-   such as "period", and elsewhere may be a machine and a warehouse. */
+/* Whether the cells say what they are, as "March" and "Q1" do. "M03" and "W09" do so under a
+   heading such as "period", and elsewhere may be a machine and a warehouse. */
 static bool spells_part(const table *t, int64_t column, time_part part) {
-    static const char letters[TIME_PARTS] = {[QUARTER_PART] = 'Q', [MONTH_PART] = 'M', [WEEK_PART] = 'W'};
+    static const char letters[TIME_PARTS] = {
+        [QUARTER_PART] = 'Q', [MONTH_PART] = 'M', [WEEK_PART] = 'W'};
     const char *cell = table_cell(t, 0, column);
     if (part == MONTH_PART && is_month_name(cell)) return mostly(t, column, is_month_name);
     return letters[part] && *cell == letters[part] && is_digit(cell[1]) &&

@@ -53,13 +53,15 @@ static void read_stored_calendar(const char *text) {
     if (calendar_from_json(json, &c)) {
         (void)calendar_seasons(&c, seasons);
         (void)calendar_step_text(&c);
-        if (calendar_find(&c, &(dialect){0}, "--from", "2024", &slot)) (void)calendar_text(&c, slot);
+        if (calendar_find(&c, &(dialect){0}, "--from", "2024", &slot))
+            (void)calendar_text(&c, slot);
     }
     cJSON_Delete(json);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    static const char *const targets[] = {"y", "y", "y,z", "*"}, *const keys[] = {NULL, "s", "s,t", ""},
+    static const char *const targets[] = {"y", "y", "y,z", "*"},
+                             *const keys[] = {NULL, "s", "s,t", ""},
                              *const times[] = {NULL, NULL, "", "a,b"};
     if (size == 0) return 0;
     panel_layout layout = {targets[*bytes & 3], keys[*bytes >> 2 & 3], times[*bytes >> 4 & 3],
