@@ -1,6 +1,7 @@
 /* Headings that are times are read as the cells of a column would be. */
 #include "read/headings.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/unicode.h"
@@ -72,7 +73,9 @@ column_list find_month_headings(const table *t) {
     return months.count >= 3 ? months : quarters.count >= 3 ? quarters : (column_list){0};
 }
 
-bool is_year(const char *cell) { return strlen(cell) == 4 && time_part_value(YEAR_PART, cell) > 0; }
+bool is_year(const char *cell) {
+    return strlen(cell) == 4 && llabs(time_part_value(YEAR_PART, cell) - 2000) < 500;
+}
 
 bool read_time_headings(const table *t, const column_list *keys, timeline *kind, double *times) {
     column_list columns = {0};

@@ -2,7 +2,7 @@
 #ifndef CLI_HIDDEN_SERIES_H
 #define CLI_HIDDEN_SERIES_H
 
-#include "read/layout.h"
+#include "read/sheet.h"
 
 /* The entries of the sheet are in order for these. Each gives a message, which advises --series
    only if that would make a right model. */

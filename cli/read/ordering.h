@@ -2,7 +2,7 @@
 #ifndef CLI_ORDERING_H
 #define CLI_ORDERING_H
 
-#include "read/layout.h"
+#include "read/sheet.h"
 
 /* Afterwards two entries of a series have one time only in an hour that repeats as clocks go back.
    Sets what the calendar says of zones, in the same way as the `trained` one unless that is NULL.

@@ -2,7 +2,7 @@
 #ifndef CLI_PANEL_H
 #define CLI_PANEL_H
 
-#include "read/inputs.h"
+#include "read/input_columns.h"
 
 /* Row i of a series lies at slot `first + i` of the calendar. The first and the last of its `rows`
    have a target. After them come `ahead` rows without one, which hold inputs known in advance. */

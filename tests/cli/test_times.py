@@ -219,7 +219,8 @@ def test_doubtful_dates_are_asked_about(tmp_path):
     assert 'data.csv, line 3, column 1 ("date")' in message and "--dates" in message
     gyre(*forecast(path, tmp_path / "m", "--steps", 1, "--dates", "mdy"))
     assert predictions(tmp_path / "m", path, "--dates", "mdy")[0]["date"] == "2025-01-01"
-    assert predictions(tmp_path / "m", path, "--dates", "dmy")[0]["date"] == "2024-01-13"
+    gyre(*forecast(path, tmp_path / "n", "--steps", 1, "--dates", "dmy"))
+    assert predictions(tmp_path / "n", path)[0]["date"] == "2024-01-13"
 
 
 def test_a_gap_in_time_is_named(forecaster, tmp_path):
@@ -253,7 +254,7 @@ WRONG = {
         with_cell(sales(), 9, 0, "2024-01-01"),
         ', line 9, column 1 ("date"): "2024-01-01" is also the time on line 2',
     ),
-    "few rows": (forecast, sales(6), ": has 6 rows, and training needs at least 11"),
+    "few rows": (forecast, sales(3), ": the longest series has 3 rows, and training needs at least"),
 }
 
 

@@ -27,7 +27,7 @@ def table(times, *headings):
 def training(folder, rows, *flags):
     folder.mkdir(exist_ok=True)
     target = [] if "--target" in flags else ["--target", "y"]
-    quick = ["--horizon", 3, "--steps", 1, "--threads", 1]
+    quick = ["--horizon", 3, "--steps", 1, "--threads", 1, "--loop", "eager"]
     path = save(folder / "data.csv", rows)
     return ["train", "forecast", path, "--out", folder / "model", *target, *quick, *flags]
 

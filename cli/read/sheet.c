@@ -1,6 +1,6 @@
 /* Tells the shape of a table from the flags and the headings, and turns each shape into the same
    list of entries. */
-#include "read/layout.h"
+#include "read/sheet.h"
 
 #include <math.h>
 #include <string.h>
@@ -48,9 +48,12 @@ static bool find_keys(sheet *s, const char *named, bool is_later) {
     return found || (is_later && !s->keys.count) || columns_named(&s->table, named, &s->keys);
 }
 
-static bool has_dates(const sheet *s) {
-    for (int64_t i = 0; i < s->table.columns; i++)
-        if (!has_column(&s->keys, i) && mostly(&s->table, i, is_only_date)) return true;
+static bool has_time_column(const sheet *s) {
+    const table *t = &s->table;
+    for (int64_t i = 0; i < t->columns; i++)
+        if (!has_column(&s->keys, i) && !has_column(&s->targets, i) &&
+            (mostly(t, i, is_only_date) || (sounds_like_time(t->names[i]) && numbers_fill(t, i))))
+            return true;
     return false;
 }
 
@@ -63,10 +66,10 @@ static bool try_time_headings(sheet *s, const panel_layout *layout) {
     }
     s->targets.count = 0;
     text_list texts = find_time_headings(&s->table, &s->keys, &s->targets);
-    /* Under "store 1" and "store 2", beside a column of dates, the series are the columns. */
+    /* Under "store 1" and "store 2", beside a column of times, the series are the columns. */
     if (s->targets.count && !is_only_date(texts.at[0]) &&
-        (s->keys.count ? !is_year(texts.at[0]) && has_dates(s)
-                       : !is_year(texts.at[0]) || has_dates(s)))
+        (s->keys.count ? !is_year(texts.at[0]) && has_time_column(s)
+                       : !is_year(texts.at[0]) || has_time_column(s)))
         s->targets.count = 0;
     if (s->targets.count) s->shape = ROW_A_SERIES;
     return s->targets.count > 0;

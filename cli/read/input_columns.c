@@ -1,6 +1,6 @@
 /* Inputs are kept in order of name, so that their order in the file does not matter. A column of
    text that is known ahead becomes one input for each of its values, called "COLUMN=value". */
-#include "read/inputs.h"
+#include "read/input_columns.h"
 
 #include <math.h>
 #include <stdlib.h>

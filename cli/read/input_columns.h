@@ -1,8 +1,8 @@
 /* Chooses and reads the columns that a forecaster sees beside its target. */
-#ifndef CLI_INPUTS_H
-#define CLI_INPUTS_H
+#ifndef CLI_INPUT_COLUMNS_H
+#define CLI_INPUT_COLUMNS_H
 
-#include "read/layout.h"
+#include "read/sheet.h"
 
 enum { MOST_INPUTS = 1000 };
 

@@ -1,6 +1,6 @@
 /* Finds where a table keeps its series, and lists their values with the time of each. */
-#ifndef CLI_LAYOUT_H
-#define CLI_LAYOUT_H
+#ifndef CLI_SHEET_H
+#define CLI_SHEET_H
 
 #include "base/string_set.h"
 #include "read/spacing.h"
