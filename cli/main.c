@@ -34,11 +34,15 @@ static const command commands[] = {
      "  gyre train forecast shops.csv --target sales --series shop --known promo --horizon 7 --out "
      "all\n"
      "  gyre train forecast grid.csv --target load --inputs wind,sun --out load\n"},
+    {"train", &tag_task, TAG, command_train, 1, "FILE --out DIR",
+     "Trains a tagger on CoNLL-U, or on a word and its tag on each line.",
+     "  gyre train tag names.conll --out names\n"
+     "  gyre train tag treebank.conllu --label xpos --out grammar\n"},
     {"eval", NULL, EVAL, command_eval, 2, "DIR FILE",
      "Measures a model on a file like the one that it was trained on.",
      "  gyre eval topics test.csv --json\n"},
     {"predict", NULL, PREDICT, command_predict, 2, "DIR FILE",
-     "Prints CSV: a label for each row, or the forecast that follows the last row.",
+     "Prints CSV: a label for each row, a tag for each word, or a forecast.",
      "  gyre predict topics new.csv > labelled.csv\n"
      "  gyre predict sales shop.csv\n"},
     {"generate", NULL, GENERATE, command_generate, 1, "DIR", "Writes text with a language model.",
@@ -100,7 +104,7 @@ static bool unknown_command(char **words) {
     for (const command *c = commands; c < commands + COUNT(commands); c++)
         if (c->task || !lacks_task) PUSH(known, lacks_task ? c->task->name : c->name);
     if (lacks_task)
-        return misuse("`gyre train` needs a task first: text, classify or forecast%s",
+        return misuse("`gyre train` needs a task first: text, classify, forecast or tag%s",
                       words[1] ? suggestion("", words[1], known.at, known.count) : "");
     PUSH(known, "--help");
     PUSH(known, "--version");

@@ -44,6 +44,21 @@ void trim_spaces(const char **start, const char **end) {
     }
 }
 
+bool is_of_unspaced_script(int32_t c) {
+    static const int32_t ranges[][2] = {
+        {0x0e00, 0x109f}, /* Thai, Lao, Tibetan, Burmese */
+        {0x1780, 0x17ff}, /* Khmer */
+        {0x1950, 0x1aaf}, /* Tai scripts */
+        {0x2e80, 0xa4cf}, /* Chinese, Japanese, Yi */
+        {0xa980, 0xa9df}, /* Javanese */
+        {0xf900, 0xfaff}, /* more ideographs */
+        {0x20000, 0x3ffff},
+    };
+    for (int i = 0; i < COUNT(ranges) && c >= ranges[i][0]; i++)
+        if (c <= ranges[i][1]) return true;
+    return false;
+}
+
 /* Leaves what is not UTF-8 as it is. */
 static void append_run(buffer *b, const char *text, int64_t size, utf8proc_option_t options) {
     uint8_t *mapped = NULL;

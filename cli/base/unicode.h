@@ -10,6 +10,8 @@ void append_character(buffer *b, int32_t c);
 
 bool is_utf8(const char *text);
 bool is_space(int32_t c);
+/* Whether the character's script, such as Chinese or Thai, is written without spaces. */
+bool is_of_unspaced_script(int32_t c);
 static inline bool is_digit(int32_t c) { return c >= '0' && c <= '9'; }
 
 /* Moves both ends of a part of a text inwards, past any spaces. */

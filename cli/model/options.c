@@ -23,7 +23,7 @@ typedef struct flag {
     role role;
     const char *help;
     double low, high;
-    bool required; /* by the training commands */
+    unsigned required; /* by these training commands */
 } flag;
 
 #define AT(field) offsetof(options, field)
@@ -31,15 +31,17 @@ enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT |
 
 /* clang-format off */
 static const flag flags[] = {
-    {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = true},
+    {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = TRAIN},
     {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h"},
-    {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | USE, FIXED, "the texts", .required = true},
-    {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | EVAL, FIXED, "their classes", .required = true},
+    {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | TAG | USE, FIXED, "the texts, or a tagger's words", .required = CLASSIFY},
+    {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | TAG | EVAL, FIXED, "their classes or tags", .required = CLASSIFY},
+    {"sentence", "COLUMN", AT(sentence), COLUMN, TAG | USE, FIXED, "what tells a tagger's sentences apart"},
+    {"lines", "auto|columns|words|sentences", AT(lines), CHOICE, PREDICT, PASSING, "for a tagger: what the lines of the file hold"},
     {"label-separator", "TEXT", AT(label_separator), WORDS, CLASSIFY | EVAL, FIXED, "what stands between a row's labels; '' if nothing does"},
     {"keep", "A,B,...", AT(keep), WORDS, PREDICT, PASSING, "a classifier prints these columns too; or 'all'"},
     {"weight", "COLUMN", AT(weight), COLUMN, CLASSIFY, FIXED, "how much each row counts in training"},
     {"balance", NULL, AT(balance), SWITCH, CLASSIFY, FIXED, "give every class the same total weight"},
-    {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = true},
+    {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = TRAIN},
     {"horizon", "N", AT(horizon), WHOLE, FORECAST, FIXED, "how many rows ahead", 1, 10000},
     {"series", "COLUMN", AT(series), COLUMN, FORECAST | USE, FIXED, "what tells many series in one file apart"},
     {"known", "A,B,...", AT(known), COLUMN, FORECAST, FIXED, "columns whose values are known ahead"},
@@ -69,11 +71,11 @@ static const flag flags[] = {
     {"stop", "TEXT", AT(stop), WORDS, GENERATE, PASSING, "end as soon as this has been written"},
 
     {"encoding", "NAME", AT(dialect.named.encoding), WORDS, TRAIN | USE, NOTATION, "of the file, such as shift_jis"},
-    {"missing", "A,B,...", AT(dialect.missing), WORDS, CLASSIFY | FORECAST | USE, FIXED, "what marks a missing value (default: NA, -, ...)"},
+    {"missing", "A,B,...", AT(dialect.missing), WORDS, CLASSIFY | FORECAST | TAG | USE, FIXED, "what marks a missing value (default: NA, -, ...)"},
     {"decimal", "auto|point|comma", AT(dialect.named.decimal), CHOICE, CLASSIFY | FORECAST | USE, NOTATION, "the decimal mark"},
     {"real", "A,B,...", AT(dialect.named.real), WORDS, FORECAST | USE, NOTATION, "values such as -999 that do not mark a missing one"},
-    {"header", "auto|yes|no", AT(dialect.named.header), CHOICE, CLASSIFY | FORECAST | USE, NOTATION, "whether the file has one, if columns go by number"},
-    {"sheet", "NAME", AT(dialect.named.sheet), WORDS, CLASSIFY | FORECAST | USE, NOTATION, "of a workbook (default: the one with the columns)"},
+    {"header", "auto|yes|no", AT(dialect.named.header), CHOICE, CLASSIFY | FORECAST | TAG | USE, NOTATION, "whether the file has one, if columns go by number"},
+    {"sheet", "NAME", AT(dialect.named.sheet), WORDS, CLASSIFY | FORECAST | TAG | USE, NOTATION, "of a workbook (default: the one with the columns)"},
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
@@ -223,7 +225,7 @@ bool options_parse(unsigned command, const char *usage, char **arguments, option
             return false;
     }
     FOR_EACH (const flag, f, flags)
-        if (f->required && (f->commands & command & TRAIN) && !(o->given & bit_of(f)) && !o->help)
+        if ((f->required & f->commands & command) && !(o->given & bit_of(f)) && !o->help)
             return misuse("`gyre %s` needs --%s %s: %s", usage, f->name, f->value, f->help);
     return true;
 }
@@ -263,7 +265,7 @@ bool options_from_json(unsigned command, role r, const cJSON *json, const char *
         const cJSON *value = cJSON_GetObjectItemCaseSensitive(json, f->name);
         bool is_absent = !value || cJSON_IsNull(value),
              is_size = f->kind == WHOLE && f->low > 0 && f->offset != AT(season);
-        if (is_absent && !f->required && !is_size) continue;
+        if (is_absent && !(f->required & command) && !is_size) continue;
         const char *expected = is_absent ? "given" : set(f, text_of(value), o);
         if (expected) return fail("%s: the option \"%s\" must be %s", path, f->name, expected);
     }

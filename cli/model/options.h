@@ -34,6 +34,8 @@ typedef struct options {
     const char *from;
     int64_t model, season;
     double level;
+    const char *sentence;
+    int64_t lines;
     bool balance;
     int64_t horizon, window, cell, size, layers;
     double dropout, rate, holdout;

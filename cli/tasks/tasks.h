@@ -4,7 +4,7 @@
 
 #include "model/task_model.h"
 
-extern const task text_task, classify_task, forecast_task, recurrent_forecast_task;
+extern const task text_task, classify_task, forecast_task, recurrent_forecast_task, tag_task;
 
 /* All of them, and then NULL. */
 extern const task *const tasks[];

@@ -158,6 +158,27 @@ def model():
     return seeds, [*map(json.dumps, keys), "null", "true", "1e999", "1e-300", "[]", "{}", "\\u0000"]
 
 
+def corpus():
+    forms = ["{w}\t{t}", "{w} NN {t}", "{i}\t{w}\t_\t{t}" + "\t_" * 6, "{s} {w} {t}", "{t} {w}"]
+    forms += ['"{w}"\t"{t}"', "{w},{t}", "{s};{w};{t}", "{w}"]
+    heads = ["", "-DOCSTART- -X- O\n\n", "# text = a\n1-2\tx" + "\t_" * 8 + "\n", "", "<s>\n"]
+    heads += ["word\ttag\n", "a,b\n", "sent;word;tag\n", ""]
+    pairs = [("Ada", "B-X"), ("Li", "I-X"), ("#", "O"), ("é", "_"), ("東京", "S-Y")]
+    seeds = [
+        head
+        + "\n".join(
+            "".join(form.format(s=s, i=i, w=w, t=t) + "\n" for i, (w, t) in enumerate(pairs[:s], 1))
+            for s in (3, 4, 5)
+        )
+        for head, form in zip(heads, forms, strict=True)
+    ]
+    seeds += ['{"tokens":["a","\\u00e9"],"tags":["B-X",0]}\n' * 2, "text,tags\na b,O B-X\nc d,O O\n"]
+    seeds += ['[{"a":"x","b":"O","c":1},{"a":"y","b":"B","c":2}]']
+    seeds += ["Dr. Li don't see l'eau, 1,200.5 www.a.b/c... #go 👩‍🔬 東京。\n"]
+    words = ["# global.columns = ", '""""\t', "E-X", "X-B", "3.1", "null", "’", "\u0301", "\u00a0"]
+    return [seed.encode() for seed in seeds], words
+
+
 def durations():
     return [b"100", b"30s", b"5m", b"1h"], [str((2**63 - 1) // scale) for scale in (1, 60, 3600)]
 

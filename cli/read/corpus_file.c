@@ -1,0 +1,245 @@
+/* Tells a corpus's form from its content, and reads the forms that need no parser of their own:
+   tables and plain text. Every form is first read as if each row held one word. If the rows turn
+   out to be whole sentences, they are then cut up. */
+#include "read/corpus_file.h"
+
+#include <string.h>
+
+#include "base/message.h"
+#include "base/unicode.h"
+#include "read/conll.h"
+#include "read/decode.h"
+#include "read/json_rows.h"
+
+/* ---- Tables */
+
+static const char separators[] = ",;|";
+
+/* The cells of a line, found without regard to quotes. That is enough to know a header. */
+static int64_t rough_cells(char *line, char separator, const char **cells, int64_t room) {
+    int64_t count = 0;
+    for (char *at = line; at && count < room;) {
+        char *start = at + strspn(at, " \""), *end = strchr(start, separator);
+        at = end ? end + 1 : NULL;
+        if (!end) end = start + strlen(start);
+        while (end > start && strchr(" \"", end[-1])) end--;
+        *end = '\0';
+        cells[count++] = start;
+    }
+    return count;
+}
+
+typedef enum table_clue { NO_TABLE, BARE_TABLE, NAMED_TABLE } table_clue;
+
+/* A table shows by the names in its header, or else by rows such as "Oslo,B-LOC". Tabs are left to
+   the reader of CoNLL files, since a quote is a word in those. */
+static table_clue find_table(const char *text, const corpus_request *r) {
+    enum { LINES = 50, CELLS = 64, LONGEST = 4096 };
+    int64_t lines = 0, rows = 0;
+    for (const char *at = text; lines < LINES && *(at += strspn(at, "\n")); lines++) {
+        int size = (int)least((int64_t)strcspn(at, "\n"), LONGEST);
+        const char *line = format("%.*s", size, at), *cells[CELLS];
+        bool is_row = false;
+        for (const char *separator = separators; *separator && !strchr(line, '\t'); separator++) {
+            int64_t count = rough_cells(format("%s", line), *separator, cells, CELLS);
+            if ((count > 1 || lines == 0) && names_corpus_columns(&r->columns, cells, count))
+                return NAMED_TABLE;
+            is_row |= count > 1 && !strchr(line, ' ') &&
+                      (r->columns.needs_tags || names_find(r->tags, cells[count - 1]) >= 0);
+        }
+        rows += is_row;
+        at += strcspn(at, "\n");
+    }
+    return 2 * rows > lines ? BARE_TABLE : NO_TABLE;
+}
+
+static int64_t count_items(const char *list) {
+    int64_t count = *list != '\0';
+    for (; *list; list++) count += *list == '\n';
+    return count;
+}
+
+static void take_item(const char **list, buffer *item) {
+    item->count = 0;
+    append(item, *list, (int64_t)strcspn(*list, "\n"));
+    *list += item->count + ((*list)[item->count] != '\0');
+}
+
+static bool lacks_tags(const corpus *c, int64_t line, int64_t words, int64_t tags) {
+    return fail("%s, line %" PRId64 ": has %s but %s; each word needs a tag, or _ for none",
+                c->path, line, counted(words, "word"), counted(tags, "tag"));
+}
+
+/* A table has the items of a JSON array on the lines of one cell. */
+static bool take_arrays(const char *words, const char *tags, bool has_tags, int64_t line,
+                        corpus *c) {
+    if (has_tags && count_items(words) != count_items(tags))
+        return lacks_tags(c, line, count_items(words), count_items(tags));
+    buffer word = {0}, tag = {0};
+    while (*words) {
+        take_item(&words, &word);
+        take_item(&tags, &tag);
+        if (!corpus_add(c, word.at, tag.at, "", line)) return false;
+    }
+    corpus_end_sentence(c);
+    release(word.at);
+    release(tag.at);
+    return true;
+}
+
+static bool has_arrays(const table *t, int64_t column) {
+    for (int64_t row = 0; t->has_lists && row < t->rows; row++)
+        if (strchr(table_cell(t, row, column), '\n')) return true;
+    return false;
+}
+
+static bool take_table(const table *t, const column_wishes *w, corpus *c) {
+    bool has_names = false;
+    for (int64_t i = 0; i < t->columns; i++) has_names |= table_has_name(t, i);
+    bool is_pair = !has_names && t->columns <= 2;
+    int64_t columns[] = {is_pair ? 0 : -1, is_pair ? t->columns - 1 : -1, -1};
+    if (!choose_corpus_columns(w, t->path, has_names ? t->names : NULL, t->columns, columns))
+        return false;
+    bool are_arrays = has_arrays(t, columns[WORD_COLUMN]), is_taken = true;
+    for (int64_t row = 0; is_taken && row < t->rows; row++) {
+        const char *cells[CORPUS_COLUMNS];
+        for (int i = 0; i < CORPUS_COLUMNS; i++)
+            cells[i] = columns[i] < 0 ? "" : table_cell(t, row, columns[i]);
+        const char *word = cells[WORD_COLUMN], *tag = cells[TAG_COLUMN];
+        if (are_arrays)
+            is_taken = take_arrays(word, tag, w->needs_tags, t->lines.at[row], c);
+        else if (!table_is_blank(t, row) && strcmp(word, "-DOCSTART-") != 0)
+            is_taken = corpus_add(c, word, tag, cells[SENTENCE_COLUMN], t->lines.at[row]);
+        else if (columns[SENTENCE_COLUMN] < 0)
+            corpus_end_sentence(c);
+    }
+    return is_taken && corpus_finish(c);
+}
+
+static bool read_table(table_clue clue, const corpus_request *r, corpus *c) {
+    dialect d = *r->dialect;
+    d.keeps_rows = d.may_lack_wanted = true;
+    int64_t count = 1;
+    const char **wanted = (const char *[]){"1"};
+    if (clue == NAMED_TABLE)
+        wanted = likely_corpus_columns(&r->columns, &count);
+    else
+        d.named.header = r->columns.header == HEADER_YES ? HEADER_YES : HEADER_NO;
+    table t;
+    return table_read(c->path, &d, wanted, count, &t) && take_table(&t, &r->columns, c);
+}
+
+/* ---- Rows that are sentences */
+
+static const char *past_spaces(const char *at) {
+    for (const char *next = at; *at && is_space(next_character(&next));) at = next;
+    return at;
+}
+
+static const char *end_at_space(const char *at) {
+    for (const char *next = at; *at && !is_space(next_character(&next));) at = next;
+    return at;
+}
+
+/* Moves the first word of `*text` to `word`. Without `habits`, only spaces end a word. */
+static void take_word(const char **text, const cutting_habits *habits, buffer *word) {
+    const char *end = habits && **text ? end_of_word(*text, habits) : end_at_space(*text);
+    word->count = 0;
+    append(word, *text, end - *text);
+    *text = past_spaces(end);
+}
+
+static int64_t count_words(const char *text) {
+    int64_t count = 0;
+    for (; *text; text = past_spaces(end_at_space(text))) count++;
+    return count;
+}
+
+static bool cut_rows(const corpus_request *r, corpus *c) {
+    corpus rows = *c;
+    *c = (corpus){rows.path};
+    bool has_tags = r->columns.needs_tags;
+    buffer word = {0}, tag = {0};
+    for (int64_t row = 0; row < rows.words.count; row++) {
+        const char *words = corpus_word(&rows, row), *tags = corpus_tag(&rows, row);
+        if (has_tags && (strncmp(tags, "['", 2) == 0 || strncmp(tags, "[\"", 2) == 0))
+            return fail("%s, line %" PRId32 ": the tags %s are a list in a cell; save the rows as "
+                        "JSON Lines",
+                        c->path, rows.lines.at[row], quoted(tags));
+        if (has_tags && count_words(words) != count_words(tags))
+            return lacks_tags(c, rows.lines.at[row], count_words(words), count_words(tags));
+        while (*words) {
+            take_word(&words, has_tags ? NULL : &r->habits, &word);
+            take_word(&tags, NULL, &tag);
+            if (!corpus_add(c, word.at, tag.at, "", rows.lines.at[row])) return false;
+        }
+        corpus_end_sentence(c);
+    }
+    note("%s: each row is read as a sentence%s", c->path, has_tags ? "" : ", and cut into words");
+    return corpus_finish(c);
+}
+
+static bool is_known_word(const char *text, const cutting_habits *habits) {
+    char *key = folded(text);
+    bool found = names_find(&habits->words, key) >= 0;
+    release(key);
+    return found;
+}
+
+/* In plain text, one line with a space settles it. In a column, a few words may hold spaces. */
+static bool rows_are_sentences(const corpus_request *r, const corpus *c, bool is_plain) {
+    enum { TRIED = 1000 };
+    bool has_tags = r->columns.needs_tags;
+    if (!has_tags && (r->lines == LINES_WORDS || r->lines == LINES_SENTENCES))
+        return r->lines == LINES_SENTENCES;
+    for (int64_t i = 0; is_plain && i < c->spellings.count; i++)
+        if (*end_at_space(c->spellings.at[i]) && !is_known_word(c->spellings.at[i], &r->habits))
+            return true;
+    bool may_lack_spaces = !has_tags && (is_plain || c->ends.count == 1);
+    int64_t tried = least(c->words.count, TRIED), several = 0;
+    for (int64_t row = 0; row < tried; row++) {
+        const char *text = corpus_word(c, row);
+        several += *(may_lack_spaces ? end_of_word(text, &r->habits) : end_at_space(text)) != '\0';
+    }
+    return 2 * several > tried;
+}
+
+/* ---- Files */
+
+static bool take_lines(char *text, corpus *c) {
+    for (int64_t number = 1; text; number++) {
+        char *end = strchr(text, '\n');
+        if (end) *end = '\0';
+        if (!*past_spaces(text))
+            corpus_end_sentence(c);
+        else if (!corpus_add(c, text, "", "", number))
+            return false;
+        text = end ? end + 1 : NULL;
+    }
+    return corpus_finish(c);
+}
+
+static bool take_rows(const corpus_request *r, corpus *c, bool *is_plain) {
+    const dialect *d = r->dialect;
+    const column_wishes *w = &r->columns;
+    buffer bytes, text;
+    if (!source_read_bytes(c->path, &bytes)) return false;
+    if (is_zip(&bytes)) return read_table(NAMED_TABLE, r, c);
+    if (!source_decode(c->path, bytes, d->named.encoding, d->trained.encoding, &text)) return false;
+    table_clue clue = is_json(text.at) ? NAMED_TABLE : find_table(text.at, r);
+    if (clue != NO_TABLE) return read_table(clue, r, c);
+    bool has_columns = w->needs_tags || r->lines == LINES_COLUMNS;
+    *is_plain = !has_columns && (r->lines != LINES_AUTO || !conll_recognises(text.at, w, r->tags));
+    bool is_taken = *is_plain ? take_lines(text.at, c) : conll_parse(text.at, w, c);
+    release(text.at);
+    return is_taken;
+}
+
+bool corpus_read(const char *path, const corpus_request *r, corpus *c) {
+    *c = (corpus){path};
+    bool is_plain = false;
+    if (!take_rows(r, c, &is_plain)) return false;
+    if (rows_are_sentences(r, c, is_plain)) return cut_rows(r, c);
+    if (is_plain) note("%s: each line is read as a word", path);
+    return true;
+}
