@@ -23,7 +23,8 @@ typedef struct line_reader {
 
 static bool next_line(line_reader *r) {
     if (!*r->next) return false;
-    r->start = r->next;
+    /* Files that were joined may each bring a byte-order mark. */
+    r->start = r->next + (strncmp(r->next, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     r->end = r->start + strcspn(r->start, "\n");
     r->next = r->end + (*r->end != '\0');
     r->number++;

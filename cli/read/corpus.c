@@ -28,7 +28,9 @@ void corpus_end_sentence(corpus *c) {
 
 static void enter_sentence(corpus *c, const char *name, int64_t line) {
     int64_t known = c->sentence_names.count;
-    int32_t sentence = number_of(&c->sentence_names, name);
+    char *key = folded(name);
+    int32_t sentence = number_of(&c->sentence_names, key);
+    release(key);
     if (known && sentence == c->sentence) return;
     if (sentence < known) incident(&c->scattered, line);
     corpus_end_sentence(c);
@@ -36,7 +38,7 @@ static void enter_sentence(corpus *c, const char *name, int64_t line) {
 }
 
 bool corpus_add(corpus *c, const char *word, const char *tag, const char *sentence, int64_t line) {
-    if (*sentence) enter_sentence(c, sentence, line);
+    if (*sentence && !is_usual_marker(sentence)) enter_sentence(c, sentence, line);
     if (is_blank(word)) return incident(&c->wordless, line), true;
     if (c->words.count == MOST_WORDS)
         return fail("%s: has more than %d words, which is the limit", c->path, MOST_WORDS);

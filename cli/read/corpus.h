@@ -23,7 +23,7 @@ typedef struct corpus {
 } corpus;
 
 /* Adds a word to the open sentence. If the file names its sentences, then a new `sentence` opens
-   another, and "" does not. */
+   another, and "" or "NA" does not. */
 bool corpus_add(corpus *c, const char *word, const char *tag, const char *sentence, int64_t line);
 void corpus_end_sentence(corpus *c);
 

@@ -43,6 +43,10 @@ bool names_corpus_columns(const column_wishes *w, const char *const *cells, int6
     return usual >= 2;
 }
 
+bool names_word_column(const char *const *cells, int64_t count) {
+    return usual_column(WORD_COLUMN, cells, count) >= 0;
+}
+
 const char **likely_corpus_columns(const column_wishes *w, int64_t *count) {
     LIST(const char *) all = {0};
     for (int i = 0; i < CORPUS_COLUMNS; i++)

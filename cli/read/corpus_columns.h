@@ -19,6 +19,9 @@ typedef struct column_wishes {
 /* Whether these cells are a header, by the names that the user gave or that are usual. */
 bool names_corpus_columns(const column_wishes *w, const char *const *cells, int64_t count);
 
+/* Whether one of them is a usual name for the column of the words. */
+bool names_word_column(const char *const *cells, int64_t count);
+
 /* The names and numbers to look for in a table: those that the user gave, or else the usual ones.
  */
 const char **likely_corpus_columns(const column_wishes *w, int64_t *count);

@@ -44,8 +44,11 @@ static table_clue find_table(const char *text, const corpus_request *r) {
             int64_t count = rough_cells(format("%s", line), *separator, cells, CELLS);
             if ((count > 1 || lines == 0) && names_corpus_columns(&r->columns, cells, count))
                 return NAMED_TABLE;
-            is_row |= count > 1 && !strchr(line, ' ') &&
-                      (r->columns.needs_tags || names_find(r->tags, cells[count - 1]) >= 0);
+            if (count == 1 || strchr(line, ' ')) continue;
+            if (r->columns.needs_tags || names_find(r->tags, cells[count - 1]) >= 0)
+                is_row = true;
+            else if (lines == 0 && names_word_column(cells, count))
+                return NAMED_TABLE;
         }
         rows += is_row;
         at += strcspn(at, "\n");
@@ -226,9 +229,11 @@ static bool take_rows(const corpus_request *r, corpus *c, bool *is_plain) {
     if (!source_read_bytes(c->path, &bytes)) return false;
     if (is_zip(&bytes)) return read_table(NAMED_TABLE, r, c);
     if (!source_decode(c->path, bytes, d->named.encoding, d->trained.encoding, &text)) return false;
-    table_clue clue = is_json(text.at) ? NAMED_TABLE : find_table(text.at, r);
-    if (clue != NO_TABLE) return read_table(clue, r, c);
     bool has_columns = w->needs_tags || r->lines == LINES_COLUMNS;
+    if (has_columns || r->lines == LINES_AUTO || w->named[WORD_COLUMN]) {
+        table_clue clue = is_json(text.at) ? NAMED_TABLE : find_table(text.at, r);
+        if (clue != NO_TABLE) return read_table(clue, r, c);
+    }
     *is_plain = !has_columns && (r->lines != LINES_AUTO || !conll_recognises(text.at, w, r->tags));
     bool is_taken = *is_plain ? take_lines(text.at, c) : conll_parse(text.at, w, c);
     release(text.at);

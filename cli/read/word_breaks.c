@@ -1,5 +1,5 @@
 /* A word ends where Unicode's categories say, unless the training file has a longer word there, or
-   a shorter one beside an apostrophe. No search looks further than LONGEST_KNOWN characters, so the
+   a shorter one beside an apostrophe. Every search has a fixed reach, so the
    time is in proportion to the text. */
 #include "read/word_breaks.h"
 
@@ -8,7 +8,7 @@
 
 #include "base/unicode.h"
 
-enum { LONGEST_KNOWN = 16, LONGEST_ADDRESS = 2000 };
+enum { LONGEST_KNOWN = 16, LONGEST_SPLIT = 100, LONGEST_ADDRESS = 2000 };
 
 typedef enum letter_sort { GAP, LETTER, DIGIT, UNSPACED, SIGN } letter_sort;
 
@@ -103,7 +103,7 @@ static const char *end_of_known(const char *text, const char *shortest,
 static const char *end_at_apostrophe(const char *text, const char *end,
                                      const cutting_habits *habits) {
     const char *before = text, *at = glyph_at(text).end;
-    for (; at < end; before = at, at = glyph_at(at).end) {
+    for (; at < end && end - text <= LONGEST_SPLIT; before = at, at = glyph_at(at).end) {
         glyph g = glyph_at(at);
         if (!is_apostrophe(g)) continue;
         if (end - at <= LONGEST_KNOWN && before > text && is_known(before, end, habits))

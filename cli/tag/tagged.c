@@ -78,7 +78,7 @@ static void warn_of_odd_tags(const corpus *c) {
     }
     int64_t uses = 0;
     for (int64_t i = 0; i < c->tags.count; i++) uses += c->tags.at[i] == c->tags.at[0];
-    if (uses == 1 && c->lines.at[0] == 1 && c->words.count >= MANY_WORDS)
+    if (uses == 1 && *corpus_tag(c, 0) && c->lines.at[0] == 1 && c->words.count >= MANY_WORDS)
         warn("%s, line 1: no other word has the tag %s; if the line is a header, pass --header yes",
              c->path, quoted(corpus_tag(c, 0)));
 }

@@ -53,7 +53,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     FILE *known_file = file_with(known, sizeof known - 1, &known_path);
     tagged data;
 
-    model m = {&tag_task, tag_task.defaults}, other = m;
+    model m = {&tag_task, tag_task.defaults};
+    /* Finding an encoding is slow, and is fuzzed with the tables. */
+    m.options.dialect.named.encoding = "UTF-8";
+    model other = m;
     const char *const *named = columns[size % COUNT(columns)];
     m.options.text = named[0];
     m.options.label = named[1];

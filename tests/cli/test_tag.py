@@ -120,6 +120,9 @@ FORMS = {
     "csv numbered once": [
         rows(lambda s, i, w, t: [f"S {s}" * (i == 1), w, "NN", t], ["Sentence #", "Word", "POS", "Tag"])
     ],
+    "csv of R": [rows(lambda s, i, w, t: [s if i == 1 else "NA", w, t], ["sent", "word", "tag"])],
+    "tsv of R": [lines(lambda s, i, w, t: '"' + w.replace('"', '\\"') + f'"\t"{t}"')],
+    "joined": [lines(conllu, before="\ufeff# newdoc\n")],
     "csv named": [
         rows(lambda s, i, w, t: [t, w, s], ["classe", "mot", "phrase"]),
         *["--text", "mot", "--label", "classe", "--sentence", "phrase"],
@@ -343,9 +346,11 @@ def test_plain_text_is_cut_as_the_training_file_was(tmp_path):
     assert cut("one two\nthree four\n") == ["one two", "three four"]
     assert cut("Dr.\n#\nit's\n\n東京\n") == ["Dr. # it's", "東京"]
     assert cut("yes\nno\n", "--lines", "sentences") == ["yes", "no"]
+    assert cut("n;memo\n1;Go on\n", "--text", "memo") == ["Go on"]
+    assert cut("word, tag\n", "--lines", "sentences") == ["word , tag"]
     assert cut("New York\nis\n", "--lines", "words") == ["New York is"]
     assert cut("one X\ntwo Y\n", "--lines", "columns") == ["one two"]
-    assert cut('id,text\n1,"Well, yes."\n2,No way\n', "--text", "text") == ["Well , yes .", "No way"]
+    assert cut('id,text\n1,"Well, yes."\n2,No way\n') == ["Well , yes .", "No way"]
 
 
 # ---- Runs, the report and export
