@@ -35,7 +35,7 @@ typedef struct builder {
     int64_t room;   /* how many more values the series may take */
 
     int64_t counted; /* entries with a target */
-    tally closed, crowded, gaps, lone_ends, waiting, empty;
+    tally closed, crowded, gaps, lone_ends, slower, waiting, empty;
     incidents *missing; /* for each column */
 } builder;
 
@@ -192,7 +192,9 @@ static void find_slots(builder *b, const entry *e, int64_t count, const calendar
 
 /* Counts the slots without a row. An hour that clocks skip is no fault of the file. */
 static void count_gaps(builder *b, const entry *e, int64_t count, const calendar *c) {
+    enum { TELLING_ROWS = 6 };
     const entry *before = NULL;
+    int64_t narrowest = INT64_MAX, widest = 0;
     for (int64_t i = 0, slot, last = 0; i < count; i++) {
         if (!calendar_slot(c, calendar_tick(c, e[i].time), &slot) || !(e[i].counts || before))
             continue;
@@ -203,9 +205,12 @@ static void count_gaps(builder *b, const entry *e, int64_t count, const calendar
             for (int64_t s = last + 1; s < slot; s++) gap -= !calendar_keeps(c, s);
         count_in(&b->gaps, e + i, gap > 0 && !is_skipped);
         if (i == count - 1 && gap > LONG_GAP) count_in(&b->lone_ends, e + i, 1);
+        if (before) narrowest = least(narrowest, gap), widest = most(widest, gap);
         last = before ? most(last, slot) : slot;
         before = e + i;
     }
+    if (count >= TELLING_ROWS && narrowest > 0 && widest - narrowest <= widest / 6)
+        count_in(&b->slower, e, 1);
 }
 
 /* ---- Series */
@@ -320,6 +325,9 @@ static void give_warnings(const builder *b) {
     warn_of(b, b->crowded, "is less than a step from another row, and is left out");
     warn_of(b, b->lone_ends,
             "comes long after the rest of its series, and the forecast follows it");
+    warn_of(b, b->slower,
+            "begins a series with a longer step than the others, which is forecast at theirs; give "
+            "it a file and a model of its own");
     if (b->empty.count)
         warn("%s: the series %s has no values, and is left out%s",
              table_place(t, b->empty.first->row, b->empty.first->column),

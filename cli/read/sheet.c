@@ -157,7 +157,10 @@ static void find_row_names(sheet *s) {
 static bool name_series(sheet *s, const panel_layout *layout, const groups *rows) {
     const table *t = &s->table;
     bool is_wide = s->shape == COLUMN_A_SERIES;
-    for (int64_t i = 0; i < s->keys.count; i++) PUSH(s->key_names, t->names[s->keys.at[i]]);
+    for (int64_t i = 0; i < s->keys.count; i++)
+        PUSH(s->key_names, s->keys.count == 1 && !table_has_name(t, s->keys.at[i]) && !is_wide
+                               ? WIDE_KEY
+                               : t->names[s->keys.at[i]]);
     if (is_wide)
         PUSH(s->key_names,
              !s->keys.count && layout->series && *layout->series ? layout->series : WIDE_KEY);
@@ -263,13 +266,18 @@ static bool read_table(const char *path, const dialect *d, const panel_layout *l
                        const names *trained, table *t) {
     int64_t count;
     char **named = split_list(layout->target, &count);
-    /* The name of a target may be a cell in a table of another shape. So that its row is not taken
-       for the header, the headings of that shape count for more. */
+    /* The name of a target may be a cell or the title of a table of another shape. So that its row
+       is not taken for the header, the headings of that shape count for more. */
     const char *key = layout->series && *layout->series ? layout->series : NULL;
-    bool may_be_long = count > 1 && trained->count;
-    const char *wanted[] = {
-        count > 1 ? named[0] : NULL,     layout->target, key, key, may_be_long ? WIDE_KEY : NULL,
-        may_be_long ? WIDE_TARGET : NULL};
+    bool may_be_long = count > 1 && trained->count,
+         may_be_title = count == 1 && !is_number(layout->target) && *layout->target != '*';
+    const char *wanted[] = {count > 1 ? named[0] : NULL,
+                            layout->target,
+                            key,
+                            key,
+                            may_be_long ? WIDE_KEY : NULL,
+                            may_be_long ? WIDE_TARGET : NULL,
+                            may_be_title ? "year" : NULL};
     dialect loose = *d;
     loose.may_lack_wanted = true;
     if (!table_read(path, &loose, wanted, COUNT(wanted), t)) return false;

@@ -237,3 +237,15 @@ def test_weekly_series_keep_their_own_weekdays(tmp_path):
     learn(tmp_path, [["date", "s", "y"], *rows], "--series", "s")
     for row in predictions(tmp_path / "model", tmp_path / "data.csv"):
         assert date.fromisoformat(row["date"]).weekday() == int(row["s"])
+
+
+def test_a_series_at_a_longer_step_is_named(tmp_path):
+    rows = [*([d, "a", d.day] for d in days(90)), *([month(i), "b", i] for i in range(40, 50))]
+    said = learn(tmp_path, [["date", "s", "y"], *rows], "--series", "s").stderr
+    assert 'line 92, column 1 ("date"): "2023-05-01" begins a series with a longer step' in said
+
+
+def test_a_title_may_be_the_name_of_values_under_months(tmp_path):
+    rows = [[year, *(year % 7 + i for i in range(12))] for year in range(2019, 2024)]
+    learn(tmp_path, [["Sales"], [], ["Year", *month_abbr[1:]], *rows], "--target", "sales")
+    assert predictions(tmp_path / "model", tmp_path / "data.csv")[0]["date"] == "2024-01"
