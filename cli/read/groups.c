@@ -33,7 +33,8 @@ static int32_t *slot_of(const finder *f, const groups *g, int64_t row) {
 }
 
 groups groups_find(const table *t, const int64_t *columns, int64_t count) {
-    finder f = {t, columns, count};
+    enum { FIRST_SIZE = 64 };
+    finder f = {t, columns, count, allocate(FIRST_SIZE, sizeof *f.slots), FIRST_SIZE};
     groups g = {allocate(t->rows, sizeof *g.of_row)};
     RESERVE(g.first_rows, 1);
     for (int32_t row = 0; row < t->rows; row++) {
@@ -43,7 +44,7 @@ groups groups_find(const table *t, const int64_t *columns, int64_t count) {
         }
         if (2 * g.first_rows.count >= f.slot_count) {
             release(f.slots);
-            f.slot_count = most(4 * f.slot_count, 64);
+            f.slot_count *= 4;
             f.slots = allocate(f.slot_count, sizeof *f.slots);
             for (int32_t i = 0; i < g.first_rows.count; i++)
                 *slot_of(&f, &g, g.first_rows.at[i]) = i + 1;
