@@ -6,6 +6,7 @@
 #include "base/unicode.h"
 #include "commands.h"
 #include "model/folder.h"
+#include "model/resume.h"
 #include "tasks/tasks.h"
 
 typedef struct command {
@@ -118,7 +119,7 @@ static bool has_cell(const options *o) {
     cJSON *description;
     return o->cell != CELL_NONE || (folder_has(o->out, DESCRIPTION_FILE) &&
                                     folder_read_json(o->out, DESCRIPTION_FILE, &description) &&
-                                    description_has_cell(description));
+                                    description_has_cell(description) && !folder_is_untrained(o->out));
 }
 
 static bool run_command(const command *c, const task *t, char **arguments, bool helps, model *m) {

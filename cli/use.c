@@ -6,6 +6,7 @@
 #include "base/unicode.h"
 #include "commands.h"
 #include "model/folder.h"
+#include "model/resume.h"
 #include "tasks/tasks.h"
 #include "write/results.h"
 
@@ -80,7 +81,7 @@ bool command_inspect(model *m, const char *const *words) {
     static const char *const keys[] = {"task",   "format",   "version", "data",   "options",
                                        "length", "notation", "columns", "scales", "classes"};
     const char *folder = words[0];
-    cJSON *description, *history = NULL, *facts = cJSON_CreateObject();
+    cJSON *description, *facts = cJSON_CreateObject();
     if (!read_description(m, folder, &description)) return false;
     for (int i = 0; i < COUNT(keys); i++) copy_member(facts, description, keys[i]);
     if (m->vocabulary.count)
@@ -93,8 +94,7 @@ bool command_inspect(model *m, const char *const *words) {
     else
         return false;
 
-    if (folder_has(folder, HISTORY_FILE) && !folder_read_json(folder, HISTORY_FILE, &history))
-        return false;
+    const cJSON *history = history_read(folder);
     for (const cJSON *entry = history ? history->child : NULL; entry; entry = entry->next)
         if (json_number(entry, "step") == (double)m->step) copy_member(facts, entry, "held_out");
     print_results(facts, m->options.json);

@@ -82,12 +82,14 @@ static suspicion suspect(const extreme *e) {
     if (e->value > 0) {
         if (nines >= 2 && e->gap > e->spread)
             return repeats ? MARKER : nines >= 3 ? ODD : UNSUSPECTED;
-        return repeats && e->distinct >= 5 && e->gap > 10 * e->spread ? ODD : UNSUSPECTED;
+        return repeats && e->distinct >= 5 && e->gap > 10 * e->spread && e->gap > 0.9 * size
+                   ? ODD
+                   : UNSUSPECTED;
     }
     /* Where nothing else is negative, a round number need only lie apart from the lowest values. */
     bool is_round = nines >= 2 || size == 1 || (size >= 100 && fmod(size, 100) == 0);
     bool is_apart = e->gap > (nines >= 2 ? 1 : 3) * e->spread ||
-                    (is_round && e->lowest >= 0 && e->gap >= 5 && e->gap > 3 * e->edge);
+                    (is_round && e->lowest >= 0 && e->gap >= 5 && e->gap > e->edge);
     if (!is_apart) return UNSUSPECTED;
     if (is_round) return repeats || nines >= 3 ? MARKER : ODD;
     return repeats ? (e->gap > 5 * e->spread ? MARKER : ODD) : UNSUSPECTED;

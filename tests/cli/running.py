@@ -130,6 +130,13 @@ def trained(train, folder, content):
     return description(folder / "model")["data"]["fingerprint"], outcome
 
 
+def fingerprint(train, folder, content, *flags):
+    """That of the data, as a run with more flags reads it."""
+    folder.mkdir(exist_ok=True)
+    gyre(*train(save(folder / "data", content), folder / "model", "--steps", 1, *flags))
+    return description(folder / "model")["data"]["fingerprint"]
+
+
 def respelled(rows, column, spell):
     return [rows[0], *([*row[:column], spell(row[column]), *row[column + 1 :]] for row in rows[1:])]
 

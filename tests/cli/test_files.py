@@ -59,7 +59,7 @@ def clean(tmp_path_factory):
 @pytest.fixture(scope="module")
 def forecaster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forecaster")
-    trained(forecast, folder, sales())
+    gyre(*forecast(save(folder / "data", sales()), folder / "model", "--steps", 1, "--cell", "lstm"))
     return folder / "model"
 
 
@@ -121,6 +121,25 @@ def test_a_named_encoding_and_standard_input(tmp_path):
     with path.open("rb") as stream:
         gyre(*language("-", tmp_path / "m", "--steps", 1, "--encoding", "shift_jis"), stdin=stream)
     assert set(description(tmp_path / "m")["vocabulary"]) == set("猫が座る。\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("año,región\n", "latin-1"),
+        ("it’s a naïve dog – £5\n", "cp1252"),
+        ("la città è più bella\n", "latin-1"),
+        ("un cœur à côté de l’été\n", "cp1252"),
+        ("Zażółć gęślą jaźń, proszę pana\n", "cp1250"),
+        ("Привет, как дела у тебя сегодня\n", "cp1251"),
+        ("猫が座る。\n", "shift_jis"),
+        ("猫 café\n", "utf-32"),
+    ],
+)
+def test_an_encoding_is_found_and_named(text, encoding, tmp_path):
+    path = save(tmp_path / "data", (text * 20).encode(encoding))
+    assert "is read as " in gyre(*language(path, tmp_path / "m", "--steps", 1)).stderr
+    assert set(description(tmp_path / "m")["vocabulary"]) == set(text)
 
 
 def continental(text):

@@ -128,6 +128,42 @@ def series():
     return [*seeds, *(json.dumps(c).encode() for c in stored)], [*words, "9999", "1e99", "-05:00"]
 
 
+def json_rows():
+    rows = [{"a": i * 1.5, "b": ["x", i], "c": {"d": None, "e": [{"f": True}]}} for i in range(6)]
+    rows += [{"b": "é\n\0😀", "a": float("nan")}, {}]
+    seeds = ["\n".join(map(json.dumps, rows)), json.dumps(rows, indent=1)]
+    words = ["null", "true", "NaN", "-Infinity", "1e999", "\\u0000", "\\ud83d", '"a":', "[]", "{}"]
+    return [b"\0" + seed.encode() for seed in seeds], words
+
+
+def layouts():
+    rows = "".join(f"2024-01-{i + 1:02},{-200 if i % 5 == 4 else i}K,x{i % 2}\n" for i in range(12))
+    seeds = [rows, "0,1,2\n" + rows, f"Title\n\ndate,a,b,c\n,kg\n{rows}Total,66K\n\nSource: x, 1\n"]
+    seeds += ["__label__x __label__y one two\n\nthree __label__x\n", 'a\tb\n"x\t1\ny"\t2\nz\t9999\n']
+    seeds += ["id,2019,2020,2021\n" + "".join(f"s{i}{',7' * (i % 3 + 1)}\n" for i in range(9))]
+    words = ["__label__", "Total", "Average", "Source", "-999", "9999", "bn", "label", "date", '"', "NA"]
+    return [bytes([i]) + seed.encode() for seed in seeds for i in (0, 1, 2, 5, 33)], words
+
+
+def workbook():
+    """The harness takes parts between NULs, and zips them. The last seed is zipped already."""
+    sys.path.append(str(pathlib.Path(__file__).parents[1] / "cli"))
+    import workbooks
+
+    rows = [["date", "a", "b"], *([datetime.date(2024, 1, i + 1), i / 3, i > 1] for i in range(3))]
+    rows += [[], [datetime.time(7), workbooks.Raw("><f>A1</f><v>0</v>"), "x_x000D_"]]
+    merged = '<mergeCells><mergeCell ref="C1:C4"/></mergeCells>'
+    books = [
+        workbooks.parts_of(rows, after_cells=merged, after_sheets='<calcPr fullCalcOnLoad="1"/>'),
+        workbooks.parts_of(rows, inline=True, rich=True, references=False, date_format="[h]:mm"),
+        workbooks.parts_of({"x": [["a"]], "y": rows}, prefix=True, from_1904=True, folder="../xl/"),
+    ]
+    seeds = ["\0".join(item for part in book.items() for item in part).encode() for book in books]
+    words = ['t="s"', 't="b"', 't="str"', ' r="XFD9"', ' s="1"', "<c>", "<row>", "<v>1e9</v>", "<f/>"]
+    words += ["hidden", "_xD800_", "<!DOCTYPE a>", "<si/>", "../", "yyyy"]
+    return [bytes([i % 2]) + seed for i, seed in enumerate([*seeds, workbooks.zipped(books[0])])], words
+
+
 def model():
     options = {"cell": "gru", "layers": 1, "window": 3, "dropout": 0.1, "rate": 0.01, "batch": 8}
     options |= {"holdout": 0.2, "seed": 0, "missing": None, "text": "b", "label": "c"}
