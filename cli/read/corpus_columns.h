@@ -22,8 +22,7 @@ bool names_corpus_columns(const column_wishes *w, const char *const *cells, int6
 /* Whether one of them is a usual name for the column of the words. */
 bool names_word_column(const char *const *cells, int64_t count);
 
-/* The names and numbers to look for in a table: those that the user gave, or else the usual ones.
- */
+/* What to look for in a table: the columns that the user gave, or else the usual names. */
 const char **likely_corpus_columns(const column_wishes *w, int64_t *count);
 
 /* Sets each of `chosen` to the column that the user named, or else to one with a usual name, or

@@ -44,7 +44,7 @@ static table_clue find_table(const char *text, const corpus_request *r) {
             int64_t count = rough_cells(format("%s", line), *separator, cells, CELLS);
             if ((count > 1 || lines == 0) && names_corpus_columns(&r->columns, cells, count))
                 return NAMED_TABLE;
-            if (count == 1 || strchr(line, ' ')) continue;
+            if (count < 2 || strchr(line, ' ')) continue;
             if (r->columns.needs_tags || names_find(r->tags, cells[count - 1]) >= 0)
                 is_row = true;
             else if (lines == 0 && names_word_column(cells, count))

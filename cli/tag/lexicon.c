@@ -1,5 +1,4 @@
-/* In the facts, the lexicon is an array with the words of each class, in the order of the classes.
- */
+/* In the facts, the lexicon is an array of words for each class, in the order of the classes. */
 #include "tag/lexicon.h"
 
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* The words that a tagger was trained on, each with its commonest tag. The network does not use
-   them. They give the baseline, tell which words are unseen, and guide the cutting of plain text.
- */
+   them. They give the baseline, tell which words are unseen, and show how to cut plain text. */
 #ifndef CLI_LEXICON_H
 #define CLI_LEXICON_H
 

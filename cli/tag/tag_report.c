@@ -65,6 +65,7 @@ static void add_confusions(const model *m, const tagged *data, const chosen_tag 
                 PUSH(all, (mistake){data->classes[i], chosen[i].class, i});
     if (all.count == 0) return;
     qsort(all.at, (size_t)all.count, sizeof *all.at, by_pair);
+    RESERVE(runs, 1);
     for (int32_t i = 0; i < all.count; i++) {
         const mistake *x = &all.at[i];
         if (i == 0 || x->truth != x[-1].truth || x->answer != x[-1].answer)

@@ -137,16 +137,21 @@ static bool number_tags(const model *m, const bool *is_missing, tagged *data) {
     data->classes = allocate(c->words.count, sizeof *data->classes);
     incidents untagged = {0}, unknown = {0};
     const char *example = "";
+    bool is_marked = false;
     for (int64_t i = 0; i < c->words.count; i++) {
         int32_t class = data->classes[i] = classes[c->tags.at[i]];
         if (class == UNKNOWN_TAG && !unknown.count) example = corpus_tag(c, i);
+        if (class == NO_TAG && !untagged.count) is_marked = *corpus_tag(c, i);
         if (class < 0) incident(class == NO_TAG ? &untagged : &unknown, c->lines.at[i]);
     }
     if (untagged.count + unknown.count == c->words.count)
         return fail("%s: no word has a tag that the model knows, such as %s; --label names another "
                     "column",
                     c->path, quoted(m->classes.at[0]));
-    corpus_warn(c, untagged, "the word has no tag, so it serves only as its neighbours' context");
+    corpus_warn(
+        c, untagged,
+        format("the word has no tag, so it serves only as its neighbours' context%s",
+               is_marked ? "; if its mark is meant as a tag, train with --missing ''" : ""));
     corpus_warn(c, unknown,
                 format("the model has no tag %s, so the word counts as wrong, and not in the loss",
                        quoted(example)));

@@ -42,8 +42,8 @@ const span_scheme *tagged_scheme(const model *m);
 
 /* The number of states among which the network chooses for each word. Without a scheme they are the
    classes. With one, each class k has a second state, k + classes, for a word whose span goes on.
-   A tag of BIO tells only how a word joins the one before, and so both have a say in each border.
- */
+   A tag of BIO tells only how a word joins the one before. With these states, the words on both
+   sides have a say in each border, which finds the ends of long spans better. */
 int64_t tagged_states(const model *m);
 
 #endif

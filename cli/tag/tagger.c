@@ -171,8 +171,7 @@ static gy_value loss(gy_trace *t, gy_value batch, void *user) {
     return gy_div(sum, gy_scalar(t, (double)(m->options.batch * USUAL_LENGTH)));
 }
 
-/* From "features" [B, T, WORD_FEATURES] and "lengths" [B] to "state_logs" [B, T, states].
- */
+/* From "features" [B, T, WORD_FEATURES] and "lengths" [B] to "state_logs" [B, T, states]. */
 static gy_value infer(gy_trace *t, gy_value none, void *user) {
     (void)none;
     gy_value features =

@@ -1,7 +1,7 @@
 /* Describes a word by features of its spelling, so that one that was never seen still means
    something. A feature is a string that begins with its kind, such as "l:cards" or "e:rds". A
-   trained vocabulary depends on these rules, so changing them changes what stored models predict.
- */
+   trained vocabulary depends on these rules, so a change to them changes what stored models
+   predict. */
 #ifndef CLI_WORD_FEATURES_H
 #define CLI_WORD_FEATURES_H
 

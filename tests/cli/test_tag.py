@@ -12,6 +12,7 @@ from html.parser import HTMLParser
 import pytest
 from exported import literal, printed_by
 from running import as_csv, command, description, gyre, predictions, refusal, results, save
+from workbooks import workbook
 
 SMALL = ["--size", 16, "--threads", 1, "--rate", 0.03]
 PEOPLE = ["Ada", "Bo Li", "Zoë van Dam", "Kai"]
@@ -53,7 +54,9 @@ def rows(row, header, **dialect):
 
 
 def objects(words="tokens", tags="tags"):
-    return [{"id": i, words: [w for w, _ in s], tags: [t for _, t in s]} for i, s in enumerate(STORIES)]
+    return [
+        {"id": i, words: [w for w, _ in s], tags: [t for _, t in s]} for i, s in enumerate(STORIES)
+    ]
 
 
 def conllu(s, i, word, tag):
@@ -95,7 +98,9 @@ def words_of(sentences):
 
 FORMS = {
     "spaces": [lines(lambda s, i, w, t: f"{w} {t}")],
-    "typed": [lines(lambda s, i, w, t: w + ["\t", "\t\t", "  ", "\t"][i % 4] + t + " ", after=" \n\n")],
+    "typed": [
+        lines(lambda s, i, w, t: w + ["\t", "\t\t", "  ", "\t"][i % 4] + t + " ", after=" \n\n")
+    ],
     "windows": [lines().replace("\n", "\r\n").encode("utf-16")],
     "gzip": [gzip.compress(lines().rstrip().encode())],
     "conllu": [lines(conllu, before="# sent_id = 1\n# text = a\tb\n")],
@@ -118,7 +123,10 @@ FORMS = {
     "csv without header": [lines(lambda s, i, w, t: as_csv([[w, t]])[:-1])],
     "unusual header": ["mot\tclasse\n" + lines(), "--header", "yes"],
     "csv numbered once": [
-        rows(lambda s, i, w, t: [f"S {s}" * (i == 1), w, "NN", t], ["Sentence #", "Word", "POS", "Tag"])
+        rows(
+            lambda s, i, w, t: [f"S {s}" * (i == 1), w, "NN", t],
+            ["Sentence #", "Word", "POS", "Tag"],
+        )
     ],
     "csv of R": [rows(lambda s, i, w, t: [s if i == 1 else "NA", w, t], ["sent", "word", "tag"])],
     "tsv of R": [lines(lambda s, i, w, t: '"' + w.replace('"', '\\"') + f'"\t"{t}"')],
@@ -127,9 +135,19 @@ FORMS = {
         rows(lambda s, i, w, t: [t, w, s], ["classe", "mot", "phrase"]),
         *["--text", "mot", "--label", "classe", "--sentence", "phrase"],
     ],
-    "tsv of pandas": [rows(lambda s, i, w, t: [i, s, w, t], ["", "sent", "word", "label"], delimiter="\t")],
+    "tsv of pandas": [
+        rows(lambda s, i, w, t: [i, s, w, t], ["", "sent", "word", "label"], delimiter="\t")
+    ],
     "sentence in a row": [
         as_csv([["text", "labels"], *([" ".join(part) for part in zip(*s)] for s in STORIES)])
+    ],
+    "workbook": [
+        workbook(
+            {
+                "notes": [["Read me"]],
+                "data": [["word", "tag"], *(row for s in STORIES for row in [*s, []])],
+            }
+        )
     ],
     "json lines": ["".join(json.dumps(o) + "\n" for o in objects("tokens", "ner_tags"))],
     "json array": [json.dumps(objects("w", "t"), indent=1), "--text", "w", "--label", "t"],
@@ -178,7 +196,11 @@ FAULTS = [
     (lines(conllu).replace("\n3\t", "\nMar\t", 1), 1, 'line 5: begins with "Mar"'),
     (lines().replace("\tO", "\t_"), 1, "have no tag, and none has O"),
     ("".join(f"{'XY'[i % 2]}\tw{i % 40}\n" for i in range(200)), 1, "tags stand before the words"),
-    ('{"tokens": ["a"], "tags": ["X"]}\n{"tokens": ["a", "b"], "tags": ["X"]}', 1, "line 2: .*1 tag"),
+    (
+        '{"tokens": ["a"], "tags": ["X"]}\n{"tokens": ["a", "b"], "tags": ["X"]}',
+        1,
+        "line 2: .*1 tag",
+    ),
     ('{"tokens": ["a"], "tags": ["X"]}\n\n{"tokens": ["a"', 1, "line 3: .*not valid JSON"),
     ('{"tokens": ["a"], "x": ["X"], "y": ["Y"]}', 2, "name the column of the tags with --label"),
     ("text,label\nso good,yes\nso bad,no\n", 1, "line 2: has 2 words but 1 tag"),
@@ -257,7 +279,9 @@ def test_context_and_endings_beat_the_baseline(tmp_path):
             cue, tag = pick.choice([("на", "NOUN"), ("да", "VERB")])
             name = "".join(pick.choices("бвгджзклмн", k=6)) + "ов"
             sentence = [(cue, "PART"), (pick.choice(["печь", "стих"]), tag)]
-            yield [(name, "NAME"), *sentence] if pick.random() < 0.5 else [*sentence, (name, "NAME")]
+            yield (
+                [(name, "NAME"), *sentence] if pick.random() < 0.5 else [*sentence, (name, "NAME")]
+            )
 
     model = trained(tmp_path, lines(sentences=[*made_up(100, 0)]), "--steps", 80)
     found = results("eval", model, save(tmp_path / "new", lines(sentences=[*made_up(50, 1)])))
@@ -281,13 +305,16 @@ def spans_of(tags):
 
 
 def spelled(spans, length, letters):
-    """`letters` are for a span's first, inner, last and only word. In lower case, one is written only
-    beside a span of the same type."""
+    """`letters` are for a span's first, inner, last and only word. In lower case, one is written
+    only beside a span of the same type."""
     tags = ["O"] * length
     for start, end, kind in spans:
         for i in range(start, end + 1):
             letter = letters[3 if start == end else 0 if i == start else 2 if i == end else 1]
-            meets = {"b": [s for s in spans if s[1] == start - 1], "e": [s for s in spans if s[0] == end + 1]}
+            meets = {
+                "b": [s for s in spans if s[1] == start - 1],
+                "e": [s for s in spans if s[0] == end + 1],
+            }
             if letter.islower():
                 letter = letter.upper() if any(s[2] == kind for s in meets[letter]) else "I"
             tags[i] = letter + kind
@@ -335,9 +362,11 @@ def test_plain_text_is_cut_as_the_training_file_was(tmp_path):
     def cut(text, *flags):
         return [" ".join(s) for s in words_of(tagged(model, save(tmp_path / "new", text), *flags))]
 
-    assert cut('Dr. Li don’t know (Ada\'s 1,200.50 $)...\n\n"l\'eau" low-key:) U.S.A x/y, #go!!') == [
+    assert cut(
+        "Dr. Li don’t know (Ada's 1,200.50 $)...\n\n\"l'eau\" low-key:) U.S.A x/y, #go!!"
+    ) == [
         "Dr. Li do n’t know ( Ada 's 1,200.50 $ ) ...",
-        "\" l' eau \" low - key :) U.S.A x / y , #go !!",
+        '" l\' eau " low - key :) U.S.A x / y , #go !!',
     ]
     assert cut("See https://a.example/b?c=1, or a@b.example. 👩‍🔬🐾") == [
         "See https://a.example/b?c=1 , or a@b.example . 👩‍🔬 🐾"
@@ -360,7 +389,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     flags = ["--steps", 400, "--patience", 0, "--iterations-per-loop", 5, "--batch", 4]
     whole = trained(tmp_path, lines(), *flags)
     words = train(tmp_path / "data", tmp_path / "broken", *flags)
-    with subprocess.Popen(command(*words, "--loop", "eager"), stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        command(*words, "--loop", "eager"), stderr=subprocess.PIPE, text=True
+    ) as run:
         next(line for line in run.stderr if line.startswith("eval"))
         run.send_signal(signal.SIGINT)
         assert "interrupted" in run.stderr.read()
@@ -396,7 +427,9 @@ def test_the_report_and_the_csv_keep_text_as_text(tmp_path):
 def features(word):
     """As docs/tag.md gives them."""
     low = word.lower()
-    shape = "".join("X" if c.isupper() else "x" if c.islower() else "0" if c.isdigit() else c for c in word)
+    shape = "".join(
+        "X" if c.isupper() else "x" if c.islower() else "0" if c.isdigit() else c for c in word
+    )
     return [
         f"w:{word}" * (word != low),
         f"l:{low}",
@@ -416,6 +449,6 @@ def test_exported_code_gives_the_same_probabilities(names):
     chances = [*map(float, printed_by(names.parent, body).split())]
     classes = description(names)["classes"]
     expected = predictions(names, save(names.parent / "new", "\n".join(words)))
-    assert [chances[i * len(classes) + classes.index(row["tag"])] for i, row in enumerate(expected)] == pytest.approx(
-        [float(row["probability"]) for row in expected], abs=1e-5
-    )
+    assert [
+        chances[i * len(classes) + classes.index(row["tag"])] for i, row in enumerate(expected)
+    ] == pytest.approx([float(row["probability"]) for row in expected], abs=1e-5)

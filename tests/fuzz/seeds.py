@@ -172,6 +172,8 @@ def model():
     rest = {
         "text": {"vocabulary": ["a", "é", "\n"]},
         "classify": {"vocabulary": ["x", "y"], "classes": ["1", "2"]},
+        "tag": {"vocabulary": ["l:x"], "classes": ["B-a", "I-a", "O"]}
+        | {"facts": {"scheme": "BIO", "words": [["x"], [], ["y"]]}},
         "forecast": {"columns": ["a", "c"], "scales": [1.5, 2]},
     }
     data = {"file": "x.csv", "training": 9, "held_out": 3, "fingerprint": "0"}
@@ -208,7 +210,8 @@ def corpus():
         )
         for head, form in zip(heads, forms, strict=True)
     ]
-    seeds += ['{"tokens":["a","\\u00e9"],"tags":["B-X",0]}\n' * 2, "text,tags\na b,O B-X\nc d,O O\n"]
+    seeds += ['{"tokens":["a","\\u00e9"],"tags":["B-X",0]}\n' * 2]
+    seeds += ["text,tags\na b,O B-X\nc d,O O\n"]
     seeds += ['[{"a":"x","b":"O","c":1},{"a":"y","b":"B","c":2}]']
     seeds += ["Dr. Li don't see l'eau, 1,200.5 www.a.b/c... #go 👩‍🔬 東京。\n"]
     words = ["# global.columns = ", '""""\t', "E-X", "X-B", "3.1", "null", "’", "\u0301", "\u00a0"]
