@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "read/cell_kinds.h"
+#include "read/dates.h"
 #include "read/records.h"
 #include "read/time_columns.h"
 #include "read/totals.h"
@@ -164,6 +165,11 @@ static bool has_unnamed_columns(const table *t, const header *h, const widths *w
             strchr(table_cell(t, 0, h->named - 1), '.'));
 }
 
+/* As "2024-01", "V17" and "Dec" do over a row's series. */
+static bool may_name_time(const char *heading) {
+    return strpbrk(heading, "0123456789") || month_called(heading);
+}
+
 static widths measure(const table *t, const header *h) {
     widths w = {.longer = allocate(MOST_COLUMNS + 2, sizeof *w.longer)};
     int64_t alike, lengths = 0;
@@ -174,10 +180,9 @@ static widths measure(const table *t, const header *h) {
     if (h->named) {
         w.named = h->named;
         w.allows_more = has_unnamed_columns(t, h, &w, alike);
-        const char *last = h->names[h->named - 1];
-        w.is_ragged = h->named > 3 && strpbrk(last, "0123456789") &&
-                      kind_of_column(t, 0, h->named - 2) == NUMBER_KIND &&
-                      strpbrk(h->names[h->named - 2], "0123456789") &&
+        w.is_ragged = h->named > 3 && may_name_time(h->names[h->named - 1]) &&
+                      may_name_time(h->names[h->named - 2]) &&
+                      kind_of_column(t, 0, 2) == NUMBER_KIND &&
                       kind_of_column(t, 0, 0) != DATE_KIND;
     } else {
         w.is_ragged = lengths >= 3 && w.usual > 3 && kind_of_column(t, 0, 2) == NUMBER_KIND &&

@@ -11,9 +11,16 @@
 
 static bool is_label(const char *word) { return strncmp(word, PREFIX, strlen(PREFIX)) == 0; }
 
+/* Moves over the spaces of a line, or over a word. */
+static const char *skip(const char *at, bool spaces) {
+    for (const char *next = at; *at && *at != '\n' && is_space(next_character(&next)) == spaces;)
+        at = next;
+    return at;
+}
+
 /* The next word of the line that is a label, or else the line's end. */
 static const char *next_label(const char *at) {
-    while (*(at += strspn(at, " \t")) && *at != '\n' && !is_label(at)) at += strcspn(at, " \t\n");
+    while (*(at = skip(at, true)) && *at != '\n' && !is_label(at)) at = skip(at, false);
     return at;
 }
 
@@ -22,8 +29,8 @@ bool is_fasttext(const char *text) {
     enum { LINES_TRIED = 20 };
     int lines = 0, labelled = 0;
     for (const char *at = text; lines < LINES_TRIED && *(at += strspn(at, " \t\n")); lines++) {
-        const char *label = next_label(at), *end = label + strcspn(label, " \t\n,;|");
-        bool has_label = is_label(label) && strchr(" \t\n", *end);
+        const char *label = next_label(at);
+        bool has_label = is_label(label) && label + strcspn(label, "\n,;|") >= skip(label, false);
         if (lines == 0 && !has_label && at[strcspn(at, "\n\t,;|")] != '\n') return false;
         labelled += has_label;
         at += strcspn(at, "\n");
@@ -40,10 +47,10 @@ static const char *split_line(const char *at, buffer *labels, buffer *words) {
         append(words, at, label - at);
         if (!is_label(label)) return label;
         label += strlen(PREFIX);
-        size_t size = strcspn(label, " \t\n");
+        int64_t size = skip(label, false) - label;
         if (labels->count && size) append(labels, "\n", 1);
-        append(labels, label, (int64_t)size);
-        at = label + size + strspn(label + size, " \t");
+        append(labels, label, size);
+        at = skip(label + size, true);
     }
 }
 
@@ -52,7 +59,7 @@ bool fasttext_read(table *t, const char *text) {
     buffer labels = {0}, words = {0};
     int64_t label_column = -1, blanks = 0;
     for (int64_t line = 1; *text; line++, text += *text != '\0') {
-        const char *start = text + strspn(text, " \t");
+        const char *start = skip(text, true);
         text = split_line(start, &labels, &words);
         if (label_column < 0 && labels.count) label_column = !is_label(start);
         uint32_t label = grid_store(t, labels.at, labels.count);

@@ -13,8 +13,16 @@
 
 static const char spaces[] = " \t\n";
 
+/* Passes over spaces, and over the comments and Markdown's fences that people put between rows. */
+static const char *after_gap(const char *at) {
+    while (*(at += strspn(at, spaces)) == '#' || strncmp(at, "//", 2) == 0 ||
+           strncmp(at, "```", 3) == 0)
+        at += strcspn(at, "\n");
+    return at;
+}
+
 bool is_json(const char *text) {
-    text += strspn(text, spaces);
+    text = after_gap(text);
     if (*text != '{' && *text != '[') return false;
     char next = text[1 + strspn(text + 1, spaces)];
     return next && strchr(*text == '{' ? "\"}" : "{]", next);
@@ -193,7 +201,7 @@ static bool add_object(reader *r, int64_t blanks_above) {
 /* Gives the number of line breaks. */
 static int64_t skip_spaces(reader *r) {
     int64_t before = r->line;
-    for (; *r->at && strchr(spaces, *r->at); r->at++) r->line += *r->at == '\n';
+    for (const char *end = after_gap(r->at); r->at < end; r->at++) r->line += *r->at == '\n';
     return r->line - before;
 }
 

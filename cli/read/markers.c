@@ -87,7 +87,8 @@ static suspicion suspect(const extreme *e) {
                    : UNSUSPECTED;
     }
     /* Where nothing else is negative, a round number need only lie apart from the lowest values. */
-    bool is_round = nines >= 2 || size == 1 || (size >= 100 && fmod(size, 100) == 0);
+    bool is_round =
+        nines >= 2 || size == 1 || (size >= 100 && fmod(size, pow(10, floor(log10(size)))) == 0);
     bool is_apart = e->gap > (nines >= 2 ? 1 : 3) * e->spread ||
                     (is_round && e->lowest >= 0 && e->gap >= 5 && e->gap > e->edge);
     if (!is_apart) return UNSUSPECTED;

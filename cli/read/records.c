@@ -13,12 +13,14 @@ static const char *closing_quote(const char *at) {
 }
 
 /* If the quotes are stray, the field holds the end of one row, perhaps whole rows, and the start of
-   another, with as many separators as come before this column. */
-static quote_doubt doubt_about(const char *start, const char *end, char separator, int64_t column) {
+   another, with as many separators as come before this column. A comma before a space is prose,
+   unless the file `is_spaced` like that. */
+static quote_doubt doubt_about(const char *start, const char *end, char separator, int64_t column,
+                               bool is_spaced) {
     if (!memchr(start, '\n', (size_t)(end - start))) return NO_DOUBT;
     int64_t lines = 0, split_lines = 0, in_line = 0;
     for (const char *at = start; at < end; at++) {
-        in_line += *at == separator;
+        in_line += *at == separator && (at[1] != ' ' || is_spaced || separator != ',');
         if (*at != '\n') continue;
         lines += at == start || at[-1] != '\n';
         split_lines += in_line > 0;
@@ -39,8 +41,9 @@ static field scan_field(scanner *s) {
         const char *end = closing_quote(start + 1);
         const char *after = end ? end + 1 + strspn(end + 1, " ") : NULL;
         bool is_closed = after && (*after == s->separator || *after == '\n' || !*after);
+        bool is_spaced = start > s->at || (is_closed && *after == s->separator && after[1] == ' ');
         quote_doubt doubt =
-            is_closed ? doubt_about(start + 1, end, s->separator, s->fields.count) : NO_DOUBT;
+            is_closed ? doubt_about(start + 1, end, s->separator, s->fields.count, is_spaced) : NO_DOUBT;
         if (doubt > s->doubt) s->doubt = doubt, s->doubtful_column = s->fields.count;
         if (is_closed && doubt != TAKEN_AS_TEXT) {
             for (const char *c = start; c < end; c++) s->line += *c == '\n';

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/message.h"
 #include "base/string_set.h"
@@ -94,7 +95,7 @@ static void at_least(int *level, int other) { *level = (int)most(*level, other);
 
 static bool is_copy(const table *t, int64_t a, int64_t b) {
     for (int64_t i = 0; i < least(t->spans.at[a].filled, COLUMNS_JUDGED); i++)
-        if (strcmp(table_cell(t, a, i), table_cell(t, b, i)) != 0) return false;
+        if (strcasecmp(table_cell(t, a, i), table_cell(t, b, i)) != 0) return false;
     return true;
 }
 
@@ -102,7 +103,9 @@ static bool is_copy(const table *t, int64_t a, int64_t b) {
 static bool comes_again(const table *t, int64_t row, int64_t column) {
     const char *cell = table_cell(t, row, column);
     for (int64_t below = row + 1; below < least(t->rows, ROWS_JUDGED); below++)
-        if (strcmp(cell, table_cell(t, below, column)) == 0 && !is_copy(t, row, below)) return true;
+        if (strcasecmp(cell, table_cell(t, below, column)) == 0 &&
+            (t->spans.at[row].filled == 1 || !is_copy(t, row, below)))
+            return true;
     return false;
 }
 
@@ -131,7 +134,7 @@ static void judge_text(const table *t, int64_t row, int64_t column, cell_kind be
     else if (kind == SENTENCE_KIND && below == SENTENCE_KIND)
         at_least(&v->data, LIKELY);
     else if (kind == NAME_KIND && !strpbrk(cell, " 0123456789") && has_word(cell, usual))
-        at_least(&v->header, below == NO_KIND ? SURELY : LIKELY);
+        at_least(&v->header, below == NO_KIND || v->header == LIKELY ? SURELY : LIKELY);
     else if (has_few_values(t, row + 1, column))
         at_least(&v->header, LIKELY);
 }

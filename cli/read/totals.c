@@ -204,13 +204,18 @@ static void drop_marked_totals(table *t, const profile *p) {
     release(is_total);
 }
 
+/* Such as a row of units, in which a dash stands for none. */
+static bool is_subheading(const profile *p, int64_t row) {
+    return is_only_words(p, row) || (p->time >= 0 && lacks_time(p, row) && figures_in(p, row) == 0);
+}
+
 void table_drop_totals(table *t) {
     profile p = profile_of(t);
     drop_marked_totals(t, &p);
     footnotes_drop(t, find_footnotes(&p));
 
     int64_t top = 0;
-    while (top < least(MOST_SUBHEADINGS, t->rows - 1) && is_only_words(&p, top)) top++;
+    while (top < least(MOST_SUBHEADINGS, t->rows - 1) && is_subheading(&p, top)) top++;
     if (top) warn_of_rows(t, (incidents){top, 0}, first_filled(t, 0), "part of the header");
     grid_drop_range(t, 0, top);
 

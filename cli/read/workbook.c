@@ -9,7 +9,7 @@
 #include "base/unicode.h"
 #include "read/worksheet.h"
 
-enum { MOST_SHEETS = 1000 };
+enum { MOST_SHEETS = 1000, LONGEST_PART_NAME = 255 };
 
 /* ---- Relationships */
 
@@ -19,6 +19,7 @@ typedef struct relationship {
 } relationship;
 
 typedef struct relationships {
+    const archive *archive;
     const char *folder; /* of the part that has them, with its slash */
     names ids;
     LIST(relationship) all;
@@ -41,6 +42,10 @@ static char *resolve(const char *folder, const char *target) {
 
 static xml_step start_relationship(void *user, const xml_element *e) {
     relationships *r = user;
+    if (r->all.count == MOST_PARTS) {
+        (void)archive_is_damaged(r->archive, "it names more parts than it may have");
+        return XML_FAILED;
+    }
     if (strcmp(e->name, "Relationship") == 0 &&
         names_add(&r->ids, xml_attribute(e, "Id")) == r->all.count)
         PUSH(r->all, (relationship){format("%s", after_folder(xml_attribute(e, "Type"))),
@@ -50,7 +55,7 @@ static xml_step start_relationship(void *user, const xml_element *e) {
 
 static bool read_relationships(archive *a, const char *part, relationships *r) {
     const char *name = after_folder(part);
-    *r = (relationships){format("%.*s", (int)(name - part), part)};
+    *r = (relationships){a, format("%.*s", (int)(name - part), part)};
     return archive_read(a, format("%s_rels/%s.rels", r->folder, name), true, start_relationship,
                         NULL, r);
 }
@@ -112,7 +117,8 @@ static bool read_contents(contents *c) {
     relationships root;
     if (!is_package(a) || !read_relationships(a, "", &root)) return false;
     const char *part = part_of_type(&root, "officeDocument");
-    if (!part) return archive_is_damaged(a, "it names no main part");
+    if (!part || strlen(part) > LONGEST_PART_NAME)
+        return archive_is_damaged(a, "it names no main part");
     if (!read_relationships(a, part, &c->parts) ||
         !archive_read(a, part, true, start_content, NULL, c))
         return false;

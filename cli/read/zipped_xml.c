@@ -9,7 +9,7 @@
 #include "base/message.h"
 #include "read/decode.h"
 
-enum { LARGEST = LARGEST_FILE_MIB << 20, CHUNK = 1 << 16, MOST_PARTS = 20000 };
+enum { LARGEST = LARGEST_FILE_MIB << 20, CHUNK = 1 << 16 };
 enum { DEEPEST = 64, LONGEST_NAME = 32, LONGEST_TAG = 1 << 20 };
 
 bool archive_is_damaged(const archive *a, const char *cause) {

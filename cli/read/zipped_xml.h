@@ -6,6 +6,8 @@
 
 #include "base/allocation.h"
 
+enum { MOST_PARTS = 20000 };
+
 typedef struct archive {
     const char *path; /* for messages */
     zip_t *zip;

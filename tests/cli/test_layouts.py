@@ -61,6 +61,7 @@ JSON_FORMS = {
     "lines": lambda rows: lines(objects(rows)),
     "untidy": lambda rows: lines(untidy(rows), ensure_ascii=False).replace("\n", "\r\n\r\n"),
     "indented": lambda rows: lines(objects(rows), indent=2).encode("utf-16"),
+    "comments": lambda rows: f"```json\n# From today\n{lines(objects(rows))}```\n",
     "array": lambda rows: json.dumps(objects(rows), default=str, indent=1),
 }
 
@@ -88,7 +89,7 @@ def test_json_numbers_have_a_decimal_point(tmp_path):
 # ---- fastText
 
 
-@pytest.mark.parametrize("form", ["__label__{1} {0}\n", "{0}\t__label__{1}\r\n"])
+@pytest.mark.parametrize("form", ["__label__{1} {0}\n", "__label__{1}\u00a0{0}\n", "{0}\t__label__{1}\r\n"])
 def test_fasttext(form, clean, tmp_path):
     content = "".join(form.format(*row) for row in messages()[1:])
     flags = "--text", "text", "--label", "label"
@@ -187,6 +188,7 @@ AROUND = {
     "index": lambda rows: [["", *rows[0]], *([i, *row] for i, row in enumerate(rows[1:]))],
     "rare remarks": lambda rows: [[*rows[0], "remark"], [*rows[1], "checked"], *rows[2:]],
     "units": lambda rows: [rows[0], ["", "in euros"], *rows[1:]],
+    "no units": lambda rows: [rows[0], ["", "-"], *rows[1:]],
     "total": lambda rows: [*rows, totals(rows[1:], "Grand Total")],
     "total first": lambda rows: [rows[0], totals(rows[1:], "Итого:"), *rows[1:]],
     "total without a word": lambda rows: [*rows, totals(rows[1:], "")],
@@ -208,6 +210,12 @@ def test_what_stands_around_a_series(form, next_sales, tmp_path):
     assert forecast_of(tmp_path, AROUND[form](series())) == next_sales
 
 
+def test_a_row_may_end_early_if_it_is_a_series(tmp_path):
+    months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
+    rows = [["year", *months], *([2015 + i, *range(i, i + 12)] for i in range(8)), [2023, 8, 9]]
+    assert forecast_of(tmp_path, rows)[0][0].startswith("2023-03")
+
+
 def test_totals_are_named_and_other_uses_of_the_word_are_kept(next_sales, tmp_path):
     assert 'line 122, column 1 ("date"): "Grand Total" is taken as a row of totals' in said(
         forecast, tmp_path, AROUND["total"](series())
@@ -220,7 +228,7 @@ def test_totals_are_named_and_other_uses_of_the_word_are_kept(next_sales, tmp_pa
     assert examples(tmp_path / "c/model") == 91
 
 
-@pytest.mark.parametrize("separator", ",;|\t")
+@pytest.mark.parametrize("separator", [*",;|\t", ", "])
 @pytest.mark.parametrize("column", [0, 1, 2])
 @pytest.mark.parametrize("distance", [1, 5])
 def test_rows_joined_by_stray_quotes_are_named(separator, column, distance, tmp_path):
@@ -233,7 +241,8 @@ def test_rows_joined_by_stray_quotes_are_named(separator, column, distance, tmp_
 
 
 def test_texts_of_several_lines_are_not_suspected(tmp_path):
-    assert "quote" not in said(classify, tmp_path, [*messages(), ["hi\nsoup, please", "food"]])
+    rows = [*messages(), ["hi\nsoup,please", "food"], ["Dear Ann, my dog\nis ill", "pets"]]
+    assert "quote" not in said(classify, tmp_path, rows)
 
 
 # ---- Markers of missing values, and suffixes
