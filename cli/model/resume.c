@@ -17,8 +17,8 @@
 
 /* ---- What a folder holds */
 
-/* A number among the notes of a file of weights, or its "global_step" tensor. NaN if the file cannot
-   be read, or lacks it. */
+/* A number among the notes of a file of weights, or its "global_step" tensor. NaN if the file
+   cannot be read, or lacks it. */
 static double stored_number(const char *folder, const char *name, const char *key) {
     gy_context *context;
     gy_checkpoint *file;
@@ -70,8 +70,8 @@ cJSON *history_read(const char *folder) {
     return is_whole ? history : NULL;
 }
 
-/* The best evaluation is the one that later ones must beat to replace the weights, and its checkpoint
-   still knows it. */
+/* The best evaluation is the one that later ones must beat to replace the weights, and its
+   checkpoint still knows it. */
 static cJSON *history_from_best(const char *folder) {
     double step = stored_number(folder, BEST_FILE, "global_step"),
            loss = stored_number(folder, BEST_FILE, "gyre.best_value");
@@ -135,7 +135,8 @@ static bool start_again(const char *folder) {
     static const char *const stale[] = {WEIGHTS_FILE, CHECKPOINTS_FOLDER "/" FIRST_CHECKPOINT};
     for (int i = 0; i < COUNT(stale); i++)
         if (folder_has(folder, stale[i]) && remove(folder_path(folder, stale[i])) != 0)
-            return fail("%s: cannot be removed: %s", folder_path(folder, stale[i]), strerror(errno));
+            return fail("%s: cannot be removed: %s", folder_path(folder, stale[i]),
+                        strerror(errno));
     note("%s: its run ended before the first step, so this one takes its place", folder);
     return true;
 }
@@ -168,7 +169,8 @@ static bool resume(const char *folder, cJSON **description, cJSON **history) {
             folder);
 
     cJSON *rebuilt = history_best(*history) ? NULL : history_from_best(folder);
-    if (rebuilt && !folder_write(folder, HISTORY_FILE, cJSON_Print(*history = rebuilt))) return false;
+    if (rebuilt && !folder_write(folder, HISTORY_FILE, cJSON_Print(*history = rebuilt)))
+        return false;
 
     cJSON *length = cJSON_DetachItemFromObject(*description, "length");
     options_compare(json_get(before, "length"), length, &changes);

@@ -43,7 +43,8 @@ static field scan_field(scanner *s) {
         bool is_closed = after && (*after == s->separator || *after == '\n' || !*after);
         bool is_spaced = start > s->at || (is_closed && *after == s->separator && after[1] == ' ');
         quote_doubt doubt =
-            is_closed ? doubt_about(start + 1, end, s->separator, s->fields.count, is_spaced) : NO_DOUBT;
+            is_closed ? doubt_about(start + 1, end, s->separator, s->fields.count, is_spaced)
+                      : NO_DOUBT;
         if (doubt > s->doubt) s->doubt = doubt, s->doubtful_column = s->fields.count;
         if (is_closed && doubt != TAKEN_AS_TEXT) {
             for (const char *c = start; c < end; c++) s->line += *c == '\n';

@@ -59,7 +59,9 @@ def clean(tmp_path_factory):
 @pytest.fixture(scope="module")
 def forecaster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forecaster")
-    gyre(*forecast(save(folder / "data", sales()), folder / "model", "--steps", 1, "--cell", "lstm"))
+    gyre(
+        *forecast(save(folder / "data", sales()), folder / "model", "--steps", 1, "--cell", "lstm")
+    )
     return folder / "model"
 
 

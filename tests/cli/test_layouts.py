@@ -75,7 +75,9 @@ def test_json(form, clean, tmp_path):
 def test_json_values_keep_their_spelling(tmp_path):
     values = {"12345678901234567891": 12345678901234567891, "true": True, "-1.5e-07": -1.5e-7}
     values |= {"a b": "a\0b", "é": " e\u0301", "one": ["one"]}
-    items = [{"n": [i, 2], "a": {"text": f"w{i}", "y": y}} for i in range(4) for y in values.values()]
+    items = [
+        {"n": [i, 2], "a": {"text": f"w{i}", "y": y}} for i in range(4) for y in values.values()
+    ]
     fingerprint(classify, tmp_path, lines(items), "--text", "a.text", "--label", "a.y")
     assert set(description(tmp_path / "model")["classes"]) == set(values)
 
@@ -89,7 +91,9 @@ def test_json_numbers_have_a_decimal_point(tmp_path):
 # ---- fastText
 
 
-@pytest.mark.parametrize("form", ["__label__{1} {0}\n", "__label__{1}\u00a0{0}\n", "{0}\t__label__{1}\r\n"])
+@pytest.mark.parametrize(
+    "form", ["__label__{1} {0}\n", "__label__{1}\u00a0{0}\n", "{0}\t__label__{1}\r\n"]
+)
 def test_fasttext(form, clean, tmp_path):
     content = "".join(form.format(*row) for row in messages()[1:])
     flags = "--text", "text", "--label", "label"
@@ -156,7 +160,11 @@ def test_a_doubtful_header_is_asked_about(tmp_path):
     assert "line 1: may be a header" in refusal(*classify(path, tmp_path / "m", *flags))
     for answer, count in ("yes", 90), ("no", 91):
         gyre(*classify(path, tmp_path / answer, *flags, "--steps", 1, "--header", answer))
-        assert examples(tmp_path / answer) == count == results("eval", tmp_path / answer, path)["examples"]
+        assert (
+            examples(tmp_path / answer)
+            == count
+            == results("eval", tmp_path / answer, path)["examples"]
+        )
 
 
 def test_a_model_trained_by_numbers_reads_later_files(tmp_path):
@@ -169,7 +177,9 @@ def test_a_model_trained_by_numbers_reads_later_files(tmp_path):
     ]:
         assert len(predictions(tmp_path / "m", save(tmp_path / "new", content))) == count
     path = save(tmp_path / "new", [["soup", "food"], ["bread", "food"]])
-    assert 'by number: 1 ("soup")' in refusal("predict", tmp_path / "m", path, "--text", "x", status=2)
+    assert 'by number: 1 ("soup")' in refusal(
+        "predict", tmp_path / "m", path, "--text", "x", status=2
+    )
 
 
 # ---- Uneven rows, totals and footnotes
@@ -315,7 +325,14 @@ def test_a_marker_in_a_column_that_was_not_asked_for_is_missing(tmp_path):
 
 
 def test_suffixes(tmp_path):
-    spelled = {"900K": 9e5, "1.06M": 1.06e6, "2B": 2e9, "$3bn": 3e9, "1.2m": 1.2e6, "(5.5 k)": -5500}
+    spelled = {
+        "900K": 9e5,
+        "1.06M": 1.06e6,
+        "2B": 2e9,
+        "$3bn": 3e9,
+        "1.2m": 1.2e6,
+        "(5.5 k)": -5500,
+    }
     spelled |= {"950": 950, "1.5\u00a0Mn €": 1.5e6}
     expected = fingerprint(forecast, tmp_path / "a", cycling(list(spelled.values())))
     assert fingerprint(forecast, tmp_path / "b", cycling(list(spelled))) == expected
@@ -330,7 +347,10 @@ WRONG = {
     "many keys": (lines({i: 1} for i in range(5000)), "more than 4096 different keys"),
     "metres": (cycling(["5m", "7m"]), '"5m" is not a number; write M'),
     "bound": (with_cell(series(), 9, 1, "<5"), '"<5" is not a number\n'),
-    "lost field": ([*sales()[:9], sales()[9][::2], *sales()[10:]], "line 10, column 3: the row has 2"),
+    "lost field": (
+        [*sales()[:9], sales()[9][::2], *sales()[10:]],
+        "line 10, column 3: the row has 2",
+    ),
     "bare decimal commas": (
         as_csv(respelled(series(), 1, "{:.2f}".format)).replace(".", ","),
         "line 2, column 3: the row has 3 fields",

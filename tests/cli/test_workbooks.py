@@ -154,7 +154,9 @@ def declaring_size(book, size):
 
 
 def repeated_string():
-    return zipped(parts_of([["x"] * 20] * 20) | {"xl/strings.xml": f"<si><t>{'x' * 900_000}</t></si>"})
+    return zipped(
+        parts_of([["x"] * 20] * 20) | {"xl/strings.xml": f"<si><t>{'x' * 900_000}</t></si>"}
+    )
 
 
 WRONG = {
