@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "read/cell_kinds.h"
 #include "read/dates.h"
+#include "read/numerals.h"
 #include "read/records.h"
 #include "read/time_columns.h"
 #include "read/totals.h"
@@ -52,8 +53,13 @@ typedef struct trial {
     heading_match match;
     int64_t rows, split_rows; /* the second have two fields or more */
     int64_t even_rows;        /* and these have the usual number of them */
+    int64_t lone_numbers;     /* rows that are one number */
     bool ends_with_number;
 } trial;
+
+static int64_t named_decimal(const table *t) {
+    return t->dialect.named.decimal ? t->dialect.named.decimal : t->dialect.trained.decimal;
+}
 
 static trial try_separator(const table *empty, const char *text, const wanted_columns *wanted,
                            char separator) {
@@ -63,7 +69,15 @@ static trial try_separator(const table *empty, const char *text, const wanted_co
     (void)read_records(&t, text, TOP_ROWS, &flaws); /* so few rows are within every limit */
     trial result = {separator, header_match(&t, wanted), t.rows};
     if (usual_fields(&t, 0, t.rows, &result.even_rows) < 2) result.even_rows = 0;
-    for (int64_t row = 0; row < t.rows; row++) result.split_rows += t.spans.at[row].fields > 1;
+    int64_t mark = named_decimal(&t);
+    for (int64_t row = 0; row < t.rows; row++) {
+        const char *cell = table_cell(&t, row, 0);
+        result.split_rows += t.spans.at[row].fields > 1;
+        result.lone_numbers +=
+            t.spans.at[row].fields == 1 &&
+            (mark ? number_parse(cell, mark == DECIMAL_COMMA ? ',' : '.', &(double){0})
+                  : is_number(cell));
+    }
     for (int64_t i = 0; i < flaws.count; i++) result.even_rows -= flaws.at[i].problem != NULL;
     if (t.rows)
         result.ends_with_number =
@@ -76,28 +90,34 @@ static bool is_even(const trial *t) { return 5 * t->even_rows >= 4 * t->rows; }
 
 /* Without a name to look for, the separator is the one that cuts the rows evenly. Commas do that by
    chance where they mark decimals, so any other goes first. */
-static char even_separator(const trial *trials, int64_t count, const wanted_columns *wanted) {
+static const trial *most_even(const trial *trials, int64_t count) {
     const trial *best = trials;
     for (const trial *t = trials + 1; t < trials + count; t++)
         if (is_even(t) ||
             (!is_even(best) && t->even_rows + t->split_rows > best->even_rows + best->split_rows))
             best = t;
-    /* A list of texts, one on each line, is not cut at its commas. */
-    bool wants_first = wanted->count == 1 && column_number(wanted->at[0]) == 1;
-    return wants_first && !is_even(best) && best->split_rows && !best->ends_with_number
-               ? '\t'
-               : best->separator;
+    return best;
 }
 
-static char find_separator(const table *t, const char *text, const wanted_columns *wanted) {
+static bool find_separator(table *t, const char *text, const wanted_columns *wanted) {
     static const char separators[] = {',', '|', ';', '\t'};
-    trial trials[COUNT(separators)], *best = trials;
+    trial trials[COUNT(separators)];
+    const trial *best = trials, *tabs = &trials[COUNT(trials) - 1];
     for (int i = 0; i < COUNT(separators); i++) {
         trials[i] = try_separator(t, text, wanted, separators[i]);
         if (is_better_match(&trials[i].match, &best->match, MERITS)) best = &trials[i];
     }
-    return best->match.merits[HAS_WANTED] ? best->separator
-                                          : even_separator(trials, COUNT(trials), wanted);
+    if (!best->match.merits[HAS_WANTED]) best = most_even(trials, COUNT(trials));
+    t->separator = best->separator;
+
+    /* A list of texts or of numbers, one on each line, is not cut at its commas. */
+    if (wanted->count != 1 || column_number(wanted->at[0]) != 1 || !best->split_rows) return true;
+    bool are_numbers = tabs->lone_numbers >= most(tabs->rows - 1, 1);
+    if (are_numbers || (!is_even(best) && !best->ends_with_number)) t->separator = '\t';
+    return !are_numbers || named_decimal(t) ||
+           fail("%s: each line may be one number, or two with a comma between them; if it is one, "
+                "name its decimal mark with --decimal, and otherwise add a header",
+                t->path);
 }
 
 /* ---- Quotes */
@@ -242,8 +262,9 @@ static bool check_widths(table *t, const widths *w) {
 
 bool delimited_read(table *t, const char *text, const wanted_columns *wanted, header *h) {
     flaw_list flaws = {0};
-    t->separator = find_separator(t, text, wanted);
-    if (!read_records(t, text, INT64_MAX, &flaws) || !header_take(t, wanted, h)) return false;
+    if (!find_separator(t, text, wanted) || !read_records(t, text, INT64_MAX, &flaws) ||
+        !header_take(t, wanted, h))
+        return false;
     widths w = measure(t, h);
     if (!grid_name_columns(t, most(w.named, w.allows_more ? least(w.usual, grid_widest(t)) : 0),
                            h->names, h->named))

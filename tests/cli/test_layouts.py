@@ -1,4 +1,4 @@
-"""JSON, fastText's form, and tables with no header or with more than a table give a clean file's model."""
+"""JSON, fastText's form, and tables without a header or with totals give a clean file's model."""
 
 import json
 import random
@@ -165,6 +165,14 @@ def test_a_doubtful_header_is_asked_about(tmp_path):
             == count
             == results("eval", tmp_path / answer, path)["examples"]
         )
+
+
+def test_a_list_of_numbers_is_not_cut_at_its_decimal_commas(tmp_path):
+    values = "".join(f"{row[1]}\n" for row in series()[1:])
+    path = save(tmp_path / "data", values.replace(".", ","))
+    assert "may be one number" in refusal(*forecast(path, tmp_path / "m", "--target", 1))
+    got = forecast_of(tmp_path / "a", path.read_text(), "--target", 1, "--decimal", "comma")
+    assert got == forecast_of(tmp_path / "b", values, "--target", 1)
 
 
 def test_a_model_trained_by_numbers_reads_later_files(tmp_path):

@@ -1,4 +1,4 @@
-"""A folder stays usable after a run that never began or a lost history, and keeps what it learned."""
+"""A run that never began, or a lost history, does not block a folder or cost it its weights."""
 
 import json
 import signal

@@ -139,9 +139,24 @@ def json_rows():
 def layouts():
     rows = "".join(f"2024-01-{i + 1:02},{-200 if i % 5 == 4 else i}K,x{i % 2}\n" for i in range(12))
     seeds = [rows, "0,1,2\n" + rows, f"Title\n\ndate,a,b,c\n,kg\n{rows}Total,66K\n\nSource: x, 1\n"]
-    seeds += ["__label__x __label__y one two\n\nthree __label__x\n", 'a\tb\n"x\t1\ny"\t2\nz\t9999\n']
+    seeds += [
+        "__label__x __label__y one two\n\nthree __label__x\n",
+        'a\tb\n"x\t1\ny"\t2\nz\t9999\n',
+    ]
     seeds += ["id,2019,2020,2021\n" + "".join(f"s{i}{',7' * (i % 3 + 1)}\n" for i in range(9))]
-    words = ["__label__", "Total", "Average", "Source", "-999", "9999", "bn", "label", "date", '"', "NA"]
+    words = [
+        "__label__",
+        "Total",
+        "Average",
+        "Source",
+        "-999",
+        "9999",
+        "bn",
+        "label",
+        "date",
+        '"',
+        "NA",
+    ]
     return [bytes([i]) + seed.encode() for seed in seeds for i in (0, 1, 2, 5, 33)], words
 
 
@@ -159,9 +174,21 @@ def workbook():
         workbooks.parts_of({"x": [["a"]], "y": rows}, prefix=True, from_1904=True, folder="../xl/"),
     ]
     seeds = ["\0".join(item for part in book.items() for item in part).encode() for book in books]
-    words = ['t="s"', 't="b"', 't="str"', ' r="XFD9"', ' s="1"', "<c>", "<row>", "<v>1e9</v>", "<f/>"]
+    words = [
+        't="s"',
+        't="b"',
+        't="str"',
+        ' r="XFD9"',
+        ' s="1"',
+        "<c>",
+        "<row>",
+        "<v>1e9</v>",
+        "<f/>",
+    ]
     words += ["hidden", "_xD800_", "<!DOCTYPE a>", "<si/>", "../", "yyyy"]
-    return [bytes([i % 2]) + seed for i, seed in enumerate([*seeds, workbooks.zipped(books[0])])], words
+    return [
+        bytes([i % 2]) + seed for i, seed in enumerate([*seeds, workbooks.zipped(books[0])])
+    ], words
 
 
 def model():
