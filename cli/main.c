@@ -25,9 +25,10 @@ static const command commands[] = {
      "  gyre train text code.txt.gz --out code --size 512 --layers 2 --epochs 20\n"},
     {"train", &classify_task, CLASSIFY, command_train, 1,
      "FILE --text COLUMN --label COLUMN --out DIR",
-     "Trains a text classifier on the rows of a CSV or TSV file.",
+     "Trains a text classifier on the rows of a table, with one label for each or several.",
      "  gyre train classify mail.csv --text body --label topic --out topics\n"
-     "  gyre train classify mail.csv --text body --label spam --balance --out spam\n"},
+     "  gyre train classify mail.csv --text body --label spam --balance --out spam\n"
+     "  gyre train classify posts.csv --text post --label rude,threat,advert --out filter\n"},
     {"train", &forecast_task, FORECAST, command_train, 1,
      "FILE --target COLUMN --horizon N --out DIR",
      "Trains a forecaster on one time series, or on many.",
@@ -117,9 +118,10 @@ static bool unknown_command(char **words) {
 /* A model has a cell if the command line names one, or if it resumes a run that has one. */
 static bool has_cell(const options *o) {
     cJSON *description;
-    return o->cell != CELL_NONE || (folder_has(o->out, DESCRIPTION_FILE) &&
-                                    folder_read_json(o->out, DESCRIPTION_FILE, &description) &&
-                                    description_has_cell(description) && !folder_is_untrained(o->out));
+    return o->cell != CELL_NONE ||
+           (folder_has(o->out, DESCRIPTION_FILE) &&
+            folder_read_json(o->out, DESCRIPTION_FILE, &description) &&
+            description_has_cell(description) && !folder_is_untrained(o->out));
 }
 
 static bool run_command(const command *c, const task *t, char **arguments, bool helps, model *m) {

@@ -258,6 +258,9 @@ static bool finish(training *t) {
     if (!was_stopped && !m->task->measure(m, &t->data, figures, &task_part)) return false;
     if (!was_stopped && m->task->headline && !m->task->headline(m, &t->data, &headline))
         return false;
+    if (!was_stopped && m->task->complete &&
+        (!m->task->complete(m, &t->data) || !weights_save(m, t->folder, t->description)))
+        return false;
 
     const char *outcome = format("Training %s at step %" PRId64
                                  ", and the model keeps the weights of step %" PRId64 ".",

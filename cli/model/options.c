@@ -33,8 +33,8 @@ enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT |
 static const flag flags[] = {
     {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = TRAIN},
     {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h"},
-    {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | TAG | USE, FIXED, "the texts, or a tagger's words", .required = CLASSIFY},
-    {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | TAG | EVAL, FIXED, "their classes or tags", .required = CLASSIFY},
+    {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | TAG | USE, FIXED, "the texts, or a tagger's words"},
+    {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | TAG | EVAL, FIXED, "their classes or tags; or A,B,... for columns of 0 and 1"},
     {"sentence", "COLUMN", AT(sentence), COLUMN, TAG | USE, FIXED, "what tells a tagger's sentences apart"},
     {"lines", "auto|columns|words|sentences", AT(lines), CHOICE, PREDICT, PASSING, "for a tagger: what the lines of the file hold"},
     {"label-separator", "TEXT", AT(label_separator), WORDS, CLASSIFY | EVAL, FIXED, "what stands between a row's labels; '' if nothing does"},

@@ -89,6 +89,8 @@ struct task {
     bool (*measure)(model *m, const examples *data, cJSON *results, buffer *page);
     /* Optional. Adds what the report opens with, above the figures. */
     bool (*headline)(model *m, const examples *data, buffer *page);
+    /* Optional. After the figures are taken, trains the model on the held-out part too. */
+    bool (*complete)(model *m, const examples *data);
     /* Prints CSV. NULL if the task has no predictions. */
     bool (*predict)(model *m, const char *path);
 };

@@ -30,6 +30,10 @@ typedef struct dialect {
        `header_line` is 0). Only empty rows and footnotes at the very end are left out. */
     bool keeps_rows;
 
+    /* The file may be one text on each line, which is read like fastText's form. It surely is if no
+       column is wanted. */
+    bool may_be_lines;
+
     bool may_lack_wanted; /* it is no error if a name that `table_read` is given is not there */
 } dialect;
 

@@ -9,6 +9,7 @@
 #include "read/delimited.h"
 #include "read/fasttext.h"
 #include "read/json_rows.h"
+#include "read/plain_lines.h"
 #include "read/workbook.h"
 
 /* Many programs give the name .xls to such files. */
@@ -18,6 +19,20 @@ static bool is_markup(const char *text) {
     for (int i = 0; i < COUNT(starts); i++)
         if (strncasecmp(text, starts[i], strlen(starts[i])) == 0) return true;
     return false;
+}
+
+static bool read_text(table *t, const char *text, const wanted_columns *wanted, header *h) {
+    bool may_be_lines = t->dialect.may_be_lines && t->dialect.named.header != HEADER_YES;
+    if (may_be_lines && !wanted->count) return fasttext_read(t, text);
+    if (is_markup(text))
+        return fail("%s: is an XML or HTML page; open it in a spreadsheet, and save it as CSV or "
+                    ".xlsx",
+                    t->path);
+    if (is_json(text)) return json_rows_read(t, text);
+    if (is_fasttext(text)) return fasttext_read(t, text);
+    if (!may_be_lines || !is_plain_lines(text, wanted)) return delimited_read(t, text, wanted, h);
+    note("%s: is no table, so each line is one text", t->path);
+    return fasttext_read(t, text);
 }
 
 static bool read_form(table *t, const wanted_columns *wanted, header *h) {
@@ -31,13 +46,7 @@ static bool read_form(table *t, const wanted_columns *wanted, header *h) {
     if (!source_decode(t->path, bytes, t->dialect.named.encoding, t->dialect.trained.encoding,
                        &text))
         return false;
-    bool read = is_markup(text.at)
-                    ? fail("%s: is an XML or HTML page; open it in a spreadsheet, and save it as "
-                           "CSV or .xlsx",
-                           t->path)
-                : is_json(text.at)     ? json_rows_read(t, text.at)
-                : is_fasttext(text.at) ? fasttext_read(t, text.at)
-                                       : delimited_read(t, text.at, wanted, h);
+    bool read = read_text(t, text.at, wanted, h);
     release(text.at);
     return read;
 }

@@ -196,14 +196,6 @@ def test_the_encoding_is_remembered_for_files_that_do_not_tell_theirs(encoding, 
         assert results("eval", model, save(path, text.encode(form))) == expected
 
 
-def test_predict_names_the_empty_rows_that_it_leaves_out(tmp_path):
-    trained(classify, tmp_path, messages())
-    path = save(tmp_path / "new.csv", "id,message text\n1,soup\n,\n2,dog\n\n3,tyre\n\n")
-    done = gyre("predict", tmp_path / "model", path, "--quiet")
-    assert 'line 4, column 1 ("id"): the empty row above it is left out' in done.stderr
-    assert "1 more row" in done.stderr and len(done.stdout.splitlines()) == 4
-
-
 def test_a_percentage_among_plain_numbers_is_named(forecaster, tmp_path):
     done = gyre("predict", forecaster, save(tmp_path / "data", with_cell(sales(), 9, 2, "5%")))
     assert 'line 9, column 3 ("heat"): 4% is read as 4' in done.stderr

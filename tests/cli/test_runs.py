@@ -195,6 +195,8 @@ def test_overfitting_stops_early_and_keeps_the_best(tmp_path):
             0,
             "--patience",
             3,
+            "--cell",
+            "lstm",
         )
     )
     losses = history(tmp_path / "m")
@@ -221,7 +223,7 @@ def test_events_hold_the_curves(table, tmp_path):
 
 def test_two_files_are_the_whole_model(table, tmp_path):
     folder, copy = tmp_path / "deep/er/m", tmp_path / "copy"
-    gyre(*classify(table, folder, "--steps", 2))
+    gyre(*classify(table, folder, "--steps", 2, "--cell", "lstm"))
     copy.mkdir()
     for name in "model.json", "weights.safetensors":
         shutil.copy(folder / name, copy)

@@ -1,6 +1,6 @@
 /* Cuts a text into tokens by Unicode's categories, and numbers their features. A trained vocabulary
    depends on these rules, so changing them changes what stored models predict. */
-#include "tasks/words.h"
+#include "classify/words.h"
 
 #include <string.h>
 #include <utf8proc.h>
@@ -25,6 +25,8 @@ static bool is_unspaced(int32_t c) {
 }
 
 static sort sort_of(int32_t c) {
+    if ((c >= 'a' && c <= 'z') || is_digit(c)) return LETTER;
+    if (c == ' ') return BLANK;
     utf8proc_category_t kind = utf8proc_category(c);
     if (is_space(c) || kind == UTF8PROC_CATEGORY_CC) return BLANK;
     if (kind >= UTF8PROC_CATEGORY_MN && kind <= UTF8PROC_CATEGORY_ME) return MARK;
@@ -62,28 +64,40 @@ static token last_characters(token t, int count) {
     return (token){at, t.end};
 }
 
-static int32_t number_of(char kind, token t, names *known, bool learns) {
-    enum { LONGEST = 32 };
+enum { LONGEST = 32 }; /* characters of a feature */
+
+static int32_t number_of(word_reader *r, char kind, token t) {
     char feature[2 + 4 * LONGEST + 1] = {kind, ':'};
-    t = first_characters(t, LONGEST);
+    if (t.end - t.start > LONGEST) t = first_characters(t, LONGEST);
     memcpy(feature + 2, t.start, (size_t)(t.end - t.start));
-    return (learns ? names_add(known, feature) : names_find(known, feature)) + 1;
+    return (r->learns ? names_add(r->known, feature) : names_find(r->known, feature)) + 1;
 }
 
-bool words_append(const char *text, int64_t limit, names *known, bool learns, feature_list *out) {
+static void find_parts(word_reader *r, token t, int32_t *features) {
+    /* Longer words may share their first feature and still end differently. */
+    int64_t place = t.end - t.start < LONGEST ? (int64_t)features[WORD] * FEATURES : 0;
+    while (r->parts.count < place + FEATURES) PUSH(r->parts, 0);
+    if (r->parts.at[place]) {
+        memcpy(features, r->parts.at + place, FEATURES * sizeof *features);
+        return;
+    }
+    features[START] = number_of(r, 'b', first_characters(t, 3));
+    features[LONG_START] = number_of(r, 'c', first_characters(t, 5));
+    features[ENDING] = number_of(r, 'e', last_characters(t, 3));
+    if (place) memcpy(r->parts.at + place, features, FEATURES * sizeof *features);
+}
+
+void words_read(word_reader *r, const char *text, int64_t limit, feature_list *out) {
     char *plain = folded(text);
     token t = token_from(plain), before = {0};
     for (; t.sort != BLANK && limit-- > 0; before = t, t = token_from(t.end)) {
-        int32_t features[FEATURES] = {number_of('w', t, known, learns)};
-        if (t.sort == LETTER) {
-            features[1] = number_of('b', first_characters(t, 3), known, learns);
-            features[2] = number_of('c', first_characters(t, 5), known, learns);
-            features[3] = number_of('e', last_characters(t, 3), known, learns);
-        } else if (t.sort == UNSPACED && before.sort == UNSPACED) {
-            features[1] = number_of('p', (token){before.start, t.end}, known, learns);
-        }
-        for (int i = 0; i < FEATURES; i++) PUSH(*out, features[i]);
+        int32_t features[FEATURES] = {number_of(r, 'w', t)};
+        if (t.sort == LETTER) find_parts(r, t, features);
+        if (t.sort == UNSPACED && before.sort == UNSPACED)
+            features[START] = number_of(r, 'p', (token){before.start, t.end});
+        RESERVE(*out, FEATURES);
+        memcpy(out->at + out->count, features, sizeof features);
+        out->count += FEATURES;
     }
     release(plain);
-    return t.sort != BLANK;
 }

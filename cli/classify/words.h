@@ -7,13 +7,20 @@
 #include "base/string_set.h"
 
 /* A word has itself, two beginnings and an ending, so one that is new or misspelled still means
-   something. A character has itself, and its pair with the one before. */
-enum { FEATURES = 4 };
+   something. A character has itself and, as its START, its pair with the one before. */
+enum { WORD, START, LONG_START, ENDING, FEATURES };
 
 typedef LIST(int32_t) feature_list;
 
+typedef struct word_reader {
+    names *known;
+    bool learns; /* whether new features are added to `known` */
+    feature_list
+        parts; /* the features of each word that has been read, to look them up only once */
+} word_reader;
+
 /* Appends FEATURES numbers for each of the first `limit` tokens: one more than the feature's number
-   in `known`, or 0. If it `learns`, new features are added. Returns whether tokens were left. */
-bool words_append(const char *text, int64_t limit, names *known, bool learns, feature_list *out);
+   in `known`, or 0. */
+void words_read(word_reader *r, const char *text, int64_t limit, feature_list *out);
 
 #endif
