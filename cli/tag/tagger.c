@@ -43,6 +43,15 @@ static bool is_whole(const model *m) {
            lexicon_open(m, &(lexicon){0});
 }
 
+/* A tagger gains most in the last steps, when the rate is low, and until then its held-out figures
+   are noisy. With an evaluation in every second epoch, that noise seldom ends a run early. */
+static schedule plan(const model *m, const examples *data) {
+    enum { SHORTEST = 40, LONGEST = 3000 };
+    bool has_length = m->options.steps || m->options.epochs;
+    return (schedule){
+        .interval = has_length ? 0 : least(most(2 * data->steps_per_epoch, SHORTEST), LONGEST)};
+}
+
 static gy_status give_passage(const tagged *data, passage p, gy_tensor *tensors) {
     tensors[0].shape.dims[0] = tensors[1].shape.dims[0] = p.length;
     tensors[0].data = data->corpus.words.at + p.start;
@@ -231,8 +240,8 @@ const task tag_task = {
     .defaults = {.cell = CELL_GRU,
                  .size = 96,
                  .window = 128,
-                 .dropout = 0.3,
-                 .rate = 0.006,
+                 .dropout = 0.4,
+                 .rate = 0.005,
                  .batch = 16,
                  .holdout = 0.1},
     .epochs = 20,
@@ -241,6 +250,7 @@ const task tag_task = {
     .is_whole = is_whole,
     .input = "features",
     .input_rank = 3,
+    .plan = plan,
     .batches = batches,
     .loss = loss,
     .infer = infer,
