@@ -119,7 +119,7 @@ static bool take_table(const table *t, const column_wishes *w, corpus *c) {
     return is_taken && corpus_finish(c);
 }
 
-static bool read_table(table_clue clue, const corpus_request *r, corpus *c) {
+static bool read_table(buffer content, table_clue clue, const corpus_request *r, corpus *c) {
     dialect d = *r->dialect;
     d.keeps_rows = d.may_lack_wanted = true;
     int64_t count = 1;
@@ -129,7 +129,7 @@ static bool read_table(table_clue clue, const corpus_request *r, corpus *c) {
     else
         d.named.header = r->columns.header == HEADER_YES ? HEADER_YES : HEADER_NO;
     table t;
-    return table_read(c->path, &d, wanted, count, &t) && take_table(&t, &r->columns, c);
+    return table_parse(c->path, content, &d, wanted, count, &t) && take_table(&t, &r->columns, c);
 }
 
 /* ---- Rows that are sentences */
@@ -223,16 +223,14 @@ static bool take_lines(char *text, corpus *c) {
 }
 
 static bool take_rows(const corpus_request *r, corpus *c, bool *is_plain) {
-    const dialect *d = r->dialect;
     const column_wishes *w = &r->columns;
-    buffer bytes, text;
-    if (!source_read_bytes(c->path, &bytes)) return false;
-    if (is_zip(&bytes)) return read_table(NAMED_TABLE, r, c);
-    if (!source_decode(c->path, bytes, d->named.encoding, d->trained.encoding, &text)) return false;
+    buffer text;
+    if (!table_source(c->path, r->dialect, &text)) return false;
+    if (is_zip(&text)) return read_table(text, NAMED_TABLE, r, c);
     bool has_columns = w->needs_tags || r->lines == LINES_COLUMNS;
     if (has_columns || r->lines == LINES_AUTO || w->named[WORD_COLUMN]) {
         table_clue clue = is_json(text.at) ? NAMED_TABLE : find_table(text.at, r);
-        if (clue != NO_TABLE) return read_table(clue, r, c);
+        if (clue != NO_TABLE) return read_table(text, clue, r, c);
     }
     *is_plain = !has_columns && (r->lines != LINES_AUTO || !conll_recognises(text.at, w, r->tags));
     bool is_taken = *is_plain ? take_lines(text.at, c) : conll_parse(text.at, w, c);

@@ -71,6 +71,12 @@ typedef struct table {
 bool table_read(const char *path, const dialect *d, const char *const *wanted, int64_t count,
                 table *t);
 
+/* The two halves of `table_read`, for a caller that must look at the content first. That is the
+   bytes of a workbook, or else text. The second takes it over. */
+bool table_source(const char *path, const dialect *d, buffer *content);
+bool table_parse(const char *path, buffer content, const dialect *d, const char *const *wanted,
+                 int64_t count, table *t);
+
 /* Finds a column by name, whatever its case and spacing, or else by its number, from 1. */
 bool table_column(const table *t, const char *name, int64_t *column);
 

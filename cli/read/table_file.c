@@ -35,17 +35,18 @@ static bool read_text(table *t, const char *text, const wanted_columns *wanted, 
     return fasttext_read(t, text);
 }
 
-static bool read_form(table *t, const wanted_columns *wanted, header *h) {
-    buffer bytes, text;
-    if (!source_read_bytes(t->path, &bytes)) return false;
-    if (is_zip(&bytes)) {
-        bool read = workbook_read(t, &bytes, wanted, h);
-        release(bytes.at);
+bool table_source(const char *path, const dialect *d, buffer *content) {
+    return source_read_bytes(path, content) &&
+           (is_zip(content) ||
+            source_decode(path, *content, d->named.encoding, d->trained.encoding, content));
+}
+
+static bool read_form(table *t, buffer text, const wanted_columns *wanted, header *h) {
+    if (is_zip(&text)) {
+        bool read = workbook_read(t, &text, wanted, h);
+        release(text.at);
         return read;
     }
-    if (!source_decode(t->path, bytes, t->dialect.named.encoding, t->dialect.trained.encoding,
-                       &text))
-        return false;
     bool read = read_text(t, text.at, wanted, h);
     release(text.at);
     return read;
@@ -105,12 +106,18 @@ static bool settle_empty_rows(table *t, const header *h) {
 
 bool table_read(const char *path, const dialect *d, const char *const *wanted, int64_t count,
                 table *t) {
+    buffer content;
+    return table_source(path, d, &content) && table_parse(path, content, d, wanted, count, t);
+}
+
+bool table_parse(const char *path, buffer content, const dialect *d, const char *const *wanted,
+                 int64_t count, table *t) {
     wanted_columns given = {0};
     for (int64_t i = 0; i < count; i++)
         if (wanted[i] && *wanted[i]) PUSH(given, wanted[i]);
     header h = {0};
     *t = grid_new(path, d);
-    if (!read_form(t, &given, &h)) return false;
+    if (!read_form(t, content, &given, &h)) return false;
     if (t->columns == 0) return fail("%s: has no rows with values", t->path);
     if (!find_wanted(t, &given)) return false;
     for (int64_t i = 0; i < h.notes.count; i++) note("%s", h.notes.at[i]);

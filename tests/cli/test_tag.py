@@ -170,7 +170,7 @@ def test_a_model_reads_other_forms_than_its_own_and_standard_input(tmp_path):
     content, *flags = FORMS["csv named"]
     model = trained(tmp_path, content, "--steps", 1, *flags)
     expected = results("eval", model, tmp_path / "data")
-    for text in [lines()]:
+    for text in content, lines():
         assert json.loads(gyre("eval", model, "-", "--json", input=text).stdout) == expected
 
 
