@@ -129,9 +129,9 @@ static gy_status after_evaluation(void *user, const gy_field *output, int64_t co
     cJSON_AddItemToArray(t->history, entry);
     t->means = cJSON_CreateObject();
     t->since = step;
-    bool saved =
-        (history_best(t->history) != entry || weights_save(t->model, t->folder, t->description)) &&
-        folder_write(t->folder, HISTORY_FILE, cJSON_Print(t->history));
+    bool saved = (history_best(t->history, task_best_metric(t->model->task)) != entry ||
+                  weights_save(t->model, t->folder, t->description)) &&
+                 folder_write(t->folder, HISTORY_FILE, cJSON_Print(t->history));
     return saved ? GY_OK : GY_IO_ERROR;
 }
 
@@ -171,10 +171,11 @@ static gy_status make_trainer(training *t) {
 
 static gy_status make_controller(training *t) {
     const model *m = t->model;
-    gy_controller_options *o = GY_OPTIONS(
-        gy_controller_options, .checkpoint_dir = t->checkpoints, .checkpoint_interval = t->interval,
-        .max_to_keep = 2, .summary_dir = t->events, .best_metric = "loss", .lower_is_better = true,
-        .patience = m->options.patience, .progress = !said.quiet, .log = log_line);
+    gy_controller_options *o =
+        GY_OPTIONS(gy_controller_options, .checkpoint_dir = t->checkpoints,
+                   .checkpoint_interval = t->interval, .max_to_keep = 2, .summary_dir = t->events,
+                   .best_metric = task_best_metric(m->task), .lower_is_better = true,
+                   .patience = m->options.patience, .progress = !said.quiet, .log = log_line);
     gy_status status =
         gy_iterations_parse(m->context, m->options.iterations_per_loop, &o->iterations_per_loop);
     if (status == GY_OK) status = make_trainer(t);
@@ -336,7 +337,8 @@ static bool prepare(training *t) {
     said.silent = !replicas_led_by(m);
     if (!m->task->read(m, t->file, true, &t->data)) return false;
     t->description = model_describe(m, t->file, &t->data);
-    if (replicas_led_by(m) && !start_or_resume(t->folder, &t->description, &t->history))
+    if (replicas_led_by(m) &&
+        !start_or_resume(t->folder, task_best_metric(m->task), &t->description, &t->history))
         return false;
     plan(t);
     return true;

@@ -72,26 +72,26 @@ cJSON *history_read(const char *folder) {
 
 /* The best evaluation is the one that later ones must beat to replace the weights, and its
    checkpoint still knows it. */
-static cJSON *history_from_best(const char *folder) {
+static cJSON *history_from_best(const char *folder, const char *metric) {
     double step = stored_number(folder, BEST_FILE, "global_step"),
-           loss = stored_number(folder, BEST_FILE, "gyre.best_value");
-    if (!isfinite(step + loss)) return NULL;
+           value = stored_number(folder, BEST_FILE, "gyre.best_value");
+    if (!isfinite(step + value)) return NULL;
     cJSON *history = cJSON_CreateArray(), *entry = cJSON_CreateObject();
     cJSON_AddNumberToObject(entry, "step", step);
     cJSON_AddObjectToObject(entry, "training");
-    cJSON_AddNumberToObject(cJSON_AddObjectToObject(entry, "held_out"), "loss", loss);
+    cJSON_AddNumberToObject(cJSON_AddObjectToObject(entry, "held_out"), metric, value);
     cJSON_AddItemToArray(history, entry);
     note("%s: the earlier evaluations are lost, so the curves begin with the best, at step %.0f",
          folder, step);
     return history;
 }
 
-const cJSON *history_best(const cJSON *history) {
+const cJSON *history_best(const cJSON *history, const char *metric) {
     const cJSON *best = NULL;
     double lowest = INFINITY;
     for (const cJSON *entry = history ? history->child : NULL; entry; entry = entry->next) {
-        double loss = json_number(json_get(entry, "held_out"), "loss");
-        if (loss < lowest) best = entry, lowest = loss;
+        double value = json_number(json_get(entry, "held_out"), metric);
+        if (value < lowest) best = entry, lowest = value;
     }
     return best;
 }
@@ -122,12 +122,12 @@ static void compare_data(const cJSON *before, const cJSON *now, buffer *changes)
 
 /* A run ends by writing the weights from its checkpoints, so without those it would replace a
    trained model by a worse one. Before the first evaluation there is no best, only a latest. */
-static bool checkpoints_hold_weights(const char *folder, const cJSON *history) {
+static bool checkpoints_hold_weights(const char *folder, const char *metric, const cJSON *history) {
     if (folder_has(folder, BEST_FILE)) return true;
     file_list files = list_checkpoints(folder);
     for (int64_t i = 0; !history && i < files.count; i++)
         if (stored_number(folder, files.at[i], "gyre.rounds") > 0) return false;
-    return files.count > 0 && !history_best(history);
+    return files.count > 0 && !history_best(history, metric);
 }
 
 /* The caller writes the new description once it has locked the folder. */
@@ -142,7 +142,7 @@ static bool start_again(const char *folder) {
 }
 
 /* The folder's own description is kept, since the weights are tied to its spelling. */
-static bool resume(const char *folder, cJSON **description, cJSON **history) {
+static bool resume(const char *folder, const char *metric, cJSON **description, cJSON **history) {
     const char *task_name = json_text(*description, "task");
     cJSON *before;
     if (!folder_read_json(folder, DESCRIPTION_FILE, &before) ||
@@ -163,12 +163,12 @@ static bool resume(const char *folder, cJSON **description, cJSON **history) {
                       folder, changes.at);
 
     *history = history_read(folder);
-    if (folder_has(folder, WEIGHTS_FILE) && !checkpoints_hold_weights(folder, *history))
+    if (folder_has(folder, WEIGHTS_FILE) && !checkpoints_hold_weights(folder, metric, *history))
         return misuse(
             "%s: holds a model, but no checkpoints of it to resume from; choose another --out",
             folder);
 
-    cJSON *rebuilt = history_best(*history) ? NULL : history_from_best(folder);
+    cJSON *rebuilt = history_best(*history, metric) ? NULL : history_from_best(folder, metric);
     if (rebuilt && !folder_write(folder, HISTORY_FILE, cJSON_Print(*history = rebuilt)))
         return false;
 
@@ -182,7 +182,7 @@ static bool resume(const char *folder, cJSON **description, cJSON **history) {
     return true;
 }
 
-bool start_or_resume(const char *folder, cJSON **description, cJSON **history) {
-    return folder_has(folder, DESCRIPTION_FILE) ? resume(folder, description, history)
+bool start_or_resume(const char *folder, const char *metric, cJSON **description, cJSON **history) {
+    return folder_has(folder, DESCRIPTION_FILE) ? resume(folder, metric, description, history)
                                                 : start(folder, *description);
 }

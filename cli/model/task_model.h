@@ -48,8 +48,9 @@ struct task {
     const char *name, *title, *unit, *loss_unit;
     unsigned command;
     options defaults;
-    const task *with_cell; /* if not NULL, this takes over for a model that has a --cell */
-    int64_t epochs;        /* unless the user gives a length */
+    const task *with_cell;   /* if not NULL, this takes over for a model that has a --cell */
+    int64_t epochs;          /* unless the user gives a length */
+    const char *best_metric; /* whose lowest value chooses the weights; default "loss" */
     gy_method method;
     double weight_decay;
     const char *input; /* the leaf of a batch that --partition cuts */
@@ -97,6 +98,10 @@ struct task {
 
 /* Whether the model has columns, and a sound scale for each. */
 bool columns_are_whole(const model *m);
+
+static inline const char *task_best_metric(const task *t) {
+    return t->best_metric ? t->best_metric : "loss";
+}
 
 /* Makes the model's context, from its options. */
 bool model_start(model *m);

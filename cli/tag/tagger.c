@@ -245,6 +245,7 @@ const task tag_task = {
                  .batch = 16,
                  .holdout = 0.1},
     .epochs = 20,
+    .best_metric = "brier",
     .method = GY_LAZY_ADAM,
     .read = read_sentences,
     .is_whole = is_whole,

@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         options_compare(json_get(description, "length"), json_get(copy, "length"), &changes);
         size_t end = strlen(text.at);
         if (end < size && json_parse("history", (buffer){text.at + end + 1}, &history)) {
-            (void)history_best(history);
+            (void)history_best(history, "loss");
             (void)report_page(
                 &m, &(report){&(examples){0}, description, history, cJSON_CreateObject(), ""});
         }

@@ -400,6 +400,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     assert resumed["loss"] == pytest.approx(results("inspect", whole)["held_out"]["loss"], rel=1e-3)
 
 
+def test_the_brier_score_chooses_the_weights(tmp_path):
+    """Some tags are swapped, so that the loss rises before the Brier score does."""
+    pick = random.Random(0)
+    noisy = [[(w, t[2:] or t if pick.random() < 0.93 else "X") for w, t in s] for s in STORIES]
+    data = save(tmp_path / "data", lines(sentences=noisy))
+    flags = ["--steps", 120, "--patience", 0, "--holdout", 0.5]
+    kept = results(*train(data, tmp_path / "m", *flags))["best_step"]
+    history = json.loads((tmp_path / "m" / "history.json").read_text())
+    best = {k: min(history, key=lambda e: e["held_out"][k])["step"] for k in ("brier", "loss")}
+    assert kept == best["brier"] != best["loss"]
+
+
 def test_replicas_and_partitions_train_alike(tmp_path):
     data = save(tmp_path / "data", lines())
     flags = ["--steps", 10, "--dropout", 0, "--layers", 2, "--cell", "lstm", "--threads", 2]
