@@ -31,6 +31,16 @@ static gy_status batches(const model *m, const examples *data, part p, gy_datase
     return batches_make(m, &((labelled *)data->content)->parts[p], p == TRAINING, out);
 }
 
+/* On little data, the few held-out rows would often pick weights that have hardly learned yet,
+   since those are never confidently wrong. Calibration mends the confidence of later ones. */
+static schedule plan(const model *m, const examples *data) {
+    enum { SHORTEST_INTERVAL = 100 };
+    bool has_length = m->options.steps || m->options.epochs;
+    return (schedule){.interval = !has_length && data->steps_per_epoch < SHORTEST_INTERVAL
+                                      ? SHORTEST_INTERVAL
+                                      : 0};
+}
+
 /* ---- Programs */
 
 static gy_value infer(gy_trace *t, gy_value none, void *user) {
@@ -89,6 +99,7 @@ const task classify_task = {
                  .holdout = 0.1},
     .with_cell = &recurrent_classify_task,
     .epochs = 8,
+    .plan = plan,
     .learn = blend_learn,
     .calibrate = classifier_calibrate,
     .complete = classifier_complete,

@@ -244,7 +244,13 @@ static bool read_table(options *o, const char *path, purpose p, table *t) {
 
 static bool find_columns(model *m, reading *r) {
     const options *o = &m->options;
-    if (!table_column(r->table, o->text, &r->text)) return false;
+    if (!table_column(r->table, o->text, &r->text)) {
+        if (r->purpose == TO_PREDICT)
+            said.failure = format("%s\nIf the file is no table, and each line is a text, pass "
+                                  "--text ''",
+                                  said.failure);
+        return false;
+    }
     if (r->purpose == TO_PREDICT) return true;
     if (r->purpose == TO_LEARN && o->weight && !table_column(r->table, o->weight, &r->weight))
         return false;

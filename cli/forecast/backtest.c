@@ -88,13 +88,13 @@ bool forecasts_make(model *m, const collection *c, origin_list origins, forecast
 
 #define WIDTHS WEIGHTS "/widths"
 
-enum { LEVELS = 5 };
+enum { LEVELS = 5, BAND_LEVEL = 1 };
 static const double levels[LEVELS] = {0.5, 0.8, 0.9, 0.95, 0.99};
 
 /* Few held-out rows say little, so they only move the widths away from these usual ones. The
    smoother takes its fitted settings for certain, and so needs more. */
 static const double *usual_widths_of(const model *m) {
-    static const double net[LEVELS] = {0.55, 1.1, 1.5, 1.9, 3},
+    static const double net[LEVELS] = {0.54, 1.08, 1.47, 1.87, 3},
                         smoother[LEVELS] = {0.65, 1.3, 1.8, 2.3, 3.6};
     return m->options.model == MODEL_NET ? net : smoother;
 }
@@ -149,39 +149,62 @@ static int by_size(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void fit_widths(const model *m, const forecast_data *data, int half, double *widths) {
-    const double *usual_widths = usual_widths_of(m);
-    const double usual_weight = 4, bound = 30;
-    const double kinship = 0.15; /* how alike series err, since they share their times */
+/* The witness's errors in one half, each over the band's distance on its side, in order of size. */
+typedef struct sample {
+    double *ratios;
+    int64_t count;
+    double series, independent; /* the second counts forecasts as far as they do not overlap */
+} sample;
+
+static sample sample_of(const forecast_data *data, int half) {
     const collection *c = &data->collection;
     const forecasts *f = &data->scored;
-    int64_t horizon = c->design.horizon, count = 0;
-    double *ratios = allocate(c->backtest.count * horizon, sizeof *ratios), independent = 0,
-           series_count = 0;
-    for (int64_t i = 0; i < c->backtest.count * horizon; i++) {
-        const origin *at = &c->backtest.at[i / horizon];
-        if (!is_witnessed(*at) || (half != BOTH_HALVES && half_of(c, i) != half)) continue;
-        /* Forecasts that overlap err alike. */
-        bool follows = at > c->backtest.at && at[-1].track == at->track;
-        series_count += i % horizon == 0 && !follows;
-        if (i % horizon == 0)
-            independent += follows ? fmin((double)(at->row - at[-1].row) / (double)horizon, 1) : 1;
-        double error = truth_of(c, i) - f->middle[i];
-        if (!isnan(error))
-            ratios[count++] = error == 0  ? 0
-                              : error < 0 ? -error / f->below[i]
-                                          : error / f->above[i];
+    int64_t horizon = c->design.horizon;
+    sample s = {allocate(c->backtest.count * horizon, sizeof *s.ratios)};
+    for (const origin *at = c->backtest.at; at < c->backtest.at + c->backtest.count; at++) {
+        int64_t first = (at - c->backtest.at) * horizon;
+        if (!is_witnessed(*at) || (half != BOTH_HALVES && half_of(c, first) != half)) continue;
+        bool follows = s.series > 0 && at[-1].track == at->track;
+        s.series += !follows;
+        s.independent += follows ? fmin((double)(at->row - at[-1].row) / (double)horizon, 1) : 1;
+        for (int64_t i = first; i < first + horizon; i++) {
+            double error = truth_of(c, i) - f->middle[i];
+            if (!isnan(error))
+                s.ratios[s.count++] = error == 0  ? 0
+                                      : error < 0 ? -error / f->below[i]
+                                                  : error / f->above[i];
+        }
     }
-    independent /= 1 + kinship * fmax(series_count - 1, 0);
-    qsort(ratios, (size_t)count, sizeof *ratios, by_size);
+    qsort(s.ratios, (size_t)s.count, sizeof *s.ratios, by_size);
+    return s;
+}
+
+/* How far a quantile of the sample lies above the usual one, as a logarithm within bounds. */
+static double excess(sample s, int i, const double *usual) {
+    return s.count
+               ? fmin(fmax(log(s.ratios[(int64_t)(levels[i] * (double)s.count)] / usual[i]), -3), 3)
+               : 0;
+}
+
+/* The weight of a quantile of so many independent errors, against the usual one. */
+static double trust(double independent, int i) {
+    double outside = independent * (1 - levels[i]);
+    return outside / (outside + 1);
+}
+
+/* Series share their times, and one held-out year may be calm or wild for all of them. So many
+   series tell how the levels compare with each other, but only a long held-out time tells how wide
+   they should all be. */
+static void fit_widths(const model *m, const forecast_data *data, int half, double *widths) {
+    const double *usual = usual_widths_of(m);
+    sample s = sample_of(data, half);
+    double common = excess(s, BAND_LEVEL, usual), periods = s.independent / fmax(s.series, 1);
     for (int i = 0; i < LEVELS; i++) {
-        double seen = count ? ratios[(int64_t)(levels[i] * (double)count)] / usual_widths[i] : 1;
-        double outside = independent * (1 - levels[i]),
-               trust = outside / (outside + usual_weight * (1 - levels[1]));
-        widths[i] = fmax(usual_widths[i] * pow(fmin(fmax(seen, 1 / bound), bound), trust),
-                         i ? widths[i - 1] : 0);
+        double change = trust(periods, BAND_LEVEL) * common +
+                        trust(s.independent, i) * (excess(s, i, usual) - common);
+        widths[i] = fmax(usual[i] * exp(change), i ? widths[i - 1] : 0);
     }
-    release(ratios);
+    release(s.ratios);
 }
 
 static bool make_backtest(model *m, forecast_data *data) {

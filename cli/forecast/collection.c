@@ -148,7 +148,7 @@ void collection_copy(const collection *c, const track *e, int64_t first, int64_t
 
 /* The smoother's time grows with the cube of its window, and the net needs many rows to learn. */
 enum {
-    SMOOTHER_SERIES = 24,
+    SMOOTHER_SERIES = 16,
     SMOOTHER_ROWS = 400,
     SMOOTHER_WINDOW = 288,
     MOST_SMOOTHER_WINDOW = 1000,
@@ -177,7 +177,7 @@ static bool choose_seasons(const options *o, int64_t longest, collection *c) {
 
 static int64_t usual_window(const options *o, const design *d, int64_t longest) {
     if (o->model == MODEL_SMOOTHER) return least(longest + longest / 8, SMOOTHER_WINDOW);
-    int64_t rows = most(most(8 * d->seasons[0], 4 * o->horizon), d->known ? 128 : 32);
+    int64_t rows = most(most(12 * d->seasons[0], 4 * o->horizon), d->known ? 128 : 64);
     if (d->season_count > 1) rows = most(rows, 3 * d->seasons[d->season_count - 1]);
     return least(least(rows, longest), NET_WINDOW);
 }

@@ -3,7 +3,7 @@
 #ifndef CLI_COLLECTION_H
 #define CLI_COLLECTION_H
 
-#include "forecast/networks.h"
+#include "forecast/evidence.h"
 #include "forecast/scores.h"
 #include "read/panel.h"
 

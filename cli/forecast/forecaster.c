@@ -7,7 +7,7 @@
 
 #include "base/message.h"
 #include "forecast/backtest.h"
-#include "forecast/formulas.h"
+#include "forecast/shorthand.h"
 #include "forecast/outlook.h"
 #include "tasks/tasks.h"
 
@@ -85,7 +85,7 @@ static schedule plan(const model *m, const examples *data) {
     enum {
         SMOOTHER_PASSES = 50,
         NET_PASSES = 8,
-        FEWEST_STEPS = 100,
+        FEWEST_STEPS = 30,
         MOST_STEPS = 1500,
         NEVER = INT32_MAX
     };

@@ -9,7 +9,7 @@
    size, and a series may wander to levels that training never saw. */
 #include <math.h>
 
-#include "forecast/formulas.h"
+#include "forecast/shorthand.h"
 
 /* A season has three profiles, between which the net chooses. */
 enum { STEADY, RECENT, THIRD, PROFILES };
@@ -231,7 +231,7 @@ static void gather_features(parts *p) {
 static parts take_apart(const model *m, const design *d, const evidence *e) {
     enum { SHORTEST_VIEW = 12, LONGEST_VIEW = 192, INPUT_ROWS = 8 };
     parts p = {gy_trace_of(e->past), d,
-               least(least(most(3 * d->seasons[0], SHORTEST_VIEW), LONGEST_VIEW), d->window)};
+               least(least(most(2 * d->seasons[0], SHORTEST_VIEW), LONGEST_VIEW), d->window)};
     take_target(&p, e);
     if (d->known) take_off_known(&p, gy_cast(known_inputs(m, d, e), GY_F32));
     measure_scale(&p);

@@ -10,7 +10,7 @@
    which was chosen on the training parts of the M1, M3 and Tourism competitions. */
 #include <math.h>
 
-#include "forecast/formulas.h"
+#include "forecast/shorthand.h"
 
 /* A setting is normal a priori, and all but the power are logarithms. */
 typedef struct prior {

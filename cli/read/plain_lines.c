@@ -21,7 +21,7 @@ static bool has_wanted_field(const char *line, const wanted_columns *wanted) {
 }
 
 typedef struct line_kind {
-    bool has_fields, has_quoted_field, has_spaces;
+    bool has_fields, has_quoted_field, is_prose;
 } line_kind;
 
 static line_kind kind_of_line(const char *at) {
@@ -30,23 +30,22 @@ static line_kind kind_of_line(const char *at) {
         bool separates = *at == '\t' || (strchr(",;|", *at) && at[1] != ' ');
         k.has_fields |= separates;
         k.has_quoted_field |= separates && at[1] == '"' && !strchr(" \n", at[2]);
-        k.has_spaces |= *at == ' ';
+        k.is_prose |= *at == ' ' || (uint8_t)*at >= 0x80;
     }
     return k;
 }
 
 bool is_plain_lines(const char *text, const wanted_columns *wanted) {
-    int lines = 0, with_fields = 0, with_spaces = 0;
+    int lines = 0, with_fields = 0;
     line_kind first = {0};
     for (const char *at = text; lines < HEADER_WITHIN && *(at += strspn(at, " \n")); lines++) {
         line_kind k = kind_of_line(at);
         if (lines == 0) first = k;
         if (has_wanted_field(at, wanted) || (first.has_fields && k.has_quoted_field)) return false;
         with_fields += k.has_fields;
-        with_spaces += k.has_spaces;
         at += strcspn(at, "\n");
     }
-    /* One word above sentences is the heading of a column that has another name. */
-    bool has_heading = !first.has_spaces && 2 * with_spaces >= lines && wants_names(wanted);
+    /* One plain word at the top may be the heading of a column that has another name. */
+    bool has_heading = !first.is_prose && lines > 1 && wants_names(wanted);
     return 2 * with_fields <= lines && !has_heading;
 }

@@ -279,7 +279,7 @@ def test_lines_of_text_need_no_header(content, flags, topics, tmp_path):
     assert [answer["label"] for answer in answers] == ["food", "", "pets", "cars"]
 
 
-@pytest.mark.parametrize("content", ["body\nmy soup\nthe dog\n", "id,body\n1,soup\n2,my dog\n"])
+@pytest.mark.parametrize("content", ["body\nsoup\ndog\n", "id,body\n1,soup\n2,my dog\n"])
 def test_a_table_with_other_columns_is_not_taken_for_lines(content, topics, tmp_path):
     assert '"body"' in refusal("predict", topics, save(tmp_path / "new", content), status=2)
 

@@ -2,7 +2,7 @@
 #ifndef CLI_FORMULAS_H
 #define CLI_FORMULAS_H
 
-#include "forecast/networks.h"
+#include "forecast/evidence.h"
 
 static inline gy_value plus(gy_value x, double number) {
     return gy_add(x, gy_scalar(gy_trace_of(x), number));

@@ -1,0 +1,257 @@
+"""The default forecasters, against NumPy and against series whose future is known."""
+
+import re
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+from exported import printed_by
+from running import description, gyre, predictions, refusal, results, save
+from safetensors.numpy import load_file
+from timed import clock, days, month
+
+MODELS = ["net", "smoother"]
+WEEK = np.array([0, 5, 10, 5, 20, 60, -30])  # from Monday on
+
+
+def training(path, out, horizon, *flags):
+    target = [] if "--target" in flags else ["--target", "y"]
+    words = ["train", "forecast", path, "--out", out, "--horizon", horizon]
+    return [*words, *target, "--threads", 1, *flags]
+
+
+def one(times, values):
+    return [["date", "y"], *zip(times, np.round(values, 4))]
+
+
+def many(values):
+    """Monthly series from the rows of an array."""
+    cells = ([f"s{i}", month(t), round(v, 4)] for (i, t), v in np.ndenumerate(values))
+    return [["shop", "date", "y"], *cells]
+
+
+def seasonal(count, length, seed=0):
+    """Each has its own size, drift and season, and noise of 2% of that size."""
+    draw = np.random.default_rng(seed)
+    t = np.arange(length)
+    pattern = draw.normal(0, 0.15, (count, 12))[:, t % 12]
+    shape = 1 + draw.uniform(0, 0.01, (count, 1)) * t + pattern
+    return 10 ** draw.uniform(0, 5, (count, 1)) * (shape + draw.normal(0, 0.02, shape.shape))
+
+
+def column(rows, name="y"):
+    return np.array([float(row[name]) for row in rows])
+
+
+def forecast_of(folder, rows, horizon, *flags):
+    path = save(folder / "data", rows)
+    gyre(*training(path, folder / "m", horizon, *flags))
+    return predictions(folder / "m", path)
+
+
+def mase(guess, truth, past):
+    return (abs(guess - truth).mean(1) / abs(past[:, 12:] - past[:, :-12]).mean(1)).mean()
+
+
+# ---- Many series
+
+
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    """The model has seen 60 months of 66."""
+    folder, values = tmp_path_factory.mktemp("shops"), seasonal(150, 66)
+    path = save(folder / "data", many(values[:, :60]))
+    save(folder / "later", many(values))
+    return folder, values, results(*training(path, folder / "m", 6, "--series", "shop"))
+
+
+def test_one_model_forecasts_series_of_any_size(shops):
+    folder, values, _ = shops
+    rows = predictions(folder / "m", folder / "data")
+    assert [*rows[0]] == ["date", "ahead", "y", "lower", "upper", "shop"]
+    assert [(row["shop"], row["date"], row["ahead"]) for row in rows] == [
+        (f"s{i}", str(month(60 + t)), str(t + 1)) for i in range(150) for t in range(6)
+    ]
+    past, truth = values[:, :60], values[:, 60:]
+    assert mase(column(rows).reshape(-1, 6), truth, past) < 0.5 * mase(past[:, 48:54], truth, past)
+
+
+@pytest.mark.parametrize("level", [50, 80, 95])
+def test_intervals_hold_their_share_of_new_values(level, shops):
+    folder, values, _ = shops
+    rows, truth = predictions(folder / "m", folder / "data", "--level", level), values[:, 60:].flat
+    inside = (column(rows, "lower") <= truth) & (truth <= column(rows, "upper"))
+    assert 100 * inside.mean() == pytest.approx(level, abs=6)
+
+
+def test_eval_scores_the_new_rows_as_numpy_does(shops):
+    folder, values, _ = shops
+    rows, past, truth = predictions(folder / "m", folder / "data"), values[:, :60], values[:, 60:]
+    guess, lower, upper = (column(rows, name).reshape(-1, 6) for name in ("y", "lower", "upper"))
+    found = results("eval", folder / "m", folder / "later")
+    assert found["examples"] == 150
+    for prefix, own in ("", guess), ("seasonal_naive_", past[:, 48:54]), ("baseline_", past[:, 59:]):
+        assert found[prefix + "mae"] == pytest.approx(abs(own - truth).mean(), rel=1e-3)
+        assert found[prefix + "mse"] == pytest.approx(((own - truth) ** 2).mean(), rel=1e-3)
+    assert found["mase"] == pytest.approx(mase(guess, truth, past), rel=1e-3)
+    assert found["seasonal_naive_mase"] == pytest.approx(mase(past[:, 48:54], truth, past))
+    assert found["coverage"] == pytest.approx(((lower <= truth) & (truth <= upper)).mean(), abs=3e-3)
+
+
+def test_eval_of_the_training_file_scores_only_its_held_out_rows(shops):
+    folder, _, trained = shops
+    again = results("eval", folder / "m", folder / "data")
+    assert again["examples"] == trained["examples"] == 150 * (12 - 6 + 1)
+    assert again["mase"] == pytest.approx(trained["mase"])
+
+
+def test_a_backtest_begins_at_a_date_but_never_among_rows_that_were_trained_on(shops, tmp_path):
+    folder, values, _ = shops
+    words = ["eval", folder / "m", folder / "later", "--from"]
+    assert results(*words, month(55))["examples"] == 150 * 6
+    assert results(*words, month(10))["examples"] == 150 * 13
+    assert "were trained on, and are not scored" in gyre(*words, month(10)).stderr
+    early = save(tmp_path / "early", many(values[:, :40]))
+    assert "no rows that the model has not been trained on" in refusal("eval", folder / "m", early)
+
+
+def test_a_new_series_of_any_length_gets_a_forecast(shops, tmp_path):
+    values = seasonal(1, 46, seed=1)[0]
+    rows = [["shop", "date", "y"], ["tiny", month(3), 50], ["flat", month(2), 7]]
+    rows += [["flat", month(3), 7], *(["new", month(t), values[t]] for t in range(40))]
+    guess = column(predictions(shops[0] / "m", save(tmp_path / "new", rows))).reshape(3, 6)
+    assert guess[0] == pytest.approx(50, rel=0.3)
+    assert guess[1] == pytest.approx(7, rel=1e-3)
+    assert guess[2] == pytest.approx(values[40:], rel=0.08)
+
+
+def test_a_wide_file_gives_the_forecasts_of_a_long_one(shops, tmp_path):
+    folder, values, _ = shops
+    wide = [["date", "s0", "s1"], *([month(t), *values[:2, t].round(4)] for t in range(60))]
+    rows = predictions(folder / "m", save(tmp_path / "wide", wide), "--target", "*")
+    expected = column(predictions(folder / "m", folder / "data")[:12])
+    assert [float([*row.values()][2]) for row in rows] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_report_opens_with_the_forecast_and_its_band(shops):
+    page = (shops[0] / "m/report.html").read_text("utf-8")
+    chart = re.search("<svg.*?</svg>", page, re.DOTALL)
+    assert chart.end() < page.index("<table") and "history" in chart[0] and "<polygon" in chart[0]
+
+
+# ---- What is learned from which rows
+
+
+def test_only_the_final_copy_learns_from_the_held_out_rows(tmp_path):
+    values = seasonal(30, 60)
+    altered = np.concatenate([values[:, :48], values[:, :47:-1]], 1)
+    for name, content in ("a", values), ("b", altered):
+        path = save(tmp_path / "data", many(content))
+        gyre(*training(path, tmp_path / name, 3, "--series", "shop"))
+    a, b = (load_file(tmp_path / name / "weights.safetensors") for name in "ab")
+    layers = [name for name in a if name.endswith("kernel")]
+    assert {name for name in layers if np.array_equal(a[name], b[name])} == {
+        name for name in layers if "member0" in name
+    }
+
+
+def test_only_the_final_smoother_learns_from_the_held_out_rows(tmp_path):
+    values = seasonal(1, 60)[0]
+    for name, content in ("a", values), ("b", [*values[:48], *values[:47:-1]]):
+        path = save(tmp_path / "data", one(map(month, range(60)), content))
+        gyre(*training(path, tmp_path / name, 3))
+        assert description(tmp_path / name)["options"]["model"] == "smoother"
+    a, b = (load_file(tmp_path / name / "weights.safetensors")["model/smoother"] for name in "ab")
+    assert a[:2].any() and np.array_equal(a[:2], b[:2])
+    assert abs(a[2:] - b[2:]).max() > 0.01
+
+
+# ---- Seasons and calendars
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_shop_that_is_closed_on_sundays_keeps_its_peak_on_saturday(model, tmp_path):
+    holidays = {date(2024, 2, 14), date(2024, 3, 29), date(2024, 4, 1), date(2024, 4, 17)}
+    times = [day for day in days(110) if day.weekday() < 6 and day not in holidays]
+    noise = np.random.default_rng(0).normal(0, 1, len(times))
+    values = [100 + WEEK[day.weekday()] for day in times] + noise
+    rows = forecast_of(tmp_path, one(times, values), 8, "--model", model)
+    ahead = [day for day in days(10, times[-1] + timedelta(1)) if day.weekday() < 6]
+    assert [row["date"] for row in rows] == [*map(str, ahead)]
+    assert column(rows) == pytest.approx([100 + WEEK[day.weekday()] for day in ahead], abs=5)
+
+
+def test_hourly_data_has_a_day_and_a_week(tmp_path):
+    t = np.arange(24 * 7 * 8 + 24 * 5 + 48)  # The last 48 hours are a weekend.
+    signal = 100 + 20 * np.sin(2 * np.pi * t / 24) * np.where(t // 24 % 7 < 5, 1, -0.5)
+    values = signal + np.random.default_rng(0).normal(0, 1, len(t))
+    rows = forecast_of(tmp_path, one(clock(len(t) - 48), values), 48)
+    assert abs(column(rows) - signal[-48:]).mean() < 2
+
+
+def test_daily_data_has_a_week_and_a_year(tmp_path):
+    t = np.arange(365 * 4 + 60)
+    signal = 300 + WEEK[t % 7] + 100 * np.sin(2 * np.pi * t / 365.25)
+    values = signal + np.random.default_rng(0).normal(0, 3, len(t))
+    rows = forecast_of(tmp_path, one(days(len(t) - 60), values), 60)
+    assert abs(column(rows) - signal[-60:]).mean() < 8  # Without the year, it would be 45.
+
+
+# ---- Inputs that are known ahead
+
+
+@pytest.mark.parametrize(("model", "length"), [("net", 500), ("smoother", 100)])
+def test_a_known_promotion_lifts_its_day(model, length, tmp_path):
+    draw, t = np.random.default_rng(0), np.arange(length + 7)
+    promo = [*(draw.random(length) < 0.15), False, True, False, False, True, False, False]
+    signal = 100 + WEEK[t % 7] + 40 * np.array(promo)
+    values = [*(signal + draw.normal(0, 2, len(t)))[:length], *[""] * 7]
+    rows = [["date", "y", "promo"], *zip(days(len(t)), values, np.where(promo, "yes", "no"))]
+    found = forecast_of(tmp_path, rows, 7, "--known", "promo")
+    assert description(tmp_path / "m")["options"]["model"] == model
+    assert column(found) == pytest.approx(signal[length:], abs=6)
+    message = refusal("predict", tmp_path / "m", save(tmp_path / "short", rows[:-2]))
+    assert '"promo"' in message and str(rows[-2][0]) in message
+
+
+# ---- Scales and signs
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_only_a_series_that_has_been_negative_may_be_again(model, tmp_path):
+    draw = np.random.default_rng(0)
+    values = np.stack([draw.poisson(0.7, 60), draw.normal(0.3, 1, 60)])
+    rows = forecast_of(tmp_path, many(values), 6, "--series", "shop", "--model", model)
+    lower, middle, upper = (column(rows, name) for name in ("lower", "y", "upper"))
+    assert (lower[:6] >= 0).all() and (lower[6:] < 0).all()
+    assert (lower <= middle).all() and (middle + 0.5 < upper).all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("level", "size"), [(1e12, 1), (0, 1e-12), (-1e6, 1), (5, 0), (0, 0)])
+def test_a_pattern_is_continued_at_any_level_and_size(model, level, size, tmp_path):
+    truth = level + size * (50 + WEEK[np.arange(77) % 7])
+    rows = forecast_of(tmp_path, [["date", "y"], *zip(days(70), truth)], 7, "--model", model)
+    assert column(rows) == pytest.approx(truth[70:], abs=4 * size + 1e-6 * (size == 0), rel=0)
+
+
+# ---- Export
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_exported_code_gives_the_same_forecast_and_interval(model, tmp_path):
+    draw = np.random.default_rng(0)
+    promo, heat = draw.integers(0, 2, 43), draw.normal(0, 4, 43).round(1)
+    values = [*(100 + WEEK[np.arange(43) % 7] + 9 * promo + draw.integers(0, 5, 43))[:40], *[""] * 3]
+    table = [["date", "y", "heat", "promo"], *zip(days(43), values, heat, promo)]
+    rows = forecast_of(tmp_path, table, 3, "--known", "promo", "--model", model)
+    window = description(tmp_path / "m")["options"]["window"]
+    past = ([["NAN"] * 3] * window + [row[1:] for row in table[1:41]])[-window:]
+    body = f"""
+    const double past[NET_WINDOW * NET_COLUMNS_SIZE] = {{{", ".join(map(str, np.ravel(past)))}}};
+    const double known[NET_HORIZON] = {{{", ".join(map(str, promo[40:]))}}};
+    RUN(&net_initial, &((net_inputs){{.past = past, .known = known}}));
+    for (int i = 0; i < NET_HORIZON; i++)
+        printf("%f %f %f ", out.forecast[i], out.lower[i], out.upper[i]);"""
+    expected = [float(row[name]) for row in rows for name in ("y", "lower", "upper")]
+    assert [*map(float, printed_by(tmp_path, body).split())] == pytest.approx(expected, rel=1e-4)
