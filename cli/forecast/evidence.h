@@ -4,8 +4,8 @@
    Each is trained in two copies at once. The *witness* never sees a held-out row, so its errors on
    those are honest, and they set the width of the intervals. The *final* copy learns from all the
    rows, and makes the forecasts. */
-#ifndef CLI_NETWORKS_H
-#define CLI_NETWORKS_H
+#ifndef CLI_EVIDENCE_H
+#define CLI_EVIDENCE_H
 
 #include "model/task_model.h"
 #include "read/calendar.h"

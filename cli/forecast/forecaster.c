@@ -7,8 +7,8 @@
 
 #include "base/message.h"
 #include "forecast/backtest.h"
-#include "forecast/shorthand.h"
 #include "forecast/outlook.h"
+#include "forecast/shorthand.h"
 #include "tasks/tasks.h"
 
 static bool smooths(const model *m) { return m->options.model == MODEL_SMOOTHER; }

@@ -30,6 +30,7 @@ typedef struct parts {
     gy_value drift, recent_drift;              /* in a cycle of the first season */
     gy_value profiles[MOST_SEASONS][PROFILES]; /* [B, view + horizon] */
     gy_value seen, rest;                       /* [B, view]: as it is, and less the seasons */
+    gy_value unexplained; /* the log of the share of the roughness that the seasons leave */
     gy_value features;
 } parts;
 
@@ -217,8 +218,8 @@ static void gather_features(parts *p) {
     if (d->season_count) {
         changes step = changes_over(p, p->rest, 1);
         items[count++] = tamed(p->rest);
-        items[count++] = log_ratio(gy_mul(weighted_mean(gy_abs(step.by), step.is_there), p->scale),
-                                   p->roughness);
+        items[count++] = p->unexplained = log_ratio(
+            gy_mul(weighted_mean(gy_abs(step.by), step.is_there), p->scale), p->roughness);
     }
     items[count++] = tamed(p->drift);
     items[count++] = tamed(p->recent_drift);
@@ -265,12 +266,20 @@ static gy_value hidden_layers(const model *m, const parts *p) {
     return gy_dropout(h, o->dropout, NULL);
 }
 
+/* A share from 0 to 1. The `evident` logit is high for a part that explains nearly all the change,
+   so that a clean series is continued well even by a net that has had few steps to learn. */
+static gy_value belief(gy_value learned, gy_value evident) {
+    return gy_sigmoid(gy_add(learned, evident));
+}
+
 /* The drift and the seasons, as far as the net believes them, over the view and the horizon. */
 static gy_value believed_shape(const parts *p, gy_value h, gy_value lags) {
     const design *d = p->d;
     gy_value gates = gy_split(from_zero(h, "drift", 2), 1, 2);
-    gy_value drift = gy_add(gy_mul(gy_sigmoid(plus(gy_at(gates, 0), 0.5)), p->drift),
-                            gy_mul(times(gy_at(gates, 1), 0.3), gy_sub(p->recent_drift, p->drift)));
+    gy_value unsteadiness = gy_log(plus(gy_relu(plus(gy_neg(gy_abs(p->drift)), 1)), 0.02));
+    gy_value drift =
+        gy_add(gy_mul(belief(gy_at(gates, 0), plus(times(unsteadiness, -0.6), -0.2)), p->drift),
+               gy_mul(times(gy_at(gates, 1), 0.3), gy_sub(p->recent_drift, p->drift)));
     gy_value shape = gy_mul(drift, times(lags, 1 / (double)d->seasons[0]));
     if (!d->season_count) return shape;
     gates = gy_split(from_zero(h, "seasons", (int64_t)PROFILES * d->season_count), 1,
@@ -283,7 +292,9 @@ static gy_value believed_shape(const parts *p, gy_value h, gy_value lags) {
                                   k == (i ? THIRD : RECENT) ? 0.4 : 0);
             mix = gy_add(mix, gy_mul(share, gy_sub(profile[k], profile[STEADY])));
         }
-        shape = gy_add(shape, gy_mul(gy_sigmoid(plus(gy_at(gates, PROFILES * i), 1.5)), mix));
+        shape = gy_add(shape, gy_mul(belief(gy_at(gates, PROFILES * i),
+                                            plus(times(p->unexplained, -1.5), 0.5)),
+                                     mix));
     }
     return shape;
 }

@@ -85,11 +85,15 @@ bool outlook_predict(model *m, const char *path) {
     printf("lower,upper");
     print_keys(p->key_names.at, p->key_names.count);
     double width = interval_width(m, interval_level(&m->options));
+    int64_t closed = 0;
     for (int64_t i = 0; i < p->series.count * c.design.horizon; i++) {
         const track *e = &c.tracks[i / c.design.horizon];
         const series *s = e->series;
         int64_t ahead = i % c.design.horizon;
-        if (!keeps_row(&c, s, s->rows + ahead)) continue;
+        if (!keeps_row(&c, s, s->rows + ahead)) {
+            closed++;
+            continue;
+        }
         interval range = interval_of(&f, i, width, e->floor);
         char *time = calendar_text(s->calendar, s->first + s->rows + ahead);
         printf("%s,%" PRId64, time, ahead + 1);
@@ -99,6 +103,10 @@ bool outlook_predict(model *m, const char *path) {
         print_value(range.upper, f.below[i] + f.above[i]);
         print_keys(s->keys, p->key_names.count);
     }
+    if (closed)
+        warn("%s: has no forecast for %s, at times of the week or year when the series is always "
+             "closed",
+             p->path, counted(closed, "row"));
     return true;
 }
 

@@ -1,6 +1,6 @@
 /* Small pieces of both forecasting models, for tensors whose axis 1 is time. */
-#ifndef CLI_FORMULAS_H
-#define CLI_FORMULAS_H
+#ifndef CLI_SHORTHAND_H
+#define CLI_SHORTHAND_H
 
 #include "forecast/evidence.h"
 

@@ -17,7 +17,7 @@ static char memory[NET_MEMORY_SIZE];
 static net_outputs out;
 
 #ifdef NET_VOCABULARY_SIZE
-static int32_t number_of(const char *text) {
+static inline int32_t number_of(const char *text) {
     int32_t i = NET_VOCABULARY_SIZE - 1;
     while (i && strcmp(net_vocabulary[i], text)) i--;
     return i;

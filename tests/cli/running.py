@@ -119,6 +119,10 @@ def forecast(path, out, *flags):
     ]
 
 
+def recurrent(path, out, *flags):
+    return forecast(path, out, "--cell", "lstm", *flags)
+
+
 def language(path, out, *flags):
     return ["train", "text", path, "--out", out, "--window", 16, "--batch", 4, *SMALL, *flags]
 

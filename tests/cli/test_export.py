@@ -4,10 +4,10 @@ import pytest
 from exported import printed_by
 from running import (
     description,
-    forecast,
     gyre,
     language,
     predictions,
+    recurrent,
     refusal,
     results,
     sales,
@@ -41,11 +41,11 @@ def test_a_language_model_writes_the_same_text(tmp_path):
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    gyre(*forecast(save(folder / "data", sales()), folder / "m", "--steps", 20))
+    gyre(*recurrent(save(folder / "data", sales()), folder / "m", "--steps", 20))
     return folder
 
 
-def test_a_forecaster_gives_the_same_forecast(shop):
+def test_a_recurrent_forecaster_gives_the_same_forecast(shop):
     folder = shop
     window = description(folder / "m")["options"]["window"]
     past = ", ".join(f"{{{level}, {heat}}}" for _, level, heat in sales()[-window:])

@@ -26,7 +26,7 @@ def one(times, values):
 
 def many(values):
     """Monthly series from the rows of an array."""
-    cells = ([f"s{i}", month(t), round(v, 4)] for (i, t), v in np.ndenumerate(values))
+    cells = ([f"s{i}", month(t), v] for (i, t), v in np.ndenumerate(values))
     return [["shop", "date", "y"], *cells]
 
 
@@ -36,7 +36,8 @@ def seasonal(count, length, seed=0):
     t = np.arange(length)
     pattern = draw.normal(0, 0.15, (count, 12))[:, t % 12]
     shape = 1 + draw.uniform(0, 0.01, (count, 1)) * t + pattern
-    return 10 ** draw.uniform(0, 5, (count, 1)) * (shape + draw.normal(0, 0.02, shape.shape))
+    size = 10 ** draw.uniform(0, 5, (count, 1))
+    return np.round(size * (shape + draw.normal(0, 0.02, shape.shape)), 4)
 
 
 def column(rows, name="y"):
@@ -127,7 +128,7 @@ def test_a_new_series_of_any_length_gets_a_forecast(shops, tmp_path):
 
 def test_a_wide_file_gives_the_forecasts_of_a_long_one(shops, tmp_path):
     folder, values, _ = shops
-    wide = [["date", "s0", "s1"], *([month(t), *values[:2, t].round(4)] for t in range(60))]
+    wide = [["date", "s0", "s1"], *([month(t), *values[:2, t]] for t in range(60))]
     rows = predictions(folder / "m", save(tmp_path / "wide", wide), "--target", "*")
     expected = column(predictions(folder / "m", folder / "data")[:12])
     assert [float([*row.values()][2]) for row in rows] == pytest.approx(expected, rel=1e-4)
@@ -136,23 +137,24 @@ def test_a_wide_file_gives_the_forecasts_of_a_long_one(shops, tmp_path):
 def test_the_report_opens_with_the_forecast_and_its_band(shops):
     page = (shops[0] / "m/report.html").read_text("utf-8")
     chart = re.search("<svg.*?</svg>", page, re.DOTALL)
-    assert chart.end() < page.index("<table") and "history" in chart[0] and "<polygon" in chart[0]
+    assert chart.end() < page.index("<table") and "history" in page[: chart.start()] and "<polygon" in chart[0]
 
 
 # ---- What is learned from which rows
 
 
-def test_only_the_final_copy_learns_from_the_held_out_rows(tmp_path):
-    values = seasonal(30, 60)
-    altered = np.concatenate([values[:, :48], values[:, :47:-1]], 1)
-    for name, content in ("a", values), ("b", altered):
-        path = save(tmp_path / "data", many(content))
-        gyre(*training(path, tmp_path / name, 3, "--series", "shop"))
-    a, b = (load_file(tmp_path / name / "weights.safetensors") for name in "ab")
-    layers = [name for name in a if name.endswith("kernel")]
-    assert {name for name in layers if np.array_equal(a[name], b[name])} == {
-        name for name in layers if "member0" in name
-    }
+def test_the_forecast_learns_from_the_held_out_rows_and_the_figures_do_not(tmp_path):
+    """A fair adds 30 to sales. Most shops had their first in their last row, and the others have
+    theirs next."""
+    draw, rows = np.random.default_rng(0), [["shop", "date", "y", "fair"]]
+    for shop in range(200):
+        fair = np.arange(21) == (19 if shop < 190 else 20)
+        values = [*(100 + draw.normal(0, 5, 21) + 30 * fair)[:20], ""]
+        rows += zip([shop] * 21, days(21), values, fair * 1)
+    path, flags = save(tmp_path / "data", rows), ["--series", "shop", "--known", "fair"]
+    found = results(*training(path, tmp_path / "m", 1, *flags, "--holdout", 0.05))
+    assert found["examples"] == 200 and found["mae"] > 0.9 * 30
+    assert column(predictions(tmp_path / "m", path))[190:].mean() > 115
 
 
 def test_only_the_final_smoother_learns_from_the_held_out_rows(tmp_path):
@@ -162,8 +164,8 @@ def test_only_the_final_smoother_learns_from_the_held_out_rows(tmp_path):
         gyre(*training(path, tmp_path / name, 3))
         assert description(tmp_path / name)["options"]["model"] == "smoother"
     a, b = (load_file(tmp_path / name / "weights.safetensors")["model/smoother"] for name in "ab")
-    assert a[:2].any() and np.array_equal(a[:2], b[:2])
-    assert abs(a[2:] - b[2:]).max() > 0.01
+    witness, final = abs(a - b).reshape(2, -1).max(1)
+    assert witness < final / 20  # The copies share only the factor by which gradients are clipped.
 
 
 # ---- Seasons and calendars

@@ -10,6 +10,7 @@ from running import (
     language,
     messages,
     predictions,
+    recurrent,
     results,
     sales,
     save,
@@ -118,13 +119,13 @@ def test_every_cell_stacks_in_every_task(cell, tmp_path):
     assert len(gyre("generate", tmp_path / "language", "--length", 9).stdout) in (9, 10)
 
 
-# ---- Forecast
+# ---- The forecaster that --cell chooses
 
 
 def test_errors_are_in_the_units_of_the_data(tmp_path):
     rows, folder = sales(200), tmp_path / "m"
     truth = np.array([row[1] for row in rows[1:]])
-    outcome = results(*forecast(save(tmp_path / "data", rows), folder, "--rate", 0.01))
+    outcome = results(*recurrent(save(tmp_path / "data", rows), folder, "--rate", 0.01))
     repeats = np.array([truth[t : t + 3] - truth[t - 1] for t in range(160, 198)])
     assert outcome["examples"] == len(repeats)
     assert outcome["baseline_mse"] == pytest.approx((repeats**2).mean())
@@ -153,7 +154,7 @@ def test_nothing_is_learned_from_the_held_out_rows(tmp_path):
     rows = sales(100)
     altered = rows[:81] + [[day, 9 * value, -heat] for day, value, heat in rows[81:]]
     for name, content in ("a", rows), ("b", altered):
-        gyre(*forecast(save(tmp_path / "data", content), tmp_path / name, "--steps", 6))
+        gyre(*recurrent(save(tmp_path / "data", content), tmp_path / name, "--steps", 6))
     assert description(tmp_path / "a")["scales"] == description(tmp_path / "b")["scales"]
     a, b = (load_file(tmp_path / name / "checkpoints/ckpt-6.safetensors") for name in "ab")
     assert a["model/linear/kernel"].any()
@@ -164,6 +165,6 @@ def test_another_column_helps_where_it_leads_the_target(tmp_path):
     noise = np.random.default_rng(0).normal(size=401).round(3)
     path = save(tmp_path / "data", [["sales", "orders"], *zip(noise, noise[1:])])
     flags = ["--horizon", 1, "--window", 4, "--rate", 0.03, "--steps", 200, "--dropout", 0]
-    both = results(*forecast(path, tmp_path / "a", *flags))
-    alone = results(*forecast(path, tmp_path / "b", *flags, "--inputs", ""))
+    both = results(*recurrent(path, tmp_path / "a", *flags))
+    alone = results(*recurrent(path, tmp_path / "b", *flags, "--inputs", ""))
     assert both["mse"] < 0.1 and alone["mse"] > 0.7

@@ -20,6 +20,7 @@ from running import (
     language,
     messages,
     predictions,
+    recurrent,
     refusal,
     results,
     sales,
@@ -27,7 +28,12 @@ from running import (
     sentences,
 )
 
-CONTENT = {language: sentences(), classify: messages(), forecast: sales()}
+
+def net(path, out, *flags):
+    return forecast(path, out, "--model", "net", *flags)
+
+
+CONTENT = {language: sentences(), classify: messages()} | dict.fromkeys([forecast, net, recurrent], sales())
 
 
 def weights(folder):
@@ -123,7 +129,7 @@ def test_the_loop_changes_only_the_speed(train, tmp_path):
     assert weights(tmp_path / "host") == weights(tmp_path / "usual")
     assert run("eager", "--loop", "eager") == pytest.approx(usual, rel=1e-3)
     assert run("threads", "--threads", 2) == pytest.approx(usual, rel=1e-3)
-    assert run("seed", "--seed", 1) != usual
+    assert (run("seed", "--seed", 1) == usual) == (train is forecast)  # A smoother draws nothing.
 
 
 @pytest.mark.parametrize(
@@ -131,7 +137,8 @@ def test_the_loop_changes_only_the_speed(train, tmp_path):
     [
         (language, signal.SIGINT),
         (classify, signal.SIGINT),
-        (forecast, signal.SIGTERM),
+        (recurrent, signal.SIGTERM),
+        (net, signal.SIGTERM),
         (classify, signal.SIGKILL),
     ],
 )
@@ -178,7 +185,7 @@ def test_changes_are_named_and_not_mixed_in(table, tmp_path):
 
 def test_an_epoch_is_a_pass(tmp_path):
     path = save(tmp_path / "data", sales())
-    outcome = results(*forecast(path, tmp_path / "m", "--epochs", 3, "--batch", 10, "--window", 4))
+    outcome = results(*recurrent(path, tmp_path / "m", "--epochs", 3, "--batch", 10, "--window", 4))
     assert description(tmp_path / "m")["data"]["training"] == 90 and outcome["step"] == 27
 
 
@@ -322,13 +329,24 @@ def test_labels_and_texts_stay_text(tmp_path):
     assert [answer["text"] for answer in answers] == list(inner.values())
 
 
-def test_columns_and_samples_stay_text(tmp_path):
+@pytest.mark.parametrize(("train", "charts"), [(forecast, 3), (recurrent, 2)])
+def test_columns_stay_text(train, charts, tmp_path):
     path = save(tmp_path / "data", [["date", f"={MARKUP}", "heat"], *sales()[1:]])
-    gyre(*forecast(path, tmp_path / "f", "--steps", 2, "--target", f"={MARKUP}"))
+    gyre(*train(path, tmp_path / "f", "--steps", 2, "--target", f"={MARKUP}"))
     page = Page(tmp_path / "f")
-    assert SHOWN in page.text and "2024-04-" in page.text and page.tags.count("svg") == 3
-    assert list(predictions(tmp_path / "f", path)[0]) == ["date", "ahead", f"'={SHOWN}"]
+    assert SHOWN in page.text and "2024-04-" in page.text and page.tags.count("svg") == charts
+    assert list(predictions(tmp_path / "f", path)[0])[:3] == ["date", "ahead", f"'={SHOWN}"]
 
+
+def test_names_of_series_stay_text(tmp_path):
+    rows = [[f"@{MARKUP}", *sales()[0]], *([f"={MARKUP}", *row] for row in sales()[1:])]
+    gyre(*forecast(save(tmp_path / "data", rows), tmp_path / "f", "--series", 1))
+    assert f"={SHOWN}" in Page(tmp_path / "f").text
+    assert predictions(tmp_path / "f", tmp_path / "data")[0][f"'@{SHOWN}"] == f"'={SHOWN}"
+
+
+def test_samples_stay_text(tmp_path):
+    path = tmp_path / "data"
     gyre(*language(save(path, f"{MARKUP}\n" * 60), tmp_path / "t", "--steps", 150, "--rate", 0.05))
     assert SHOWN in Page(tmp_path / "t").text
     assert SHOWN in gyre("generate", tmp_path / "t").stdout
