@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "forecast/backtest.h"
 #include "forecast/outlook.h"
+#include "forecast/shocks.h"
 #include "forecast/shorthand.h"
 #include "tasks/tasks.h"
 
@@ -145,10 +146,11 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
     const collection *c = &s->data->collection;
     const design *d = &c->design;
     /* Other threads than the main one come here, hence malloc. */
-    if (!*state)
-        *state = malloc((size_t)(ABOUT + (d->horizon + d->window) * d->columns) * sizeof(double));
+    int64_t size = ABOUT + (d->window + d->horizon) * d->columns + shock_reach(d);
+    if (!*state) *state = malloc((size_t)size * sizeof(double));
     if (!*state) return GY_OUT_OF_MEMORY;
-    double *about = *state, *past = about + ABOUT, *ahead = past + d->window * d->columns;
+    double *about = *state, *past = about + ABOUT, *ahead = past + d->window * d->columns,
+           *later = ahead + d->horizon * d->columns;
 
     origin at = origin_at(s, pass, index);
     const track *e = at.track;
@@ -156,6 +158,7 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
     if (at.row == 0) at.row = e->end;
     while (isnan(record_at(targets_of(c, e), at.row - 1))) at.row--;
     collection_copy(c, e, at.row - d->window, d->window + d->horizon, 0, d->columns, past);
+    collection_copy(c, e, at.row + d->horizon, shock_reach(d), 0, 1, later);
     about[NUMBER] = (double)e->number;
     about[FLOOR] = e->floor;
     about[UNIT] = e->unit;
@@ -164,7 +167,8 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
                                                     : e->border - at.row);
     tensors[0].data = about;
     tensors[1].data = ahead;
-    tensors[2].data = past;
+    tensors[2].data = later;
+    tensors[3].data = past;
     return GY_OK;
 }
 
@@ -173,6 +177,7 @@ static gy_status batches(const model *m, const examples *data, part p, gy_datase
     const design *d = &c->design;
     const gy_spec spec[] = {{"about", GY_F64, GY_SHAPE(ABOUT)},
                             {"ahead", GY_F64, GY_SHAPE(d->horizon, d->columns)},
+                            {"later", GY_F64, GY_SHAPE(shock_reach(d))},
                             {"past", GY_F64, GY_SHAPE(d->window, d->columns)}};
     bool is_drawn = p == TRAINING && !smooths(m);
     int64_t batch = forecaster_batch(m);
@@ -253,7 +258,13 @@ static gy_value loss(gy_trace *t, gy_value batch, void *user) {
         return misfit;
     }
 
-    gy_value truth = gy_squeeze(gy_slice(ahead, 2, 0, 1), 2), is_there = gy_is_finite(truth);
+    gy_value truth = gy_squeeze(gy_slice(ahead, 2, 0, 1), 2);
+    if (gy_trace_is_training(t)) {
+        /* After one shock to all series, the net would learn that calm years end in a shock. */
+        gy_value all = gy_concat(GY_TUPLE(t, target_of(&e), truth, gy_get(batch, "later")), 1);
+        truth = gy_slice(hide_shocks(&d, all), 1, d.window, d.horizon);
+    }
+    gy_value is_there = gy_is_finite(truth);
     gy_value is_witnessed =
         gy_and(is_there, gy_less(gy_range(t, GY_F64, 0, d.horizon), gy_at(about, WITNESSED)));
     truth = only(is_there, truth);

@@ -9,6 +9,7 @@
    size, and a series may wander to levels that training never saw. */
 #include <math.h>
 
+#include "forecast/shocks.h"
 #include "forecast/shorthand.h"
 
 /* A season has three profiles, between which the net chooses. */
@@ -36,21 +37,9 @@ typedef struct parts {
 
 /* ---- Taking a window apart */
 
-/* Weights for `count` rows, which fall by a factor of e in every `span` rows before the last. */
-static gy_value fading(gy_trace *t, int64_t count, double span) {
-    return gy_exp(times(gy_range(t, GY_F32, 1 - count, count), 1 / span));
-}
-
-static gy_value earliest(gy_value x, int64_t count) { return gy_slice(x, 1, 0, count); }
-
 typedef struct changes {
     gy_value by, is_there;
 } changes;
-
-static gy_value differences(gy_value x, int64_t lag) {
-    int64_t count = gy_dim(x, 1) - lag;
-    return gy_sub(latest(x, count), earliest(x, count));
-}
 
 static changes changes_over(const parts *p, gy_value y, int64_t lag) {
     int64_t count = gy_dim(y, 1) - lag;
@@ -65,7 +54,7 @@ static gy_value recent_weights(const parts *p, changes c, double span) {
 
 /* The level is taken off in f64, where a large one does not swallow its changes. */
 static void take_target(parts *p, const evidence *e) {
-    gy_value y = target_of(e), is_there = gy_is_finite(y);
+    gy_value y = hide_shocks(p->d, target_of(e)), is_there = gy_is_finite(y);
     p->last = latest(y, 1);
     y = only(is_there, gy_sub(y, p->last));
     p->unit = gy_add(gy_reduce_max(gy_abs(y), GY_KEEP_AXES(1)),

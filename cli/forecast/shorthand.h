@@ -22,6 +22,18 @@ static inline gy_value latest(gy_value x, int64_t count) {
     return gy_slice(x, 1, gy_dim(x, 1) - count, count);
 }
 
+/* Weights for `count` rows, which fall by a factor of e in every `span` rows before the last. */
+static inline gy_value fading(gy_trace *t, int64_t count, double span) {
+    return gy_exp(times(gy_range(t, GY_F32, 1 - count, count), 1 / span));
+}
+
+static inline gy_value earliest(gy_value x, int64_t count) { return gy_slice(x, 1, 0, count); }
+
+static inline gy_value differences(gy_value x, int64_t lag) {
+    int64_t count = gy_dim(x, 1) - lag;
+    return gy_sub(latest(x, count), earliest(x, count));
+}
+
 /* It is 0 where all the weights are. */
 static inline gy_value weighted_mean(gy_value x, gy_value weights) {
     return gy_div(total(gy_mul(x, weights)), plus(total(weights), 1e-20));

@@ -10,6 +10,7 @@
    which was chosen on the training parts of the M1, M3 and Tourism competitions. */
 #include <math.h>
 
+#include "forecast/shocks.h"
 #include "forecast/shorthand.h"
 
 /* A setting is normal a priori, and all but the power are logarithms. */
@@ -81,15 +82,13 @@ static gy_value restored(const smoother *s, gy_value y) {
 
 /* The mean change over `lag` rows, or `otherwise` if there is none. */
 static gy_value mean_change(gy_value y, int64_t lag, gy_value otherwise) {
-    int64_t count = gy_dim(y, 1) - lag;
-    gy_value change = gy_abs(gy_sub(latest(y, count), gy_slice(y, 1, 0, count))),
-             is_there = gy_is_finite(change);
+    gy_value change = gy_abs(differences(y, lag)), is_there = gy_is_finite(change);
     gy_value mean = weighted_mean(only(is_there, change), gy_cast(is_there, GY_F64));
     return gy_where(gy_greater(mean, gy_scalar(gy_trace_of(y), 0)), mean, otherwise);
 }
 
 static void take_target(smoother *s, const evidence *e) {
-    gy_value y = target_of(e), is_there = gy_is_finite(y),
+    gy_value y = hide_shocks(s->d, target_of(e)), is_there = gy_is_finite(y),
              filled = gy_where(is_there, y, latest(y, 1));
     s->is_there = gy_cast(is_there, GY_F64);
     gy_value size = plus(weighted_mean(gy_abs(filled), s->is_there), 1e-100);

@@ -199,6 +199,27 @@ def test_daily_data_has_a_week_and_a_year(tmp_path):
     assert abs(column(rows) - signal[-60:]).mean() < 8  # Without the year, it would be 45.
 
 
+def test_a_weekly_peak_and_a_yearly_feast_are_no_shocks(tmp_path):
+    times = days(365 * 3 + 200, date(2020, 6, 7))  # It has no leap day.
+    signal = np.array([100 + 80 * (t.weekday() == 5) + 200 * (f"{t:%m%d}" == "1220") for t in times])
+    values = signal + np.random.default_rng(0).normal(0, 2, len(times))
+    rows = forecast_of(tmp_path, one(times[:-7], values), 7)
+    assert signal[-7:].max() == 300 and column(rows) == pytest.approx(signal[-7:], rel=0.3)
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_a_past_lockdown_is_neither_repeated_nor_feared(count, tmp_path):
+    values = seasonal(count, 108)
+    past, truth, found = values[:, :96], values[:, 96:], {}
+    dip = np.concatenate([np.ones(62), np.linspace(0.2, 0.6, 10), np.ones(24)])
+    for name, factor in ("calm", 1), ("shaken", dip):
+        (tmp_path / name).mkdir()
+        rows = forecast_of(tmp_path / name, many(past * factor), 12, "--series", "shop")
+        width = (column(rows, "upper") - column(rows, "lower")) / truth.flat
+        found[name] = np.array([mase(column(rows).reshape(-1, 12), truth, past), width.mean()])
+    assert (found["shaken"] < [1.25, 2] * found["calm"]).all()
+
+
 # ---- Inputs that are known ahead
 
 
