@@ -152,9 +152,7 @@ static const char *encoding_of(const char *path, const buffer *bytes, const char
     bool has_escapes = likely && strstr(likely, "2022") && strchr(b, '\033');
     if (end == b + bytes->count && !has_escapes) return "UTF-8";
 
-    /* uchardet knows UTF-16 only by its byte-order mark, and text has no NULs otherwise. */
-    bool is_wide = bytes->count >= 4 && !b[0] != !b[1] && !b[0] == !b[2] && !b[1] == !b[3];
-    const char *name = !is_wide ? expected_name(detect(bytes)) : b[0] ? "UTF-16LE" : "UTF-16BE";
+    const char *name = expected_name(detect(bytes));
     bool is_unicode = strncmp(name, "UTF-", 4) == 0;
     if (likely && !is_unicode) {
         note("%s: is read as %s, like the training data; --encoding names another", path, likely);
@@ -204,8 +202,10 @@ static bool convert(const char *path, const buffer *bytes, const char *encoding,
     const char *end = end_of_utf8(text->at);
     if (valid && end == text->at + text->count) return true;
     if (!*end && end < text->at + text->count)
-        return fail("%s, line %" PRId64 ": holds a NUL byte, which text does not", path,
-                    line_at(text->at, end));
+        return fail("%s, line %" PRId64
+                    ": holds a NUL byte, which text does not; if the file is UTF-16 without a "
+                    "byte-order mark, pass --encoding utf-16le or utf-16be",
+                    path, line_at(text->at, end));
     /* If UTF-8 is damaged in one place, any other encoding would garble the rest. */
     return fail(
         "%s, line %" PRId64 ": is not valid %s; mend it%s", path, line_at(text->at, end), encoding,

@@ -9,6 +9,7 @@ from running import (
     as_csv,
     classify,
     description,
+    fingerprint,
     forecast,
     gyre,
     language,
@@ -30,7 +31,6 @@ FORMS = {
     "all quoted": lambda rows: as_csv(rows, quoting=csv.QUOTE_ALL),
     "bom": lambda rows: as_csv(rows).encode("utf-8-sig"),
     "utf-16": lambda rows: as_csv(rows, delimiter="\t").replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a mark": lambda rows: as_csv(rows).encode("utf-16-be"),
     "latin-1": lambda rows: as_csv(rows).encode("latin-1"),
     "decomposed": lambda rows: unicodedata.normalize("NFD", as_csv(rows)),
     "crlf": lambda rows: as_csv(rows).replace("\n", "\r\n"),
@@ -295,3 +295,11 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as sparse:
         sparse.truncate(257 << 20)
     assert "more than 256 MiB" in refusal(*language(tmp_path / "huge", tmp_path / "m"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be"])
+def test_utf_16_without_a_mark_needs_its_name(encoding, tmp_path):
+    content = as_csv(messages()).encode(encoding)
+    assert encoding in refusal(*classify(save(tmp_path / "data", content), tmp_path / "m"))
+    named = fingerprint(classify, tmp_path / "a", content, "--encoding", encoding)
+    assert named == fingerprint(classify, tmp_path / "b", messages())
