@@ -3,7 +3,7 @@
 #include "classify/finishing.h"
 #include "classify/networks.h"
 #include "classify/row_batches.h"
-#include "classify/terms.h"
+#include "classify/tf_idf.h"
 #include "classify/verdicts.h"
 #include "tasks/tasks.h"
 

@@ -53,8 +53,9 @@ static const char *take_quoted(const char *at, const char *end, buffer *item) {
     for (char quote = *at++; at < end; at++) {
         if (*at == quote) return at + 1;
         char *digits = at[0] == '\\' && at[1] == 'u' ? format("%.4s", at + 2) : NULL;
-        int32_t code =
-            digits && strspn(digits, "0123456789abcdefABCDEF") == 4 ? (int32_t)strtol(digits, NULL, 16) : 0;
+        int32_t code = digits && strspn(digits, "0123456789abcdefABCDEF") == 4
+                           ? (int32_t)strtol(digits, NULL, 16)
+                           : 0;
         release(digits);
         if (code >= ' ' && (code < 0xd800 || code > 0xdfff)) {
             append_character(item, code);
@@ -83,7 +84,8 @@ static int64_t split_bracketed(const char *cell, buffer *parts) {
         if (*at == '\'' || *at == '"') {
             at = take_quoted(at, end, &item);
         } else {
-            size_t size = strcspn(at, (char[]){pair[0], pair[1], has_only_numbers ? ' ' : ',', '\0'});
+            size_t size =
+                strcspn(at, (char[]){pair[0], pair[1], has_only_numbers ? ' ' : ',', '\0'});
             append(&item, at, (int64_t)size);
             at = size ? at + size : NULL;
         }
@@ -146,8 +148,7 @@ static census parts_of(const census *cells, const list_form *form) {
     buffer parts = {0};
     for (int64_t i = 0; i < cells->texts.count; i++) {
         lists_split(form, cells->texts.at[i], &parts);
-        FOR_EACH_PART (part, parts)
-            count_text(&all, part, cells->uses.at[i]);
+        FOR_EACH_PART (part, parts) count_text(&all, part, cells->uses.at[i]);
     }
     return all;
 }
@@ -162,11 +163,11 @@ typedef struct company {
 /* What speaks for a separator. The counts are over the rows that have it. */
 typedef struct evidence {
     incidents rows;
-    int64_t parts, alone; /* all their parts, and those that are a whole label elsewhere */
+    int64_t parts, alone;    /* all their parts, and those that are a whole label elsewhere */
     int64_t followers, free; /* the parts after the first, and those also seen in other company */
     bool recurs;             /* some part is in two different labels */
-    bool is_grid; /* all labels have equally many parts, and no part changes its position */
-    bool is_decimal;         /* the labels are ratings such as 2,5 */
+    bool is_grid;    /* all labels have equally many parts, and no part changes its position */
+    bool is_decimal; /* the labels are ratings such as 2,5 */
 } evidence;
 
 static int32_t number_part(names *keys, const char *part) {
@@ -181,6 +182,7 @@ static evidence weigh(const census *labels, const char *separator) {
     evidence e = {.is_grid = true, .is_decimal = *separator == ','};
     names keys = {0};
     LIST(company) seen = {0};
+    RESERVE(seen, labels->texts.count);
     buffer parts = {0};
     for (int64_t i = 0, first_count = 0; i < labels->texts.count; i++) {
         parts.count = 0;
@@ -228,9 +230,16 @@ typedef struct mark {
 /* The likelier a mark is to belong to a name, the later it is tried. So the comma stays where it is
    in "Food, drink|Travel". */
 static const mark marks[] = {
-    {"\n", "a line break"}, {"|", "|"},       {";", ";"},       {",", ","},
-    {"\uff1b", "\uff1b"},   {"\uff0c", "\uff0c"}, {"\u3001", "\u3001"},
-    {"/", "/", true},       {"+", "+", true}, {" ", "a space", true},
+    {"\n", "a line break"},
+    {"|", "|"},
+    {";", ";"},
+    {",", ","},
+    {"\uff1b", "\uff1b"},
+    {"\uff0c", "\uff0c"},
+    {"\u3001", "\u3001"},
+    {"/", "/", true},
+    {"+", "+", true},
+    {" ", "a space", true},
 };
 
 static bool separates(const mark *m, evidence e) {
@@ -269,8 +278,7 @@ static outline outline_of(const census *cells, const list_form *form) {
         if (i == 0) first_count = count;
         if (count > 1) incident(&o.several, cells->uses.at[i].first_row);
         o.is_positional &= count > 1 && count == first_count;
-        FOR_EACH_PART (part, parts)
-            o.is_positional &= bit_of(part) >= 0;
+        FOR_EACH_PART (part, parts) o.is_positional &= bit_of(part) >= 0;
     }
     return o;
 }

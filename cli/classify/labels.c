@@ -316,6 +316,7 @@ bool labels_number(const model *m, const label_source *s, example_list rows) {
     if (s->columns.count > 1 && !match_columns(m, s, classes)) return false;
     names keys = keys_of_classes(m);
     number_list sets = {0}, set = {0};
+    RESERVE(sets, rows.count);
     buffer parts = {0};
     incidents unknown = {0};
     const char *first_unknown = NULL;

@@ -14,7 +14,8 @@ typedef struct label_source {
     LIST(int64_t) columns; /* one with the labels' names, or else one for each label */
     bool several;
     list_form form;
-    bool *has_zeros; /* for each column of 0 and 1: whether an empty cell is something else than 0 */
+    bool
+        *has_zeros; /* for each column of 0 and 1: whether an empty cell is something else than 0 */
 } label_source;
 
 /* Whether a row may have any number of the model's labels, rather than exactly one. */

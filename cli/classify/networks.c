@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "classify/terms.h"
+#include "classify/tf_idf.h"
 
 /* ---- Shared parts */
 

@@ -290,7 +290,7 @@ void options_compare(const cJSON *before, const cJSON *now, buffer *changes) {
         const flag *f = flag_called(value->string);
         if (!old && is_unset(f, value)) continue;
         bool are_columns = f && f->kind == COLUMN && cJSON_IsString(old) && cJSON_IsString(value);
-        if (are_columns ? !same_name(old->valuestring, value->valuestring)
+        if (are_columns ? !same_name(cJSON_GetStringValue(old), value->valuestring)
                         : !cJSON_Compare(old, value, true))
             append_format(changes, "\n  --%s was %s, and is now %s", value->string, shown(old),
                           shown(value));

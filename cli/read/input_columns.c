@@ -126,7 +126,7 @@ static bool read_numbers_or_truths(sheet *s, int64_t column) {
     const table *t = &s->table;
     if (numbers_fill(t, column)) return sheet_numbers(s, column, true);
     kinds k = kinds_of(t, column);
-    if (!holds_truths(&k)) return sheet_numbers(s, column, true);
+    if (!k.texts.count || !holds_truths(&k)) return sheet_numbers(s, column, true);
     s->cells[column] = allocate(t->rows, sizeof(double));
     for (int64_t row = 0; row < t->rows; row++)
         s->cells[column][row] = k.of_row[row] < 0 ? NAN : truth_of(k.texts.at[k.of_row[row]]);

@@ -3,8 +3,8 @@
    The terms are words, pairs of neighbouring words, and runs of letters within words. The tables
    that lead from features to terms are frozen variables, and the network does the looking up, so an
    exported model takes the same features with or without a linear path. */
-#ifndef CLI_TERMS_H
-#define CLI_TERMS_H
+#ifndef CLI_TF_IDF_H
+#define CLI_TF_IDF_H
 
 #include "classify/example.h"
 #include "model/task_model.h"

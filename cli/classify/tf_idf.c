@@ -1,7 +1,7 @@
 /* A term's value in a text is its TF-IDF: (1 + the log of its count) times its rarity, which grows
    with the log of how few texts have it. Term 0 stands for an unknown pair, and has the rarity 0.
    The words and their runs of letters come next, and the pairs last. */
-#include "classify/terms.h"
+#include "classify/tf_idf.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -100,6 +100,7 @@ static frequencies count_texts(const model *m, const candidates *c, example_list
     int64_t tokens = 0;
     for (int64_t row = 0; row < rows.count; row++) tokens += rows.at[row].length;
     frequencies f = {0};
+    RESERVE(f.counts, c->terms.count);
     for (int64_t i = 0; i < c->terms.count; i++) PUSH(f.counts, 0);
     int64_t *last_text = allocate(c->terms.count, sizeof *last_text);
     LIST(int64_t) found = {0};
