@@ -61,8 +61,8 @@ def by_gyre(gyre: str, everything: list[Series]) -> Array:
         flags = f"--target value --series series --horizon {len(everything[0].truth)}".split()
         train = [gyre, "train", "forecast", str(data), *flags, "--out", str(model)]
         subprocess.run(train, check=True, capture_output=True)
-        printed = subprocess.check_output([gyre, "predict", model, data, "--quiet"], text=True)
-    rows = csv.DictReader(io.StringIO(printed))
+        printed = subprocess.run([gyre, "predict", model, data], check=True, capture_output=True)
+    rows = csv.DictReader(io.StringIO(printed.stdout.decode()))
     numbers = [[float(row[key]) for key in ("value", "lower", "upper")] for row in rows]
     return np.reshape(numbers, (len(everything), -1, 3))
 

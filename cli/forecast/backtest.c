@@ -118,10 +118,6 @@ double interval_width(const model *m, double level) {
     return width_between(is_calibrated ? widths.data : usual_widths_of(m), level);
 }
 
-double interval_level(const options *o) {
-    return o->level >= 1 ? o->level / 100 : o->level > 0 ? o->level : 0.8;
-}
-
 interval interval_of(const forecasts *f, int64_t index, double width, double floor) {
     return (interval){fmax(f->middle[index] - width * f->below[index], floor),
                       f->middle[index] + width * f->above[index]};
@@ -164,6 +160,8 @@ static sample sample_of(const forecast_data *data, int half) {
     for (const origin *at = c->backtest.at; at < c->backtest.at + c->backtest.count; at++) {
         int64_t first = (at - c->backtest.at) * horizon;
         if (!is_witnessed(*at) || (half != BOTH_HALVES && half_of(c, first) != half)) continue;
+        /* With less than two cycles, the witness's band is of another kind than later ones. */
+        if (at->row < least(2 * c->design.seasons[0], at->track->end)) continue;
         bool follows = s.series > 0 && at[-1].track == at->track;
         s.series += !follows;
         s.independent += follows ? fmin((double)(at->row - at[-1].row) / (double)horizon, 1) : 1;
@@ -227,8 +225,7 @@ bool backtest_calibrate(model *m, const examples *data) {
 static void add_loss_and_coverage(const model *m, const forecast_data *data, cJSON *results) {
     const collection *c = &data->collection;
     const forecasts *f = &data->scored;
-    double level = interval_level(&m->options), widths[LEVELS], by_half[2],
-           own = interval_width(m, level);
+    double level = interval_level(m), widths[LEVELS], by_half[2], own = interval_width(m, level);
     for (int half = 0; half < 2; half++) {
         fit_widths(m, data, !half, widths);
         by_half[half] = width_between(widths, level);
@@ -252,13 +249,13 @@ bool backtest_measure(model *m, const examples *data, cJSON *results, buffer *pa
     forecast_data *content = data->content;
     const collection *c = &content->collection;
     if (!make_backtest(m, content)) return false;
-    scores s = scores_new(c->design.horizon, c->design.seasons[0]);
+    scores s = scores_new(c->design.horizon, c->design.seasons);
     const origin *first = c->backtest.at, *end = first + c->backtest.count;
     for (const origin *at = first; at < end; at++) {
         record truth = targets_of(c, at->track);
         scores_add(&s, truth, at->row, content->scored.middle + (at - c->backtest.at) * s.horizon);
         if (at + 1 < end && at[1].track == at->track) continue;
-        scores_end_series(&s, usual_change(truth, first->row, s.season));
+        scores_end_series(&s, usual_change(truth, first->row, s.seasons[0]));
         first = at + 1;
     }
     if (!(s.all[OWN].count > 0))

@@ -2,7 +2,7 @@
 #ifndef CLI_BACKTEST_H
 #define CLI_BACKTEST_H
 
-#include "forecast/collection.h"
+#include "forecast/facts.h"
 
 /* For each of some origins, `horizon` values of each part of a `band`. */
 typedef struct forecasts {
@@ -14,9 +14,6 @@ bool forecasts_make(model *m, const collection *c, origin_list origins, forecast
 
 /* The factor on a band's distances that gives an interval with this share of the outcomes. */
 double interval_width(const model *m, double level);
-
-/* The level that the options ask for, as a share. */
-double interval_level(const options *o);
 
 typedef struct interval {
     double lower, upper;

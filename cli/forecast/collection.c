@@ -1,6 +1,4 @@
-/* Reads a forecaster's data, chooses the model that suits it, and keeps track of which rows have
-   been trained on. The model's facts hold the calendar, the seasons, and for each series of its
-   vocabulary the slots at which the two copies' training data ended. */
+/* Reads a forecaster's data, chooses the model that suits it, and lists the forecasts to score. */
 #include "forecast/collection.h"
 
 #include <math.h>
@@ -9,92 +7,9 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "forecast/cycles.h"
+#include "forecast/facts.h"
 #include "model/folder.h"
-
-/* ---- The facts */
-
-/* The facts of one series are a list of numbers. In a file without times, only its first value
-   tells whether it begins where the training data did. */
-enum { BORDER_SLOT, END_SLOT, HAS_NEGATIVES, FIRST_VALUE, SERIES_FACTS };
-
-static double fact_at(const cJSON *list, int position) {
-    return cJSON_GetNumberValue(cJSON_GetArrayItem(list, position));
-}
-
-bool collection_facts_are_whole(const model *m) {
-    const cJSON *seasons = json_get(m->facts, "seasons"), *all = json_get(m->facts, "series"),
-                *item;
-    double known = json_number(m->facts, "known");
-    bool whole = known >= 0 && known < (double)m->columns.count && m->options.window > 1 &&
-                 m->options.model != MODEL_AUTO && cJSON_GetArraySize(seasons) <= MOST_SEASONS &&
-                 m->vocabulary.count > 0 && cJSON_GetArraySize(all) == m->vocabulary.count &&
-                 calendar_from_json(json_get(m->facts, "calendar"), &(calendar){0});
-    cJSON_ArrayForEach(item, seasons) whole =
-        whole && item->valuedouble >= 2 && item->valuedouble < (double)m->options.window;
-    cJSON_ArrayForEach(item, all) whole =
-        whole && fabs(fact_at(item, BORDER_SLOT)) < 1e17 && fabs(fact_at(item, END_SLOT)) < 1e17;
-    return whole;
-}
-
-design design_of(const model *m) {
-    design d = {m->options.window,
-                m->options.horizon,
-                m->columns.count,
-                (int64_t)json_number(m->facts, "known"),
-                {1}};
-    const cJSON *season;
-    cJSON_ArrayForEach(season, json_get(m->facts, "seasons")) d.seasons[d.season_count++] =
-        (int64_t)season->valuedouble;
-    return d;
-}
-
-bool collection_has_negatives(const model *m) {
-    const cJSON *item;
-    cJSON_ArrayForEach(item, json_get(m->facts, "series")) if (fact_at(item, HAS_NEGATIVES) >
-                                                               0) return true;
-    return false;
-}
-
-static void remember(model *m, const collection *c) {
-    const design *d = &c->design;
-    m->facts = cJSON_CreateObject();
-    cJSON_AddItemToObject(m->facts, "calendar", calendar_to_json(&c->panel.calendar));
-    cJSON_AddNumberToObject(m->facts, "known", (double)d->known);
-    cJSON *seasons = cJSON_AddArrayToObject(m->facts, "seasons"),
-          *all = cJSON_AddArrayToObject(m->facts, "series");
-    for (int i = 0; i < d->season_count; i++)
-        cJSON_AddItemToArray(seasons, cJSON_CreateNumber((double)d->seasons[i]));
-    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
-        const series *s = e->series;
-        e->number = names_add(&m->vocabulary, s->name) + 1;
-        const double facts[] = {[BORDER_SLOT] = (double)(s->first + e->border),
-                                [END_SLOT] = (double)(s->first + e->end),
-                                [HAS_NEGATIVES] = e->floor < 0,
-                                [FIRST_VALUE] = c->panel.calendar.counts_rows ? s->values[0] : 0};
-        cJSON_AddItemToArray(all, cJSON_CreateDoubleArray(facts, SERIES_FACTS));
-    }
-}
-
-static void recall(const model *m, collection *c) {
-    const cJSON **lists = allocate(m->vocabulary.count + 1, sizeof(const cJSON *)), *item;
-    int64_t count = 0;
-    cJSON_ArrayForEach(item, json_get(m->facts, "series")) lists[++count] = item;
-    bool has_negatives = collection_has_negatives(m);
-    bool are_lone = count == 1 && c->panel.series.count == 1;
-    for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
-        const series *s = e->series;
-        bool lacks_name = are_lone && (!*s->name || !*m->vocabulary.at[0]);
-        e->number = lacks_name ? 1 : names_find(&m->vocabulary, s->name) + 1;
-        const cJSON *facts = lists[e->number];
-        if (facts ? fact_at(facts, HAS_NEGATIVES) > 0 : has_negatives) e->floor = -INFINITY;
-        if (!facts ||
-            (c->panel.calendar.counts_rows &&
-             fabs(fact_at(facts, FIRST_VALUE) - s->values[0]) > 1e-12 * fabs(s->values[0])))
-            continue;
-        e->border = (int64_t)fact_at(facts, BORDER_SLOT) - s->first;
-        e->end = (int64_t)fact_at(facts, END_SLOT) - s->first;
-    }
-}
 
 /* ---- Reading */
 
@@ -104,7 +19,8 @@ static int by_name(const void *a, const void *b) {
 
 static bool read_tracks(model *m, const char *path, const calendar *trained, collection *c) {
     const options *o = &m->options;
-    panel_layout layout = {o->target, o->series, o->time, o->inputs, o->known};
+    panel_layout layout = {o->target, o->series, o->time,
+                           o->inputs, o->known,  (gap_meaning)o->gaps};
     if (!panel_read(path, &o->dialect, &layout, &m->columns, trained, &c->panel)) return false;
     c->tracks = allocate(c->panel.series.count, sizeof *c->tracks);
     for (int64_t i = 0; i < c->panel.series.count; i++) {
@@ -130,7 +46,7 @@ bool collection_read(model *m, const char *path, collection *c) {
     if (!read_tracks(m, path, &trained, c)) return false;
     c->design = design_of(m);
     measure_units(c);
-    recall(m, c);
+    facts_recall(m, c);
     return true;
 }
 
@@ -164,12 +80,17 @@ static bool choose_seasons(const options *o, int64_t longest, collection *c) {
                              : NET_WINDOW,
             lengths[MOST_SEASONS] = {o->season};
     int count = o->season ? o->season > 1 : calendar_seasons(&c->panel.calendar, lengths);
+    if (count && !o->season && lengths[0] + 2 > longest)
+        warn("%s: a season of %s needs a series of at least %" PRId64
+             ", so the forecasts have none, and repeating the last season may do better",
+             c->panel.path, counted(lengths[0], "row"), lengths[0] + 2);
     for (int i = 0; i < count; i++) {
         /* The net learns how far to trust a longer season only from rows that follow a cycle. */
         int64_t needed = i > 0 && !smooths ? 3 * lengths[i] / 2 : lengths[i] + 2;
         if (lengths[i] > 1 && needed <= least(longest, room))
             d->seasons[d->season_count++] = lengths[i];
     }
+    if (!o->season) prefer_hidden_cycle(c, o, room / 3);
     return o->season <= 1 || d->season_count ||
            misuse("--season %" PRId64 " needs a series and a window of at least %" PRId64 " rows",
                   o->season, o->season + 2);
@@ -218,7 +139,7 @@ static bool choose_design(options *o, collection *c) {
                     counted(longest, "row"), FEWEST_ROWS);
     if (o->model == MODEL_AUTO)
         o->model = c->panel.series.count <= SMOOTHER_SERIES && longest <= SMOOTHER_ROWS &&
-                           o->window <= SMOOTHER_ROWS
+                           o->window <= SMOOTHER_ROWS && o->season + 2 <= SMOOTHER_WINDOW
                        ? MODEL_SMOOTHER
                        : MODEL_NET;
     if (o->window == 1) return misuse("--window must be at least 2 rows for a forecast");
@@ -229,23 +150,6 @@ static bool choose_design(options *o, collection *c) {
     if (!o->window) o->window = usual_window(o, &c->design, longest);
     c->design.window = o->window;
     return true;
-}
-
-/* How far a column lies from its mean in each series, or 1 if it never moves. */
-static double spread_of(const collection *c, int64_t column) {
-    double squares = 0, count = 0;
-    for (const track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
-        record x = {e->series->values + column, e->series->rows, c->design.columns};
-        double mean = 0, seen = 0;
-        for (int64_t i = 0; i < x.rows; i++) {
-            double value = record_at(x, i), step = value - mean;
-            if (isnan(value)) continue;
-            mean += step / ++seen;
-            squares += step * (value - mean);
-        }
-        count += seen;
-    }
-    return squares > 1e-200 ? sqrt(squares / count) : 1;
 }
 
 /* ---- Holding out */
@@ -271,16 +175,17 @@ static bool hold_out(const model *m, track *e) {
 
 bool collection_learn(model *m, const char *path, collection *c) {
     if (!read_tracks(m, path, NULL, c) || !choose_design(&m->options, c)) return false;
-    int64_t most_learned = 0;
+    int64_t most_learned = 0, most_held_out = 0;
     for (track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
         if (!hold_out(m, e)) return false;
         most_learned = most(most_learned, e->border);
+        most_held_out = most(most_held_out, e->end - e->border);
     }
-    if (most_learned < 2)
-        return misuse("%s: --from %s leaves no rows to learn from", path, quoted(m->options.from));
-    for (int64_t i = 0; i < c->design.columns; i++) PUSH(m->scales, spread_of(c, i));
+    if (most_learned < 2 || !most_held_out)
+        return misuse("%s: --from %s leaves no rows to %s", path, quoted(m->options.from),
+                      most_held_out ? "learn from" : "hold out");
     measure_units(c);
-    remember(m, c);
+    facts_remember(m, c);
     tell_design(m, c);
     return true;
 }
@@ -316,6 +221,21 @@ static void thin_out(const model *m, collection *c) {
          c->panel.path, count, kept);
 }
 
+static void tell_what_is_scored(const collection *c) {
+    int64_t reach = 0, strangers = 0;
+    for (const origin *at = c->backtest.at; at < c->backtest.at + c->backtest.count; at++) {
+        reach = most(reach, at->track->series->rows - at->row);
+        strangers += !at->track->end && (at == c->backtest.at || at[-1].track != at->track);
+    }
+    if (strangers)
+        note("%s: the model has not been trained on %" PRId64
+             " of the series, so all their rows are scored but the first few",
+             c->panel.path, strangers);
+    if (reach < c->design.horizon)
+        warn("%s: the figures reach only %s ahead, since no series has more to score",
+             c->panel.path, counted(reach, "row"));
+}
+
 bool collection_plan_backtest(const model *m, collection *c) {
     const track *end = c->tracks + c->panel.series.count;
     bool has_new_rows = false, is_too_early = false;
@@ -334,6 +254,7 @@ bool collection_plan_backtest(const model *m, collection *c) {
     if (is_too_early)
         warn("%s: the first rows from that time on were trained on, and are not scored; %s",
              c->panel.path, advice);
+    tell_what_is_scored(c);
     thin_out(m, c);
     return true;
 }

@@ -44,13 +44,6 @@ bool collection_read(model *m, const char *path, collection *c);
 /* Lists the forecasts of rows that the model has not been trained on. Fails if there are none. */
 bool collection_plan_backtest(const model *m, collection *c);
 
-/* Whether the model's facts are sound. Only then may `design_of` be called. */
-bool collection_facts_are_whole(const model *m);
-design design_of(const model *m);
-
-/* Whether any series that the model has learned from was ever negative. */
-bool collection_has_negatives(const model *m);
-
 /* Copies `count` rows from `first` on, which may lie outside the series: those rows are NaN. */
 void collection_copy(const collection *c, const track *e, int64_t first, int64_t count,
                      int64_t first_column, int64_t columns, double *out);

@@ -1,9 +1,9 @@
 /* The two models that forecast from a window of rows: a small neural net for much data, and a
    smoother for little. Each is a pure function of the window, so it serves any series at any time.
 
-   Each is trained in two copies at once. The *witness* never sees a held-out row, so its errors on
-   those are honest, and they set the width of the intervals. The *final* copy learns from all the
-   rows, and makes the forecasts. */
+   Each is trained in two copies at once. The *witness* is never asked to forecast a held-out row,
+   so its errors on those are honest, and they set the width of the intervals. The *final* copy
+   learns from all the rows, and makes the forecasts. */
 #ifndef CLI_EVIDENCE_H
 #define CLI_EVIDENCE_H
 

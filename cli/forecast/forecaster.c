@@ -1,5 +1,5 @@
 /* The task `forecast`: its batches, its loss and its programs, for both of the models in
-   networks.h. */
+   evidence.h. */
 #include "forecast/forecaster.h"
 
 #include <math.h>
@@ -23,7 +23,8 @@ int64_t forecaster_batch(const model *m) {
 
 /* The net starts to forecast a series once it has seen a season of it. */
 static int64_t first_origin(const collection *c, const track *e) {
-    return most(least(c->design.seasons[0] + 1, e->end / 2), 1);
+    int64_t season = c->design.seasons[0];
+    return e->end > season + 1 ? season + 1 : most(e->end / 2, 1);
 }
 
 /* Each series is drawn equally often, unless it is so short that it would be learned by heart. */
@@ -75,10 +76,6 @@ static bool read_collection(model *m, const char *path, bool learns, examples *d
     return true;
 }
 
-static bool is_whole(const model *m) {
-    return columns_are_whole(m) && collection_facts_are_whole(m);
-}
-
 /* These lengths are too short to overfit, and the few held-out rows of most data would only choose
    a step by chance. So such a run is evaluated once, at its end, which also keeps its figures
    unbiased. A net that is given another length is watched as usual. */
@@ -87,13 +84,17 @@ static schedule plan(const model *m, const examples *data) {
         SMOOTHER_PASSES = 50,
         NET_PASSES = 8,
         FEWEST_STEPS = 30,
+        FEWEST_FOR_LONG = 200,
+        LONG_SERIES = 300,
         MOST_STEPS = 1500,
         NEVER = INT32_MAX
     };
     int64_t pass = data->steps_per_epoch;
+    bool is_long = data->training > LONG_SERIES * m->vocabulary.count;
     if (smooths(m)) return (schedule){SMOOTHER_PASSES * pass, NEVER};
-    return (schedule){least(most(NET_PASSES * pass, FEWEST_STEPS), MOST_STEPS),
-                      m->options.steps || m->options.epochs ? 0 : NEVER};
+    return (schedule){
+        least(most(NET_PASSES * pass, is_long ? FEWEST_FOR_LONG : FEWEST_STEPS), MOST_STEPS),
+        m->options.steps || m->options.epochs ? 0 : NEVER};
 }
 
 /* ---- Batches */
@@ -215,6 +216,24 @@ static band mean_of(const band *members, int count) {
                   times(sum.above, 1.0 / count)};
 }
 
+/* [B, horizon]: whether an input is 0 or 1 there, and the target was 0 in all such rows of the
+   window, too often for chance. Effects that only add would never bring a closed shop to 0. */
+static gy_value is_shut(const design *d, const evidence *e) {
+    gy_trace *t = gy_trace_of(e->past);
+    gy_value y = gy_expand_dims(target_of(e), 2), zero = gy_scalar(t, 0), found = gy_bool(t, false);
+    gy_value past = gy_slice(e->past, 2, d->columns - d->known, d->known);
+    gy_value is_there = gy_cast(gy_is_finite(y), GY_F64),
+             is_zero = gy_cast(gy_equal(y, zero), GY_F64);
+    for (int value = 0; value < 2; value++) {
+        gy_value matches = gy_equal(past, gy_scalar(t, value));
+        gy_value rows = total(only(matches, is_there)), zeros = total(only(matches, is_zero));
+        gy_value chance = gy_pow(weighted_mean(is_zero, is_there), rows);
+        gy_value shuts = gy_and(gy_equal(rows, zeros), gy_less(chance, gy_scalar(t, 0.01)));
+        found = gy_or(found, gy_and(shuts, gy_equal(e->known, gy_scalar(t, value))));
+    }
+    return gy_reduce_max(found, GY_AXES(2));
+}
+
 static band forecast(const model *m, const design *d, evidence e, bool is_final) {
     e = with_true_floor(e);
     band b;
@@ -227,7 +246,9 @@ static band forecast(const model *m, const design *d, evidence e, bool is_final)
         b = is_final ? mean_of(members + 1, NET_MEMBERS - 1) : members[0];
     }
     b.middle = gy_maximum(b.middle, e.floor);
-    return b;
+    if (!d->known) return b;
+    gy_value is_open = gy_not(is_shut(d, &e));
+    return (band){only(is_open, b.middle), only(is_open, b.below), only(is_open, b.above)};
 }
 
 /* The absolute error, and half the pinball losses of the 10% and 90% quantiles. */
@@ -315,10 +336,9 @@ static gy_value forecast_one(gy_trace *t, gy_value none, void *user) {
     e.series = smooths(m) && m->vocabulary.count > 1
                    ? gy_expand_dims(gy_input(t, "series", GY_I64, GY_SCALAR, NULL), 0)
                    : gy_range(t, GY_I64, 1, 1);
-    e.floor =
-        plus(gy_zeros(t, GY_F64, GY_SHAPE(1, 1)), collection_has_negatives(m) ? -INFINITY : 0);
+    e.floor = plus(gy_zeros(t, GY_F64, GY_SHAPE(1, 1)), facts_have_negatives(m) ? -INFINITY : 0);
     band b = forecast(m, &d, e, true);
-    double width = interval_width(m, interval_level(&m->options));
+    double width = interval_width(m, interval_level(m));
     gy_value lower = gy_maximum(gy_sub(b.middle, times(b.below, width)), with_true_floor(e).floor);
     return GY_DICT(t, {"forecast", gy_squeeze(b.middle, 0)}, {"lower", gy_squeeze(lower, 0)},
                    {"upper", gy_squeeze(gy_add(b.middle, times(b.above, width)), 0)});
@@ -340,7 +360,7 @@ const task forecast_task = {
     .with_cell = &recurrent_forecast_task,
     .method = GY_ADAM,
     .read = read_collection,
-    .is_whole = is_whole,
+    .is_whole = facts_are_whole,
     .plan = plan,
     .input = "past",
     .input_rank = 3,

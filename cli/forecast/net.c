@@ -80,7 +80,8 @@ static void take_off_known(parts *p, gy_value x) {
 }
 
 /* The scale is the usual change from one cycle to the next. A window too short to show that falls
-   back on the change from row to row, and a single row on its own size. */
+   back on the change from row to row, as far as that is credible, and a single row on its own size.
+ */
 static void measure_scale(parts *p) {
     double length = (double)p->d->seasons[0];
     p->size = gy_mul(gy_abs(gy_add(p->y, gy_cast(gy_div(p->last, p->unit), GY_F32))), p->is_there);
@@ -95,9 +96,11 @@ static void measure_scale(parts *p) {
         gy_where(is_lone, times(p->amplitude, 0.2),
                  plus(weighted_mean(gy_abs(step.by), recent_weights(p, step, 5 * length)), 1e-3));
     gy_value weights = recent_weights(p, lap, 5 * length);
-    p->scale = plus(gy_div(gy_add(total(gy_mul(gy_abs(lap.by), weights)), times(p->roughness, 0.3)),
-                           plus(total(weights), 0.3)),
-                    2e-3);
+    gy_value seen = weighted_mean(gy_abs(lap.by), weights), count = total(weights);
+    gy_value guess = gy_where(
+        gy_greater(count, gy_scalar(p->t, 0)),
+        gy_minimum(p->roughness, gy_add(times(seen, 3), times(p->roughness, 0.02))), p->roughness);
+    p->scale = plus(gy_div(gy_add(gy_mul(seen, count), times(guess, 0.3)), plus(count, 0.3)), 2e-3);
     p->drift = gy_div(weighted_mean(lap.by, recent_weights(p, lap, 10 * length)), p->scale);
     p->recent_drift = gy_div(weighted_mean(lap.by, recent_weights(p, lap, 2 * length)), p->scale);
     p->level = weighted_mean(latest(p->y, p->d->seasons[0]), latest(p->is_there, p->d->seasons[0]));
@@ -218,19 +221,19 @@ static void gather_features(parts *p) {
     p->features = gy_concat(gy_tuple(p->t, items, count), 1);
 }
 
-static parts take_apart(const model *m, const design *d, const evidence *e) {
+static parts take_apart(const design *d, const evidence *e) {
     enum { SHORTEST_VIEW = 12, LONGEST_VIEW = 192, INPUT_ROWS = 8 };
     parts p = {gy_trace_of(e->past), d,
                least(least(most(2 * d->seasons[0], SHORTEST_VIEW), LONGEST_VIEW), d->window)};
     take_target(&p, e);
-    if (d->known) take_off_known(&p, gy_cast(known_inputs(m, d, e), GY_F32));
+    if (d->known) take_off_known(&p, gy_cast(known_inputs(d, e), GY_F32));
     measure_scale(&p);
     if (d->known) p.effect = gy_div(p.effect, p.scale);
     gy_value y = p.y;
     for (int i = 0; i < d->season_count; i++) y = take_off_season(&p, i, y);
     gather_features(&p);
     if (d->columns - d->known > 1) {
-        gy_value x = latest(past_inputs(m, d, e), least(INPUT_ROWS, d->window));
+        gy_value x = latest(past_inputs(d, e), least(INPUT_ROWS, d->window));
         p.inputs =
             tamed(gy_reshape(gy_cast(x, GY_F32), GY_SHAPE(GY_ANY, gy_dim(x, 1) * gy_dim(x, 2))));
     }
@@ -335,7 +338,7 @@ static band member(const model *m, const parts *p) {
 }
 
 void net_forecast(const model *m, const design *d, const evidence *e, band members[NET_MEMBERS]) {
-    parts p = take_apart(m, d, e);
+    parts p = take_apart(d, e);
     for (int i = 0; i < NET_MEMBERS; i++) {
         char scope[32];
         (void)snprintf(scope, sizeof scope, WEIGHTS "/member%d", i);

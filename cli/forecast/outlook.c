@@ -40,11 +40,23 @@ static int64_t first_unknown(const collection *c, const track *e, int64_t *colum
 
 /* ---- CSV */
 
-static bool knows_enough(const model *m, const collection *c) {
+/* Whether the whole forecast of a series lies before the last target of the file. */
+static bool has_ended(const collection *c, const series *s) {
+    const time_list *filled = &c->panel.filled;
+    return filled->count && c->panel.calendar.is_dates &&
+           (double)(s->first + s->rows + c->design.horizon - 1) <= filled->at[filled->count - 1];
+}
+
+/* Leaves out of the tracks those that have ended and lack their known inputs. */
+static bool choose_tracks(const model *m, collection *c, int64_t *count) {
+    const char *ended = NULL;
+    int64_t ended_count = *count = 0;
     for (const track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
         const series *s = e->series;
         int64_t column, row = first_unknown(c, e, &column);
-        if (row >= 0)
+        if (has_ended(c, s) && !ended_count++) ended = s->name;
+        if (row < 0) c->tracks[(*count)++] = *e;
+        if (row >= 0 && !has_ended(c, s))
             return fail("%s: %s has no value for %s%s. The model needs it for the %s that it "
                         "forecasts; give those rows with an empty target",
                         c->panel.path, quoted(m->columns.at[column]),
@@ -52,13 +64,13 @@ static bool knows_enough(const model *m, const collection *c) {
                         *s->name ? format(" in the series %s", quoted(s->name)) : "",
                         counted(c->design.horizon, "row"));
     }
+    if (ended)
+        warn("%s: %" PRId64
+             " of the series, such as %s, ended at least a horizon before the file does; %s",
+             c->panel.path, ended_count, quoted(ended),
+             *count < c->panel.series.count ? "those that lack known inputs get no forecast"
+                                            : "each is forecast from its own end");
     return true;
-}
-
-/* Prints a value down to a ten-thousandth of its `uncertainty`, however high its level is. */
-static void print_value(double value, double uncertainty) {
-    double digits = 5 + log10(fmax(fabs(value) / fmax(uncertainty, 1e-10 * fabs(value)), 10));
-    printf(",%.*g", (int)fmin(fmax(digits, log10(fabs(value) + 1) + 1), 17), value + 0.0);
 }
 
 static void print_keys(const char *const *keys, int64_t count) {
@@ -77,16 +89,17 @@ bool outlook_predict(model *m, const char *path) {
     if (!collection_read(m, path, &c)) return false;
     const panel *p = &c.panel;
     qsort(c.tracks, (size_t)p->series.count, sizeof *c.tracks, by_place_in_file);
-    if (!knows_enough(m, &c) || !look_ahead(m, &c, c.tracks, p->series.count, &f)) return false;
+    int64_t count;
+    if (!choose_tracks(m, &c, &count) || !look_ahead(m, &c, c.tracks, count, &f)) return false;
 
     print_cell(p->time_name, ',');
     print_cell("ahead", ',');
     print_cell(m->columns.at[0], ',');
     printf("lower,upper");
     print_keys(p->key_names.at, p->key_names.count);
-    double width = interval_width(m, interval_level(&m->options));
+    double width = interval_width(m, interval_level(m));
     int64_t closed = 0;
-    for (int64_t i = 0; i < p->series.count * c.design.horizon; i++) {
+    for (int64_t i = 0; i < count * c.design.horizon; i++) {
         const track *e = &c.tracks[i / c.design.horizon];
         const series *s = e->series;
         int64_t ahead = i % c.design.horizon;
@@ -98,9 +111,9 @@ bool outlook_predict(model *m, const char *path) {
         char *time = calendar_text(s->calendar, s->first + s->rows + ahead);
         printf("%s,%" PRId64, time, ahead + 1);
         release(time);
-        print_value(f.middle[i], f.below[i] + f.above[i]);
-        print_value(range.lower, f.below[i] + f.above[i]);
-        print_value(range.upper, f.below[i] + f.above[i]);
+        print_estimate(f.middle[i], f.below[i] + f.above[i]);
+        print_estimate(range.lower, f.below[i] + f.above[i]);
+        print_estimate(range.upper, f.below[i] + f.above[i]);
         print_keys(s->keys, p->key_names.count);
     }
     if (closed)
@@ -134,7 +147,7 @@ static picture picture_of(const collection *c, const track *e, int64_t first, in
 /* Puts in forecast number `index` of `f`, which begins at `row`. */
 static void put_forecast(const model *m, picture *p, int64_t row, const forecasts *f,
                          int64_t index) {
-    double width = interval_width(m, interval_level(&m->options));
+    double width = interval_width(m, interval_level(m));
     int64_t horizon = m->options.horizon;
     for (int64_t i = 0, at = row - p->first; i < horizon && at < p->count; i++, at++) {
         if (!keeps_row(p->collection, p->track->series, row + i)) continue;
@@ -185,7 +198,7 @@ bool outlook_headline(model *m, const examples *data, buffer *page) {
     if (!look_ahead(m, c, shown, count, &f)) return false;
     append_format(page,
                   "<p>The forecast for the next %s. The band should hold %g%% of the true values.",
-                  counted(d->horizon, "row"), 100 * interval_level(&m->options));
+                  counted(d->horizon, "row"), 100 * interval_level(m));
     if (count < c->panel.series.count)
         append_format(page, " These are the largest %" PRId64 " of %" PRId64 " series.", count,
                       c->panel.series.count);

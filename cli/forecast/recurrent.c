@@ -22,10 +22,10 @@ typedef struct span {
     int64_t first, count, window;
 } span;
 
-typedef struct forecasts {
+typedef struct split_series {
     filled_series series;
     span parts[2];
-} forecasts;
+} split_series;
 
 /* The deviation of a column from its local mean, which is what the network sees of it. */
 static double local_spread(const filled_series *s, int64_t column, int64_t rows, int64_t block) {
@@ -125,7 +125,7 @@ static bool read_series(model *m, const char *path, bool learns, examples *data)
     const options *o = &m->options;
     if (o->level > 0 || o->model != MODEL_AUTO)
         return misuse("--level and --model do not apply to the forecaster that --cell chooses");
-    forecasts *f = allocate(1, sizeof *f);
+    split_series *f = allocate(1, sizeof *f);
     const filled_series *s = &f->series;
     int64_t border;
     if (!series_read(m, path, learns, &f->series) || !find_border(m, path, learns, s, &border))
@@ -163,7 +163,7 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
 }
 
 static gy_status batches(const model *m, const examples *data, part p, gy_dataset **out) {
-    span *windows = &((forecasts *)data->content)->parts[p];
+    span *windows = &((split_series *)data->content)->parts[p];
     const gy_spec spec[] = {{"future", GY_F64, GY_SHAPE(m->options.horizon)},
                             {"past", GY_F64, GY_SHAPE(m->options.window, m->columns.count)}};
     gy_status status =
@@ -261,10 +261,9 @@ static void print_forecast(void *user, int64_t index, const double *values) {
     print_cell("ahead", ',');
     print_cell(m->columns.at[0], '\n');
     for (int64_t i = 0; i < m->options.horizon; i++) {
-        /* Down to a ten-thousandth of the usual change, however high the level is. */
-        int digits = (int)fmin(5 + log10(fmax(fabs(values[i]) / m->scales.at[0], 10)), 17);
-        printf("%s,%" PRId64 ",%.*g\n", calendar_text(&s->calendar, s->rows + i), i + 1,
-               (int)fmax(digits, fmin(log10(fabs(values[i]) + 1) + 1, 17)), values[i]);
+        printf("%s,%" PRId64, calendar_text(&s->calendar, s->rows + i), i + 1);
+        print_estimate(values[i], m->scales.at[0]);
+        putchar('\n');
     }
 }
 
@@ -324,15 +323,17 @@ static void add_charts(const model *m, const scoring *s, buffer *page) {
 
 static bool measure(model *m, const examples *data, cJSON *results, buffer *page) {
     enum { ROWS_SHOWN = 240 };
-    const span *range = &((const forecasts *)data->content)->parts[HELD_OUT];
+    const span *range = &((const split_series *)data->content)->parts[HELD_OUT];
     int64_t horizon = m->options.horizon, seasons[MOST_SEASONS] = {1};
     calendar_seasons(&range->series->calendar, seasons);
-    scoring s = {range, scores_new(horizon, m->options.season ? m->options.season : seasons[0])};
+    scoring s = {range,
+                 scores_new(horizon, m->options.season ? (int64_t[MOST_SEASONS]){m->options.season}
+                                                       : seasons)};
     s.shown = horizon * least(divide_up(range->count, horizon), most(ROWS_SHOWN / horizon, 2));
     s.joined = allocate(s.shown, sizeof *s.joined);
     if (!each_forecast(m, range, score_forecast, &s)) return false;
     scores_end_series(&s.scores,
-                      usual_change(truth_of(range->series), range->first, s.scores.season));
+                      usual_change(truth_of(range->series), range->first, s.scores.seasons[0]));
     errors own = s.scores.all[OWN];
     cJSON_AddNumberToObject(results, "loss", own.squared / own.count / pow(m->scales.at[0], 2));
     scores_report(&s.scores, results);

@@ -15,8 +15,10 @@ double usual_change(record r, int64_t rows, int64_t season) {
     return count > 0 ? sum / count : season > 1 ? usual_change(r, rows, 1) : 0;
 }
 
-scores scores_new(int64_t horizon, int64_t season) {
-    return (scores){horizon, season, .ahead = allocate(horizon, sizeof(errors[FORECASTERS]))};
+scores scores_new(int64_t horizon, const int64_t seasons[MOST_SEASONS]) {
+    scores s = {horizon, .ahead = allocate(horizon, sizeof(errors[FORECASTERS]))};
+    for (int i = 0; i < MOST_SEASONS; i++) s.seasons[i] = seasons[i] ? seasons[i] : seasons[0];
+    return s;
 }
 
 /* The latest value before `origin` at the same point of the season as `row`, or else the last. */
@@ -36,10 +38,10 @@ void scores_add(scores *s, record truth, int64_t origin, const double *forecast)
     for (int64_t i = 0; i < least(s->horizon, truth.rows - origin); i++) {
         double value = record_at(truth, origin + i);
         if (isnan(value) || isnan(record_at(truth, last))) continue;
-        const double guesses[] = {[OWN] = forecast[i],
-                                  [LAST_VALUE] = record_at(truth, last),
-                                  [SEASONAL_NAIVE] =
-                                      seasonal_naive(truth, last + 1, origin + i, s->season)};
+        double guesses[FORECASTERS] = {[OWN] = forecast[i], [LAST_VALUE] = record_at(truth, last)};
+        for (int k = 0; k < MOST_SEASONS; k++)
+            guesses[SEASONAL_NAIVE + k] =
+                seasonal_naive(truth, last + 1, origin + i, s->seasons[k]);
         for (int k = 0; k < FORECASTERS; k++) {
             add_error(&s->all[k], guesses[k] - value);
             add_error(&s->ahead[i][k], guesses[k] - value);
@@ -59,51 +61,62 @@ void scores_end_series(scores *s, double unit) {
     }
 }
 
+static double score_of(const scores *s, int k) {
+    return s->scaled_count > 0 ? s->scaled[k] : s->all[k].absolute;
+}
+
+/* The baseline with the least error, among those from `first` on. */
+static int best_from(const scores *s, int first) {
+    int best = first;
+    for (int k = first; k < FORECASTERS; k++)
+        if (score_of(s, k) < score_of(s, best)) best = k;
+    return best;
+}
+
+static const char *repeated_by(const scores *s, int k) {
+    int64_t rows = k == LAST_VALUE ? 1 : s->seasons[k - SEASONAL_NAIVE];
+    return rows == 1 ? "the last value" : format("the last %s", counted(rows, "row"));
+}
+
 static void compare_with_baselines(const scores *s) {
-    double error[FORECASTERS];
-    for (int k = 0; k < FORECASTERS; k++)
-        error[k] = s->scaled_count > 0 ? s->scaled[k] : s->all[k].absolute;
-    int better = error[SEASONAL_NAIVE] < error[LAST_VALUE] ? SEASONAL_NAIVE : LAST_VALUE;
-    const char *baseline =
-        better == LAST_VALUE ? "the last value" : format("the last %s", counted(s->season, "row"));
-    if (error[OWN] < error[better])
-        note("the mean error is %.1f%% below that of the better baseline, which repeats %s",
-             100 * (1 - error[OWN] / error[better]), baseline);
-    else if (error[OWN] > 0)
-        warn("the forecasts are no better than the baseline that repeats %s", baseline);
+    int best = best_from(s, LAST_VALUE);
+    if (score_of(s, OWN) < score_of(s, best))
+        note("the mean error is %.1f%% below that of the best baseline, which repeats %s",
+             100 * (1 - score_of(s, OWN) / score_of(s, best)), repeated_by(s, best));
+    else if (score_of(s, OWN) > 0)
+        warn("the forecasts are no better than the baseline that repeats %s", repeated_by(s, best));
 }
 
 void scores_report(const scores *s, cJSON *results) {
-    if (s->scaled_count > 0) {
-        cJSON_AddNumberToObject(results, "mase", s->scaled[OWN] / s->scaled_count);
-        cJSON_AddNumberToObject(results, "seasonal_naive_mase",
-                                s->scaled[SEASONAL_NAIVE] / s->scaled_count);
-    }
-    static const char *const prefixes[] = {
-        [OWN] = "", [LAST_VALUE] = "baseline_", [SEASONAL_NAIVE] = "seasonal_naive_"};
-    for (int k = 0; k < FORECASTERS; k++)
-        cJSON_AddNumberToObject(results, format("%smae", prefixes[k]), mean_error(s->all[k]));
-    for (int k = 0; k < FORECASTERS; k++)
-        cJSON_AddNumberToObject(results, format("%smse", prefixes[k]),
-                                s->all[k].squared / s->all[k].count);
+    static const char *const prefixes[] = {"", "baseline_", "seasonal_naive_"};
+    const int shown[] = {OWN, LAST_VALUE, best_from(s, SEASONAL_NAIVE)};
+    for (int i = 0; s->scaled_count > 0 && i < COUNT(shown); i++)
+        if (shown[i] != LAST_VALUE)
+            cJSON_AddNumberToObject(results, format("%smase", prefixes[i]),
+                                    s->scaled[shown[i]] / s->scaled_count);
+    for (int i = 0; i < COUNT(shown); i++)
+        cJSON_AddNumberToObject(results, format("%smae", prefixes[i]),
+                                mean_error(s->all[shown[i]]));
+    for (int i = 0; i < COUNT(shown); i++)
+        cJSON_AddNumberToObject(results, format("%smse", prefixes[i]),
+                                s->all[shown[i]].squared / s->all[shown[i]].count);
     compare_with_baselines(s);
 }
 
 void scores_chart(const scores *s, buffer *page) {
     if (s->horizon == 1) return;
+    int best = best_from(s, SEASONAL_NAIVE);
     double *x = allocate(3 * s->horizon, sizeof *x), *own = x + s->horizon,
            *naive = own + s->horizon;
     for (int64_t i = 0; i < s->horizon; i++) {
         x[i] = (double)i + 1;
         own[i] = mean_error(s->ahead[i][OWN]);
-        naive[i] = mean_error(s->ahead[i][SEASONAL_NAIVE]);
+        naive[i] = mean_error(s->ahead[i][best]);
     }
     page_chart(
-        page,
-        &(chart){"Mean absolute error",
-                 "rows ahead",
-                 x,
-                 s->horizon,
-                 {{s->season > 1 ? "repeating the last season" : "repeating the last value", naive},
-                  {"forecast", own}}});
+        page, &(chart){"Mean absolute error",
+                       "rows ahead",
+                       x,
+                       s->horizon,
+                       {{format("repeating %s", repeated_by(s, best)), naive}, {"forecast", own}}});
 }

@@ -4,7 +4,7 @@
 
 #include <cJSON.h>
 
-#include "base/allocation.h"
+#include "read/calendar.h"
 
 /* The values of one column, with NaN for those that are missing. */
 typedef struct record {
@@ -22,17 +22,18 @@ typedef struct errors {
     double count, squared, absolute;
 } errors;
 
-/* The seasonal naive forecast repeats the last season. */
-enum { OWN, LAST_VALUE, SEASONAL_NAIVE, FORECASTERS };
+/* There is a seasonal naive forecast for each season, which repeats its last cycle. */
+enum { OWN, LAST_VALUE, SEASONAL_NAIVE, FORECASTERS = SEASONAL_NAIVE + MOST_SEASONS };
 
 typedef struct scores {
-    int64_t horizon, season;
+    int64_t horizon, seasons[MOST_SEASONS];
     errors all[FORECASTERS], (*ahead)[FORECASTERS]; /* the second for each distance */
     errors current[FORECASTERS];                    /* of the series that is being scored */
     double scaled[FORECASTERS], scaled_count;       /* sums of MASE over the series before it */
 } scores;
 
-scores scores_new(int64_t horizon, int64_t season);
+/* Seasons that do not apply are 0. */
+scores scores_new(int64_t horizon, const int64_t seasons[MOST_SEASONS]);
 
 /* Adds the forecast of the rows from `origin` on. */
 void scores_add(scores *s, record truth, int64_t origin, const double *forecast);

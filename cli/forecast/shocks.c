@@ -2,9 +2,9 @@
    Left in, they would be taken for part of the season, and would widen the bands for years.
 
    A shock is known by its end: the row lies far below the same point of the season both before it
-   and after it, or far above both. Two cycles are searched on each side, since a shock may outlast
-   one. A lasting change of level, an event that comes every cycle and the whole last cycle are
-   therefore never hidden. */
+   and after it, or far above both. Several cycles are searched on each side, since a shock may
+   outlast one. A lasting change of level, an event that comes every cycle and the whole last cycle
+   are therefore never hidden. */
 #include "forecast/shocks.h"
 
 #include <math.h>
@@ -20,39 +20,57 @@ static gy_value shifted(gy_value y, int64_t lag) {
                     reach - lag, rows);
 }
 
+/* The highest value at the same point of the next so many cycles, going by `lag`. */
+static gy_value side(gy_value y, int64_t lag, int cycles) {
+    gy_value highest = shifted(y, lag);
+    for (int i = 2; i <= cycles; i++) highest = gy_maximum(highest, shifted(y, i * lag));
+    return highest;
+}
+
 /* How far each row lies below both of its sides. */
-static gy_value depth(gy_value y, int64_t lag) {
-    gy_value before = gy_maximum(shifted(y, lag), shifted(y, 2 * lag));
-    gy_value after = gy_maximum(shifted(y, -lag), shifted(y, -2 * lag));
-    return gy_sub(gy_minimum(before, after), y);
+static gy_value depth(gy_value y, int64_t lag, int cycles) {
+    return gy_sub(gy_minimum(side(y, lag, cycles), side(y, -lag, cycles)), y);
 }
 
-static int64_t longest_season(const design *d) { return d->seasons[most(d->season_count - 1, 0)]; }
+/* The season in which shocks are sought is the longest, but with several it is the one before, so
+   that a shock of last month is known for one without waiting a year. */
+static int64_t season_of(const design *d) { return d->seasons[most(d->season_count - 2, 0)]; }
 
-/* A year is no whole number of weeks. Christmas comes back after 365 days, but Saturday after 364,
-   so a shock must stand out at both distances. This is the second. */
-static int64_t aligned_season(const design *d) {
-    int64_t shorter = d->seasons[most(d->season_count - 2, 0)];
-    return longest_season(d) / shorter * shorter;
+static int cycles_of(const design *d) { return d->season_count > 1 ? 4 : 2; }
+
+int64_t shock_reach(const design *d) { return cycles_of(d) * season_of(d); }
+
+/* Whether a dip is at least half as deep at the same point of another cycle of the longest season,
+   or has none to compare with. A year is no whole number of weeks, so it may be a row off. */
+static gy_value recurs(const design *d, gy_value y, gy_value depths) {
+    int64_t lag = d->seasons[d->season_count - 1];
+    /* Near an end of the series, a dip may be shallow only for lack of rows beside it. */
+    gy_value has_sides =
+        gy_is_finite(gy_add(shifted(y, shock_reach(d)), shifted(y, -shock_reach(d))));
+    gy_value known = gy_where(has_sides, depths, gy_scalar(gy_trace_of(y), NAN));
+    gy_value near = gy_maximum(shifted(known, 0), shifted(known, 1));
+    near = gy_maximum(near, shifted(known, -1));
+    gy_value other = gy_maximum(side(near, lag, 2), side(near, -lag, 2));
+    return gy_or(gy_not(gy_is_finite(other)), gy_greater(times(other, 2), depths));
 }
-
-int64_t shock_reach(const design *d) { return 2 * longest_season(d); }
 
 /* The limit is a multiple of the geometric mean change, which shocks move little. Changes of zero
    are left out, or else every sale of a slow-selling item would be a shock. */
 static gy_value limit_of(const design *d, gy_value y) {
-    const double multiple = 4.5, memory = 10; /* cycles */
+    const double multiple = 4.5, memory = 10; /* cycles of the longest season */
     gy_trace *t = gy_trace_of(y);
-    int64_t lag = aligned_season(d);
-    gy_value size = gy_abs(differences(y, lag)), counts = gy_greater(size, gy_scalar(t, 0));
-    gy_value weights = gy_cast(fading(t, gy_dim(size, 1), memory * (double)lag), GY_F64);
+    gy_value size = gy_abs(differences(y, season_of(d))),
+             counts = gy_greater(size, gy_scalar(t, 0));
+    double span = memory * (double)d->seasons[most(d->season_count - 1, 0)];
+    gy_value weights = gy_cast(fading(t, gy_dim(size, 1), span), GY_F64);
     gy_value logs = gy_log(gy_where(counts, size, gy_scalar(t, 1)));
     return times(gy_exp(weighted_mean(logs, only(counts, weights))), multiple);
 }
 
 static gy_value hide_dips(const design *d, gy_value y, gy_value limit) {
-    gy_value both = gy_minimum(depth(y, longest_season(d)), depth(y, aligned_season(d)));
-    return gy_where(gy_greater(both, limit), gy_scalar(gy_trace_of(y), NAN), y);
+    gy_value depths = depth(y, season_of(d), cycles_of(d)), is_shock = gy_greater(depths, limit);
+    if (d->season_count > 1) is_shock = gy_and(is_shock, gy_not(recurs(d, y, depths)));
+    return gy_where(is_shock, gy_scalar(gy_trace_of(y), NAN), y);
 }
 
 static gy_value hide_beyond(const design *d, gy_value y, gy_value limit) {
@@ -61,6 +79,6 @@ static gy_value hide_beyond(const design *d, gy_value y, gy_value limit) {
 
 /* A large shock raises the limit, so its edges show only in a second round. */
 gy_value hide_shocks(const design *d, gy_value y) {
-    if (d->known || gy_dim(y, 1) <= 2 * longest_season(d)) return y;
+    if (d->known || gy_dim(y, 1) <= 2 * season_of(d)) return y;
     return hide_beyond(d, y, limit_of(d, hide_beyond(d, y, limit_of(d, y))));
 }

@@ -39,26 +39,27 @@ static inline gy_value weighted_mean(gy_value x, gy_value weights) {
     return gy_div(total(gy_mul(x, weights)), plus(total(weights), 1e-20));
 }
 
-/* Some columns [B, rows, count] that begin at `first`, less their means in the window and over
-   their scales. A missing value becomes 0. */
-static inline gy_value standardised(const model *m, const design *d, gy_value x, int64_t first) {
+/* Columns [B, rows, count], less their means in the window and over their spreads in all the rows.
+   A price thus counts the same for a cheap item as for a dear one. A missing value becomes 0. */
+static inline gy_value standardised(const design *d, gy_value x) {
     gy_value is_there = gy_is_finite(x), weights = gy_cast(is_there, GY_F64);
-    gy_value mean = weighted_mean(gy_slice(only(is_there, x), 1, 0, d->window),
-                                  gy_slice(weights, 1, 0, d->window));
-    gy_tensor scales = {GY_F64, GY_SHAPE(gy_dim(x, 2)), m->scales.at + first};
-    return only(is_there, gy_div(gy_sub(x, mean), gy_constant(gy_trace_of(x), scales)));
+    gy_value mean =
+        weighted_mean(earliest(only(is_there, x), d->window), earliest(weights, d->window));
+    x = only(is_there, gy_sub(x, mean));
+    gy_value rounding = plus(gy_square(times(mean, 1e-9)), 1e-200);
+    return gy_mul(x, gy_rsqrt(gy_add(weighted_mean(gy_square(x), weights), rounding)));
 }
 
 /* The inputs that are known ahead, for the window and the horizon together. */
-static inline gy_value known_inputs(const model *m, const design *d, const evidence *e) {
+static inline gy_value known_inputs(const design *d, const evidence *e) {
     int64_t first = d->columns - d->known;
     gy_value both = GY_TUPLE(gy_trace_of(e->past), gy_slice(e->past, 2, first, d->known), e->known);
-    return standardised(m, d, gy_concat(both, 1), first);
+    return standardised(d, gy_concat(both, 1));
 }
 
 /* The other inputs, for the window. */
-static inline gy_value past_inputs(const model *m, const design *d, const evidence *e) {
-    return standardised(m, d, gy_slice(e->past, 2, 1, d->columns - d->known - 1), 1);
+static inline gy_value past_inputs(const design *d, const evidence *e) {
+    return standardised(d, gy_slice(e->past, 2, 1, d->columns - d->known - 1));
 }
 
 static inline gy_value target_of(const evidence *e) {

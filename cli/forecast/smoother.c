@@ -165,18 +165,18 @@ static void add_up_parts(smoother *s) {
 }
 
 /* An input that is not known ahead counts with a delay of one horizon, and probably does little. */
-static void take_regressors(smoother *s, const model *m, const evidence *e) {
+static void take_regressors(smoother *s, const evidence *e) {
     const design *d = s->d;
     int64_t others = d->columns - d->known - 1;
     gy_value blocks[2], sizes[2];
     int count = 0;
     if (others) {
         sizes[count] = next_settings(s, others, (prior){-3 - log((double)others) / 2, 1});
-        blocks[count++] = gy_pad(past_inputs(m, d, e), 1, d->horizon, 0, GY_NONE);
+        blocks[count++] = gy_pad(past_inputs(d, e), 1, d->horizon, 0, GY_NONE);
     }
     if (d->known) {
         sizes[count] = next_settings(s, d->known, (prior){-0.5, 1});
-        blocks[count++] = known_inputs(m, d, e);
+        blocks[count++] = known_inputs(d, e);
     }
     gy_value x = gy_concat(gy_tuple(s->t, blocks, count), 2);
     s->regressors = gy_mul(gy_sub(x, gy_slice(x, 1, d->window - 1, 1)),
@@ -211,7 +211,7 @@ static smoother fit_window(const model *m, const design *d, const evidence *e, g
     take_settings(&s, m, e, is_final);
     take_target(&s, e);
     add_up_parts(&s);
-    if (d->columns > 1) take_regressors(&s, m, e);
+    if (d->columns > 1) take_regressors(&s, e);
 
     int64_t count = d->window - 1;
     gy_value is_there = gy_slice(s.is_there, 1, 0, count), across = gy_expand_dims(is_there, 1);

@@ -47,6 +47,7 @@ static const flag flags[] = {
     {"known", "A,B,...", AT(known), COLUMN, FORECAST, FIXED, "columns whose values are known ahead"},
     {"time", "COLUMN", AT(time), COLUMN, FORECAST | USE, FIXED, "the dates or times; '' for the file's order"},
     {"inputs", "A,B,...", AT(inputs), COLUMN, FORECAST, FIXED, "other columns to read (default: all numeric)"},
+    {"gaps", "auto|missing|zero", AT(gaps), CHOICE, FORECAST, FIXED, "what a time without a row stands for"},
     {"season", "N", AT(season), WHOLE, FORECAST, FIXED, "rows in a season; 1: none (default: from the dates)", 1, 4000},
     {"from", "TIME", AT(from), WORDS, FORECAST | EVAL, FIXED, "score the forecasts of the rows from this time on"},
     {"level", "PERCENT", AT(level), REAL, FORECAST | USE | EXPORT, PASSING, "how often an interval holds the truth (default: 80)", 0.01, 99.9},

@@ -32,7 +32,7 @@ typedef struct options {
     const char *text, *label, *weight, *target, *series, *time, *inputs, *known;
     const char *label_separator, *keep;
     const char *from;
-    int64_t model, season;
+    int64_t model, season, gaps;
     double level;
     const char *sentence;
     int64_t lines;

@@ -35,6 +35,7 @@ typedef struct builder {
     int64_t room;   /* how many more values the series may take */
 
     int64_t counted; /* entries with a target */
+    double latest;   /* the time of the last target in the file */
     tally closed, crowded, gaps, lone_ends, slower, waiting, empty;
     incidents *missing; /* for each column */
 } builder;
@@ -255,7 +256,7 @@ static const calendar *own_calendar(builder *b, const entry *e, int64_t count, i
     bool is_regular = !c->counts_rows && !c->is_irregular;
     if (is_regular) {
         spacing_adapt(e, count, c);
-        count_gaps(b, e, last, c);
+        if (b->layout->gaps != GAPS_ZERO) count_gaps(b, e, last, c);
     }
     if (is_regular && !b->layout->by_rows)
         find_slots(b, e, count, c, slots);
@@ -289,6 +290,11 @@ static bool add_series(builder *b, const entry *e, int64_t count) {
     if (names_add(&b->series_names, s.name) < p->series.count)
         return fail("%s: another series is called %s too; rename one",
                     table_place(&sh->table, e->row, e->column), quoted(s.name));
+    bool fills =
+        b->layout->gaps == GAPS_ZERO && !s.calendar->counts_rows && !s.calendar->is_irregular;
+    int64_t latest;
+    if (fills && calendar_slot(s.calendar, calendar_tick(s.calendar, b->latest), &latest))
+        last = most(last, latest), end = most(end, last);
     s.rows = last - s.first + 1;
     s.ahead = p->known ? end - last : 0;
     int64_t length = s.rows + s.ahead;
@@ -301,6 +307,8 @@ static bool add_series(builder *b, const entry *e, int64_t count) {
             fill_row(b, e + i, &s, slots[i] - s.first);
         else
             count_in(&b->waiting, e + i, slots[i] > last && sh->shape == LONG);
+    for (int64_t i = 0; fills && i < s.rows; i++)
+        if (!s.lines[i] && calendar_keeps(s.calendar, s.first + i)) s.values[i * p->columns] = 0;
     PUSH(p->series, s);
     return true;
 }
@@ -343,7 +351,8 @@ static void give_warnings(const builder *b) {
              table_place(t, b->gaps.first->row,
                          s->line.times ? s->line.columns.all.at[0] : b->gaps.first->column),
              by_rows ? "not the usual one, but counts as one step"
-                     : "more than one step; the times between count as missing values",
+                     : "more than one step; the times between count as missing values, or with "
+                       "--gaps zero as zeros",
              likewise(b->gaps, "more row"));
     for (int64_t j = 0; !by_rows && j < b->panel->columns; j++) {
         if (!b->missing[j].count) continue;
@@ -362,6 +371,23 @@ static bool fits_trained(const builder *b, const calendar *own, const calendar *
            fail("%s is a time at which the data that the model was trained on has no rows%s; train "
                 "a model on this file",
                 entry_place(b->sheet, b->closed.first), likewise(b->closed, "more row"));
+}
+
+/* A log of sales has no row for a day without any. Taken as missing, those days would leave only
+   the good ones to learn from. */
+static bool gaps_are_clear(const panel *p) {
+    int64_t rows = 0, gaps = 0;
+    for (const series *s = p->series.at; s < p->series.at + p->series.count; s++)
+        for (int64_t i = 0; i < s->rows; i++, rows++) {
+            double value = s->values[i * p->columns];
+            if (value <= 0) return true;
+            gaps += !s->lines[i] && calendar_keeps(s->calendar, s->first + i);
+        }
+    return 3 * gaps < rows ||
+           misuse("%s: %" PRId64
+                  "%% of the times have no row, and no value is 0; pass --gaps zero if those times "
+                  "had none, as in a log of sales, or --gaps missing if their values are unknown",
+                  p->path, 100 * gaps / rows);
 }
 
 static void list_filled(panel *p) {
@@ -406,11 +432,16 @@ bool panel_read(const char *path, const dialect *d, const panel_layout *layout, 
     b.slots = allocate(e->count, sizeof *b.slots);
     b.missing = allocate(p->columns, sizeof *b.missing);
     b.room = ROOM_PER_VALUE * e->count * p->columns + SPARE_ROOM;
+    b.latest = any->time;
+    for (const entry *at = any; at < e->at + e->count; at++)
+        if (at->counts) b.latest = fmax(b.latest, at->time);
     for (int64_t start = 0, count; start < e->count; start += count) {
         count = series_length(e, e->at + start);
         if (!add_series(&b, e->at + start, count)) return false;
     }
     if (trained && !fits_trained(&b, &own, trained)) return false;
+    if (!trained && !layout->gaps && !b.slower.count && p->series.count && !gaps_are_clear(p))
+        return false;
     give_warnings(&b);
     release(b.slots);
     release(e->at);

@@ -6,9 +6,13 @@
 #include "read/spacing.h"
 #include "read/timeline.h"
 
+/* What a time without a row stands for, in the order of the choices of --gaps. */
+typedef enum gap_meaning { GAPS_AUTO, GAPS_MISSING, GAPS_ZERO } gap_meaning;
+
 /* The flags that say which columns hold what. NULL stands for one that was not given. */
 typedef struct panel_layout {
     const char *target, *series, *time, *inputs, *known;
+    gap_meaning gaps;
 
     /* For a model that knows no calendar. Each row of the file up to the last target is then a
        slot, whatever its time, and there are no gaps. The caller warns of missing values. */

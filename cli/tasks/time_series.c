@@ -56,6 +56,7 @@ bool series_read(model *m, const char *path, bool learns, filled_series *s) {
     const options *o = &m->options;
     if (o->known && *o->known)
         return misuse("the model that --cell chooses cannot use --known; leave out --cell");
+    if (o->gaps) return misuse("the model that --cell chooses cannot use --gaps; leave out --cell");
     panel_layout layout = {
         o->target, o->series,       o->time,
         o->inputs, .by_rows = true, .resumed = learns ? resumed_columns(o->out) : &m->columns};

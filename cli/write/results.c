@@ -85,3 +85,8 @@ void print_cell(const char *text, char ending) {
     putchar(ending);
     release(safe);
 }
+
+void print_estimate(double value, double uncertainty) {
+    double digits = 5 + log10(fmax(fabs(value) / fmax(uncertainty, 1e-10 * fabs(value)), 10));
+    printf(",%.*g", (int)fmin(fmax(digits, log10(fabs(value) + 1) + 1), 17), value + 0.0);
+}

@@ -17,4 +17,7 @@ void print_results(const cJSON *results, bool json);
    a plain number, and never for a formula. */
 void print_cell(const char *text, char ending);
 
+/* Prints a comma, and a value down to a ten-thousandth of its `uncertainty`, however high it is. */
+void print_estimate(double value, double uncertainty);
+
 #endif

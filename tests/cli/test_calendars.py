@@ -68,7 +68,7 @@ def test_a_peak_stays_on_saturday_across_holidays_and_one_open_sunday(tmp_path):
     words = training(tmp_path, rows)
     said = gyre(*words[: words.index("--steps")]).stderr
     assert '"2024-06-02" is a time at which there are hardly ever rows' in said
-    assert said.count("the times between count as missing values (and likewise in 2 more rows)") == 1
+    assert said.count("the times between count as missing values, or with --gaps zero as zeros (and likewise in 2 more rows)") == 1
     found = predictions(tmp_path / "model", tmp_path / "data.csv")
     assert [(row["date"], round(float(row["y"]), -2)) for row in found] == [
         ("2024-10-11", 100),

@@ -116,6 +116,27 @@ def test_a_backtest_begins_at_a_date_but_never_among_rows_that_were_trained_on(s
     assert "no rows that the model has not been trained on" in refusal("eval", folder / "m", early)
 
 
+def test_trained_rows_are_known_under_another_name(shops, tmp_path):
+    folder, values, _ = shops
+    capitals = [[row[0].upper(), *row[1:]] for row in many(values[:5, :60])]
+    nameless = one(map(month, range(20, 60)), values[3, 20:60])
+    assert results("eval", folder / "m", save(tmp_path / "a", capitals))["examples"] == 5 * 7
+    assert results("eval", folder / "m", save(tmp_path / "b", nameless))["examples"] == 7
+
+
+def test_trained_rows_are_known_without_dates(tmp_path):
+    rows = [["y"], *zip(np.random.default_rng(0).normal(size=110).round(3))]
+    gyre(*training(save(tmp_path / "data", rows[:101]), tmp_path / "m", 1))
+    tail = save(tmp_path / "tail", rows[:1] + rows[31:])
+    assert results("eval", tmp_path / "m", tail)["examples"] == 10
+
+
+def test_the_level_of_training_is_kept(tmp_path):
+    kept = forecast_of(tmp_path, many(seasonal(1, 40)), 3, "--level", 95)
+    words = [tmp_path / "m", tmp_path / "data", "--level"]
+    assert kept == predictions(*words, 95) != predictions(*words, 80)
+
+
 def test_a_new_series_of_any_length_gets_a_forecast(shops, tmp_path):
     values = seasonal(1, 46, seed=1)[0]
     rows = [["shop", "date", "y"], ["tiny", month(3), 50], ["flat", month(2), 7]]
@@ -199,6 +220,52 @@ def test_daily_data_has_a_week_and_a_year(tmp_path):
     assert abs(column(rows) - signal[-60:]).mean() < 8  # Without the year, it would be 45.
 
 
+@pytest.mark.parametrize(("period", "length"), [(7, 100), (30, 401), (50, 1000)])
+def test_a_cycle_is_found_without_dates(period, length, tmp_path):
+    signal = 100 + 50 * np.sin(2 * np.pi * np.arange(length + 20) / period) ** 3
+    values = signal[:length] + np.random.default_rng(0).normal(0, 2, length)
+    rows = forecast_of(tmp_path, [["y"], *zip(values)], 20)
+    assert description(tmp_path / "m")["facts"]["seasons"] == [period]
+    assert abs(column(rows) - signal[length:]).mean() < 2
+
+
+def test_a_random_walk_has_no_cycle(tmp_path):
+    values = np.random.default_rng(0).normal(0.1, 1, 600).cumsum()
+    forecast_of(tmp_path, [["y"], *zip(values)], 5, "--steps", 1)
+    assert description(tmp_path / "m")["facts"]["seasons"] == []
+
+
+def test_the_seasonal_baseline_repeats_the_best_season(tmp_path):
+    t = np.arange(168 * 5)
+    values = np.round(100 - 30 * (t // 24 % 7 >= 5) + np.random.default_rng(0).normal(size=840), 4)
+    path = save(tmp_path / "data", one(clock(840), values))
+    found = results(*training(path, tmp_path / "m", 1, "--steps", 1))
+    assert found["seasonal_naive_mae"] == pytest.approx(abs(values[672:] - values[504:672]).mean())
+
+
+def test_a_season_that_does_not_fit_gets_a_warning(tmp_path):
+    path = save(tmp_path / "data", many(seasonal(2, 12)))
+    said = gyre(*training(path, tmp_path / "m", 3, "--series", "shop", "--quiet")).stderr
+    assert "a season of 12 rows needs a series of at least 14" in said
+
+
+def test_two_cycles_are_enough_for_intervals(tmp_path):
+    draw = np.random.default_rng(0)
+    values = draw.uniform(50, 150, (100, 12))[:, np.arange(36) % 12] + draw.normal(0, 5, (100, 36))
+    rows, truth = forecast_of(tmp_path, many(values[:, :24]), 12, "--series", "shop"), values[:, 24:]
+    inside = (column(rows, "lower") <= truth.flat) & (truth.flat <= column(rows, "upper"))
+    assert inside.mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_last_month_s_spike_is_a_shock_in_years_of_daily_data(tmp_path):
+    signal = 100 + WEEK[np.arange(1114) % 7]
+    values = signal + np.random.default_rng(0).normal(0, 3, 1114)
+    values[1080] *= 30
+    rows = forecast_of(tmp_path, one(days(1100), values), 14)
+    assert abs(column(rows) - signal[1100:]).mean() < 3
+    assert (column(rows, "upper") - column(rows, "lower")).mean() < 15
+
+
 def test_a_weekly_peak_and_a_yearly_feast_are_no_shocks(tmp_path):
     times = days(365 * 3 + 200, date(2020, 6, 7))  # It has no leap day.
     signal = np.array([100 + 80 * (t.weekday() == 5) + 200 * (f"{t:%m%d}" == "1220") for t in times])
@@ -235,6 +302,50 @@ def test_a_known_promotion_lifts_its_day(model, length, tmp_path):
     assert column(found) == pytest.approx(signal[length:], abs=6)
     message = refusal("predict", tmp_path / "m", save(tmp_path / "short", rows[:-2]))
     assert '"promo"' in message and str(rows[-2][0]) in message
+
+
+def test_a_price_counts_for_a_cheap_item_as_for_a_dear_one(tmp_path):
+    draw, rows, truth = np.random.default_rng(0), [["item", "date", "y", "price"]], []
+    for item in range(20):
+        cut = draw.choice([0, 0, 0.3], 107)
+        signal = 100 + 200 * cut
+        values = [*(signal + draw.normal(0, 2, 107))[:100], *[""] * 7]
+        rows += zip([item] * 107, days(107), values, (2, 500)[item % 2] * (1 - cut))
+        truth.append(signal[100:])
+    found = forecast_of(tmp_path, rows, 7, "--series", "item", "--known", "price")
+    assert column(found) == pytest.approx(np.ravel(truth), abs=8)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_day_that_is_known_to_be_shut_sells_nothing(model, tmp_path):
+    draw, is_open = np.random.default_rng(0), np.arange(97) % 13 != 1
+    values = [*((100 + WEEK[np.arange(97) % 7] + draw.normal(0, 3, 97)) * is_open)[:90], *[""] * 7]
+    rows = [["date", "y", "open"], *zip(days(97), values, is_open * 1)]
+    found = forecast_of(tmp_path, rows, 7, "--known", "open", "--model", model)
+    assert not is_open[90:].all() and np.array_equal(column(found, "upper") > 0, is_open[90:])
+
+
+def test_a_series_that_has_ended_does_not_block_the_others(tmp_path):
+    rows = [["item", "date", "y", "promo"]]
+    for item, length in ("old", 30), ("new", 63):
+        rows += ([item, day, 9 + i % 7, i % 3] for i, day in enumerate(days(length)))
+    for row in rows[-3:]:
+        row[2] = ""
+    found = forecast_of(tmp_path, rows, 3, "--series", "item", "--known", "promo")
+    assert [row["item"] for row in found] == ["new"] * 3
+    assert '"old", ended' in gyre("predict", tmp_path / "m", tmp_path / "data").stderr
+
+
+def test_a_log_of_sales_has_zeros_for_its_gaps(tmp_path):
+    sold = np.random.default_rng(0).poisson([[3], [0.3], [0.1]], (3, 100))
+    table = [["item", "date", "y"], *([i, days(100)[t], n] for (i, t), n in np.ndenumerate(sold))]
+    log = save(tmp_path / "log", [row for row in table if row[2] != 0])
+    words = training(log, tmp_path / "m", 2, "--series", "item")
+    assert "--gaps zero" in refusal(*words, status=2)
+    gyre(*words, "--gaps", "zero")
+    rows = predictions(tmp_path / "m", log)
+    assert [row["date"] for row in rows] == [*map(str, days(102)[100:])] * 3
+    assert column(rows) == pytest.approx([3, 3, 0, 0, 0, 0], abs=0.8)
 
 
 # ---- Scales and signs

@@ -21,7 +21,7 @@ def month(i):
 def table(times, *headings):
     """Each time is a cell, or a tuple with one for each heading."""
     cells = (time if isinstance(time, tuple) else (time,) for time in times)
-    return [[*(headings or ["date"]), "y"], *([*c, 20 + i * 7 % 11] for i, c in enumerate(cells))]
+    return [[*(headings or ["date"]), "y"], *([*c, 20 + i**3 % 10007 % 11] for i, c in enumerate(cells))]
 
 
 def training(folder, rows, *flags):
