@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/message.h"
@@ -34,7 +35,7 @@ typedef struct training {
     int64_t since, until;
     time_t saved_at;
     int64_t step; /* where the training ended */
-    bool was_stopped;
+    bool was_stopped, shows_progress;
 } training;
 
 static int64_t step_now(const training *t) {
@@ -79,6 +80,18 @@ static void rewind_history(training *t) {
     t->history = kept;
     t->since = t->until = step_now(t);
     t->means = cJSON_CreateObject();
+}
+
+static bool has_reached_last_step(const training *t) {
+    const cJSON *last = cJSON_GetArrayItem(t->history, cJSON_GetArraySize(t->history) - 1);
+    return last && json_number(last, "step") >= (double)t->last_step;
+}
+
+static bool has_stopped_early(const training *t) {
+    const cJSON *entry = history_best(t->history, task_best_metric(t->model->task));
+    int64_t stale = 0, patience = t->model->options.patience;
+    for (; entry && entry->next; entry = entry->next) stale++;
+    return patience && stale >= patience;
 }
 
 /* ---- Actions */
@@ -135,9 +148,12 @@ static gy_status after_evaluation(void *user, const gy_field *output, int64_t co
     return saved ? GY_OK : GY_IO_ERROR;
 }
 
+/* The controller speaks of its `checkpoint_dir` when a run is over already, which `begin` explains.
+ */
 static void log_line(void *user, gy_log_level level, const char *line) {
-    (void)user;
-    if (level == GY_LOG_WARNING && said.quiet) warn("%s", line);
+    const training *t = user;
+    if (level == GY_LOG_WARNING && !t->shows_progress && !strstr(line, "checkpoint_dir"))
+        warn("%s", line);
 }
 
 /* ---- The trainer and its controller */
@@ -171,11 +187,12 @@ static gy_status make_trainer(training *t) {
 
 static gy_status make_controller(training *t) {
     const model *m = t->model;
-    gy_controller_options *o =
-        GY_OPTIONS(gy_controller_options, .checkpoint_dir = t->checkpoints,
-                   .checkpoint_interval = t->interval, .max_to_keep = 2, .summary_dir = t->events,
-                   .best_metric = task_best_metric(m->task), .lower_is_better = true,
-                   .patience = m->options.patience, .progress = !said.quiet, .log = log_line);
+    t->shows_progress = !said.quiet && !has_reached_last_step(t) && !has_stopped_early(t);
+    gy_controller_options *o = GY_OPTIONS(
+        gy_controller_options, .checkpoint_dir = t->checkpoints, .checkpoint_interval = t->interval,
+        .max_to_keep = 2, .summary_dir = t->events, .best_metric = task_best_metric(m->task),
+        .lower_is_better = true, .patience = m->options.patience, .progress = t->shows_progress,
+        .log = log_line, .user = t);
     gy_status status =
         gy_iterations_parse(m->context, m->options.iterations_per_loop, &o->iterations_per_loop);
     if (status == GY_OK) status = make_trainer(t);
@@ -300,6 +317,10 @@ static bool begin(training *t) {
         note("the run in %s has reached step %" PRId64
              " already; a higher --steps or --epochs trains it further",
              t->folder, step_now(t));
+    else if (has_stopped_early(t))
+        note(
+            "the run in %s has stopped early already; a higher --patience, or 0, trains it further",
+            t->folder);
     return true;
 }
 
