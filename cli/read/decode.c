@@ -136,8 +136,13 @@ static char *detect(const buffer *bytes) {
 
 /* uchardet cannot be told which encodings to expect. It names these, which spreadsheets do not
    write, for about half of all Western texts with few accents, and Windows-1252 is then what is
-   meant. */
+   meant. It also names a standard where Windows writes a superset, with signs such as the euro. */
 static const char *expected_name(const char *name) {
+    static const char *const supersets[][2] = {
+        {"SHIFT_JIS", "CP932"}, {"ISO-8859-9", "WINDOWS-1254"}, {"EUC-KR", "CP949"},
+        {"GB2312", "GB18030"},  {"TIS-620", "CP874"},           {"ISO-8859-11", "CP874"}};
+    for (int i = 0; i < COUNT(supersets); i++)
+        if (strcmp(name, supersets[i][0]) == 0) return supersets[i][1];
     static const char rare[] =
         " ISO-8859-1 ISO-8859-3 ISO-8859-4 ISO-8859-10 ISO-8859-13 ISO-8859-16 "
         "IBM852 MAC-CENTRALEUROPE VISCII WINDOWS-1258 ";
