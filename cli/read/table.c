@@ -58,14 +58,22 @@ bool table_column(const table *t, const char *name, int64_t *column) {
 
 /* ---- Missing values */
 
-bool is_usual_marker(const char *cell) {
-    static const char *const usual[] = {
-        "NA",   "N/A",     "NaN",     "null",  "-",     "--",     "\u2013", "\u2014",  "?",
-        "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!", "#SPILL!", "#CALC!"};
+/* Stored models depend on this list for their labels and texts, so it cannot grow. */
+static bool is_marker_among_texts(const char *cell) {
+    static const char *const usual[] = {"NA",      "N/A",     "NaN",    "null", "-",
+                                        "--",      "\u2013",  "\u2014", "?",    "#N/A",
+                                        "#DIV/0!", "#VALUE!", "#NUM!",  "#REF!"};
     if (!*cell || !strchr("Nn-?#\xe2", *cell)) return false;
     for (int i = 0; i < COUNT(usual); i++)
         if (strcasecmp(cell, usual[i]) == 0) return true;
     return false;
+}
+
+bool is_usual_marker(const char *cell) {
+    static const char *const errors[] = {"#NAME?", "#NULL!", "#SPILL!", "#CALC!"};
+    for (int i = 0; *cell == '#' && i < COUNT(errors); i++)
+        if (strcasecmp(cell, errors[i]) == 0) return true;
+    return is_marker_among_texts(cell);
 }
 
 /* A cell such as 1,000 has two readings, and only its column tells which holds. So it is left to
@@ -81,7 +89,7 @@ static bool is_missing_number(const table *t, const char *cell) {
 
 bool table_is_missing(const table *t, const char *cell) {
     if (!*cell) return true;
-    if (!t->dialect.missing) return is_usual_marker(cell);
+    if (!t->dialect.missing) return is_marker_among_texts(cell);
     for (int64_t i = 0; i < t->missing.count; i++)
         if (strcasecmp(cell, t->missing.at[i]) == 0) return true;
     return t->missing_numbers.count && is_missing_number(t, cell);

@@ -101,7 +101,7 @@ static bool take_position(const char **at, position *p) {
     return true;
 }
 
-typedef enum cell_type { NUMBER_CELL, SHARED_CELL, TRUTH_CELL, TEXT_CELL } cell_type;
+typedef enum cell_type { NUMBER_CELL, SHARED_CELL, TRUTH_CELL, ERROR_CELL, TEXT_CELL } cell_type;
 
 typedef struct sheet_reader {
     book *book;
@@ -163,6 +163,9 @@ static bool store_value(sheet_reader *r, uint32_t *entry) {
         text = b->string_text.at + b->strings.at[index];
     } else if (r->type == TRUTH_CELL) {
         text = is(text, "0") || is(text, "false") ? "FALSE" : "TRUE";
+    } else if (r->type == ERROR_CELL && !r->table->dialect.missing &&
+               !table_is_missing(r->table, text)) {
+        text = "#N/A";
     }
     *entry = r->type == NUMBER_CELL ? store_number(r) : grid_store_raw(r->table, text);
     return has_room(r);
@@ -201,6 +204,7 @@ static bool start_cell(sheet_reader *r, const xml_element *e) {
     r->type = !*type || is(type, "n") ? NUMBER_CELL
               : is(type, "s")         ? SHARED_CELL
               : is(type, "b")         ? TRUTH_CELL
+              : is(type, "e")         ? ERROR_CELL
                                       : TEXT_CELL;
     r->has_formula = false;
     r->value.at[r->value.count = 0] = '\0';
