@@ -163,6 +163,12 @@ static bool has_cell(const table *t, const char *text) {
     return false;
 }
 
+/* A sheet that describes the columns has their names too, but below a header of its own. */
+static bool is_inside_table(const table *t, int64_t row) {
+    const row_span *s = t->spans.at + row;
+    return row > 0 && !s->blanks_above && s->filled > 1 && s[-1].filled >= s->filled;
+}
+
 /* 0 for a sheet that cannot be the one, and otherwise more for each wanted name that it has. */
 static bool weigh_tab(contents *c, const table *empty, const tab *sheet,
                       const wanted_columns *wanted, int64_t *merit) {
@@ -172,7 +178,10 @@ static bool weigh_tab(contents *c, const table *empty, const tab *sheet,
     /* Shared strings make a small sheet large, and that must count across all the sheets. */
     c->book.archive.unpacked =
         most(c->book.archive.unpacked, unpacked + top.text.count + top.cells.count);
-    *merit = top.rows > 0 ? 1 + header_match(&top, wanted).merits[HAS_WANTED] : 0;
+    heading_match match = header_match(&top, wanted);
+    *merit = top.rows > 0;
+    if (match.merits[HAS_WANTED])
+        *merit += 2 * match.merits[HAS_WANTED] - is_inside_table(&top, match.row);
     for (int64_t i = 0; *merit == 1 && i < wanted->count; i++)
         if (column_number(wanted->at[i]) > grid_widest(&top))
             *merit = has_cell(&top, wanted->at[i]) ? 2 : 0;
