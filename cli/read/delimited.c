@@ -24,8 +24,9 @@ typedef struct flaw {
 typedef LIST(flaw) flaw_list;
 
 /* What stands above the header may be anything, so a broken record is noted and not yet refused. */
-static bool read_records(table *t, const char *text, int64_t limit, flaw_list *flaws) {
-    scanner s = {text, t->separator, 1};
+static bool read_records(table *t, const char *text, int64_t limit, bool obeys_quotes,
+                         flaw_list *flaws) {
+    scanner s = {text, t->separator, 1, obeys_quotes};
     while (t->rows < limit && scan_record(&s)) {
         if (!grid_add_row(t, s.first_line, s.blanks_above)) return false;
         if (s.problem) {
@@ -66,7 +67,7 @@ static trial try_separator(const table *empty, const char *text, const wanted_co
     table t = grid_new(empty->path, &empty->dialect);
     t.separator = separator;
     flaw_list flaws = {0};
-    (void)read_records(&t, text, TOP_ROWS, &flaws); /* so few rows are within every limit */
+    (void)read_records(&t, text, TOP_ROWS, false, &flaws); /* so few rows are within every limit */
     trial result = {separator, header_match(&t, wanted), t.rows};
     if (usual_fields(&t, 0, t.rows, &result.even_rows) < 2) result.even_rows = 0;
     int64_t mark = named_decimal(&t);
@@ -121,6 +122,39 @@ static bool find_separator(table *t, const char *text, const wanted_columns *wan
 }
 
 /* ---- Quotes */
+
+/* Whether a cell is of another kind than its column, or new in a column that repeats its values. */
+static bool is_foreign(const table *t, int64_t row, int64_t column) {
+    cell_kind kind = kind_of_cell(t, row, column), usual = kind_of_column(t, 0, column);
+    if (kind == NO_KIND) return false;
+    if (!is_text_kind(usual)) return usual != NO_KIND && is_text_kind(kind);
+    for (int64_t other = 0; other < t->rows; other++)
+        if (other != row && strcmp(table_cell(t, other, column), table_cell(t, row, column)) == 0)
+            return false;
+    return has_few_values(t, 0, column);
+}
+
+/* Whether the first quote that was taken as text made a cell that does not belong in its column. */
+static bool were_quotes_meant(const table *t, const flaw_list *flaws) {
+    for (const flaw *f = flaws->at; f && f < flaws->at + flaws->count; f++) {
+        if (f->doubt != TAKEN_AS_TEXT) continue;
+        int64_t row = 0;
+        while (row < t->rows && t->lines.at[row] < f->line) row++;
+        if (row + 1 >= t->rows) return false;
+        return f->column + 1 < t->spans.at[row].fields ? is_foreign(t, row, f->column + 1)
+                                                       : is_foreign(t, row + 1, 0);
+    }
+    return false;
+}
+
+static bool read_all(table *t, const char *text, flaw_list *flaws) {
+    if (!read_records(t, text, INT64_MAX, false, flaws)) return false;
+    if (!were_quotes_meant(t, flaws)) return true;
+    grid_drop_range(t, 0, t->rows);
+    t->cells.count = flaws->count = 0;
+    t->text.count = 1;
+    return read_records(t, text, INT64_MAX, true, flaws);
+}
 
 static bool are_sound(const table *t, const flaw_list *flaws) {
     int64_t first_line = t->header_line ? t->header_line : t->lines.at[0];
@@ -262,7 +296,7 @@ static bool check_widths(table *t, const widths *w) {
 
 bool delimited_read(table *t, const char *text, const wanted_columns *wanted, header *h) {
     flaw_list flaws = {0};
-    if (!find_separator(t, text, wanted) || !read_records(t, text, INT64_MAX, &flaws) ||
+    if (!find_separator(t, text, wanted) || !read_all(t, text, &flaws) ||
         !header_take(t, wanted, h))
         return false;
     widths w = measure(t, h);

@@ -12,39 +12,42 @@ static const char *closing_quote(const char *at) {
     return at;
 }
 
+/* Counts those up to `end` or the end of the line. A comma before a line break is prose, and so is
+   one before a space, unless the file `is_spaced` like that. */
+static int64_t count_separators(const char *at, const char *end, char separator, bool is_spaced) {
+    int64_t count = 0;
+    for (; at != end && *at && *at != '\n'; at++)
+        count += *at == separator && (*at != ',' || !strchr(is_spaced ? "\n" : " \n", at[1]));
+    return count;
+}
+
 /* If the quotes are stray, the field holds the end of one row, perhaps whole rows, and the start of
-   another, with as many separators as come before this column. A comma before a space is prose,
-   unless the file `is_spaced` like that. */
-static quote_doubt doubt_about(const char *start, const char *end, char separator, int64_t column,
+   another, and all those rows are equally wide. */
+static quote_doubt doubt_about(const scanner *s, const char *start, const char *end,
                                bool is_spaced) {
-    if (!memchr(start, '\n', (size_t)(end - start))) return NO_DOUBT;
-    int64_t lines = 0, split_lines = 0, in_line = 0;
-    for (const char *at = start; at < end; at++) {
-        in_line += *at == separator && (at[1] != ' ' || is_spaced || separator != ',');
-        if (*at != '\n') continue;
-        lines += at == start || at[-1] != '\n';
-        split_lines += in_line > 0;
-        in_line = 0;
-    }
-    if (split_lines == 0 && in_line == 0) return NO_DOUBT;
-    /* In the last column, the rest of the first row has no separator. */
-    int64_t whole_lines = lines - (column > 0);
-    bool are_rows = in_line == column && 2 * split_lines >= whole_lines;
-    /* Text hardly ever has tabs, and tab-separated files are often written without any quoting. */
-    if (separator == '\t' && (are_rows || split_lines > 0)) return TAKEN_AS_TEXT;
-    return are_rows ? JOINS_ROWS : MAY_JOIN_ROWS;
+    const char *line = memchr(start, '\n', (size_t)(end - start)), *next;
+    if (!line || !memchr(start, s->separator, (size_t)(end - start))) return NO_DOUBT;
+    int64_t width = s->fields.count + count_separators(start, end, s->separator, is_spaced);
+    int64_t lead = 0; /* of the whole lines with that width over the others */
+    for (line++; (next = memchr(line, '\n', (size_t)(end - line))); line = next + 1)
+        if (next > line)
+            lead += count_separators(line, end, s->separator, is_spaced) == width ? 1 : -1;
+    if (width == 0 || lead < 0 || count_separators(line, NULL, s->separator, is_spaced) != width)
+        return MAY_JOIN_ROWS;
+    /* Tab-separated files are often written without any quoting. */
+    return s->separator == '\t' && !s->obeys_quotes ? TAKEN_AS_TEXT : JOINS_ROWS;
 }
 
 static field scan_field(scanner *s) {
     const char *start = s->at + strspn(s->at, " ");
+    bool is_spaced = s->spaced_lead > 0 || start > s->at;
+    if (s->fields.count > 0) s->spaced_lead += start > s->at ? 1 : -1;
     if (*start == '"') {
         const char *end = closing_quote(start + 1);
         const char *after = end ? end + 1 + strspn(end + 1, " ") : NULL;
         bool is_closed = after && (*after == s->separator || *after == '\n' || !*after);
-        bool is_spaced = start > s->at || (is_closed && *after == s->separator && after[1] == ' ');
-        quote_doubt doubt =
-            is_closed ? doubt_about(start + 1, end, s->separator, s->fields.count, is_spaced)
-                      : NO_DOUBT;
+        is_spaced |= is_closed && *after == s->separator && after[1] == ' ';
+        quote_doubt doubt = is_closed ? doubt_about(s, start + 1, end, is_spaced) : NO_DOUBT;
         if (doubt > s->doubt) s->doubt = doubt, s->doubtful_column = s->fields.count;
         if (is_closed && doubt != TAKEN_AS_TEXT) {
             for (const char *c = start; c < end; c++) s->line += *c == '\n';

@@ -19,7 +19,9 @@ typedef enum quote_doubt {
 typedef struct scanner {
     const char *at;
     char separator;
-    int64_t line; /* of `at` */
+    int64_t line;        /* of `at` */
+    bool obeys_quotes;   /* even between tabs, where they enclose what looks like rows */
+    int64_t spaced_lead; /* how many more separators so far had a space after them than had not */
 
     /* The latest record. */
     LIST(field) fields;

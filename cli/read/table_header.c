@@ -110,7 +110,7 @@ static bool comes_again(const table *t, int64_t row, int64_t column) {
 }
 
 /* The share of values that occur once estimates how often a row brings a new one. */
-static bool has_few_values(const table *t, int64_t first_row, int64_t column) {
+bool has_few_values(const table *t, int64_t first_row, int64_t column) {
     int64_t rows = least(t->rows - first_row, ROWS_JUDGED), single = 0;
     int64_t *uses = allocate(rows, sizeof *uses);
     names seen = {0};

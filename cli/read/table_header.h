@@ -27,6 +27,9 @@ bool is_better_match(const heading_match *a, const heading_match *b, int merits)
 /* The commonest number of fields in the rows from `first_row` up to `end`, and how many have it. */
 int64_t usual_fields(const table *t, int64_t first_row, int64_t end, int64_t *rows);
 
+/* Whether a column repeats its values from `first_row` on, as one of labels does. */
+bool has_few_values(const table *t, int64_t first_row, int64_t column);
+
 typedef struct header {
     const char **names;
     int64_t named;                /* the cells up to the last name; 0 if there is no header */
