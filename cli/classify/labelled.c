@@ -12,31 +12,6 @@
 
 /* ---- Rows */
 
-/* Whether a text of several lines has a class standing as a field of its own. */
-static bool holds_labelled_row(const model *m, const char *text, char separator) {
-    if (!strchr(text, '\n') || !strchr(text, separator)) return false;
-    bool found = false;
-    for (const char *at = text; !found && *at; at += *at != '\0') {
-        size_t size = strcspn(at, (char[]){separator, '\n', '\0'});
-        bool is_field = at[size] == separator || (at > text && at[-1] == separator);
-        char *piece = format("%.*s", (int)size, at);
-        found = is_field && names_find(&m->classes, piece) >= 0;
-        release(piece);
-        at += size;
-    }
-    return found;
-}
-
-/* Two stray quotes make one valid field of all the rows between them. */
-static void warn_of_joined_rows(const model *m, const table *t, int64_t column) {
-    incidents joined = {0};
-    for (int64_t row = 0; row < t->rows; row++)
-        if (holds_labelled_row(m, table_cell(t, row, column), t->separator)) incident(&joined, row);
-    table_warn(
-        t, joined, column,
-        "the quotes make one text of lines that look like rows; remove them if they are stray");
-}
-
 typedef struct reading {
     const table *table;
     int64_t text, weight; /* columns, or -1 */
@@ -246,9 +221,10 @@ static bool find_columns(model *m, reading *r) {
     const options *o = &m->options;
     if (!table_column(r->table, o->text, &r->text)) {
         if (r->purpose == TO_PREDICT)
-            said.failure = format("%s\nIf the file is no table, and each line is a text, pass "
-                                  "--text ''",
-                                  said.failure);
+            said.failure =
+                format("%s\nName the column of the texts with --text NAME. If the file is no "
+                       "table, and each line is a text, pass --text ''",
+                       said.failure);
         return false;
     }
     if (r->purpose == TO_PREDICT) return true;
@@ -269,7 +245,6 @@ bool labelled_read(model *m, const char *path, purpose p, labelled *data) {
     if (all.count == 0) return fail("%s: no row is left to use", path);
     if (p == TO_LEARN && !labels_learn(m, &r.labels, all)) return false;
     if (p != TO_PREDICT && !labels_number(m, &r.labels, all)) return false;
-    warn_of_joined_rows(m, r.table, r.text);
     data->text_column = r.text;
     data->parts[HELD_OUT] = all;
     return p != TO_LEARN || learn(m, &r, all, data);

@@ -5,6 +5,6 @@
 #include "read/grid.h"
 
 /* Whether the text has none of the wanted columns, and does not look like a table with others. */
-bool is_plain_lines(const char *text, const wanted_columns *wanted);
+bool is_plain_lines(const table *t, const char *text, const wanted_columns *wanted);
 
 #endif

@@ -30,7 +30,14 @@ static bool read_text(table *t, const char *text, const wanted_columns *wanted, 
                     t->path);
     if (is_json(text)) return json_rows_read(t, text);
     if (is_fasttext(text)) return fasttext_read(t, text);
-    if (!may_be_lines || !is_plain_lines(text, wanted)) return delimited_read(t, text, wanted, h);
+    if (!may_be_lines || !is_plain_lines(t, text, wanted)) {
+        if (delimited_read(t, text, wanted, h)) return true;
+        if (may_be_lines)
+            said.failure =
+                format("%s\nIf the file is no table, and each line is a text, pass --text ''",
+                       said.failure);
+        return false;
+    }
     note("%s: is no table, so each line is one text", t->path);
     return fasttext_read(t, text);
 }
