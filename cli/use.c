@@ -38,7 +38,7 @@ bool command_eval(model *m, const char *const *words) {
 
 bool command_predict(model *m, const char *const *words) {
     if (!open_model(m, words[0])) return false;
-    if (m->options.keep && m->task->command != CLASSIFY)
+    if (m->options.keep && !(m->task->command & (CLASSIFY | TAG)))
         return misuse("%s: --keep does not apply to this kind of model", words[0]);
     return m->task->predict
                ? m->task->predict(m, words[1])

@@ -3,63 +3,42 @@
 #include <math.h>
 
 #include "base/message.h"
-#include "base/unicode.h"
 #include "classify/verdicts.h"
+#include "write/kept_columns.h"
 #include "write/results.h"
 
 typedef struct printer {
     const model *model;
-    const labelled *data;
-    LIST(int64_t) columns; /* those of the file that come first, among them the text */
-    bool keeps_all;
+    kept_columns kept; /* among them the text */
     const char *joint;
 } printer;
 
-static bool choose_columns(const char *keep, printer *p) {
-    const table *t = &p->data->table;
-    bool is_column = false, has_text = false;
-    for (int64_t i = 0; keep && i < t->columns; i++) is_column |= same_name(t->names[i], keep);
-    p->keeps_all = keep && !is_column && same_name(keep, "all");
-    int64_t count = p->keeps_all ? t->columns : is_column;
-    char **wanted = keep && !count ? split_list(keep, &count) : NULL;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t column = i;
-        if (!p->keeps_all && !table_column(t, wanted ? wanted[i] : keep, &column)) return false;
-        has_text |= column == p->data->text_column;
-        PUSH(p->columns, column);
+static bool choose_columns(const labelled *data, const char *keep, kept_columns *k) {
+    if (!kept_choose(&data->table, keep, k)) return false;
+    int64_t place = 0;
+    while (place < k->columns.count && k->columns.at[place] != data->text_column) place++;
+    if (place == k->columns.count) {
+        PUSH(k->columns, data->text_column);
+        PUSH(k->headings, "text");
+    } else if (!k->are_all) {
+        k->headings.at[place] = "text";
     }
-    if (!has_text) PUSH(p->columns, p->data->text_column);
     return true;
-}
-
-static const char *heading_of(const printer *p, int64_t column) {
-    bool is_added = column == p->data->text_column && !p->keeps_all;
-    return is_added ? "text" : p->data->table.names[column];
-}
-
-/* The file's columns keep their names, so ours give way. */
-static void print_heading(const printer *p, const char *name, char ending) {
-    for (int64_t i = 0; i < p->columns.count; i++)
-        if (same_name(heading_of(p, p->columns.at[i]), name)) {
-            print_heading(p, format("predicted_%s", name), ending);
-            return;
-        }
-    print_cell(name, ending);
 }
 
 static void print_header(const printer *p) {
     static const char *const usual[] = {"label", "probability", "second_label",
                                         "second_probability"};
+    if (!has_several_labels(p->model)) {
+        kept_print_header(&p->kept, usual, COUNT(usual));
+        return;
+    }
     const names *classes = &p->model->classes;
-    for (int64_t i = 0; i < p->columns.count; i++) print_cell(heading_of(p, p->columns.at[i]), ',');
-    bool several = has_several_labels(p->model);
-    int64_t count = several ? 1 + classes->count : COUNT(usual);
-    for (int64_t i = 0; i < count; i++)
-        print_heading(p,
-                      !several ? usual[i]
-                      : i      ? format("probability_%s", classes->at[i - 1])
-                               : "labels",
-                      i + 1 < count ? ',' : '\n');
+    LIST(const char *) ours = {0};
+    PUSH(ours, "labels");
+    for (int64_t i = 0; i < classes->count; i++)
+        PUSH(ours, format("probability_%s", classes->at[i]));
+    kept_print_header(&p->kept, ours.at, ours.count);
 }
 
 static void print_class(const printer *p, const verdict *v) {
@@ -80,8 +59,7 @@ static void print_labels(const printer *p, const verdict *v) {
 static void print_row(void *user, const verdict *v) {
     const printer *p = user;
     if (v->example->row == 0) print_header(p);
-    for (int64_t i = 0; i < p->columns.count; i++)
-        print_cell(table_cell(&p->data->table, v->example->row, p->columns.at[i]), ',');
+    kept_print_row(&p->kept, v->example->row);
     bool several = has_several_labels(p->model);
     if (v->example->length) {
         (several ? print_labels : print_class)(p, v);
@@ -93,7 +71,8 @@ static void print_row(void *user, const verdict *v) {
 
 bool classifier_predict(model *m, const char *path) {
     labelled data = {0};
-    printer p = {m, &data, .joint = labels_joint(m)};
-    return labelled_read(m, path, TO_PREDICT, &data) && choose_columns(m->options.keep, &p) &&
+    printer p = {m, .joint = labels_joint(m)};
+    return labelled_read(m, path, TO_PREDICT, &data) &&
+           choose_columns(&data, m->options.keep, &p.kept) &&
            verdicts_give(m, data.parts[HELD_OUT], print_row, &p);
 }

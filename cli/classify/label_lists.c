@@ -22,7 +22,9 @@ char *label_key(const char *label) {
 static int64_t add_part(const char *start, const char *end, buffer *parts) {
     while (start < end && is_space((uint8_t)*start & 0x80 ? 0 : *start)) start++;
     while (start < end && is_space((uint8_t)end[-1] & 0x80 ? 0 : end[-1])) end--;
-    if (start == end) return 0;
+    bool is_empty_item = end - start == sizeof EMPTY_ITEM - 1 &&
+                         memcmp(start, EMPTY_ITEM, sizeof EMPTY_ITEM - 1) == 0;
+    if (start == end || is_empty_item) return 0;
     append(parts, start, end - start);
     parts->count++;
     return 1;
@@ -157,7 +159,7 @@ static census parts_of(const census *cells, const list_form *form) {
 typedef struct company {
     int32_t before; /* the part that it first followed, or -1 if it led */
     int64_t position, texts;
-    bool stands_alone, follows_others;
+    bool stands_alone, follows_others, moves;
 } company;
 
 /* What speaks for a separator. The counts are over the rows that have it. */
@@ -166,8 +168,10 @@ typedef struct evidence {
     int64_t parts, alone;    /* all their parts, and those that are a whole label elsewhere */
     int64_t followers, free; /* the parts after the first, and those also seen in other company */
     bool recurs;             /* some part is in two different labels */
-    bool is_grid;    /* all labels have equally many parts, and no part changes its position */
-    bool is_decimal; /* the labels are ratings such as 2,5 */
+    int64_t combinations;    /* the different labels that have it */
+    bool has_loose_part; /* one of their parts stands alone elsewhere, or changes its position */
+    bool has_thousands;  /* some label has a number such as 1,000 */
+    bool is_decimal;     /* the labels are ratings such as 2,5 */
 } evidence;
 
 static int32_t number_part(names *keys, const char *part) {
@@ -177,19 +181,24 @@ static int32_t number_part(names *keys, const char *part) {
     return number;
 }
 
+static bool has_thousands(const char *label) {
+    for (const char *at = label; (at = strchr(at, ',')); at++)
+        if (at > label && is_digit(at[-1]) && strspn(at + 1, "0123456789") == 3) return true;
+    return false;
+}
+
 static evidence weigh(const census *labels, const char *separator) {
     const list_form form = {{&separator, 1}};
-    evidence e = {.is_grid = true, .is_decimal = *separator == ','};
+    evidence e = {.is_decimal = *separator == ','};
     names keys = {0};
     LIST(company) seen = {0};
     RESERVE(seen, labels->texts.count);
     buffer parts = {0};
-    for (int64_t i = 0, first_count = 0; i < labels->texts.count; i++) {
+    for (int64_t i = 0; i < labels->texts.count; i++) {
         parts.count = 0;
         append(&parts, "", 0);
         int64_t count = split_plain(&form, labels->texts.at[i], &parts), position = 0;
-        if (i == 0) first_count = count;
-        e.is_grid &= count == first_count;
+        e.has_thousands |= *separator == ',' && has_thousands(labels->texts.at[i]);
         int32_t before = -1;
         FOR_EACH_PART (part, parts) {
             int32_t number = number_part(&keys, part);
@@ -197,7 +206,7 @@ static evidence weigh(const census *labels, const char *separator) {
             company *c = &seen.at[number];
             c->stands_alone |= count == 1;
             c->follows_others |= c->before != before;
-            e.is_grid &= c->position == position;
+            c->moves |= c->position != position;
             e.recurs |= ++c->texts > 1;
             e.is_decimal &= position == 0 ? !part[strspn(part, "-0123456789")]
                                           : position == 1 && strchr("05", *part) && !part[1];
@@ -211,8 +220,10 @@ static evidence weigh(const census *labels, const char *separator) {
         incidents uses = labels->uses.at[i];
         if (!e.rows.count) e.rows.first_row = uses.first_row;
         e.rows.count += uses.count;
+        e.combinations++;
         FOR_EACH_PART (part, parts) {
             const company *c = &seen.at[number_part(&keys, part)];
+            e.has_loose_part |= c->stands_alone || c->moves;
             e.parts += uses.count;
             e.alone += c->stands_alone ? uses.count : 0;
             e.followers += part > parts.at ? uses.count : 0;
@@ -243,16 +254,19 @@ static const mark marks[] = {
 };
 
 static bool separates(const mark *m, evidence e) {
+    enum { MANY_COMBINATIONS = 4 };
+    if (!e.has_loose_part || e.is_decimal || e.has_thousands) return false;
+    /* "Sales Manager" is one label, even beside "Sales" and "Manager". */
+    if (*m->text == ' ' && e.combinations < MANY_COMBINATIONS) return false;
     /* In "very good" and "very bad", no more than half of the words are labels by themselves. */
-    return e.rows.count && !e.is_grid && !e.is_decimal && 2 * e.free >= e.followers &&
-           (!m->is_common_in_names || 2 * e.alone > e.parts);
+    return 2 * e.free >= e.followers && (!m->is_common_in_names || 2 * e.alone > e.parts);
 }
 
 static void tell_of(const table *t, int64_t column, const mark *m, evidence e, bool splits) {
     const char *place = table_place(t, e.rows.first_row, column),
                *cell = quoted(table_cell(t, e.rows.first_row, column));
     if (splits) {
-        note("%s: %s is taken as several labels, with %s between them, and each is predicted by "
+        warn("%s: %s is taken as several labels, with %s between them, and each is predicted by "
              "itself; --label-separator '' would make one class of it",
              place, cell, m->name[1] == ' ' ? m->name : quoted(m->name));
     } else if (!m->is_common_in_names && !e.is_decimal) {
@@ -283,6 +297,21 @@ static outline outline_of(const census *cells, const list_form *form) {
     return o;
 }
 
+/* The cells that show a column to hold lists, though none has two labels: an empty list, or one
+   such as ['a']. Names such as [deleted] do not. */
+static incidents short_lists(const census *cells, bool are_lists) {
+    incidents found = {0};
+    buffer parts = {0};
+    for (int64_t i = 0; i < cells->texts.count; i++) {
+        const char *cell = cells->texts.at[i];
+        int64_t count = are_lists ? strcmp(cell, EMPTY_ITEM) != 0 : split_bracketed(cell, &parts);
+        if (count < 0) return (incidents){0};
+        if (count == 0 || (!are_lists && strchr("'\"", cell[1])))
+            incident(&found, cells->uses.at[i].first_row);
+    }
+    return found;
+}
+
 static bool any_has(const census *labels, const char *text) {
     for (int64_t i = 0; i < labels->texts.count; i++)
         if (strstr(labels->texts.at[i], text)) return true;
@@ -311,10 +340,11 @@ bool lists_recognise(const table *t, int64_t column, const char *named, list_for
         if (!table_is_missing(t, table_cell(t, row, column)))
             count_text(&cells, table_cell(t, row, column), (incidents){1, row});
     if (named) PUSH(form->separators, named);
-    if (t->has_lists) PUSH(form->separators, "\n");
+    if (table_has_lists(t, column)) PUSH(form->separators, "\n");
 
     /* A file that has lists of its own leaves nothing to guess. */
     incidents listed = outline_of(&cells, form).several;
+    if (!listed.count) listed = short_lists(&cells, table_has_lists(t, column));
     if (listed.count && !named)
         note("%s: the row has a list of labels, so each label is predicted by itself",
              table_place(t, listed.first_row, column));

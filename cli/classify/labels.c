@@ -161,7 +161,10 @@ bool labels_find(model *m, const table *t, int64_t text_column, bool learns, lab
 int64_t labels_missing_in(const label_source *s, int64_t row) {
     for (int64_t i = 0; i < s->columns.count; i++) {
         const char *cell = table_cell(s->table, row, s->columns.at[i]);
-        bool may_be_empty = s->has_zeros ? !s->has_zeros[i] : s->several;
+        /* JSON has [] for no label, so there an empty cell is null. */
+        bool has_arrays = table_has_lists(s->table, s->columns.at[i]) && !s->table->is_fasttext;
+        bool may_be_empty = s->has_zeros ? !s->has_zeros[i] : s->several && !has_arrays;
+        if (!s->several && strcmp(cell, EMPTY_ITEM) == 0) return s->columns.at[i];
         if (*cell ? table_is_missing(s->table, cell) : !may_be_empty) return s->columns.at[i];
     }
     return -1;

@@ -38,7 +38,7 @@ static const flag flags[] = {
     {"sentence", "COLUMN", AT(sentence), COLUMN, TAG | USE, FIXED, "what tells a tagger's sentences apart"},
     {"lines", "auto|columns|words|sentences", AT(lines), CHOICE, PREDICT, PASSING, "for a tagger: what the lines of the file hold"},
     {"label-separator", "TEXT", AT(label_separator), WORDS, CLASSIFY | EVAL, FIXED, "what stands between a row's labels; '' if nothing does"},
-    {"keep", "A,B,...", AT(keep), WORDS, PREDICT, PASSING, "a classifier prints these columns too; or 'all'"},
+    {"keep", "A,B,...", AT(keep), WORDS, PREDICT, PASSING, "print these columns beside labels or tags; or 'all'"},
     {"weight", "COLUMN", AT(weight), COLUMN, CLASSIFY, FIXED, "how much each row counts in training"},
     {"balance", NULL, AT(balance), SWITCH, CLASSIFY, FIXED, "give every class the same total weight"},
     {"target", "COLUMN", AT(target), COLUMN, FORECAST | USE, FIXED, "what to forecast", .required = TRAIN},

@@ -19,7 +19,7 @@ static int32_t number_of(names *known, const char *text) {
 static bool is_blank(const char *text) {
     const char *end = text + strlen(text);
     trim_spaces(&text, &end);
-    return text == end;
+    return text == end || strcmp(text, EMPTY_ITEM) == 0;
 }
 
 void corpus_end_sentence(corpus *c) {
@@ -43,8 +43,9 @@ bool corpus_add(corpus *c, const char *word, const char *tag, const char *senten
     if (c->words.count == MOST_WORDS)
         return fail("%s: has more than %d words, which is the limit", c->path, MOST_WORDS);
     PUSH(c->words, number_of(&c->spellings, word));
-    PUSH(c->tags, number_of(&c->tag_names, tag));
+    PUSH(c->tags, number_of(&c->tag_names, is_blank(tag) ? "" : tag));
     PUSH(c->lines, (int32_t)line);
+    if (c->table) PUSH(c->rows, c->row);
     return true;
 }
 

@@ -16,7 +16,13 @@ typedef struct corpus {
     LIST(int32_t) words, tags, lines;
     LIST(int32_t) ends; /* for each sentence, the position after its last word */
 
+    /* If the file was read as a table. */
+    const table *table;
+    LIST(int32_t) rows;      /* for each word */
+    bool is_numbered_by_row; /* each row is a sentence */
+
     /* While it is being filled. */
+    int32_t row;
     names sentence_names;
     int32_t sentence;
     incidents wordless, scattered; /* by line */

@@ -37,7 +37,7 @@ bool names_corpus_columns(const column_wishes *w, const char *const *cells, int6
         const char *name = w->named[i];
         bool is_named =
             name && *name && !column_number(name) && column_called(name, cells, count) >= 0;
-        if (is_named && (i == WORD_COLUMN || !w->are_inherited)) return true;
+        if (is_named && (i == WORD_COLUMN || !w->is_inherited[i])) return true;
         usual += is_named || usual_column(i, cells, count) >= 0;
     }
     return usual >= 2;
@@ -50,7 +50,9 @@ bool names_word_column(const char *const *cells, int64_t count) {
 const char **likely_corpus_columns(const column_wishes *w, int64_t *count) {
     LIST(const char *) all = {0};
     for (int i = 0; i < CORPUS_COLUMNS; i++)
-        if (w->named[i]) PUSH(all, w->named[i]);
+        if (w->named[i] &&
+            (i == WORD_COLUMN || !w->is_inherited[i] || w->is_inherited[WORD_COLUMN]))
+            PUSH(all, w->named[i]);
     for (int i = 0; i < CORPUS_COLUMNS && !w->named[WORD_COLUMN]; i++)
         for (const char *const *name = usual_names[i]; *name; name++) PUSH(all, *name);
     *count = all.count;
@@ -77,7 +79,7 @@ static bool choose(const column_wishes *w, const char *place, const char *const 
     const char *name = w->named[content];
     if (name && !*name && content == SENTENCE_COLUMN) return chosen[content] = -1, true;
     int64_t column = name ? named_column(name, header, count) : -1;
-    if (name && column < 0 && !w->are_inherited)
+    if (name && column < 0 && !w->is_inherited[content])
         return misuse("%s: there is no column %s%s\n%s", place, quoted(name),
                       header ? suggestion("", name, header, count) : "", listed(header, count));
     if (name && column < 0)

@@ -11,9 +11,9 @@ typedef struct column_wishes {
     const char *named[CORPUS_COLUMNS]; /* each a name, a number from 1, or NULL */
     int64_t header;                    /* HEADER_AUTO, HEADER_YES or HEADER_NO */
     bool needs_tags;
-    /* The names may be those of the training file, which had another form. A column that is not
-       there then gets a warning, and not an error. */
-    bool are_inherited;
+    /* A name may be that of the training file, which had another form. A column that is not there
+       then gets a warning, and not an error. */
+    bool is_inherited[CORPUS_COLUMNS];
 } column_wishes;
 
 /* Whether these cells are a header, by the names that the user gave or that are usual. */

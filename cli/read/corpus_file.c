@@ -7,6 +7,7 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "read/cell_kinds.h"
 #include "read/conll.h"
 #include "read/decode.h"
 #include "read/json_rows.h"
@@ -56,6 +57,60 @@ static table_clue find_table(const char *text, const corpus_request *r) {
     return 2 * rows > lines ? BARE_TABLE : NO_TABLE;
 }
 
+/* The share of the first lines, apart from comments, that pass a test. */
+static double share_of_lines(const char *text, const names *tags,
+                             bool (*test)(const char *, const names *)) {
+    enum { LINES = 50 };
+    int64_t lines = 0, passed = 0;
+    for (const char *at = text; lines < LINES && *(at += strspn(at, "\n"));
+         at += strcspn(at, "\n")) {
+        if (*at == '#') continue;
+        char *line = format("%.*s", (int)strcspn(at, "\n"), at);
+        lines++;
+        passed += test(line, tags);
+        release(line);
+    }
+    return (double)passed / (double)most(lines, 1);
+}
+
+static bool has_cells(const char *line, const names *tags) {
+    (void)tags;
+    return strpbrk(line, ",;") && !strchr(line, '\t');
+}
+
+/* Such a line is no word with its tag, though it has a tab. */
+static bool has_tab_and_sentence(const char *line, const names *tags) {
+    bool has_phrase = false, has_tags = false;
+    for (const char *at = line; *(at += strspn(at, " \t")); at += strcspn(at, "\t")) {
+        const char *end = at + strcspn(at, "\t");
+        trim_spaces(&at, &end);
+        char *field = format("%.*s", (int)(end - at), at), *space = strrchr(field, ' ');
+        field[strcspn(field, " ")] = '\0';
+        has_phrase |= space != NULL;
+        has_tags |= names_find(tags, field) >= 0 && (!space || names_find(tags, space + 1) >= 0);
+        release(field);
+    }
+    return has_phrase && !has_tags && strchr(line, '\t');
+}
+
+static bool is_heading_of_words(const char *name) {
+    return has_word(name, " word words token tokens form ");
+}
+
+/* A table that `find_table` does not know shows by what the user asks of it, or by its sentences.
+ */
+static bool is_table_after_all(const char *text, const corpus_request *r) {
+    const column_wishes *w = &r->columns;
+    const char *name = w->is_inherited[WORD_COLUMN] ? NULL : w->named[WORD_COLUMN];
+    if (r->needs_table) return true;
+    if (name && !conll_recognises(text, w, r->tags))
+        return !(w->needs_tags || r->lines == LINES_COLUMNS) ||
+               share_of_lines(text, r->tags, has_cells) >= 0.5;
+    if (w->needs_tags || (!name && r->lines != LINES_AUTO)) return false;
+    double share = share_of_lines(text, r->tags, has_tab_and_sentence);
+    return name && !column_number(name) && !is_heading_of_words(name) ? share > 0 : share >= 0.5;
+}
+
 static int64_t count_items(const char *list) {
     int64_t count = *list != '\0';
     for (; *list; list++) count += *list == '\n';
@@ -90,21 +145,25 @@ static bool take_arrays(const char *words, const char *tags, bool has_tags, int6
     return true;
 }
 
-static bool has_arrays(const table *t, int64_t column) {
-    for (int64_t row = 0; t->has_lists && row < t->rows; row++)
-        if (strchr(table_cell(t, row, column), '\n')) return true;
-    return false;
-}
+/* What rows may be, apart from words. */
+typedef enum row_kind { WORD_ROWS, FREE_ROWS, PLAIN_LINES } row_kind;
 
-static bool take_table(const table *t, const column_wishes *w, corpus *c) {
+static bool take_table(const table *t, table_clue clue, const column_wishes *w, corpus *c,
+                       row_kind *kind) {
     bool has_names = false;
     for (int64_t i = 0; i < t->columns; i++) has_names |= table_has_name(t, i);
-    bool is_pair = !has_names && t->columns <= 2;
+    bool is_pair = !has_names && t->columns <= (clue == NO_TABLE ? 1 : 2);
     int64_t columns[] = {is_pair ? 0 : -1, is_pair ? t->columns - 1 : -1, -1};
     if (!choose_corpus_columns(w, t->path, has_names ? t->names : NULL, t->columns, columns))
         return false;
-    bool are_arrays = has_arrays(t, columns[WORD_COLUMN]), is_taken = true;
+    bool are_arrays = table_has_lists(t, columns[WORD_COLUMN]), is_taken = true;
+    c->table = t;
+    c->is_numbered_by_row = are_arrays;
+    if (!w->needs_tags && !are_arrays && clue != BARE_TABLE && columns[SENTENCE_COLUMN] < 0 &&
+        !is_heading_of_words(t->names[columns[WORD_COLUMN]]))
+        *kind = FREE_ROWS;
     for (int64_t row = 0; is_taken && row < t->rows; row++) {
+        c->row = (int32_t)row;
         const char *cells[CORPUS_COLUMNS];
         for (int i = 0; i < CORPUS_COLUMNS; i++)
             cells[i] = columns[i] < 0 ? "" : table_cell(t, row, columns[i]);
@@ -119,17 +178,25 @@ static bool take_table(const table *t, const column_wishes *w, corpus *c) {
     return is_taken && corpus_finish(c);
 }
 
-static bool read_table(buffer content, table_clue clue, const corpus_request *r, corpus *c) {
+static bool read_table(buffer content, table_clue clue, const corpus_request *r, corpus *c,
+                       row_kind *kind) {
     dialect d = *r->dialect;
-    d.keeps_rows = d.may_lack_wanted = true;
+    d.keeps_rows = d.may_lack_wanted = d.reads_arrays = true;
     int64_t count = 1;
     const char **wanted = (const char *[]){"1"};
-    if (clue == NAMED_TABLE)
+    if (clue != BARE_TABLE)
         wanted = likely_corpus_columns(&r->columns, &count);
     else
         d.named.header = r->columns.header == HEADER_YES ? HEADER_YES : HEADER_NO;
-    table t;
-    return table_parse(c->path, content, &d, wanted, count, &t) && take_table(&t, &r->columns, c);
+    table *t = allocate(1, sizeof *t);
+    if (table_parse(c->path, content, &d, wanted, count, t) &&
+        take_table(t, clue, &r->columns, c, kind))
+        return true;
+    if (clue == NO_TABLE && !r->columns.needs_tags && !r->needs_table &&
+        r->columns.is_inherited[WORD_COLUMN])
+        said.failure =
+            format("%s\nIf each line is one sentence, pass --lines sentences", said.failure);
+    return false;
 }
 
 /* ---- Rows that are sentences */
@@ -160,10 +227,11 @@ static int64_t count_words(const char *text) {
 
 static bool cut_rows(const corpus_request *r, corpus *c) {
     corpus rows = *c;
-    *c = (corpus){rows.path};
+    *c = (corpus){rows.path, .table = rows.table, .is_numbered_by_row = rows.table != NULL};
     bool has_tags = r->columns.needs_tags;
     buffer word = {0}, tag = {0};
     for (int64_t row = 0; row < rows.words.count; row++) {
+        if (c->table) c->row = rows.rows.at[row];
         const char *words = corpus_word(&rows, row), *tags = corpus_tag(&rows, row);
         if (has_tags && (strncmp(tags, "['", 2) == 0 || strncmp(tags, "[\"", 2) == 0))
             return fail("%s, line %" PRId32 ": the tags %s are a list in a cell; save the rows as "
@@ -189,16 +257,16 @@ static bool is_known_word(const char *text, const cutting_habits *habits) {
     return found;
 }
 
-/* In plain text, one line with a space settles it. In a column, a few words may hold spaces. */
-static bool rows_are_sentences(const corpus_request *r, const corpus *c, bool is_plain) {
+/* In a column of words, a few may hold spaces. Elsewhere, one row with a space settles it. */
+static bool rows_are_sentences(const corpus_request *r, const corpus *c, row_kind kind) {
     enum { TRIED = 1000 };
     bool has_tags = r->columns.needs_tags;
     if (!has_tags && (r->lines == LINES_WORDS || r->lines == LINES_SENTENCES))
         return r->lines == LINES_SENTENCES;
-    for (int64_t i = 0; is_plain && i < c->spellings.count; i++)
+    for (int64_t i = 0; kind != WORD_ROWS && i < c->spellings.count; i++)
         if (*end_at_space(c->spellings.at[i]) && !is_known_word(c->spellings.at[i], &r->habits))
             return true;
-    bool may_lack_spaces = !has_tags && (is_plain || c->ends.count == 1);
+    bool may_lack_spaces = !has_tags && (kind == PLAIN_LINES || c->ends.count == 1);
     int64_t tried = least(c->words.count, TRIED), several = 0;
     for (int64_t row = 0; row < tried; row++) {
         const char *text = corpus_word(c, row);
@@ -222,27 +290,29 @@ static bool take_lines(char *text, corpus *c) {
     return corpus_finish(c);
 }
 
-static bool take_rows(const corpus_request *r, corpus *c, bool *is_plain) {
+static bool take_rows(const corpus_request *r, corpus *c, row_kind *kind) {
     const column_wishes *w = &r->columns;
     buffer text;
     if (!table_source(c->path, r->dialect, &text)) return false;
-    if (is_zip(&text)) return read_table(text, NAMED_TABLE, r, c);
+    if (is_zip(&text)) return read_table(text, NAMED_TABLE, r, c, kind);
     bool has_columns = w->needs_tags || r->lines == LINES_COLUMNS;
-    if (has_columns || r->lines == LINES_AUTO || w->named[WORD_COLUMN]) {
+    if (has_columns || r->lines == LINES_AUTO || w->named[WORD_COLUMN] || r->needs_table) {
         table_clue clue = is_json(text.at) ? NAMED_TABLE : find_table(text.at, r);
-        if (clue != NO_TABLE) return read_table(text, clue, r, c);
+        if (clue != NO_TABLE || is_table_after_all(text.at, r))
+            return read_table(text, clue, r, c, kind);
     }
-    *is_plain = !has_columns && (r->lines != LINES_AUTO || !conll_recognises(text.at, w, r->tags));
-    bool is_taken = *is_plain ? take_lines(text.at, c) : conll_parse(text.at, w, c);
+    if (!has_columns && (r->lines != LINES_AUTO || !conll_recognises(text.at, w, r->tags)))
+        *kind = PLAIN_LINES;
+    bool is_taken = *kind == PLAIN_LINES ? take_lines(text.at, c) : conll_parse(text.at, w, c);
     release(text.at);
     return is_taken;
 }
 
 bool corpus_read(const char *path, const corpus_request *r, corpus *c) {
     *c = (corpus){path};
-    bool is_plain = false;
-    if (!take_rows(r, c, &is_plain)) return false;
-    if (rows_are_sentences(r, c, is_plain)) return cut_rows(r, c);
-    if (is_plain) note("%s: each line is read as a word", path);
+    row_kind kind = WORD_ROWS;
+    if (!take_rows(r, c, &kind)) return false;
+    if (rows_are_sentences(r, c, kind)) return cut_rows(r, c);
+    if (kind == PLAIN_LINES) note("%s: each line is read as a word", path);
     return true;
 }

@@ -15,6 +15,7 @@ typedef struct corpus_request {
 
     /* These count only if no tags are needed. */
     int64_t lines;
+    bool needs_table;  /* since some of its columns are to be printed */
     const names *tags; /* that the model knows */
     cutting_habits habits;
 } corpus_request;

@@ -55,7 +55,7 @@ static const char *split_line(const char *at, buffer *labels, buffer *words) {
 }
 
 bool fasttext_read(table *t, const char *text) {
-    t->is_fasttext = t->has_lists = true;
+    t->is_fasttext = true;
     buffer labels = {0}, words = {0};
     int64_t label_column = -1, blanks = 0;
     for (int64_t line = 1; *text; line++, text += *text != '\0') {
@@ -73,6 +73,7 @@ bool fasttext_read(table *t, const char *text) {
             return false;
         blanks = 0;
     }
+    grid_mark_lists(t, label_column == 1);
     if (label_column != 1) return grid_name_columns(t, 2, (const char *[]){"label", "text"}, 2);
     for (int64_t row = 0; row < t->rows; row++) {
         uint32_t label = table_entry(t, row, 0), sentence = table_entry(t, row, 1);

@@ -117,6 +117,11 @@ bool grid_name_columns(table *t, int64_t columns, const char *const *names, int6
     return is_within_limits(t, t->rows);
 }
 
+void grid_mark_lists(table *t, int64_t column) {
+    if (!t->has_lists) t->has_lists = allocate(MOST_COLUMNS, sizeof *t->has_lists);
+    t->has_lists[column] = true;
+}
+
 int64_t grid_widest(const table *t) {
     int64_t widest = 0;
     for (int64_t row = 0; row < t->rows; row++) widest = most(widest, t->spans.at[row].filled);

@@ -27,6 +27,9 @@ bool grid_set(table *t, int64_t row, int64_t column, uint32_t entry);
 /* Gives the table its columns. `names` has `named` of them, and any may be "". */
 bool grid_name_columns(table *t, int64_t columns, const char *const *names, int64_t named);
 
+/* Records that a column has lists. */
+void grid_mark_lists(table *t, int64_t column);
+
 /* The most cells that a row fills. */
 int64_t grid_widest(const table *t);
 

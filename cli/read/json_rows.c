@@ -45,7 +45,24 @@ typedef struct reader {
 
 static const char number_signs[] = "0123456789+-.eE";
 
-/* A NUL would end cJSON's string, so a space stands in for it. */
+/* Whether the text begins with the escape of a surrogate whose second digit is one of these. */
+static bool is_surrogate(const char *at, const char *digits) {
+    return at[0] == '\\' && at[1] == 'u' && (at[2] == 'd' || at[2] == 'D') &&
+           strspn(at + 3, digits) > 0 && strspn(at + 3, "0123456789abcdefABCDEF") >= 3;
+}
+
+/* A NUL would end cJSON's string, so a space stands in for it. cJSON also refuses half of a
+   surrogate pair, which is left where a text was cut inside an emoji. */
+static void copy_escape(reader *r) {
+    static const char high[] = "89abAB", low[] = "cdefCDEF";
+    bool is_pair = is_surrogate(r->at, high) && is_surrogate(r->at + 6, low);
+    bool is_half = !is_pair && (is_surrogate(r->at, high) || is_surrogate(r->at, low));
+    const char *other = is_half ? "\\ufffd" : strncmp(r->at, "\\u0000", 6) == 0 ? "\\u0020" : NULL;
+    int64_t size = is_pair ? 12 : other ? 6 : 2;
+    append(&r->json, other ? other : r->at, size);
+    r->at += size;
+}
+
 static void copy_string(reader *r) {
     append(&r->json, r->at++, 1);
     for (;;) {
@@ -53,9 +70,7 @@ static void copy_string(reader *r) {
         append(&r->json, r->at, (int64_t)size);
         r->at += size;
         if (*r->at != '\\' || !r->at[1] || r->at[1] == '\n') break;
-        bool is_nul = strncmp(r->at, "\\u0000", 6) == 0;
-        append(&r->json, is_nul ? "\\u0020" : r->at, is_nul ? 6 : 2);
-        r->at += is_nul ? 6 : 2;
+        copy_escape(r);
     }
     /* If a line break ends it, cJSON finds it unclosed. */
     if (*r->at == '"') append(&r->json, r->at++, 1);
@@ -123,7 +138,7 @@ static const char *scalar_text(const cJSON *item) {
 }
 
 /* The items go on lines of their own. An array that holds more than scalars stays JSON. */
-static uint32_t store_array(reader *r, const cJSON *array) {
+static uint32_t store_array(reader *r, const cJSON *array, int64_t column) {
     r->items.count = 0;
     append(&r->items, "", 0);
     for (const cJSON *item = array->child; item; item = item->next) {
@@ -135,11 +150,15 @@ static uint32_t store_array(reader *r, const cJSON *array) {
             cJSON_free(json);
             return entry;
         }
-        if (r->items.count && *text) append(&r->items, "\n", 1);
-        for (; *text; text++) append(&r->items, *text == '\n' || *text == '\r' ? " " : text, 1);
+        const char *end = text + strlen(text);
+        trim_spaces(&text, &end);
+        if (r->items.count) append(&r->items, "\n", 1);
+        if (text == end) append_format(&r->items, EMPTY_ITEM);
+        for (; text < end; text++)
+            append(&r->items, *text == '\n' || *text == '\r' ? " " : text, 1);
     }
-    r->table->has_lists = true;
-    return grid_store_raw(r->table, r->items.at);
+    grid_mark_lists(r->table, column);
+    return grid_store_raw(r->table, r->items.count ? r->items.at : EMPTY_ITEM);
 }
 
 static bool add_cell(reader *r, const cJSON *item) {
@@ -155,7 +174,7 @@ static bool add_cell(reader *r, const cJSON *item) {
                     t->lines.at[row], quoted(r->path.at));
     r->last_rows.at[column] = row;
     uint32_t entry =
-        cJSON_IsArray(item) ? store_array(r, item) : grid_store_raw(t, scalar_text(item));
+        cJSON_IsArray(item) ? store_array(r, item, column) : grid_store_raw(t, scalar_text(item));
     return grid_set(t, row, column, entry | (cJSON_IsRaw(item) ? EXACT_CELL : 0));
 }
 
@@ -179,6 +198,26 @@ static bool add_members(reader *r, const cJSON *object) {
 
 /* ---- Rows */
 
+static bool have_same_keys(const cJSON *a, const cJSON *b) {
+    if (a->type != b->type) return false;
+    for (a = a->child, b = b->child; a && b; a = a->next, b = b->next)
+        if (a->string && strcmp(a->string, b->string) != 0) return false;
+    return !a && !b;
+}
+
+/* Whether the object is a whole table, as pandas writes one unless it is asked for records. */
+static bool is_whole_table(const table *t, const cJSON *object) {
+    const cJSON *first = object->child;
+    if (cJSON_IsArray(cJSON_GetObjectItem(object, "columns")) &&
+        cJSON_IsArray(cJSON_GetObjectItem(object, "data")))
+        return true;
+    if (cJSON_GetArraySize(first) < 2) return false;
+    for (const cJSON *other = first->next; other; other = other->next)
+        if (!have_same_keys(first, other)) return false;
+    return cJSON_IsArray(first) ? !t->dialect.reads_arrays && !cJSON_IsObject(first->child)
+                                : first->next || is_digit(*first->child->string);
+}
+
 static bool add_object(reader *r, int64_t blanks_above) {
     table *t = r->table;
     int64_t line = r->line;
@@ -193,16 +232,23 @@ static bool add_object(reader *r, int64_t blanks_above) {
                     line);
     spell_numbers(r, object);
     r->path.count = 0;
-    bool added = grid_add_row(t, line, blanks_above) && add_members(r, object);
+    bool is_alone = t->rows == 0 && !*after_gap(r->at);
+    bool added =
+        is_alone && is_whole_table(t, object)
+            ? fail("%s: is one object that holds a whole table, but each row must be an object; "
+                   "save it with pandas' to_json(orient=\"records\"), or as CSV",
+                   t->path)
+            : grid_add_row(t, line, blanks_above) && add_members(r, object);
     cJSON_Delete(object);
     return added;
 }
 
-/* Gives the number of line breaks. */
+/* Gives the number of line breaks, or 0 if they stand around a comment. */
 static int64_t skip_spaces(reader *r) {
     int64_t before = r->line;
+    const char *past_spaces = r->at + strspn(r->at, spaces);
     for (const char *end = after_gap(r->at); r->at < end; r->at++) r->line += *r->at == '\n';
-    return r->line - before;
+    return r->at == past_spaces ? r->line - before : 0;
 }
 
 static bool read_array(reader *r) {

@@ -35,6 +35,7 @@ typedef struct dialect {
     bool may_be_lines;
 
     bool may_lack_wanted; /* it is no error if a name that `table_read` is given is not there */
+    bool reads_arrays;    /* so a lone JSON object of arrays is a row, and not a table by columns */
 } dialect;
 
 /* Where a row's cells are. The empty ones at its end are not stored. */
@@ -52,13 +53,13 @@ typedef struct table {
     int64_t columns, rows;
     int64_t header_line; /* 0 if the file has no header, as JSON and fastText's form have not */
     const char **names;  /* a column without one is called by its number: see `table_has_name` */
-    bool has_lists;      /* a line break in a cell of labels separates several labels */
     bool is_fasttext;    /* the columns are "label" and "text", so the user need not name them */
     LIST(int32_t) lines; /* on which each row begins */
 
     /* The rest is for the readers only. Use `table_cell`. */
     bool is_sheet;
     bool *is_named;
+    bool *has_lists;
     buffer text;          /* the cells, each ending with a NUL; the first is the empty one */
     LIST(uint32_t) cells; /* where each begins in the text, perhaps with EXACT_CELL */
     LIST(row_span) spans;
@@ -95,6 +96,15 @@ static inline const char *table_cell(const table *t, int64_t row, int64_t column
 /* Whether the file gives the column a name. */
 static inline bool table_has_name(const table *t, int64_t column) { return t->is_named[column]; }
 
+/* Whether the file itself has lists in the column. Their items stand on the lines of a cell. */
+static inline bool table_has_lists(const table *t, int64_t column) {
+    return t->has_lists && t->has_lists[column];
+}
+
+/* An invisible character that keeps the place of an item that is empty or null. An empty list is
+   this alone, and so differs from a missing one. */
+#define EMPTY_ITEM "\u2063"
+
 /* Whether every cell of the row is empty, which happens only under `keeps_rows`. */
 static inline bool table_is_blank(const table *t, int64_t row) {
     return t->spans.at[row].filled == 0;
@@ -108,7 +118,7 @@ void table_drop_totals(table *t);
 /* Whether a cell is empty, or spells a missing value. */
 bool table_is_missing(const table *t, const char *cell);
 
-/* Whether it is NA or the like, whatever --missing says. */
+/* Whether it is NA, any error of a spreadsheet, or the like, whatever --missing says. */
 bool is_usual_marker(const char *cell);
 
 /* For a message: the file, line and column of a cell. */

@@ -268,14 +268,28 @@ static void learn_words(model *m, tagged *data) {
 
 /* ---- Reading */
 
+/* The options hold the training's columns where the command line names none. Loading empty ones in
+   their place leaves only those of the command line. */
+static bool find_inherited(const options *o, const char *path, column_wishes *w) {
+    options blank = *o;
+    blank.text = blank.label = blank.sentence = "";
+    options typed = o->given ? *o : blank;
+    if (o->given &&
+        !options_from_json(TAG, FIXED, options_to_json(TAG, FIXED, &blank), path, &typed))
+        return false;
+    const char *named[] = {typed.text, typed.label, typed.sentence};
+    for (int i = 0; i < CORPUS_COLUMNS; i++) w->is_inherited[i] = !named[i] || !*named[i];
+    return true;
+}
+
 static bool read_corpus(const model *m, const char *path, tagged_use use, tagged *data) {
     const options *o = &m->options;
     const dialect *d = &o->dialect;
     const column_wishes columns = {{o->text, o->label, o->sentence},
                                    d->named.header ? d->named.header : d->trained.header,
-                                   .needs_tags = use != FOR_PREDICTING,
-                                   .are_inherited = use != FOR_LEARNING};
-    corpus_request r = {d, columns, o->lines, &m->classes};
+                                   .needs_tags = use != FOR_PREDICTING};
+    corpus_request r = {d, columns, o->lines, o->keep != NULL, &m->classes};
+    if (use != FOR_LEARNING && !find_inherited(o, path, &r.columns)) return false;
     if (use != FOR_LEARNING) (void)lexicon_open(m, &data->lexicon);
     if (use == FOR_PREDICTING) r.habits = lexicon_habits(&data->lexicon);
     return corpus_read(path, &r, &data->corpus);

@@ -7,6 +7,7 @@
 #include "tag/word_features.h"
 #include "tasks/like_lengths.h"
 #include "tasks/tasks.h"
+#include "write/kept_columns.h"
 #include "write/results.h"
 
 /* ---- Batches */
@@ -218,13 +219,18 @@ static bool measure(model *m, const examples *all, cJSON *results, buffer *page)
 static bool predict(model *m, const char *path) {
     tagged data = {0};
     chosen_tag *chosen;
-    if (!tagged_read(m, path, FOR_PREDICTING, &data) || !tag_held_out(m, &data, &chosen))
+    const corpus *c = &data.corpus;
+    kept_columns kept;
+    if (!tagged_read(m, path, FOR_PREDICTING, &data) ||
+        !kept_choose(c->table, m->options.keep, &kept) || !tag_held_out(m, &data, &chosen))
         return false;
-    puts("sentence,word,tag,probability");
-    for (int64_t sentence = 0, i = 0; sentence < data.corpus.ends.count; sentence++)
-        for (; i < data.corpus.ends.at[sentence]; i++) {
-            printf("%" PRId64 ",", sentence + 1);
-            print_cell(corpus_word(&data.corpus, i), ',');
+    static const char *const headings[] = {"sentence", "word", "tag", "probability"};
+    kept_print_header(&kept, headings, COUNT(headings));
+    for (int64_t sentence = 0, i = 0; sentence < c->ends.count; sentence++)
+        for (; i < c->ends.at[sentence]; i++) {
+            if (c->table) kept_print_row(&kept, c->rows.at[i]);
+            printf("%" PRId64 ",", 1 + (c->is_numbered_by_row ? c->rows.at[i] : sentence));
+            print_cell(corpus_word(c, i), ',');
             print_cell(m->classes.at[chosen[i].class], ',');
             printf("%.6f\n", (double)expf(chosen[i].chosen_log));
         }
