@@ -284,6 +284,62 @@ def test_a_table_with_other_columns_is_not_taken_for_lines(content, topics, tmp_
     assert '"body"' in refusal("predict", topics, save(tmp_path / "new", content), status=2)
 
 
+@pytest.mark.parametrize("line", ["message text", "by phone, message text, and mail"])
+@pytest.mark.parametrize("place", [1, 3])
+def test_a_line_with_the_name_of_the_column_is_a_text(line, place, topics, tmp_path):
+    texts = ["my soup", "the dog", "a tyre"]
+    texts.insert(place, line)
+    answers = predictions(topics, save(tmp_path / "new", "\n".join(texts)))
+    assert [answer["text"] for answer in answers] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("new", 'Our notes\n"my\nsoup"\nthe dog\n'),
+        ("new.csv", "Текст\nmy soup\nthe dog\n"),
+        ("NEW.TSV", "What did you think of it?\nmy soup\nthe dog\n"),
+        ("new.csv", "id, body\n1, my soup\n2, the dog\n"),
+    ],
+)
+def test_a_table_with_another_heading_is_asked_about(name, content, topics, tmp_path):
+    path = save(tmp_path / name, content)
+    message = refusal("predict", topics, path, status=2)
+    assert "--text NAME" in message and "--text ''" in message
+    column = 2 if content.startswith("id") else 1
+    answers = predictions(topics, path, "--text", column, "--header", "yes")
+    assert [answer["label"] for answer in answers] == ["food", "pets"]
+
+
+def test_a_quoted_cell_is_one_text(topics, tmp_path):
+    path = save(tmp_path / "new", '"my\nsoup"\nthe dog\n')
+    assert [a["text"] for a in predictions(topics, path, "--text", 1)] == ["my\nsoup", "the dog"]
+
+
+@pytest.mark.parametrize("lead", ["", "```json\n", "# From today\n\n"])
+def test_json_lines_give_a_line_for_each_object(lead, topics, tmp_path):
+    content = lead + '{"t": "soup \\ud83d"}\n// more\n{"t": "\\ude00\\ud83d\\ude00 dog"}\n'
+    answers = predictions(topics, save(tmp_path / "new", content), "--text", "t")
+    assert [answer["text"] for answer in answers] == ["soup \ufffd", "\ufffd😀 dog"]
+
+
+def test_stray_quotes_are_named_among_spaced_commas(topics, tmp_path):
+    content = 'id,t\n1, soup\n2, dog\n3,"a cat\n4, bread\n5, tyre of 5"\n6, brake\n'
+    told = gyre("predict", topics, save(tmp_path / "new", content), "--text", "t").stderr
+    assert told.count("remove them if they are stray") == 1 and "line 4," in told
+
+
+@pytest.mark.parametrize(
+    "flags", [["--steps", 5], ["--steps", 5, "--quiet"], ["--patience", 1, "--rate", 1]]
+)
+def test_a_finished_run_is_explained_in_the_words_of_the_command(flags, topics, tmp_path):
+    words = classify(topics / "data", tmp_path / "m", *flags)
+    first, again = results(*words), gyre(*words, "--json")
+    assert json.loads(again.stdout)["step"] == first["step"]
+    assert "checkpoint_dir" not in again.stderr
+    assert ("trains it further" in again.stderr) == ("--quiet" not in flags)
+
+
 def test_only_fasttexts_form_needs_no_columns_named(topics, tmp_path):
     lines = "".join(f"__label__{topic} {text}\n" for text, topic in messages()[1:])
     path, folder = save(tmp_path / "lines", lines), tmp_path / "m"

@@ -135,6 +135,8 @@ def test_a_named_encoding_and_standard_input(tmp_path):
         ("Zażółć gęślą jaźń, proszę pana\n", "cp1250"),
         ("Привет, как дела у тебя сегодня\n", "cp1251"),
         ("猫が座る。\n", "shift_jis"),
+        ("猫が座る。①カードが届きません。確認してください\n", "cp932"),
+        ("Kartım gelmedi, lütfen yardım edin şimdi – 5 €\n", "cp1254"),
         ("猫 café\n", "utf-32"),
     ],
 )
@@ -213,6 +215,15 @@ def test_missing_values_are_named(marker, forecaster, tmp_path):
     assert 'line 7, column 2 ("topic"): the label is missing' in done.stderr
     data = description(tmp_path / "m")["data"]
     assert data["training"] + data["held_out"] == 89
+
+
+@pytest.mark.parametrize("error", ["#NAME?", "#NULL!", "#SPILL!", "#CALC!"])
+def test_rarer_errors_are_missing_only_among_numbers(error, forecaster, tmp_path):
+    done = gyre("predict", forecaster, save(tmp_path / "a", with_cell(sales(), 118, 1, error)))
+    assert "the value is missing" in done.stderr
+    trained(classify, tmp_path, [*messages(), [error, "food"], ["soup", error]])
+    found = description(tmp_path / "model")
+    assert found["data"]["training"] + found["data"]["held_out"] == 92 and error in found["classes"]
 
 
 def test_a_common_marker_may_be_a_class(tmp_path):

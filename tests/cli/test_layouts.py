@@ -88,6 +88,19 @@ def test_json_numbers_have_a_decimal_point(tmp_path):
     assert got == fingerprint(forecast, tmp_path / "b", rows)
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"message text": {"0": "soup", "1": "dog"}, "topic": {"0": "food", "1": "pets"}},
+        {"message text": ["soup", "dog"], "topic": ["food", "pets"]},
+        {"columns": ["message text", "topic"], "index": [0], "data": [["soup", "food"]]},
+    ],
+)
+def test_json_of_a_whole_table_is_refused(whole, tmp_path):
+    path = save(tmp_path / "data", json.dumps(whole))
+    assert 'orient="records"' in refusal(*classify(path, tmp_path / "m"))
+
+
 # ---- fastText
 
 
@@ -261,6 +274,19 @@ def test_rows_joined_by_stray_quotes_are_named(separator, column, distance, tmp_
 def test_texts_of_several_lines_are_not_suspected(tmp_path):
     rows = [*messages(), ["hi\nsoup,please", "food"], ["Dear Ann, my dog\nis ill", "pets"]]
     assert "quote" not in said(classify, tmp_path, rows)
+
+
+def test_letters_in_the_first_column_are_not_suspected(tmp_path):
+    rows = respelled(messages(), 0, "Hi,\n\n{}\n\nThanks,\nBob".format)
+    assert "quote" not in said(classify, tmp_path, rows)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("text", ["Order\t123\nAmount\t5\nhelp", "Help\nName\tAnn\nTown\tOslo"])
+def test_quoted_cells_between_tabs_may_hold_tabs(order, text, tmp_path):
+    rows = [row[::order] for row in with_cell(messages(), 9, 0, text)]
+    found = fingerprint(classify, tmp_path / "a", as_csv(rows, delimiter="\t"))
+    assert found == fingerprint(classify, tmp_path / "b", rows)
 
 
 # ---- Markers of missing values, and suffixes

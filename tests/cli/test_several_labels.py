@@ -109,6 +109,12 @@ def test_several_labels_with_other_flags(flags, desk, tmp_path):
         (["very good", "good", "bad", "very bad"], [], None, ""),
         (["1", "1,5", "2,5", "5"], [], None, ""),
         (["(Food, drink)", "[deleted]"], [], None, ""),
+        (["0-1,000", "1,000-5,000", "5,000-10,000", "10,000+"], [], None, "is not split"),
+        (["Smith, John", "Doe, John", "Lee, Ann", "Unassigned"], [], None, "is not split"),
+        (["Cars|Other", "Cars|Tyres", "Home|Other", "Home|Garden", "Misc"], [], None, "not split"),
+        (["Sales", "Sales Manager", "Manager", "Support"], [], None, ""),
+        (["a,b", "b,a", "b,c"], [], ["a", "b", "c"], "warning: "),
+        (["['a']", "['b']", "[]"], [], ["a", "b"], "a list of labels"),
         (["a", "a,b", "b"], ["--label-separator", ""], None, ""),
         (["a,b", "c"], ["--label-separator", ","], ["a", "b", "c"], ""),
         (["a,b", "b;c", "c", "b"], [], ["a", "b", "c"], "several labels"),
@@ -124,6 +130,15 @@ def test_the_content_tells_a_list_from_a_name(cells, flags, classes, said, tmp_p
     found = description(tmp_path / "m")
     assert found["classes"] == (classes or sorted(cells))
     assert found["facts"]["several_labels"] == bool(classes)
+
+
+@pytest.mark.parametrize("second", [["b"], ["a", None, "b"]])
+def test_an_empty_array_is_no_label_and_null_is_a_missing_one(second, tmp_path):
+    rows = [[f"word{i}", labels] for i in range(5) for labels in (["a"], second, [], None)]
+    fingerprint(classify, tmp_path, "".join(json.dumps(dict(zip(HEADER, r))) + "\n" for r in rows))
+    found = description(tmp_path / "model")
+    assert found["classes"] == ["a", "b"] and found["facts"]["several_labels"]
+    assert found["data"]["training"] + found["data"]["held_out"] == 15
 
 
 def test_columns_of_labels_hold_only_answers(tmp_path):

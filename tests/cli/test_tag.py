@@ -382,6 +382,60 @@ def test_plain_text_is_cut_as_the_training_file_was(tmp_path):
     assert cut('id,text\n1,"Well, yes."\n2,No way\n') == ["Well , yes .", "No way"]
 
 
+# ---- Sentences in tables
+
+MEMOS = [["id", "memo"], ["A7", "Ada met Kai"], ["A8", ""], ["A9", "Oslo"]]
+NUMBERED = [("1", "Ada"), ("1", "met"), ("1", "Kai"), ("3", "Oslo")]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (MEMOS, ["--text", "memo"]),
+        (MEMOS, ["--text", 2]),
+        (MEMOS, ["--text", 2, "--header", "yes"]),
+        (MEMOS[1:], ["--text", 2]),
+        (MEMOS[1:], ["--text", 2, "--lines", "columns"]),
+        (as_csv(MEMOS, delimiter="\t"), ["--text", "memo", "--keep", "id"]),
+        ("id\tmemo\nA7\tAda met Kai\nA8\t\nA9\tOslo\n", ["--text", "memo"]),
+        ('{"n": [1, 2], "text": "Ada met\\nKai"}\n{"text": ""}\n{"text": "Oslo"}', []),
+        ('{"tokens": ["Ada", "met", "Kai"]}\n{"tokens": []}\n{"tokens": ["Oslo"]}', []),
+    ],
+)
+def test_a_sentence_has_the_number_of_its_row(names, tmp_path, content, flags):
+    found = predictions(names, save(tmp_path / "new", content), *flags)
+    assert [(row["sentence"], row["word"]) for row in found] == NUMBERED
+
+
+def test_columns_are_kept_beside_the_tags(names, tmp_path):
+    path = save(tmp_path / "new", [["tag", "memo"], *MEMOS[1:]])
+    found = predictions(names, path, "--text", "memo", "--keep", "tag")
+    assert [*found[0]] == ["tag", "sentence", "word", "predicted_tag", "probability"]
+    assert [row["tag"] for row in found] == ["A7", "A7", "A7", "A9"]
+    path = save(path, "n,sent,word\n5,1,Ada\n6,1,met\n7,2,Kai\n")
+    found = predictions(names, path, "--keep", "n")
+    assert [row["n"] + row["sentence"] for row in found] == ["51", "61", "72"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        (MEMOS, ["--text", "memmo"], 'did you mean "memo"'),
+        ("Ada met Kai\nin Oslo\n", ["--text", 2], 'there is no column "2"'),
+        ("id\tmemo\nA7\tAda met Kai\n", [], "name the column of the words with --text"),
+        ("Ada\tmet Kai\nBo Li\tin Oslo\n", [], "--lines sentences"),
+    ],
+)
+def test_sentences_in_an_unknown_column_are_asked_about(names, tmp_path, content, flags, cause):
+    assert cause in refusal("predict", names, save(tmp_path / "new", content), *flags, status=2)
+
+
+def test_empty_items_of_arrays_keep_their_places(names, tmp_path):
+    item = {"tokens": ["", "Ada", " ", "met", "Oslo"], "tags": ["O", "B-PER", "O", None, "B-LOC"]}
+    found = results("eval", names, save(tmp_path / "new", json.dumps(item)))
+    assert (found["examples"], found["accuracy"]) == (2, 1)
+
+
 # ---- Runs, the report and export
 
 

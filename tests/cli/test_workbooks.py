@@ -40,6 +40,9 @@ FORMS = {
     "title": lambda rows: workbook([[None, rows[0][1]], [], *([None, *row] for row in rows)]),
     "remarks": lambda rows: workbook([*rows[:3], [*rows[3], None, "check"], [], *rows[4:]]),
     "second sheet": lambda rows: workbook({"Notes": NOTES, "Empty": [], "Data": rows}),
+    "described columns": lambda rows: workbook(
+        {"Read me": [["Column", "Meaning"], *([name, "..."] for name in rows[0])], "Data": rows}
+    ),
     "hidden copy": lambda rows: workbook({"Old": rows[:20], "New": rows}, hidden=["Old"]),
 }
 
@@ -89,6 +92,15 @@ def test_each_kind_of_cell_becomes_its_text(tmp_path):
     assert labels_of(tmp_path, list(cells.values())) == set(cells)
     spans = [Raw('s="1"><v>1.5</v>'), Raw('s="1"><v>0.25</v>')]
     assert labels_of(tmp_path / "a", spans, date_format="[h]:mm") == {"36:00:00", "06:00:00"}
+
+
+def test_any_error_is_a_missing_label(tmp_path):
+    assert labels_of(tmp_path, [*"ababababa", Raw('t="e"><v>#NAME?</v>')]) == {"a", "b"}
+
+
+def test_a_sheet_that_describes_the_columns_is_passed_over(tmp_path):
+    fingerprint(classify, tmp_path, FORMS["described columns"](messages()))
+    assert len(predictions(tmp_path / "model", tmp_path / "data")) == 90
 
 
 def test_hours(tmp_path):
