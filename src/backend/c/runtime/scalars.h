@@ -9,6 +9,8 @@
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-const-variable"
+/* The compiler cannot see the bounds of open sizes, and warns of trips that are never made. */
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #define INLINE static inline __attribute__((always_inline))
 #define SHARES_MEMORY __attribute__((may_alias))
 #else
