@@ -10,7 +10,7 @@ add_compile_options(-ffunction-sections -fdata-sections) # for --gc-sections
 if(GYRE_MINIMAL)
   # These need zlib or a dynamic loader, and src/minimal stands in for them. The kernels look at
   # GYRE_MINIMAL, and then do without SLEEF.
-  list(FILTER sources EXCLUDE REGEX "/(base/crc|io/inflate|replicas/mpi).c$")
+  list(FILTER sources EXCLUDE REGEX "/(base/crc|device/libraries|io/inflate|replicas/mpi).c$")
   add_compile_definitions(GYRE_MINIMAL)
 else()
   list(FILTER sources EXCLUDE REGEX "/minimal/[^/]*$")
@@ -40,7 +40,7 @@ function(optimise level)
 endfunction()
 optimise(-O2 backend/cpu/emitter/ base/ batch/ data/ io/ ir/ ops/distributions ops/log_gamma ops/ports
          ops/size ops/state ops/view passes/ plan/ program/)
-optimise(-Os backend/c/ backend/cpu/profiling context/ grad/ io/events io/json io/output io/zip ir/print
+optimise(-Os backend/c/ backend/cpu/profiling backend/cuda/ context/ device/ grad/ io/events io/json io/output io/zip ir/print
          nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/vmap/ plan/listing replicas/
          solvers/ trace/ train/ variables/)
 optimise(-O3 base/non_finite base/random ir/sweep replicas/sum train/finite_weights variables/initialize)

@@ -8,10 +8,14 @@ set(vectors backend/c/runtime/vectors.h)
 set(products backend/c/runtime/products.h)
 set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h base/random.c ops/size.c
             ops/view.c ops/index.c ops/reduce.c ops/order.c ops/matmul.c ops/state.c
-            ops/distributions.c)
+            ops/distributions.c ops/packed_rows.c)
 set(linalg ops/matrices.h ops/linalg.c ops/qr_eigh.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
-set(groups scalars exponentials vectors products kernels linalg lists)
+set(machine backend/cuda/runtime/machine.h)
+set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h)
+set(shared_calls backend/cuda/runtime/shared_calls.h)
+set(algebra backend/cuda/runtime/algebra.h)
+set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)

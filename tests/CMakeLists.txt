@@ -45,6 +45,7 @@ if(GYRE_PROGRAMS)
 endif()
 
 add_subdirectory(backend/cpu/emitter)
+add_subdirectory(backend/cuda)
 add_subdirectory(mpi)
 add_subdirectory(interop)
 add_subdirectory(docs)

@@ -19,7 +19,9 @@ typedef struct gy_context_options {
     int64_t threads;               /* default: the cores that affinity and cgroup limits allow */
     uint64_t seed;                 /* of random draws, initial weights and shuffles */
     const gy_allocator *allocator; /* copied; default: the C library's */
-    const char *device;            /* "cpu" */
+    /* Where compiled programs run: "cpu", or an NVIDIA GPU as "cuda" or "cuda:1". Default: the
+       environment variable GYRE_DEVICE if it is set, else "cpu". */
+    const char *device;
     /* "avx512", "avx2", "neon" or "portable". Default: the environment variable GYRE_ISA if it is
        set, else the best that the CPU has. One that the CPU lacks is an error. */
     const char *instruction_set;
@@ -68,6 +70,9 @@ GY_API int64_t gy_context_threads(const gy_context *context);
    the compiler did with each loop. Returns the length of the whole text, which is 0 without the
    option `profile`. The text is for people, and its form may change. */
 GY_API int64_t gy_context_print_profile(gy_context *context, char *buffer, int64_t capacity);
+
+/* "cpu", or such as "cuda:0". The text lasts as long as the context. */
+GY_API const char *gy_context_device(const gy_context *context);
 
 /* The name of the kernels in use. The text is static. */
 GY_API const char *gy_context_instruction_set(const gy_context *context);

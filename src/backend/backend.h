@@ -66,6 +66,6 @@ typedef struct backend {
     int64_t (*call)(void *run, run_io *io, int64_t steps, error *e);
 } backend;
 
-extern const backend cpu_backend;
+extern const backend cpu_backend, cuda_backend;
 
 #endif

@@ -34,9 +34,11 @@ static int class_of(int64_t bytes, bool coarse) {
 }
 
 static char *new_slab(blocks *b, int64_t bytes, error *e) {
-    struct slab *slab = memory_new(b->allocator, (size_t)size_add(MEMORY_ALIGNMENT, bytes), e);
+    struct slab *slab =
+        (struct slab *)memory_new(b->allocator, (size_t)size_add(MEMORY_ALIGNMENT, bytes), e);
     if (!slab) return NULL;
-    *slab = (struct slab){b->slabs, bytes};
+    slab->next = b->slabs;
+    slab->bytes = bytes;
     b->slabs = slab;
     b->slab_bytes += bytes;
     char *start = (char *)slab + MEMORY_ALIGNMENT;

@@ -22,6 +22,7 @@ struct gy_context {
     uint64_t seed; /* unless it is fixed it can change, so programs read it as they run */
     bool seed_is_fixed;
     cpu_isa isa;
+    struct device *device; /* on which its programs run, or NULL for the CPU */
     bool keep_denormals, native;
     bool reference_kernels;
     pool *pool;

@@ -56,8 +56,8 @@ void list_release(list_pool *p, list *l) { release(p, (item *)l); }
 
 static item *new_item(list_pool *p, int64_t bytes, error *e) {
     uint8_t size_class;
-    item *x = block_new(&p->memory, bytes, &size_class, e);
-    if (x) *x = (item){.references = 1, .size_class = size_class};
+    item *x = (item *)block_new(&p->memory, bytes, &size_class, e);
+    if (x) *x = LITERAL(item){.references = 1, .size_class = size_class};
     return x;
 }
 
@@ -208,7 +208,6 @@ bool list_sum(list_pool *p, list *a, list *b, list **out, error *e) {
     *out = a && b ? (list *)add(p, &a->head, &b->head, e) : list_retain(a ? a : b);
     return *out || !a;
 }
-#endif
 
 typedef struct selection {
     list_pool *pool;
@@ -228,7 +227,7 @@ static item *select_tensors(const selection *s, const gy_tensor *copied, const g
     }
     element *y = copy_element(s->pool, copied, s->error);
     if (!y) return NULL;
-    const bool *chosen = s->chosen->data;
+    const bool *chosen = (const bool *)s->chosen->data;
     int64_t bools = gy_shape_count(s->chosen->shape), first = 1;
     for (int i = 0; i < s->leading; i++) first *= s->chosen->shape.dims[i];
     int64_t size = gy_dtype_size(y->tensor.dtype), count = gy_shape_count(y->tensor.shape);
@@ -265,13 +264,15 @@ static item *select_items(const selection *s, item *a, item *b) {
 
 bool list_select(list_pool *p, const gy_tensor *chosen, int leading, list *a, list *b, list **out,
                  error *e) {
-    size_t count = (size_t)gy_shape_count(chosen->shape);
-    bool takes_a = a == b || !memchr(chosen->data, 0, count);
-    if (takes_a || !memchr(chosen->data, 1, count))
-        return *out = list_retain(takes_a ? a : b), true;
-    *out = (list *)select_items(&(selection){p, chosen, leading, e}, (item *)a, (item *)b);
+    int64_t count = gy_shape_count(chosen->shape), for_a = 0;
+    for (int64_t i = 0; i < count; i++) for_a += ((const bool *)chosen->data)[i];
+    bool takes_a = a == b || for_a == count;
+    if (takes_a || !for_a) return *out = list_retain(takes_a ? a : b), true;
+    const selection s = {p, chosen, leading, e};
+    *out = (list *)select_items(&s, (item *)a, (item *)b);
     return *out != NULL;
 }
+#endif
 
 list_pool *list_pool_new(const gy_allocator *allocator, error *e) {
     list_pool *p = memory_zeroed(allocator, sizeof *p, e);

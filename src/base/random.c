@@ -20,16 +20,16 @@ typedef struct block {
 
 static block counter_at(random_key key, uint64_t position) {
     uint32_t tag = (uint32_t)key.replica << 16 | (uint32_t)key.stream << 8;
-    return (block){{(uint32_t)position, tag | (uint8_t)(position >> 32), (uint32_t)key.draw,
-                    (uint32_t)(key.draw >> 32)}};
+    return LITERAL(block){{(uint32_t)position, tag | (uint8_t)(position >> 32), (uint32_t)key.draw,
+                           (uint32_t)(key.draw >> 32)}};
 }
 
 static block philox(block x, uint64_t seed) {
     uint32_t k0 = (uint32_t)seed, k1 = (uint32_t)(seed >> 32);
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t p0 = (uint64_t)MULTIPLIER[0] * x.word[0], p1 = (uint64_t)MULTIPLIER[1] * x.word[2];
-        x = (block){{(uint32_t)(p1 >> 32) ^ x.word[1] ^ k0, (uint32_t)p1,
-                     (uint32_t)(p0 >> 32) ^ x.word[3] ^ k1, (uint32_t)p0}};
+        x = LITERAL(block){{(uint32_t)(p1 >> 32) ^ x.word[1] ^ k0, (uint32_t)p1,
+                            (uint32_t)(p0 >> 32) ^ x.word[3] ^ k1, (uint32_t)p0}};
         k0 += BUMP[0];
         k1 += BUMP[1];
     }

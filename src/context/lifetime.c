@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/context.h"
+#include "device/device.h"
 #include "variables/weights.h"
 
 enum { MAX_THREADS = 1024 };
@@ -25,10 +26,15 @@ static bool choose_isa(const char *name, cpu_isa *out, error *e) {
                      name);
 }
 
+static bool choose_device(gy_context *context, const char *name, error *e) {
+    const char *preset = getenv("GYRE_DEVICE");
+    if (!name) name = preset && *preset ? preset : "cpu";
+    if (strcmp(name, "cpu") != 0) context->device = device_open(name, &context->allocator, e);
+    return e->status == GY_OK;
+}
+
 static bool configure(gy_context *context, const gy_context_options *options, error *e) {
-    if (options->device && strcmp(options->device, "cpu") != 0)
-        return error_set(e, GY_INVALID, "device is \"%s\", but the only one is \"cpu\"",
-                         options->device);
+    if (!choose_device(context, options->device, e)) return false;
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return error_set(e, GY_INVALID, "threads is %" PRId64 ", not between 0 and %d",
                          options->threads, MAX_THREADS);
@@ -104,10 +110,15 @@ gy_status gy_context_new(const gy_context_options *options, gy_context **out) {
 void gy_context_free(gy_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
     weight_sets_free(context);
+    device_close(context->device);
     pool_free(context->pool);
     spares_close(context->spares);
     profile_free(context->profile);
     pthread_mutex_destroy(&context->lock);
     gy_allocator allocator = context->allocator;
     memory_free(&allocator, context);
+}
+
+const char *gy_context_device(const gy_context *context) {
+    return context && context->device ? context->device->name : "cpu";
 }

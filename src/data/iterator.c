@@ -8,6 +8,7 @@
 #include "data/cursor.h"
 #include "data/dataset.h"
 #include "data/element_digest.h"
+#include "data/foresight.h"
 #include "data/pass_number.h"
 #include "data/tensor.h"
 
@@ -45,6 +46,7 @@ struct gy_iterator {
        draws. With each further draw, the first one's position moves on. */
     lookahead first, later;
     shelf places; /* hold the elements that a step draws after its first */
+    foresight further;
 };
 
 static const gy_allocator *allocator_of(const gy_iterator *it) {
@@ -117,6 +119,7 @@ void gy_iterator_free(gy_iterator *iterator) {
     element_free(s, &iterator->first.element);
     element_free(s, &iterator->later.element);
     shelf_free(&iterator->places, s);
+    foresight_free(&iterator->further, s);
     memory_free(allocator, iterator->fields);
     memory_free(allocator, iterator->saved);
     memory_free(allocator, iterator);
@@ -200,8 +203,24 @@ void iterator_await_opening(gy_iterator *it) {
 
 pass_opening iterator_opening(const gy_iterator *it) { return it->opening; }
 
-/* What the next draw would find; NULL on failure. A flag that the iterator watches comes before
-   that of the calling run, which may be NULL, and that before its own. */
+/* Reads the element at its own position. A flag that the iterator watches comes before that of the
+   calling run, which may be NULL, and that before its own. */
+static gy_status read_element(gy_iterator *it, element *read, atomic_bool *cancel, error *e) {
+    if (it->cancel) cancel = NULL;
+    const reader r = {allocator_of(it), e,
+                      it->cancel ? it->cancel
+                      : cancel   ? cancel
+                                 : &it->own_cancel};
+    if (!cursor_renew(&it->cursor, it->stage, seed_of(it), &r)) return e->status;
+    it->has_seed = it->is_reading = true;
+    gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
+    it->is_reading = false;
+    if (status == GY_CANCELLED) atomic_store(&it->own_cancel, false);
+    if (status == GY_CANCELLED && cancel) atomic_store(cancel, false);
+    return status;
+}
+
+/* What the next draw would find; NULL on failure. */
 static lookahead *look_ahead(gy_iterator *it, atomic_bool *cancel, error *e) {
     lookahead *ahead = it->drawn ? &it->later : &it->first;
     if (ahead->state != UNREAD) return ahead;
@@ -209,21 +228,17 @@ static lookahead *look_ahead(gy_iterator *it, atomic_bool *cancel, error *e) {
     element *read = &ahead->element;
     position_copy(it->stage, read->position,
                   it->drawn ? it->first.element.position : it->saved + POSITION);
-    if (it->cancel) cancel = NULL;
-    const reader r = {allocator_of(it), e,
-                      it->cancel ? it->cancel
-                      : cancel   ? cancel
-                                 : &it->own_cancel};
-    if (!cursor_renew(&it->cursor, it->stage, seed_of(it), &r)) return NULL;
-    it->has_seed = it->is_reading = true;
-    gy_status status = cursor_next(it->cursor, it->saved[PASS], read->position, read->cells, &r);
-    it->is_reading = false;
-    if (status == GY_CANCELLED) atomic_store(&it->own_cancel, false);
-    if (status == GY_CANCELLED && cancel) atomic_store(cancel, false);
+    gy_status status = foresight_has_next(&it->further) ? foresight_take(&it->further, read, e)
+                                                        : read_element(it, read, cancel, e);
     if (status != GY_OK && status != GY_END_OF_DATA) return NULL;
     ahead->state = status == GY_OK ? FOUND : ENDED;
     if (it->awaits_opening) note_opening(it);
     return ahead;
+}
+
+static void forget_ahead(gy_iterator *it) {
+    it->first.state = UNREAD;
+    foresight_clear(&it->further);
 }
 
 const cell *iterator_peeked(const gy_iterator *it) { return it->first.element.cells; }
@@ -267,13 +282,34 @@ static void advance(feed *f, bool committed) {
         it->first.state = it->later.state;
         if (it->later.state != UNREAD) element_swap(&it->first.element, &it->later.element);
     } else if (it->drawn > 1) {
-        it->first.state = UNREAD;
+        forget_ahead(it);
     }
     it->later.state = UNREAD;
     it->drawn = 0;
 }
 
-static const feed iterator_as_feed = {peek, take, advance, .weight = 1};
+/* The element at the position is `first`, and `later` is not in use between steps. */
+static bool foresee(feed *f, int64_t index, atomic_bool *cancel, gy_tensor *tensors, error *e) {
+    gy_iterator *it = (gy_iterator *)f;
+    foresight *further = &it->further;
+    const lookahead *first = look_ahead(it, cancel, e);
+    if (!first || first->state == ENDED) return false;
+    while (foresight_count(further) < index && !further->end.status) {
+        element *read = foresight_room(further, it->stage, first->element.position,
+                                       &(reader){allocator_of(it), e});
+        if (!read) return false;
+        error cause = {GY_OK};
+        gy_status status = read_element(it, read, cancel, &cause);
+        if (status == GY_CANCELLED) return error_set(e, status, "%s", cause.message);
+        foresight_add(further, status, &cause);
+    }
+    const element *found = index ? foresight_at(further, index - 1, e) : &first->element;
+    for (int i = 0; found && tensors && i < it->stage->layout.leaves.count; i++)
+        tensors[i] = found->cells[i].tensor;
+    return found != NULL;
+}
+
+static const feed iterator_as_feed = {peek, take, advance, foresee, .weight = 1};
 
 bool iterator_peek(gy_iterator *it, bool *found, error *e) {
     return peek(&it->feed, NULL, found, e);
@@ -324,7 +360,7 @@ gy_status gy_iterator_rewind(gy_iterator *iterator, int64_t pass) {
     iterator->saved[PASS] = pass;
     iterator->has_seed = false;
     iterator->was_rewound = true;
-    iterator->first.state = UNREAD;
+    forget_ahead(iterator);
     return GY_OK;
 }
 
@@ -356,7 +392,7 @@ static void go_to(gy_iterator *it, const int64_t *position, uint64_t seed) {
             (size_t)(saved_size(it) - 1 - PASS) * sizeof *position);
     it->saved[saved_size(it) - 1] = (int64_t)seed;
     it->has_seed = true;
-    it->first.state = UNREAD;
+    forget_ahead(it);
 }
 
 void iterator_mark(gy_iterator *it) {

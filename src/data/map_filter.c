@@ -226,7 +226,10 @@ static bool trace_function(tracing *tr, gy_fn fn, void *user) {
 static bool compile_function(function_stage *s, gy_fn fn, void *user, error *e) {
     if (!fn) return error_set(e, GY_INVALID, "the function is NULL");
     const gy_context *outer = s->base.context;
-    gy_context_options options = {sizeof options, .threads = 1, .allocator = &outer->allocator,
+    gy_context_options options = {sizeof options,
+                                  .threads = 1,
+                                  .allocator = &outer->allocator,
+                                  .device = "cpu",
                                   .instruction_set = gy_context_instruction_set(outer),
                                   .keep_denormals = outer->keep_denormals};
     s->base.functions++;

@@ -64,7 +64,7 @@ static bool check_finite(const op_call *c) {
         allows_all = allows_all || !c->node->attrs.flag;
     }
     if (i == count) return true;
-    const char *op = c->node->attrs.payload, *call = c->node->origin.subject;
+    const char *op = (const char *)c->node->attrs.payload, *call = c->node->origin.subject;
     error_set(c->error, GY_CHECK_FAILED, "%s computed %s at element %" PRId64, op,
               isnan(number_get(c->in->dtype, c->in->data, i)) ? "NaN" : "infinity", i);
     if (call && strcmp(call, op) != 0) error_prepend(c->error, call);

@@ -1,5 +1,6 @@
 /* The minimal build compiles this in place of the files that need zlib or a dynamic loader. */
 #include "base/crc.h"
+#include "device/libraries.h"
 #include "io/inflate.h"
 #include "replicas/mpi.h"
 
@@ -30,6 +31,11 @@ void inflate_end(stream *s) { (void)s; }
 int64_t inflate_some(stream *s, uint8_t *out, int64_t size) {
     (void)s, (void)out, (void)size;
     return -1;
+}
+
+bool cuda_calls_load(cuda_calls *out, error *e) {
+    (void)out;
+    return lacks(e, "use a GPU");
 }
 
 bool mpi_connect(gy_collectives *link, error *e) {

@@ -43,7 +43,7 @@ static bool parameters_check(const op_call *c, const char *what, double most) {
    the stretch that the range's width does not fill. */
 
 static bool integers_check(const op_call *c) {
-    const int64_t *low = c->in[2].data, *high = c->in[3].data;
+    const int64_t *low = (const int64_t *)c->in[2].data, *high = (const int64_t *)c->in[3].data;
     for (int64_t i = 0, count = tensor_count(c->in); i < count; i++)
         if (low[i] >= high[i])
             return error_set(c->error, GY_INVALID, "no integer lies in [%" PRId64 ", %" PRId64 ")",
@@ -52,7 +52,7 @@ static bool integers_check(const op_call *c) {
 }
 
 static bool integers_eval(const op_call *c) {
-    const int64_t *low = c->in[2].data, *high = c->in[3].data;
+    const int64_t *low = (const int64_t *)c->in[2].data, *high = (const int64_t *)c->in[3].data;
     for (int64_t i = 0, count = tensor_count(c->in); i < count; i++) {
         uint64_t state = seed_from(f64_at(c, 0, i)) << 11 ^ seed_from(f64_at(c, 1, i));
         uint64_t width = WRAPPING(high[i]) - WRAPPING(low[i]), word = next_word(&state);

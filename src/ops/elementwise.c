@@ -95,7 +95,7 @@ static int64_t integer_floor_div(int64_t a, int64_t b) {
 
 static double float_mod(double a, double b) {
     double rest = fmod(a, b);
-    if (rest == 0) return copysign(0, b);
+    if (rest == 0) return copysign(0.0, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -105,7 +105,7 @@ static double float_floor_div(double a, double b) {
     if (b == 0) return a / b;
     double rest = fmod(a, b);
     double whole = nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
-    return whole == 0 ? copysign(0, a / b) : whole;
+    return whole == 0 ? copysign(0.0, a / b) : whole;
 }
 #endif
 

@@ -1,5 +1,4 @@
-/* Multiply-adds that round once. Only a pass makes them, and not for an export, so they have
-   neither a gradient nor a form. */
+/* Multiply-adds that round once. Only a pass makes them, so they have no gradient. */
 #include "ops/kernel.h"
 
 #define FUSED(name, T, expression)                                                                 \
@@ -13,8 +12,12 @@
 #define FUSED_OP(name, expression)                                                                 \
     FUSED(name, f32, expression)                                                                   \
     FUSED(name, f64, expression)                                                                   \
-    const op_def op_##name = {#name, .kind = KIND_MAP, .cost = CHEAP, .axis = keeps_axes,          \
-                              .map = {FLOATS(name)}};
+    const op_def op_##name = {#name,                                                               \
+                              .kind = KIND_MAP,                                                    \
+                              .cost = CHEAP,                                                       \
+                              .axis = keeps_axes,                                                  \
+                              .map = {FLOATS(name)},                                               \
+                              .form = {#expression, #expression}};
 
 FUSED_OP(fma, fma(a, b, c))
 FUSED_OP(fms, fma(a, b, -c))

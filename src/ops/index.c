@@ -145,7 +145,8 @@ ir_value *ir_update_slice(ir_graph *g, ir_value *x, int axis, ir_value *start, i
 /* The first attrs.n axes of the indices count the trips of loops that the node was lifted from. */
 static bool indices_check(const op_call *c) {
     const gy_shape *shape = &c->in[1].shape;
-    const int64_t *indices = c->in[1].data, size = c->in->shape.dims[c->node->attrs.axis];
+    const int64_t *indices = (const int64_t *)c->in[1].data,
+                  size = c->in->shape.dims[c->node->attrs.axis];
     int64_t i = 0, count = tensor_count(&c->in[1]);
     uint64_t signs = 0; /* this form runs on vectors */
     for (int64_t k = 0; k < count; k++)
@@ -176,7 +177,7 @@ static void move_rows(const op_call *c, char *table, char *picked, bool scatter)
     int64_t count = shape_product(&c->in[1].shape, batch, c->in[1].shape.rank);
     int64_t inner = shape_product(shape, axis + 1, shape->rank);
     int64_t row = inner * gy_dtype_size(c->in->dtype);
-    const int64_t *indices = c->in[1].data;
+    const int64_t *indices = (const int64_t *)c->in[1].data;
     for (int64_t b = 0; row && count && b < batches; b++, indices += count)
         for (int64_t o = 0; o < outer; o++, table += shape->dims[axis] * row)
             for (int64_t k = 0; k < count; k++, picked += row) {
@@ -188,7 +189,7 @@ static void move_rows(const op_call *c, char *table, char *picked, bool scatter)
 }
 
 static bool gather_eval(const op_call *c) {
-    move_rows(c, c->in->data, c->out.data, false);
+    move_rows(c, (char *)c->in->data, (char *)c->out.data, false);
     return true;
 }
 #endif
@@ -280,7 +281,7 @@ ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions) {
 
 #if EXPORTABLE
 static bool scatter_eval(const op_call *c) {
-    move_rows(c, c->out.data, c->in[2].data, true);
+    move_rows(c, (char *)c->out.data, (char *)c->in[2].data, true);
     return true;
 }
 #endif
@@ -316,6 +317,7 @@ ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value
 
 /* ---- put(x, indices, updates), which only the pass `vmap` makes */
 
+#if EXPORTABLE
 static bool put_eval(const op_call *c) {
     const gy_shape *shape = &c->in->shape;
     int axis = c->node->attrs.axis, batch = c->node->attrs.span;
@@ -331,8 +333,9 @@ static bool put_eval(const op_call *c) {
     }
     return true;
 }
+#endif
 
-const op_def op_put = {"put", OP_IN_PLACE, .eval = put_eval};
+const op_def op_put = {"put", OP_IN_PLACE, OP_EVAL(put_eval)};
 
 /* ---- iota */
 

@@ -59,7 +59,7 @@ static bool factor_cholesky(const double *a, int64_t n, double *l) {
     for (int64_t i = 0; i < n; i++) {
         double *row = l + i * n;
         memcpy(row + i, a + i * n + i, (size_t)(n - i) * sizeof *a);
-        subtract_rows(row + i, n - i, (matrix){row, n, n, 1}, l + i, n, i);
+        subtract_rows(row + i, n - i, LITERAL(matrix){row, n, n, 1}, l + i, n, i);
         row[i] = sqrt(row[i]);
         if (!is_pivot(row[i])) return false;
         for (int64_t c = i + 1; c < n; c++) l[c * n + i] = row[c] /= row[i];
@@ -94,8 +94,8 @@ static void factor_lu(const double *a, int64_t n, double *lu) {
         for (int64_t i = first; i < end; i++) eliminate(lu, n, i, end);
         for (int64_t r = first + 1; r < n; r++)
             subtract_rows(lu + r * width + end, n - end,
-                          (matrix){lu + r * width + first, n, width, 1}, lu + first * width + end,
-                          width, (r < end ? r : end) - first);
+                          LITERAL(matrix){lu + r * width + first, n, width, 1},
+                          lu + first * width + end, width, (r < end ? r : end) - first);
     }
 }
 
@@ -140,8 +140,8 @@ static axis_use solve_axis(const ir_node *node, int operand, int axis) {
 static bool triangular_solve_eval(const op_call *c) {
     int64_t n = rows_of(&c->out);
     for (int64_t i = 0; i < batch_size(c); i++)
-        if (!substitute((matrix){matrix_at(&c->in[1], i), n, n, 1}, c->node->attrs.flag, false,
-                        matrix_at(&c->out, i), columns_of(&c->out)))
+        if (!substitute(LITERAL(matrix){matrix_at(&c->in[1], i), n, n, 1}, c->node->attrs.flag,
+                        false, matrix_at(&c->out, i), columns_of(&c->out)))
             give_nan(c, i);
     return true;
 }

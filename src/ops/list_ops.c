@@ -36,8 +36,9 @@ static bool set_eval(const op_call *c) {
     bool clears = c->node->operand_count == 2;
     if (clears || c->node->results->type.depth > 1)
         return list_with_inner(c->lists, list_in(c, 0), index_in(c), clears ? NULL : list_in(c, 2),
-                               c->out.data, c->error);
-    return list_with_tensor(c->lists, list_in(c, 0), index_in(c), &c->in[2], c->out.data, c->error);
+                               (list **)c->out.data, c->error);
+    return list_with_tensor(c->lists, list_in(c, 0), index_in(c), &c->in[2], (list **)c->out.data,
+                            c->error);
 }
 #endif
 
@@ -123,7 +124,7 @@ ir_value *ir_list_has_tensor(ir_graph *g, ir_value *l) {
 
 #if EXPORTABLE
 static bool list_sum_eval(const op_call *c) {
-    return list_sum(c->lists, list_in(c, 0), list_in(c, 1), c->out.data, c->error);
+    return list_sum(c->lists, list_in(c, 0), list_in(c, 1), (list **)c->out.data, c->error);
 }
 #endif
 
@@ -141,12 +142,14 @@ ir_value *ir_accumulate(ir_graph *g, ir_value *a, ir_value *b) {
 
 /* ---- list_select(a, chosen, b), which only the pass `vmap` makes */
 
+#if EXPORTABLE
 static bool select_eval(const op_call *c) {
     return list_select(c->lists, &c->in[1], c->node->attrs.axis, list_in(c, 0), list_in(c, 2),
-                       c->out.data, c->error);
+                       (list **)c->out.data, c->error);
 }
+#endif
 
-const op_def op_list_select = {"list_select", .eval = select_eval};
+const op_def op_list_select = {"list_select", OP_EVAL(select_eval)};
 
 ir_value *ir_list_select(ir_graph *g, ir_value *chosen, int leading, ir_value *a, ir_value *b) {
     return IR_EMIT(g, &op_list_select, ATTRS(.axis = leading), &a->type, a, chosen, b);

@@ -8,8 +8,8 @@
 #define MULTIPLY(T, As)                                                                            \
     static void multiply_##T(int64_t m, int64_t n, int64_t k, void *out, const void *x,            \
                              const void *y) {                                                      \
-        T *c = out;                                                                                \
-        const T *a = x, *b = y;                                                                    \
+        T *c = (T *)out;                                                                           \
+        const T *a = (const T *)x, *b = (const T *)y;                                              \
         for (int64_t i = 0; i < m; i++)                                                            \
             for (int64_t p = 0; p < k; p++)                                                        \
                 for (int64_t j = 0; j < n; j++)                                                    \

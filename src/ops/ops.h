@@ -188,12 +188,14 @@ ir_value *ir_iota(ir_graph *g, ir_dim count);
 
 /* ---- Ragged batches (packed_rows.c) */
 
+#if EXPORTABLE
 typedef enum packed_table {
     PACKED_ORDER,  /* the batch's rows, group by group */
     PACKED_STARTS, /* the first packed row of each trip of each group, and then their count */
     PACKED_TRIPS,  /* the trip of each packed row, */
     PACKED_ROWS,   /* and its row in the batch */
 } packed_table;
+#endif
 
 ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value *lengths,
                           ir_value *trips, ir_value *groups);

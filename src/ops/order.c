@@ -29,7 +29,7 @@ ARGMAX(u8, 0)
 static bool argmax_eval(const op_call *c) {
     static void (*const kernels[DTYPE_COUNT])(fold_box, int64_t *,
                                               const void *) = {ALL_TYPES(argmax)};
-    kernels[c->in->dtype](lanes_of(c), c->out.data, c->in->data);
+    kernels[c->in->dtype](lanes_of(c), (int64_t *)c->out.data, c->in->data);
     return true;
 }
 #endif

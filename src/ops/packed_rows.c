@@ -5,15 +5,17 @@
    that are long enough, which are always its first ones. Only a pass makes these nodes. */
 #include "ops/ops.h"
 
+#if EXPORTABLE
 enum { LENGTHS, SORTED, TRIPS, GROUPS };
 
 /* Calls `visit` for each row of each trip of each group, and with a row of -1 before each trip and
    at the end. */
 static void walk_packed(const op_call *c,
                         void (*visit)(int64_t **out, int64_t at, int64_t trip, int64_t row)) {
-    const int64_t *lengths = c->in[LENGTHS].data, *sorted = c->in[SORTED].data;
+    const int64_t *lengths = (const int64_t *)c->in[LENGTHS].data,
+                  *sorted = (const int64_t *)c->in[SORTED].data;
     int64_t rows = c->in[LENGTHS].shape.dims[0], trips = tensor_int(&c->in[TRIPS]);
-    int64_t groups = tensor_int(&c->in[GROUPS]), *out = c->out.data, at = 0;
+    int64_t groups = tensor_int(&c->in[GROUPS]), *out = (int64_t *)c->out.data, at = 0;
     for (int64_t group = 0; group < groups; group++)
         for (int64_t trip = 0; trip < trips; trip++) {
             visit(&out, at, trip, -1);
@@ -38,9 +40,9 @@ static void note_row(int64_t **out, int64_t at, int64_t trip, int64_t row) {
 }
 
 static void deal_rows(const op_call *c) {
-    const int64_t *sorted = c->in[SORTED].data;
+    const int64_t *sorted = (const int64_t *)c->in[SORTED].data;
     int64_t rows = c->in[SORTED].shape.dims[0], groups = tensor_int(&c->in[GROUPS]),
-            *out = c->out.data;
+            *out = (int64_t *)c->out.data;
     for (int64_t group = 0; group < groups; group++)
         for (int64_t i = group; i < rows; i += groups) *out++ = sorted[i];
 }
@@ -55,8 +57,9 @@ static bool table_eval(const op_call *c) {
                                                : note_row);
     return true;
 }
+#endif
 
-static const op_def op_packed_table = {"packed_table", .eval = table_eval};
+static const op_def op_packed_table = {"packed_table", OP_EVAL(table_eval)};
 
 ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value *lengths,
                           ir_value *trips, ir_value *groups) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ir/type.h"
+
 /* ---- Copies of tensors */
 
 int64_t copies_size(const gy_tensor *tensors, int count) {
@@ -43,6 +45,11 @@ void result_free(step_result *r) {
 }
 
 /* ---- The ports */
+
+bool source_refuse(const host_tensor *t, const gy_tensor *x, error *e) {
+    return error_set(e, GY_INVALID, "a source gave %s, which does not fit %s or its bounds",
+                     shape_name(x->shape).text, shape_name(t->shape).text);
+}
 
 static bool take_batch(const host_ports *ports, const host_source *s, gy_tensor *tensors,
                        error *e) {

@@ -22,6 +22,12 @@ typedef struct feed {
     /* Moves past what the step has taken, or else puts it back. This is harmless between steps. */
     void (*advance)(struct feed *f, bool committed);
 
+    /* Between steps: gives the batch that lies so many beyond the position, as `take` would, and
+       keeps it until it is taken. A failure is kept too. `tensors` may be NULL, and so may this
+       function. */
+    bool (*foresee)(struct feed *f, int64_t index, atomic_bool *cancel, gy_tensor *tensors,
+                    error *e);
+
     int64_t weight;  /* of the latest batch; at 0 the step runs only for the sake of its update */
     bool only_moves; /* it does nothing on which the floating-point mode has a bearing */
 } feed;
@@ -82,6 +88,19 @@ typedef struct host_tensor {
 static inline int64_t source_bound(const host_tensor *t, int axis) {
     return axis < t->bounds.rank && t->bounds.dims[axis] > 0 ? t->bounds.dims[axis] : INT64_MAX;
 }
+
+static inline bool source_fits(const host_tensor *t, const gy_tensor *x) {
+    for (int i = 0; i < t->shape.rank; i++) {
+        int64_t size = x->shape.dims[i];
+        if (t->shape.dims[i] == GY_ANY ? size < 0 || size > source_bound(t, i)
+                                       : size != t->shape.dims[i])
+            return false;
+    }
+    return true;
+}
+
+/* Sets the error for a tensor that does not fit, and is false. */
+bool source_refuse(const host_tensor *t, const gy_tensor *x, error *e);
 
 /* Fills in the shape and data of each result. The data lasts until the same exchange runs again. */
 typedef bool (*exchange_fn)(void *site, const gy_replica *self, const gy_tensor *operands,

@@ -41,7 +41,8 @@ static void reflect_columns(double *v, int64_t stride, int64_t count, int64_t k,
                             double *work) {
     double *x = v + 1;
     for (int64_t c = 0; c < k; c++) work[c] = -x[c];
-    subtract_rows(work, k, (matrix){v + stride, count, 0, stride}, x + stride, stride, count - 1);
+    subtract_rows(work, k, LITERAL(matrix){v + stride, count, 0, stride}, x + stride, stride,
+                  count - 1);
     for (int64_t c = 0; c < k; c++) x[c] += work[c] *= tau;
     for (int64_t i = 1; i < count; i++)
         for (int64_t c = 0; c < k; c++) x[i * stride + c] += v[i * stride] * work[c];
@@ -82,7 +83,7 @@ static void reflect_both_sides(double *s, int64_t stride, int64_t k, const doubl
                                double *w) {
     double along = 0;
     for (int64_t c = 0; c < k; c++) w[c] = 0;
-    subtract_rows(w, k, (matrix){v, k, 0, 1}, s, stride, k);
+    subtract_rows(w, k, LITERAL(matrix){v, k, 0, 1}, s, stride, k);
     for (int64_t c = 0; c < k; c++) along += (w[c] *= -tau) * v[c];
     for (int64_t c = 0; c < k; c++) w[c] -= tau * along / 2 * v[c];
     for (int64_t i = 0; i < k; i++)
@@ -105,7 +106,8 @@ static void make_tridiagonal(double *z, int64_t n, double *d, double *e) {
     d[n - 1] = z[n * n - 1];
     multiply_reflections(z + n, n, n - 1, n - 1, z);
     /* No reflection moves the first axis, so their product belongs one column further right. */
-    for (int64_t i = 1; i < n; i++) memmove(z + i * n + 1, z + i * n, (size_t)(n - 1) * sizeof *z);
+    for (int64_t i = 1; i < n; i++)
+        for (int64_t c = n - 1; c > 0; c--) z[i * n + c] = z[i * n + c - 1];
     for (int64_t i = 0; i < n; i++) z[i] = z[i * n] = i == 0;
     for (int64_t i = 1; i < n; i++)
         for (int64_t c = i + 1; c < n; c++) swap_rows(z, 1, 1, i * n + c, c * n + i);
@@ -152,7 +154,7 @@ static bool factor_eigh(const double *a, int64_t n, double *u) {
     if (!all_are_finite(a, n * n)) return false;
     int exponent;
     (void)frexp(fmax(largest_size(a, 1, n * n), 0x1p-1000), &exponent);
-    double scale = ldexp(1, exponent < 1000 ? -exponent : -1000);
+    double scale = ldexp(1.0, exponent < 1000 ? -exponent : -1000);
     for (int64_t i = 0; i < n * n; i++) u[i] = a[i] * scale;
     make_tridiagonal(u, n, d, e);
     for (int64_t last = n - 1, sweeps = 0; last > 0;) {
@@ -174,7 +176,7 @@ static bool factor_eigh(const double *a, int64_t n, double *u) {
         double *row = u + i * n;
         for (int64_t c = 1; c < n; c++)
             if (fabs(row[c]) > fabs(row[peak])) peak = c;
-        double sign = copysign(1, row[peak]);
+        double sign = copysign(1.0, row[peak]);
         for (int64_t c = 0; c < n; c++) row[c] *= sign;
         d[i] /= scale;
         e[i] = 0;

@@ -5,8 +5,8 @@
 fold_box lanes_of(const op_call *c) {
     const gy_shape *shape = &c->in->shape;
     int from = c->node->attrs.axis, to = from + c->node->attrs.span;
-    return (fold_box){shape_product(shape, 0, from), shape_product(shape, from, to),
-                      shape_product(shape, to, shape->rank)};
+    return LITERAL(fold_box){shape_product(shape, 0, from), shape_product(shape, from, to),
+                             shape_product(shape, to, shape->rank)};
 }
 
 /* Defines name_T, which takes each lane's elements `x` into `so_far` by `step`. A running fold
@@ -136,7 +136,10 @@ ir_value *ir_cumsum(ir_graph *g, ir_value *x, int axis) {
 
 #if EXPORTABLE
 #define RECURRENCE(T, As)                                                                          \
-    static void recurrence_##T(fold_box l, bool back, T *y, const T *a, const T *b) {              \
+    static void recurrence_##T(fold_box l, bool back, void *out, const void *factors,              \
+                               const void *terms) {                                                \
+        T *y = (T *)out;                                                                           \
+        const T *a = (const T *)factors, *b = (const T *)terms;                                    \
         int64_t lane = l.n * l.inner, step = back ? -l.inner : l.inner;                            \
         for (int64_t o = 0; lane && o < l.outer; o++) {                                            \
             int64_t at = o * lane + (back ? lane - l.inner : 0);                                   \

@@ -45,10 +45,7 @@ ir_value *ir_padded(ir_graph *g, ir_value *x, ir_value *active, int axis) {
 
 #if EXPORTABLE
 static bool random_fill(const op_call *c, uint64_t seed, uint16_t replica) {
-    random_key key = {.seed = seed,
-                      .replica = replica,
-                      .draw = (uint64_t)tensor_int(c->in),
-                      .stream = (uint8_t)c->node->attrs.flag};
+    random_key key = {seed, (uint64_t)tensor_int(c->in), replica, (uint8_t)c->node->attrs.flag};
     int64_t first = c->node->operand_count > 1 ? tensor_int(&c->in[1]) : 0;
     random_uniform(key, c->out.dtype, c->out.data, first, tensor_count(&c->out));
     return true;
@@ -126,7 +123,7 @@ void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *su
 
 #if EXPORTABLE
 static bool gradients_check(const op_call *c) {
-    const char *const *names = c->node->attrs.payload;
+    const char *const *names = (const char *const *)c->node->attrs.payload;
     for (int k = 0; k < c->node->operand_count; k++)
         for (int64_t i = 0, count = tensor_count(&c->in[k]); i < count; i++) {
             double x = number_get(c->in[k].dtype, c->in[k].data, i);

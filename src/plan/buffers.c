@@ -82,7 +82,8 @@ static void move_in(memory *m, tenant *t) {
         t->room = (gap){take(m, room_for(s)), room_for(s)};
         if (s->end == INT_MAX) out->about.at[s->base].room = 0;
         out->about.at[s->base].is_relocated = true;
-        VEC_PUSH(&out->arena, out->relocations, (relocation){s->base, t->room.offset, s->is_local});
+        VEC_PUSH(&out->arena, out->relocations,
+                 (relocation){s->base, t->room.offset, t->room.bytes, s->is_local});
         return;
     }
     t->room = take_buffer(m, s->guess);

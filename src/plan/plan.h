@@ -158,7 +158,7 @@ static inline bool is_tensor_work(const step *s) {
 /* A slot that starts out as a place in the arena, or in each thread's own memory. */
 typedef struct relocation {
     int slot;
-    int64_t offset;
+    int64_t offset, bytes;
     bool is_local;
 } relocation;
 
@@ -206,6 +206,7 @@ typedef struct plan_target {
     int longest_row;  /* in bytes, of a fold along the last axis that may join other work; or 0 */
     int pack_columns; /* a PACK needs room for so many more columns; with 0, there are none */
     bool has_fma;
+    bool shares_nests; /* by itself, so that a large one needs no ROWS step around it */
 } plan_target;
 
 typedef struct plan_options {

@@ -44,17 +44,17 @@ static bool post(outbox *box, const host_callback *callback, const gy_tensor *te
     return true;
 }
 
-/* A host call may draw too, so the run lets go of the random counter meanwhile. */
+/* A user's host call may draw too, so the run lets go of the random counter meanwhile. */
 static bool deliver(outbox *box, error *e) {
     gy_run *run = (gy_run *)box;
-    streams_pause(run);
     for (int64_t at = 0; at < box->bytes; at += call_at(run, at)->bytes) {
         const queued_call *call = call_at(run, at);
         const host_callback *callback = call->callback;
+        if (callback->shown_as) streams_pause(run);
         host_call_succeeded(callback->fn(callback->user, call->fields, callback->count), e);
+        if (callback->shown_as) streams_resume(run);
     }
     box->bytes = 0;
-    streams_resume(run);
     return e->status == GY_OK;
 }
 

@@ -34,7 +34,8 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     p->feeds = sealed.feeds;
     p->assumptions = sealed.assumptions;
     plan_target target = p->backend->target(p->context);
-    unsigned passes = PASS_ALL & ~skipped & ~(target.has_fma ? 0 : PASS_CONTRACT);
+    unsigned passes = PASS_ALL & ~skipped & ~(target.has_fma ? 0 : PASS_CONTRACT) &
+                      ~(target.pack_columns ? 0 : PASS_PACK);
     p->passes = passes;
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
@@ -54,7 +55,7 @@ gy_status gy_compile(gy_trace *t, gy_value outputs, const gy_compile_options *op
     if (!p) return context_report(context, &e);
     atomic_init(&p->references, 1);
     p->context = context_retain(context);
-    p->backend = &cpu_backend;
+    p->backend = context->device ? &cuda_backend : &cpu_backend;
     if (compile(p, t, outputs, options, &e))
         *out = p;
     else

@@ -32,6 +32,7 @@ static bool replica_open(launch *l, int seat, error *e) {
                                   .threads = t->config.num_cores_per_replica,
                                   .seed = origin->seed,
                                   .allocator = &origin->allocator,
+                                  .device = gy_context_device(origin),
                                   .instruction_set = gy_context_instruction_set(origin),
                                   .keep_denormals = origin->keep_denormals,
                                   .native = origin->native,

@@ -8,6 +8,7 @@
 
 #include "base/context.h"
 #include "base/non_finite.h"
+#include "device/device.h"
 #include "gyre/binding.h"
 #include "variables/weights.h"
 
@@ -66,7 +67,10 @@ bool variable_check_declaration(const char *name, gy_tensor type, error *e) {
 void variable_free(gy_var *var) {
     const gy_allocator *allocator = &var->context->allocator;
     element_bounds_free(&var->bounds, allocator);
-    memory_free(allocator, var->tensor.data);
+    if (var->context->device)
+        device_memory_free(var->context->device, MANAGED, var->tensor.data);
+    else
+        memory_free(allocator, var->tensor.data);
     memory_free(allocator, var);
 }
 
@@ -82,7 +86,9 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     var->version = var->references = 1;
     var->frozen = var->declared_frozen = options->frozen;
     var->bounds = (element_bounds){-INFINITY, INFINITY};
-    var->tensor.data = memory_new(&context->allocator, var->bytes, e);
+    var->tensor.data = context->device
+                           ? device_memory_new(context->device, MANAGED, (int64_t)var->bytes, e)
+                           : memory_new(&context->allocator, var->bytes, e);
     if (var->tensor.data && (options->data ? copy_elements(var, options->data, e)
                                            : variable_initialize(var, options, e))) {
         var->first_kinds = non_finite_kinds(&var->tensor);

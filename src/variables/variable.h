@@ -1,4 +1,6 @@
-/* Defines a variable. Its memory, type and shape never change, so programs can keep its address. */
+/* Defines a variable. Its memory, type and shape never change, so programs can keep its address. On
+   a GPU that memory is managed: it stays there while only kernels use it, and the host can still
+   read it. */
 #ifndef GYRE_VARIABLES_VARIABLE_H
 #define GYRE_VARIABLES_VARIABLE_H
 

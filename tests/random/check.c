@@ -115,9 +115,13 @@ static bool is_unsteady(const checker *c, int last_call) {
     return differs;
 }
 
-/* Machine code must also give the very numbers that the VM does. */
+/* Machine code must also give the very numbers that the VM does. If GYRE_DEVICE names a GPU, the
+   compiled forms run there instead, and the oracle stays on the CPU. */
 static void check_compiled(checker *c, setting how) {
     if (c->verdict.fault || c->verdict.unsteady) return;
+    how.device = getenv("GYRE_DEVICE");
+    if (how.device && (how.eager || how.exported)) return;
+    how.reserved = how.reserved && !how.device;
     char name[128];
     (void)snprintf(name, sizeof name, "%s%s%s, skipping \"%s\", %d threads",
                    how.fast       ? "fast eager, "
@@ -127,7 +131,8 @@ static void check_compiled(checker *c, setting how) {
                    how.threads);
     session *s = session_new(c->p, how, c->arguments[0]);
     c->verdict.exported = s->exported;
-    how.interpreted = !how.eager && !how.exported && strcmp(how.skip_passes, "all") != 0;
+    how.interpreted =
+        !how.device && !how.eager && !how.exported && strcmp(how.skip_passes, "all") != 0;
     session *twin = how.interpreted ? session_new(c->p, how, c->arguments[0]) : NULL;
     for (int call = 0; call < c->calls && call < CALLS - !how.open && !c->verdict.fault; call++) {
         outcome o = session_call(s, c->arguments[call]);

@@ -100,6 +100,7 @@ session *session_new(const program *p, setting how, const arguments *first) {
     assert_int_equal(
         gy_context_new(GY_OPTIONS(gy_context_options, .seed = p->seed,
                                   .threads = how.threads ? how.threads : 1, .allocator = &allocator,
+                                  .device = how.device ? how.device : "cpu",
                                   .reference_kernels = !how.fast),
                        &s->context),
         GY_OK);

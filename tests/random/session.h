@@ -18,6 +18,7 @@ typedef struct setting {
     bool exported;       /* it must be reserved; without bounds, the library stands in */
     const char *skip_passes;
     int threads;
+    const char *device; /* NULL for the CPU */
 } setting;
 
 typedef struct session {

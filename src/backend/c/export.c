@@ -135,7 +135,8 @@ exported write_files_of(arena *a, const plan *p, const char *name) {
         if (*c >= 'a' && *c <= 'z') *c = (char)(*c - 'a' + 'A');
     find_members(&x);
     if (!lay_out_memory(&x)) return files;
-    write_code(&x.e);
+    x.e.write_own = write_exported;
+    write_block(&x.e, p->first);
     write_header(&x, &files.header);
     write_file(&x, &files.code);
     return files;

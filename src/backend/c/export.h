@@ -38,4 +38,7 @@ void write_initial_state(const exporter *x, source *out);
 
 /* ---- export_body.c */
 
+/* The writer's `write_own`. */
+bool write_exported(c_writer *e, const step *s);
+
 #endif

@@ -73,26 +73,6 @@ static void write_output(exporter *x, const call_tensor *t, const member *m) {
 
 /* ---- Kernels */
 
-static const char *list_in(c_writer *e, int r) {
-    return plan_knows(e->plan, r) ? "NULL" : get_int(e, r);
-}
-
-static const char *tensor_fields(c_writer *e, const call_tensor *t, const char *data) {
-    static const char *const dtypes[] = {"F32", "F64", "I32", "I64", "U8", "BOOL"};
-    const char *dims = t->rank ? get_int(e, t->dims[0]) : "0";
-    for (int i = 1; i < t->rank; i++)
-        dims = spell(e->arena, "%s, %s", dims, get_int(e, t->dims[i]));
-    return spell(e->arena, "{GY_%s, {%d, {%s}}, %s}", dtypes[t->dtype], t->rank, dims, data);
-}
-
-/* A check is shown only the shapes of some tensors. */
-static const char *data_of(c_writer *e, const call_tensor *t, const ir_value *x) {
-    int r = slot_at(t->base, t->offset);
-    if (t->base == SLOT_SELF && !r) return "NULL";
-    if (x->type.depth) return spell(e->arena, "&(list *){%s}", list_in(e, r));
-    return pointer_to(e, t->dtype, t->base, t->offset);
-}
-
 static const char *cause_of(const ir_node *node) {
     if (node->op == &op_check) return node->attrs.payload;
     return node->origin.subject ? node->origin.subject : node->op->name;
@@ -101,38 +81,23 @@ static const char *cause_of(const ir_node *node) {
 static void write_kernel_call(exporter *x, const step *s) {
     c_writer *e = &x->e;
     source *out = &e->body;
-    const call_work *w = s->call;
-    const ir_node *node = w->node;
+    const ir_node *node = s->call->node;
     const ir_attrs *a = &node->attrs;
     int64_t n = node->op == &op_random ? (int64_t)gy_context_seed(a->payload) : a->n;
     const char *kernel = s->kind == STEP_CHECK ? node->op->check_name : node->op->eval_name;
-    int depth = node->result_count ? node->results->type.depth : 0;
-    int result = slot_at(w->out.base, w->out.offset);
     x->calls_kernels = true;
     x->uses_linalg = x->uses_linalg || strstr(runtime_linalg, spell(e->arena, " %s(", kernel));
 
     say(out, "{");
-    say(out, "static const ir_node node = {{%s, %d, %d, %d, NULL}, %d, {{{%d}}}, {NULL}};",
-        spell_number(e->arena, GY_I64, &n, 0), a->axis, a->span, a->flag, w->count, depth);
-    if (w->count) say(out, "const gy_tensor operands[] = {");
-    for (int k = 0; k < w->count; k++)
-        say(out, "%s,", tensor_fields(e, &w->in[k], data_of(e, &w->in[k], node->operands[k])));
-    if (w->count) say(out, "};");
-    if (result) say(out, "%s result = 0;", depth ? "list *" : c_type(w->out.dtype));
-    const char *data = result               ? "&result"
-                       : node->result_count ? data_of(e, &w->out, node->results)
-                                            : "NULL";
-    say(out, "const op_call c = {&node, %s, %s, LISTS, &status};", w->count ? "operands" : "NULL",
-        tensor_fields(e, &w->out, data));
+    int result = write_call_frame(e, s, n, "LISTS");
     fail_because(x, s->number, spell(e->arena, "!run_kernel(%s, &c)", kernel), cause_of(node));
-    if (result && depth) say(out, "list_release(LISTS, %s);", get_int(e, result));
+    if (s->result) say(out, "list_release(LISTS, %s);", get_int(e, result));
     if (result) say(out, "%s = result;", set(e, result));
     say(out, "}");
 }
 
 static void write_list_move(c_writer *e, const scalar_work *w) {
-    say(&e->body, "list_retain(%s);", list_in(e, w->in[0]));
-    say(&e->body, "list_release(LISTS, %s);", get_int(e, w->to));
+    write_list_exchange(e, w, "LISTS");
     say(&e->body, "%s = %s;", set(e, w->to), list_in(e, w->in[0]));
 }
 

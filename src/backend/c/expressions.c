@@ -35,7 +35,8 @@ static void define(c_writer *e, const char *name, const op_def *op, gy_dtype fro
     const char *type = c_type(from), *form = op->form[from];
     const char *parameters = count == 1   ? spell(e->arena, "%s a", type)
                              : count == 2 ? spell(e->arena, "%s a, %s b", type, type)
-                                          : spell(e->arena, "u8 a, %s b, %s c", type, type);
+                                          : spell(e->arena, "%s a, %s b, %s c",
+                                                  op->flags & OP_SELECT ? "u8" : type, type, type);
     if (from == GY_F32) form = for_floats(e->arena, form);
     if (has_exponential(op, from)) {
         e->uses_exponentials = true;

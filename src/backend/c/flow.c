@@ -27,7 +27,7 @@ static const char *element(c_writer *e, const scalar_work *w) {
                  get_int(e, w->in[2]));
 }
 
-static void write_scalar(c_writer *e, const step *s) {
+void write_scalar(c_writer *e, const step *s) {
     const scalar_work *w = &s->scalar;
     const char *value;
     if (s->kind == STEP_MOVE || s->kind == STEP_STORE)
@@ -44,9 +44,7 @@ static void write_scalar(c_writer *e, const step *s) {
 
 /* ---- Control */
 
-static void write_block(c_writer *e, const step *first);
-
-static void write_loop(c_writer *e, const step *s) {
+void open_plan_loop(c_writer *e, const step *s) {
     const loop_work *w = &s->loop;
     const ir_node *node = s->origin;
     const char *index = get_int(e, w->index), *limit = get_int(e, w->limit);
@@ -58,6 +56,10 @@ static void write_loop(c_writer *e, const step *s) {
     else
         say(&e->body, "for (bool go = %s; go && %s < %s; go = %s, %s++) {",
             get(e, w->enter, GY_BOOL), index, limit, get(e, w->again, GY_BOOL), index);
+}
+
+static void write_loop(c_writer *e, const step *s) {
+    open_plan_loop(e, s);
     write_block(e, s->blocks[0]);
     say(&e->body, "}");
 }
@@ -76,9 +78,9 @@ static void write_case(c_writer *e, const step *s) {
     say(&e->body, "}");
 }
 
-static void write_block(c_writer *e, const step *first) {
+void write_block(c_writer *e, const step *first) {
     for (const step *s = first; s && !writer_failed(e); s = s->next) {
-        if (write_exported(e, s)) continue;
+        if (e->write_own(e, s)) continue;
         if (s->kind == STEP_LOOP)
             write_loop(e, s);
         else if (s->kind == STEP_CASE)
@@ -89,5 +91,3 @@ static void write_block(c_writer *e, const step *first) {
             write_scalar(e, s);
     }
 }
-
-void write_code(c_writer *e) { write_block(e, e->plan->first); }

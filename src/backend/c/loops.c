@@ -26,7 +26,7 @@ static void close_loops(c_writer *e, int count) {
 }
 
 /* In those loops: how many elements on from its start a tensor is. */
-static const char *index_in(c_writer *e, const int *dims, int rank, const int *strides) {
+const char *index_in(c_writer *e, const int *dims, int rank, const int *strides) {
     const char *sum = NULL;
     for (int axis = 0; axis < rank; axis++) {
         if (plan_knows_as(e->plan, dims[axis], 1) || plan_knows_as(e->plan, strides[axis], 0))
@@ -59,7 +59,7 @@ static bool shifts_an_access(const nest *n, const term *position) {
     return false;
 }
 
-static void write_term(c_writer *e, const nest *n, const term *t) {
+void write_term(c_writer *e, const nest *n, const term *t) {
     if (t->kind == TERM_POSITION && !shifts_an_access(n, t)) return;
     const char *in[3] = {"", "", ""};
     for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);

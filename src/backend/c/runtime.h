@@ -7,4 +7,8 @@ extern const char runtime_scalars[], runtime_exponentials[], runtime_vectors[];
 extern const char runtime_products[]; /* for the element type REAL, with names made by TYPED */
 extern const char runtime_kernels[], runtime_linalg[], runtime_lists[];
 
+/* For kernels: what comes before all of the above, what follows the scalars, what follows the
+   reference kernels, and the work of one element type. */
+extern const char runtime_machine[], runtime_teams[], runtime_shared_calls[], runtime_algebra[];
+
 #endif

@@ -12,11 +12,16 @@ struct c_writer {
     const plan *plan;
     source functions, body;
 
+    /* Writes the step and is true, if it is one that this kind of source does in a way of its own.
+     */
+    bool (*write_own)(c_writer *e, const step *s);
+
     struct slot_use {
         bool read, written;
         bool on_stack;  /* it points to an array that is a local variable */
         int64_t offset; /* in the arena, or -1 */
     } * slots;
+    int copies;  /* of slots, so far */
     map defined; /* the functions, by the hash of their names */
     bool uses_exponentials, uses_products[DTYPE_COUNT], fails;
 };
@@ -51,15 +56,30 @@ void paste_runtime(const c_writer *e, source *out);
 
 void write_work(c_writer *e, const step *s);
 
-/* ---- export_body.c */
+/* Within loops that have an index i0, i1, ... for each axis of more than one entry: */
+void write_term(c_writer *e, const nest *n, const term *t);
+const char *index_in(c_writer *e, const int *dims, int rank, const int *strides);
 
-/* Writes the step and is true, if it is one that exported code does in a way of its own. */
-bool write_exported(c_writer *e, const step *s);
+/* ---- call_frame.c */
+
+/* The same as `pointer_to`, but it first declares a copy of a slot, which C++ needs. */
+const char *pointer_to_copy(c_writer *e, gy_dtype dtype, int base, int64_t offset);
+
+/* Declares the `op_call c` of a CHECK or a CALL, with its `operands`, and a `result` if that goes
+   to a slot. Gives that slot, or 0. `n` replaces the node's own, and `lists` is the pool. */
+int write_call_frame(c_writer *e, const step *s, int64_t n, const char *lists);
+
+/* For a MOVE of a list: retains the new one and releases the old. */
+void write_list_exchange(c_writer *e, const scalar_work *w, const char *lists);
+const char *list_in(c_writer *e, int r);
 
 /* ---- flow.c */
 
-/* Writes the whole plan into the body. */
-void write_code(c_writer *e);
+void write_block(c_writer *e, const step *first);
+void write_scalar(c_writer *e, const step *s);
+
+/* The line that begins a LOOP, whose brace is then open. */
+void open_plan_loop(c_writer *e, const step *s);
 
 /* Has the function go to the label `failed`, with `at` set to the step's number. */
 void fail_if(c_writer *e, int at, const char *condition);

@@ -59,13 +59,9 @@ int64_t host_end(cpu_run *run) {
 /* Sets the slots of the tensor's address and open sizes, and is false if it does not fit. */
 static inline bool accept(slot *slots, const call_tensor *to, const host_tensor *spec,
                           const gy_tensor *x) {
-    for (int i = 0; i < to->rank; i++) {
-        int64_t size = x->shape.dims[i];
-        bool open = spec->shape.dims[i] == GY_ANY;
-        if (open ? size < 0 || size > source_bound(spec, i) : size != spec->shape.dims[i])
-            return false;
-        if (open) slots[to->dims[i]].i = size;
-    }
+    if (!source_fits(spec, x)) return false;
+    for (int i = 0; i < to->rank; i++)
+        if (spec->shape.dims[i] == GY_ANY) slots[to->dims[i]].i = x->shape.dims[i];
     slots[to->base].p = x->data ? x->data : (char *)slots; /* an empty tensor may have no data */
     return true;
 }
@@ -87,10 +83,7 @@ static bool receive(cpu_run *run, const call_work *w) {
     for (int i = 0; given && i < source->count; i++) {
         const host_tensor *spec = &source->tensors[i];
         const gy_tensor *x = &run->tensors[i];
-        if (!accept(run->slots, &w->in[i], spec, x))
-            return error_set(run->error, GY_INVALID,
-                             "a source gave %s, which does not fit %s or its bounds",
-                             shape_name(x->shape).text, shape_name(spec->shape).text);
+        if (!accept(run->slots, &w->in[i], spec, x)) return source_refuse(spec, x, run->error);
     }
     return given;
 }

@@ -6,8 +6,6 @@
 
 #include "base/clock.h"
 
-static int64_t wrapped(uint64_t n) { return (int64_t)n; }
-
 static bool is_cancelled(const cpu_run *run) {
     return atomic_load_explicit(run->cancel, memory_order_relaxed);
 }
@@ -163,28 +161,6 @@ const void *vm_perform(frame *f, const void *handed) {
 
 /* ---- A call */
 
-static void name_trips(cpu_run *run, const step *s) {
-    if (!s) return;
-    name_trips(run, s->outer);
-    if (s->kind != STEP_LOOP || s->origin->control->mapping == MAP_OF_BLOCKS) return;
-    uint64_t first = s->loop.first_step ? (uint64_t)run->slots[s->loop.first_step].i : 0;
-    error_name_trip(run->error, s->loop.first_step,
-                    wrapped(first + (uint64_t)run->slots[s->loop.index].i));
-}
-
-/* Only a cancel stops a step without setting an error. */
-static void explain(cpu_run *run, const step *failed) {
-    const ir_node *node = failed->origin;
-    if (run->error->status == GY_OK) {
-        atomic_store(run->cancel, false);
-        error_set(run->error, GY_CANCELLED, "cancelled");
-    } else if (!(node->op->flags & OP_EFFECT)) { /* an effect has a message of its own */
-        error_prepend(run->error, node->origin.subject);
-    }
-    error_name_scope(run->error, node->origin.scope);
-    name_trips(run, failed->outer);
-}
-
 int64_t vm_call(void *state, run_io *io, int64_t steps, error *e) {
     cpu_run *run = state;
     const cpu_code *code = run->code;
@@ -202,6 +178,6 @@ int64_t vm_call(void *state, run_io *io, int64_t steps, error *e) {
     int64_t committed = host_end(run);
     for (int i = 0; i < run->machine_count; i++)
         FOR_EACH (int, r, code->plan->list_slots) set_list(m + i, *r, NULL);
-    if (stopped && !run->host.has_ended) explain(run, stopped);
+    if (stopped && !run->host.has_ended) explain_stop(stopped, run->slots, run->cancel, e);
     return committed;
 }

@@ -6,6 +6,7 @@
 #include "backend/cpu/governor.h"
 #include "backend/cpu/host.h"
 #include "backend/cpu/tiling.h"
+#include "backend/stops.h"
 #include "base/context.h"
 #include "base/growable.h"
 #include "base/lock.h"
@@ -76,19 +77,6 @@ static inline const step_code *code_for(const machine *m, const step *s) {
 
 static inline char *address_of(const slot *slots, const strided *at) {
     return slots[at->base].p + at->offset;
-}
-
-static inline void describe_tensor(gy_tensor *out, const slot *slots, const call_tensor *t) {
-    out->dtype = t->dtype;
-    out->shape.rank = t->rank;
-    for (int i = 0; i < t->rank; i++) out->shape.dims[i] = slots[t->dims[i]].i;
-    out->data = slots[t->base].p + t->offset;
-}
-
-static inline const gy_tensor *describe_tensors(gy_tensor *out, const slot *slots,
-                                                const call_work *w) {
-    for (int i = 0; i < w->count; i++) describe_tensor(&out[i], slots, &w->in[i]);
-    return out;
 }
 
 /* ---- vm.c. A function that gives a step gives the one that stopped the call, or NULL. */

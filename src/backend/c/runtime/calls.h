@@ -1,7 +1,9 @@
 /* ---- Stand-ins for the parts of the library that its reference kernels use. An error is only a
    status here, so messages are dropped. */
 
+#if !defined(__CUDACC_RTC__)
 #include <inttypes.h>
+#endif
 
 #if !defined(PRId64)
 #define PRId64 "lld"
@@ -10,6 +12,8 @@
 /* The kernels see tensors as plain arrays, so no access may move across a call of one. */
 #if defined(__GNUC__)
 #define BARRIER __asm__ volatile("" : : : "memory")
+#elif defined(__CUDACC_RTC__)
+#define BARRIER
 #else
 #define BARRIER
 #define __builtin_prefetch(address) ((void)(address))
@@ -85,7 +89,7 @@ typedef struct type_text {
     const char *text;
 } type_text;
 
-static type_text shape_name(gy_shape shape) { return (void)shape, (type_text){""}; }
+static type_text shape_name(gy_shape shape) { return (void)shape, LITERAL(type_text){""}; }
 static void error_append(error *e, const char *format, ...) { (void)e, (void)format; }
 static void error_prepend(error *e, const char *subject) { (void)e, (void)subject; }
 static void error_name_trip(error *e, bool is_step, int64_t n) { (void)e, (void)is_step, (void)n; }
@@ -94,13 +98,17 @@ static int64_t shape_product(const gy_shape *shape, int64_t from, int64_t to);
 #define gy_shape_count(shape) shape_product(&(shape), 0, (shape).rank)
 #define random_uniform(...) fill_uniform(__VA_ARGS__, make_batch)
 
-/* Lists have only the memory that was set aside for them. */
+/* Exported lists have only the memory that was set aside for them. */
+#if !defined(TAKE_MEMORY)
+#define TAKE_MEMORY(allocator, size) ((void)(allocator), (void)(size), NULL)
+#endif
+
 typedef struct gy_allocator gy_allocator;
 
 static void *memory_new(const gy_allocator *allocator, size_t size, error *e) {
-    (void)allocator, (void)size;
-    *e = GY_OUT_OF_MEMORY;
-    return NULL;
+    void *memory = TAKE_MEMORY(allocator, size);
+    if (!memory) *e = GY_OUT_OF_MEMORY;
+    return memory;
 }
 
 static int64_t size_aligned(int64_t n) {

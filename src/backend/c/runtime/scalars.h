@@ -1,10 +1,15 @@
 /* ---- What all exported code starts with */
 
+#if !defined(__CUDACC_RTC__)
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#define LITERAL(type) (type)
+#else
+#define LITERAL(type) type
+#endif
 
 #if defined(__GNUC__)
 #pragma GCC diagnostic ignored "-Wunused-function"
@@ -81,8 +86,8 @@ typedef union vec_or_bits {
     uint32_t bits;
 } vec_or_bits;
 
-INLINE uint32_t vec_to_bits(vec a) { return (vec_or_bits){.number = a}.bits; }
-INLINE vec vec_of_bits(uint32_t bits) { return (vec_or_bits){.bits = bits}.number; }
+INLINE uint32_t vec_to_bits(vec a) { return LITERAL(vec_or_bits){.number = a}.bits; }
+INLINE vec vec_of_bits(uint32_t bits) { return LITERAL(vec_or_bits){.bits = bits}.number; }
 INLINE vec vec_and(vec a, vec b) { return vec_of_bits(vec_to_bits(a) & vec_to_bits(b)); }
 INLINE vec vec_or(vec a, vec b) { return vec_of_bits(vec_to_bits(a) | vec_to_bits(b)); }
 INLINE vec vec_sub_bits(vec a, vec b) { return vec_of_bits(vec_to_bits(a) - vec_to_bits(b)); }

@@ -25,7 +25,8 @@ INLINE exponential split_exponential(vec x, int shift) {
               0.0013888888931375628, 0.00019841269769280338, 2.4801505629363718e-05,
               2.7557370465198627e-06, 2.762588039300199e-07, 2.5063701261221522e-08))};
     vec square = vec_mul(r, r), fraction = vec_fma(POLYNOMIAL(p, r, square), square, r);
-    return (exponential){vec_shift_left(rounded, FRACTION_BITS), fraction};
+    exponential parts = {vec_shift_left(rounded, FRACTION_BITS), fraction};
+    return parts;
 }
 
 /* exp rounds to 0 below the first, and overflows above the second. Above the third, adding 1 to it
@@ -42,7 +43,8 @@ INLINE vec clamped(vec x, real least, real greatest) {
    unit's bits subtracts its exponent and the bias, which the shift makes up for. */
 INLINE exponential exponential_in_units(vec x, vec unit) {
     exponential e = split_exponential(x, EXPONENT_BIAS);
-    return (exponential){vec_sub_bits(e.scale, unit), e.fraction};
+    exponential parts = {vec_sub_bits(e.scale, unit), e.fraction};
+    return parts;
 }
 
 INLINE vec exponential_minus_one(exponential e) {

@@ -1,0 +1,165 @@
+/* A call launches the kernel, and keeps its rings going until it stops. Usually that is the only
+   launch, however many steps the call makes. See protocol.h for the reasons to launch again. */
+#include "backend/cuda/launches.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/context.h"
+#include "variables/variable.h"
+
+/* ---- What goes in with a launch: a table of the inputs' offsets, their records, the last result,
+   and a copy of each variable that the run keeps in a place of its own */
+
+static bool is_placed(const cuda_run *run, int i) {
+    return run->places[i] != run->code->plan->variables.at[i].var->tensor.data;
+}
+
+/* Gives the bytes. It only counts them unless `writes` is set. */
+static int64_t pack_inputs(cuda_run *run, bool writes) {
+    const plan *p = run->code->plan;
+    char *staged = run->staging.data;
+    int64_t at = record_aligned(p->inputs.count * (int64_t)sizeof(int64_t));
+    for (int i = 0; i < p->inputs.count; at += record_size(&run->io->inputs[i++], 1)) {
+        if (!writes) continue;
+        ((int64_t *)(void *)staged)[i] = at;
+        record_write(staged + at, &run->io->inputs[i], 1);
+    }
+    const host_source *result = run->code->result;
+    if (result && ports_receive(&run->io->ports, result, run->tensors, run->error)) {
+        if (writes) record_write(staged + at, run->tensors, result->count);
+        if (writes) run->arguments->launched.result = run->inputs.data + at;
+        at += record_size(run->tensors, result->count);
+    }
+    for (int i = 0; i < p->variables.count; i++) {
+        size_t bytes = p->variables.at[i].var->bytes;
+        if (writes)
+            run->arguments->variables[i] =
+                is_placed(run, i) ? run->inputs.data + at : run->places[i];
+        if (writes && is_placed(run, i)) memcpy(staged + at, run->places[i], bytes);
+        at += is_placed(run, i) ? record_aligned((int64_t)bytes) : 0;
+    }
+    return at;
+}
+
+static void fetch_placed(cuda_run *run) {
+    const plan *p = run->code->plan;
+    for (int i = 0; i < p->variables.count; i++)
+        if (is_placed(run, i) && p->variables.at[i].is_written)
+            (void)(DRIVER(run->device, run->error, cuMemcpyDtoHAsync, run->places[i],
+                          address_on_device(run->arguments->variables[i]),
+                          p->variables.at[i].var->bytes, run->stream) &&
+                   DRIVER(run->device, run->error, cuStreamSynchronize, run->stream));
+}
+
+/* ---- A launch */
+
+static bool settings_have_changed(const cuda_run *run) {
+    return atomic_load(run->io->setting_changes) != run->io->changes_seen;
+}
+
+static bool start(cuda_run *run) {
+    const device *d = run->device;
+    const cuda_code *code = run->code;
+    error *e = run->error;
+    int64_t bytes = pack_inputs(run, false);
+    *board_of(run) = (board){{0}};
+    run->committed_before = run->committed;
+    run->letters_read = 0;
+    if (!device_block_reserve(d, &run->staging, bytes, e) ||
+        !device_block_reserve(d, &run->inputs, bytes, e) ||
+        !device_block_reserve(d, &run->heap, run->heap_bytes, e))
+        return false;
+    rings_prepare(run);
+    pack_inputs(run, true);
+    board_of(run)->news.cancels = atomic_load(run->io->ports.cancel);
+
+    launch *l = &run->arguments->launched;
+    l->reports = board_of(run);
+    l->arena = run->arena.data;
+    l->literals = code->literals;
+    l->states = run->states.data;
+    l->heap = run->heap.data;
+    l->inputs = run->inputs.data;
+    l->heap_bytes = run->heap.bytes;
+    l->steps = run->steps - run->committed;
+    l->seed = code->context->seed;
+    return e->status == GY_OK &&
+           (!bytes || DRIVER(d, e, cuMemcpyHtoDAsync, address_on_device(l->inputs),
+                             run->staging.data, (size_t)bytes, run->stream)) &&
+           DRIVER(d, e, cuMemsetD8Async, address_on_device(l->states), 0, (size_t)run->states.bytes,
+                  run->stream) &&
+           DRIVER(d, e, cuLaunchCooperativeKernel, code->function, (unsigned)code->kernel.blocks, 1,
+                  1, (unsigned)d->threads, 1, 1, (unsigned)code->kernel.shared_bytes, run->stream,
+                  (void *[]){run->arguments});
+}
+
+/* If the driver cannot say, the kernel is asked to stop, and this waits for that. */
+static bool is_running(cuda_run *run) {
+    const device *d = run->device;
+    bool has_entered = device_enter(d, run->error);
+    unsigned status = has_entered ? d->calls.cuStreamQuery(run->stream) : 0;
+    if (has_entered &&
+        device_leave(d, status == DRIVER_NOT_READY ? 0 : status, "the kernel", run->error))
+        return status;
+    tell_kernel(&board_of(run)->news.cancels, true);
+    (void)DRIVER(d, NULL, cuStreamSynchronize, run->stream);
+    return false;
+}
+
+/* The host polls, at first without rest, so that a short call returns at once. */
+static void follow(cuda_run *run) {
+    enum { EAGER_NANOSECONDS = 1000000, REST_NANOSECONDS = 50000, DISPLAY_NANOSECONDS = 200000000 };
+    host_news *news = &board_of(run)->news;
+    int64_t started = clock_nanoseconds(), busy_at = started;
+    while (is_running(run)) {
+        bool has_read = read_letters(run, false), has_staged = stage_batches(run);
+        int64_t now = clock_nanoseconds();
+        bool starves_display = run->device->has_timeout && now - started > DISPLAY_NANOSECONDS;
+        if (atomic_load(run->io->ports.cancel)) tell_kernel(&news->cancels, true);
+        if (run->error->status != GY_OK || settings_have_changed(run) || starves_display)
+            tell_kernel(&news->pauses, true);
+        if (has_read || has_staged) busy_at = now;
+        if (now - busy_at > EAGER_NANOSECONDS)
+            (void)nanosleep(&(struct timespec){0, REST_NANOSECONDS}, NULL);
+    }
+    fetch_placed(run);
+    read_letters(run, true);
+}
+
+/* Deals with the cause of the kernel's stop, and says whether to launch it again. */
+static bool settle(cuda_run *run) {
+    const board *b = board_of(run);
+    const step *s = run->code->plan->steps.at[b->step];
+    if (run->error->status != GY_OK || (run->committed && settings_have_changed(run))) return false;
+    switch ((stop_cause)b->cause) {
+    case STOP_FINISHED: take_outputs(run); return false;
+    case STOP_PAUSED: return true;
+    case STOP_NO_HEAP: run->heap_bytes = size_mul(b->need, 2); return true;
+    case STOP_NO_LETTER:
+        run->letter_bytes = record_aligned(size_add(b->need, b->need / 2));
+        return true;
+    case STOP_NO_BATCH:
+        if (mend_lack_of_batch(run, s->call->node->attrs.payload, b->need)) return true;
+        if (run->error->status == GY_OK) return false;
+        break;
+    default: break;
+    }
+    explain_report(run, s, b->cause == STOP_FAILED);
+    post_unsent(run);
+    return false;
+}
+
+int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e) {
+    cuda_run *run = state;
+    run->io = io;
+    run->error = e;
+    run->steps = steps;
+    run->committed = 0;
+    while (start(run)) {
+        follow(run);
+        if (!settle(run)) break;
+    }
+    return run->committed;
+}

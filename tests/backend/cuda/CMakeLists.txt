@@ -1,0 +1,10 @@
+# The double of NVIDIA's libraries, under both of their names. See double.h.
+set(double ${PROJECT_BINARY_DIR}/tests/double)
+add_library(cuda_double SHARED double_driver.c double_fibres.c)
+target_include_directories(cuda_double PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(cuda_double PRIVATE _GNU_SOURCE)
+target_compile_options(cuda_double PRIVATE -O2 -fno-sanitize=all -U_FORTIFY_SOURCE)
+target_link_libraries(cuda_double PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${double})
+add_custom_command(TARGET cuda_double POST_BUILD
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 ${double}/libnvrtc.so.13)
