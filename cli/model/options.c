@@ -80,6 +80,7 @@ static const flag flags[] = {
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
     {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
+    {"device", "NAME", AT(device), WORDS, RUN, PASSING, "cpu, or an NVIDIA GPU: cuda, cuda:1, ... (default: cpu)"},
     {"native", NULL, AT(native), SWITCH, RUN, PASSING, "fail unless the model can run as machine code"},
     {"loop", "compiled|host|eager", AT(loop), CHOICE, TRAIN, PASSING, "compile the loop, each step, or nothing"},
     {"iterations-per-loop", "N|TIME", AT(iterations_per_loop), ITERATIONS, TRAIN, PASSING, "steps between reports: 100, 30s, 5m or 1h"},

@@ -44,6 +44,7 @@ typedef struct options {
     double temperature;
     int64_t length;
     dialect dialect;
+    const char *device;
     int64_t threads, loop;
     bool native;
     int64_t replicas, cores_per_replica, input_mode, input_delay;

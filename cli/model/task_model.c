@@ -15,9 +15,10 @@ bool columns_are_whole(const model *m) {
 
 bool model_start(model *m) {
     const options *o = &m->options;
-    gy_status status = gy_context_new(GY_OPTIONS(gy_context_options, .threads = o->threads,
-                                                 .seed = (uint64_t)o->seed, .native = o->native),
-                                      &m->context);
+    gy_status status =
+        gy_context_new(GY_OPTIONS(gy_context_options, .threads = o->threads, .device = o->device,
+                                  .seed = (uint64_t)o->seed, .native = o->native),
+                       &m->context);
     if (!m->context) out_of_memory();
     return succeeded(m, status);
 }

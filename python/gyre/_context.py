@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
+import glob
 import itertools
 import os
+import sys
 import threading
 import weakref
 from collections import defaultdict
@@ -67,6 +70,14 @@ class Shipment:
         return Shipment, ()
 
 
+def _load_nvrtc() -> None:
+    """The extra `cuda` puts NVRTC where the library would not look, but a loaded copy is found."""
+    for folder in sys.path:
+        for name in sorted(glob.glob(os.path.join(glob.escape(folder), "nvidia/cu13/lib/libnvrtc*"))):
+            if ".alt." not in name:
+                ctypes.CDLL(name)
+
+
 class Context(Guarded):
     """Holds variables, threads and the random stream, and frees them when it is collected.
 
@@ -87,6 +98,8 @@ class Context(Guarded):
         native: bool = False,
         reference_kernels: bool = False,
     ) -> None:
+        if (device or os.environ.get("GYRE_DEVICE") or "cpu") != "cpu":
+            _load_nvrtc()
         out = ffi.new("gy_context **")
         status = lib.gy_context_new(
             options(
@@ -154,6 +167,11 @@ class Context(Guarded):
     def threads(self) -> int:
         """How many threads a run may use."""
         return int(lib.gy_context_threads(self._pointer))
+
+    @property
+    def device(self) -> str:
+        """Where compiled functions run: "cpu", or such as "cuda:0"."""
+        return string(lib.gy_context_device(self._pointer))
 
     @property
     def instruction_set(self) -> str:

@@ -21,6 +21,15 @@
 #include "variables/naming.h"
 #include "variables/weights.h"
 
+/* The replica that the stepper keeps in step, or NULL. A GPU cannot meet the host within a step, so
+   a lone replica there steps as a plain context does, unless its batches need the roll call. */
+static replica *in_lockstep(const stepper *r) {
+    replica *self = replica_of(r->context);
+    if (!self || !r->context->device || self->about.count > 1) return self;
+    const gy_replica_config *c = self->about.config;
+    return c->feed_hook || c->input_partition_count || c->initial_infeed_sleep_secs ? self : NULL;
+}
+
 void lockstep_reset(lockstep *l) {
     roll_call_close(&l->roll);
     arena_free(&l->survey.arena);
@@ -36,7 +45,7 @@ void lockstep_free(lockstep *l, const gy_allocator *allocator) {
 /* ---- Setting up */
 
 bool lockstep_begin(stepper *r, int64_t steps) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     if (!self && r->lockstep.roll.context) { /* it has outlasted the other replicas */
         stepper_drop_variants(r);
         lockstep_reset(&r->lockstep);
@@ -77,7 +86,7 @@ static uint64_t versions_of(gy_context *context) {
 static bool has_stepped(const stepper *r) { return r->done > r->lockstep.done_before; }
 
 bool lockstep_check_variables(stepper *r) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     if (!self || !r->settings.trains || has_stepped(r)) return true;
     bool may_differ = versions_of(r->context) != r->lockstep.versions;
     return replica_any(self, TOPIC_VARIABLES, &may_differ, &r->error) &&
@@ -85,7 +94,7 @@ bool lockstep_check_variables(stepper *r) {
 }
 
 bool lockstep_check_program(stepper *r, const gy_program *program) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     if (!self || self->about.count == 1) return true;
     return replica_meet(self, (offer){TOPIC_PROGRAM, program_fingerprint(program)}, &r->error);
 }
@@ -107,7 +116,7 @@ static bool sleep_once(replica *self, const atomic_bool *cancel, error *e) {
 }
 
 bool lockstep_peek(stepper *r, atomic_bool *cancel, bool *found, error *e) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     *found = true;
     if (r->iterator) {
         iterator_watch_cancel(r->iterator, cancel);
@@ -120,7 +129,7 @@ bool lockstep_peek(stepper *r, atomic_bool *cancel, bool *found, error *e) {
 }
 
 bool lockstep_has_data(stepper *r, bool *found, error *e) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     *found = true;
     if (!self) return !r->iterator || iterator_peek(r->iterator, found, e);
     feed *roll = &r->lockstep.roll.feed;
@@ -170,7 +179,7 @@ static bool try_out(stepper *r, survey_trial *one, gy_status (*rehearse)(stepper
 /* A replica that has all the rows by itself still needs another number of them to compare with. */
 bool lockstep_survey(stepper *r, gy_status (*rehearse)(stepper *r)) {
     lockstep *l = &r->lockstep;
-    const replica *self = replica_of(r->context);
+    const replica *self = in_lockstep(r);
     l->is_withdrawn = false;
     if (!l->needs_survey) return true;
     int64_t rows = size_max(traced_shape(r, l->roll.leader).dims[0], 1);
@@ -195,7 +204,7 @@ bool lockstep_survey(stepper *r, gy_status (*rehearse)(stepper *r)) {
 }
 
 gy_value lockstep_draw(stepper *r, gy_trace *t) {
-    const replica *self = replica_of(r->context);
+    const replica *self = in_lockstep(r);
     if (!self) return r->iterator ? draw_step_batch(t, r->iterator) : GY_NONE;
     const layout drawn_as = drawn_layout(r, t), *batch = &drawn_as;
     int count = batch->leaves.count;
@@ -235,7 +244,7 @@ static void refuse_scalars(gy_trace *t, gy_value result) {
 /* Eager steps may differ in their rows, and so in their doubts. */
 static void withdraw_if_doubtful(stepper *r, gy_trace *t) {
     lockstep *l = &r->lockstep;
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     if (l->needs_survey || self->about.count == 1 || gy_trace_status(t) != GY_OK) return;
     bool doubts = spread_wants_survey(t);
     error e = {0};
@@ -248,7 +257,7 @@ static void withdraw_if_doubtful(stepper *r, gy_trace *t) {
 }
 
 gy_value lockstep_result(stepper *r, gy_trace *t, gy_value result) {
-    if (!replica_of(r->context) || gy_trace_status(t) != GY_OK) return result;
+    if (!in_lockstep(r) || gy_trace_status(t) != GY_OK) return result;
     alike_check_assigned(t);
     if (r->settings.host_call) refuse_scalars(t, result);
     bool broadcasts = input_mode_of(r->context, !r->settings.trains) == GY_BROADCAST;
@@ -259,7 +268,7 @@ gy_value lockstep_result(stepper *r, gy_trace *t, gy_value result) {
 }
 
 void lockstep_end(stepper *r) {
-    replica *self = replica_of(r->context);
+    replica *self = in_lockstep(r);
     if (!self) return;
     roll_call_rest(&r->lockstep.roll, self);
     if (has_stepped(r)) r->lockstep.versions = versions_of(r->context);

@@ -1,5 +1,6 @@
 """Compares the forms of a program with its reference, which is compiled with no passes."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -33,7 +34,12 @@ class Outcome:
 
 
 def forms(program):
-    """How to make each form, by name. The slow ones take turns, among the seeds of each style."""
+    """How to make each form, by name. The slow ones take turns, among the seeds of each style.
+
+    If GYRE_DEVICE names a GPU, the only form is on that, and the reference stays on the CPU.
+    """
+    if device := os.environ.get("GYRE_DEVICE"):
+        return {"two threads": partial(Form, program, threads=2, profile=True, device=device)}
     form, turn, skip = partial(Form, program), program.seed // len(Style), program.skipped_passes
     chosen = {
         "one thread": form,

@@ -16,7 +16,7 @@ class Form:
 
     def __init__(self, program, skip="", eager=False, threads=1, **options):
         self.skip, self.eager = skip, eager
-        self.context = gy.Context(seed=1, threads=threads, **options)
+        self.context = gy.Context(seed=1, threads=threads, **{"device": "cpu"} | options)
         units, words, dtype = program.calls[0]["H"], program.calls[0]["V"], np.dtype(program.dtype)
         rng = np.random.default_rng(0)
         self.first_state = {

@@ -9,7 +9,8 @@
 
 /* ---- Where each slot may point */
 
-enum { ARENA, LOCAL_ARENA, BUFFERS, FETCHED, VARIABLES };
+/* The last two are those of which each team has its own. */
+enum { ARENA, BUFFERS, FETCHED, VARIABLES, LOCAL_ARENA, LOCAL_BUFFERS };
 
 static stretch stretch_in(int kind, int64_t offset, int64_t bytes) {
     const int64_t room = INT64_C(1) << 59;
@@ -27,11 +28,14 @@ static bool widen(stretch *to, stretch more) {
     return true;
 }
 
-static bool follow_addresses(const step *s, stretch *reach) {
+static bool follow_addresses(const plan *p, const step *s, stretch *reach) {
     if (s->kind == STEP_MOVE || s->kind == STEP_OFFSET)
         return widen(&reach[s->scalar.to], reach[s->scalar.in[0]]);
     if (s->kind == STEP_ALLOCATE)
-        return widen(&reach[s->allocation.to], stretch_in(BUFFERS, s->allocation.buffer, 1));
+        return widen(
+            &reach[s->allocation.to],
+            stretch_in(p->buffers.at[s->allocation.buffer].is_local ? LOCAL_BUFFERS : BUFFERS,
+                       s->allocation.buffer, 1));
     bool has_grown = false;
     for (int i = 0; s->kind == STEP_RECEIVE && is_fetched(s) && i < s->call->count; i++)
         has_grown |= widen(&reach[s->call->in[i].base], stretch_in(FETCHED, s->number, 1));
@@ -46,7 +50,7 @@ static void find_reach(const plan *p, stretch *reach) {
         reach[p->variables.at[i].address] = stretch_in(VARIABLES, i, 1);
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
-        FOR_EACH (step *, s, p->steps) has_grown |= follow_addresses(*s, reach);
+        FOR_EACH (step *, s, p->steps) has_grown |= follow_addresses(p, *s, reach);
     }
 }
 
@@ -188,6 +192,14 @@ static void close_loop(barriers *b, const step *first, const pending *left) {
     }
 }
 
+/* Parts may run at once, so one after another they can conflict only in their team's own memory. */
+static void keep_local(pending *p) {
+    int count = 0;
+    for (int i = 0; i < p->count; i++)
+        if (p->at[i].where.end > stretch_in(LOCAL_ARENA, 0, 0).begin) p->at[count++] = p->at[i];
+    p->count = count;
+}
+
 static pending walk(barriers *b, const step *first) {
     pending p = {ARENA_NEW(b->arena, access, MOST_PENDING)};
     for (const step *s = first; s && p.at; s = s->next) {
@@ -195,6 +207,7 @@ static pending walk(barriers *b, const step *first) {
         visit_own((visitor){b, add, &p}, s);
         for (int i = 0; i < s->block_count; i++) {
             pending left = walk(b, s->blocks[i]);
+            if (s->kind == STEP_ROWS) keep_local(&left);
             if (s->kind != STEP_CASE) close_loop(b, s->blocks[i], &left);
             for (int k = 0; k < left.count; k++)
                 add(&p, (access){left.at[k].where, left.at[k].writes});

@@ -122,9 +122,13 @@ static void write_output(kernel_writer *k, const step *s) {
 /* ---- The end of a step */
 
 static void write_commit(kernel_writer *k, const step *s) {
-    say(&k->e.body, "send_letter(l, &grid, &mail, %d);", s->number);
-    if (((const commit_targets *)s->origin->attrs.payload)->is_step)
-        say(&k->e.body, "if (++mail.steps == l->steps) return;");
+    c_writer *e = &k->e;
+    bool is_step = ((const commit_targets *)s->origin->attrs.payload)->is_step;
+    const char *trip = is_step ? spell(e->arena, "%s + %s", get_int(e, s->outer->loop.first_step),
+                                       get_int(e, s->outer->loop.index))
+                               : "0";
+    say(&e->body, "send_letter(l, &grid, &mail, %d, %s);", s->number, trip);
+    if (is_step) say(&e->body, "if (++mail.steps == l->steps) return;");
 }
 
 void write_host_step(kernel_writer *k, const step *s) {
@@ -140,7 +144,8 @@ void write_host_step(kernel_writer *k, const step *s) {
     case STEP_COMMITTED: write_commit(k, s); break;
     default:
         error_set(k->e.arena->error, GY_INVALID,
-                  "compile: several replicas cannot run on GPUs; use one");
+                  "compile: a GPU cannot yet run several replicas, or a feed hook, partition or "
+                  "delay of their input");
     }
     say(&k->e.body, "}");
 }

@@ -153,7 +153,7 @@ static bool open_on_device(cuda_run *run, error *e) {
 /* The host words the failure of a list's check, and so must be able to walk the lists in the heap.
  */
 static void *cuda_open(const void *loaded, error *e) {
-    enum { FIRST_HEAP_BYTES = 1 << 20, FIRST_LETTER_BYTES = 2048, FIRST_LEAD = 4 };
+    enum { FIRST_HEAP_BYTES = 1 << 20, FIRST_LETTER_BYTES = 2048, FIRST_LEAD = 8 };
     const cuda_code *code = loaded;
     cuda_run *run = memory_zeroed(&code->context->allocator, sizeof *run, e);
     if (!run) return NULL;

@@ -41,8 +41,10 @@ static void write_map(kernel_writer *k, const nest *n) {
     const char *type = index_type(e->plan, sizes, count), *total = count_of(e, sizes, count);
     const char *owners =
         deals_rows ? spell(e->arena, "size_max(%s.size / size_max(%s, 1), 1)", team, total) : "1";
-    say(out, "for (%s at = %s.rank, owners = %s; at < %s * owners; at += %s.size) {", type, team,
-        owners, total, team);
+    say(out,
+        "NEVER_UNROLLED for (%s at = afresh(%s.rank), owners = %s; at < %s * owners; at += "
+        "%s.size) {",
+        type, team, owners, total, team);
     say(out, "%s rest = at;", type);
     for (int i = count - 1; i >= 0; i--) {
         const char *size = get_int(e, sizes[i]);

@@ -49,8 +49,9 @@ typedef struct board {
 
 /* Each commit sends a letter, which is this followed by a record for each SEND. */
 typedef struct letter {
-    int64_t bytes, commit;   /* the second is the number of a step */
-    int64_t is_last, unused; /* the first says that it calls the user, and so the kernel stops */
+    int64_t bytes, commit; /* the second is the number of a step of the plan */
+    int64_t trip;          /* of the step loop, as messages would number it in a first launch */
+    int64_t is_last;       /* it calls the user, and so the kernel stops */
     int64_t taken[MOST_FEEDS];
 } letter;
 

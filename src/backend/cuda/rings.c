@@ -86,9 +86,12 @@ static bool stage_one(cuda_run *run, int feed_number) {
     return true;
 }
 
+/* Only a few at a time, so that a slow source does not hold up the letters. */
 bool stage_batches(cuda_run *run) {
+    enum { AT_A_TIME = 8 };
     bool has_staged = false;
-    for (int i = 0; i < run->code->kernel.feeds; i++) has_staged |= stage_one(run, i);
+    for (int i = 0; i < run->code->kernel.feeds; i++)
+        for (int n = 0; n < AT_A_TIME && stage_one(run, i); n++) has_staged = true;
     return has_staged;
 }
 
@@ -180,7 +183,9 @@ static void end_step(cuda_run *run, letter *head) {
     post_records(run, (char *)(head + 1), head->bytes, run->error);
     ports_end_step(&run->io->ports, true);
     outbox *box = run->io->outbox;
-    if (box->bytes) box->deliver(box, run->error);
+    bool was_well = run->error->status == GY_OK;
+    if (box->bytes && !box->deliver(box, run->error) && was_well && targets->is_step)
+        error_name_trip(run->error, true, head->trip + run->committed_before);
 }
 
 bool read_letters(cuda_run *run, bool has_stopped) {

@@ -90,6 +90,7 @@ static void write_trips(kernel_writer *k, const step *s) {
     keep_weights(k, s);
     for (const step *inner = s->blocks[0]; inner; inner = inner->next)
         if (k->kept_at[inner->number]) write_keeping(k, inner);
+    say(&e->body, "NEVER_UNROLLED");
     open_plan_loop(e, s);
     if (s->loop.first_step)
         stop_if(k, s, "!may_begin_step(l, &grid, &mail)", "STOP_PAUSED", "0");

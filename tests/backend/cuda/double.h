@@ -36,7 +36,7 @@ typedef struct grid_shape {
 /* Only one kernel is under way at a time. */
 void fibres_start(void (*kernel)(const void *), const void *argument, grid_shape shape);
 
-/* Runs the kernel for a while, and says whether it has ended. */
-bool fibres_advance(void);
+/* Runs the kernel for so many turns, and says whether it has ended. */
+bool fibres_advance(int64_t turns);
 
 #endif

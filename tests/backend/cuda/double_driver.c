@@ -80,10 +80,14 @@ static void protect(bool is_open) {
             mprotect(a->pages, a->size, is_open ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
+/* Opening the memory takes time for each page, so much memory gets longer slices. */
 static bool advance(void) {
+    int64_t turns = 32;
+    for (const allocation *a = allocations; a; a = a->next)
+        if (a->kind == ON_DEVICE) turns += (int64_t)a->size / PAGE / 16;
     if (!running.stream) return true;
     protect(true);
-    if (fibres_advance()) running.stream = NULL;
+    if (fibres_advance(turns)) running.stream = NULL;
     protect(false);
     return !running.stream;
 }

@@ -19,7 +19,7 @@ WEAK void *__tsan_create_fiber(unsigned), *__tsan_get_current_fiber(void),
 /* NOLINTEND(*-reserved-identifier, cert-dcl*) */
 #define TSAN(call) (__tsan_acquire ? (void)(call) : (void)0)
 
-enum { STACK_BYTES = 256 << 10, WITHOUT_ORDER = 1, TURNS_IN_A_SLICE = 64 };
+enum { STACK_BYTES = 256 << 10, WITHOUT_ORDER = 1 };
 
 typedef struct block {
     int waiting, line, round;
@@ -150,10 +150,10 @@ static void finish(void) {
 }
 
 /* A turn gives each thread of one block that can run a chance to. */
-bool fibres_advance(void) {
+bool fibres_advance(int64_t turns) {
     grid.host.has_begun = true;
     TSAN(grid.host.tsan = __tsan_get_current_fiber());
-    for (int turn = 0; grid.left && turn < TURNS_IN_A_SLICE; turn++) {
+    for (; grid.left && turns > 0; turns--) {
         long before = grid.progress;
         fibre *first = grid.fibres + (size_t)grid.turn * (size_t)grid.shape.threads;
         for (fibre *f = first; f < first + grid.shape.threads; f++)

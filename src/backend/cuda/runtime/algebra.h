@@ -7,8 +7,8 @@ DEVICE void TYPED(fold)(const team *t, combination how, REAL *y, const REAL *x, 
                         int64_t n, int64_t inner) {
     int64_t outputs = outer * inner;
     lanes own = lanes_for(outputs, n, t->blocks, inner == 1);
-    for (int64_t first = t->block * own.outputs; first < outputs;
-         first += t->blocks * own.outputs) {
+    NEVER_UNROLLED for (int64_t first = afresh(t->block) * own.outputs; first < outputs;
+                        first += t->blocks * own.outputs) {
         int64_t at = first + own.output, start = at / inner * n * inner + at % inner;
         double so_far = how == BY_SUM ? 0 : how == BY_MAXIMUM ? -INFINITY : INFINITY;
         for (int64_t i = own.own; at < outputs && i < n; i += own.count)
@@ -28,7 +28,8 @@ DEVICE void TYPED(finish)(const product *w, int64_t batch, int64_t i, int64_t j,
 DEVICE void TYPED(thin_product)(int block, int blocks, const product *w) {
     int64_t outputs = w->outer * w->inner * w->m * w->n;
     lanes own = lanes_for(outputs, w->k, blocks, w->n == 1 ? w->a.column == 1 : w->b.row == 1);
-    for (int64_t first = block * own.outputs; first < outputs; first += blocks * own.outputs) {
+    NEVER_UNROLLED for (int64_t first = afresh(block) * own.outputs; first < outputs;
+                        first += blocks * own.outputs) {
         int64_t at = first + own.output, j = at % w->n, i = at / w->n % w->m,
                 batch = at / w->n / w->m;
         int64_t a = matrix_start(w, &w->a, batch) + i * w->a.row,
@@ -110,7 +111,7 @@ APART void TYPED(tiled_product)(int block, int blocks, const product *w) {
 /* Whether the thread's share of x holds NaN or an infinity. */
 DEVICE bool TYPED(lacks_finite)(const team *t, const REAL *x, int64_t count) {
     bool found = false;
-    for (int64_t i = t->rank; i < count; i += t->size) found |= !isfinite(x[i]);
+    for (int64_t i = afresh(t->rank); i < count; i += t->size) found |= !isfinite(x[i]);
     return found;
 }
 

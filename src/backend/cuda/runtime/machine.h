@@ -31,7 +31,8 @@ typedef unsigned char uint8_t;
 #define DEVICE static __forceinline__
 #define APART static __noinline__
 #define ALWAYS_UNROLLED _Pragma("unroll")
-#define THREAD ((int)threadIdx.x)
+#define NEVER_UNROLLED _Pragma("unroll 1")
+#define THREAD afresh((int)threadIdx.x)
 #define BLOCK ((int)blockIdx.x)
 extern __shared__ double2 shared_words[];
 #define SHARED ((char *)shared_words)
@@ -39,6 +40,13 @@ extern __shared__ double2 shared_words[];
 #define spin()
 
 typedef double2 sixteen_bytes;
+
+/* Hides where a number comes from. The compiler would otherwise compute the places of every step's
+   elements once, before all the loops, and run out of registers to keep them in. */
+DEVICE int afresh(int n) {
+    asm volatile("" : "+r"(n));
+    return n;
+}
 
 DEVICE int memcmp(const void *a, const void *b, size_t size) {
     const uint8_t *x = (const uint8_t *)a, *y = (const uint8_t *)b;
@@ -95,6 +103,8 @@ void double_barrier(int line), double_spin(void);
 #define DEVICE static inline
 #define APART static
 #define ALWAYS_UNROLLED
+#define NEVER_UNROLLED
+#define afresh(n) (n)
 #define THREAD double_thread()
 #define BLOCK double_block()
 #define SHARED double_shared()

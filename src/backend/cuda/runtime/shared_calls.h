@@ -3,7 +3,7 @@
 
 DEVICE bool is_out_of_range(const team *t, const int64_t *positions, int64_t count, int64_t size) {
     bool found = false;
-    for (int64_t i = t->rank; i < count; i += t->size)
+    for (int64_t i = afresh(t->rank); i < count; i += t->size)
         found |= (uint64_t)positions[i] >= (uint64_t)size;
     return found;
 }

@@ -63,9 +63,10 @@ DEVICE int64_t *words_to_tell(team *t) { return t->state->told[t->tellings++ % 2
 DEVICE void copy_bytes(const team *t, char *to, const char *from, int64_t bytes) {
     uintptr_t bits = (uintptr_t)to | (uintptr_t)from;
     int64_t whole = bits % 16 ? 0 : bytes / 16;
-    for (int64_t i = t->rank; i < whole; i += t->size)
-        ((sixteen_bytes *)to)[i] = ((const sixteen_bytes *)from)[i];
-    for (int64_t i = 16 * whole + t->rank; i < bytes; i += t->size) to[i] = from[i];
+    NEVER_UNROLLED for (int64_t i = afresh(t->rank); i < whole;
+                        i += t->size)((sixteen_bytes *)to)[i] = ((const sixteen_bytes *)from)[i];
+    NEVER_UNROLLED for (int64_t i = 16 * whole + afresh(t->rank); i < bytes; i += t->size) to[i] =
+        from[i];
 }
 
 /* ---- Stopping */
@@ -190,11 +191,12 @@ DEVICE char *post(const launch *l, const team *grid, progress *p, int step, int6
 }
 
 /* The barrier of the step's decision has waited for all who wrote in the letter. */
-DEVICE void send_letter(const launch *l, const team *grid, progress *p, int commit) {
+DEVICE void send_letter(const launch *l, const team *grid, progress *p, int commit, int64_t trip) {
     if (!grid->rank) {
         letter *head = (letter *)ring_entry(&l->letters, p->letters);
         head->bytes = p->posted;
         head->commit = commit;
+        head->trip = trip;
         head->is_last = p->is_last;
         ALWAYS_UNROLLED for (int i = 0; i < FEEDS; i++) head->taken[i] = p->taken[i];
         release_to_host(&l->reports->letters_sent, p->letters + 1);
