@@ -39,11 +39,19 @@ function(optimise level)
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:${level}>)
 endfunction()
 optimise(-O2 backend/cpu/emitter/ base/ batch/ data/ io/ ir/ ops/distributions ops/log_gamma ops/ports
-         ops/size ops/state ops/view passes/ plan/ program/)
-optimise(-Os backend/c/ backend/cpu/profiling backend/cuda/ context/ device/ grad/ io/events io/json io/output io/zip ir/print
-         nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/vmap/ plan/listing replicas/
+         ops/packed_rows ops/size ops/state ops/view passes/ plan/ program/)
+optimise(-Os backend/c/ backend/cpu/profiling backend/cuda/ context/ device/ grad/ io/events io/json io/output io/zip ir/print ir/verify
+         nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/vmap/ plan/audit plan/listing replicas/
          solvers/ trace/ train/ variables/)
 optimise(-O3 base/non_finite base/random ir/sweep replicas/sum train/finite_weights variables/initialize)
+
+# Tables for unwinding are a tenth of the library. Only code that calls the user needs them, for the
+# sake of a debugger or a profiler there; a build with -g has them all in its debugging sections.
+set(inner ${sources})
+list(FILTER inner INCLUDE REGEX "/src/(backend/c/|backend/cpu/emitter/|batch/|ir/|ops/|passes/|plan/)")
+list(FILTER inner EXCLUDE REGEX "/ops/ports.c$")
+set_property(SOURCE ${inner} APPEND PROPERTY COMPILE_OPTIONS
+             $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)
 
 # Where a hypervisor has turned off the prediction of indirect jumps, the VM's switch costs 8 ns
 # through a table. Conditional branches are predicted everywhere.
