@@ -14,7 +14,7 @@ set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
 set(machine backend/cuda/runtime/machine.h)
 set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h)
 set(shared_calls backend/cuda/runtime/shared_calls.h)
-set(algebra backend/cuda/runtime/algebra.h)
+set(algebra backend/cuda/runtime/folds_and_products.h)
 set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 

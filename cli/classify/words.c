@@ -9,21 +9,6 @@
 
 typedef enum sort { BLANK, LETTER, MARK, UNSPACED, SIGN } sort;
 
-static bool is_unspaced(int32_t c) {
-    static const int32_t ranges[][2] = {
-        {0x0e00, 0x109f}, /* Thai, Lao, Tibetan, Burmese */
-        {0x1780, 0x17ff}, /* Khmer */
-        {0x1950, 0x1aaf}, /* Tai scripts */
-        {0x2e80, 0xa4cf}, /* Chinese, Japanese, Yi */
-        {0xa980, 0xa9df}, /* Javanese */
-        {0xf900, 0xfaff}, /* more ideographs */
-        {0x20000, 0x3ffff},
-    };
-    for (int i = 0; i < COUNT(ranges) && c >= ranges[i][0]; i++)
-        if (c <= ranges[i][1]) return true;
-    return false;
-}
-
 static sort sort_of(int32_t c) {
     if ((c >= 'a' && c <= 'z') || is_digit(c)) return LETTER;
     if (c == ' ') return BLANK;
@@ -31,7 +16,7 @@ static sort sort_of(int32_t c) {
     if (is_space(c) || kind == UTF8PROC_CATEGORY_CC) return BLANK;
     if (kind >= UTF8PROC_CATEGORY_MN && kind <= UTF8PROC_CATEGORY_ME) return MARK;
     if (kind < UTF8PROC_CATEGORY_LU || kind > UTF8PROC_CATEGORY_NO) return SIGN;
-    return is_unspaced(c) ? UNSPACED : LETTER;
+    return is_of_unspaced_script(c) ? UNSPACED : LETTER;
 }
 
 typedef struct token {

@@ -29,7 +29,7 @@ static int64_t survey(const collection *c, double holdout, int64_t longest, doub
     int64_t count = c->panel.series.count, rows = 0;
     for (int64_t i = 0; i < count; i++) rows += c->tracks[i].series->rows;
     if (rows < FEWEST_ROWS) return 0;
-    longest = least(longest, (int64_t)((1 - holdout) * (double)(rows / count)) / FEWEST_CYCLES);
+    longest = least(longest, (int64_t)((1 - holdout) * (double)rows) / count / FEWEST_CYCLES);
     for (int64_t i = 0; i < count; i += divide_up(count, SERIES_READ)) {
         record y = targets_of(c, &c->tracks[i]);
         int64_t end = (int64_t)((1 - holdout) * (double)y.rows), first = most(end - ROWS_READ, 0);

@@ -383,7 +383,7 @@ static bool gaps_are_clear(const panel *p) {
             if (value <= 0) return true;
             gaps += !s->lines[i] && calendar_keeps(s->calendar, s->first + i);
         }
-    return 3 * gaps < rows ||
+    return gaps == 0 || 3 * gaps < rows ||
            misuse("%s: %" PRId64
                   "%% of the times have no row, and no value is 0; pass --gaps zero if those times "
                   "had none, as in a log of sales, or --gaps missing if their values are unknown",

@@ -79,6 +79,7 @@ static bool evict_one(const path *folder) {
     path oldest = {""};
     time_t oldest_time = 0;
     int64_t bytes = 0;
+    /* cppcheck-suppress readdirCalled ; no other thread has this listing */
     for (const struct dirent *entry; (entry = readdir(listing));) {
         struct stat about;
         if (fstatat(dirfd(listing), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) != 0 ||

@@ -15,11 +15,14 @@ bool cuda_calls_load(cuda_calls *out, error *e) {
     if (!driver) return error_set(e, GY_IO_ERROR, "a GPU needs NVIDIA's driver: %s", dlerror());
     void *compiler = dlopen("libnvrtc.so.13", RTLD_NOW);
     if (!compiler) compiler = dlopen("libnvrtc.so.12", RTLD_NOW);
-    if (!compiler)
-        return error_set(e, GY_IO_ERROR,
-                         "a GPU needs NVRTC 12 or 13, which is in the CUDA toolkit and in the "
-                         "Python package's extra gyre[cuda]: %s",
-                         dlerror());
+    if (!compiler) {
+        error_set(e, GY_IO_ERROR,
+                  "a GPU needs NVRTC 12 or 13, which is in the CUDA toolkit and in the Python "
+                  "package's extra gyre-ml[cuda]: %s",
+                  dlerror());
+        (void)dlclose(driver);
+        return false;
+    }
 #define FROM_DRIVER(name, suffix, parameters)                                                      \
     find(driver, "the driver", #name #suffix, &out->name, e);
 #define FROM_NVRTC(name, suffix, parameters) find(compiler, "NVRTC", #name, &out->name, e);

@@ -12,7 +12,8 @@ enum {
     MOST_KEPT_ROWS = 64,     /* with more, a tiled product reuses each weight well enough */
 };
 
-/* Two tiles of f64, as in runtime/algebra.h. They also cover the slots of `combine_lanes`. */
+/* Two tiles of f64, as in runtime/folds_and_products.h. They also cover the slots of
+   `combine_lanes`. */
 int scratch_bytes(const device *d) {
     int side = d->threads == 256 ? 16 : d->threads == 64 ? 8 : 4;
     return (int)size_aligned((int64_t)sizeof(double) * 2 * 16 * (4 * side + 1));

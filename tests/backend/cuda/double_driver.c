@@ -40,7 +40,8 @@ static void unlock(const bool *unused) {
     pthread_mutex_unlock(&lock);
 }
 
-#define LOCKED __attribute__((cleanup(unlock))) const bool is_locked = !pthread_mutex_lock(&lock)
+#define LOCKED                                                                                     \
+    __attribute__((cleanup(unlock), unused)) const bool is_locked = !pthread_mutex_lock(&lock)
 #define MAY_FAIL(status)                                                                           \
     LOCKED;                                                                                        \
     if (++cuda_double.calls == cuda_double.failing_call) return status
@@ -447,8 +448,8 @@ unsigned nvrtcCompileProgram(nvrtc_program program, int count, const char *const
         command, sizeof command,
         "%s -std=gnu11 -ffp-contract=off -fno-strict-aliasing -w -shared -fPIC '%s' '%s' -lm -o %s",
         compiler ? compiler : "cc -O1", source, self.dli_fname, library);
-    if (write_text(source, program->text) && system(command) == 0)
-        program->built = read_library(library); /* NOLINT(cert-env33-c) */
+    if (write_text(source, program->text) && system(command) == 0) /* NOLINT(cert-env33-c) */
+        program->built = read_library(library);
     if (!texts) (void)unlink(source);
     (void)unlink(library);
     (void)rmdir(folder);
