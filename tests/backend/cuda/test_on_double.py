@@ -116,11 +116,13 @@ def test_the_heap_grows_until_a_long_loop_s_saved_values_fit():
 
 @pytest.mark.parametrize("loops", [False, True])
 def test_no_barrier_can_be_left_out(loops, monkeypatch):
-    """But for the one before a loop, whose trips here begin with another."""
+    """But for the one before a loop, whose trips here begin with another. The pass also places a
+    spare one where a part of split rows opens with a tiled product, which waits by itself. Neither
+    sample has such a part."""
 
     def chain(x, w):
         def step(h, _):
-            return (h @ w).T[::-1], None
+            return (h @ w if loops else (h @ w)[::-1]).T[::-1], None
 
         h = gy.scan(step, x, np.arange(3))[0] if loops else step(step(x, 0)[0], 0)[0]
         return [h / gy.abs(h).sum(0)]
