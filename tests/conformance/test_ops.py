@@ -70,6 +70,19 @@ for name, theirs in UNARY.items():
     case(name, None, theirs, FINITE, order=1)
     case(name, None, theirs, EDGES[~np.isinf(EDGES)] if name == "erf" else EDGES, order=0)
     case(name, None, theirs, EMPTY)
+for name, theirs in ("isnan", tf.math.is_nan), ("isinf", tf.math.is_inf):
+    case(name, None, theirs, EDGES)
+for name, theirs in ("lgamma", tf.math.lgamma), ("digamma", tf.math.digamma):
+    case(name, None, theirs, POSITIVE)
+case("silu", None, tf.nn.silu, X)
+# tf.nn.gelu rounds its constants to f32 even for f64, so these two are written out.
+case("gelu", None, lambda x: x / 2 * (1 + tf.math.erf(x / 2**0.5)), X)
+case(
+    "gelu",
+    given(approximate=True),
+    lambda x: x / 2 * (1 + tf.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+    X,
+)
 for name in "abs", "neg", "relu", "sign", "square", "zeros_like", "ones_like":
     case(name, None, UNARY[name], INTS)
     case(name, None, UNARY[name], INTS.astype(np.int32))
@@ -105,6 +118,7 @@ case("pow", given(3), partial(tf.pow, y=3), X)
 for exponent in 2, 3, -1, 0.5, -0.5, 1, 0:
     case("pow", given(exponent), partial(tf.pow, y=exponent), POSITIVE)
 
+case("logaddexp", None, lambda a, b: tf.reduce_logsumexp([a, b], 0), X, Y)
 case("logical_and", None, tf.logical_and, X > 0, Y[0] > 0)
 case("logical_or", None, tf.logical_or, X > 0, Y[0] > 0)
 case("logical_xor", None, tf.math.logical_xor, X > 0, Y[0] > 0)
@@ -154,16 +168,29 @@ for name in "sum", "mean", "max", "min":
     if name != "mean":
         case(name, given(1), partial(REDUCTIONS[name], axis=1), INTS[:, :0])
     case(name, given(1), partial(REDUCTIONS[name], axis=1), X.round())  # with ties
+for name, theirs in (
+    ("prod", tf.reduce_prod),
+    ("var", tf.math.reduce_variance),
+    ("std", tf.math.reduce_std),
+):
+    for axis in None, 1, (0, 2):
+        case(name, given(axis), partial(theirs, axis=axis), CUBE)
 
 ALONG = {
     "softmax": tf.nn.softmax, "log_softmax": tf.nn.log_softmax, "cumsum": tf.cumsum,
-    "argmax": tf.argmax, "expand_dims": tf.expand_dims,
+    "argmax": tf.argmax, "argmin": tf.argmin, "expand_dims": tf.expand_dims,
     "reverse": lambda x, axis: tf.reverse(x, [axis]),
     "argsort": lambda x, axis: tf.cast(tf.argsort(x, axis, stable=True), tf.int64),
 }  # fmt: skip
 for name, theirs in ALONG.items():
     for x, axis in (CUBE, 0), (CUBE, 1), (X, -1), (X.round() * 300 + 0.0, 1):
         case(name, given(axis), partial(theirs, axis=axis), x)
+for name, theirs in ("cumprod", tf.math.cumprod), ("sort", tf.sort):
+    for axis in 0, -1:
+        case(name, given(axis), partial(theirs, axis=axis), CUBE)
+for side in "left", "right":
+    theirs = partial(tf.searchsorted, side=side, out_type=tf.int64)
+    case("searchsorted", given(side), theirs, np.sort(X[0].round()), Y[0].round())
 for name in "softmax", "log_softmax":
     case(name, None, ALONG[name], np.where(Y > 1, -np.inf, X), order=1)
 for name in "cumsum", "argmax", "argsort":
@@ -198,6 +225,10 @@ case("matmul", None, tf.linalg.matvec, CUBE, normal(5))
 case("matmul", None, partial(tf.tensordot, axes=1), X[0], Y[0])
 case("matmul", lambda op, a, b: op(a.mT, b), partial(tf.matmul, transpose_a=True), X, Y)
 case("matmul", lambda op, a, b: op(a, b.mT), partial(tf.matmul, transpose_b=True), X, Y)
+case("outer", None, partial(tf.tensordot, axes=0), X[0], Y[:, 0])
+for equation, shapes in ("bij,bjk->bik", [(2, 3, 4), (2, 4, 5)]), ("ij,kj,k->i", [(3, 4), (5, 4), (5,)]):
+    operands = (normal(*shape, seed=seed) for seed, shape in enumerate(shapes))
+    case("einsum", lambda op, *xs, e=equation: op(e, *xs), partial(tf.einsum, equation), *operands)
 
 SQUARES = normal(2, 5, 5) / 2 + 3 * np.eye(5)
 PIVOTED = SQUARES[:, [1, 0, 2, 4, 3]] * np.array([1, -1])[:, None, None]
@@ -232,6 +263,11 @@ case("log_determinant", None, tf.linalg.logdet, SINGULAR, order=0)
 case("log_determinant", None, lambda x: tf.math.log(tf.linalg.det(x)), SQUARES)
 case("log_abs_determinant", None, lambda x: tf.linalg.slogdet(x)[1], PIVOTED)
 case("diagonal", None, tf.linalg.diag_part, SQUARES)
+for k in 0, 1, -2:
+    case("diag", given(k), partial(tf.linalg.diag, k=k), X[:, 0])
+    case("diag", given(k), partial(tf.linalg.diag_part, k=k), SQUARES[0])
+    case("tril", given(k), partial(tf.experimental.numpy.tril, k=k), CUBE)
+    case("triu", given(k), partial(tf.experimental.numpy.triu, k=k), CUBE)
 
 # ---- Making tensors
 
@@ -245,6 +281,7 @@ case("identity", None, tf.eye, N)
 for bounds in (0, 5, 1), (2, 11, 3), (7, -2, -2), (3, 3, 1):
     ends = np.array(bounds[:2])
     case("arange", given(bounds[2]), partial(tf.range, delta=bounds[2]), *ends)
+case("linspace", given(7), partial(tf.linspace, num=7), X[0], Y[0])
 case("one_hot", given(7), partial(tf.one_hot, depth=7), integers(0, 7, 3, 4))
 case("one_hot", None, tf.one_hot, integers(0, 4, 6).astype(np.uint8), N)
 case("sequence_mask", given(5), partial(tf.sequence_mask, maxlen=5), np.array([0, 2, 5, 7, -1]))
@@ -260,6 +297,9 @@ case("squeeze", given(-1), partial(tf.squeeze, axis=-1), CUBE[:1, :, :1])
 case("transpose", None, tf.transpose, CUBE)
 case("transpose", given((1, 2, 0)), partial(tf.transpose, perm=(1, 2, 0)), CUBE)
 case("swapaxes", given(-1, 1), tf.linalg.matrix_transpose, CUBE)
+case("moveaxis", given(0, -1), partial(tf.transpose, perm=(1, 2, 0)), CUBE)
+for shift, axis in (2, 1), (-7, 2), ((1, 2), (0, 2)):
+    case("roll", given(shift, axis), partial(tf.roll, shift=shift, axis=axis), CUBE)
 case("slice", given(1, 2, 1), lambda x: tf.slice(x, (0, 1, 0), (-1, 2, -1)), CUBE)
 case("slice", given(axis=1), lambda x, n: tf.slice(x, (0, n), (-1, -1)), X, N)
 case(
@@ -297,6 +337,14 @@ case(
     X,
     integers(0, 5, 2, 4),
     normal(2, 4, 37),
+)
+case(
+    "scatter",
+    None,
+    lambda x, at, rows: tf.tensor_scatter_nd_update(x, at[..., None], rows),
+    X,
+    np.array([3, 0]),
+    Y[:2],
 )
 for key in np.s_[1, -1, 1:, ::-1, ::2, -9:9, 3:1], np.s_[(..., 2), (None, 0), (1, ..., None)]:
     for item in key:
