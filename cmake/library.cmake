@@ -7,15 +7,19 @@ set(dependencies Threads::Threads m)
 
 add_compile_options(-ffunction-sections -fdata-sections) # for --gc-sections
 
+if(GYRE_SLEEF)
+  set(sleef sleef)
+else()
+  add_compile_definitions(GYRE_WITHOUT_SLEEF)
+endif()
+
 if(GYRE_MINIMAL)
-  # These need zlib or a dynamic loader, and src/minimal stands in for them. The kernels look at
-  # GYRE_MINIMAL, and then do without SLEEF.
+  # These need zlib or a dynamic loader, and src/minimal stands in for them.
   list(FILTER sources EXCLUDE REGEX "/(base/crc|device/libraries|io/inflate|replicas/mpi).c$")
-  add_compile_definitions(GYRE_MINIMAL)
 else()
   list(FILTER sources EXCLUDE REGEX "/minimal/[^/]*$")
   find_package(PkgConfig REQUIRED)
-  pkg_check_modules(GYRE_NEEDS REQUIRED IMPORTED_TARGET sleef zlib)
+  pkg_check_modules(GYRE_NEEDS REQUIRED IMPORTED_TARGET ${sleef} zlib)
   list(PREPEND dependencies PkgConfig::GYRE_NEEDS ${CMAKE_DL_LIBS})
 endif()
 

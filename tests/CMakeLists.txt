@@ -7,12 +7,17 @@ add_library(gyre_testing INTERFACE)
 target_include_directories(gyre_testing INTERFACE .)
 target_link_libraries(gyre_testing INTERFACE gyre_core PkgConfig::CMOCKA)
 
-file(GLOB support CONFIGURE_DEPENDS support/*.c)
-if(support)
-  add_library(gyre_support STATIC ${support})
-  target_link_libraries(gyre_support PUBLIC gyre_testing)
-  target_compile_definitions(gyre_support PRIVATE GYRE_INCLUDE="${PROJECT_SOURCE_DIR}/include")
-endif()
+# The basics are what also builds with support/without_cmocka.
+set(basics support/allocator.c support/exported.c support/folder.c support/runner.c support/tensors.c
+           support/testing.c)
+add_library(gyre_basics STATIC ${basics})
+target_link_libraries(gyre_basics PUBLIC gyre_testing)
+target_compile_definitions(gyre_basics PRIVATE GYRE_INCLUDE="${PROJECT_SOURCE_DIR}/include")
+
+file(GLOB support CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} support/*.c)
+list(REMOVE_ITEM support ${basics})
+add_library(gyre_support STATIC ${support})
+target_link_libraries(gyre_support PUBLIC gyre_basics)
 
 if(GYRE_EMULATE_AVX512 AND GYRE_X86_64)
   gyre_add_kernels(emulated_objects emulated ${CMAKE_CURRENT_SOURCE_DIR}/backend/cpu/emulated/avx512.h
@@ -28,7 +33,7 @@ list(FILTER tests EXCLUDE REGEX "^(frozen|mpi)/")
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:gyre_support> gyre_testing)
+  target_link_libraries(${name} PRIVATE gyre_support)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   if(NOT name MATCHES kernels)
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)

@@ -3,6 +3,7 @@
 `filter` is left out: it is 4,096 trips of scalar operations, each a separate call here.
 """
 
+import os
 import sys
 
 import numpy as np
@@ -17,6 +18,8 @@ COMPILE = "--compile" in sys.argv
 maybe_compile = torch.compile if COMPILE else lambda f: f
 torch.set_num_threads(w.CORES)
 torch.set_flush_denormal(True)
+if device := os.environ.get("GYRE_DEVICE"):
+    torch.set_default_device(device)
 
 
 def run_lstm(x: Tensor, wx: Tensor, wh: Tensor, b: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(random_programs ${sources})
-target_link_libraries(random_programs PRIVATE gyre_support)
+target_link_libraries(random_programs PRIVATE gyre_basics)
 set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_test(NAME random_programs COMMAND random_programs)
 set_tests_properties(random_programs PROPERTIES TIMEOUT 1200)

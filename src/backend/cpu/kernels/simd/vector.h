@@ -51,7 +51,7 @@ typedef double real;
 #if defined(VEC_IS_SCALAR)
 #define VEC_MATH(name, x) LIBM(name)(x)
 #define VEC_MATH2(name, x, y) LIBM(name)(x, y)
-#elif !defined(GYRE_MINIMAL)
+#elif !defined(GYRE_WITHOUT_SLEEF)
 #include <sleef.h>
 #define VEC_MATH(name, x) SLEEF(name)(x)
 #define VEC_MATH2(name, x, y) SLEEF(name)(x, y)

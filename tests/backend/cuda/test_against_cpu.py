@@ -1,0 +1,141 @@
+"""The CUDA back end against the CPU's. These run on a real GPU as well as on the double."""
+
+import gyre as gy
+import numpy as np
+import pytest
+from both_devices import Regression, X, assert_alike, normal, on_both
+
+# ---- Programs
+
+
+def recurrent(w, u, xs, ids):
+    def step(h, x):
+        h = gy.tanh(h @ u + gy.gather(w, x))
+        return h, h.max(1)
+
+    h, peaks = gy.scan(step, xs, ids)
+    return gy.square(h).sum() + gy.softmax(peaks.T @ peaks).var()
+
+
+def recurrent_inputs(rows, units):
+    ids = np.random.default_rng(0).integers(0, 5, (7, rows))
+    return normal(5, units), normal(units, units) / units**0.5, normal(rows, units, seed=1), ids
+
+
+@pytest.mark.parametrize(("rows", "units"), [(3, 9), (2, 100), (70, 67)])
+@pytest.mark.parametrize("reverses", [False, True])
+def test_a_recurrence_and_its_gradient(rows, units, reverses, monkeypatch):
+    """The sizes give one block, a team that holds the weights, and parts with tiled products."""
+    if reverses:
+        monkeypatch.setenv("GYRE_DOUBLE_REVERSE", "1")
+    given = recurrent_inputs(rows, units)
+    assert_alike(lambda: gy.function(gy.grad(recurrent, (0, 1, 2)))(*given), 2e-4)
+
+
+def test_reference_kernels_and_draws():
+    def mixed(x):
+        square = x[:, :5] @ x[:, :5].T + 5 * np.eye(9, dtype=np.float32)
+        solved = gy.solve(gy.stack([square, 2 * square]), gy.stack([x, x]))
+        draws = gy.random_normal((9, 7)), gy.random_uniform(()), gy.random_poisson(x * x)
+        return gy.sort(x), gy.cumsum(x, 1), gy.argmax(x, 1), solved, gy.eigh(square)[0], *draws
+
+    assert_alike(lambda: gy.function(mixed)(normal(9, 7)))
+
+
+# ---- Failures
+
+
+def message_of(f, *given):
+    with pytest.raises(gy.Error) as caught:
+        gy.function(f, varying=[0])(*given)
+    return type(caught.value), str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: gy.gather(x, gy.arange(5) * 2),
+        lambda x: gy.scan(lambda h, i: (h + x[i], None), x[0], gy.arange(9))[0],
+        lambda x: x.reshape(5, 5),
+        lambda x: gy.check(x.sum() > 100, "too small"),
+    ],
+)
+def test_a_failed_check_has_the_cpu_s_message(f):
+    found, expected = on_both(lambda: message_of(f, normal(6, 4)))
+    assert found == expected
+
+
+def test_a_step_that_fails_leaves_the_last_whole_step():
+    rows = X[:200].copy()
+    rows[4 * 30, 1:] = np.inf
+
+    def job():
+        model = Regression(gy.Dataset.from_arrays(rows).batch(4))
+        with pytest.raises(gy.Error) as caught:
+            model.train(45)
+        return str(caught.value), model.w.numpy()
+
+    (found, w), (expected, cpu_w) = on_both(job)
+    assert found == expected and "at step 31" in found
+    np.testing.assert_allclose(w, cpu_w, atol=1e-5)
+
+
+# ---- Training
+
+
+def test_a_user_s_host_call_sees_the_variables_of_its_own_step():
+    def job():
+        seen = []
+
+        def note(x):
+            gy.cond(x[0, 0] > 0.5, lambda: gy.host_call(lambda _: seen.append(model.w.numpy().copy()), x), lambda: None)
+
+        model = Regression(also=note)
+        model.train(30)
+        assert len(seen) > 3
+        return seen
+
+    assert_alike(job)
+
+
+def test_batches_that_were_read_ahead_are_not_lost():
+    """The generator can be read only once, its batches grow, and it ends by failing."""
+
+    def job():
+        def batches():
+            yield from (X[i : 2 * i + 1] for i in range(40))
+            raise KeyError("the source broke")
+
+        source = batches()
+        spec = gy.Spec((None, 6), gy.float32)
+        data = gy.Dataset.from_generator(lambda: source, spec)
+        model = Regression(data, lambda x: gy.check((x.shape[0] != 12) | (patience > 0), "not yet"))
+        with pytest.raises(gy.Error, match="not yet.*step 12"):
+            model.train(100)
+        patience.assign(1)
+        with pytest.raises(KeyError, match="the source broke"):
+            model.train(100)
+        return model.w.numpy(), gy.global_step().numpy()
+
+    results = []
+    for device in "cuda", "cpu":
+        with gy.Context(seed=1, device=device):
+            patience = gy.Variable(0, name="patience")
+            results.append(job())
+    assert results[0][1] == results[1][1] == 40
+    np.testing.assert_allclose(results[0][0], results[1][0], atol=1e-5)
+
+
+def test_a_checkpoint_moves_between_devices_and_resuming_is_exact(tmp_path):
+    def run(device, folder, steps):
+        with gy.Context(seed=1, device=device):
+            model = Regression()
+            gy.Controller(model.trainer, checkpoint_dir=tmp_path / folder, iterations_per_loop=5).train(steps)
+            return model.w.numpy()
+
+    whole = run("cuda", "whole", 20)
+    run("cuda", "broken", 7)
+    assert np.array_equal(run("cuda", "broken", 20), whole)
+    for device, steps in ("cpu", 6), ("cuda", 13), ("cpu", 20):
+        moved = run(device, "moved", steps)
+    np.testing.assert_allclose(moved, whole, atol=1e-5)
