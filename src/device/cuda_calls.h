@@ -17,6 +17,7 @@ typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT(*-reserved-identifier, ce
 #define EACH_DRIVER_CALL(X)                                                                        \
     X(cuInit, , (unsigned flags))                                                                  \
     X(cuGetErrorString, , (unsigned status, const char **text))                                    \
+    X(cuDriverGetVersion, , (int *version))                                                        \
     X(cuDeviceGetCount, , (int *count))                                                            \
     X(cuDeviceGet, , (int *device, int ordinal))                                                   \
     X(cuDeviceGetAttribute, , (int *value, unsigned attribute, int device))                        \
@@ -26,6 +27,7 @@ typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT(*-reserved-identifier, ce
     X(cuCtxPopCurrent, _v2, (cuda_context * context))                                              \
     X(cuCtxGetLimit, , (size_t * value, unsigned limit))                                           \
     X(cuCtxSetLimit, , (unsigned limit, size_t value))                                             \
+    X(cuMemGetInfo, _v2, (size_t * unused, size_t * total))                                        \
     X(cuMemAlloc, _v2, (cuda_address * address, size_t bytes))                                     \
     X(cuMemAllocManaged, , (cuda_address * address, size_t bytes, unsigned flags))                 \
     X(cuMemFree, _v2, (cuda_address address))                                                      \

@@ -96,21 +96,40 @@ void device_close(device *d) {
 
 /* ---- Memory */
 
-char *device_memory_new(const device *d, memory_kind kind, int64_t bytes, error *e) {
+static bool refuse(const device *d, int64_t bytes, error *e) {
+    return error_set(e, GY_OUT_OF_MEMORY, "%s: cannot have %" PRId64 " bytes", d->name, bytes);
+}
+
+/* The driver grants more managed memory than the GPU has, and then thrashes or hangs. Pages that
+   are with the host do not count as used, so the sum is kept here. */
+static bool new_managed(device *d, int64_t bytes, cuda_address *out, error *e) {
+    size_t unused, total, size = (size_t)size_max(bytes, 1);
+    if (!DRIVER(d, e, cuMemGetInfo, &unused, &total)) return false;
+    if (size > unused || (size_t)d->managed_bytes + size > total) return refuse(d, bytes, e);
+    if (!DRIVER(d, e, cuMemAllocManaged, out, size, MANAGED_EVERYWHERE)) return false;
+    d->managed_bytes += bytes;
+    return true;
+}
+
+char *device_memory_new(device *d, memory_kind kind, int64_t bytes, error *e) {
     size_t size = (size_t)size_max(bytes, 1);
     cuda_address address = 0;
     void *pinned = NULL;
     if (bytes > MEMORY_MOST_BYTES)
-        error_set(e, GY_OUT_OF_MEMORY, "%s: cannot have %" PRId64 " bytes", d->name, bytes);
+        refuse(d, bytes, e);
     else if (kind == PINNED)
         return DRIVER(d, e, cuMemHostAlloc, &pinned, size, PINNED_AND_MAPPED) ? pinned : NULL;
-    else if (kind == MANAGED ? DRIVER(d, e, cuMemAllocManaged, &address, size, MANAGED_EVERYWHERE)
+    else if (kind == MANAGED ? new_managed(d, bytes, &address, e)
                              : DRIVER(d, e, cuMemAlloc, &address, size))
         return (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     return NULL;
 }
 
-void device_memory_free(const device *d, memory_kind kind, void *memory) {
-    if (memory && kind == PINNED) (void)DRIVER(d, NULL, cuMemFreeHost, memory);
-    if (memory && kind != PINNED) (void)DRIVER(d, NULL, cuMemFree, address_on_device(memory));
+void device_memory_free(device *d, memory_kind kind, void *memory, int64_t bytes) {
+    if (!memory) return;
+    if (kind == MANAGED) d->managed_bytes -= bytes;
+    if (kind == PINNED)
+        (void)DRIVER(d, NULL, cuMemFreeHost, memory);
+    else
+        (void)DRIVER(d, NULL, cuMemFree, address_on_device(memory));
 }

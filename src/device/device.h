@@ -2,6 +2,8 @@
 #ifndef GYRE_DEVICE_DEVICE_H
 #define GYRE_DEVICE_DEVICE_H
 
+#include <stdatomic.h>
+
 #include "base/memory.h"
 #include "device/cuda_calls.h"
 
@@ -15,6 +17,8 @@ typedef struct device {
     int architecture;                  /* 90 for sm_90 */
     int blocks, threads, shared_bytes; /* the most that a kernel has */
     bool has_timeout;                  /* it drives a display, and stops a long kernel */
+
+    _Atomic int64_t managed_bytes; /* that the context holds */
 } device;
 
 /* `name` is "cuda", or that with a colon and a number. */
@@ -34,9 +38,9 @@ typedef enum memory_kind {
     PINNED,    /* it is the host's, and the device reaches it across the bus */
 } memory_kind;
 
-/* Freeing NULL is fine. Both may wait for the device. */
-char *device_memory_new(const device *d, memory_kind kind, int64_t bytes, error *e);
-void device_memory_free(const device *d, memory_kind kind, void *memory);
+/* Freeing NULL is fine. `bytes` is the same in both, and both may wait for the device. */
+char *device_memory_new(device *d, memory_kind kind, int64_t bytes, error *e);
+void device_memory_free(device *d, memory_kind kind, void *memory, int64_t bytes);
 
 static inline cuda_address address_on_device(const void *p) { return (uintptr_t)p; }
 

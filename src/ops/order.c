@@ -126,13 +126,16 @@ static int64_t partition_lane(sort_lane l, int64_t count) {
 }
 
 /* It sorts in place, because a kernel has no memory but its result. After `splits` levels it turns
-   to heapsort, so that no input takes quadratic time. */
+   to heapsort, so that no input takes quadratic time. It calls itself only for the smaller side,
+   which keeps the stack short enough for a GPU's thread. */
 static void quick_sort(sort_lane l, int64_t count, int splits) {
     while (count > 2 && splits-- > 0) {
-        int64_t below = partition_lane(l, count);
-        quick_sort(l, below, splits);
-        l.positions += (below + 1) * l.stride;
-        count -= below + 1;
+        int64_t below = partition_lane(l, count), above = count - below - 1;
+        sort_lane upper = l;
+        upper.positions += (below + 1) * l.stride;
+        quick_sort(below < above ? l : upper, below < above ? below : above, splits);
+        if (below < above) l = upper;
+        count = below < above ? above : below;
     }
     heap_sort(&l, count);
 }

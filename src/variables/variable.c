@@ -68,7 +68,7 @@ void variable_free(gy_var *var) {
     const gy_allocator *allocator = &var->context->allocator;
     element_bounds_free(&var->bounds, allocator);
     if (var->context->device)
-        device_memory_free(var->context->device, MANAGED, var->tensor.data);
+        device_memory_free(var->context->device, MANAGED, var->tensor.data, (int64_t)var->bytes);
     else
         memory_free(allocator, var->tensor.data);
     memory_free(allocator, var);

@@ -60,7 +60,7 @@ static bool settings_have_changed(const cuda_run *run) {
 }
 
 static bool start(cuda_run *run) {
-    const device *d = run->device;
+    device *d = run->device;
     const cuda_code *code = run->code;
     error *e = run->error;
     int64_t bytes = pack_inputs(run, false);
@@ -161,5 +161,6 @@ int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e) {
         follow(run);
         if (!settle(run)) break;
     }
+    if (e->status == GY_OUT_OF_MEMORY) start_small(run); /* or later calls would ask as much */
     return run->committed;
 }

@@ -16,7 +16,7 @@ typedef struct feed_use {
 
 typedef struct cuda_code {
     gy_context *context;
-    const device *device;
+    device *device;
     const plan *plan;
     kernel_text kernel; /* without its text */
     cuda_module module;
@@ -52,7 +52,7 @@ typedef struct kernel_arguments {
 
 typedef struct cuda_run {
     const cuda_code *code;
-    const device *device;
+    device *device;
     cuda_stream stream;
     kernel_arguments *arguments;
     char **places; /* by variable: where the host has it */
@@ -80,9 +80,15 @@ static inline void tell_kernel(int64_t *news, int64_t value) {
     __atomic_store_n(news, value, __ATOMIC_RELEASE);
 }
 
+/* Sets the sizes that grow on demand to their first values. */
+static inline void start_small(cuda_run *run) {
+    run->heap_bytes = 1 << 20;
+    run->letter_bytes = 2048;
+}
+
 /* ---- loader.c */
 
-bool device_block_reserve(const device *d, device_block *b, int64_t bytes, error *e);
+bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e);
 
 /* ---- launches.c */
 

@@ -19,7 +19,7 @@ static plan_target cuda_target(const gy_context *context) {
 static void cuda_unload(void *loaded) {
     cuda_code *code = loaded;
     if (code->module) (void)DRIVER(code->device, NULL, cuModuleUnload, code->module);
-    device_memory_free(code->device, ON_DEVICE, code->literals);
+    device_memory_free(code->device, ON_DEVICE, code->literals, code->kernel.literal_bytes);
     memory_free(&code->context->allocator, code);
 }
 
@@ -42,7 +42,7 @@ static void survey_sources(cuda_code *code) {
 
 /* The driver cannot tell how much stack a kernel needs if its functions call themselves. */
 static bool make_stack(const cuda_code *code, error *e) {
-    enum { FOR_RECURSION = 4096, FOR_ONE_LEVEL = 512 };
+    enum { FOR_RECURSION = 8192, FOR_ONE_LEVEL = 512 };
     int frame;
     size_t limit;
     if (!DRIVER(code->device, e, cuFuncGetAttribute, &frame, FUNCTION_FRAME_BYTES,
@@ -101,9 +101,9 @@ static void *cuda_load(plan *p, load_options options, error *e) {
 
 /* ---- Runs */
 
-bool device_block_reserve(const device *d, device_block *b, int64_t bytes, error *e) {
+bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e) {
     if (b->data && bytes <= b->bytes) return true;
-    device_memory_free(d, b->kind, b->data);
+    device_memory_free(d, b->kind, b->data, b->bytes);
     b->data = device_memory_new(d, b->kind, bytes, e);
     b->bytes = bytes;
     return b->data != NULL;
@@ -114,9 +114,10 @@ static void cuda_close(void *state) {
     const device_block *blocks[] = {&run->arena,   &run->states,  &run->heap,   &run->inputs,
                                     &run->reports, &run->staging, &run->letters};
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; i++)
-        device_memory_free(run->device, blocks[i]->kind, blocks[i]->data);
+        device_memory_free(run->device, blocks[i]->kind, blocks[i]->data, blocks[i]->bytes);
     for (int i = 0; i < MOST_FEEDS; i++)
-        device_memory_free(run->device, PINNED, run->rings[i].memory.data);
+        device_memory_free(run->device, PINNED, run->rings[i].memory.data,
+                           run->rings[i].memory.bytes);
     if (run->stream) (void)DRIVER(run->device, NULL, cuStreamDestroy, run->stream);
     const gy_allocator *allocator = &run->code->context->allocator;
     void *owned[] = {run->arguments, run->places, run->slots, run->tensors, run->copies.data, run};
@@ -141,7 +142,7 @@ static bool open_on_host(cuda_run *run, error *e) {
 
 static bool open_on_device(cuda_run *run, error *e) {
     const kernel_text *k = &run->code->kernel;
-    const device *d = run->device;
+    device *d = run->device;
     int64_t state_bytes = (int64_t)(sizeof(team_state) + (size_t)k->buffers * sizeof(heap_buffer));
     return DRIVER(d, e, cuStreamCreate, &run->stream, STREAM_INDEPENDENT) &&
            device_block_reserve(d, &run->arena, run->code->plan->arena_bytes, e) &&
@@ -153,7 +154,7 @@ static bool open_on_device(cuda_run *run, error *e) {
 /* The host words the failure of a list's check, and so must be able to walk the lists in the heap.
  */
 static void *cuda_open(const void *loaded, error *e) {
-    enum { FIRST_HEAP_BYTES = 1 << 20, FIRST_LETTER_BYTES = 2048, FIRST_LEAD = 8 };
+    enum { FIRST_LEAD = 8 };
     const cuda_code *code = loaded;
     cuda_run *run = memory_zeroed(&code->context->allocator, sizeof *run, e);
     if (!run) return NULL;
@@ -162,8 +163,7 @@ static void *cuda_open(const void *loaded, error *e) {
     run->heap.kind = code->plan->list_slots.count ? MANAGED : ON_DEVICE;
     run->reports.kind = run->staging.kind = run->letters.kind = PINNED;
     for (int i = 0; i < MOST_FEEDS; i++) run->rings[i] = (batch_ring){{PINNED}, .lead = FIRST_LEAD};
-    run->heap_bytes = FIRST_HEAP_BYTES;
-    run->letter_bytes = FIRST_LETTER_BYTES;
+    start_small(run);
     if (open_on_host(run, e) && open_on_device(run, e)) return run;
     cuda_close(run);
     return NULL;

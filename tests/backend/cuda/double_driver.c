@@ -98,14 +98,19 @@ static void wait_for_kernel(void) {
     while (!advance()) continue;
 }
 
+static size_t capacity(bool oversubscribes) {
+    return cuda_double.most_bytes && !oversubscribes ? (size_t)cuda_double.most_bytes
+                                                     : (size_t)2 << 30;
+}
+
 static unsigned allocate(memory_kind kind, size_t bytes, char **out) {
     wait_for_kernel();
     if (!bytes) return INVALID;
-    size_t size = (bytes + PAGE - 1) / PAGE * PAGE,
-           most = cuda_double.most_bytes ? (size_t)cuda_double.most_bytes : (size_t)2 << 30;
-    char *pages = bytes > most ? MAP_FAILED
-                               : mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE,
-                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t size = (bytes + PAGE - 1) / PAGE * PAGE;
+    char *pages =
+        bytes > capacity(kind == MANAGED)
+            ? MAP_FAILED
+            : mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     allocation *a = pages == MAP_FAILED ? NULL : malloc(sizeof *a);
     if (!a) return DRIVER_OUT_OF_MEMORY;
     memset(pages, 0xFF, size);
@@ -143,6 +148,12 @@ static unsigned allocate_address(memory_kind kind, size_t bytes, cuda_address *a
     unsigned status = allocate(kind, bytes, &data);
     *address = (uintptr_t)data;
     return status;
+}
+
+unsigned cuMemGetInfo_v2(size_t *unused, size_t *total) {
+    IN_CONTEXT(UNKNOWN);
+    *unused = *total = capacity(false);
+    return 0;
 }
 
 unsigned cuMemAlloc_v2(cuda_address *address, size_t bytes) {
@@ -194,6 +205,11 @@ static size_t stack_limit = 1024;
 unsigned cuInit(unsigned flags) {
     MAY_FAIL(UNKNOWN);
     return flags ? INVALID : 0;
+}
+
+unsigned cuDriverGetVersion(int *version) {
+    *version = cuda_double.version ? cuda_double.version : 13000;
+    return 0;
 }
 
 unsigned cuGetErrorString(unsigned status, const char **text) {

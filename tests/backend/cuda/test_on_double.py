@@ -19,7 +19,7 @@ class Controls(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_int64) for name in ("calls", "failing_call", "launches", "waits")),
         *((name, ctypes.c_int64) for name in ("compilations", "live", "most_bytes")),
-        *((name, ctypes.c_int) for name in ("dropped_barrier", "barriers")),
+        *((name, ctypes.c_int) for name in ("version", "dropped_barrier", "barriers")),
     ]
 
 
@@ -30,7 +30,7 @@ ctypes.CDLL("libnvrtc.so.13")  # before the package can find a real one
 @pytest.fixture(autouse=True)
 def reset_double():
     yield
-    DOUBLE.failing_call = DOUBLE.most_bytes = DOUBLE.dropped_barrier = 0
+    DOUBLE.failing_call = DOUBLE.most_bytes = DOUBLE.version = DOUBLE.dropped_barrier = 0
 
 
 # ---- Programs
@@ -106,6 +106,28 @@ def test_a_lack_of_device_memory_is_a_status():
         assert f(np.int64(5)) == 10
 
 
+def test_a_trainer_goes_on_after_its_heap_could_not_grow():
+    with gy.Context(device="cuda"):
+        n = gy.Variable(np.int64(1 << 20), name="n")
+        model = Regression(also=lambda x: gy.check(gy.cumsum(gy.arange(n))[-1] > 0))
+        DOUBLE.most_bytes = 1 << 22
+        with pytest.raises(MemoryError, match="cuda:0"):
+            model.train(1)
+        n.assign(5)
+        model.train(1)
+        assert gy.global_step().numpy() == 1
+
+
+def test_variables_together_may_not_outgrow_the_gpu():
+    """The driver would grant the memory, and then thrash or hang."""
+    DOUBLE.most_bytes = 1 << 22
+    with gy.Context(device="cuda"):
+        first = gy.Variable(np.ones(3 << 18, np.float32), name="first")
+        with pytest.raises(MemoryError, match="cuda:0"):
+            gy.Variable(np.ones(3 << 18, np.float32), name="second")
+        assert first.numpy().all()
+
+
 def test_any_call_of_the_driver_may_fail_and_nothing_leaks(monkeypatch, tmp_path):
     monkeypatch.setenv("GYRE_DOUBLE_CACHES", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -132,6 +154,12 @@ def test_any_call_of_the_driver_may_fail_and_nothing_leaks(monkeypatch, tmp_path
 def test_a_device_that_is_not_there_is_refused(name, expected):
     with pytest.raises(gy.InvalidError, match=expected):
         gy.Context(device=name)
+
+
+def test_an_older_driver_is_not_given_the_newer_nvrtc():
+    DOUBLE.version = 12040
+    with pytest.raises(gy.Error, match="this driver needs NVRTC 12"):
+        gy.Context(device="cuda")
 
 
 def test_a_missing_library_is_an_error_and_no_fall_back(tmp_path):
