@@ -69,3 +69,13 @@ def test_generated_programs_compile(tmp_path):
     for text in sorted(texts, key=len)[:10]:
         compiles, log = compile_kernel(text, 90)
         assert compiles, log
+
+
+def test_sorts_factorisations_and_draws_compile(tmp_path):
+    """The workloads have none of these, and the double builds them as C, where NVRTC reads C++."""
+    test = Path(__file__).with_name("test_against_cpu.py::test_reference_kernels_and_draws")
+    command = [BUILD / "venv/bin/python", "-B", "-m", "pytest", "-p", "no:cacheprovider", test]
+    settings = {"PYTHONPATH": str(BUILD / "python"), "GYRE_DOUBLE_CC": "false"}
+    (text, *_), _ = kernels_of(command, tmp_path, H100, **settings)
+    compiles, log = compile_kernel(text, 90)
+    assert compiles, log
