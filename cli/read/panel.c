@@ -400,6 +400,14 @@ static void list_filled(panel *p) {
     release(e.at);
 }
 
+/* Of the entries that count, or minus infinity if none does. */
+static double latest_time(const entries *e) {
+    double latest = -INFINITY;
+    for (const entry *at = e->at; at < e->at + e->count; at++)
+        if (at->counts) latest = fmax(latest, at->time);
+    return latest;
+}
+
 bool panel_read(const char *path, const dialect *d, const panel_layout *layout, names *columns,
                 const calendar *trained, panel *p) {
     /* Gaps may take this many values for each that the file has, and a small file a few million. */
@@ -409,9 +417,7 @@ bool panel_read(const char *path, const dialect *d, const panel_layout *layout, 
     builder b = {s, layout, .panel = p};
     if (!sheet_read(path, d, layout, columns, s)) return false;
     const entries *e = &s->entries;
-    const entry *any = e->at;
-    while (any < e->at + e->count && !any->counts) any++;
-    if (any == e->at + e->count)
+    if (latest_time(e) == -INFINITY)
         return fail("%s: the column has no values", table_place(&s->table, 0, s->targets.at[0]));
     calendar own;
     if (!sheet_order(s, layout, trained, &p->calendar) ||
@@ -432,9 +438,7 @@ bool panel_read(const char *path, const dialect *d, const panel_layout *layout, 
     b.slots = allocate(e->count, sizeof *b.slots);
     b.missing = allocate(p->columns, sizeof *b.missing);
     b.room = ROOM_PER_VALUE * e->count * p->columns + SPARE_ROOM;
-    b.latest = any->time;
-    for (const entry *at = any; at < e->at + e->count; at++)
-        if (at->counts) b.latest = fmax(b.latest, at->time);
+    b.latest = latest_time(e);
     for (int64_t start = 0, count; start < e->count; start += count) {
         count = series_length(e, e->at + start);
         if (!add_series(&b, e->at + start, count)) return false;
