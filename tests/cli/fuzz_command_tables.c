@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "model/folder.h"
 #include "tasks/tasks.h"
 #include "tasks/time_series.h"
 
@@ -31,6 +32,7 @@ static void read_as(const task *t, const char *path) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     FILE *file = tmpfile();
     if (!file || fwrite(bytes, 1, size, file) != size || fflush(file) != 0) abort();
+    json_start();
     for (const task *const *t = tasks; *t; t++) {
         read_as(*t, format("/proc/self/fd/%d", fileno(file)));
         release_all();
