@@ -63,7 +63,8 @@ static void copy_escape(reader *r) {
     r->at += size;
 }
 
-static void copy_string(reader *r) {
+/* Gives whether the string is closed on its line. */
+static bool copy_string(reader *r) {
     append(&r->json, r->at++, 1);
     for (;;) {
         size_t size = strcspn(r->at, "\"\\\n");
@@ -72,8 +73,9 @@ static void copy_string(reader *r) {
         if (*r->at != '\\' || !r->at[1] || r->at[1] == '\n') break;
         copy_escape(r);
     }
-    /* If a line break ends it, cJSON finds it unclosed. */
-    if (*r->at == '"') append(&r->json, r->at++, 1);
+    if (*r->at != '"') return false;
+    append(&r->json, r->at++, 1);
+    return true;
 }
 
 /* Python writes these, though JSON has no such values. */
@@ -96,7 +98,7 @@ static void copy_object(reader *r) {
     do {
         char c = *r->at;
         if (c == '"') {
-            copy_string(r);
+            if (!copy_string(r)) return; /* cJSON would let it run on, and so see other numbers */
         } else if ((c == 'N' || c == 'I' || c == '-') && copy_non_number(r)) {
             continue;
         } else if (is_digit(c) || c == '-') {

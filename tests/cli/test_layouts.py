@@ -374,6 +374,7 @@ def test_suffixes(tmp_path):
 
 WRONG = {
     "broken json": ('{"sales": 1}\n{"sales": 2\n{"sales": 3}\n', "line 2: the object that begins"),
+    "break in a key": ('{"a\nb": 1, "c\nd": 2, "sales": 3}\n', "line 1: the object that begins"),
     "no object": ('{"sales": 1}\n\n[2]\n', 'line 3: "[2]" is not a JSON object'),
     "cut array": ('[{"sales": 1},', "the JSON array is cut short"),
     "key twice": ('{"sales": 1, "sales": 2}', 'has the key "sales" twice'),
