@@ -101,7 +101,9 @@ static bool is_heading_of_words(const char *name) {
  */
 static bool is_table_after_all(const char *text, const corpus_request *r) {
     const column_wishes *w = &r->columns;
-    const char *name = w->is_inherited[WORD_COLUMN] ? NULL : w->named[WORD_COLUMN];
+    /* A file with tags is judged as it was for training, so that the same file reads the same. */
+    const char *name =
+        w->is_inherited[WORD_COLUMN] && !w->needs_tags ? NULL : w->named[WORD_COLUMN];
     if (r->needs_table) return true;
     if (name && !conll_recognises(text, w, r->tags))
         return !(w->needs_tags || r->lines == LINES_COLUMNS) ||

@@ -518,3 +518,11 @@ def test_exported_code_gives_the_same_probabilities(names):
     assert [
         chances[i * len(classes) + classes.index(row["tag"])] for i, row in enumerate(expected)
     ] == pytest.approx([float(row["probability"]) for row in expected], abs=1e-5)
+
+
+def test_a_table_that_only_its_numbered_columns_revealed_can_be_evaluated(tmp_path):
+    table = tmp_path / "words"
+    rows = (f"{'XY'[i % 2]},w{i % 2},a note\n" + "\n" * (i % 5 == 4) for i in range(200))
+    table.write_text("".join(rows))
+    gyre("train", "tag", table, "--text", "2", "--label", "1", "--out", tmp_path / "m")
+    assert results("eval", tmp_path / "m", table)["accuracy"] == 1
