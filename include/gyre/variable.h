@@ -57,7 +57,8 @@ GY_API gy_var *gy_var_at(gy_context *context, int64_t position);
 /* The text lasts as long as the variable. */
 GY_API const char *gy_var_name(const gy_var *var);
 
-/* The variable's own memory, to be read only. It stays at one address. */
+/* The variable's own memory, to be read only. It stays at one address. With a GPU, it is from now
+   on copied back after each call that writes it. If the GPU has failed, the data is NULL. */
 GY_API gy_tensor gy_var_get(const gy_var *var);
 
 /* Copies a tensor of the variable's type and shape. Any other is an error, and changes nothing. */

@@ -178,7 +178,7 @@ class Optimizer(NoConstructor, Owner, Guarded):
             lib.gy_ref(current().pointer, pointer)  # its name may mean another model's
         else:
             pointer = lib.gy_var_find(self.context._pointer, text(key))
-        stored = lib.gy_var_get(pointer)
+        stored = lib.gy_var_type(pointer)
         return None if gradient is None else tensor(meeting(gradient, stored.dtype))
 
     @_RateAttribute

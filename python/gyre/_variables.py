@@ -140,9 +140,16 @@ class Variable(Operand, Guarded):
         known: Variable = context._variables.setdefault(self._address, self)
         return known
 
+    def _stored(self) -> CData:
+        """Its gy_tensor, which lacks data only if a GPU could not give it back."""
+        stored = lib.gy_var_look(self._pointer)
+        if not stored.data:
+            self.context._raise(lib.GY_IO_ERROR, None)
+        return stored
+
     def _handle(self, trace: Trace) -> Handle:
         if trace.is_brief and trace.context is self.context:
-            return lib.gy_borrow(trace.pointer, lib.gy_var_get(self._pointer), ffi.NULL, ffi.NULL)
+            return lib.gy_borrow(trace.pointer, self._stored(), ffi.NULL, ffi.NULL)
         return lib.gy_read(trace.pointer, self._pointer)
 
     def _data(self) -> Array:
@@ -155,11 +162,11 @@ class Variable(Operand, Guarded):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return DTYPES[lib.gy_var_get(self._pointer).dtype]
+        return DTYPES[lib.gy_var_type(self._pointer).dtype]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        stored = lib.gy_var_get(self._pointer)
+        stored = lib.gy_var_type(self._pointer)
         return tuple(ffi.unpack(stored.shape.dims, stored.shape.rank))
 
     @property
@@ -199,7 +206,7 @@ class Variable(Operand, Guarded):
     def read(self) -> Tensor:
         """The value now, which later assignments leave as it is."""
         if state.trace is None:
-            return new_tensor(copy_of(lib.gy_var_get(self._pointer)))
+            return new_tensor(copy_of(self._stored()))
         return tensor(handle(self))
 
     @traced
@@ -236,7 +243,7 @@ class Variable(Operand, Guarded):
         """In an eager step it shows what has been assigned so far."""
         trace, start = state.trace, f"Variable({self.name!r}, "
         if trace is None or trace.context is not self.context or lib.gy_trace_status(trace.pointer):
-            values = copy_of(lib.gy_var_get(self._pointer))
+            values = copy_of(self._stored())
         elif trace.eager:
             values = self._data()
         else:
@@ -248,7 +255,7 @@ class Variable(Operand, Guarded):
 
     def _snapshot(self) -> Snapshot:
         name = self._original if self._is_temporary else self.name
-        values = copy_of(lib.gy_var_get(self._pointer))
+        values = copy_of(self._stored())
         return Snapshot(name, values, bool(lib.gy_var_is_frozen(self._pointer)), self.bounds)
 
     def __copy__(self) -> Variable:

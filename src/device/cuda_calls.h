@@ -27,9 +27,7 @@ typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT(*-reserved-identifier, ce
     X(cuCtxPopCurrent, _v2, (cuda_context * context))                                              \
     X(cuCtxGetLimit, , (size_t * value, unsigned limit))                                           \
     X(cuCtxSetLimit, , (unsigned limit, size_t value))                                             \
-    X(cuMemGetInfo, _v2, (size_t * unused, size_t * total))                                        \
     X(cuMemAlloc, _v2, (cuda_address * address, size_t bytes))                                     \
-    X(cuMemAllocManaged, , (cuda_address * address, size_t bytes, unsigned flags))                 \
     X(cuMemFree, _v2, (cuda_address address))                                                      \
     X(cuMemHostAlloc, , (void **memory, size_t bytes, unsigned flags))                             \
     X(cuMemFreeHost, , (void *memory))                                                             \
@@ -71,13 +69,11 @@ typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT(*-reserved-identifier, ce
     X(ATTRIBUTE_HAS_TIMEOUT, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 17)                          \
     X(ATTRIBUTE_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                           \
     X(ATTRIBUTE_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                           \
-    X(ATTRIBUTE_SHARES_MEMORY, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 89)                  \
     X(ATTRIBUTE_COOPERATES, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 95)                            \
     X(ATTRIBUTE_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)           \
     X(FUNCTION_FRAME_BYTES, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                                 \
     X(FUNCTION_SHARED_BYTES, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                   \
     X(LIMIT_STACK_BYTES, CU_LIMIT_STACK_SIZE, 0)                                                   \
-    X(MANAGED_EVERYWHERE, CU_MEM_ATTACH_GLOBAL, 1)                                                 \
     X(PINNED_AND_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                             \
     X(STREAM_INDEPENDENT, CU_STREAM_NON_BLOCKING, 1)
 

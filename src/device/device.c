@@ -54,10 +54,8 @@ static bool survey(device *d, error *e) {
     if (d->architecture < OLDEST)
         return error_set(e, GY_INVALID, "%s is sm_%d, and Gyre needs sm_%d or later", d->name,
                          d->architecture, OLDEST);
-    if (!attribute(d, ATTRIBUTE_COOPERATES, e) || !attribute(d, ATTRIBUTE_SHARES_MEMORY, e))
-        error_set(e, GY_INVALID,
-                  "%s lacks cooperative launches or concurrent managed memory, as under WSL",
-                  d->name);
+    if (!attribute(d, ATTRIBUTE_COOPERATES, e))
+        error_set(e, GY_INVALID, "%s lacks cooperative launches", d->name);
     return e->status == GY_OK;
 }
 
@@ -79,9 +77,9 @@ device *device_open(const char *name, const gy_allocator *allocator, error *e) {
                   name);
         return NULL;
     }
-    device *d = memory_zeroed(allocator, sizeof *d, e);
+    device *d = memory_new(allocator, sizeof *d, e);
     if (!d) return NULL;
-    d->allocator = allocator;
+    *d = (device){allocator, .lock = PTHREAD_MUTEX_INITIALIZER};
     (void)snprintf(d->name, sizeof d->name, "cuda:%d", ordinal);
     if (attach(d, ordinal, e)) return d;
     memory_free(allocator, d);
@@ -96,40 +94,33 @@ void device_close(device *d) {
 
 /* ---- Memory */
 
-static bool refuse(const device *d, int64_t bytes, error *e) {
-    return error_set(e, GY_OUT_OF_MEMORY, "%s: cannot have %" PRId64 " bytes", d->name, bytes);
-}
-
-/* The driver grants more managed memory than the GPU has, and then thrashes or hangs. Pages that
-   are with the host do not count as used, so the sum is kept here. */
-static bool new_managed(device *d, int64_t bytes, cuda_address *out, error *e) {
-    size_t unused, total, size = (size_t)size_max(bytes, 1);
-    if (!DRIVER(d, e, cuMemGetInfo, &unused, &total)) return false;
-    if (size > unused || (size_t)d->managed_bytes + size > total) return refuse(d, bytes, e);
-    if (!DRIVER(d, e, cuMemAllocManaged, out, size, MANAGED_EVERYWHERE)) return false;
-    d->managed_bytes += bytes;
-    return true;
-}
-
 char *device_memory_new(device *d, memory_kind kind, int64_t bytes, error *e) {
     size_t size = (size_t)size_max(bytes, 1);
     cuda_address address = 0;
     void *pinned = NULL;
     if (bytes > MEMORY_MOST_BYTES)
-        refuse(d, bytes, e);
+        error_set(e, GY_OUT_OF_MEMORY, "%s: cannot have %" PRId64 " bytes", d->name, bytes);
     else if (kind == PINNED)
         return DRIVER(d, e, cuMemHostAlloc, &pinned, size, PINNED_AND_MAPPED) ? pinned : NULL;
-    else if (kind == MANAGED ? new_managed(d, bytes, &address, e)
-                             : DRIVER(d, e, cuMemAlloc, &address, size))
+    else if (DRIVER(d, e, cuMemAlloc, &address, size))
         return (char *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     return NULL;
 }
 
-void device_memory_free(device *d, memory_kind kind, void *memory, int64_t bytes) {
+void device_memory_free(device *d, memory_kind kind, void *memory) {
     if (!memory) return;
-    if (kind == MANAGED) d->managed_bytes -= bytes;
     if (kind == PINNED)
         (void)DRIVER(d, NULL, cuMemFreeHost, memory);
     else
         (void)DRIVER(d, NULL, cuMemFree, address_on_device(memory));
+}
+
+bool device_copy_in(const device *d, char *to, const void *from, int64_t bytes, error *e) {
+    return DRIVER(d, e, cuMemcpyHtoDAsync, address_on_device(to), from, (size_t)bytes, NULL) &&
+           DRIVER(d, e, cuStreamSynchronize, NULL);
+}
+
+bool device_copy_out(const device *d, void *to, const char *from, int64_t bytes, error *e) {
+    return DRIVER(d, e, cuMemcpyDtoHAsync, to, address_on_device(from), (size_t)bytes, NULL) &&
+           DRIVER(d, e, cuStreamSynchronize, NULL);
 }

@@ -1,8 +1,8 @@
-/* An NVIDIA GPU that a context has opened, and its three kinds of memory. */
+/* An NVIDIA GPU that a context has opened, and its two kinds of memory. */
 #ifndef GYRE_DEVICE_DEVICE_H
 #define GYRE_DEVICE_DEVICE_H
 
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "base/memory.h"
 #include "device/cuda_calls.h"
@@ -18,7 +18,7 @@ typedef struct device {
     int blocks, threads, shared_bytes; /* the most that a kernel has */
     bool has_timeout;                  /* it drives a display, and stops a long kernel */
 
-    _Atomic int64_t managed_bytes; /* that the context holds */
+    pthread_mutex_t lock; /* for the mirrors of variables */
 } device;
 
 /* `name` is "cuda", or that with a colon and a number. */
@@ -34,13 +34,16 @@ bool device_leave(const device *d, unsigned status, const char *call, error *e);
 
 typedef enum memory_kind {
     ON_DEVICE, /* the host reaches it only by copies */
-    MANAGED,   /* its pages move to whichever side touches them */
     PINNED,    /* it is the host's, and the device reaches it across the bus */
 } memory_kind;
 
-/* Freeing NULL is fine. `bytes` is the same in both, and both may wait for the device. */
+/* Freeing NULL is fine. Both may wait for the device. */
 char *device_memory_new(device *d, memory_kind kind, int64_t bytes, error *e);
-void device_memory_free(device *d, memory_kind kind, void *memory, int64_t bytes);
+void device_memory_free(device *d, memory_kind kind, void *memory);
+
+/* These return when the copy is complete, and do not wait for the kernels of runs. */
+bool device_copy_in(const device *d, char *to, const void *from, int64_t bytes, error *e);
+bool device_copy_out(const device *d, void *to, const char *from, int64_t bytes, error *e);
 
 static inline cuda_address address_on_device(const void *p) { return (uintptr_t)p; }
 

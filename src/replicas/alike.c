@@ -57,7 +57,7 @@ static bool compare_stored(void *user, const gy_replica *self, const gy_tensor *
     replica *r = replica_still_there(self, e);
     if (!r || !is_due(*(const int64_t *)at->count->tensor.data)) return r != NULL;
     for (int64_t i = 0; i < at->variable_count; i++)
-        if (!compare(r, at->variables[i], at->variables[i]->tensor.data,
+        if (!compare(r, at->variables[i], variable_value(at->variables[i], e).data,
                      "; set it alike on all, or freeze it if each is to have its own", e))
             return false;
     return true;

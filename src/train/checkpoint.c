@@ -144,7 +144,8 @@ static bool capture(gy_checkpoint *c, const selection *s, const gy_field *tensor
         if (!safetensors_add(&table, a, tensors[i].path, tensors[i].tensor)) return false;
     FOR_EACH (const selected, item, s->variables) {
         if (!selection_has(s, item->name)) continue;
-        if (!safetensors_add(&table, a, item->name, item->var->tensor) ||
+        if (!safetensors_add(&table, a, item->name, variable_value(item->var, a->error)) ||
+            a->error->status != GY_OK ||
             (is_models_weights(s) && !item->var->is_essential &&
              !add_notes(&table, &(gy_note){optional_key(item->name, a), "1"}, 1, a)))
             return false;

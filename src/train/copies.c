@@ -14,11 +14,11 @@
 #define POSITION "iterator"
 #define VARIABLES "variables"
 
-static uint64_t fingerprint(const gy_var *var) {
+static uint64_t fingerprint(const gy_var *var, error *e) {
     const gy_shape *shape = &var->tensor.shape;
     uint64_t hash = hash_bytes(var->tensor.dtype, var->name, strlen(var->name) + 1);
     hash = hash_bytes(hash, shape, (size_t)(1 + shape->rank) * sizeof(int64_t));
-    return hash + crc_add(0, var->tensor.data, var->bytes);
+    return hash + crc_add(0, variable_value(var, e).data, var->bytes);
 }
 
 typedef struct census {
@@ -36,7 +36,7 @@ static bool take_census(replica *r, offer o, bool trainable_only, arena *a, cens
     FOR_EACH (const selected, item, c->all.variables) {
         const gy_var *var = item->var;
         if ((!trainable_only || variable_is_trainable(var)) && VEC_PUSH(a, c->variables, var))
-            VEC_PUSH(a, c->prints, fingerprint(var));
+            VEC_PUSH(a, c->prints, fingerprint(var, a->error));
     }
     gy_tensor prints = {GY_I64, GY_SHAPE(c->prints.count), c->prints.at};
     if (!replica_gather(r, o, &prints, replica_leads(r), a->error)) return false;

@@ -28,7 +28,8 @@ bool finite_allow(allowances *meant, gy_context *context, arena *a) {
     selection s;
     selection_take(&s, context, &everything, NULL, &scratch);
     FOR_EACH (const selected, item, s.variables) {
-        allowance found = {.kinds = non_finite_kinds(&item->var->tensor)};
+        gy_tensor value = variable_value(item->var, a->error);
+        allowance found = {.kinds = non_finite_kinds(&value)};
         if (!found.kinds) continue;
         found.name = arena_string(a, item->var->name);
         if (!found.name || !VEC_PUSH(a, *meant, found)) break;
@@ -44,7 +45,8 @@ bool finite_check(const allowances *meant, gy_context *context, error *e) {
     selection_take(&s, context, &everything, NULL, &scratch);
     FOR_EACH (const selected, item, s.variables) {
         const gy_var *var = item->var;
-        unsigned kinds = suspect_kinds(&var->tensor, var);
+        gy_tensor value = variable_value(var, e);
+        unsigned kinds = suspect_kinds(&value, var);
         FOR_EACH (const allowance, allowed, *meant)
             if (kinds && strcmp(allowed->name, var->name) == 0) kinds &= ~allowed->kinds;
         if (kinds) refuse(var->name, kinds, e);

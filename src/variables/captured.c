@@ -135,7 +135,7 @@ static void share_layer(gy_weights *w, gy_var *var, bool is_eager, error *e) {
                           ? waiting_for(w, var)
                           : NULL;
     if (!waiting) return;
-    if (is_eager && !variable_holds(var, waiting->tensor))
+    if (is_eager && !variable_holds(var, waiting->tensor, e))
         error_set(e, GY_INVALID, "\"%s\" belongs to another model; load that one too", var->name);
     else if (hand_over(w, waiting, var, e))
         join(w, var, true, false, e);

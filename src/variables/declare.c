@@ -51,7 +51,7 @@ static gy_var *make(gy_weights *w, const declaration *d, error *e) {
         if (e->status != GY_OK || !check_not_overwritten(context, d->name, e)) return NULL;
         const gy_var *start = own_in(context, &context->sets->starts, d->name);
         if (start && variable_check_type(start, d->type, &(error){0}))
-            return copy_into(w, start, start->tensor.data, e);
+            return copy_into(w, start, variable_value(start, e).data, e);
     }
     gy_var *var = variable_new(context, d->name, d->type, d->options, e);
     return place(var, w, e) ? var : NULL;
@@ -71,7 +71,7 @@ static bool suits(const gy_var *var, const declaration *d) {
 /* Moves a loose variable into a model, so that handles and programs that have it see it train. */
 static bool take(gy_weights *w, gy_var *var, const declaration *d, error *e) {
     gy_context *context = w->context;
-    if (d->role == ROLE_WEIGHT && !copy_into(&context->sets->starts, var, var->tensor.data, e))
+    if (d->role == ROLE_WEIGHT && !copy_into(&context->sets->starts, var, variable_value(var, e).data, e))
         return false;
     if (!roster_put(context, (roster_entry){var, w}, e)) return false;
     var->owner = w;
@@ -180,7 +180,7 @@ bool variable_offer_start(gy_var *var, gy_tensor x, error *e) {
     gy_weights *w = var->owner;
     if (w && w->kind == WEIGHTS_MODEL && var->role == ROLE_WEIGHT && !visit_here(context).weights &&
         copy_into(&context->sets->starts, var, x.data, e))
-        w->is_overwritten |= !variable_holds(var, x);
+        w->is_overwritten |= !variable_holds(var, x, e);
     pthread_mutex_unlock(&context->lock);
     return e->status == GY_OK;
 }

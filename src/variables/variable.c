@@ -8,7 +8,6 @@
 
 #include "base/context.h"
 #include "base/non_finite.h"
-#include "device/device.h"
 #include "gyre/binding.h"
 #include "variables/weights.h"
 
@@ -67,10 +66,8 @@ bool variable_check_declaration(const char *name, gy_tensor type, error *e) {
 void variable_free(gy_var *var) {
     const gy_allocator *allocator = &var->context->allocator;
     element_bounds_free(&var->bounds, allocator);
-    if (var->context->device)
-        device_memory_free(var->context->device, MANAGED, var->tensor.data, (int64_t)var->bytes);
-    else
-        memory_free(allocator, var->tensor.data);
+    mirror_free(var);
+    memory_free(allocator, var->tensor.data);
     memory_free(allocator, var);
 }
 
@@ -86,9 +83,7 @@ gy_var *variable_new(gy_context *context, const char *name, gy_tensor type,
     var->version = var->references = 1;
     var->frozen = var->declared_frozen = options->frozen;
     var->bounds = (element_bounds){-INFINITY, INFINITY};
-    var->tensor.data = context->device
-                           ? device_memory_new(context->device, MANAGED, (int64_t)var->bytes, e)
-                           : memory_new(&context->allocator, var->bytes, e);
+    var->tensor.data = memory_new(&context->allocator, var->bytes, e);
     if (var->tensor.data && (options->data ? copy_elements(var, options->data, e)
                                            : variable_initialize(var, options, e))) {
         var->first_kinds = non_finite_kinds(&var->tensor);
@@ -111,9 +106,9 @@ bool variable_copy_settings(gy_var *var, const gy_var *source, error *e) {
     return element_bounds_set(&var->bounds, source->bounds, &var->context->allocator, e);
 }
 
-bool variable_holds(const gy_var *var, gy_tensor x) {
+bool variable_holds(const gy_var *var, gy_tensor x, error *e) {
     return same_type(var->tensor, x) &&
-           (!var->bytes || memcmp(var->tensor.data, x.data, var->bytes) == 0);
+           (!var->bytes || memcmp(variable_value(var, e).data, x.data, var->bytes) == 0);
 }
 
 gy_var *gy_var_retain(gy_var *var) {
@@ -152,8 +147,22 @@ gy_weights *gy_var_weights(const gy_var *var) {
 
 const char *gy_var_name(const gy_var *var) { return var ? var->name : ""; }
 
+gy_tensor gy_var_type(const gy_var *var) {
+    return var ? (gy_tensor){var->tensor.dtype, var->tensor.shape}
+               : (gy_tensor){GY_F32, GY_SHAPE(0)};
+}
+
+gy_tensor gy_var_look(const gy_var *var) {
+    if (!var) return gy_var_type(var);
+    if (!var->context->device) return var->tensor;
+    error e = {0};
+    gy_tensor value = variable_value(var, &e);
+    return context_report(var->context, &e) == GY_OK ? value : gy_var_type(var);
+}
+
 gy_tensor gy_var_get(const gy_var *var) {
-    return var ? var->tensor : (gy_tensor){GY_F32, GY_SHAPE(0), NULL};
+    if (var && var->context->device) atomic_store(&((gy_var *)var)->mirror.is_watched, true);
+    return gy_var_look(var);
 }
 
 gy_status gy_var_set(gy_var *var, gy_tensor value) {

@@ -1,12 +1,12 @@
-/* Defines a variable. Its memory, type and shape never change, so programs can keep its address. On
-   a GPU that memory is managed: it stays there while only kernels use it, and the host can still
-   read it. */
+/* Defines a variable. Its memory, type and shape never change, so programs can keep its address.
+   mirror.h says how to read it, since a GPU may have newer values. */
 #ifndef GYRE_VARIABLES_VARIABLE_H
 #define GYRE_VARIABLES_VARIABLE_H
 
 #include "base/error.h"
 #include "gyre/variable.h"
 #include "variables/element_bounds.h"
+#include "variables/mirror.h"
 
 typedef enum variable_role {
     ROLE_UNKNOWN, /* the user or a checkpoint made it, and nothing has asked for it by name */
@@ -19,6 +19,7 @@ struct gy_var {
     gy_tensor tensor;
     size_t bytes;
     uint64_t version; /* rises with each write, so that what is derived from it can be kept */
+    mirror mirror;
     bool frozen;
     bool unclaimed; /* a checkpoint made it, so the next declaration says whether it is frozen */
     bool declared_frozen; /* by some declaration, so that later ones need not freeze it again */
@@ -85,7 +86,7 @@ bool variable_copy_settings(gy_var *var, const gy_var *source, error *e);
 void variable_note_change(gy_var *var);
 
 /* Whether it has that type, that shape and those bytes. */
-bool variable_holds(const gy_var *var, gy_tensor x);
+bool variable_holds(const gy_var *var, gy_tensor x, error *e);
 
 bool variable_check_declaration(const char *name, gy_tensor type, error *e);
 bool variable_check_type(const gy_var *var, gy_tensor given, error *e);

@@ -173,7 +173,7 @@ static bool check_guesses(gy_weights *w, error *e) {
         if (!own || own->is_guest || own->var->role != ROLE_WEIGHT) continue;
         FOR_EACH_NAMESAKE (other, group) {
             if (!other->var->is_guess) continue;
-            if (!variable_holds(own->var, other->var->tensor))
+            if (!variable_holds(own->var, variable_value(other->var, e), e))
                 return error_set(
                     e, GY_INVALID,
                     "\"%s\" was restored for a newer model, which has not used it, and "

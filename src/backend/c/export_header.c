@@ -21,7 +21,8 @@ void find_members(exporter *x) {
     arena *a = x->e.arena;
     FOR_EACH (plan_variable, used, p->variables) {
         const gy_var *v = used->var;
-        VEC_PUSH(a, x->state, (member){NULL, v->name, v->tensor.dtype, v->tensor.shape, .var = v});
+        gy_tensor value = variable_value(v, a->error);
+        VEC_PUSH(a, x->state, (member){NULL, v->name, value.dtype, value.shape, .var = v});
         x->assigns = x->assigns || used->is_written;
     }
     sort_items(x->state.at, x->state.count, sizeof(member), by_path);

@@ -1,7 +1,9 @@
 /* The CPU as a back end: loading a plan, and the memory of a run. */
+#include <stdio.h>
 #include <string.h>
 
 #include "backend/cpu/vm.h"
+#include "backend/profiling.h"
 
 _Static_assert((int)NEST_LONGEST_COLUMN <= FOLD_SHORT_COLUMN, "a nest folds as the kernels do");
 
@@ -50,6 +52,18 @@ static bool emit(cpu_code *code, plan *p, load_options options, error *e) {
            error_set(e, GY_INVALID, "compile: native code was asked for, but %s", emitted->why_not);
 }
 
+static bool attach_profile(cpu_code *code, error *e) {
+    profile *p = code->context->profile;
+    if (code->emitted.why_not) {
+        char remark[256];
+        (void)snprintf(remark, sizeof remark, "no machine code: %s", code->emitted.why_not);
+        profile_remark(p, remark, e);
+    }
+    FOR_EACH (step *, s, code->plan->steps)
+        if (is_tensor_work(*s)) code->steps[(*s)->number].line = profile_line_of(p, *s, e);
+    return profile_loops(p, code->plan, e);
+}
+
 static void *cpu_load(plan *p, load_options options, error *e) {
     gy_context *context = options.context;
     cpu_code *code = memory_new(&context->allocator, sizeof *code, e);
@@ -57,7 +71,7 @@ static void *cpu_load(plan *p, load_options options, error *e) {
     *code = (cpu_code){context, p};
     choose_kernels(code, p);
     if (e->status == GY_OK && emit(code, p, options, e) &&
-        (!context->profile || attach_profile(code, &p->arena)))
+        (!context->profile || attach_profile(code, e)))
         return code;
     cpu_unload(code);
     return NULL;

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "backend/profiling.h"
 #include "base/clock.h"
 
 static bool is_cancelled(const cpu_run *run) {

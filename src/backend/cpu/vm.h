@@ -112,8 +112,4 @@ bool all_finite(const machine *m, const call_work *w);
 
 /* ---- profiling.c */
 
-/* Takes memory from `a`, and leaves a failure there. */
-bool attach_profile(cpu_code *code, arena *a);
-int64_t operations_of(const slot *r, const step *s);
-
 #endif

@@ -28,6 +28,9 @@ static inline call_form call_form_of(const step *s) {
     return w->out.base == SLOT_SELF ? BY_EVERYONE : BY_ROW;
 }
 
+/* Whether a profile times the step. The time of any other counts for the one before it. */
+static inline bool has_lap(const step *s) { return is_tensor_work(s) || s->kind >= STEP_RECEIVE; }
+
 /* Whether a RECEIVE copies its tensors out of pinned memory. */
 static inline bool is_fetched(const step *s) {
     source_kind kind = ((const host_source *)s->call->node->attrs.payload)->kind;

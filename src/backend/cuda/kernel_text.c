@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "backend/c/runtime.h"
+#include "backend/cuda/call_forms.h"
 #include "backend/cuda/protocol.h"
 #include "backend/cuda/writer.h"
 
@@ -109,6 +110,7 @@ static void write_allocation(kernel_writer *k, const allocation *w) {
 static bool write_own(c_writer *e, const step *s) {
     kernel_writer *k = (kernel_writer *)e;
     if (k->barriers.before[s->number]) say(&e->body, "barrier(&%s);", k->scope.team);
+    if (k->has_laps && has_lap(s)) say(&e->body, "begin_lap(l, &mail, %d);", s->number);
     switch (s->kind) {
     case STEP_MOVE:
         if (e->plan->about.at[s->scalar.to].holds != HOLDS_LIST) return false;
@@ -205,8 +207,8 @@ static const char *whole_text(kernel_writer *k) {
     return out.text;
 }
 
-kernel_text write_kernel(const plan *p, const device *d, arena *a) {
-    kernel_writer k = {.device = d,
+kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a) {
+    kernel_writer k = {.device = d, .has_laps = has_laps,
                        .barriers = barriers_place(p, a),
                        .kept_at = ARENA_NEW(a, int, p->steps.count)};
     if (p->variables.count > MOST_VARIABLES)

@@ -15,7 +15,7 @@ typedef struct kernel_text {
 } kernel_text;
 
 /* The text is in the arena, which also takes a refusal. */
-kernel_text write_kernel(const plan *p, const device *d, arena *a);
+kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a);
 
 /* The literals lie end to end on the device, in the order of their slots. This is 0 for other
  * slots. */

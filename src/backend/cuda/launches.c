@@ -2,58 +2,11 @@
    launch, however many steps the call makes. See protocol.h for the reasons to launch again. */
 #include "backend/cuda/launches.h"
 
-#include <string.h>
 #include <time.h>
 
+#include "backend/cuda/call_forms.h"
 #include "base/clock.h"
 #include "base/context.h"
-#include "variables/variable.h"
-
-/* ---- What goes in with a launch: a table of the inputs' offsets, their records, the last result,
-   and a copy of each variable that the run keeps in a place of its own */
-
-static bool is_placed(const cuda_run *run, int i) {
-    return run->places[i] != run->code->plan->variables.at[i].var->tensor.data;
-}
-
-/* Gives the bytes. It only counts them unless `writes` is set. */
-static int64_t pack_inputs(cuda_run *run, bool writes) {
-    const plan *p = run->code->plan;
-    char *staged = run->staging.data;
-    int64_t at = record_aligned(p->inputs.count * (int64_t)sizeof(int64_t));
-    for (int i = 0; i < p->inputs.count; at += record_size(&run->io->inputs[i++], 1)) {
-        if (!writes) continue;
-        ((int64_t *)(void *)staged)[i] = at;
-        record_write(staged + at, &run->io->inputs[i], 1);
-    }
-    const host_source *result = run->code->result;
-    if (result && ports_receive(&run->io->ports, result, run->tensors, run->error)) {
-        if (writes) record_write(staged + at, run->tensors, result->count);
-        if (writes) run->arguments->launched.result = run->inputs.data + at;
-        at += record_size(run->tensors, result->count);
-    }
-    for (int i = 0; i < p->variables.count; i++) {
-        size_t bytes = p->variables.at[i].var->bytes;
-        if (writes)
-            run->arguments->variables[i] =
-                is_placed(run, i) ? run->inputs.data + at : run->places[i];
-        if (writes && is_placed(run, i)) memcpy(staged + at, run->places[i], bytes);
-        at += is_placed(run, i) ? record_aligned((int64_t)bytes) : 0;
-    }
-    return at;
-}
-
-static void fetch_placed(cuda_run *run) {
-    const plan *p = run->code->plan;
-    for (int i = 0; i < p->variables.count; i++)
-        if (is_placed(run, i) && p->variables.at[i].is_written)
-            (void)(DRIVER(run->device, run->error, cuMemcpyDtoHAsync, run->places[i],
-                          address_on_device(run->arguments->variables[i]),
-                          p->variables.at[i].var->bytes, run->stream) &&
-                   DRIVER(run->device, run->error, cuStreamSynchronize, run->stream));
-}
-
-/* ---- A launch */
 
 static bool settings_have_changed(const cuda_run *run) {
     return atomic_load(run->io->setting_changes) != run->io->changes_seen;
@@ -80,6 +33,7 @@ static bool start(cuda_run *run) {
     l->arena = run->arena.data;
     l->literals = code->literals;
     l->states = run->states.data;
+    l->laps = (lap *)(void *)(l->states + run->states.bytes - lap_bytes(code));
     l->heap = run->heap.data;
     l->inputs = run->inputs.data;
     l->heap_bytes = run->heap.bytes;
@@ -124,8 +78,15 @@ static void follow(cuda_run *run) {
         if (now - busy_at > EAGER_NANOSECONDS)
             (void)nanosleep(&(struct timespec){0, REST_NANOSECONDS}, NULL);
     }
-    fetch_placed(run);
+    fetch_travellers(run);
     read_letters(run, true);
+    fetch_watched(run);
+    if (run->code->lines) laps_collect(run);
+}
+
+static void move_heap(cuda_run *run, memory_kind kind) {
+    device_memory_free(run->device, run->heap.kind, run->heap.data);
+    run->heap = (device_block){kind};
 }
 
 /* Deals with the cause of the kernel's stop, and says whether to launch it again. */
@@ -144,6 +105,12 @@ static bool settle(cuda_run *run) {
         if (mend_lack_of_batch(run, s->call->node->attrs.payload, b->need)) return true;
         if (run->error->status == GY_OK) return false;
         break;
+    case STOP_FAILED:
+        /* To word the failure, the host must walk the lists. So the step is to fail once more, with
+           its heap where the host can read it. */
+        if (!call_has_lists(s->call->node) || run->heap.kind == PINNED) break;
+        move_heap(run, PINNED);
+        return true;
     default: break;
     }
     explain_report(run, s, b->cause == STOP_FAILED);
@@ -157,10 +124,14 @@ int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e) {
     run->error = e;
     run->steps = steps;
     run->committed = 0;
+    profile *timed = run->code->context->profile;
+    int64_t started = clock_nanoseconds();
     while (start(run)) {
         follow(run);
         if (!settle(run)) break;
     }
+    if (run->heap.kind == PINNED) move_heap(run, ON_DEVICE);
+    if (timed) profile_add(profile_total(timed), started, 0);
     if (e->status == GY_OUT_OF_MEMORY) start_small(run); /* or later calls would ask as much */
     return run->committed;
 }

@@ -6,6 +6,7 @@
 #include "backend/cuda/kernel_text.h"
 #include "backend/cuda/protocol.h"
 #include "base/growable.h"
+#include "base/profile.h"
 
 /* How a plan reads one feed. */
 typedef struct feed_use {
@@ -26,6 +27,7 @@ typedef struct cuda_code {
     feed_use feeds[MOST_FEEDS];
     const host_source *result; /* if it reads that of the step before */
     bool has_step_loop;
+    profile_line **lines; /* by step, if there is a profile */
 } cuda_code;
 
 /* Memory that is replaced, and not copied, when it has to grow. That may wait for the device, so it
@@ -61,6 +63,7 @@ typedef struct cuda_run {
     device_block reports, staging, letters;   /* pinned; `staging` is copied to `inputs` */
     batch_ring rings[MOST_FEEDS];
     int64_t heap_bytes, letter_bytes; /* for the next launch */
+    int64_t travellers;               /* where their copies begin in `inputs` */
 
     slot *slots; /* those that the kernel has reported */
     gy_tensor *tensors;
@@ -94,6 +97,27 @@ bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e);
 
 /* The back end's `call`. */
 int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e);
+
+/* ---- inputs.c */
+
+/* Fills `staging`, and points the kernel's arguments at all that it will find in `inputs` or in
+   mirrors. Gives the bytes, and only counts them unless `writes` is set. */
+int64_t pack_inputs(cuda_run *run, bool writes);
+
+/* After a launch, these give the host what the kernel has written of some variables: those that
+   travel with it, and those that the user watches. */
+void fetch_travellers(cuda_run *run);
+void fetch_watched(cuda_run *run);
+
+/* ---- laps.c */
+
+/* The laps lie at the end of a run's `states`. */
+static inline int64_t lap_bytes(const cuda_code *code) {
+    return code->lines ? code->plan->steps.count * (int64_t)sizeof(lap) : 0;
+}
+
+bool laps_attach(cuda_code *code, arena *a);
+void laps_collect(cuda_run *run);
 
 /* ---- rings.c. Those that give a bool say whether they have found anything to do. */
 

@@ -19,7 +19,7 @@ static plan_target cuda_target(const gy_context *context) {
 static void cuda_unload(void *loaded) {
     cuda_code *code = loaded;
     if (code->module) (void)DRIVER(code->device, NULL, cuModuleUnload, code->module);
-    device_memory_free(code->device, ON_DEVICE, code->literals, code->kernel.literal_bytes);
+    device_memory_free(code->device, ON_DEVICE, code->literals);
     memory_free(&code->context->allocator, code);
 }
 
@@ -66,15 +66,13 @@ static bool load_literals(cuda_code *code, arena *scratch) {
     }
     return all &&
            (code->literals = device_memory_new(code->device, ON_DEVICE, (int64_t)bytes, e)) &&
-           DRIVER(code->device, e, cuMemcpyHtoDAsync, address_on_device(code->literals), all, bytes,
-                  NULL) &&
-           DRIVER(code->device, e, cuStreamSynchronize, NULL);
+           device_copy_in(code->device, code->literals, all, (int64_t)bytes, e);
 }
 
 static bool load_kernel(cuda_code *code, arena *scratch) {
     const device *d = code->device;
     error *e = scratch->error;
-    code->kernel = write_kernel(code->plan, d, scratch);
+    code->kernel = write_kernel(code->plan, d, code->context->profile != NULL, scratch);
     if (e->status != GY_OK) return false;
     cubin image = cubin_compile(d, code->kernel.text, code->context->keep_denormals, scratch);
     code->kernel.text = NULL;
@@ -92,7 +90,7 @@ static void *cuda_load(plan *p, load_options options, error *e) {
     if (!code) return NULL;
     *code = (cuda_code){context, context->device, p};
     arena scratch = {&context->allocator, e};
-    bool is_loaded = load_kernel(code, &scratch);
+    bool is_loaded = load_kernel(code, &scratch) && (!context->profile || laps_attach(code, &p->arena));
     arena_free(&scratch);
     if (is_loaded) return code;
     cuda_unload(code);
@@ -103,7 +101,7 @@ static void *cuda_load(plan *p, load_options options, error *e) {
 
 bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e) {
     if (b->data && bytes <= b->bytes) return true;
-    device_memory_free(d, b->kind, b->data, b->bytes);
+    device_memory_free(d, b->kind, b->data);
     b->data = device_memory_new(d, b->kind, bytes, e);
     b->bytes = bytes;
     return b->data != NULL;
@@ -114,10 +112,9 @@ static void cuda_close(void *state) {
     const device_block *blocks[] = {&run->arena,   &run->states,  &run->heap,   &run->inputs,
                                     &run->reports, &run->staging, &run->letters};
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; i++)
-        device_memory_free(run->device, blocks[i]->kind, blocks[i]->data, blocks[i]->bytes);
+        device_memory_free(run->device, blocks[i]->kind, blocks[i]->data);
     for (int i = 0; i < MOST_FEEDS; i++)
-        device_memory_free(run->device, PINNED, run->rings[i].memory.data,
-                           run->rings[i].memory.bytes);
+        device_memory_free(run->device, PINNED, run->rings[i].memory.data);
     if (run->stream) (void)DRIVER(run->device, NULL, cuStreamDestroy, run->stream);
     const gy_allocator *allocator = &run->code->context->allocator;
     void *owned[] = {run->arguments, run->places, run->slots, run->tensors, run->copies.data, run};
@@ -146,13 +143,11 @@ static bool open_on_device(cuda_run *run, error *e) {
     int64_t state_bytes = (int64_t)(sizeof(team_state) + (size_t)k->buffers * sizeof(heap_buffer));
     return DRIVER(d, e, cuStreamCreate, &run->stream, STREAM_INDEPENDENT) &&
            device_block_reserve(d, &run->arena, run->code->plan->arena_bytes, e) &&
-           device_block_reserve(d, &run->states, (1 + k->blocks) * state_bytes, e) &&
+           device_block_reserve(d, &run->states, (1 + k->blocks) * state_bytes + lap_bytes(run->code), e) &&
            device_block_reserve(d, &run->reports,
                                 (int64_t)(sizeof(board) + (size_t)k->reported * sizeof(slot)), e);
 }
 
-/* The host words the failure of a list's check, and so must be able to walk the lists in the heap.
- */
 static void *cuda_open(const void *loaded, error *e) {
     enum { FIRST_LEAD = 8 };
     const cuda_code *code = loaded;
@@ -160,7 +155,6 @@ static void *cuda_open(const void *loaded, error *e) {
     if (!run) return NULL;
     run->code = code;
     run->device = code->device;
-    run->heap.kind = code->plan->list_slots.count ? MANAGED : ON_DEVICE;
     run->reports.kind = run->staging.kind = run->letters.kind = PINNED;
     for (int i = 0; i < MOST_FEEDS; i++) run->rings[i] = (batch_ring){{PINNED}, .lead = FIRST_LEAD};
     start_small(run);

@@ -79,10 +79,16 @@ typedef struct team_state {
     host_news seen[2];
 } team_state;
 
+/* Under a profile, the first thread adds up its time in each step, the wait after it included. */
+typedef struct lap {
+    uint64_t calls, nanoseconds;
+} lap;
+
 /* A kernel's argument, which is followed by the address of each variable. */
 typedef struct launch {
     board *reports;
     char *arena, *literals, *states, *heap;
+    lap *laps;
     char *inputs, *result; /* records: one of all the inputs, and the last step's result */
     int64_t heap_bytes, steps;
     uint64_t seed;

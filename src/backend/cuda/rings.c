@@ -176,8 +176,10 @@ static void end_step(cuda_run *run, letter *head) {
     const commit_targets *targets = p->steps.at[head->commit]->origin->attrs.payload;
     for (int i = 0; targets->count && i < p->variables.count; i++) {
         gy_var *var = p->variables.at[i].var;
-        var->version += p->variables.at[i].is_written && run->places[i] == var->tensor.data;
+        if (p->variables.at[i].is_written && run->places[i] == var->tensor.data)
+            mirror_note_write(var);
     }
+    if (head->is_last) fetch_watched(run);
     run->committed += targets->is_step;
     pass_batches(run, head);
     post_records(run, (char *)(head + 1), head->bytes, run->error);

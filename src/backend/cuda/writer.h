@@ -29,7 +29,7 @@ typedef struct kernel_writer {
     scope scope;
     slot_span *spans;
     int *kept_at; /* by step: where a product's b lies in shared memory, or 0 */
-    bool calls_kernels, uses_lists, uses_linalg, uses_algebra[DTYPE_COUNT];
+    bool has_laps, calls_kernels, uses_lists, uses_linalg, uses_algebra[DTYPE_COUNT];
 } kernel_writer;
 
 /* ---- kernel_text.c */

@@ -21,7 +21,7 @@ typedef struct double_controls {
     int64_t calls, failing_call; /* that one, counted like `calls`, fails; 0 for none */
     int64_t launches, waits, compilations;
     int64_t live;       /* allocations, streams, modules, programs and references to the context */
-    int64_t most_bytes; /* the GPU's size, which only managed allocations may pass; 0 for 2 GB */
+    int64_t most_bytes; /* the GPU's size; 0 for 2 GB */
     int version;        /* of the driver; 0 for 13000 */
     int dropped_barrier,
         barriers; /* that one of the next program's own is left out, counted from 1 */

@@ -58,7 +58,7 @@ static grid_shape device_shape(void) {
 
 /* ---- Memory */
 
-typedef enum memory_kind { ON_DEVICE, MANAGED, PINNED } memory_kind;
+typedef enum memory_kind { ON_DEVICE, PINNED } memory_kind;
 
 typedef struct allocation {
     struct allocation *next;
@@ -98,9 +98,9 @@ static void wait_for_kernel(void) {
     while (!advance()) continue;
 }
 
-static size_t capacity(bool oversubscribes) {
-    return cuda_double.most_bytes && !oversubscribes ? (size_t)cuda_double.most_bytes
-                                                     : (size_t)2 << 30;
+static bool has_room(memory_kind kind, size_t bytes) {
+    for (const allocation *a = allocations; a; a = a->next) bytes += a->kind == kind ? a->size : 0;
+    return bytes <= (cuda_double.most_bytes ? (size_t)cuda_double.most_bytes : (size_t)2 << 30);
 }
 
 static unsigned allocate(memory_kind kind, size_t bytes, char **out) {
@@ -108,7 +108,7 @@ static unsigned allocate(memory_kind kind, size_t bytes, char **out) {
     if (!bytes) return INVALID;
     size_t size = (bytes + PAGE - 1) / PAGE * PAGE;
     char *pages =
-        bytes > capacity(kind == MANAGED)
+        !has_room(kind, bytes)
             ? MAP_FAILED
             : mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     allocation *a = pages == MAP_FAILED ? NULL : malloc(sizeof *a);
@@ -142,26 +142,12 @@ static char *pointer_of(cuda_address address) {
     return (char *)(uintptr_t)address;
 } /* NOLINT(performance-no-int-to-ptr) */
 
-static unsigned allocate_address(memory_kind kind, size_t bytes, cuda_address *address) {
+unsigned cuMemAlloc_v2(cuda_address *address, size_t bytes) {
     IN_CONTEXT(DRIVER_OUT_OF_MEMORY);
     char *data = NULL;
-    unsigned status = allocate(kind, bytes, &data);
+    unsigned status = allocate(ON_DEVICE, bytes, &data);
     *address = (uintptr_t)data;
     return status;
-}
-
-unsigned cuMemGetInfo_v2(size_t *unused, size_t *total) {
-    IN_CONTEXT(UNKNOWN);
-    *unused = *total = capacity(false);
-    return 0;
-}
-
-unsigned cuMemAlloc_v2(cuda_address *address, size_t bytes) {
-    return allocate_address(ON_DEVICE, bytes, address);
-}
-
-unsigned cuMemAllocManaged(cuda_address *address, size_t bytes, unsigned flags) {
-    return flags == MANAGED_EVERYWHERE ? allocate_address(MANAGED, bytes, address) : INVALID;
 }
 
 unsigned cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
@@ -237,7 +223,7 @@ unsigned cuDeviceGetAttribute(int *value, unsigned attribute, int device) {
     case ATTRIBUTE_PROCESSORS: *value = device_shape().blocks; break;
     case ATTRIBUTE_SHARED_BYTES: *value = (int)device_shape().shared_bytes; break;
     case ATTRIBUTE_MAJOR: *value = 9; break;
-    default: *value = attribute == ATTRIBUTE_SHARES_MEMORY || attribute == ATTRIBUTE_COOPERATES;
+    default: *value = attribute == ATTRIBUTE_COOPERATES;
     }
     return 0;
 }

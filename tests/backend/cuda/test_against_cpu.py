@@ -4,6 +4,7 @@ import gyre as gy
 import numpy as np
 import pytest
 from both_devices import Regression, X, assert_alike, normal, on_both
+from gyre._native import ffi, lib
 
 # ---- Programs
 
@@ -57,6 +58,7 @@ def message_of(f, *given):
         lambda x: gy.gather(x, gy.arange(5) * 2),
         lambda x: gy.scan(lambda h, i: (h + x[i], None), x[0], gy.arange(9))[0],
         lambda x: x.reshape(5, 5),
+        lambda x: gy.TensorArray(gy.float32, 0, dynamic_size=True).write(0, x).write(1, x[1:]).stack(),
         lambda x: gy.check(x.sum() > 100, "too small"),
     ],
 )
@@ -78,6 +80,32 @@ def test_a_step_that_fails_leaves_the_last_whole_step():
     (found, w), (expected, cpu_w) = on_both(job)
     assert found == expected and "at step 31" in found
     np.testing.assert_allclose(w, cpu_w, atol=1e-5)
+
+
+# ---- Variables
+
+
+def test_the_host_and_kernels_take_turns_with_a_variable():
+    with gy.Context(device="cuda"):
+        v = gy.Variable(np.ones(5, np.float32), name="v")
+        double = gy.function(lambda: v.assign(2 * v))
+        double()
+        v.assign_add(np.ones(5, np.float32))
+        double()
+        assert (v.numpy() == 6).all()
+        double()
+        v.assign(np.arange(5, dtype=np.float32))
+        double()
+        assert (v + 1).numpy().tolist() == [1, 3, 5, 7, 9]
+
+
+def test_an_address_from_gy_var_get_stays_up_to_date():
+    with gy.Context(seed=1, device="cuda"):
+        model = Regression()
+        held = np.frombuffer(ffi.buffer(lib.gy_var_get(model.w._pointer).data, 24), np.float32)
+        model.train(5)
+        seen = held.copy()
+        assert seen.all() and np.array_equal(seen, model.w.numpy().ravel())
 
 
 # ---- Training

@@ -118,14 +118,14 @@ def test_a_trainer_goes_on_after_its_heap_could_not_grow():
         assert gy.global_step().numpy() == 1
 
 
-def test_variables_together_may_not_outgrow_the_gpu():
-    """The driver would grant the memory, and then thrash or hang."""
-    DOUBLE.most_bytes = 1 << 22
+def test_variables_that_outgrow_the_gpu_keep_their_values():
+    gc.collect()
     with gy.Context(device="cuda"):
-        first = gy.Variable(np.ones(3 << 18, np.float32), name="first")
+        first, second = (gy.Variable(np.ones(3 << 19, np.float32), name=name) for name in "ab")
+        DOUBLE.most_bytes = 10 << 20
         with pytest.raises(MemoryError, match="cuda:0"):
-            gy.Variable(np.ones(3 << 18, np.float32), name="second")
-        assert first.numpy().all()
+            gy.function(lambda: first.assign_add(second))()
+        assert (first.numpy() == 1).all()
 
 
 def test_any_call_of_the_driver_may_fail_and_nothing_leaks(monkeypatch, tmp_path):

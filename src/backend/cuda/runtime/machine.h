@@ -82,6 +82,12 @@ DEVICE void release_to_host(int64_t *p, int64_t n) {
     asm volatile("st.release.sys.s64 [%0], %1;" ::"l"(p), "l"(n) : "memory");
 }
 
+DEVICE uint64_t nanoseconds(void) {
+    uint64_t n;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(n));
+    return n;
+}
+
 /* These order nothing, but may race with each other. */
 DEVICE uint64_t add_relaxed(uint64_t *p, uint64_t n) { return atomicAdd(p, n); }
 DEVICE uint64_t load_relaxed(const uint64_t *p) { return *(const volatile uint64_t *)p; }
@@ -90,6 +96,7 @@ DEVICE void store_relaxed(uint64_t *p, uint64_t n) { *(volatile uint64_t *)p = n
 #else
 
 #include <stdint.h>
+#include <time.h>
 
 int double_thread(void), double_block(void);
 char *double_shared(void);
@@ -110,6 +117,7 @@ void double_barrier(int line), double_spin(void);
 #define SHARED double_shared()
 #define block_barrier() double_barrier(__LINE__)
 #define spin() double_spin()
+#define nanoseconds() ((uint64_t)clock() * 1000)
 
 typedef struct __attribute__((aligned(16), may_alias)) sixteen_bytes {
     uint64_t low, high;

@@ -131,7 +131,18 @@ typedef struct progress {
     char *result, *next_result;
     unsigned polls;
     bool is_last;
+    int lap;
+    uint64_t lap_start;
 } progress;
+
+DEVICE void begin_lap(const launch *l, progress *p, int step) {
+    if (BLOCK || THREAD) return;
+    uint64_t now = nanoseconds();
+    if (p->lap_start) add_relaxed(&l->laps[p->lap].nanoseconds, now - p->lap_start);
+    add_relaxed(&l->laps[step].calls, 1);
+    p->lap = step;
+    p->lap_start = now;
+}
 
 /* One thread asks the host, so that all see the same. */
 DEVICE void read_news(const launch *l, const team *grid, progress *p) {

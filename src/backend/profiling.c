@@ -1,5 +1,5 @@
-/* Ties a plan's steps to the lines of its context's profile. */
-#include "backend/cpu/vm.h"
+#include "backend/profiling.h"
+
 #include "base/text.h"
 
 enum { LABEL_SIZE = 512 };
@@ -66,24 +66,18 @@ static void remark_on_loop(profile *p, const step *s, int number, error *e) {
     profile_remark(p, remark, e);
 }
 
-bool attach_profile(cpu_code *code, arena *a) {
-    profile *p = code->context->profile;
-    error *e = a->error;
+bool profile_loops(profile *p, const plan *of, error *e) {
+    int loops = 0;
+    FOR_EACH (step *, s, of->steps)
+        if ((*s)->kind == STEP_LOOP && !(*s)->loop.first_step) remark_on_loop(p, *s, ++loops, e);
+    return e->status == GY_OK;
+}
+
+profile_line *profile_line_of(profile *p, const step *s, error *e) {
     char label[LABEL_SIZE];
     text out = text_into(label, sizeof label);
-    if (code->emitted.why_not) {
-        text_add(&out, "no machine code: %s", code->emitted.why_not);
-        profile_remark(p, label, e);
-    }
-    for (int i = 0, loops = 0; i < code->plan->steps.count && e->status == GY_OK; i++) {
-        const step *s = code->plan->steps.at[i];
-        if (s->kind == STEP_LOOP && !s->loop.first_step) remark_on_loop(p, s, ++loops, e);
-        if (!is_tensor_work(s)) continue;
-        out = text_into(label, sizeof label);
-        describe_work(&out, s);
-        code->steps[i].line = profile_line_for(p, label, e);
-    }
-    return e->status == GY_OK;
+    describe_work(&out, s);
+    return profile_line_for(p, label, e);
 }
 
 static int64_t product_of(const slot *r, const int *dims, int count, int64_t times) {
