@@ -12,9 +12,10 @@ set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h ba
 set(linalg ops/matrices.h ops/linalg.c ops/qr_eigh.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
 set(machine backend/cuda/runtime/machine.h)
-set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h)
+set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h backend/cuda/runtime/progress.h
+          backend/cuda/runtime/shapes.h)
 set(shared_calls backend/cuda/runtime/shared_calls.h)
-set(algebra backend/cuda/runtime/folds_and_products.h)
+set(algebra backend/cuda/runtime/sums.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h)
 set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 

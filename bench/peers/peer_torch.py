@@ -1,10 +1,15 @@
-"""The workloads in PyTorch, with its fused layers. Usage: peer_torch.py [--compile] WORKLOAD...
+"""The workloads in PyTorch, with its fused layers.
+
+Usage: peer_torch.py [--compile | --graph] WORKLOAD... The second flag replays a whole step as a CUDA
+graph, which needs a GPU, fixed shapes and no branch on data.
 
 `filter` is left out: it is 4,096 trips of scalar operations, each a separate call here.
 """
 
+import itertools
 import os
 import sys
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -14,12 +19,11 @@ from torch import Tensor
 
 Weights = dict[str, Tensor]
 
-COMPILE = "--compile" in sys.argv
+COMPILE, GRAPH = "--compile" in sys.argv, "--graph" in sys.argv
+DEVICE = os.environ.get("GYRE_DEVICE") or "cpu"
 maybe_compile = torch.compile if COMPILE else lambda f: f
 torch.set_num_threads(w.CORES)
 torch.set_flush_denormal(True)
-if device := os.environ.get("GYRE_DEVICE"):
-    torch.set_default_device(device)
 
 
 def run_lstm(x: Tensor, wx: Tensor, wh: Tensor, b: Tensor) -> Tensor:
@@ -56,7 +60,7 @@ def cell_step(p: Weights, zx: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Ten
 
 
 def cell(p: Weights, x: Tensor, y: Tensor) -> Tensor:
-    c = torch.zeros(16, 128)
+    c = torch.zeros(16, 128, device=DEVICE)
     h, outputs = c + p["h0"], []
     for zx in F.layer_norm(F.linear(F.embedding(x.T, p["emb"]), p["wx"]), (512,), p["gx"], p["b"]):
         h, c = cell_step(p, zx, h, c)
@@ -72,7 +76,7 @@ def online(p: Weights, x: Tensor, y: Tensor) -> Tensor:
 
 def tagger(p: Weights, x: Tensor, y: Tensor, lengths: Tensor) -> Tensor:
     """Two fused padded passes, the second over reversed sentences."""
-    t = torch.arange(x.shape[1])[:, None]
+    t = torch.arange(x.shape[1], device=DEVICE)[:, None]
     real = t < lengths
     flip = torch.where(real, lengths - 1 - t, t)
     forward = run_lstm(F.embedding(x.T, p["emb"], sparse=True), p["wxf"], p["whf"], p["bf"])
@@ -104,36 +108,66 @@ def ode(p: Weights, y: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(y, target)
 
 
+def replayed(step: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The first steps run as usual, on the stream that then records one."""
+    graph, stream, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(), itertools.count()
+    torch.cuda.synchronize()
+    torch.cuda.set_stream(stream)
+    fixed: list[Tensor] = []  # the graph's batch, and then its loss
+
+    def run(*batch: Tensor) -> Tensor:
+        if next(calls) < 3:
+            return step(*batch)
+        if not fixed:
+            fixed.extend(x.clone() for x in batch)
+            with torch.cuda.graph(graph, stream=stream):
+                fixed.append(step(*fixed))
+        for to, x in zip(fixed, batch):
+            to.copy_(x)
+        graph.replay()
+        return fixed[-1]
+
+    return run
+
+
 def trainer(name: str, initial: w.Weights, data: w.Batches) -> w.Train:
     def tensor(a: np.ndarray) -> Tensor:
-        return torch.tensor(a).long() if a.dtype.kind == "i" else torch.tensor(a)
+        return torch.tensor(a, dtype=torch.long if a.dtype.kind == "i" else None, device=DEVICE)
 
     p = {
-        k: torch.tensor(v.T.copy() if k[0] == "w" else v, requires_grad=True)
+        k: torch.tensor(v.T.copy() if k[0] == "w" else v, requires_grad=True, device=DEVICE)
         for k, v in initial.items()
     }
     batches = [tuple(map(tensor, b)) for b in (data if name == "tagger" else zip(*data))]
     kind, rate = w.OPTIMIZERS[name]
-    optimizer = (torch.optim.Adam if kind == "adam" else torch.optim.SGD)(
-        p.values(), rate, fused=kind == "adam"
+    optimizer = (
+        torch.optim.Adam(p.values(), rate, fused=True, capturable=GRAPH)
+        if kind == "adam"
+        else torch.optim.SGD(p.values(), rate)
     )
+
+    def step(*batch: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        loss: Tensor = globals()[name](p, *batch)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    run = replayed(step) if GRAPH else step
 
     def train(first: int, count: int) -> float:
         for i in range(first, first + count):
-            optimizer.zero_grad()
-            loss = globals()[name](p, *batches[i % len(batches)])
-            loss.backward()
-            optimizer.step()
+            loss = run(*batches[i % len(batches)])
         return loss.item()
 
     return train
 
 
 if __name__ == "__main__":
-    for name in (a for a in sys.argv[1:] if a != "--compile"):
+    for name in (a for a in sys.argv[1:] if not a.startswith("--")):
         w.report(
             name,
             f"torch {torch.__version__}",
-            "compile" if COMPILE else "eager",
+            "compile" if COMPILE else "graph" if GRAPH else "eager",
             trainer(name, *w.load(name)),
         )

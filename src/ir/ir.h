@@ -50,6 +50,13 @@ typedef struct ir_attrs {
     int16_t span, flag;
 } ir_attrs;
 
+/* On a GPU, a core is a block of many threads, and all the cores share any one op by themselves. So
+   only loops are worth splitting there, and caches do not matter. */
+typedef struct ir_machine {
+    int cores;
+    int kept_bytes; /* of a loop's weights, that a GPU's core does well to hold; 0 for a CPU */
+} ir_machine;
+
 /* Where a node came from, for error messages. */
 typedef struct ir_origin {
     const char *subject; /* the user's call, or NULL if a message speaks for itself */
@@ -110,7 +117,7 @@ struct ir_graph {
     /* Whether nodes are folded, shared and hoisted as they are made. The passes turn these on.
        Integer scalars are treated so in any case, so that equal sizes are mostly the same value. */
     bool fold, share, hoist;
-    int cores;                                               /* that the passes may count on */
+    ir_machine machine; /* that the passes may count on */
     ir_value *(*simplify)(ir_graph *g, const ir_node *node); /* NULL to leave the node as it is */
     map shared;
 

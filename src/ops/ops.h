@@ -197,10 +197,14 @@ typedef enum packed_table {
 } packed_table;
 #endif
 
+extern const op_def op_packed_table;
+
 ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value *lengths,
                           ir_value *trips, ir_value *groups);
 
 /* ---- Along axes (reduce.c, order.c) */
+
+extern const op_def op_argsort;
 
 extern const op_def op_sum, op_reduce_max, op_reduce_min, op_cumsum;
 

@@ -140,24 +140,31 @@ static void quick_sort(sort_lane l, int64_t count, int splits) {
     heap_sort(&l, count);
 }
 
-static bool argsort_eval(const op_call *c) {
-    fold_box box = lanes_of(c);
-    int splits = 0;
-    for (int64_t n = box.n; n > 1; n /= 2) splits += 2;
-    for (int64_t lane = 0; box.n && lane < box.outer * box.inner; lane++) {
-        int64_t first = lane / box.inner * box.n * box.inner + lane % box.inner, rising = 1;
-        sort_lane l = {c->in->dtype,
+static sort_lane sort_lane_at(const op_call *c, fold_box box, int64_t lane) {
+    int64_t first = lane / box.inner * box.n * box.inner + lane % box.inner;
+    return LITERAL(sort_lane){c->in->dtype,
                        (const char *)c->in->data + first * gy_dtype_size(c->in->dtype),
                        (int64_t *)c->out.data + first, box.inner, -c->node->attrs.flag};
-        for (int64_t i = 0; i < box.n; i++) l.positions[i * l.stride] = i;
-        while (rising < box.n && entry_precedes(&l, rising - 1, rising)) rising++;
-        if (rising < box.n) quick_sort(l, box.n, splits);
-    }
+}
+
+static void sort_whole_lane(sort_lane l, int64_t count) {
+    int splits = 0;
+    int64_t rising = 1;
+    for (int64_t n = count; n > 1; n /= 2) splits += 2;
+    for (int64_t i = 0; i < count; i++) l.positions[i * l.stride] = i;
+    while (rising < count && entry_precedes(&l, rising - 1, rising)) rising++;
+    if (rising < count) quick_sort(l, count, splits);
+}
+
+static bool argsort_eval(const op_call *c) {
+    fold_box box = lanes_of(c);
+    for (int64_t lane = 0; box.n && lane < box.outer * box.inner; lane++)
+        sort_whole_lane(sort_lane_at(c, box, lane), box.n);
     return true;
 }
 #endif
 
-static const op_def op_argsort = {"argsort", .axis = mixes_own_axis, .batch = batch_along_axis,
+const op_def op_argsort = {"argsort", .axis = mixes_own_axis, .batch = batch_along_axis,
                                   OP_EVAL(argsort_eval)};
 
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {

@@ -59,7 +59,7 @@ static bool table_eval(const op_call *c) {
 }
 #endif
 
-static const op_def op_packed_table = {"packed_table", OP_EVAL(table_eval)};
+const op_def op_packed_table = {"packed_table", OP_EVAL(table_eval)};
 
 ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value *lengths,
                           ir_value *trips, ir_value *groups) {

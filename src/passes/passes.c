@@ -30,11 +30,11 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e) {
 
 typedef void (*pass_fn)(ir_graph *g, const ir_graph *old, arena *scratch);
 
-static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, int cores, error *e) {
+static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, ir_machine machine, error *e) {
     ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
     if (!g) return NULL;
     g->keep_denormals = old->keep_denormals;
-    g->cores = cores;
+    g->machine = machine;
     g->fold = passes & PASS_FOLD;
     g->share = passes & PASS_SHARE;
     g->hoist = passes & PASS_HOIST;
@@ -151,13 +151,13 @@ static const stage fitting[] = {{pass_unroll, PASS_UNROLL | PASS_VMAP, HAS_MAP |
                                 {NULL}};
 
 /* The first copy also folds and simplifies the graph, which leaves more to prune. */
-static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned passes, int cores,
+static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned passes, ir_machine machine,
                             error *e) {
     ir_graph *g = NULL;
     unsigned features = features_of(&first->top) | (s == optimising ? HAS_CHANGED : 0);
     for (; s->pass; s++) {
         if (s->passes & ~passes || s->features & ~features) continue;
-        ir_graph *next = apply(s->pass, g ? g : first, passes, cores, e);
+        ir_graph *next = apply(s->pass, g ? g : first, passes, machine, e);
         bool has_changed = s->pass != pass_prune || !g;
         ir_graph_free(g);
         if (!(g = next)) return NULL;
@@ -173,9 +173,10 @@ static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned pass
 }
 
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e) {
-    return run_stages(optimising, traced, passes, 1, e);
+    return run_stages(optimising, traced, passes, (ir_machine){1}, e);
 }
 
-ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, int cores, error *e) {
-    return run_stages(fitting, optimised, passes, passes & PASS_SPLIT ? cores : 1, e);
+ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, ir_machine machine, error *e) {
+    if (!(passes & PASS_SPLIT)) machine.cores = 1;
+    return run_stages(fitting, optimised, passes, machine, e);
 }

@@ -37,9 +37,9 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e);
 /* A new graph, which shares only scopes and payloads with the traced one; NULL on failure. */
 ir_graph *passes_run(const ir_graph *traced, unsigned passes, error *e);
 
-/* A copy of an optimised graph that suits a machine with so many cores: its work is in parts, and
+/* A copy of an optimised graph that suits the machine: its work is in parts, and
    its weights are packed. NULL on failure. */
-ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, int cores, error *e);
+ir_graph *passes_fit(const ir_graph *optimised, unsigned passes, ir_machine machine, error *e);
 
 /* ---- For the passes themselves. Each copies `old` into `g`. */
 

@@ -90,7 +90,7 @@ static int64_t fixed_or(const planner *p, int size, int64_t otherwise) {
 /* The first axis that deals out evenly enough, or -1. A scatter's positions may repeat. */
 static int axis_to_share(const planner *p, const nest *n) {
     enum { MANY = 8 };
-    int64_t cores = p->options.target.cores;
+    int64_t cores = p->options.target.machine.cores;
     for (int axis = 0; axis < (n->is_long_fold ? 1 : n->rank) && !nest_has(n, TERM_SCATTER);
          axis++) {
         int64_t size = fixed_or(p, n->dims[axis], INT64_MAX);
@@ -109,7 +109,7 @@ static rows_work rows_for(planner *p, const nest *n, int axis) {
     rows.part = slot_new(p, &size);
     rows.first = slot_new(p, &size);
     rows.size = slot_new(p, &size);
-    int64_t shares = size_min(p->options.target.cores, fixed_or(p, rows.work, 0) / SHARED_WORK);
+    int64_t shares = size_min(p->options.target.machine.cores, fixed_or(p, rows.work, 0) / SHARED_WORK);
     int64_t count = fixed_or(p, rows.count, 0);
     if (count && shares && count % (shares * rows.unit) == 0) {
         rows.most = count / shares;
@@ -149,8 +149,8 @@ static void emit_shared(planner *p, nest *n, int axis) {
 
 static void emit_finished(planner *p, nest *n, const ir_type *box) {
     if (!n->cost) n->cost = CHEAP;
-    bool shares = p->options.split && p->options.target.cores > 1 &&
-                  !p->options.target.shares_nests && !p->is_in_rows &&
+    bool shares = p->options.split && p->options.target.machine.cores > 1 &&
+                  !p->options.target.machine.kept_bytes && !p->is_in_rows &&
                   size_mul(bound_of_count(p, box), n->cost) >= 2 * SHARED_WORK;
     int axis = shares && !planner_failed(p) ? axis_to_share(p, n) : -1;
     if (axis < 0)

@@ -202,11 +202,10 @@ typedef struct plan {
 
 /* What planning may know of a back end. */
 typedef struct plan_target {
-    int cores;
+    ir_machine machine;
     int longest_row;  /* in bytes, of a fold along the last axis that may join other work; or 0 */
     int pack_columns; /* a PACK needs room for so many more columns; with 0, there are none */
     bool has_fma;
-    bool shares_nests; /* by itself, so that a large one needs no ROWS step around it */
 } plan_target;
 
 typedef struct plan_options {

@@ -38,7 +38,7 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     unsigned passes =
         program->passes & ~(PASS_RAGGED | PASS_CONTRACT | PASS_SPLIT | PASS_PACK | PASS_VMAP);
     ir_graph *g = assumptions_hold(&program->assumptions, &e)
-                      ? passes_fit(program->graph, passes, 1, &e)
+                      ? passes_fit(program->graph, passes, export_target().machine, &e)
                       : NULL;
     if (g && plan_build(&p, g, options)) write_files(&p.arena, &p, path);
     ir_graph_free(g);

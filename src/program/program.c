@@ -39,7 +39,7 @@ static bool compile(gy_program *p, gy_trace *t, gy_value outputs, const gy_compi
     p->passes = passes;
     p->graph = passes_run(sealed.graph, passes, e);
     trace_unseal(t);
-    if (p->graph) p->fitted = passes_fit(p->graph, passes, target.cores, e);
+    if (p->graph) p->fitted = passes_fit(p->graph, passes, target.machine, e);
     return p->fitted && plan_and_load(p, target, passes, o.native, e);
 }
 

@@ -8,7 +8,7 @@
 #define EXPORT_MARK "/* Exported by Gyre" /* begins both files */
 
 /* Exported code is planned for one core that packs no weights. Each fold is a loop of its own. */
-static inline plan_target export_target(void) { return (plan_target){.cores = 1}; }
+static inline plan_target export_target(void) { return (plan_target){.machine = {1}}; }
 
 typedef struct exported {
     source header, code;

@@ -41,7 +41,7 @@ const char *index_in(c_writer *e, const int *dims, int rank, const int *strides)
 
 /* ---- Nests */
 
-static const char *element_of(c_writer *e, const nest *n, const term *t) {
+const char *element_of(c_writer *e, const nest *n, const term *t) {
     int r = slot_at(t->at.base, t->at.offset);
     if (r) return get(e, r, t->dtype);
     const char *index = index_in(e, n->dims, n->rank, t->at.strides);
@@ -51,7 +51,8 @@ static const char *element_of(c_writer *e, const nest *n, const term *t) {
 }
 
 /* A gather needs no position if its table is one scalar, or has all its rows in one place. */
-static bool shifts_an_access(const nest *n, const term *position) {
+bool is_written_out(const nest *n, const term *position) {
+    if (position->kind != TERM_POSITION) return true;
     for (const term *t = n->terms; t < n->terms + n->count; t++)
         if (t->shift_stride && n->terms + t->shift == position &&
             !slot_at(t->at.base, t->at.offset))
@@ -60,7 +61,7 @@ static bool shifts_an_access(const nest *n, const term *position) {
 }
 
 void write_term(c_writer *e, const nest *n, const term *t) {
-    if (t->kind == TERM_POSITION && !shifts_an_access(n, t)) return;
+    if (!is_written_out(n, t)) return;
     const char *in[3] = {"", "", ""};
     for (int i = 0; i < t->in_count; i++) in[i] = spell(e->arena, "v%d", t->in[i]);
     if (t->kind == TERM_SCATTER)

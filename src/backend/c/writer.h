@@ -58,7 +58,11 @@ void write_work(c_writer *e, const step *s);
 
 /* Within loops that have an index i0, i1, ... for each axis of more than one entry: */
 void write_term(c_writer *e, const nest *n, const term *t);
+const char *element_of(c_writer *e, const nest *n, const term *t);
 const char *index_in(c_writer *e, const int *dims, int rank, const int *strides);
+
+/* False for a position that nothing needs, of which `write_term` writes nothing. */
+bool is_written_out(const nest *n, const term *position);
 
 /* ---- call_frame.c */
 

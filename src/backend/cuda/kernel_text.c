@@ -197,7 +197,7 @@ static const char *whole_text(kernel_writer *k) {
     say(&out, "} arguments;\n");
     say(&out, "KERNEL(arguments) {");
     say(&out, "const launch *const l = &given.launched;");
-    say(&out, "team grid = team_of(l, 0, BLOCKS);");
+    say(&out, "team grid = team_of(l, 0, BLOCKS == 1 ? 0 : BLOCK, BLOCKS);");
     say(&out, "progress mail = {0};");
     say(&out, "mail.news = &grid.state->seen[1];");
     say(&out, "mail.result = mail.next_result = l->result;");
@@ -210,7 +210,7 @@ static const char *whole_text(kernel_writer *k) {
 kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a) {
     kernel_writer k = {.device = d, .has_laps = has_laps,
                        .barriers = barriers_place(p, a),
-                       .kept_at = ARENA_NEW(a, int, p->steps.count)};
+                       .kept = ARENA_NEW(a, kept_layout, p->steps.count), .scratch_bytes = scratch_bytes(p, d)};
     if (p->variables.count > MOST_VARIABLES)
         error_set(a->error, GY_INVALID, "compile: the program has %d variables, and a GPU takes %d",
                   p->variables.count, MOST_VARIABLES);
@@ -219,10 +219,10 @@ kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a
     find_spans(&k);
     if (writer_failed(&k.e)) return k.made;
 
-    /* After the plan's buffers comes one for the arena of a part, and then one for each fetch. */
+    /* After the plan's buffers comes one for the arena of a part, and then one for each fetch or mailbox. */
     int blocks = p->has_rows || blocks_for(&k, p->first, NULL, 0) > 1 ? d->blocks : 1;
     k.made = (kernel_text){
-        .blocks = blocks, .shared_bytes = scratch_bytes(d), .buffers = p->buffers.count + 1};
+        .blocks = blocks, .shared_bytes = k.scratch_bytes, .buffers = p->buffers.count + 1};
     k.scope = (scope){"grid", "(list_pool *)grid.state->lists", "return", blocks};
     write_block(&k.e, p->first);
     if (!writer_failed(&k.e)) k.made.text = whole_text(&k);

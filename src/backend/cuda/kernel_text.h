@@ -17,6 +17,9 @@ typedef struct kernel_text {
 /* The text is in the arena, which also takes a refusal. */
 kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a);
 
+/* The most bytes of weights that one block keeps for a loop before others are to help it. */
+int lone_weight_bytes(const device *d);
+
 /* The literals lie end to end on the device, in the order of their slots. This is 0 for other
  * slots. */
 int64_t literal_bytes_of(const plan *p, int r);

@@ -6,12 +6,9 @@
 #include "device/cubins.h"
 #include "variables/variable.h"
 
-/* The passes make about one part for each core, and a part's team may need several blocks to hold
-   its weights. */
 static plan_target cuda_target(const gy_context *context) {
-    enum { BLOCKS_IN_A_TEAM = 8 };
-    return (plan_target){(int)size_max(context->device->blocks / BLOCKS_IN_A_TEAM, 2),
-                         .has_fma = true, .shares_nests = true};
+    const device *d = context->device;
+    return (plan_target){{d->blocks, lone_weight_bytes(d)}, INT32_MAX, .has_fma = true};
 }
 
 /* ---- Code */
@@ -143,7 +140,7 @@ static bool open_on_device(cuda_run *run, error *e) {
     int64_t state_bytes = (int64_t)(sizeof(team_state) + (size_t)k->buffers * sizeof(heap_buffer));
     return DRIVER(d, e, cuStreamCreate, &run->stream, STREAM_INDEPENDENT) &&
            device_block_reserve(d, &run->arena, run->code->plan->arena_bytes, e) &&
-           device_block_reserve(d, &run->states, (1 + k->blocks) * state_bytes + lap_bytes(run->code), e) &&
+           device_block_reserve(d, &run->states, (1 + 2 * k->blocks) * state_bytes + lap_bytes(run->code), e) &&
            device_block_reserve(d, &run->reports,
                                 (int64_t)(sizeof(board) + (size_t)k->reported * sizeof(slot)), e);
 }

@@ -59,6 +59,21 @@ static void write_draw(kernel_writer *k, const step *s) {
     if (result) say(&e->body, "%s = result;", set(e, result));
 }
 
+static void write_packed_table(kernel_writer *k, const step *s) {
+    declare_call(k, s);
+    say(&k->e.body,
+        "fill_packed_table(%s, (packed_table)node.attrs.flag, (int64_t *)c.out.data, (int64_t "
+        "*)c.in[LENGTHS].data, (int64_t *)c.in[SORTED].data, c.in[LENGTHS].shape.dims[0], "
+        "tensor_int(&c.in[TRIPS]), tensor_int(&c.in[GROUPS]));",
+        k->scope.team);
+}
+
+static void write_sort(kernel_writer *k, const step *s) {
+    declare_call(k, s);
+    say(&k->e.body, "sort_by_team(%s, &c);", k->scope.team);
+    k->made.recurses = true;
+}
+
 static void write_by_element(kernel_writer *k, const step *s) {
     c_writer *e = &k->e;
     const call_tensor *y = &s->call->out;
@@ -70,6 +85,10 @@ static void write_by_element(kernel_writer *k, const step *s) {
     else if (op == &op_iota)
         say(&e->body, "for (int64_t i = %s.rank; i < %s; i += %s.size) %s[i] = i;", k->scope.team,
             get_int(e, y->dims[0]), k->scope.team, pointer_to(e, GY_I64, y->base, y->offset));
+    else if (op == &op_packed_table)
+        write_packed_table(k, s);
+    else if (op == &op_argsort)
+        write_sort(k, s);
     else
         write_draw(k, s);
 }

@@ -1,23 +1,28 @@
-/* Decides how many blocks share a piece of work. A barrier within one block costs a few
-   nanoseconds, and one among several about a microsecond, so work gets the fewest blocks that do:
-   those that hold a loop's weights in their shared memory, and that leave each a fair share of the
-   largest step.
-
-   The shares are estimates. They have not been tuned on a GPU. */
+/* Decides how many blocks share a piece of work. On an H100, handing data across a barrier takes
+   about 100 cycles within one block and 2,000 among several, whatever their number. So a step stays
+   in one block until it has about that much work, and beyond that it gets many. */
 #include "backend/cuda/writer.h"
 
 enum {
-    NEST_SHARE = 1 << 15,    /* additions */
-    PRODUCT_SHARE = 1 << 17, /* multiply-adds */
+    LONE_WORK = 1 << 18, /* additions */
+    WORK_SHARE = 1 << 14,
+    COST_OF_AN_ACCESS = 4,
+
+    WEIGHT_SHARE = 32 << 10, /* bytes, below which more helpers gain nothing */
     MOST_KEPT_ROWS = 64,     /* with more, a tiled product reuses each weight well enough */
+    MOST_MAILED_ROWS = 8,
 };
 
-/* Two tiles of f64, as in runtime/folds_and_products.h. They also cover the slots of
-   `combine_lanes`. */
-int scratch_bytes(const device *d) {
-    int side = d->threads == 256 ? 16 : d->threads == 64 ? 8 : 4;
-    return (int)size_aligned((int64_t)sizeof(double) * 2 * 16 * (4 * side + 1));
+/* The stages of two tiny tiles, which are more than any other use needs. Folds may be in f64. */
+int scratch_bytes(const plan *p, const device *d) {
+    int64_t size = 0;
+    FOR_EACH (step *, s, p->steps)
+        if ((*s)->kind == STEP_PRODUCT) size = size_max(size, gy_dtype_size((*s)->product->dtype));
+    return d->threads * (int)size_max((d->threads == 256 ? 20 : 24) * size, sizeof(double));
 }
+
+/* Reading 128 kB of shared memory takes about as long as a request and its reply. */
+int lone_weight_bytes(const device *d) { return (int)size_min(128 << 10, d->shared_bytes * 5 / 8); }
 
 static int64_t pieces_of(int64_t n, int64_t size) { return n <= size ? 1 : (n - 1) / size + 1; }
 
@@ -26,7 +31,7 @@ static int64_t size_in(const plan *p, int r, int64_t rows) {
     return plan_knows(p, r) ? p->slots.at[r].i : rows ? size_min(rows, MOST_KEPT_ROWS) : INT32_MAX;
 }
 
-static int64_t elements_in(const plan *p, const int *dims, int rank, int64_t rows) {
+int64_t elements_in(const plan *p, const int *dims, int rank, int64_t rows) {
     int64_t count = 1;
     for (int i = 0; i < rank; i++) count = size_mul(count, size_in(p, dims[i], rows));
     return count;
@@ -45,32 +50,50 @@ static void find_write(void *user, int r, operand_role role) {
                      (r == s->at->base || r == s->at->strides[0] || r == s->at->strides[1]);
 }
 
+static bool holds_loop(const step *s) {
+    for (int i = 0; i < s->block_count; i++)
+        for (const step *inner = s->blocks[i]; inner; inner = inner->next)
+            if (holds_loop(inner)) return true;
+    return s->kind == STEP_LOOP || s->kind == STEP_ROWS;
+}
+
+/* Only an innermost loop keeps weights, so no two need the shared memory at once. */
+static bool may_keep_any(const step *loop) {
+    enum { MOST_STEPS = 1000 }; /* the search takes the square of their number */
+    int count = 0;
+    for (const step *s = loop->blocks[0]; s; s = s->next)
+        if (holds_loop(s) || ++count > MOST_STEPS) return false;
+    return !loop->loop.first_step;
+}
+
+/* A thin product is as fast for a matrix that is small enough to stay in L1. */
 static bool may_keep(const kernel_writer *k, const step *loop, const step *s) {
     const plan *p = k->e.plan;
     const product_work *w = s->product;
     if (s->kind != STEP_PRODUCT || w->rank != 2 || w->b.base == SLOT_SELF || !plan_knows(p, w->k) ||
-        !plan_knows(p, w->dims[1]) || size_in(p, w->dims[0], MOST_KEPT_ROWS) > MOST_KEPT_ROWS)
+        !plan_knows(p, w->dims[1]) || size_in(p, w->dims[0], MOST_KEPT_ROWS) > MOST_KEPT_ROWS ||
+        size_mul(p->slots.at[w->k].i, p->slots.at[w->dims[1]].i) < 8 * k->device->threads)
         return false;
     slot_search search = {&w->b};
     each_operand(loop, find_write, &search);
     return !search.is_written && !may_write(&k->barriers, loop, w->b.base);
 }
 
-/* Only an innermost loop keeps weights, so no two need the shared memory at once. Gives the bytes
-   that each block then needs, and sets `kept_at` unless that is NULL. */
-static int64_t lay_out(const kernel_writer *k, const step *loop, int blocks, int *kept_at) {
-    enum { MOST_STEPS = 1000 }; /* the search takes the square of their number */
+/* Gives the bytes of shared memory that each block needs, and fills in `kept` unless that is NULL. */
+static int64_t lay_out(const kernel_writer *k, const step *loop, int blocks, kept_layout *kept) {
+    enum { MOST_ROWS = 4, OPEN_ROWS = 2 };
     const plan *p = k->e.plan;
-    int64_t bytes = scratch_bytes(k->device);
-    int count = 0;
-    for (const step *s = loop->blocks[0]; s; s = s->next)
-        if (s->block_count || ++count > MOST_STEPS || loop->loop.first_step) return bytes;
-    for (const step *s = loop->blocks[0]; s; s = s->next) {
+    int64_t bytes = k->scratch_bytes;
+    for (const step *s = may_keep_any(loop) ? loop->blocks[0] : NULL; s; s = s->next) {
         if (!may_keep(k, loop, s)) continue;
         const product_work *w = s->product;
-        int64_t share = pieces_of(p->slots.at[w->dims[1]].i, blocks);
-        if (kept_at) kept_at[s->number] = (int)bytes;
-        bytes = size_add(bytes, size_aligned(size_mul(size_mul(p->slots.at[w->k].i, share),
+        int64_t terms = p->slots.at[w->k].i,
+                share = 4 * pieces_of(p->slots.at[w->dims[1]].i, 4 * (int64_t)blocks),
+                rows = size_min(size_max(size_in(p, w->dims[0], OPEN_ROWS), 1), MOST_ROWS);
+        if (share > 4 * k->device->threads) return INT64_MAX;
+        if (kept)
+            kept[s->number] = (kept_layout){(int)bytes, (int)terms, (int)share, (int)rows, blocks};
+        bytes = size_add(bytes, size_aligned(size_mul(size_mul(terms, share + rows),
                                                       gy_dtype_size(w->dtype))));
     }
     return bytes;
@@ -80,15 +103,13 @@ static bool fits(const kernel_writer *k, const step *loop, int blocks) {
     return lay_out(k, loop, blocks, NULL) <= k->device->shared_bytes;
 }
 
-void keep_weights(kernel_writer *k, const step *loop) {
-    if (k->scope.blocks && fits(k, loop, k->scope.blocks))
+void keep_weights(kernel_writer *k, const step *loop, int blocks) {
+    if (fits(k, loop, blocks))
         k->made.shared_bytes =
-            (int)size_max(k->made.shared_bytes, lay_out(k, loop, k->scope.blocks, k->kept_at));
+            (int)size_max(k->made.shared_bytes, lay_out(k, loop, blocks, k->kept));
 }
 
-/* ---- Blocks */
-
-static int64_t blocks_for_weights(const kernel_writer *k, const step *loop) {
+static int fewest_keepers(const kernel_writer *k, const step *loop) {
     int low = 1, high = k->device->blocks;
     while (low < high) {
         int middle = (low + high) / 2;
@@ -100,32 +121,62 @@ static int64_t blocks_for_weights(const kernel_writer *k, const step *loop) {
     return low;
 }
 
-static int64_t blocks_for_step(const kernel_writer *k, const step *s, int64_t rows) {
-    const plan *p = k->e.plan;
+static int best_keepers(const kernel_writer *k, const step *loop) {
+    int fewest = fewest_keepers(k, loop);
+    int64_t bytes = size_mul(fewest, lay_out(k, loop, fewest, NULL) - k->scratch_bytes);
+    if (fewest == 1 && bytes <= lone_weight_bytes(k->device)) return 1;
+    return (int)size_min(size_max(pieces_of(bytes, WEIGHT_SHARE), fewest), k->device->blocks);
+}
+
+/* ---- Blocks */
+
+static int64_t work_of(const plan *p, const step *s, int64_t rows) {
     switch (s->kind) {
     case STEP_NEST:
-        return pieces_of(
-            size_mul(elements_in(p, s->nest->dims, s->nest->rank, rows), s->nest->cost),
-            NEST_SHARE);
+        return size_mul(elements_in(p, s->nest->dims, s->nest->rank, rows),
+                        s->nest->cost + COST_OF_AN_ACCESS * nest_access_count(s->nest));
     case STEP_PRODUCT:
-        return pieces_of(size_mul(elements_in(p, s->product->dims, s->product->rank, rows),
-                                  size_in(p, s->product->k, rows)),
-                         PRODUCT_SHARE);
+        return size_mul(elements_in(p, s->product->dims, s->product->rank, rows),
+                        size_mul(size_in(p, s->product->k, rows), 2));
     case STEP_CALL:
-        return pieces_of(
-            size_mul(elements_in(p, s->call->out.dims, s->call->out.rank, rows), COSTLY),
-            NEST_SHARE);
-    case STEP_LOOP: return blocks_for_weights(k, s);
-    default: return 1;
+        return size_mul(elements_in(p, s->call->out.dims, s->call->out.rank, rows), COSTLY);
+    default: return 0;
     }
 }
 
 int blocks_for(const kernel_writer *k, const step *first, const step *end, int64_t rows) {
     int64_t most = 1;
     for (const step *s = first; s != end; s = s->next) {
-        most = size_max(most, blocks_for_step(k, s, rows));
+        int64_t work = work_of(k->e.plan, s, rows);
+        if (work > LONE_WORK) most = size_max(most, pieces_of(work, WORK_SHARE));
+        if (s->kind == STEP_LOOP) most = size_max(most, best_keepers(k, s));
         for (int i = 0; i < s->block_count; i++)
             most = size_max(most, blocks_for(k, s->blocks[i], NULL, rows));
     }
     return (int)size_min(most, k->device->blocks);
+}
+
+int fewest_blocks_for(const kernel_writer *k, const step *s) {
+    int64_t most = s->kind == STEP_LOOP ? fewest_keepers(k, s) : 1;
+    for (int i = 0; i < s->block_count; i++)
+        for (const step *inner = s->blocks[i]; inner; inner = inner->next)
+            most = size_max(most, fewest_blocks_for(k, inner));
+    return (int)most;
+}
+
+/* Whether one block does well with all of a trip but for the products that it can send to helpers. */
+static bool suits_one_block(const kernel_writer *k, const step *loop, bool has_helpers) {
+    int64_t rows = k->scope.rows;
+    for (const step *s = loop->blocks[0]; s; s = s->next) {
+        bool is_mailed = has_helpers && may_keep(k, loop, s);
+        if (is_mailed ? size_in(k->e.plan, s->product->dims[0], rows) > MOST_MAILED_ROWS
+                      : blocks_for(k, s, s->next, rows) > 1)
+            return false;
+    }
+    return true;
+}
+
+int crew_for(const kernel_writer *k, const step *loop) {
+    int crew = (int)size_min(best_keepers(k, loop), k->scope.blocks);
+    return fits(k, loop, crew) && suits_one_block(k, loop, crew > 1) ? crew : 0;
 }

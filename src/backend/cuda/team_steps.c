@@ -1,5 +1,5 @@
-/* Loops and ROWS steps, which may have a smaller team than the grid. Whatever a team does, all the
-   grid meets after it, and stops if the team has. */
+/* Loops and ROWS steps, which may have a smaller team than the grid. Whatever a team does, the
+   team around it meets afterwards, and stops if that one has. */
 #include <inttypes.h>
 
 #include "backend/cuda/protocol.h"
@@ -68,28 +68,16 @@ static void note_survivor(void *user, int r, operand_role role) {
 
 /* ---- Teams */
 
-static scope enter_team(kernel_writer *k, const step *s, const char *lists, int blocks,
-                        int64_t rows) {
+/* Gives the scope to go back to. */
+static scope enter_team(kernel_writer *k, const step *s, scope inner) {
     scope outer = k->scope;
-    k->scope = (scope){"part", lists, spell(k->e.arena, "goto left_%d", s->number), blocks, rows};
+    k->scope = inner;
+    k->scope.leave = spell(k->e.arena, "goto left_%d", s->number);
     return outer;
-}
-
-/* Ends the `if` that the team's blocks have entered. */
-static void leave_team(kernel_writer *k, const step *s, scope outer) {
-    source *out = &k->e.body;
-    say(out, "stops = false;");
-    say(out, "}");
-    say(out, "left_%d:", s->number);
-    say(out, "if (any(&grid, stops)) return;");
-    k->scope = outer;
 }
 
 static void write_trips(kernel_writer *k, const step *s) {
     c_writer *e = &k->e;
-    keep_weights(k, s);
-    for (const step *inner = s->blocks[0]; inner; inner = inner->next)
-        if (k->kept_at[inner->number]) write_keeping(k, inner);
     say(&e->body, "NEVER_UNROLLED");
     open_plan_loop(e, s);
     if (s->loop.first_step)
@@ -101,73 +89,98 @@ static void write_trips(kernel_writer *k, const step *s) {
     say(&e->body, "}");
 }
 
-/* The first blocks make the trips, with the grid's buffers, and then tell the rest what has
- * changed. */
-static void write_small_loop(kernel_writer *k, const step *s, int blocks, const survivors *told) {
+/* The team's first block makes the trips, with its buffers, and then tells the rest what has changed.
+ */
+static void write_lone_loop(kernel_writer *k, const step *s, bool has_helpers,
+                             const survivors *told) {
     c_writer *e = &k->e;
     source *out = &e->body;
+    const char *team = k->scope.team;
     if (!k->barriers.before[s->number] && holds(e->plan, s, STEP_ALLOCATE, STEP_ALLOCATE))
-        say(out, "barrier(&grid);"); /* the others may still be looking at a buffer that grows */
+        say(out, "barrier(&%s);", team); /* the others may still be looking at a buffer that grows */
     say(out, "{");
-    say(out, "int64_t *told = words_to_tell(&grid);");
-    say(out, "bool stops = BLOCK < %d;", blocks);
-    say(out, "if (stops) {");
-    say(out, "team part = team_of(l, 1, %d);", blocks);
-    say(out, "part.buffers = grid.buffers;");
-    scope outer = enter_team(k, s, k->scope.lists, blocks, 0);
+    if (has_helpers) write_mailbox(k, s);
+    say(out, "int64_t *told = words_to_tell(&%s);", team);
+    say(out, "bool leaves = !%s.block;", team);
+    say(out, "if (leaves) {");
+    say(out, "team lone = team_of(l, 1 + BLOCKS + BLOCK, 0, 1);");
+    say(out, "lone.buffers = %s.buffers;", team);
+    scope outer = enter_team(
+        k, s, (scope){"lone", k->scope.lists, NULL, 1, k->scope.rows, has_helpers});
     write_trips(k, s);
     for (int i = 0; i < told->count; i++)
-        say(out, "if (!part.rank) %s = %s;", word_for(k, told->at[i], "told", i),
+        say(out, "if (!lone.rank) %s = %s;", word_for(k, told->at[i], "told", i),
             get_int(e, told->at[i]));
-    leave_team(k, s, outer);
+    say(out, "leaves = false;");
+    say(out, "}");
+    k->scope = outer;
+    if (has_helpers) write_helping(k, s);
+    say(out, "left_%d:", s->number);
+    if (has_helpers) say(out, "if (!%s.block) dismiss_helpers(&box);", team);
+    say(out, "if (any(&%s, leaves)) %s;", team, outer.leave);
     for (int i = 0; i < told->count; i++)
         say(out, "%s = %s;", set(e, told->at[i]), word_for(k, told->at[i], "told", i));
     say(out, "}");
 }
 
 void write_team_loop(kernel_writer *k, const step *s) {
-    bool may_shrink = k->scope.blocks == k->made.blocks && !k->scope.rows &&
-                      !holds(k->e.plan, s, STEP_ROWS, STEP_COMMITTED);
-    int blocks = may_shrink ? blocks_for(k, s, s->next, 0) : k->made.blocks;
+    bool may_shrink = k->scope.blocks > 1 && !holds(k->e.plan, s, STEP_ROWS, STEP_COMMITTED);
+    int crew = may_shrink ? crew_for(k, s) : 0;
     survivors told = {k, {s->number, last_within(s)}};
-    if (blocks < k->made.blocks) {
+    if (crew) {
         note_survivor(&told, s->loop.index, ROLE_RESULT);
         each_operand(s, note_survivor, &told);
     }
-    if (blocks < k->made.blocks && told.count <= MOST_TOLD)
-        write_small_loop(k, s, blocks, &told);
+    if (told.count > MOST_TOLD) crew = 0;
+    keep_weights(k, s, crew ? crew : k->scope.blocks);
+    write_keeping(k, s);
+    if (crew)
+        write_lone_loop(k, s, crew > 1, &told);
     else
         write_trips(k, s);
 }
 
-/* Parts that loop get the fewest blocks that do, since they meet in every trip. Others share out
- * all. */
+/* If the number of parts is known, and one block is too few for each, they share out all. */
+static int blocks_of_a_part(const kernel_writer *k, const step *s, int64_t rows) {
+    const rows_work *w = &s->rows;
+    int needed = blocks_for(k, s->blocks[0], NULL, rows);
+    if (!plan_knows(k->e.plan, w->count) || w->unit) return needed;
+    int64_t parts = (k->e.plan->slots.at[w->count].i - 1) / w->most + 1;
+    int spare = (int)(k->made.blocks / size_max(parts, 1));
+    return (int)size_max(fewest_blocks_for(k, s), needed == 1 ? 1 : size_max(spare, 1));
+}
+
 void write_team_rows(kernel_writer *k, const step *s) {
+    enum { LIKELY_ROWS = 4 };
     c_writer *e = &k->e;
     source *out = &e->body;
     const rows_work *w = &s->rows;
-    int blocks = holds(e->plan, s, STEP_LOOP, STEP_LOOP) ? blocks_for(k, s, s->next, w->most) : 0;
+    int64_t rows = w->unit ? size_min(w->most, LIKELY_ROWS) : w->most;
+    int blocks = blocks_of_a_part(k, s, rows), teams = k->made.blocks / blocks;
     const char *count = get_int(e, w->count);
     say(out, "{");
     say(out, "const int64_t rows = part_size(%s, %" PRId64 ", %" PRId64 ", %d);", count, w->most,
-        w->unit, k->made.blocks / (blocks ? blocks : 1));
+        w->unit, teams);
     say(out, "const int64_t parts = pieces_of(%s, rows);", count);
-    say(out, "const int blocks = %s;",
-        blocks ? spell(e->arena, "%d", blocks) : "(int)size_max(BLOCKS / parts, 1)");
-    say(out, "const int number = BLOCK / blocks, teams = BLOCKS / blocks;");
-    say(out, "bool stops = number < teams && number < parts;");
+    say(out, "const int number = BLOCK / %d;", blocks);
+    say(out, "bool stops = number < size_min(%d, parts);", teams);
     say(out, "if (stops) {");
-    say(out, "team part = team_of(l, 1 + number, blocks);");
-    scope outer = enter_team(k, s, "(list_pool *)part.state->lists", blocks, w->most);
+    say(out, "team part = team_of(l, 1 + number, BLOCK %% %d, %d);", blocks, blocks);
+    scope outer =
+        enter_team(k, s, (scope){"part", "(list_pool *)part.state->lists", NULL, blocks, rows});
     say(out, "char *const local = room_for(l, &part, %d, %" PRId64 ", false);",
         e->plan->buffers.count, e->plan->local_bytes);
     say(out, "if (!local) %s;", k->scope.leave);
     const char *part = set(e, w->part), *first = set(e, w->first);
-    say(out, "for (%s = number; %s < parts; %s += teams) {", part, part, part);
+    say(out, "for (%s = number; %s < parts; %s += %d) {", part, part, part, teams);
     say(out, "%s = %s * rows;", first, part);
     say(out, "%s = size_min(rows, %s - %s);", set(e, w->size), count, first);
     write_block(e, s->blocks[0]);
     say(out, "}");
-    leave_team(k, s, outer);
+    say(out, "stops = false;");
+    say(out, "}");
+    say(out, "left_%d:", s->number);
+    say(out, "if (any(&grid, stops)) return;");
+    k->scope = outer;
     say(out, "}");
 }

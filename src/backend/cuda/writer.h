@@ -1,5 +1,5 @@
 /* What the parts of the kernel's writer share. Scalars, cases and the bodies of nests are written
-   as in exported C. In the text, `l` is the launch, `mail` the progress, and `grid` and `part` are
+   as in exported C. In the text, `l` is the launch, `mail` the progress, and `grid`, `part` and `lone` are
    teams. */
 #ifndef GYRE_CUDA_WRITER_H
 #define GYRE_CUDA_WRITER_H
@@ -12,14 +12,20 @@
 typedef struct scope {
     const char *team, *lists;
     const char *leave; /* the statement by which it stops */
-    int blocks;        /* or 0 if that is decided as the kernel runs */
-    int64_t rows;      /* the most that a part has; 0 outside a ROWS step */
+    int blocks;
+    int64_t rows;      /* that a part is likely to have; 0 outside a ROWS step */
+    bool has_helpers;  /* which `box` reaches; see runtime/shapes.h */
 } scope;
 
 /* The numbers of the first and the last step that name a slot. */
 typedef struct slot_span {
     int first, last;
 } slot_span;
+
+/* As `keeping` in runtime/shapes.h. A product that keeps nothing has no `blocks`. */
+typedef struct kept_layout {
+    int offset, k, share, rows, blocks;
+} kept_layout;
 
 typedef struct kernel_writer {
     c_writer e; /* first, so that `write_own` can find the rest */
@@ -28,7 +34,8 @@ typedef struct kernel_writer {
     barriers barriers;
     scope scope;
     slot_span *spans;
-    int *kept_at; /* by step: where a product's b lies in shared memory, or 0 */
+    kept_layout *kept; /* by step */
+    int scratch_bytes; /* at the start of shared memory, for products and folds */
     bool has_laps, calls_kernels, uses_lists, uses_linalg, uses_algebra[DTYPE_COUNT];
 } kernel_writer;
 
@@ -51,14 +58,23 @@ const char *bytes_of(c_writer *e, const call_tensor *t);
 
 /* ---- team_sizes.c */
 
-/* The first of a block's shared memory serves products and folds. */
-int scratch_bytes(const device *d);
+int scratch_bytes(const plan *p, const device *d);
 
-/* The fewest blocks that suit all the steps from `first` up to `end`, which may be NULL. */
+/* A guess at the product of those sizes, within a part of so many rows. */
+int64_t elements_in(const plan *p, const int *dims, int rank, int64_t rows);
+
+/* The blocks that suit all the steps from `first` up to `end`, which may be NULL. */
 int blocks_for(const kernel_writer *k, const step *first, const step *end, int64_t rows);
 
-/* Chooses the products of a loop whose b stays in shared memory, and sets their `kept_at`. */
-void keep_weights(kernel_writer *k, const step *loop);
+/* The fewest that can hold the weights of each loop within the step. */
+int fewest_blocks_for(const kernel_writer *k, const step *s);
+
+/* If the team's first block does best to make a loop's trips alone, gives the blocks that hold the
+   weights: itself and its helpers. Otherwise this is 0. */
+int crew_for(const kernel_writer *k, const step *loop);
+
+/* Lays out the weights of a loop's products in `kept`, if they fit that many blocks. */
+void keep_weights(kernel_writer *k, const step *loop, int blocks);
 
 /* ---- team_steps.c */
 
@@ -66,11 +82,19 @@ void find_spans(kernel_writer *k);
 void write_team_loop(kernel_writer *k, const step *s);
 void write_team_rows(kernel_writer *k, const step *s);
 
-/* ---- loops.c */
+/* ---- team_nests.c */
 
 void write_team_nest(kernel_writer *k, const nest *n);
+
+/* ---- team_products.c */
+
 void write_team_product(kernel_writer *k, const step *s);
-void write_keeping(kernel_writer *k, const step *s);
+
+/* For the products of a loop that keep their weights: loads those, in the team's first blocks;
+   declares the `box`; and has a helper do its part until it is dismissed. */
+void write_keeping(kernel_writer *k, const step *loop);
+void write_mailbox(kernel_writer *k, const step *loop);
+void write_helping(kernel_writer *k, const step *loop);
 
 /* ---- team_calls.c */
 

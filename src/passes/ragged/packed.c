@@ -18,17 +18,19 @@ ir_value *table_of(packer *p, layout *l, packed_table which) {
     return ir_packed_table(r->g, which, size, lengths, ir_dim_value(r->g, trips), l->groups);
 }
 
-/* A loop's groups are for the cores. */
+/* A loop's groups are for the cores, of which each needs a few on a GPU to hold the weights. */
 void build_layout(packer *p, layout *l) {
-    enum { FEWEST_ROWS = 4 };
+    enum { FEWEST_ROWS = 4, CORES_OF_A_TEAM = 8 };
     if (l->starts) return;
     rewriter *r = p->rows.r;
     ir_graph *g = r->g;
     ir_dim rows = rewritten(r, l->lengths)->type.dims[0];
-    ir_value *most = ir_floor_div(g, ir_dim_value(g, rows), ir_int(g, FEWEST_ROWS)),
+    bool is_gpu = g->machine.kept_bytes;
+    ir_value *most = ir_floor_div(g, ir_dim_value(g, rows), ir_int(g, is_gpu ? 1 : FEWEST_ROWS)),
              *one = ir_int(g, 1);
-    l->groups = l->has_loop && g->cores > 1
-                    ? ir_minimum(g, ir_maximum(g, most, one), ir_int(g, g->cores))
+    int64_t groups = is_gpu ? size_max(g->machine.cores / CORES_OF_A_TEAM, size_min(g->machine.cores, 2)) : g->machine.cores;
+    l->groups = l->has_loop && groups > 1
+                    ? ir_minimum(g, ir_maximum(g, most, one), ir_int(g, groups))
                     : one;
     l->starts = table_of(p, l, PACKED_STARTS);
     ir_value *last = ir_sub(g, ir_dim_value(g, l->starts->type.dims[0]), one);

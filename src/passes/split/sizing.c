@@ -169,6 +169,7 @@ typedef struct row_survey {
     int64_t widest, run;  /* bytes of a value; and of those, how many are adjacent */
     int64_t stacked;      /* bytes */
     int64_t product_rows; /* the fewest that it gives any product; 0 if there is none */
+    int64_t weights;      /* bytes: the most that the products of any one loop read in each trip */
     int64_t least;        /* rows, for the folds and products across them */
     int stages;           /* that a single nest could not do */
     bool is_exact;        /* no bit of any result depends on the size of a part */
@@ -184,8 +185,17 @@ static bool order_depends_on_part(const ir_node *node, int axis) {
     return node->op->kind == KIND_FOLD && axis >= node->attrs.axis;
 }
 
+static int64_t weights_of(const ir_control *loop) {
+    int64_t bytes = 0;
+    FOR_EACH_NODE (node, loop->regions)
+        if (node->op->kind == KIND_PRODUCT && node->operands[1]->region != loop->regions)
+            bytes = size_add(bytes, guess_bytes(&node->operands[1]->type));
+    return bytes;
+}
+
 static void survey_node(row_survey *v, const ir_node *node) {
     const ir_control *c = node->control;
+    if (ir_is_loop(node)) v->weights = size_max(v->weights, weights_of(c));
     for (int i = 0; c && i < c->region_count; i++)
         FOR_EACH_NODE (inner, &c->regions[i]) survey_node(v, inner);
     for (int i = 0; c && i < c->ports.count; i++)
@@ -254,6 +264,41 @@ bool reads_tiles(const splitter *s, const row_group *all) {
     return found;
 }
 
+/* On a GPU, each part gets a team of cores that can hold the weights, and there are as many parts as
+   teams. Gives false if that leaves one. */
+static bool size_for_teams(const row_survey *v, const row_group *all, ir_parts *parts) {
+    enum { MOST_OPEN_ROWS = 256, FEW_OPEN_ROWS = 4 };
+    ir_machine m = v->s->machine;
+    int64_t teams = m.cores / size_max(pieces_of(v->weights, m.kept_bytes), 1);
+    if (!all->has_loop || teams < 2) return false;
+    int64_t most = size_max(pieces_of(v->rows, teams), v->least);
+    if (all->rows.of)
+        *parts = v->is_exact ? (ir_parts){.most = MOST_OPEN_ROWS, .unit = 1}
+                             : (ir_parts){.most = size_max(most, FEW_OPEN_ROWS)};
+    else
+        *parts = (ir_parts){.most = most};
+    return all->rows.of || most < v->rows;
+}
+
+static bool size_for_caches(const row_survey *v, const row_group *all, bool is_tiled,
+                            ir_parts *parts) {
+    if (!is_tiled && all->has_loop && cost_of_crossing(v->s, all) > all->work / 2) return false;
+    int64_t unit = is_tiled ? 1 : unit_of(v), most = round_up(rows_for_cache(v), unit);
+    *parts = (ir_parts){.most = most, .unit = v->is_exact ? unit : 0};
+    if (all->rows.of) return true;
+    int64_t rows = all->rows.n, shares = is_tiled ? INT32_MAX : size_max(1, all->work / SHARED_WORK);
+    shares = size_max(
+        1, size_min(size_min(shares, rows / unit), v->is_exact ? v->s->machine.cores : 2));
+    int64_t count = round_up(pieces_of(rows, most), shares);
+    if (count < 2 || (shares < 2 && size_mul(v->widest, rows) <= CACHED_BYTES &&
+                      size_mul(v->stacked, rows) <= 2 * STACK_BYTES))
+        return false;
+    parts->most = round_up(pieces_of(rows, count), unit);
+    int64_t even = even_size(rows, parts->most, unit, shares);
+    if (even) *parts = (ir_parts){.most = even};
+    return even != rows;
+}
+
 bool choose_parts(const splitter *s, const row_group *all, ir_parts *parts) {
     row_survey v = {s, size_max(1, guess_size(all->rows)), .widest = 1, .is_exact = true};
     FOR_EACH (const ir_node *, node, all->members) survey_node(&v, *node);
@@ -261,24 +306,9 @@ bool choose_parts(const splitter *s, const row_group *all, ir_parts *parts) {
     /* One nest, or one product, is shared among the cores without any help. */
     bool is_single = v.stages == 0 || (v.stages == 1 && all->members.count == 1);
     if (!is_tiled && (is_single || (all->work < LEAST_WORK && !all->rows.of))) return false;
-
-    if (!is_tiled && all->has_loop && cost_of_crossing(s, all) > all->work / 2) return false;
-
-    int64_t unit = is_tiled ? 1 : unit_of(&v), most = round_up(rows_for_cache(&v), unit);
-    *parts = (ir_parts){.most = most, .unit = v.is_exact ? unit : 0};
-    if (!all->rows.of) {
-        int64_t rows = all->rows.n,
-                shares = is_tiled ? INT32_MAX : size_max(1, all->work / SHARED_WORK);
-        shares = size_max(1, size_min(size_min(shares, rows / unit), v.is_exact ? s->cores : 2));
-        int64_t count = round_up(pieces_of(rows, most), shares);
-        if (count < 2 || (shares < 2 && size_mul(v.widest, rows) <= CACHED_BYTES &&
-                          size_mul(v.stacked, rows) <= 2 * STACK_BYTES))
-            return false;
-        parts->most = round_up(pieces_of(rows, count), unit);
-        int64_t even = even_size(rows, parts->most, unit, shares);
-        if (even) *parts = (ir_parts){.most = even};
-        if (even == rows) return false;
-    }
+    if (!(s->machine.kept_bytes ? size_for_teams(&v, all, parts)
+                                : size_for_caches(&v, all, is_tiled, parts)))
+        return false;
     rewriter *r = s->r;
     parts->count = all->rows.of ? rewritten(r, all->rows.of) : ir_int(r->g, all->rows.n);
     parts->work = is_tiled ? ir_int(r->g, INT64_MAX) : build_work(r, all);

@@ -120,7 +120,7 @@ static bool replace(rewriter *r, const ir_node *node) {
 void pass_split(ir_graph *g, const ir_graph *old, arena *scratch) {
     rewriter r = {g, scratch, .replace = replace};
     splitter s = {&r,
-                  g->cores,
+                  g->machine,
                   ir_count_uses(old, scratch),
                   .notes = ARENA_NEW(scratch, note, old->value_count),
                   .standing = ARENA_NEW(scratch, standing, old->node_count),

@@ -36,7 +36,7 @@ typedef struct row_group {
 
 typedef struct splitter {
     rewriter *r;
-    int cores;
+    ir_machine machine;
     const int *uses;
     const bool *is_late;
     note *notes; /* by value id */

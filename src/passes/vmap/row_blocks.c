@@ -11,6 +11,7 @@
 
 enum {
     BLOCK_ROWS = 16,
+    GPU_BLOCK_ROWS = 256, /* one for each thread of a core */
     LEAST_LANES = 4,
     MOST_PARTS = 64,
     MOST_TOTALS = 8, /* parts, if each has to leave sums of its own */
@@ -87,13 +88,14 @@ static void build_blocks(mapper *m, ir_value *start, ir_value *count) {
     control_close(g, loop);
 }
 
-/* The number of parts does not depend on the cores, and so neither does the order of a sum. */
+/* On a CPU, the number of parts does not depend on the cores, and so neither does the order of a sum. */
 static void build_parts_of_blocks(mapper *m, ir_value *blocks) {
     ir_graph *g = m->r->g;
     const ir_node *node = m->survey.loop->node;
     int64_t most = MOST_PARTS;
     for (int i = 0; i < port_count(m); i++)
         if (port_at(m, i)->kind == PORT_CARRY) most = MOST_TOTALS;
+    if (g->machine.kept_bytes) most = g->machine.cores;
     ir_value *count = ir_maximum(g, ir_minimum(g, blocks, ir_int(g, most)), ir_int(g, 1));
     ir_dim work = dim_mul(
         g, m->rows,
@@ -123,7 +125,7 @@ static void build_parts_of_blocks(mapper *m, ir_value *blocks) {
 
 static void build_in_blocks(mapper *m) {
     ir_graph *g = m->r->g;
-    int64_t size = BLOCK_ROWS;
+    int64_t size = g->machine.kept_bytes ? GPU_BLOCK_ROWS : BLOCK_ROWS;
     while (!m->rows.of && size > LEAST_LANES && size / 2 >= m->rows.n) size /= 2;
     m->block = dim_fixed(size);
     ir_dim rounded = dim_add(g, m->rows, dim_fixed(size - 1));

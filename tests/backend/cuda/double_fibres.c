@@ -19,11 +19,19 @@ WEAK void *__tsan_create_fiber(unsigned), *__tsan_get_current_fiber(void),
 /* NOLINTEND(*-reserved-identifier, cert-dcl*) */
 #define TSAN(call) (__tsan_acquire ? (void)(call) : (void)0)
 
-enum { STACK_BYTES = 256 << 10, WITHOUT_ORDER = 1 };
+enum { STACK_BYTES = 256 << 10, WITHOUT_ORDER = 1, WARP = 32, MOST_WARPS = 8 };
+
+/* Each meeting has values of its own, since a thread may come to the next before all have left. */
+typedef struct warp {
+    long arrivals;
+    double values[2][WARP];
+} warp;
 
 typedef struct block {
     int waiting, line, round;
     char clocks[2];
+    bool objects[2];
+    warp warps[MOST_WARPS];
     char *shared;
 } block;
 
@@ -87,7 +95,10 @@ static void begin(void) {
 #pragma GCC visibility push(default)
 int double_thread(void), double_block(void);
 char *double_shared(void);
-void double_barrier(int line), double_spin(void);
+void double_spin(void);
+int double_barrier(int line, int objects);
+double double_swap(double x, int bits);
+unsigned double_ballot(int says_yes);
 #pragma GCC visibility pop
 
 int double_thread(void) { return grid.now->thread; }
@@ -95,17 +106,39 @@ int double_block(void) { return grid.now->block; }
 char *double_shared(void) { return grid.blocks[grid.now->block].shared; }
 void double_spin(void) { pass(grid.now, &grid.host); }
 
-void double_barrier(int line) {
+int double_barrier(int line, int objects) {
     block *b = &grid.blocks[grid.now->block];
     char *clock = &b->clocks[b->round % 2];
     if (b->waiting && b->line != line) give_up("the threads of a block wait at different barriers");
     TSAN(__tsan_release(clock));
     b->line = line;
+    bool *any = &b->objects[b->round % 2];
+    *any = objects || (b->waiting && *any);
     grid.now->round = b->round + 1;
     grid.progress++;
     if (++b->waiting == grid.shape.threads) b->waiting = 0, b->round++;
     pass(grid.now, &grid.host);
     TSAN(__tsan_acquire(clock));
+    return *any;
+}
+
+/* Gives the x of every thread of the warp. */
+static const double *meet_warp(double x) {
+    warp *w = &grid.blocks[grid.now->block].warps[grid.now->thread / WARP];
+    long meeting = w->arrivals++ / WARP;
+    w->values[meeting % 2][grid.now->thread % WARP] = x;
+    grid.progress++;
+    while (w->arrivals / WARP == meeting) double_spin();
+    return w->values[meeting % 2];
+}
+
+double double_swap(double x, int bits) { return meet_warp(x)[(grid.now->thread ^ bits) % WARP]; }
+
+unsigned double_ballot(int says_yes) {
+    const double *votes = meet_warp(says_yes != 0);
+    unsigned bits = 0;
+    for (unsigned i = 0; i < WARP; i++) bits |= (unsigned)votes[i] << i;
+    return bits;
 }
 
 /* ---- The host */

@@ -4,6 +4,9 @@
 
 #define FP_FAST_FMAF 1
 
+/* All the threads of a warp must come to a `swapped` or a `ballot` together. Neither orders memory. */
+enum { WARP = 32 };
+
 #if defined(__CUDACC_RTC__)
 
 typedef long long int64_t;
@@ -32,12 +35,20 @@ typedef unsigned char uint8_t;
 #define APART static __noinline__
 #define ALWAYS_UNROLLED _Pragma("unroll")
 #define NEVER_UNROLLED _Pragma("unroll 1")
+#define PARTLY_UNROLLED _Pragma("unroll 8")
 #define THREAD afresh((int)threadIdx.x)
 #define BLOCK ((int)blockIdx.x)
 extern __shared__ double2 shared_words[];
 #define SHARED ((char *)shared_words)
 #define block_barrier() __syncthreads()
-#define spin()
+#define block_any(objects) __syncthreads_or(objects)
+#define spin() ((void)0)
+
+/* The x of the thread whose number differs in those bits; and a bit for each thread that says yes. */
+#define swapped(x, bits) __shfl_xor_sync(~0U, x, bits)
+#define ballot(says_yes) __ballot_sync(~0U, says_yes)
+#define lowest_bit(bits) (__ffs((int)(bits)) - 1)
+#define ALIGNED(bytes) __align__(bytes)
 
 typedef double2 sixteen_bytes;
 
@@ -100,7 +111,10 @@ DEVICE void store_relaxed(uint64_t *p, uint64_t n) { *(volatile uint64_t *)p = n
 
 int double_thread(void), double_block(void);
 char *double_shared(void);
-void double_barrier(int line), double_spin(void);
+void double_spin(void);
+int double_barrier(int line, int objects);
+double double_swap(double x, int bits);
+unsigned double_ballot(int says_yes);
 
 #define KERNEL(type)                                                                               \
     static void kernel_body(type given);                                                           \
@@ -111,11 +125,17 @@ void double_barrier(int line), double_spin(void);
 #define APART static
 #define ALWAYS_UNROLLED
 #define NEVER_UNROLLED
+#define PARTLY_UNROLLED
 #define afresh(n) (n)
 #define THREAD double_thread()
 #define BLOCK double_block()
 #define SHARED double_shared()
-#define block_barrier() double_barrier(__LINE__)
+#define block_barrier() double_barrier(__LINE__, 0)
+#define block_any(objects) double_barrier(__LINE__, objects)
+#define swapped(x, bits) ((__typeof__(x))double_swap(x, bits))
+#define ballot(says_yes) double_ballot(says_yes)
+#define lowest_bit(bits) (__builtin_ffs((int)(bits)) - 1)
+#define ALIGNED(bytes) __attribute__((aligned(bytes), may_alias))
 #define spin() double_spin()
 #define nanoseconds() ((uint64_t)clock() * 1000)
 

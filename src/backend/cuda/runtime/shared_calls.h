@@ -31,3 +31,42 @@ DEVICE void take_row(gy_tensor *x, int axes, int64_t row) {
     for (int i = 0; i < axes; i++) x->shape.dims[i] = 1;
     x->data = (char *)x->data + row * tensor_bytes(x);
 }
+
+/* A table of packed rows other than their order. A thread takes one trip of one group, and finds
+   where that starts by counting what comes before it. */
+APART void fill_packed_table(team t, packed_table which, int64_t *out, const int64_t *lengths,
+                             const int64_t *sorted, int64_t rows, int64_t trips, int64_t groups) {
+    for (int64_t entry = t.rank; entry <= groups * trips; entry += t.size) {
+        int64_t group = trips ? entry / trips : groups, trip = entry - group * trips, at = 0, own = 0;
+        PARTLY_UNROLLED for (int64_t i = 0; i < rows; i++) {
+            int64_t counted = own < group ? trips : own == group ? trip : 0;
+            at += size_max(size_min(lengths[sorted[i]], counted), 0);
+            own = own + 1 < groups ? own + 1 : 0;
+        }
+        if (which == PACKED_STARTS) out[entry] = at;
+        if (which == PACKED_STARTS || group == groups) continue;
+        for (int64_t i = group; i < rows && trip < lengths[sorted[i]]; i += groups)
+            out[at++] = which == PACKED_TRIPS ? trip : sorted[i];
+    }
+}
+
+/* A thread finds an entry's place by counting those that precede it. That takes the square of a
+   lane's length, so if threads would have too many entries each, one thread sorts each lane. */
+APART void sort_by_team(team t, const op_call *c) {
+    enum { MOST_COUNTED_BY_A_THREAD = 200 };
+    fold_box box = lanes_of(c);
+    int64_t count = box.outer * box.n * box.inner;
+    bool counts = pieces_of(count, t.size) <= MOST_COUNTED_BY_A_THREAD * pieces_of(box.outer * box.inner, t.size);
+    int64_t jobs = counts ? count : box.n ? box.outer * box.inner : 0;
+    for (int64_t job = t.rank; job < jobs; job += t.size) {
+        int64_t own = job % box.n, place = 0;
+        sort_lane l = sort_lane_at(c, box, counts ? job / box.n : job);
+        if (!counts) {
+            sort_whole_lane(l, box.n);
+            continue;
+        }
+        int64_t key = sort_key(&l, own);
+        for (int64_t i = 0; i < box.n; i++) place += precedes_key(&l, i, own, key);
+        l.positions[place * l.stride] = own;
+    }
+}

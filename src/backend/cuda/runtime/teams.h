@@ -17,9 +17,8 @@ DEVICE team_state *state_number(const launch *l, int n) {
 }
 
 /* The grid has the state numbered 0. */
-DEVICE team team_of(const launch *l, int number, int blocks) {
+DEVICE team team_of(const launch *l, int number, int block, int blocks) {
     team_state *state = state_number(l, number);
-    int block = BLOCK % blocks;
     team t = {block * THREADS + THREAD,  blocks * THREADS, block, blocks, state,
               (heap_buffer *)(state + 1)};
     return t;
@@ -50,6 +49,7 @@ DEVICE void barrier(const team *t) {
    the number of its vote, since a fast thread may raise it while a slow one reads the vote before.
  */
 DEVICE bool any(team *t, bool objects) {
+    if (t->blocks == 1) return block_any(objects);
     t->votes++;
     if (objects) store_relaxed(&t->state->alarm, t->votes);
     barrier(t);
@@ -121,166 +121,3 @@ DEVICE char *room_for(const launch *l, const team *t, int number, int64_t bytes,
     heap_buffer b = t->buffers[number];
     return b.data && bytes <= b.capacity ? b.data : grow_buffer(l, *t, number, bytes, keeps);
 }
-
-/* ---- The host */
-
-/* The kernel's side of the rings. Every thread keeps its own. */
-typedef struct progress {
-    int64_t letters, steps, posted, taken[FEEDS + 1];
-    const host_news *news;
-    char *result, *next_result;
-    unsigned polls;
-    bool is_last;
-    int lap;
-    uint64_t lap_start;
-} progress;
-
-DEVICE void begin_lap(const launch *l, progress *p, int step) {
-    if (BLOCK || THREAD) return;
-    uint64_t now = nanoseconds();
-    if (p->lap_start) add_relaxed(&l->laps[p->lap].nanoseconds, now - p->lap_start);
-    add_relaxed(&l->laps[step].calls, 1);
-    p->lap = step;
-    p->lap_start = now;
-}
-
-/* One thread asks the host, so that all see the same. */
-DEVICE void read_news(const launch *l, const team *grid, progress *p) {
-    host_news *seen = &grid->state->seen[p->polls++ % 2];
-    if (grid->rank < 3 + FEEDS)
-        ((int64_t *)seen)[grid->rank] =
-            acquire_from_host((int64_t *)&l->reports->news + grid->rank);
-    barrier(grid);
-    p->news = seen;
-}
-
-/* One letter is kept free, for a commit that follows the last step. */
-DEVICE bool may_begin_step(const launch *l, const team *grid, progress *p) {
-    int64_t unread = p->letters + 2 - l->letters.depth;
-    if (p->news->letters_read < unread) read_news(l, grid, p);
-    return p->news->letters_read >= unread && !p->news->pauses && !p->is_last;
-}
-
-/* Whether the host has said if the feed has another batch. */
-DEVICE bool knows_of_batch(const launch *l, const team *grid, progress *p, int feed) {
-    if (p->news->staged[feed] <= 2 * p->taken[feed]) read_news(l, grid, p);
-    return p->news->staged[feed] > 2 * p->taken[feed];
-}
-
-static const u8 truth[] = {0, 1};
-
-DEVICE bool has_batch(const progress *p, int feed) {
-    return p->news->staged[feed] / 2 > p->taken[feed];
-}
-
-/* Copies a record from pinned memory into a buffer, and gives that or NULL. `bytes` is 0 if only
-   the record knows its length. The caller has waited for the readers of the last copy. */
-DEVICE char *fetch(const launch *l, team *grid, const char *record, int64_t bytes, int buffer) {
-    if (!bytes) {
-        int64_t *words = words_to_tell(grid);
-        if (!grid->rank) *words = ((const int64_t *)record)[RECORD_BYTES];
-        barrier(grid);
-        bytes = *words;
-    }
-    char *copy = room_for(l, grid, buffer, bytes, false);
-    if (copy) copy_bytes(grid, copy, record, bytes);
-    return copy;
-}
-
-/* Room for a record in the step's letter, or NULL. */
-DEVICE char *post(const launch *l, const team *grid, progress *p, int step, int64_t bytes) {
-    int64_t start = (int64_t)sizeof(letter) + p->posted;
-    if (start + bytes > l->letters.bytes) {
-        report(l, grid->rank, STOP_NO_LETTER, step, start + bytes, 0);
-        return NULL;
-    }
-    char *record = ring_entry(&l->letters, p->letters) + start;
-    if (!grid->rank) ((int64_t *)record)[RECORD_STEP] = step;
-    if (!grid->rank) ((int64_t *)record)[RECORD_BYTES] = bytes;
-    p->posted += bytes;
-    return record;
-}
-
-/* The barrier of the step's decision has waited for all who wrote in the letter. */
-DEVICE void send_letter(const launch *l, const team *grid, progress *p, int commit, int64_t trip) {
-    if (!grid->rank) {
-        letter *head = (letter *)ring_entry(&l->letters, p->letters);
-        head->bytes = p->posted;
-        head->commit = commit;
-        head->trip = trip;
-        head->is_last = p->is_last;
-        ALWAYS_UNROLLED for (int i = 0; i < FEEDS; i++) head->taken[i] = p->taken[i];
-        release_to_host(&l->reports->letters_sent, p->letters + 1);
-    }
-    p->letters++;
-    p->posted = 0;
-    p->result = p->next_result;
-}
-
-/* ---- Sums along one axis, for folds and for thin products. Several *lanes* of one block share the
-   terms of an output, and then combine what they have through shared memory. */
-
-typedef enum combination { BY_SUM, BY_MAXIMUM, BY_MINIMUM } combination;
-
-DEVICE double combined(combination how, double a, double b) {
-    if (how == BY_SUM) return a + b;
-    return (how == BY_MAXIMUM ? b > a : b < a) || b != b ? b : a;
-}
-
-typedef struct lanes {
-    int count, own, apart; /* the last is in threads */
-    int outputs, output;   /* that a block has at a time, and the thread's own among them */
-} lanes;
-
-/* Neighbouring threads should read neighbouring memory, which is along the terms if `runs_along`.
- */
-DEVICE lanes lanes_for(int64_t outputs, int64_t terms, int blocks, bool runs_along) {
-    int count = 1;
-    while (count < THREADS && 4 * count < terms &&
-           ((runs_along && count < 32) || outputs <= blocks * THREADS / (2 * count)))
-        count *= 2;
-    int each = THREADS / count;
-    lanes along = {count, THREAD % count, 1, each, THREAD / count},
-          across = {count, THREAD / each, each, each, THREAD % each};
-    return runs_along ? along : across;
-}
-
-/* Gives lane 0 the whole. Each round has slots of its own, so one barrier is enough for it. */
-DEVICE double combine_lanes(lanes n, combination how, double x) {
-    double *slots = (double *)SHARED;
-    for (int half = n.count / 2; half; half /= 2) {
-        if (n.own >= half && n.own < 2 * half) slots[THREAD] = x;
-        block_barrier();
-        if (n.own < half) x = combined(how, x, slots[THREAD + half * n.apart]);
-    }
-    if (n.count > 1) block_barrier();
-    return x;
-}
-
-/* ---- Products. The functions for each type follow. */
-
-/* The strides count elements: for two axes of a batch, and then for the rows and the columns. */
-typedef struct matrices {
-    char *data;
-    int64_t outer, inner, row, column;
-} matrices;
-
-/* c = addend + a b, where the addend's data may be NULL. */
-typedef struct product {
-    int64_t outer, inner, m, n, k;
-    matrices a, b, addend, c;
-} product;
-
-DEVICE int64_t matrix_start(const product *w, const matrices *x, int64_t batch) {
-    return batch / w->inner * x->outer + batch % w->inner * x->inner;
-}
-
-/* A block is a square of threads, each of which has REACH by REACH results of a tile. */
-enum {
-    SIDE = THREADS == 256  ? 16
-           : THREADS == 64 ? 8
-                           : 4,
-    REACH = 4,
-    TILE = SIDE * REACH,
-    DEPTH = 16
-};
