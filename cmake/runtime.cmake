@@ -15,8 +15,9 @@ set(machine backend/cuda/runtime/machine.h)
 set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h backend/cuda/runtime/progress.h
           backend/cuda/runtime/shapes.h)
 set(shared_calls backend/cuda/runtime/shared_calls.h)
-set(algebra backend/cuda/runtime/sums.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h)
-set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls algebra)
+set(lanes backend/cuda/runtime/lanes.h)
+set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h)
+set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls lanes algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)

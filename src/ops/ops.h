@@ -204,7 +204,7 @@ ir_value *ir_packed_table(ir_graph *g, packed_table which, ir_dim size, ir_value
 
 /* ---- Along axes (reduce.c, order.c) */
 
-extern const op_def op_argsort;
+extern const op_def op_argmax, op_argsort;
 
 extern const op_def op_sum, op_reduce_max, op_reduce_min, op_cumsum;
 

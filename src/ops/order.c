@@ -38,7 +38,7 @@ static bool argmax_is_safe(const ir_node *node) {
     return node->operands[0]->type.dims[node->attrs.axis].n > 0;
 }
 
-static const op_def op_argmax = {"argmax", FOLDS, OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
+const op_def op_argmax = {"argmax", FOLDS, OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
                                  OP_EVAL(argmax_eval)};
 
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
@@ -126,18 +126,29 @@ static int64_t partition_lane(sort_lane l, int64_t count) {
 }
 
 /* It sorts in place, because a kernel has no memory but its result. After `splits` levels it turns
-   to heapsort, so that no input takes quadratic time. It calls itself only for the smaller side,
-   which keeps the stack short enough for a GPU's thread. */
+   to heapsort, so that no input takes quadratic time. The larger side of each split waits, so few
+   ever do. It does not call itself, since a GPU could then not tell how much stack it needs. */
 static void quick_sort(sort_lane l, int64_t count, int splits) {
-    while (count > 2 && splits-- > 0) {
-        int64_t below = partition_lane(l, count), above = count - below - 1;
-        sort_lane upper = l;
-        upper.positions += (below + 1) * l.stride;
-        quick_sort(below < above ? l : upper, below < above ? below : above, splits);
-        if (below < above) l = upper;
-        count = below < above ? above : below;
+    struct {
+        int64_t *first, count;
+    } waiting[48];
+    uint8_t splits_left[48];
+    for (int depth = 0;; depth--) {
+        for (; count > 2 && splits-- > 0; depth++) {
+            int64_t below = partition_lane(l, count), above = count - below - 1;
+            int64_t *upper = l.positions + (below + 1) * l.stride;
+            waiting[depth].first = below < above ? upper : l.positions;
+            waiting[depth].count = size_max(below, above);
+            splits_left[depth] = (uint8_t)splits;
+            if (below >= above) l.positions = upper;
+            count = size_min(below, above);
+        }
+        heap_sort(&l, count);
+        if (!depth) return;
+        l.positions = waiting[depth - 1].first;
+        count = waiting[depth - 1].count;
+        splits = splits_left[depth - 1];
     }
-    heap_sort(&l, count);
 }
 
 static sort_lane sort_lane_at(const op_call *c, fold_box box, int64_t lane) {

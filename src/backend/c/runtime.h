@@ -9,6 +9,7 @@ extern const char runtime_kernels[], runtime_linalg[], runtime_lists[];
 
 /* For kernels: what comes before all of the above, what follows the scalars, what follows the
    reference kernels, and the work of one element type. */
-extern const char runtime_machine[], runtime_teams[], runtime_shared_calls[], runtime_algebra[];
+extern const char runtime_machine[], runtime_teams[], runtime_shared_calls[];
+extern const char runtime_lanes[], runtime_algebra[];
 
 #endif

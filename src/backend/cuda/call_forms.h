@@ -17,6 +17,11 @@ static inline bool call_has_lists(const ir_node *node) {
     return found;
 }
 
+/* A fold whose result goes to memory. Folds of floats are nests. */
+static inline bool is_shared_fold(const call_work *w) {
+    return w->node->op->kind == KIND_FOLD && w->out.base != SLOT_SELF;
+}
+
 static inline call_form call_form_of(const step *s) {
     const call_work *w = s->call;
     const op_def *op = w->node->op;
@@ -24,7 +29,7 @@ static inline call_form call_form_of(const step *s) {
     if (s->kind == STEP_CHECK)
         return op == &op_check_gradients || (op->flags & OP_INDEXES && w->in[1].rank) ? BY_ELEMENT
                                                                                       : BY_EVERYONE;
-    if (op == &op_random || op == &op_random_rows || op == &op_iota || op == &op_argsort ||
+    if (op == &op_random || op == &op_random_rows || op == &op_iota || op == &op_argsort || is_shared_fold(w) ||
         (op == &op_packed_table && w->node->attrs.flag != PACKED_ORDER))
         return BY_ELEMENT;
     return w->out.base == SLOT_SELF ? BY_EVERYONE : BY_ROW;

@@ -166,11 +166,13 @@ static void paste_libraries(const kernel_writer *k, source *out) {
     paste(out, runtime_machine);
     paste_runtime(&k->e, out);
     paste(out, runtime_teams);
-    for (gy_dtype dtype = GY_F32; dtype <= GY_F64; dtype++) {
-        if (!k->uses_algebra[dtype]) continue;
+    for (gy_dtype dtype = GY_F32; dtype <= GY_I64; dtype++) {
+        if (!k->uses_algebra[dtype] && dtype != GY_I64) continue;
         say(out, "#define REAL %ss\n#define TYPED(name) name##_%s\n#define FMA %s", c_type(dtype),
             c_type(dtype), dtype == GY_F32 ? "fmaf" : "fma");
-        paste(out, runtime_algebra);
+        paste(out, runtime_lanes);
+        if (dtype_is_float(dtype)) paste(out, runtime_algebra);
+        say(out, "#undef REAL\n#undef TYPED\n#undef FMA");
     }
     if (k->calls_kernels || has_lists) {
         paste(out, runtime_kernels);

@@ -11,7 +11,7 @@ typedef struct kernel_text {
     int buffers, feeds;
     int reported;          /* the most slots of any report */
     int64_t literal_bytes; /* see `literal_bytes_of` */
-    bool recurses;         /* it sorts or has lists, and so needs a deeper stack */
+    bool recurses;         /* it has lists, and so needs a deeper stack */
 } kernel_text;
 
 /* The text is in the arena, which also takes a refusal. */

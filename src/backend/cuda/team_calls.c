@@ -68,10 +68,17 @@ static void write_packed_table(kernel_writer *k, const step *s) {
         k->scope.team);
 }
 
+static void write_integer_fold(kernel_writer *k, const step *s) {
+    const op_def *op = s->call->node->op;
+    declare_call(k, s);
+    say(&k->e.body, "fold_by_team(%s, &c, %s, %d);", k->scope.team,
+        op == &op_sum ? "BY_SUM" : op == &op_reduce_min ? "BY_MINIMUM" : "BY_MAXIMUM",
+        op == &op_argmax);
+}
+
 static void write_sort(kernel_writer *k, const step *s) {
     declare_call(k, s);
     say(&k->e.body, "sort_by_team(%s, &c);", k->scope.team);
-    k->made.recurses = true;
 }
 
 static void write_by_element(kernel_writer *k, const step *s) {
@@ -87,6 +94,8 @@ static void write_by_element(kernel_writer *k, const step *s) {
             get_int(e, y->dims[0]), k->scope.team, pointer_to(e, GY_I64, y->base, y->offset));
     else if (op == &op_packed_table)
         write_packed_table(k, s);
+    else if (is_shared_fold(s->call))
+        write_integer_fold(k, s);
     else if (op == &op_argsort)
         write_sort(k, s);
     else
@@ -166,7 +175,7 @@ void write_team_call(kernel_writer *k, const step *s) {
     k->calls_kernels = true;
     k->uses_lists |= form == BY_LEADER;
     k->uses_linalg |= function && strstr(runtime_linalg, spell(e->arena, " %s(", function));
-    k->made.recurses |= form == BY_LEADER || form == BY_ROW;
+    k->made.recurses |= form == BY_LEADER;
     say(&e->body, "{");
     switch (form) {
     case BY_ELEMENT: write_by_element(k, s); break;

@@ -61,12 +61,22 @@ static const char *combination_of(const term *fold) {
     return fold->op == &op_add ? "BY_SUM" : fold->op == &op_maximum ? "BY_MAXIMUM" : "BY_MINIMUM";
 }
 
+/* Positions often come in runs, such as those of padding, and reading back a store is slow. */
+static void write_scattering(c_writer *e, const nest *n, const term *t) {
+    say(&e->body, "if (target != &%s) total = *(target = &%s);", element_of(e, n, t),
+        element_of(e, n, t));
+    say(&e->body, "*target = total = %s;",
+        formula(e, typed_op_of(n, t), (const char *[]){"total", spell(e->arena, "v%d", t->in[0])}));
+}
+
 static void write_terms(c_writer *e, const nest *n, int first, int end) {
     for (int i = first; i < end; i++) {
         const term *t = &n->terms[i];
         if (t->kind == TERM_FOLD)
             say(&e->body, "so_far%d = combined_%s(%s, so_far%d, v%d);", i, accumulator_type(n, t),
                 combination_of(t), i, t->in[0]);
+        else if (t->kind == TERM_SCATTER && n->store_count == 1)
+            write_scattering(e, n, t);
         else
             write_term(e, n, t);
     }
@@ -78,10 +88,12 @@ static void open_batch(c_writer *e, const batch *b) {
     write_indices(e, b->along, b->position);
 }
 
+/* Without a first value, an array that is written only under a condition would hold its registers
+   throughout the kernel. */
 static void write_batch(c_writer *e, const nest *n, batch b) {
     source *out = &e->body;
     int held = b.size > 1 ? n->load_count : 0;
-    for (int i = 0; i < held; i++) say(out, "%s held%d[%d];", c_type(n->terms[i].dtype), i, b.size);
+    for (int i = 0; i < held; i++) say(out, "%s held%d[%d] = {0};", c_type(n->terms[i].dtype), i, b.size);
     if (held) {
         open_batch(e, &b);
         write_terms(e, n, 0, held);
@@ -137,7 +149,6 @@ static void write_dealt_scatter(kernel_writer *k, const nest *n, const axis_list
     source *out = &e->body;
     const char *team = k->scope.team, *columns = total_of(e, shared), *terms = total_of(e, walked);
     int size = batch_size(k, n, walked, 1), shift = nest_stores(n)->shift;
-    say(out, "{");
     say(out, "const int64_t runs = pieces_of(%s, WARP), owners = owners_for(&%s, runs);", columns,
         team);
     say(out, "for (int64_t job = afresh(%s.rank) / WARP; job < runs * owners; job += %s.size / WARP) {",
@@ -155,7 +166,7 @@ static void write_dealt_scatter(kernel_writer *k, const nest *n, const axis_list
     say(out, "int taken[%d];", size);
     say(out, "take_hits(&hits, taken, %d);", size);
     write_batch(e, n, (batch){walked, size, "first + taken[u]", "taken[u] >= 0"});
-    for (int i = 0; i < 4; i++) say(out, "}");
+    for (int i = 0; i < 3; i++) say(out, "}");
 }
 
 /* Neighbouring threads get neighbouring entries of the last axis. One thread walks the axes that may
@@ -195,7 +206,6 @@ static void write_fold(kernel_writer *k, const nest *n, const axis_list *outputs
     while (folds[-1].kind == TERM_FOLD) folds--;
     int64_t threads = k->scope.blocks * k->device->threads,
             lanes = threads / size_max(elements_in(e->plan, outputs->sizes, outputs->count, k->scope.rows), 1);
-    say(out, "{");
     say(out, "const lanes own = lanes_for(%s, %s, %d, %d, %d);", count, total_of(e, terms),
         k->scope.blocks, runs_along(n, outputs), n->cost > 4 * CHEAP ? 1 : 4);
     say(out,
@@ -223,7 +233,6 @@ static void write_fold(kernel_writer *k, const nest *n, const axis_list *outputs
             c_type(t->dtype), i);
     }
     say(out, "}");
-    say(out, "}");
 }
 
 void write_team_nest(kernel_writer *k, const nest *n) {
@@ -234,8 +243,12 @@ void write_team_nest(kernel_writer *k, const nest *n) {
         if (plan_knows_as(p, n->dims[axis], 1)) continue;
         add_axis(axis == n->fold_axis || may_collide(p, n, axis) ? &walked : &shared, n, axis);
     }
+    say(&k->e.body, "{");
+    if (nest_has(n, TERM_SCATTER))
+        say(&k->e.body, "%ss *target = NULL, total = 0;", c_type(nest_stores(n)->dtype));
     if (nest_has(n, TERM_FOLD))
         write_fold(k, n, &shared, &walked);
     else
         write_map(k, n, &shared, &walked);
+    say(&k->e.body, "}");
 }

@@ -26,6 +26,12 @@ static const char *keeping_of(kernel_writer *k, const step *s) {
                  h->rows, h->blocks);
 }
 
+static bool is_open(const plan *p, const product_work *w) {
+    bool found = !plan_knows(p, w->k);
+    for (int i = 0; i < w->rank; i++) found = found || !plan_knows(p, w->dims[i]);
+    return found;
+}
+
 /* Tiles repay their setting up only where each element is read several times. */
 static bool is_thin(const kernel_writer *k, const product_work *w) {
     enum { FEW = 8, LITTLE_WORK = 128 }; /* the second is for each thread */
@@ -35,6 +41,15 @@ static bool is_thin(const kernel_writer *k, const product_work *w) {
            elements_in(p, &w->dims[w->rank - 1], 1, 0) < FEW || terms < FEW ||
            size_mul(elements_in(p, w->dims, w->rank, 0), terms) <=
                (int64_t)LITTLE_WORK * k->device->threads;
+}
+
+/* A large tile of f64 would not fit the registers. */
+static bool may_be_large(const kernel_writer *k, const product_work *w) {
+    const plan *p = k->e.plan;
+    int least = k->device->threads;
+    return w->dtype == GY_F32 && elements_in(p, &w->dims[w->rank - 2], 1, 0) >= least &&
+           elements_in(p, &w->dims[w->rank - 1], 1, 0) >= least &&
+           elements_in(p, &w->k, 1, 0) >= least / 2;
 }
 
 void write_team_product(kernel_writer *k, const step *s) {
@@ -54,9 +69,11 @@ void write_team_product(kernel_writer *k, const step *s) {
     if (k->kept[s->number].blocks)
         say(out, "kept_product_%s(&w, %s, %s.block, %s);", type, keeping_of(k, s), team,
             k->scope.has_helpers ? "&box" : "NULL");
+    else if (is_thin(k, w))
+        say(out, "thin_product_%s(%s.block, %d, &w);", type, team, k->scope.blocks);
     else
-        say(out, "%s_product_%s(%s.block, %d, &w);", is_thin(k, w) ? "thin" : "tiled", type, team,
-            k->scope.blocks);
+        say(out, "tiled_product_%s(%s.block, %d, &w, %s_TILE, %d);", type, team, k->scope.blocks,
+            may_be_large(k, w) ? "LARGE" : "MEDIUM", is_open(e->plan, w));
     for (int i = 0; i <= walks; i++) say(out, "}");
 }
 

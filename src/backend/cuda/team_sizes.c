@@ -1,6 +1,7 @@
 /* Decides how many blocks share a piece of work. On an H100, handing data across a barrier takes
    about 100 cycles within one block and 2,000 among several, whatever their number. So a step stays
    in one block until it has about that much work, and beyond that it gets many. */
+#include "backend/cuda/call_forms.h"
 #include "backend/cuda/writer.h"
 
 enum {
@@ -138,8 +139,10 @@ static int64_t work_of(const plan *p, const step *s, int64_t rows) {
     case STEP_PRODUCT:
         return size_mul(elements_in(p, s->product->dims, s->product->rank, rows),
                         size_mul(size_in(p, s->product->k, rows), 2));
-    case STEP_CALL:
-        return size_mul(elements_in(p, s->call->out.dims, s->call->out.rank, rows), COSTLY);
+    case STEP_CALL: {
+        const call_tensor *box = is_shared_fold(s->call) ? s->call->in : &s->call->out;
+        return size_mul(elements_in(p, box->dims, box->rank, rows), COSTLY);
+    }
     default: return 0;
     }
 }

@@ -16,6 +16,7 @@ endif()
 set(on_double LD_LIBRARY_PATH=${double})
 add_test(NAME cuda_on_double COMMAND ${GYRE_PYTHON} -B -m pytest -q -p no:cacheprovider
                                      ${CMAKE_CURRENT_SOURCE_DIR}/test_against_cpu.py
+                                     ${CMAKE_CURRENT_SOURCE_DIR}/test_kernels.py
                                      ${CMAKE_CURRENT_SOURCE_DIR}/test_on_double.py)
 set_tests_properties(cuda_on_double PROPERTIES TIMEOUT 600 ENVIRONMENT
     "${on_double};PYTHONPATH=${PROJECT_BINARY_DIR}/python;GYRE_COMMAND=${PROJECT_BINARY_DIR}/gyre")

@@ -24,7 +24,7 @@ enum { STACK_BYTES = 256 << 10, WITHOUT_ORDER = 1, WARP = 32, MOST_WARPS = 8 };
 /* Each meeting has values of its own, since a thread may come to the next before all have left. */
 typedef struct warp {
     long arrivals;
-    double values[2][WARP];
+    uint64_t values[2][WARP];
 } warp;
 
 typedef struct block {
@@ -97,7 +97,7 @@ int double_thread(void), double_block(void);
 char *double_shared(void);
 void double_spin(void);
 int double_barrier(int line, int objects);
-double double_swap(double x, int bits);
+void double_swap(void *x, size_t size, int bits);
 unsigned double_ballot(int says_yes);
 #pragma GCC visibility pop
 
@@ -123,7 +123,7 @@ int double_barrier(int line, int objects) {
 }
 
 /* Gives the x of every thread of the warp. */
-static const double *meet_warp(double x) {
+static const uint64_t *meet_warp(uint64_t x) {
     warp *w = &grid.blocks[grid.now->block].warps[grid.now->thread / WARP];
     long meeting = w->arrivals++ / WARP;
     w->values[meeting % 2][grid.now->thread % WARP] = x;
@@ -132,10 +132,15 @@ static const double *meet_warp(double x) {
     return w->values[meeting % 2];
 }
 
-double double_swap(double x, int bits) { return meet_warp(x)[(grid.now->thread ^ bits) % WARP]; }
+void double_swap(void *x, size_t size, int bits) {
+    uint64_t own = 0;
+    memcpy(&own, x, size);
+    const uint64_t *all = meet_warp(own);
+    memcpy(x, &all[(grid.now->thread ^ bits) % WARP], size);
+}
 
 unsigned double_ballot(int says_yes) {
-    const double *votes = meet_warp(says_yes != 0);
+    const uint64_t *votes = meet_warp(says_yes != 0);
     unsigned bits = 0;
     for (unsigned i = 0; i < WARP; i++) bits |= (unsigned)votes[i] << i;
     return bits;

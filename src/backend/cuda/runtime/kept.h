@@ -114,7 +114,7 @@ DEVICE bool TYPED(help)(mailbox *box, keeping h, int block) {
         box->tag += REQUEST_KINDS;
         int count = TYPED(request_size)(h);
         NEVER_UNROLLED for (int first = THREAD; first < count; first += WORDS_AT_ONCE * THREADS) {
-            TYPED(halves) got[WORDS_AT_ONCE];
+            TYPED(halves) got[WORDS_AT_ONCE] = {{0}};
             kind = TYPED(receive)(box->requests, first, count, box->tag, got);
             ALWAYS_UNROLLED for (int n = 0; n < WORDS_AT_ONCE; n++) {
                 int at = first + n * THREADS;
@@ -158,8 +158,8 @@ DEVICE void TYPED(finish_rows)(const product *w, keeping h, int64_t top, int blo
     int count = h.rows * (int)width;
     int64_t edge = (int64_t)block * h.share;
     NEVER_UNROLLED for (int first = THREAD; first < count; first += WORDS_AT_ONCE * THREADS) {
-        REAL addends[WORDS_AT_ONCE];
-        TYPED(halves) sums[WORDS_AT_ONCE];
+        REAL addends[WORDS_AT_ONCE] = {0};
+        TYPED(halves) sums[WORDS_AT_ONCE] = {{0}};
         ALWAYS_UNROLLED for (int n = 0; n < WORDS_AT_ONCE; n++) {
             unsigned at = (unsigned)(first + n * THREADS);
             if (n * THREADS >= count || at >= (unsigned)count) continue;
@@ -188,7 +188,3 @@ DEVICE void TYPED(kept_product)(const product *w, keeping h, int block, mailbox 
         block_barrier();
     }
 }
-
-#undef REAL
-#undef TYPED
-#undef FMA

@@ -59,6 +59,11 @@ DEVICE int afresh(int n) {
     return n;
 }
 
+DEVICE const void *afresh_address(const void *p) {
+    asm("" : "+l"(p));
+    return p;
+}
+
 DEVICE int memcmp(const void *a, const void *b, size_t size) {
     const uint8_t *x = (const uint8_t *)a, *y = (const uint8_t *)b;
     for (size_t i = 0; i < size; i++)
@@ -73,24 +78,24 @@ DEVICE int memcmp(const void *a, const void *b, size_t size) {
    thread does after it. Those with the host in their names order them for the host too. */
 DEVICE uint64_t add_releasing(uint64_t *p, uint64_t n) {
     uint64_t old;
-    asm volatile("atom.release.gpu.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(p), "l"(n) : "memory");
+    asm volatile("atom.release.gpu.global.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(p), "l"(n) : "memory");
     return old;
 }
 
 DEVICE uint64_t load_acquiring(const uint64_t *p) {
     uint64_t n;
-    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(n) : "l"(p) : "memory");
+    asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(n) : "l"(p) : "memory");
     return n;
 }
 
 DEVICE int64_t acquire_from_host(const int64_t *p) {
     int64_t n;
-    asm volatile("ld.acquire.sys.s64 %0, [%1];" : "=l"(n) : "l"(p) : "memory");
+    asm volatile("ld.acquire.sys.global.s64 %0, [%1];" : "=l"(n) : "l"(p) : "memory");
     return n;
 }
 
 DEVICE void release_to_host(int64_t *p, int64_t n) {
-    asm volatile("st.release.sys.s64 [%0], %1;" ::"l"(p), "l"(n) : "memory");
+    asm volatile("st.release.sys.global.s64 [%0], %1;" ::"l"(p), "l"(n) : "memory");
 }
 
 DEVICE uint64_t nanoseconds(void) {
@@ -101,8 +106,16 @@ DEVICE uint64_t nanoseconds(void) {
 
 /* These order nothing, but may race with each other. */
 DEVICE uint64_t add_relaxed(uint64_t *p, uint64_t n) { return atomicAdd(p, n); }
-DEVICE uint64_t load_relaxed(const uint64_t *p) { return *(const volatile uint64_t *)p; }
-DEVICE void store_relaxed(uint64_t *p, uint64_t n) { *(volatile uint64_t *)p = n; }
+
+DEVICE uint64_t load_relaxed(const uint64_t *p) {
+    uint64_t n;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(n) : "l"(p) : "memory");
+    return n;
+}
+
+DEVICE void store_relaxed(uint64_t *p, uint64_t n) {
+    asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(p), "l"(n) : "memory");
+}
 
 #else
 
@@ -113,7 +126,7 @@ int double_thread(void), double_block(void);
 char *double_shared(void);
 void double_spin(void);
 int double_barrier(int line, int objects);
-double double_swap(double x, int bits);
+void double_swap(void *x, unsigned long size, int bits);
 unsigned double_ballot(int says_yes);
 
 #define KERNEL(type)                                                                               \
@@ -127,12 +140,13 @@ unsigned double_ballot(int says_yes);
 #define NEVER_UNROLLED
 #define PARTLY_UNROLLED
 #define afresh(n) (n)
+#define afresh_address(p) (p)
 #define THREAD double_thread()
 #define BLOCK double_block()
 #define SHARED double_shared()
 #define block_barrier() double_barrier(__LINE__, 0)
 #define block_any(objects) double_barrier(__LINE__, objects)
-#define swapped(x, bits) ((__typeof__(x))double_swap(x, bits))
+#define swapped(x, bits) ({ __typeof__(x) own = x; double_swap(&own, sizeof own, bits); own; })
 #define ballot(says_yes) double_ballot(says_yes)
 #define lowest_bit(bits) (__builtin_ffs((int)(bits)) - 1)
 #define ALIGNED(bytes) __attribute__((aligned(bytes), may_alias))

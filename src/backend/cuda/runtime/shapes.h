@@ -55,7 +55,7 @@ typedef struct product {
 } product;
 
 DEVICE int64_t matrix_start(const product *w, const matrices *x, int64_t batch) {
-    return batch / w->inner * x->outer + batch % w->inner * x->inner;
+    return w->outer == 1 ? batch * x->inner : batch / w->inner * x->outer + batch % w->inner * x->inner;
 }
 
 /* A large product goes tile by tile, and through each tile in stages along k. The threads of a
@@ -79,6 +79,10 @@ DEVICE int best_tile(const product *w, int blocks, int largest) {
         if (cycles < least) best = size, least = cycles;
     }
     return best;
+}
+
+APART int best_open_tile(const product *w, int blocks, int largest) {
+    return best_tile(w, blocks, largest);
 }
 
 /* How a loop's blocks keep the b of a product in their shared memory, from `offset` on. Each has

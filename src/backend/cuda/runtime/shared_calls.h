@@ -70,3 +70,32 @@ APART void sort_by_team(team t, const op_call *c) {
         l.positions[place * l.stride] = own;
     }
 }
+
+/* The integer that a fold of that type starts from. */
+DEVICE int64_t fold_start(combination how, gy_dtype dtype) {
+    int64_t most = dtype == GY_I32 ? INT32_MAX : dtype == GY_U8 ? UINT8_MAX : dtype == GY_BOOL ? 1 : INT64_MAX;
+    return how == BY_SUM ? 0 : how == BY_MINIMUM ? most : most <= UINT8_MAX ? 0 : -most - 1;
+}
+
+/* A fold of integers; or an argmax of any type, which then `finds` the first place of the maximum. */
+APART void fold_by_team(team t, const op_call *c, combination how, bool finds) {
+    fold_box box = lanes_of(c);
+    int64_t outputs = box.outer * box.inner;
+    lanes own = lanes_for(outputs, box.n, t.blocks, box.inner == 1, 4);
+    for (int64_t at = t.block * own.outputs + own.output; at - own.output < outputs;
+         at += t.blocks * own.outputs) {
+        sort_lane l = sort_lane_at(c, box, at < outputs ? at : 0);
+        int64_t so_far = fold_start(how, c->in->dtype), place = own.own;
+        PARTLY_UNROLLED for (int64_t i = own.own; i < box.n; i += own.count) {
+            int64_t next = combined_i64(how, so_far, sort_key(&l, i));
+            if (next != so_far) place = i;
+            so_far = next;
+        }
+        int64_t whole = combine_lanes_i64(own, how, so_far);
+        if (finds) whole = combine_lanes_i64(own, BY_MINIMUM, so_far == whole ? place : INT64_MAX);
+        if (at >= outputs || own.own) continue;
+        if (c->out.dtype == GY_I64) ((i64s *)c->out.data)[at] = whole;
+        if (c->out.dtype == GY_I32) ((i32s *)c->out.data)[at] = (int32_t)whole;
+        if (c->out.dtype >= GY_U8) ((u8s *)c->out.data)[at] = (uint8_t)whole;
+    }
+}

@@ -1,31 +1,9 @@
 
-/* ---- Folds and products of the type REAL, with names made by TYPED */
+/* ---- Thin products, and what all products need */
 
 typedef struct ALIGNED(16) TYPED(quad) {
     REAL at[4];
 } TYPED(quad);
-
-DEVICE REAL TYPED(combined)(combination how, REAL a, REAL b) {
-    if (how == BY_SUM) return a + b;
-    return (how == BY_MAXIMUM ? b > a : b < a) || b != b ? b : a;
-}
-
-/* Gives lane 0 the whole: first within each warp, and then through shared memory. */
-DEVICE REAL TYPED(combine_lanes)(lanes n, combination how, REAL x) {
-    int span = n.count * n.apart, step = n.apart > WARP ? n.apart : WARP;
-    ALWAYS_UNROLLED for (int bit = WARP / 2; bit; bit /= 2) {
-        if (bit >= n.apart && bit < span) x = TYPED(combined)(how, x, swapped(x, bit));
-    }
-    if (span <= step) return x;
-    REAL *slots = (REAL *)SHARED + THREAD;
-    *slots = x;
-    block_barrier();
-    ALWAYS_UNROLLED for (int i = 1; i < THREADS / WARP; i++) {
-        if (!n.own && i * step < span) x = TYPED(combined)(how, x, slots[i * step]);
-    }
-    block_barrier();
-    return x;
-}
 
 DEVICE REAL *TYPED(entry)(const product *w, const matrices *x, int64_t batch, int64_t i,
                           int64_t j) {
