@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "device/libraries.h"
 
@@ -18,6 +19,8 @@ static bool succeeded(const device *d, unsigned status, const char *call, error 
 }
 
 bool device_enter(const device *d, error *e) {
+    if (d->process != getpid())
+        return e && error_set(e, GY_INVALID, "%s: a forked child cannot use its parent's GPU", d->name);
     return succeeded(d, d->calls.cuCtxPushCurrent(d->context), "cuCtxPushCurrent", e);
 }
 
@@ -60,12 +63,12 @@ static bool survey(device *d, error *e) {
 }
 
 static bool attach(device *d, int ordinal, error *e) {
-    int count;
+    d->ordinal = ordinal;
     if (!cuda_calls_load(&d->calls, e) || !ASK(d, e, cuInit, 0) ||
-        !ASK(d, e, cuDeviceGetCount, &count))
+        !ASK(d, e, cuDeviceGetCount, &d->count))
         return false;
-    if (ordinal >= count)
-        return error_set(e, GY_INVALID, "there is no %s; the number of GPUs is %d", d->name, count);
+    if (ordinal >= d->count)
+        return error_set(e, GY_INVALID, "there is no %s; the number of GPUs is %d", d->name, d->count);
     return ASK(d, e, cuDeviceGet, &d->handle, ordinal) && survey(d, e) &&
            ASK(d, e, cuDevicePrimaryCtxRetain, &d->context, d->handle);
 }
@@ -79,7 +82,7 @@ device *device_open(const char *name, const gy_allocator *allocator, error *e) {
     }
     device *d = memory_new(allocator, sizeof *d, e);
     if (!d) return NULL;
-    *d = (device){allocator, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *d = (device){allocator, .process = getpid(), .lock = PTHREAD_MUTEX_INITIALIZER};
     (void)snprintf(d->name, sizeof d->name, "cuda:%d", ordinal);
     if (attach(d, ordinal, e)) return d;
     memory_free(allocator, d);
@@ -88,7 +91,7 @@ device *device_open(const char *name, const gy_allocator *allocator, error *e) {
 
 void device_close(device *d) {
     if (!d) return;
-    d->calls.cuDevicePrimaryCtxRelease(d->handle);
+    if (d->process == getpid()) d->calls.cuDevicePrimaryCtxRelease(d->handle);
     memory_free(d->allocator, d);
 }
 

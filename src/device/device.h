@@ -3,6 +3,7 @@
 #define GYRE_DEVICE_DEVICE_H
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #include "base/memory.h"
 #include "device/cuda_calls.h"
@@ -10,13 +11,16 @@
 typedef struct device {
     const gy_allocator *allocator; /* of the host */
     cuda_calls calls;
-    int handle;
+    int handle, ordinal, count; /* the last is of all the GPUs */
+    pid_t process;
     cuda_context context;
     char name[16]; /* such as "cuda:0" */
 
     int architecture;                  /* 90 for sm_90 */
     int blocks, threads, shared_bytes; /* the most that a kernel has */
     bool has_timeout;                  /* it drives a display, and stops a long kernel */
+
+    bool is_shared;                    /* with other replicas of this process */
 
     pthread_mutex_t lock; /* for the mirrors of variables */
 } device;

@@ -1,9 +1,12 @@
 /* Starts a host's replicas, each with a thread and a context, and sees them out. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "device/device.h"
 #include "replicas/config.h"
 #include "replicas/hosts.h"
+#include "replicas/launcher.h"
 #include "replicas/replica.h"
 
 typedef struct launch {
@@ -19,6 +22,21 @@ typedef struct launch {
     int started;
 } launch;
 
+typedef struct device_name {
+    char text[32];
+} device_name;
+
+/* The replicas of a machine take its GPUs in turn, from the origin's on. */
+static device_name device_for(const launch *l, int seat) {
+    const device *first = l->origin->device;
+    const team *t = &l->team;
+    device_name name = {"cpu"};
+    int64_t place = (t->link.hosts > 1 ? launcher_local_rank() : 0) * t->seats + seat;
+    if (first)
+        (void)snprintf(name.text, sizeof name.text, "cuda:%d", (int)((first->ordinal + place) % first->count));
+    return name;
+}
+
 static bool replica_open(launch *l, int seat, error *e) {
     team *t = &l->team;
     const gy_context *origin = l->origin;
@@ -28,11 +46,12 @@ static bool replica_open(launch *l, int seat, error *e) {
     r->team = t;
     r->seat = seat;
     r->weight = 1;
+    device_name name = device_for(l, seat);
     gy_context_options options = {sizeof options,
                                   .threads = t->config.num_cores_per_replica,
                                   .seed = origin->seed,
                                   .allocator = &origin->allocator,
-                                  .device = gy_context_device(origin),
+                                  .device = name.text,
                                   .instruction_set = gy_context_instruction_set(origin),
                                   .keep_denormals = origin->keep_denormals,
                                   .native = origin->native,
@@ -40,6 +59,7 @@ static bool replica_open(launch *l, int seat, error *e) {
                                   .fixed_seed = origin->seed_is_fixed ? GY_ON : GY_OFF};
     gy_status status = gy_context_new(&options, &r->context);
     if (status != GY_OK) return error_set(e, status, "%s", gy_context_message(r->context));
+    if (origin->device) r->context->device->is_shared = t->seats > origin->device->count;
     r->context->replica = &r->about;
     r->context->replica_index = (uint16_t)r->about.index;
     return true;

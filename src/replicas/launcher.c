@@ -21,6 +21,16 @@ launcher launcher_find(void) {
     return (launcher){.processes = 1};
 }
 
+int64_t launcher_local_rank(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                        "SLURM_LOCALID"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *digits = getenv(names[i]);
+        if (digits) return (uint16_t)strtoll(digits, NULL, 10);
+    }
+    return 0;
+}
+
 /* An MPI library that does not understand the launcher starts a world of its own in each process,
    and says nothing. Each process would then train a separate model. */
 bool launcher_check_world(const launcher *l, int64_t world, error *e) {

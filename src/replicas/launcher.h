@@ -12,6 +12,9 @@ typedef struct launcher {
 
 launcher launcher_find(void);
 
+/* The place of this process among those of the job on its machine, or 0. */
+int64_t launcher_local_rank(void);
+
 /* Fails unless MPI has found all the processes that the launcher started. */
 bool launcher_check_world(const launcher *l, int64_t world, error *e);
 

@@ -115,6 +115,7 @@ static bool visit_own(visitor v, const step *s) {
     case STEP_CHECK:
     case STEP_CALL:
     case STEP_RECEIVE:
+    case STEP_EXCHANGE:
     case STEP_SEND: return visit_call(v, s);
     default: return false;
     }

@@ -38,9 +38,14 @@ static inline call_form call_form_of(const step *s) {
 /* Whether a profile times the step. The time of any other counts for the one before it. */
 static inline bool has_lap(const step *s) { return is_tensor_work(s) || s->kind >= STEP_RECEIVE; }
 
+/* Of a RECEIVE or an EXCHANGE; NULL for the vote before a commit. */
+static inline const host_source *source_asked(const step *s) {
+    return s->call->node->op == &op_commit ? NULL : s->call->node->attrs.payload;
+}
+
 /* Whether a RECEIVE copies its tensors out of pinned memory. */
 static inline bool is_fetched(const step *s) {
-    source_kind kind = ((const host_source *)s->call->node->attrs.payload)->kind;
+    source_kind kind = source_asked(s)->kind;
     return kind != SOURCE_INPUT && kind != SOURCE_HAS_BATCH;
 }
 
@@ -50,7 +55,7 @@ static inline bool ends_with_barrier(const step *s) {
     case STEP_CHECK: return call_form_of(s) != BY_EVERYONE;
     case STEP_CALL: return call_form_of(s) == BY_LEADER;
     case STEP_RECEIVE: return is_fetched(s);
-    default: return s->kind == STEP_ROWS || s->kind == STEP_DECIDE;
+    default: return s->kind == STEP_ROWS || s->kind == STEP_EXCHANGE || s->kind == STEP_DECIDE;
     }
 }
 

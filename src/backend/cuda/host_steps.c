@@ -6,17 +6,23 @@
 #include "backend/cuda/protocol.h"
 #include "backend/cuda/writer.h"
 
-static int64_t head_bytes(const call_work *w) {
+/* The tensors of one record. */
+typedef struct tensor_list {
+    const call_tensor *in;
+    int count;
+} tensor_list;
+
+static int64_t head_bytes(tensor_list w) {
     int64_t words = RECORD_SIZES;
-    for (int i = 0; i < w->count; i++) words += w->in[i].rank;
+    for (int i = 0; i < w.count; i++) words += w.in[i].rank;
     return record_aligned(words * (int64_t)sizeof(int64_t));
 }
 
-static const char *record_bytes(c_writer *e, const call_work *w) {
+static const char *record_bytes(c_writer *e, tensor_list w) {
     source sum = {e->arena};
     paste(&sum, spell(e->arena, "%" PRId64, head_bytes(w)));
-    for (int i = 0; i < w->count; i++)
-        paste(&sum, spell(e->arena, " + record_aligned(%s)", bytes_of(e, &w->in[i])));
+    for (int i = 0; i < w.count; i++)
+        paste(&sum, spell(e->arena, " + record_aligned(%s)", bytes_of(e, &w.in[i])));
     return sum.text ? sum.text : "";
 }
 
@@ -32,8 +38,8 @@ static bool is_open(const host_source *from) {
 /* Points the slots into the `record`. */
 static void write_unpacking(c_writer *e, const call_work *w) {
     const host_source *from = w->node->attrs.payload;
-    say(&e->body, "char *data = record + %" PRId64 ";", head_bytes(w));
-    for (int i = 0, word = RECORD_SIZES; i < w->count; i++) {
+    say(&e->body, "char *data = record + %" PRId64 ";", head_bytes((tensor_list){w->in, from->count}));
+    for (int i = 0, word = RECORD_SIZES; i < from->count; i++) {
         const call_tensor *t = &w->in[i];
         for (int axis = 0; axis < t->rank; axis++, word++)
             if (from->tensors[i].shape.dims[axis] == GY_ANY)
@@ -46,7 +52,7 @@ static void write_unpacking(c_writer *e, const call_work *w) {
 static void write_fetch(kernel_writer *k, const call_work *w, const char *record) {
     c_writer *e = &k->e;
     say(&e->body, "char *record = fetch(l, &grid, %s, %s, %d);", record,
-        is_open(w->node->attrs.payload) ? "0" : record_bytes(e, w), k->made.buffers++);
+        is_open(w->node->attrs.payload) ? "0" : record_bytes(e, (tensor_list){w->in, w->count}), k->made.buffers++);
     say(&e->body, "if (!record) return;");
     say(&e->body, "barrier(&grid);");
     write_unpacking(e, w);
@@ -86,15 +92,15 @@ static void write_receive(kernel_writer *k, const step *s) {
 
 /* ---- Tensors that go out */
 
-static void write_send(kernel_writer *k, const step *s) {
+/* Declares a `record` of the tensors, in the step's letter. */
+static void write_posting(kernel_writer *k, const step *s, tensor_list w) {
     c_writer *e = &k->e;
     source *out = &e->body;
-    const call_work *w = s->call;
     say(out, "char *record = post(l, &grid, &mail, %d, %s);", s->number, record_bytes(e, w));
     say(out, "if (!record) return;");
     say(out, "char *data = record + %" PRId64 ";", head_bytes(w));
-    for (int i = 0, word = RECORD_SIZES; i < w->count; i++) {
-        const call_tensor *t = &w->in[i];
+    for (int i = 0, word = RECORD_SIZES; i < w.count; i++) {
+        const call_tensor *t = &w.in[i];
         for (int axis = 0; axis < t->rank; axis++)
             say(out, "if (!grid.rank) ((int64_t *)record)[%d] = %s;", word++,
                 get_int(e, t->dims[axis]));
@@ -106,6 +112,12 @@ static void write_send(kernel_writer *k, const step *s) {
                 pointer_to(e, t->dtype, t->base, t->offset), bytes_of(e, t));
         say(out, "data += record_aligned(%s);", bytes_of(e, t));
     }
+}
+
+static void write_send(kernel_writer *k, const step *s) {
+    source *out = &k->e.body;
+    const call_work *w = s->call;
+    write_posting(k, s, (tensor_list){w->in, w->count});
     if (w->node->op == &op_result)
         say(out, "mail.next_result = record;");
     else if (((const host_callback *)w->node->attrs.payload)->shown_as)
@@ -117,6 +129,29 @@ static void write_output(kernel_writer *k, const step *s) {
     say(&k->e.body, "if (!grid.rank) {");
     write_report(k, s);
     say(&k->e.body, "}");
+}
+
+/* ---- Questions */
+
+/* Taking an answer begins with a barrier, so the readers of the last one have finished. */
+static void write_question(kernel_writer *k, const step *s) {
+    c_writer *e = &k->e;
+    const call_work *w = s->call;
+    const host_source *from = source_asked(s);
+    int results = from ? from->count : 0;
+    say(&e->body, "if (mail.questions >= l->answered) {");
+    write_posting(k, s, (tensor_list){w->in + results, w->count - results});
+    stop_if(k, s, "!ask(l, &grid, &mail, record)", "STOP_NO_ANSWER", "0");
+    say(&e->body, "}");
+    say(&e->body, "char *record = take_answer(l, &grid, &mail, %d);", k->made.buffers++);
+    say(&e->body, "if (!record) return;");
+    if (from) write_unpacking(e, w);
+}
+
+static bool is_question(const kernel_writer *k, const step *s) {
+    if (s->kind != STEP_RECEIVE) return s->kind == STEP_EXCHANGE;
+    source_kind kind = source_asked(s)->kind;
+    return k->made.asks && kind != SOURCE_INPUT && kind != SOURCE_RESULT;
 }
 
 /* ---- The end of a step */
@@ -133,7 +168,8 @@ static void write_commit(kernel_writer *k, const step *s) {
 
 void write_host_step(kernel_writer *k, const step *s) {
     say(&k->e.body, "{");
-    switch (s->kind) {
+    switch (is_question(k, s) ? STEP_EXCHANGE : s->kind) {
+    case STEP_EXCHANGE: write_question(k, s); break;
     case STEP_RECEIVE: write_receive(k, s); break;
     case STEP_SEND: write_send(k, s); break;
     case STEP_OUTPUT: write_output(k, s); break;
@@ -141,11 +177,7 @@ void write_host_step(kernel_writer *k, const step *s) {
         say(&k->e.body, "read_news(l, &grid, &mail);");
         stop_if(k, s, "mail.news->cancels", "STOP_CANCELLED", "0");
         break;
-    case STEP_COMMITTED: write_commit(k, s); break;
-    default:
-        error_set(k->e.arena->error, GY_INVALID,
-                  "compile: a GPU cannot yet run several replicas, or a feed hook, partition or "
-                  "delay of their input");
+    default: write_commit(k, s);
     }
     say(&k->e.body, "}");
 }

@@ -225,6 +225,7 @@ kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a
     int blocks = p->has_rows || blocks_for(&k, p->first, NULL, 0) > 1 ? d->blocks : 1;
     k.made = (kernel_text){
         .blocks = blocks, .shared_bytes = k.scratch_bytes, .buffers = p->buffers.count + 1};
+    FOR_EACH (step *, s, p->steps) k.made.asks |= (*s)->kind == STEP_EXCHANGE;
     k.scope = (scope){"grid", "(list_pool *)grid.state->lists", "return", blocks};
     write_block(&k.e, p->first);
     if (!writer_failed(&k.e)) k.made.text = whole_text(&k);

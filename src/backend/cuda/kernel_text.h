@@ -11,6 +11,7 @@ typedef struct kernel_text {
     int buffers, feeds;
     int reported;          /* the most slots of any report */
     int64_t literal_bytes; /* see `literal_bytes_of` */
+    bool asks;             /* the host for its batches and exchanges, and so makes one step */
     bool recurses;         /* it has lists, and so needs a deeper stack */
 } kernel_text;
 

@@ -8,8 +8,13 @@
 #include "base/clock.h"
 #include "base/context.h"
 
+/* A step that has met the other replicas is finished first. */
 static bool settings_have_changed(const cuda_run *run) {
-    return atomic_load(run->io->setting_changes) != run->io->changes_seen;
+    return !run->journal.count && atomic_load(run->io->setting_changes) != run->io->changes_seen;
+}
+
+static bool is_cancelled(const cuda_run *run) {
+    return !run->journal.has_vote && atomic_load(run->io->ports.cancel);
 }
 
 static bool start(cuda_run *run) {
@@ -25,8 +30,9 @@ static bool start(cuda_run *run) {
         !device_block_reserve(d, &run->heap, run->heap_bytes, e))
         return false;
     rings_prepare(run);
+    if (code->kernel.asks) answers_prepare(run);
     pack_inputs(run, true);
-    board_of(run)->news.cancels = atomic_load(run->io->ports.cancel);
+    board_of(run)->news.cancels = is_cancelled(run);
 
     launch *l = &run->arguments->launched;
     l->reports = board_of(run);
@@ -37,7 +43,7 @@ static bool start(cuda_run *run) {
     l->heap = run->heap.data;
     l->inputs = run->inputs.data;
     l->heap_bytes = run->heap.bytes;
-    l->steps = run->steps - run->committed;
+    l->steps = code->kernel.asks ? 1 : run->steps - run->committed;
     l->seed = code->context->seed;
     return e->status == GY_OK &&
            (!bytes || DRIVER(d, e, cuMemcpyHtoDAsync, address_on_device(l->inputs),
@@ -68,11 +74,11 @@ static void follow(cuda_run *run) {
     host_news *news = &board_of(run)->news;
     int64_t started = clock_nanoseconds(), busy_at = started;
     while (is_running(run)) {
-        bool has_read = read_letters(run, false), has_staged = stage_batches(run);
+        bool has_read = read_letters(run, false), has_staged = stage_batches(run) || answer_question(run);
         int64_t now = clock_nanoseconds();
         bool starves_display = run->device->has_timeout && now - started > DISPLAY_NANOSECONDS;
-        if (atomic_load(run->io->ports.cancel)) tell_kernel(&news->cancels, true);
-        if (run->error->status != GY_OK || settings_have_changed(run) || starves_display)
+        if (is_cancelled(run)) tell_kernel(&news->cancels, true);
+        if (run->error->status != GY_OK || run->journal.has_ended || settings_have_changed(run) || starves_display)
             tell_kernel(&news->pauses, true);
         if (has_read || has_staged) busy_at = now;
         if (now - busy_at > EAGER_NANOSECONDS)
@@ -80,6 +86,7 @@ static void follow(cuda_run *run) {
     }
     fetch_travellers(run);
     read_letters(run, true);
+    answer_question(run);
     fetch_watched(run);
     if (run->code->lines) laps_collect(run);
 }
@@ -93,9 +100,16 @@ static void move_heap(cuda_run *run, memory_kind kind) {
 static bool settle(cuda_run *run) {
     const board *b = board_of(run);
     const step *s = run->code->plan->steps.at[b->step];
+    if (run->error->status != GY_OK && b->cause == STOP_NO_ANSWER) {
+        explain_report(run, s, false);
+        post_unsent(run);
+    }
     if (run->error->status != GY_OK || (run->committed && settings_have_changed(run))) return false;
     switch ((stop_cause)b->cause) {
-    case STOP_FINISHED: take_outputs(run); return false;
+    case STOP_FINISHED:
+        take_outputs(run);
+        return run->code->kernel.asks && run->committed > run->committed_before && run->committed < run->steps;
+    case STOP_NO_ANSWER: return !run->journal.has_ended;
     case STOP_PAUSED: return true;
     case STOP_NO_HEAP: run->heap_bytes = size_mul(b->need, 2); return true;
     case STOP_NO_LETTER:
@@ -124,6 +138,7 @@ int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e) {
     run->error = e;
     run->steps = steps;
     run->committed = 0;
+    journal_clear(&run->journal);
     profile *timed = run->code->context->profile;
     int64_t started = clock_nanoseconds();
     while (start(run)) {

@@ -47,6 +47,14 @@ typedef struct batch_ring {
     bool is_blocked; /* by the end of the data, by a failure, or by a batch that is too large */
 } batch_ring;
 
+/* The answers that the step in progress has had, as records. */
+typedef struct journal {
+    growable records;
+    int64_t bytes, count;
+    bool has_vote;  /* the other replicas will commit, so this one must too */
+    bool has_ended; /* the data has */
+} journal;
+
 typedef struct kernel_arguments {
     launch launched;
     char *variables[];
@@ -61,6 +69,8 @@ typedef struct cuda_run {
 
     device_block arena, states, heap, inputs; /* on the device */
     device_block reports, staging, letters;   /* pinned; `staging` is copied to `inputs` */
+    device_block answers;                     /* pinned, with a copy of the journal */
+    journal journal;
     batch_ring rings[MOST_FEEDS];
     int64_t heap_bytes, letter_bytes; /* for the next launch */
     int64_t travellers;               /* where their copies begin in `inputs` */
@@ -123,6 +133,7 @@ void laps_collect(cuda_run *run);
 
 int64_t record_size(const gy_tensor *tensors, int count);
 void record_write(char *record, const gy_tensor *tensors, int count);
+void record_read(char *record, const call_tensor *types, int count, gy_tensor *tensors);
 
 /* Before a launch: makes room, and stages the first batches. A failure is left in the run's error.
  */
@@ -138,6 +149,16 @@ void post_unsent(cuda_run *run);
 /* After STOP_NO_BATCH: whether another launch would get further. If not, the data has ended or the
    run's error says why. */
 bool mend_lack_of_batch(cuda_run *run, const host_source *source, int64_t number);
+
+/* ---- questions.c */
+
+/* Before a launch: gives it the answers so far. */
+void answers_prepare(cuda_run *run);
+
+/* Says whether there was a question. */
+bool answer_question(cuda_run *run);
+
+static inline void journal_clear(journal *j) { *j = (journal){j->records}; }
 
 /* ---- reported.c */
 

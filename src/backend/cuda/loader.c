@@ -26,7 +26,7 @@ static void survey_sources(cuda_code *code) {
         code->has_step_loop |= s->kind == STEP_LOOP && s->loop.first_step;
         const host_source *source = s->kind == STEP_RECEIVE ? s->call->node->attrs.payload : NULL;
         if (source && source->kind == SOURCE_RESULT) code->result = source;
-        if (!source || source->kind == SOURCE_INPUT || source->kind == SOURCE_RESULT) continue;
+        if (!source || source->kind == SOURCE_INPUT || source->kind == SOURCE_RESULT || code->kernel.asks) continue;
         feed_use *use = &code->feeds[source->feed];
         bool takes = source->kind != SOURCE_HAS_BATCH;
         bool is_certain =
@@ -107,14 +107,14 @@ bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e) {
 static void cuda_close(void *state) {
     cuda_run *run = state;
     const device_block *blocks[] = {&run->arena,   &run->states,  &run->heap,   &run->inputs,
-                                    &run->reports, &run->staging, &run->letters};
+                                    &run->reports, &run->staging, &run->letters, &run->answers};
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; i++)
         device_memory_free(run->device, blocks[i]->kind, blocks[i]->data);
     for (int i = 0; i < MOST_FEEDS; i++)
         device_memory_free(run->device, PINNED, run->rings[i].memory.data);
     if (run->stream) (void)DRIVER(run->device, NULL, cuStreamDestroy, run->stream);
     const gy_allocator *allocator = &run->code->context->allocator;
-    void *owned[] = {run->arguments, run->places, run->slots, run->tensors, run->copies.data, run};
+    void *owned[] = {run->arguments, run->places, run->slots, run->tensors, run->copies.data, run->journal.records.data, run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
 }
 
@@ -152,7 +152,7 @@ static void *cuda_open(const void *loaded, error *e) {
     if (!run) return NULL;
     run->code = code;
     run->device = code->device;
-    run->reports.kind = run->staging.kind = run->letters.kind = PINNED;
+    run->reports.kind = run->staging.kind = run->letters.kind = run->answers.kind = PINNED;
     for (int i = 0; i < MOST_FEEDS; i++) run->rings[i] = (batch_ring){{PINNED}, .lead = FIRST_LEAD};
     start_small(run);
     if (open_on_host(run, e) && open_on_device(run, e)) return run;

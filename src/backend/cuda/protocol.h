@@ -1,8 +1,12 @@
 /* What the host and a kernel tell each other. The kernel's text holds a copy of this.
 
-   A kernel never waits for the host. Where it lacks a batch or some room, it stops, which loses
+   A kernel never depends on the host to go on. Where it lacks a batch or some room, it stops, which loses
    nothing since its step has not committed. The host mends the lack and launches it again. All
    counts here begin anew with each launch.
+
+   A step that meets other replicas *asks* the host for each batch and each exchange, and waits a
+   short while for the answer. The host keeps all the answers of the step. So if the kernel stops for
+   any reason, the next launch finds them, and the other replicas notice nothing.
 
    Tensors travel as *records*. A record is the number of its step, its own length in bytes, the
    sizes of all its tensors, and then the data of each. Its data and each tensor's are aligned. */
@@ -24,7 +28,7 @@ static inline int64_t record_aligned(int64_t bytes) {
 /* The host changes these while the kernel runs. */
 typedef struct host_news {
     int64_t cancels, pauses; /* the second asks the kernel to stop before its next step */
-    int64_t letters_read;
+    int64_t letters_read, answers;
     int64_t staged[MOST_FEEDS]; /* twice the batches so far, and 1 more if there are no others */
 } host_news;
 
@@ -34,6 +38,7 @@ typedef enum stop_cause {
     STOP_CANCELLED,
     STOP_FAILED,    /* a check has */
     STOP_NO_BATCH,  /* `need` is its number */
+    STOP_NO_ANSWER,
     STOP_NO_HEAP,   /* `need` is the bytes of the heap that would have done */
     STOP_NO_LETTER, /* and likewise of a letter */
 } stop_cause;
@@ -42,7 +47,8 @@ typedef enum stop_cause {
    or else where its outputs are. */
 typedef struct board {
     host_news news;
-    int64_t letters_sent;
+    int64_t letters_sent, questions;
+    char *question; /* the latest: a record of its operands */
     int64_t cause, step, need;
     int64_t posted; /* the bytes in the letter of the step that stopped */
 } board;
@@ -90,6 +96,8 @@ typedef struct launch {
     char *arena, *literals, *states, *heap;
     lap *laps;
     char *inputs, *result; /* records: one of all the inputs, and the last step's result */
+    char *answers;         /* records in pinned memory, of which `answered` are there at first */
+    int64_t answered, patience; /* the second is how often it looks for an answer */
     int64_t heap_bytes, steps;
     uint64_t seed;
     ring letters, batches[MOST_FEEDS];

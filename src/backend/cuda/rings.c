@@ -31,14 +31,14 @@ void record_write(char *record, const gy_tensor *tensors, int count) {
     words[RECORD_BYTES] = at;
 }
 
-static void record_read(char *record, const call_work *w, gy_tensor *tensors) {
+void record_read(char *record, const call_tensor *types, int count, gy_tensor *tensors) {
     const int64_t *size = (int64_t *)(void *)record + RECORD_SIZES;
-    for (int i = 0; i < w->count; i++) {
-        tensors[i] = (gy_tensor){w->in[i].dtype, {w->in[i].rank}};
-        for (int axis = 0; axis < w->in[i].rank; axis++) tensors[i].shape.dims[axis] = *size++;
+    for (int i = 0; i < count; i++) {
+        tensors[i] = (gy_tensor){types[i].dtype, {types[i].rank}};
+        for (int axis = 0; axis < types[i].rank; axis++) tensors[i].shape.dims[axis] = *size++;
     }
-    char *data = record + head_size(tensors, w->count);
-    for (int i = 0; i < w->count; data += record_aligned(tensor_bytes(&tensors[i++])))
+    char *data = record + head_size(tensors, count);
+    for (int i = 0; i < count; data += record_aligned(tensor_bytes(&tensors[i++])))
         tensors[i].data = data;
 }
 
@@ -57,10 +57,8 @@ static int64_t look_at(cuda_run *run, int feed_number, int64_t number, error *ca
     const host_ports *ports = &run->io->ports;
     feed *f = ports->feeds.at[feed_number];
     error_clear(cause);
-    bool found = f->foresee
-                     ? f->foresee(f, number - run->rings[feed_number].passed, ports->cancel,
-                                  source ? run->tensors : NULL, cause)
-                     : error_set(cause, GY_INVALID, "several replicas cannot run on GPUs; use one");
+    bool found = f->foresee(f, number - run->rings[feed_number].passed, ports->cancel,
+                            source ? run->tensors : NULL, cause);
     if (cause->status == GY_CANCELLED)
         atomic_store(ports->cancel, true); /* for the kernel to obey */
     for (int i = 0; found && source && i < source->count; i++)
@@ -116,7 +114,7 @@ static void prepare_feed(cuda_run *run, int feed_number) {
 }
 
 void rings_prepare(cuda_run *run) {
-    int64_t bytes = run->letter_bytes, depth = run->code->has_step_loop ? depth_for(bytes) : 1;
+    int64_t bytes = run->letter_bytes, depth = !run->code->has_step_loop ? 1 : run->code->kernel.asks ? 2 : depth_for(bytes);
     if (!device_block_reserve(run->device, &run->letters, size_mul(depth, bytes), run->error))
         return;
     run->arguments->launched.letters = (ring){run->letters.data, bytes, depth};
@@ -146,10 +144,10 @@ static void post_records(cuda_run *run, char *first, int64_t bytes, error *e) {
          record += ((int64_t *)(void *)record)[RECORD_BYTES]) {
         const call_work *w =
             run->code->plan->steps.at[((int64_t *)(void *)record)[RECORD_STEP]]->call;
-        record_read(record, w, run->tensors);
+        record_read(record, w->in, w->count, run->tensors);
         if (w->node->op == &op_result)
             result_offer(io->ports.result, run->tensors, w->count, e);
-        else
+        else if (ports_want_call(&io->ports, ((const host_callback *)w->node->attrs.payload)->feed))
             io->outbox->post(io->outbox, w->node->attrs.payload, run->tensors, e);
     }
 }
@@ -184,6 +182,7 @@ static void end_step(cuda_run *run, letter *head) {
     pass_batches(run, head);
     post_records(run, (char *)(head + 1), head->bytes, run->error);
     ports_end_step(&run->io->ports, true);
+    journal_clear(&run->journal);
     outbox *box = run->io->outbox;
     bool was_well = run->error->status == GY_OK;
     if (box->bytes && !box->deliver(box, run->error) && was_well && targets->is_step)

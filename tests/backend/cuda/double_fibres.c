@@ -95,7 +95,7 @@ static void begin(void) {
 #pragma GCC visibility push(default)
 int double_thread(void), double_block(void);
 char *double_shared(void);
-void double_spin(void);
+void double_spin(void), double_rest(void);
 int double_barrier(int line, int objects);
 void double_swap(void *x, size_t size, int bits);
 unsigned double_ballot(int says_yes);
@@ -105,6 +105,12 @@ int double_thread(void) { return grid.now->thread; }
 int double_block(void) { return grid.now->block; }
 char *double_shared(void) { return grid.blocks[grid.now->block].shared; }
 void double_spin(void) { pass(grid.now, &grid.host); }
+
+/* A wait for the host, which is no sign of a deadlock. */
+void double_rest(void) {
+    grid.progress++;
+    double_spin();
+}
 
 int double_barrier(int line, int objects) {
     block *b = &grid.blocks[grid.now->block];

@@ -43,6 +43,7 @@ extern __shared__ double2 shared_words[];
 #define block_barrier() __syncthreads()
 #define block_any(objects) __syncthreads_or(objects)
 #define spin() ((void)0)
+#define rest() __nanosleep(500)
 
 /* The x of the thread whose number differs in those bits; and a bit for each thread that says yes. */
 #define swapped(x, bits) __shfl_xor_sync(~0U, x, bits)
@@ -124,7 +125,7 @@ DEVICE void store_relaxed(uint64_t *p, uint64_t n) {
 
 int double_thread(void), double_block(void);
 char *double_shared(void);
-void double_spin(void);
+void double_spin(void), double_rest(void);
 int double_barrier(int line, int objects);
 void double_swap(void *x, unsigned long size, int bits);
 unsigned double_ballot(int says_yes);
@@ -151,6 +152,7 @@ unsigned double_ballot(int says_yes);
 #define lowest_bit(bits) (__builtin_ffs((int)(bits)) - 1)
 #define ALIGNED(bytes) __attribute__((aligned(bytes), may_alias))
 #define spin() double_spin()
+#define rest() double_rest()
 #define nanoseconds() ((uint64_t)clock() * 1000)
 
 typedef struct __attribute__((aligned(16), may_alias)) sixteen_bytes {

@@ -4,6 +4,7 @@
 /* The kernel's side of the rings. Every thread keeps its own. */
 typedef struct progress {
     int64_t letters, steps, posted, taken[FEEDS + 1];
+    int64_t questions, answer_at; /* the second is in bytes */
     const host_news *news;
     char *result, *next_result;
     unsigned polls;
@@ -24,7 +25,7 @@ DEVICE void begin_lap(const launch *l, progress *p, int step) {
 /* One thread asks the host, so that all see the same. */
 DEVICE void read_news(const launch *l, const team *grid, progress *p) {
     host_news *seen = &grid->state->seen[p->polls++ % 2];
-    if (grid->rank < 3 + FEEDS)
+    if (grid->rank < 4 + FEEDS)
         ((int64_t *)seen)[grid->rank] =
             acquire_from_host((int64_t *)&l->reports->news + grid->rank);
     barrier(grid);
@@ -76,6 +77,36 @@ DEVICE char *post(const launch *l, const team *grid, progress *p, int step, int6
     if (!grid->rank) ((int64_t *)record)[RECORD_BYTES] = bytes;
     p->posted += bytes;
     return record;
+}
+
+/* Puts the question that has just been posted, and gives whether its answer has come. */
+DEVICE bool ask(const launch *l, team *grid, progress *p, char *record) {
+    int64_t *words = words_to_tell(grid);
+    p->posted = record - ring_entry(&l->letters, p->letters) - (int64_t)sizeof(letter);
+    barrier(grid);
+    if (!grid->rank) {
+        const host_news *news = &l->reports->news;
+        l->reports->question = record;
+        release_to_host(&l->reports->questions, p->questions + 1);
+        bool has_come = false;
+        for (int64_t i = 0; i < l->patience && !has_come && !acquire_from_host(&news->pauses); i++) {
+            rest();
+            has_come = acquire_from_host(&news->answers) > p->questions;
+        }
+        *words = has_come;
+    }
+    barrier(grid);
+    return *words;
+}
+
+/* A copy of the next answer, or NULL. */
+DEVICE char *take_answer(const launch *l, team *grid, progress *p, int buffer) {
+    char *copy = fetch(l, grid, l->answers + p->answer_at, 0, buffer);
+    if (!copy) return NULL;
+    barrier(grid);
+    p->questions++;
+    p->answer_at += ((int64_t *)copy)[RECORD_BYTES];
+    return copy;
 }
 
 /* The barrier of the step's decision has waited for all who wrote in the letter. */
