@@ -2,6 +2,7 @@
    compiled function's call would take many times as long as a small program does. */
 #include "same_call.h" /* first, for Python.h */
 
+#include "gyre/binding.h"
 #include "interrupt.h"
 #include "lone.h"
 #include "transfer.h"
@@ -47,6 +48,20 @@ static PyObject *call(PyObject *module, PyObject *const *args, Py_ssize_t count)
     return gyre_copy_as_tensors(args[KNOWN], outputs, output_count);
 }
 
+/* A library that takes the tensor renames the capsule. */
+static void drop_unless_taken(PyObject *capsule) {
+    if (PyCapsule_IsValid(capsule, "dltensor"))
+        gy_dlpack_free(PyCapsule_GetPointer(capsule, "dltensor"));
+}
+
+static PyObject *capsule(PyObject *module, PyObject *address) {
+    (void)module;
+    void *managed = PyLong_AsVoidPtr(address);
+    PyObject *made = managed ? PyCapsule_New(managed, "dltensor", drop_unless_taken) : NULL;
+    if (!made) gy_dlpack_free(managed);
+    return made;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
@@ -56,6 +71,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"copies", (PyCFunction)(void (*)(void))gyre_copies, METH_FASTCALL, NULL},
         {"point", (PyCFunction)(void (*)(void))gyre_point, METH_FASTCALL, NULL},
         {"assemble", (PyCFunction)(void (*)(void))gyre_assemble, METH_FASTCALL, NULL},
+        {"capsule", capsule, METH_O, NULL},
         {NULL, NULL, 0, NULL}};
     PyObject *module = gyre_cffi_module();
     PyObject *kept = module ? gyre_kept_type() : NULL;

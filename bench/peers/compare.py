@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Runs Gyre and its peers in turn, each on one core and on all, and compares their best times.
 
+With GYRE_DEVICE=cuda, all of them run on the GPU instead.
+
 Prints a line of JSON for each workload, and fails if Gyre's losses differ from the fastest peer's.
 JAX_PYTHON, OLDJAX_PYTHON, TORCH_PYTHON and TF_PYTHON name the peers' interpreters, which
 bench/README.md says how to install. The default for each is the one that runs this script.
@@ -31,6 +33,12 @@ FORMS = {  # peer and flags: the workloads that it can run
     "tf": WORKLOADS[:-1],
     "tf --xla": [name for name in WORKLOADS if name != "tagger"],
 }
+ON_GPU = os.environ.get("GYRE_DEVICE", "").startswith("cuda")
+GPU_FORMS = {
+    "jax": WORKLOADS,
+    "torch": WORKLOADS[:-1],
+    "torch --graph": ["tiny", "mlp", "lstm", "cell", "online"],
+}
 USUAL_WINNERS = {"lstm": ["torch"], "tagger": ["torch"], "mlp": ["jax"], "cell": ["jax"]}
 USUAL_WINNERS |= dict.fromkeys(FORMS["oldjax"], ["jax --tuned", "oldjax"])
 
@@ -46,18 +54,21 @@ def best(rows: Iterable[Row]) -> Row:
 
 
 def fastest(commands: Iterable[list[str]], workload: str, data: Path) -> Row:
+    """On a GPU, it also shows the time of each form, since cuDNN's is of interest by itself."""
     cores = sorted(os.sched_getaffinity(0))
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "GYRE_DATA": str(data)}
     for forced in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # each peer picks its own kernels
         env.pop(forced, None)
     rows = []
     for command in commands:
-        for allowed in dict.fromkeys([str(cores[0]), ",".join(map(str, cores))]):
+        for allowed in dict.fromkeys([",".join(map(str, cores)), str(cores[0])][: 2 - ON_GPU]):
             pinned = ["taskset", "-c", allowed, *command, workload]
             done = subprocess.run(pinned, check=False, env=env, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(f"{done.stderr[-2000:]}\n{shlex.join(pinned)} failed")
             rows.append(json.loads(done.stdout.splitlines()[-1]))
+            if ON_GPU:
+                print(json.dumps(rows[-1]), file=sys.stderr)
     return best(rows)
 
 
@@ -71,7 +82,8 @@ def losses_agree(ours: Row, theirs: Row) -> bool:
 def choose_forms(workload: str, quick: bool, peer: str | None) -> list[str]:
     if quick:
         return USUAL_WINNERS[workload]
-    return [f for f, able in FORMS.items() if workload in able and peer in (None, f.split()[0])]
+    forms = GPU_FORMS if ON_GPU else FORMS
+    return [f for f, able in forms.items() if workload in able and peer in (None, f.split()[0])]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -266,7 +266,7 @@ def _unmasked(x: Any) -> Any:
 def _as_array(x: Any, dtype: np.dtype[Any] | None = None) -> Array:
     try:
         if x is not None:  # which NumPy would take for NaN
-            return np.asarray(_unmasked(x), dtype)
+            return np.asarray(on_host(_unmasked(x)), dtype)
     except Error:
         raise
     except (TypeError, ValueError, OverflowError) as error:
@@ -297,6 +297,17 @@ def typed(x: Any, dtype: DTypeLike | None = None) -> Array:
     array = dense(x)
     is_literal = array.dtype == np.float64 and number_shape(x) is not None
     return array.astype(np.float32) if is_literal else array
+
+
+def on_host(x: Any) -> Any:
+    """x itself, unless it is another library's array on a GPU, which that library then copies."""
+    dlpack_cuda = 2
+    where = None if type(x) is np.ndarray else getattr(x, "__dlpack_device__", None)
+    if where is None or isinstance(x, type) or where()[0] != dlpack_cuda:
+        return x
+    if np.lib.NumpyVersion(np.__version__) < "2.1.0":
+        raise InvalidError("an array on a GPU needs NumPy 2.1 or later")
+    return np.from_dlpack(x, device="cpu")
 
 
 def c_tensor(array: Array) -> CData:

@@ -15,6 +15,9 @@ def call(
     it without the GIL, under a gyre_watch or 0. Those three are addresses. Returns a failing
     status, or copies of the outputs as Tensors."""
 
+def capsule(managed: int) -> Any:
+    """Wraps what `gy_dlpack_copy` has made, and frees that unless another library takes it."""
+
 def copies(
     fields: int, count: int, empty: Callable[..., Any], dtypes: tuple[Any, ...]
 ) -> list[Any]:

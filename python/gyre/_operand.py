@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 import gyre
 
-from ._context import state
-from ._convert import NUMBERS, Array, whole
+from ._context import Context, current_context, state
+from ._convert import NUMBERS, Array, address, c_tensor, whole
 from ._errors import InvalidError, TracedValueError
-from ._native import lib
+from ._native import capsule, ffi, lib
 from ._nest import map_leaves
 from ._trace import Handle, Trace
 
@@ -27,7 +27,18 @@ if TYPE_CHECKING:
 
 Axes: TypeAlias = int | Sequence[int] | None
 
-_DLPACK_CPU = 1, 0
+_DLPACK_CPU, _DLPACK_CUDA = (1, 0), 2
+
+
+def _copy_on_gpu(array: Array, ordinal: int) -> Any:
+    """The copy is complete on return, so it suits whatever stream reads it."""
+    context, name = current_context(), f"cuda:{ordinal}"
+    if context.device != name:
+        context = Context(device=name, threads=1)
+    managed, dense = ffi.new("void **"), np.asarray(array, order="C")
+    context._check(lib.gy_dlpack_copy(context._pointer, c_tensor(dense), managed))
+    return capsule(address(managed[0]))
+
 
 _DIFFERENTIATED = (
     "this tensor is being differentiated, and what Python or NumPy computes from its numbers would "
@@ -368,8 +379,10 @@ class Operand:
     ) -> Any:
         """Gives a copy, since PyTorch and others let their users write to what they get. Only with
         `copy=False` does it share the elements, which it marks as read-only."""
+        if dl_device is not None and dl_device[0] == _DLPACK_CUDA and copy is not False:
+            return _copy_on_gpu(self.__array__(), dl_device[1])
         if stream is not None or dl_device not in (None, _DLPACK_CPU):
-            raise BufferError("a tensor is on the CPU, which has no streams")
+            raise BufferError("a tensor is on the CPU, which has no streams; a GPU can get only a copy")
         if copy is not False:
             array = self.__array__()
         elif isinstance(self, gyre.Tensor) and self._data().dtype == self.dtype:

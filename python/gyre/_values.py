@@ -13,6 +13,7 @@ import gyre
 
 from ._context import Context, current_context, state
 from ._convert import (
+    on_host,
     DTYPES, DTYPES_IN_ORDER, Array, CData, address, axes, c_shape, c_tensor, dense,
     int64, is_number_list, number_shape, string, structs,
 )  # fmt: skip
@@ -131,15 +132,15 @@ def new_tensor(
 
 
 def from_dlpack(x: Any) -> Tensor:
-    """A tensor with a copy of any array on the CPU that has `__dlpack__`, such as PyTorch's or JAX's.
+    """A tensor with a copy of any array that has `__dlpack__`, such as PyTorch's, CuPy's or JAX's.
     The other way is that library's own `from_dlpack`."""
     if isinstance(x, Operand):
         return gyre.constant(x)
     if not hasattr(x, "__dlpack__") or isinstance(x, type):
         raise TypeError(f"from_dlpack takes an array that has __dlpack__, not {x!r:.60}")
     try:
-        array = x if isinstance(x, np.ndarray) else np.from_dlpack(x)
-    except (BufferError, RuntimeError) as error:  # another device, a type such as bfloat16, ...
+        array = x if isinstance(x, np.ndarray) else np.from_dlpack(on_host(x))
+    except (BufferError, RuntimeError) as error:  # a type such as bfloat16, ...
         raise InvalidError(f"from_dlpack: {error}") from None
     return gyre.constant(array)
 

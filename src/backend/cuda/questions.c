@@ -21,14 +21,20 @@ void answers_prepare(cuda_run *run) {
     l->patience = run->device->is_shared ? 0 : PATIENCE;
 }
 
+static bool make_room(cuda_run *run, int64_t bytes) {
+    journal *j = &run->journal;
+    return growable_reserve(&j->records, &run->code->context->allocator, size_add(j->bytes, bytes),
+                            j->bytes, run->error);
+}
+
 /* Leaves the results in the run's tensors. */
 static bool find_answer(cuda_run *run, const step *s, char *question) {
     const call_work *w = s->call;
     const host_source *source = source_asked(s);
     const host_ports *ports = &run->io->ports;
-    if (!source) {
+    if (!source) { /* nothing may fail after the vote, so its answer gets room first */
         const commit_targets *targets = w->node->attrs.payload;
-        return run->journal.has_vote = targets->vote(NULL, ports->exchange, NULL, NULL, run->error);
+        return run->journal.has_vote = make_room(run, record_size(NULL, 0)) && targets->vote(NULL, ports->exchange, NULL, NULL, run->error);
     }
     record_read(question, w->in + source->count, w->count - source->count,
                 run->tensors + source->count);
@@ -43,8 +49,7 @@ static bool find_answer(cuda_run *run, const step *s, char *question) {
 static void give_answer(cuda_run *run, int count) {
     journal *j = &run->journal;
     int64_t start = j->bytes, end = size_add(start, record_size(run->tensors, count));
-    if (!growable_reserve(&j->records, &run->code->context->allocator, end, start, run->error))
-        return;
+    if (!make_room(run, end - start)) return;
     record_write(j->records.data + start, run->tensors, count);
     j->bytes = end;
     j->count++;

@@ -1,5 +1,7 @@
 """The CUDA back end against the CPU's. These run on a real GPU as well as on the double."""
 
+import contextlib
+
 import gyre as gy
 import numpy as np
 import pytest
@@ -167,3 +169,64 @@ def test_a_checkpoint_moves_between_devices_and_resuming_is_exact(tmp_path):
     for device, steps in ("cpu", 6), ("cuda", 13), ("cpu", 20):
         moved = run(device, "moved", steps)
     np.testing.assert_allclose(moved, whole, atol=1e-5)
+
+
+def test_the_profile_times_each_kind_of_step():
+    with gy.Context(device="cuda", profile=True) as context:
+        gy.function(gy.grad(recurrent))(*recurrent_inputs(3, 9))
+        line = next(line.split() for line in context.profile().splitlines() if "matmul f32[3,9]" in line)
+    assert float(line[0]) > 0 and int(line[2]) == 7
+
+
+# ---- Replicas
+
+
+def replica_job(also=lambda x: None):
+    """The batch's mean and the saved values of the loop make the first launches stop part way."""
+    w, adam = gy.Variable(np.zeros((6, 900), np.float32), name="w"), gy.Adam(0.05, name="adam")
+
+    def step(x):
+        also(x)
+        y = (x - gy.replica_mean(x.mean(0))) @ w + 1
+        y = gy.while_loop(lambda s: s[1] < 40, lambda s: (gy.sin(s[0]), s[1] + 1), (y, 0))[0]
+        return adam.minimize(gy.square(y - x[:, :1]).mean())
+
+    trainer = gy.Trainer(step, gy.Dataset.from_arrays(X[:88]).batch(16))
+    try:
+        said = str(trainer.train(9)["loss"].shape)
+    except gy.Error as error:
+        said = str(error)
+    return said, gy.global_step().numpy(), w.numpy()
+
+
+@pytest.mark.filterwarnings("ignore:.*take turns")
+@pytest.mark.parametrize("replicas", [2, 4])
+def test_replicas_train_as_on_the_cpu(replicas):
+    found, expected = on_both(lambda: gy.replicate(replica_job, gy.RunConfig(num_shards=replicas)))
+    assert found[:2] == expected[:2] and found[1] == 6
+    np.testing.assert_allclose(found[2], expected[2], atol=1e-4)
+
+
+def test_a_step_that_fails_on_one_replica_commits_on_none():
+    def job():
+        outcomes = []
+        check = lambda x: gy.check(gy.all(x[:, 0] != X[16 * 3 + 12, 0]), "a bad row")
+        with contextlib.suppress(gy.Error):
+            gy.replicate(lambda: outcomes.append(replica_job(check)), gy.RunConfig(num_shards=2))
+        assert [("a bad row" in said, steps) for said, steps, _ in outcomes] == [(True, 3)] * 2
+        return [w for _, _, w in outcomes]
+
+    assert_alike(job, 1e-4)
+
+
+# ---- Other libraries
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_arrays_come_from_and_go_to_another_library_s_gpu(name):
+    library = pytest.importorskip(name)
+    theirs = library.from_dlpack(gy.constant(X), **({"device": "cuda"} if name == "torch" else {}))
+    assert theirs.__dlpack_device__() == (2, 0)
+    np.testing.assert_array_equal(gy.from_dlpack(theirs * 2), 2 * X)
+    with gy.Context(device="cuda"):
+        np.testing.assert_array_equal(gy.function(lambda x: -x)(theirs[::2]), -X[::2])

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 import gyre as gy
 import numpy as np
 import pytest
-from both_devices import Regression, assert_alike, normal
+from both_devices import Regression, X, assert_alike, normal
 
 
 class Controls(ctypes.Structure):
@@ -47,15 +48,13 @@ def test_the_heap_grows_until_a_long_loop_s_saved_values_fit():
 
 @pytest.mark.parametrize("loops", [False, True])
 def test_no_barrier_can_be_left_out(loops, monkeypatch):
-    """But for the one before a loop, whose trips here begin with another. The pass also places a
-    spare one where a part of split rows opens with a tiled product, which waits by itself. Neither
-    sample has such a part."""
+    """But for the one before a loop, whose trips here begin with another."""
 
     def chain(x, w):
         def step(h, _):
             return (h @ w if loops else (h @ w)[::-1]).T[::-1], None
 
-        h = gy.scan(step, x, np.arange(3))[0] if loops else step(step(x, 0)[0], 0)[0]
+        h = gy.scan(step, x, np.arange(3))[0] if loops else step(step(step(x, 0)[0], 0)[0], 0)[0]
         return [h / gy.abs(h).sum(0)]
 
     given = normal(80, 80), normal(80, 80, seed=1) / 9
@@ -224,3 +223,59 @@ def test_a_kernel_is_compiled_once_unless_its_entry_cannot_be_trusted(monkeypatc
     assert compiles() and not compiles() and not old.exists()
     folder.chmod(0o777)
     assert compiles()
+
+
+# ---- Replicas, processes and other libraries
+
+
+@pytest.mark.filterwarnings("ignore:.*take turns")
+def test_replicas_take_the_gpus_in_turn():
+    devices = {}
+
+    def note():
+        devices[gy.replica().number] = gy.current_context().device
+
+    with gy.Context(device="cuda:1", threads=3):
+        gy.replicate(note, gy.RunConfig(num_shards=3))
+    assert devices == {0: "cuda:1", 1: "cuda:0", 2: "cuda:1"}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused():
+    with gy.Context(device="cuda"):
+        f = gy.function(lambda x: x + 1)
+        assert f(X)[0, 0] == X[0, 0] + 1
+        if not (child := os.fork()):
+            try:
+                f(X)
+            except gy.InvalidError as error:
+                os._exit(0 if "forked child" in str(error) else 1)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_copy_on_the_gpu_is_laid_out_as_dlpack_says():
+    """NumPy is the judge. It is shown the copy as if that were the CPU's, and only reads its form."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    gc.collect()
+    live = DOUBLE.live
+    for array in X, X > 0, X[:0].astype(np.int64), np.array(7, np.uint8):
+        capsule = gy.constant(array).__dlpack__(stream=1, dl_device=(2, 1))
+        device = (ctypes.c_int32 * 2).from_address(pointer_of(capsule, b"dltensor") + 8)
+        assert tuple(device) == (2, 1)
+        device[:] = 1, 0
+        seen = np.from_dlpack(types.SimpleNamespace(__dlpack__=lambda c=capsule, **_: c))
+        assert (seen.shape, seen.dtype) == (array.shape, array.dtype)
+        fetched, driver = np.empty_like(array), ctypes.CDLL("libcuda.so.1")
+        to, source = (ctypes.c_void_p(a.ctypes.data) for a in (fetched, seen))
+        driver.cuCtxPushCurrent_v2(to)
+        driver.cuMemcpyDtoHAsync_v2(to, source, ctypes.c_size_t(array.nbytes), None)
+        driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+        assert np.array_equal(fetched, array)
+    del capsule, seen
+    gy.constant(X).__dlpack__(dl_device=(2, 0))  # which nothing takes
+    gc.collect()
+    assert DOUBLE.live == live
