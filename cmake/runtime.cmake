@@ -16,7 +16,8 @@ set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h backend/cuda/runt
           backend/cuda/runtime/shapes.h)
 set(shared_calls backend/cuda/runtime/shared_calls.h)
 set(lanes backend/cuda/runtime/lanes.h)
-set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h)
+set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h
+            backend/cuda/runtime/long_folds.h)
 set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls lanes algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 

@@ -299,11 +299,13 @@ def typed(x: Any, dtype: DTypeLike | None = None) -> Array:
     return array.astype(np.float32) if is_literal else array
 
 
+DLPACK_CUDA = 2
+
+
 def on_host(x: Any) -> Any:
     """x itself, unless it is another library's array on a GPU, which that library then copies."""
-    dlpack_cuda = 2
     where = None if type(x) is np.ndarray else getattr(x, "__dlpack_device__", None)
-    if where is None or isinstance(x, type) or where()[0] != dlpack_cuda:
+    if where is None or isinstance(x, type) or where()[0] != DLPACK_CUDA:
         return x
     if np.lib.NumpyVersion(np.__version__) < "2.1.0":
         raise InvalidError("an array on a GPU needs NumPy 2.1 or later")

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 import gyre
 
 from ._context import Context, current_context, state
-from ._convert import NUMBERS, Array, address, c_tensor, whole
+from ._convert import DLPACK_CUDA, NUMBERS, Array, address, c_tensor, whole
 from ._errors import InvalidError, TracedValueError
 from ._native import capsule, ffi, lib
 from ._nest import map_leaves
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Axes: TypeAlias = int | Sequence[int] | None
 
-_DLPACK_CPU, _DLPACK_CUDA = (1, 0), 2
+_DLPACK_CPU = 1, 0
 
 
 def _copy_on_gpu(array: Array, ordinal: int) -> Any:
@@ -379,7 +379,7 @@ class Operand:
     ) -> Any:
         """Gives a copy, since PyTorch and others let their users write to what they get. Only with
         `copy=False` does it share the elements, which it marks as read-only."""
-        if dl_device is not None and dl_device[0] == _DLPACK_CUDA and copy is not False:
+        if dl_device is not None and dl_device[0] == DLPACK_CUDA and copy is not False:
             return _copy_on_gpu(self.__array__(), dl_device[1])
         if stream is not None or dl_device not in (None, _DLPACK_CPU):
             raise BufferError("a tensor is on the CPU, which has no streams; a GPU can get only a copy")

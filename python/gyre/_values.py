@@ -13,7 +13,7 @@ import gyre
 
 from ._context import Context, current_context, state
 from ._convert import (
-    on_host,
+    DLPACK_CUDA, on_host,
     DTYPES, DTYPES_IN_ORDER, Array, CData, address, axes, c_shape, c_tensor, dense,
     int64, is_number_list, number_shape, string, structs,
 )  # fmt: skip
@@ -28,7 +28,7 @@ from ._operand import TensorLike as TensorLike
 from ._operand import check_thread, differentiating
 from ._trace import NONE, Handle, OwnTrace, Trace, current, traced, traced_op
 
-__all__ = ["IndexedSlices", "Tensor", "TensorLike", "from_dlpack"]
+__all__ = ["IndexedSlices", "Tensor", "TensorLike", "from_dlpack", "to_dlpack"]
 
 _NO_DATA = (
     "this tensor is being traced, and has no data yet. In place of Python's `if` and `while`, use "
@@ -143,6 +143,22 @@ def from_dlpack(x: Any) -> Tensor:
     except (BufferError, RuntimeError) as error:  # a type such as bfloat16, ...
         raise InvalidError(f"from_dlpack: {error}") from None
     return gyre.constant(array)
+
+
+class _ForGpu:
+    def __init__(self, x: Tensor, ordinal: int) -> None:
+        self._x, self._device = x, (DLPACK_CUDA, ordinal)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
+
+    def __dlpack__(self, *, dl_device: Any = None, copy: Any = None, **ignored: Any) -> Any:
+        return self._x.__dlpack__(dl_device=dl_device or self._device, copy=copy)
+
+
+def to_dlpack(x: TensorLike, gpu: int = 0) -> Any:
+    """What another library's `from_dlpack` takes for an array on that GPU. It gets a copy of x."""
+    return _ForGpu(gyre.constant(x), gpu)
 
 
 def _kept_tensor(kept: Kept, trace: Trace | None = None, value: Handle = None) -> Tensor:

@@ -65,8 +65,10 @@ static bool is_read_by_others(const planner *p, const ir_node *in_place) {
 static bool takes_company(const planner *p, const ir_node *node) {
     enum { FEW_ROWS = 16, MOST_ELEMENTS = 1 << 16 };
     ir_value *x = node->operands[0];
-    /* If the others read the tensor that it changes, that would have to be copied. */
-    if (node->op->kind == KIND_SCATTER) return !is_read_by_others(p, node);
+    /* If the others read the tensor that it changes, that would have to be copied. A GPU shares a
+       scatter out by its targets, which suits no other work. */
+    if (node->op->kind == KIND_SCATTER)
+        return !p->options.target.machine.kept_bytes && !is_read_by_others(p, node);
     /* The nest then goes down narrow columns, which suits only the cache. */
     int first = node->attrs.axis;
     return is_short_fold(p, node) &&

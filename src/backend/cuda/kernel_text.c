@@ -161,19 +161,23 @@ static void define_addresses(kernel_writer *k, source *out) {
     }
 }
 
+static void paste_for_type(source *out, const char *part, gy_dtype dtype) {
+    say(out, "#define REAL %ss\n#define TYPED(name) name##_%s\n#define FMA %s", c_type(dtype),
+        c_type(dtype), dtype == GY_F32 ? "fmaf" : "fma");
+    paste(out, part);
+    say(out, "#undef REAL\n#undef TYPED\n#undef FMA");
+}
+
 static void paste_libraries(const kernel_writer *k, source *out) {
     bool has_lists = k->uses_lists || k->e.plan->list_slots.count;
     paste(out, runtime_machine);
     paste_runtime(&k->e, out);
     paste(out, runtime_teams);
-    for (gy_dtype dtype = GY_F32; dtype <= GY_I64; dtype++) {
-        if (!k->uses_algebra[dtype] && dtype != GY_I64) continue;
-        say(out, "#define REAL %ss\n#define TYPED(name) name##_%s\n#define FMA %s", c_type(dtype),
-            c_type(dtype), dtype == GY_F32 ? "fmaf" : "fma");
-        paste(out, runtime_lanes);
-        if (dtype_is_float(dtype)) paste(out, runtime_algebra);
-        say(out, "#undef REAL\n#undef TYPED\n#undef FMA");
-    }
+    paste_for_type(out, runtime_lanes, GY_F32);
+    paste_for_type(out, runtime_lanes, GY_F64);
+    paste_for_type(out, runtime_lanes, GY_I64);
+    for (gy_dtype dtype = GY_F32; dtype <= GY_F64; dtype++)
+        if (k->uses_algebra[dtype]) paste_for_type(out, runtime_algebra, dtype);
     if (k->calls_kernels || has_lists) {
         paste(out, runtime_kernels);
         paste(out, runtime_shared_calls);
@@ -221,10 +225,9 @@ kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a
     find_spans(&k);
     if (writer_failed(&k.e)) return k.made;
 
-    /* After the plan's buffers comes one for the arena of a part, and then one for each fetch or mailbox. */
     int blocks = p->has_rows || blocks_for(&k, p->first, NULL, 0) > 1 ? d->blocks : 1;
     k.made = (kernel_text){
-        .blocks = blocks, .shared_bytes = k.scratch_bytes, .buffers = p->buffers.count + 1};
+        .blocks = blocks, .shared_bytes = k.scratch_bytes, .buffers = p->buffers.count + FIXED_BUFFERS};
     FOR_EACH (step *, s, p->steps) k.made.asks |= (*s)->kind == STEP_EXCHANGE;
     k.scope = (scope){"grid", "(list_pool *)grid.state->lists", "return", blocks};
     write_block(&k.e, p->first);

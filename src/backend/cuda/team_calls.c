@@ -76,9 +76,9 @@ static void write_integer_fold(kernel_writer *k, const step *s) {
         op == &op_argmax);
 }
 
-static void write_sort(kernel_writer *k, const step *s) {
+static void write_shared_call(kernel_writer *k, const step *s, const char *function) {
     declare_call(k, s);
-    say(&k->e.body, "sort_by_team(%s, &c);", k->scope.team);
+    say(&k->e.body, "%s(%s, &c);", function, k->scope.team);
 }
 
 static void write_by_element(kernel_writer *k, const step *s) {
@@ -97,7 +97,9 @@ static void write_by_element(kernel_writer *k, const step *s) {
     else if (is_shared_fold(s->call))
         write_integer_fold(k, s);
     else if (op == &op_argsort)
-        write_sort(k, s);
+        write_shared_call(k, s, "sort_by_team");
+    else if (op == &op_cumsum)
+        write_shared_call(k, s, spell(e->arena, "running_sum_%s", c_type(y->dtype)));
     else
         write_draw(k, s);
 }

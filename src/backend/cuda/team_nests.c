@@ -53,10 +53,6 @@ static int batch_size(const kernel_writer *k, const nest *n, const axis_list *al
     return n->load_count ? size : 1;
 }
 
-static const char *accumulator_type(const nest *n, const term *fold) {
-    return c_type(n->is_long_fold ? GY_F64 : fold->dtype); /* which keeps long sums right */
-}
-
 static const char *combination_of(const term *fold) {
     return fold->op == &op_add ? "BY_SUM" : fold->op == &op_maximum ? "BY_MAXIMUM" : "BY_MINIMUM";
 }
@@ -73,9 +69,9 @@ static void write_terms(c_writer *e, const nest *n, int first, int end) {
     for (int i = first; i < end; i++) {
         const term *t = &n->terms[i];
         if (t->kind == TERM_FOLD)
-            say(&e->body, "so_far%d = combined_%s(%s, so_far%d, v%d);", i, accumulator_type(n, t),
+            say(&e->body, "so_far%d = combined_%s(%s, so_far%d, v%d);", i, c_type(t->dtype),
                 combination_of(t), i, t->in[0]);
-        else if (t->kind == TERM_SCATTER && n->store_count == 1)
+        else if (t->kind == TERM_SCATTER)
             write_scattering(e, n, t);
         else
             write_term(e, n, t);
@@ -125,17 +121,16 @@ static void write_batches(c_writer *e, const nest *n, const axis_list *along, in
 
 /* ---- Maps and scatters */
 
-/* A scatter's positions may repeat along an axis that does not also move its target. */
+/* A scatter has its nest to itself. Its positions may repeat along an axis that does not also move
+   its target. */
 static bool may_collide(const plan *p, const nest *n, int axis) {
-    for (const term *t = nest_stores(n); t < n->terms + n->count; t++)
-        if (t->kind == TERM_SCATTER && plan_knows_as(p, t->at.strides[axis], 0)) return true;
-    return false;
+    return nest_has(n, TERM_SCATTER) && plan_knows_as(p, nest_stores(n)->at.strides[axis], 0);
 }
 
-/* Whether the nest is one scatter, whose positions are the same along all the shared axes. */
+/* Whether the scatter's positions are the same along all the shared axes. */
 static bool may_deal_rows(const plan *p, const nest *n, const axis_list *shared) {
     const term *store = nest_stores(n);
-    bool may = n->store_count == 1 && store->shift_stride;
+    bool may = store->shift_stride;
     for (int i = 0; may && i < shared->count; i++)
         may = plan_knows_as(p, n->terms[store->shift].at.strides[shared->axes[i]], 0);
     return may;
@@ -214,11 +209,8 @@ static void write_fold(kernel_writer *k, const nest *n, const axis_list *outputs
         k->scope.team, count, k->scope.blocks);
     write_indices(e, outputs, "at");
     for (const term *t = folds; t < end; t++) {
-        k->uses_algebra[n->is_long_fold ? GY_F64 : t->dtype] = true;
-        say(out, "%s so_far%d = %s;", accumulator_type(n, t), (int)(t - n->terms),
-            t->op == &op_add       ? "0"
-            : t->op == &op_maximum ? "-INFINITY"
-                                   : "INFINITY");
+        say(out, "%s so_far%d = start_of(%s);", c_type(t->dtype), (int)(t - n->terms),
+            combination_of(t));
     }
     say(out, "if (at < %s) {", count);
     write_batches(e, n, terms,
@@ -227,12 +219,31 @@ static void write_fold(kernel_writer *k, const nest *n, const axis_list *outputs
     say(out, "}");
     for (const term *t = folds; t < end; t++) {
         int i = (int)(t - n->terms);
-        say(out, "so_far%d = combine_lanes_%s(own, %s, so_far%d);", i, accumulator_type(n, t),
+        say(out, "so_far%d = combine_lanes_%s(own, %s, so_far%d);", i, c_type(t->dtype),
             combination_of(t), i);
-        say(out, "if (at < %s && !own.own) %s = (%s)so_far%d;", count, element_of(e, n, t),
-            c_type(t->dtype), i);
+        say(out, "if (at < %s && !own.own) %s = so_far%d;", count, element_of(e, n, t), i);
     }
     say(out, "}");
+}
+
+static void write_long_fold(kernel_writer *k, const nest *n) {
+    c_writer *e = &k->e;
+    const term *from = n->terms, *to = from + 1;
+    const char *team = k->scope.team, *type = c_type(to->dtype), *partials = "NULL",
+               *x = pointer_to_copy(e, to->dtype, from->at.base, from->at.offset);
+    k->uses_algebra[to->dtype] = true;
+    if (k->scope.blocks > 1) {
+        say(&e->body, "char *partials = room_for(l, &%s, %d, 8 * %s.size, false);", team,
+            e->plan->buffers.count + PARTIALS_BUFFER, team);
+        say(&e->body, "if (!partials) %s;", k->scope.leave);
+        partials = "(double *)partials";
+    }
+    const char *start = to->op == &op_add
+                            ? spell(e->arena, "long_sum_%s(%s", type, team)
+                            : spell(e->arena, "long_extreme_%s(%s, %s", type, team, combination_of(to));
+    say(&e->body, "%s, %s, %s, %s, %s, %s, %s);", start,
+        pointer_to(e, to->dtype, to->at.base, to->at.offset), x, get_int(e, n->dims[0]),
+        get_int(e, n->dims[1]), get_int(e, n->dims[2]), partials);
 }
 
 void write_team_nest(kernel_writer *k, const nest *n) {
@@ -246,7 +257,9 @@ void write_team_nest(kernel_writer *k, const nest *n) {
     say(&k->e.body, "{");
     if (nest_has(n, TERM_SCATTER))
         say(&k->e.body, "%ss *target = NULL, total = 0;", c_type(nest_stores(n)->dtype));
-    if (nest_has(n, TERM_FOLD))
+    if (n->is_long_fold)
+        write_long_fold(k, n);
+    else if (nest_has(n, TERM_FOLD))
         write_fold(k, n, &shared, &walked);
     else
         write_map(k, n, &shared, &walked);

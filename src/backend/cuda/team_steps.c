@@ -169,7 +169,7 @@ void write_team_rows(kernel_writer *k, const step *s) {
     scope outer =
         enter_team(k, s, (scope){"part", "(list_pool *)part.state->lists", NULL, blocks, rows});
     say(out, "char *const local = room_for(l, &part, %d, %" PRId64 ", false);",
-        e->plan->buffers.count, e->plan->local_bytes);
+        e->plan->buffers.count + LOCAL_ARENA_BUFFER, e->plan->local_bytes);
     say(out, "if (!local) %s;", k->scope.leave);
     const char *part = set(e, w->part), *first = set(e, w->first);
     say(out, "for (%s = number; %s < parts; %s += %d) {", part, part, part, teams);

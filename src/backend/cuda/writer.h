@@ -17,6 +17,9 @@ typedef struct scope {
     bool has_helpers;  /* which `box` reaches; see runtime/shapes.h */
 } scope;
 
+/* The buffers that follow the plan's own. After them comes one for each fetch and each mailbox. */
+enum { LOCAL_ARENA_BUFFER, PARTIALS_BUFFER, FIXED_BUFFERS };
+
 /* The numbers of the first and the last step that name a slot. */
 typedef struct slot_span {
     int first, last;

@@ -225,7 +225,7 @@ def test_a_step_that_fails_on_one_replica_commits_on_none():
 @pytest.mark.parametrize("name", ["torch", "cupy"])
 def test_arrays_come_from_and_go_to_another_library_s_gpu(name):
     library = pytest.importorskip(name)
-    theirs = library.from_dlpack(gy.constant(X), **({"device": "cuda"} if name == "torch" else {}))
+    theirs = library.from_dlpack(gy.to_dlpack(X))
     assert theirs.__dlpack_device__() == (2, 0)
     np.testing.assert_array_equal(gy.from_dlpack(theirs * 2), 2 * X)
     with gy.Context(device="cuda"):

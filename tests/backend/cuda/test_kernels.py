@@ -37,7 +37,7 @@ def test_products_of_every_tile_size_and_layout(dtype, varying):
         np.testing.assert_allclose(y, expected, atol=1e-4 if dtype == np.float32 else 1e-12)
 
 
-@pytest.mark.parametrize("shape", [(1, 3000, 1), (700, 5, 1), (3, 300, 1), (2, 100, 7), (1, 2000, 3)])
+@pytest.mark.parametrize("shape", [(1, 3000, 1), (700, 5, 1), (3, 300, 1), (2, 100, 7), (1, 2000, 3), (1, 40000, 1), (2, 9000, 3)])
 def test_folds_along_an_axis(shape):
     x = normal(*shape)
     x[0, 1:4, 0] = x.max() + 1
@@ -46,10 +46,10 @@ def test_folds_along_an_axis(shape):
 
     def folds(m, x, y, whole):
         floats = (x * x).sum(1), x.min(1), y.max(1), m.argmax(x, 1), m.argmax(y, 1)
-        return *floats, whole.sum(1), whole.max(1), whole.min(1), m.all(whole < -400, 1), m.any(whole > -400, 1)
+        return *floats, whole.sum(1), m.cumsum(whole, 1), m.cumsum(x * x, 1), whole.max(1), whole.min(1), m.all(whole < -400, 1), m.any(whole > -400, 1)
 
     found = gy.function(lambda *given: folds(gy, *given))(x, y, whole)
-    for value, expected in zip(found, folds(np, x, y, whole), strict=True):
+    for value, expected in zip(found, folds(np, x.astype(float), y, whole), strict=True):
         np.testing.assert_allclose(value, expected, rtol=1e-5)
 
 

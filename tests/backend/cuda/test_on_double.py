@@ -263,7 +263,7 @@ def test_a_copy_on_the_gpu_is_laid_out_as_dlpack_says():
     gc.collect()
     live = DOUBLE.live
     for array in X, X > 0, X[:0].astype(np.int64), np.array(7, np.uint8):
-        capsule = gy.constant(array).__dlpack__(stream=1, dl_device=(2, 1))
+        capsule = gy.to_dlpack(array, 1).__dlpack__(stream=1, max_version=(1, 0))
         device = (ctypes.c_int32 * 2).from_address(pointer_of(capsule, b"dltensor") + 8)
         assert tuple(device) == (2, 1)
         device[:] = 1, 0

@@ -4,6 +4,10 @@
 
 typedef enum combination { BY_SUM, BY_MAXIMUM, BY_MINIMUM } combination;
 
+DEVICE double start_of(combination how) {
+    return how == BY_SUM ? 0 : how == BY_MAXIMUM ? -INFINITY : INFINITY;
+}
+
 typedef struct lanes {
     int count, own, apart; /* the last is in threads */
     int outputs, output;   /* that a block has at a time, and the thread's own among them */

@@ -99,3 +99,34 @@ APART void fold_by_team(team t, const op_call *c, combination how, bool finds) {
         if (c->out.dtype >= GY_U8) ((u8s *)c->out.data)[at] = (uint8_t)whole;
     }
 }
+
+/* A running sum. Each lane of an output adds up a stretch of the terms, learns the sum of the
+   stretches before its own, and goes over its own again. */
+#define RUNNING_SUM(T)                                                                             \
+    APART void running_sum_##T(team t, const op_call *c) {                                         \
+        fold_box box = lanes_of(c);                                                                \
+        int64_t outputs = box.outer * box.inner;                                                   \
+        lanes own = lanes_for(outputs, box.n, t.blocks, false, 64);                                \
+        int64_t each = pieces_of(box.n, own.count), first = own.own * each;                        \
+        T##_sum *sums = (T##_sum *)SHARED;                                                         \
+        for (int64_t at = t.block * own.outputs + own.output; at - own.output < outputs;           \
+             at += t.blocks * own.outputs) {                                                       \
+            int64_t start = at / box.inner * (box.n - 1) * box.inner + at,                         \
+                    end = at < outputs ? size_min(box.n, first + each) : 0;                        \
+            const T *x = (const T *)c->in->data;                              \
+            T *y = (T *)c->out.data;                                                    \
+            T##_sum so_far = 0;                                                                    \
+            PARTLY_UNROLLED for (int64_t i = first; own.count > 1 && i < end; i++) {               \
+                so_far += (T##_sum)x[start + i * box.inner];                                       \
+            }                                                                                      \
+            sums[THREAD] = so_far;                                                                 \
+            block_barrier();                                                                       \
+            so_far = 0;                                                                            \
+            for (int i = 0; i < own.own; i++) so_far += sums[own.output + i * own.apart];          \
+            block_barrier();                                                                       \
+            PARTLY_UNROLLED for (int64_t i = first; i < end; i++) {                                \
+                y[start + i * box.inner] = (T)(so_far += (T##_sum)x[start + i * box.inner]);       \
+            }                                                                                      \
+        }                                                                                          \
+    }
+EACH_TYPE(RUNNING_SUM)
