@@ -46,6 +46,7 @@ static int64_t fixed_count(const ir_type *type, int first, int end) {
 }
 
 bool is_short_fold(const planner *p, const ir_node *node) {
+    enum { GPU_LONGEST_ROW = 1 << 16 };
     const ir_type *box = &node->operands[0]->type;
     int end = node->attrs.axis + node->attrs.span;
     int64_t n = fixed_count(box, node->attrs.axis, end), row = p->options.target.longest_row;
@@ -53,6 +54,10 @@ bool is_short_fold(const planner *p, const ir_node *node) {
                        ? size_min(NEST_LONGEST_ROW, row / gy_dtype_size(box->dtype))
                    : row ? NEST_LONGEST_COLUMN
                          : 0;
+    /* On a GPU, all the threads of a core share a row, which pays if each core has one. */
+    const ir_machine *m = &p->options.target.machine;
+    if (m->kept_bytes && most == NEST_LONGEST_ROW && fixed_count(box, 0, node->attrs.axis) >= m->cores)
+        most = GPU_LONGEST_ROW;
     return n > 1 && n <= most;
 }
 

@@ -37,7 +37,7 @@ def test_products_of_every_tile_size_and_layout(dtype, varying):
         np.testing.assert_allclose(y, expected, atol=1e-4 if dtype == np.float32 else 1e-12)
 
 
-@pytest.mark.parametrize("shape", [(1, 3000, 1), (700, 5, 1), (3, 300, 1), (2, 100, 7), (1, 2000, 3), (1, 40000, 1), (2, 9000, 3)])
+@pytest.mark.parametrize("shape", [(1, 3000, 1), (700, 5, 1), (3, 300, 1), (2, 100, 7), (1, 2000, 3), (1, 40000, 1), (2, 9000, 3), (7 * SCALE**2, 1100, 1)])
 def test_folds_along_an_axis(shape):
     x = normal(*shape)
     x[0, 1:4, 0] = x.max() + 1
