@@ -44,15 +44,15 @@ function(optimise level)
 endfunction()
 optimise(-O2 backend/cpu/emitter/ base/ batch/ data/ io/ ir/ ops/distributions ops/log_gamma ops/ports
          ops/packed_rows ops/size ops/state ops/view passes/ plan/ program/)
-optimise(-Os backend/c/ backend/cuda/ backend/profiling context/ device/ grad/ io/events io/json io/output io/zip ir/print ir/verify
-         nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/vmap/ plan/audit plan/listing replicas/
-         solvers/ trace/ train/ variables/)
+optimise(-Os backend/c/ backend/cuda/ backend/profiling base/profile context/ device/ grad/ io/events io/json io/output io/zip ir/print ir/verify
+         nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/ragged/ passes/split/ passes/vmap/ plan/audit plan/bounds
+         plan/listing plan/lower_ replicas/ solvers/ trace/ train/ variables/)
 optimise(-O3 base/non_finite base/random ir/sweep replicas/sum train/finite_weights variables/initialize)
 
 # Tables for unwinding are a tenth of the library. Only code that calls the user needs them, for the
 # sake of a debugger or a profiler there; a build with -g has them all in its debugging sections.
 set(inner ${sources})
-list(FILTER inner INCLUDE REGEX "/src/(backend/c/|backend/cpu/emitter/|batch/|ir/|ops/|passes/|plan/)")
+list(FILTER inner INCLUDE REGEX "/src/(backend/c/|backend/cpu/emitter/|backend/cuda/team_|device/|batch/|ir/|ops/|passes/|plan/)")
 list(FILTER inner EXCLUDE REGEX "/ops/ports.c$")
 set_property(SOURCE ${inner} APPEND PROPERTY COMPILE_OPTIONS
              $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables>)

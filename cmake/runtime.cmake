@@ -15,8 +15,8 @@ set(machine backend/cuda/runtime/machine.h)
 set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h backend/cuda/runtime/progress.h
           backend/cuda/runtime/shapes.h)
 set(shared_calls backend/cuda/runtime/shared_calls.h)
-set(lanes backend/cuda/runtime/lanes.h)
-set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept.h
+set(lanes backend/cuda/runtime/combining.h)
+set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept_products.h
             backend/cuda/runtime/long_folds.h)
 set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls lanes algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
@@ -62,6 +62,12 @@ foreach(group ${groups})
     read_exportable(${folder}/${file} part)
     string(APPEND text "${part}")
   endforeach()
+  # Only a compiler reads a GPU's kernel, so the library need not hold its comments and spaces.
+  if("${${group}}" MATCHES "backend/cuda/")
+    string(REGEX REPLACE "/\\*([^*]|\\*+[^*/])*\\*+/" "" text "${text}")
+    string(REGEX REPLACE "[ \n]*\n *" "\n" text "${text}")
+    string(REGEX REPLACE "  +" " " text "${text}")
+  endif()
   file(WRITE ${OUTPUT}.text "${text}")
   file(READ ${OUTPUT}.text bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")

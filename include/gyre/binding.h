@@ -76,8 +76,8 @@ GY_API gy_tensor gy_var_bounds(const gy_var *var, bool upper);
    computed from those has no gradient. */
 GY_API bool gy_depends_on(gy_value y, gy_value wrt);
 
-/* Copies a tensor to the context's GPU, as a DLManagedTensor of DLPack. Whoever ends up with it calls
-   its deleter, which is `gy_dlpack_free`, on any thread. */
+/* Copies a tensor to the context's GPU, as a DLManagedTensor of DLPack. Whoever ends up with it
+   calls its deleter, which is `gy_dlpack_free`, on any thread. */
 GY_API gy_status gy_dlpack_copy(gy_context *context, gy_tensor x, void **managed);
 GY_API void gy_dlpack_free(void *managed);
 

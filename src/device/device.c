@@ -20,7 +20,8 @@ static bool succeeded(const device *d, unsigned status, const char *call, error 
 
 bool device_enter(const device *d, error *e) {
     if (d->process != getpid())
-        return e && error_set(e, GY_INVALID, "%s: a forked child cannot use its parent's GPU", d->name);
+        return e &&
+               error_set(e, GY_INVALID, "%s: a forked child cannot use its parent's GPU", d->name);
     return succeeded(d, d->calls.cuCtxPushCurrent(d->context), "cuCtxPushCurrent", e);
 }
 
@@ -68,7 +69,8 @@ static bool attach(device *d, int ordinal, error *e) {
         !ASK(d, e, cuDeviceGetCount, &d->count))
         return false;
     if (ordinal >= d->count)
-        return error_set(e, GY_INVALID, "there is no %s; the number of GPUs is %d", d->name, d->count);
+        return error_set(e, GY_INVALID, "there is no %s; the number of GPUs is %d", d->name,
+                         d->count);
     return ASK(d, e, cuDeviceGet, &d->handle, ordinal) && survey(d, e) &&
            ASK(d, e, cuDevicePrimaryCtxRetain, &d->context, d->handle);
 }

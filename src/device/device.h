@@ -20,7 +20,7 @@ typedef struct device {
     int blocks, threads, shared_bytes; /* the most that a kernel has */
     bool has_timeout;                  /* it drives a display, and stops a long kernel */
 
-    bool is_shared;                    /* with other replicas of this process */
+    bool is_shared; /* with other replicas of this process */
 
     pthread_mutex_t lock; /* for the mirrors of variables */
 } device;

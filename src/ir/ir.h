@@ -117,7 +117,7 @@ struct ir_graph {
     /* Whether nodes are folded, shared and hoisted as they are made. The passes turn these on.
        Integer scalars are treated so in any case, so that equal sizes are mostly the same value. */
     bool fold, share, hoist;
-    ir_machine machine; /* that the passes may count on */
+    ir_machine machine;                                      /* that the passes may count on */
     ir_value *(*simplify)(ir_graph *g, const ir_node *node); /* NULL to leave the node as it is */
     map shared;
 

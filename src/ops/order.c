@@ -39,7 +39,7 @@ static bool argmax_is_safe(const ir_node *node) {
 }
 
 const op_def op_argmax = {"argmax", FOLDS, OP_CHECK(argmax_check), .is_safe = argmax_is_safe,
-                                 OP_EVAL(argmax_eval)};
+                          OP_EVAL(argmax_eval)};
 
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis) {
     ir_type type = type_with(x->type, axis, dim_fixed(1));
@@ -154,8 +154,8 @@ static void quick_sort(sort_lane l, int64_t count, int splits) {
 static sort_lane sort_lane_at(const op_call *c, fold_box box, int64_t lane) {
     int64_t first = lane / box.inner * box.n * box.inner + lane % box.inner;
     return LITERAL(sort_lane){c->in->dtype,
-                       (const char *)c->in->data + first * gy_dtype_size(c->in->dtype),
-                       (int64_t *)c->out.data + first, box.inner, -c->node->attrs.flag};
+                              (const char *)c->in->data + first * gy_dtype_size(c->in->dtype),
+                              (int64_t *)c->out.data + first, box.inner, -c->node->attrs.flag};
 }
 
 static void sort_whole_lane(sort_lane l, int64_t count) {
@@ -176,7 +176,7 @@ static bool argsort_eval(const op_call *c) {
 #endif
 
 const op_def op_argsort = {"argsort", .axis = mixes_own_axis, .batch = batch_along_axis,
-                                  OP_EVAL(argsort_eval)};
+                           OP_EVAL(argsort_eval)};
 
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
     ir_type type = x->type;

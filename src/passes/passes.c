@@ -30,7 +30,8 @@ bool passes_parse(const char *spelled, unsigned *passes, error *e) {
 
 typedef void (*pass_fn)(ir_graph *g, const ir_graph *old, arena *scratch);
 
-static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, ir_machine machine, error *e) {
+static ir_graph *apply(pass_fn pass, const ir_graph *old, unsigned passes, ir_machine machine,
+                       error *e) {
     ir_graph *g = ir_graph_new(old->arena.allocator, false, e);
     if (!g) return NULL;
     g->keep_denormals = old->keep_denormals;
@@ -151,8 +152,8 @@ static const stage fitting[] = {{pass_unroll, PASS_UNROLL | PASS_VMAP, HAS_MAP |
                                 {NULL}};
 
 /* The first copy also folds and simplifies the graph, which leaves more to prune. */
-static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned passes, ir_machine machine,
-                            error *e) {
+static ir_graph *run_stages(const stage *s, const ir_graph *first, unsigned passes,
+                            ir_machine machine, error *e) {
     ir_graph *g = NULL;
     unsigned features = features_of(&first->top) | (s == optimising ? HAS_CHANGED : 0);
     for (; s->pass; s++) {

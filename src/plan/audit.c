@@ -66,10 +66,11 @@ static void audit_nest(const auditor *a, const nest *n) {
     for (const term *t = n->terms; t < n->terms + n->count; t++) audit_term(a, n, t);
     if (n->fold_axis < 0 || n->is_long_fold) return;
     int length = n->dims[n->fold_axis];
+    int row = a->plan->graph->machine.kept_bytes ? NEST_LONGEST_GPU_ROW : NEST_LONGEST_ROW;
     require(a,
             plan_knows(a->plan, length) &&
                 a->plan->slots.at[length].i <=
-                    (n->fold_axis == n->rank - 1 ? NEST_LONGEST_ROW : NEST_LONGEST_COLUMN),
+                    (n->fold_axis == n->rank - 1 ? row : NEST_LONGEST_COLUMN),
             "a fold is too long for its nest");
 }
 

@@ -38,8 +38,8 @@ typedef struct term {
 enum { NEST_MOST_ACCESSES = 48, NEST_MOST_OPS = NEST_MOST_ACCESSES };
 enum { NEST_MOST_TERMS = NEST_MOST_OPS + NEST_MOST_ACCESSES };
 
-/* The longest folds that can be part of a CPU's nest: along its last axis, and along another. */
-enum { NEST_LONGEST_ROW = 1024, NEST_LONGEST_COLUMN = 128 };
+/* The longest folds that can be part of any nest: along its last axis, and along another. */
+enum { NEST_LONGEST_ROW = 1024, NEST_LONGEST_GPU_ROW = 1 << 16, NEST_LONGEST_COLUMN = 128 };
 
 /* The positions and loads come first, then the ops, and then the terms that write, with the folds
    last. A store may replace the very elements that a load reads at the same index, but nothing that

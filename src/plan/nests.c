@@ -109,7 +109,8 @@ static rows_work rows_for(planner *p, const nest *n, int axis) {
     rows.part = slot_new(p, &size);
     rows.first = slot_new(p, &size);
     rows.size = slot_new(p, &size);
-    int64_t shares = size_min(p->options.target.machine.cores, fixed_or(p, rows.work, 0) / SHARED_WORK);
+    int64_t shares =
+        size_min(p->options.target.machine.cores, fixed_or(p, rows.work, 0) / SHARED_WORK);
     int64_t count = fixed_or(p, rows.count, 0);
     if (count && shares && count % (shares * rows.unit) == 0) {
         rows.most = count / shares;

@@ -46,7 +46,6 @@ static int64_t fixed_count(const ir_type *type, int first, int end) {
 }
 
 bool is_short_fold(const planner *p, const ir_node *node) {
-    enum { GPU_LONGEST_ROW = 1 << 16 };
     const ir_type *box = &node->operands[0]->type;
     int end = node->attrs.axis + node->attrs.span;
     int64_t n = fixed_count(box, node->attrs.axis, end), row = p->options.target.longest_row;
@@ -56,8 +55,9 @@ bool is_short_fold(const planner *p, const ir_node *node) {
                          : 0;
     /* On a GPU, all the threads of a core share a row, which pays if each core has one. */
     const ir_machine *m = &p->options.target.machine;
-    if (m->kept_bytes && most == NEST_LONGEST_ROW && fixed_count(box, 0, node->attrs.axis) >= m->cores)
-        most = GPU_LONGEST_ROW;
+    if (m->kept_bytes && most == NEST_LONGEST_ROW &&
+        fixed_count(box, 0, node->attrs.axis) >= m->cores)
+        most = NEST_LONGEST_GPU_ROW;
     return n > 1 && n <= most;
 }
 

@@ -33,7 +33,8 @@ static device_name device_for(const launch *l, int seat) {
     device_name name = {"cpu"};
     int64_t place = (t->link.hosts > 1 ? launcher_local_rank() : 0) * t->seats + seat;
     if (first)
-        (void)snprintf(name.text, sizeof name.text, "cuda:%d", (int)((first->ordinal + place) % first->count));
+        (void)snprintf(name.text, sizeof name.text, "cuda:%d",
+                       (int)((first->ordinal + place) % first->count));
     return name;
 }
 

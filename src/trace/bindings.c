@@ -40,8 +40,8 @@ static ir_value *load(gy_trace *t, binding *b) {
     ir_type type = type_from_shape(var->tensor.dtype, var->tensor.shape);
     if (!t->g->eager) return ir_emit(t->g, &op_load, ATTRS(.payload = var), &type, NULL, 0);
     bool draws = var == t->context->random_counter;
-    b->home = draws ? draw_lease_begin(&t->draws, t->context)
-                    : variable_value(var, &t->g->error).data;
+    b->home =
+        draws ? draw_lease_begin(&t->draws, t->context) : variable_value(var, &t->g->error).data;
     if (b->home == var->tensor.data) b->version = var->version;
     return ir_constant(t->g, &type, b->home);
 }

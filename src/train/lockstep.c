@@ -21,8 +21,9 @@
 #include "variables/naming.h"
 #include "variables/weights.h"
 
-/* The replica that the stepper keeps in step, or NULL. It is slow for a GPU to meet the host within a
-   step, so a lone replica there steps as a plain context does, unless its batches need the roll call. */
+/* The replica that the stepper keeps in step, or NULL. It is slow for a GPU to meet the host within
+   a step, so a lone replica there steps as a plain context does, unless its batches need the roll
+   call. */
 static replica *in_lockstep(const stepper *r) {
     replica *self = replica_of(r->context);
     if (!self || !r->context->device || self->about.count > 1) return self;

@@ -71,7 +71,8 @@ static bool suits(const gy_var *var, const declaration *d) {
 /* Moves a loose variable into a model, so that handles and programs that have it see it train. */
 static bool take(gy_weights *w, gy_var *var, const declaration *d, error *e) {
     gy_context *context = w->context;
-    if (d->role == ROLE_WEIGHT && !copy_into(&context->sets->starts, var, variable_value(var, e).data, e))
+    if (d->role == ROLE_WEIGHT &&
+        !copy_into(&context->sets->starts, var, variable_value(var, e).data, e))
         return false;
     if (!roster_put(context, (roster_entry){var, w}, e)) return false;
     var->owner = w;

@@ -9,7 +9,9 @@ _Static_assert((int)NEST_LONGEST_COLUMN <= FOLD_SHORT_COLUMN, "a nest folds as t
 
 static plan_target cpu_target(const gy_context *context) {
     int vector_bytes = (int)sizeof(float) * kernels_for(context->isa, GY_F32)->lanes;
-    return (plan_target){{pool_threads(context->pool)}, FOLD_ROW_VECTORS * vector_bytes, PACK_COLUMNS,
+    return (plan_target){{pool_threads(context->pool)},
+                         FOLD_ROW_VECTORS * vector_bytes,
+                         PACK_COLUMNS,
                          context->isa != ISA_PORTABLE};
 }
 

@@ -29,7 +29,8 @@ static inline call_form call_form_of(const step *s) {
     if (s->kind == STEP_CHECK)
         return op == &op_check_gradients || (op->flags & OP_INDEXES && w->in[1].rank) ? BY_ELEMENT
                                                                                       : BY_EVERYONE;
-    if (op == &op_random || op == &op_random_rows || op == &op_iota || op == &op_argsort || (op == &op_cumsum && w->out.base != SLOT_SELF) || is_shared_fold(w) ||
+    if (op == &op_random || op == &op_random_rows || op == &op_iota || op == &op_argsort ||
+        (op == &op_cumsum && w->out.base != SLOT_SELF) || is_shared_fold(w) ||
         (op == &op_packed_table && w->node->attrs.flag != PACKED_ORDER))
         return BY_ELEMENT;
     return w->out.base == SLOT_SELF ? BY_EVERYONE : BY_ROW;

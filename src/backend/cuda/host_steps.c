@@ -38,7 +38,8 @@ static bool is_open(const host_source *from) {
 /* Points the slots into the `record`. */
 static void write_unpacking(c_writer *e, const call_work *w) {
     const host_source *from = w->node->attrs.payload;
-    say(&e->body, "char *data = record + %" PRId64 ";", head_bytes((tensor_list){w->in, from->count}));
+    say(&e->body, "char *data = record + %" PRId64 ";",
+        head_bytes((tensor_list){w->in, from->count}));
     for (int i = 0, word = RECORD_SIZES; i < from->count; i++) {
         const call_tensor *t = &w->in[i];
         for (int axis = 0; axis < t->rank; axis++, word++)
@@ -52,7 +53,8 @@ static void write_unpacking(c_writer *e, const call_work *w) {
 static void write_fetch(kernel_writer *k, const call_work *w, const char *record) {
     c_writer *e = &k->e;
     say(&e->body, "char *record = fetch(l, &grid, %s, %s, %d);", record,
-        is_open(w->node->attrs.payload) ? "0" : record_bytes(e, (tensor_list){w->in, w->count}), k->made.buffers++);
+        is_open(w->node->attrs.payload) ? "0" : record_bytes(e, (tensor_list){w->in, w->count}),
+        k->made.buffers++);
     say(&e->body, "if (!record) return;");
     say(&e->body, "barrier(&grid);");
     write_unpacking(e, w);

@@ -214,9 +214,11 @@ static const char *whole_text(kernel_writer *k) {
 }
 
 kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a) {
-    kernel_writer k = {.device = d, .has_laps = has_laps,
+    kernel_writer k = {.device = d,
+                       .has_laps = has_laps,
                        .barriers = barriers_place(p, a),
-                       .kept = ARENA_NEW(a, kept_layout, p->steps.count), .scratch_bytes = scratch_bytes(p, d)};
+                       .kept = ARENA_NEW(a, kept_layout, p->steps.count),
+                       .scratch_bytes = scratch_bytes(p, d)};
     if (p->variables.count > MOST_VARIABLES)
         error_set(a->error, GY_INVALID, "compile: the program has %d variables, and a GPU takes %d",
                   p->variables.count, MOST_VARIABLES);
@@ -226,8 +228,9 @@ kernel_text write_kernel(const plan *p, const device *d, bool has_laps, arena *a
     if (writer_failed(&k.e)) return k.made;
 
     int blocks = p->has_rows || blocks_for(&k, p->first, NULL, 0) > 1 ? d->blocks : 1;
-    k.made = (kernel_text){
-        .blocks = blocks, .shared_bytes = k.scratch_bytes, .buffers = p->buffers.count + FIXED_BUFFERS};
+    k.made = (kernel_text){.blocks = blocks,
+                           .shared_bytes = k.scratch_bytes,
+                           .buffers = p->buffers.count + FIXED_BUFFERS};
     FOR_EACH (step *, s, p->steps) k.made.asks |= (*s)->kind == STEP_EXCHANGE;
     k.scope = (scope){"grid", "(list_pool *)grid.state->lists", "return", blocks};
     write_block(&k.e, p->first);

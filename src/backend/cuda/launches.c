@@ -74,11 +74,13 @@ static void follow(cuda_run *run) {
     host_news *news = &board_of(run)->news;
     int64_t started = clock_nanoseconds(), busy_at = started;
     while (is_running(run)) {
-        bool has_read = read_letters(run, false), has_staged = stage_batches(run) || answer_question(run);
+        bool has_read = read_letters(run, false),
+             has_staged = stage_batches(run) || answer_question(run);
         int64_t now = clock_nanoseconds();
         bool starves_display = run->device->has_timeout && now - started > DISPLAY_NANOSECONDS;
         if (is_cancelled(run)) tell_kernel(&news->cancels, true);
-        if (run->error->status != GY_OK || run->journal.has_ended || settings_have_changed(run) || starves_display)
+        if (run->error->status != GY_OK || run->journal.has_ended || settings_have_changed(run) ||
+            starves_display)
             tell_kernel(&news->pauses, true);
         if (has_read || has_staged) busy_at = now;
         if (now - busy_at > EAGER_NANOSECONDS)
@@ -108,7 +110,8 @@ static bool settle(cuda_run *run) {
     switch ((stop_cause)b->cause) {
     case STOP_FINISHED:
         take_outputs(run);
-        return run->code->kernel.asks && run->committed > run->committed_before && run->committed < run->steps;
+        return run->code->kernel.asks && run->committed > run->committed_before &&
+               run->committed < run->steps;
     case STOP_NO_ANSWER: return !run->journal.has_ended;
     case STOP_PAUSED: return true;
     case STOP_NO_HEAP: run->heap_bytes = size_mul(b->need, 2); return true;

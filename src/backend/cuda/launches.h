@@ -108,7 +108,7 @@ bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e);
 /* The back end's `call`. */
 int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e);
 
-/* ---- inputs.c */
+/* ---- staging.c */
 
 /* Fills `staging`, and points the kernel's arguments at all that it will find in `inputs` or in
    mirrors. Gives the bytes, and only counts them unless `writes` is set. */

@@ -26,7 +26,9 @@ static void survey_sources(cuda_code *code) {
         code->has_step_loop |= s->kind == STEP_LOOP && s->loop.first_step;
         const host_source *source = s->kind == STEP_RECEIVE ? s->call->node->attrs.payload : NULL;
         if (source && source->kind == SOURCE_RESULT) code->result = source;
-        if (!source || source->kind == SOURCE_INPUT || source->kind == SOURCE_RESULT || code->kernel.asks) continue;
+        if (!source || source->kind == SOURCE_INPUT || source->kind == SOURCE_RESULT ||
+            code->kernel.asks)
+            continue;
         feed_use *use = &code->feeds[source->feed];
         bool takes = source->kind != SOURCE_HAS_BATCH;
         bool is_certain =
@@ -87,7 +89,8 @@ static void *cuda_load(plan *p, load_options options, error *e) {
     if (!code) return NULL;
     *code = (cuda_code){context, context->device, p};
     arena scratch = {&context->allocator, e};
-    bool is_loaded = load_kernel(code, &scratch) && (!context->profile || laps_attach(code, &p->arena));
+    bool is_loaded =
+        load_kernel(code, &scratch) && (!context->profile || laps_attach(code, &p->arena));
     arena_free(&scratch);
     if (is_loaded) return code;
     cuda_unload(code);
@@ -106,7 +109,7 @@ bool device_block_reserve(device *d, device_block *b, int64_t bytes, error *e) {
 
 static void cuda_close(void *state) {
     cuda_run *run = state;
-    const device_block *blocks[] = {&run->arena,   &run->states,  &run->heap,   &run->inputs,
+    const device_block *blocks[] = {&run->arena,   &run->states,  &run->heap,    &run->inputs,
                                     &run->reports, &run->staging, &run->letters, &run->answers};
     for (size_t i = 0; i < sizeof blocks / sizeof blocks[0]; i++)
         device_memory_free(run->device, blocks[i]->kind, blocks[i]->data);
@@ -114,7 +117,13 @@ static void cuda_close(void *state) {
         device_memory_free(run->device, PINNED, run->rings[i].memory.data);
     if (run->stream) (void)DRIVER(run->device, NULL, cuStreamDestroy, run->stream);
     const gy_allocator *allocator = &run->code->context->allocator;
-    void *owned[] = {run->arguments, run->places, run->slots, run->tensors, run->copies.data, run->journal.records.data, run};
+    void *owned[] = {run->arguments,
+                     run->places,
+                     run->slots,
+                     run->tensors,
+                     run->copies.data,
+                     run->journal.records.data,
+                     run};
     for (size_t i = 0; i < sizeof owned / sizeof owned[0]; i++) memory_free(allocator, owned[i]);
 }
 
@@ -140,7 +149,8 @@ static bool open_on_device(cuda_run *run, error *e) {
     int64_t state_bytes = (int64_t)(sizeof(team_state) + (size_t)k->buffers * sizeof(heap_buffer));
     return DRIVER(d, e, cuStreamCreate, &run->stream, STREAM_INDEPENDENT) &&
            device_block_reserve(d, &run->arena, run->code->plan->arena_bytes, e) &&
-           device_block_reserve(d, &run->states, (1 + 2 * k->blocks) * state_bytes + lap_bytes(run->code), e) &&
+           device_block_reserve(d, &run->states,
+                                (1 + 2 * k->blocks) * state_bytes + lap_bytes(run->code), e) &&
            device_block_reserve(d, &run->reports,
                                 (int64_t)(sizeof(board) + (size_t)k->reported * sizeof(slot)), e);
 }

@@ -1,12 +1,12 @@
 /* What the host and a kernel tell each other. The kernel's text holds a copy of this.
 
-   A kernel never depends on the host to go on. Where it lacks a batch or some room, it stops, which loses
-   nothing since its step has not committed. The host mends the lack and launches it again. All
-   counts here begin anew with each launch.
+   A kernel never depends on the host to go on. Where it lacks a batch or some room, it stops, which
+   loses nothing since its step has not committed. The host mends the lack and launches it again.
+   All counts here begin anew with each launch.
 
    A step that meets other replicas *asks* the host for each batch and each exchange, and waits a
-   short while for the answer. The host keeps all the answers of the step. So if the kernel stops for
-   any reason, the next launch finds them, and the other replicas notice nothing.
+   short while for the answer. The host keeps all the answers of the step. So if the kernel stops
+   for any reason, the next launch finds them, and the other replicas notice nothing.
 
    Tensors travel as *records*. A record is the number of its step, its own length in bytes, the
    sizes of all its tensors, and then the data of each. Its data and each tensor's are aligned. */
@@ -36,8 +36,8 @@ typedef enum stop_cause {
     STOP_FINISHED,
     STOP_PAUSED, /* between two steps */
     STOP_CANCELLED,
-    STOP_FAILED,    /* a check has */
-    STOP_NO_BATCH,  /* `need` is its number */
+    STOP_FAILED,   /* a check has */
+    STOP_NO_BATCH, /* `need` is its number */
     STOP_NO_ANSWER,
     STOP_NO_HEAP,   /* `need` is the bytes of the heap that would have done */
     STOP_NO_LETTER, /* and likewise of a letter */

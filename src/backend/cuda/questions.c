@@ -12,7 +12,8 @@ void answers_prepare(cuda_run *run) {
     enum { PATIENCE = 20000, FIRST_BYTES = 4096 };
     const journal *j = &run->journal;
     if ((!run->answers.data || j->bytes > run->answers.bytes) &&
-        !device_block_reserve(run->device, &run->answers, size_add(j->bytes, j->bytes / 2 + FIRST_BYTES), run->error))
+        !device_block_reserve(run->device, &run->answers,
+                              size_add(j->bytes, j->bytes / 2 + FIRST_BYTES), run->error))
         return;
     if (j->bytes) memcpy(run->answers.data, j->records.data, (size_t)j->bytes);
     launch *l = &run->arguments->launched;
@@ -30,12 +31,14 @@ static bool make_room(cuda_run *run, int64_t bytes) {
 /* Leaves the results in the run's tensors. */
 static bool find_answer(cuda_run *run, const step *s, char *question) {
     const call_work *w = s->call;
-    const host_source *source = source_asked(s);
     const host_ports *ports = &run->io->ports;
-    if (!source) { /* nothing may fail after the vote, so its answer gets room first */
+    if (w->node->op ==
+        &op_commit) { /* nothing may fail after the vote, so its answer gets room first */
         const commit_targets *targets = w->node->attrs.payload;
-        return run->journal.has_vote = make_room(run, record_size(NULL, 0)) && targets->vote(NULL, ports->exchange, NULL, NULL, run->error);
+        return run->journal.has_vote = make_room(run, record_size(NULL, 0)) &&
+                                       targets->vote(NULL, ports->exchange, NULL, NULL, run->error);
     }
+    const host_source *source = w->node->attrs.payload;
     record_read(question, w->in + source->count, w->count - source->count,
                 run->tensors + source->count);
     if (!ports_receive(ports, source, run->tensors, run->error)) return false;

@@ -114,7 +114,9 @@ static void prepare_feed(cuda_run *run, int feed_number) {
 }
 
 void rings_prepare(cuda_run *run) {
-    int64_t bytes = run->letter_bytes, depth = !run->code->has_step_loop ? 1 : run->code->kernel.asks ? 2 : depth_for(bytes);
+    int64_t bytes = run->letter_bytes, depth = !run->code->has_step_loop ? 1
+                                               : run->code->kernel.asks  ? 2
+                                                                         : depth_for(bytes);
     if (!device_block_reserve(run->device, &run->letters, size_mul(depth, bytes), run->error))
         return;
     run->arguments->launched.letters = (ring){run->letters.data, bytes, depth};

@@ -72,7 +72,9 @@ static void write_integer_fold(kernel_writer *k, const step *s) {
     const op_def *op = s->call->node->op;
     declare_call(k, s);
     say(&k->e.body, "fold_by_team(%s, &c, %s, %d);", k->scope.team,
-        op == &op_sum ? "BY_SUM" : op == &op_reduce_min ? "BY_MINIMUM" : "BY_MAXIMUM",
+        op == &op_sum          ? "BY_SUM"
+        : op == &op_reduce_min ? "BY_MINIMUM"
+                               : "BY_MAXIMUM",
         op == &op_argmax);
 }
 

@@ -46,7 +46,9 @@ static int batch_size(const kernel_writer *k, const nest *n, const axis_list *al
     enum { MOST_LOADED = 24, MOST_COST = 128 };
     int64_t each = (elements_in(k->e.plan, along->sizes, along->count, 0) - 1) / threads + 1;
     bool is_open = elements_in(k->e.plan, along->sizes, along->count, 0) >= INT32_MAX;
-    int size = is_open && k->scope.rows ? 2 : n->load_count <= 2 && n->store_count == 1 && !is_open ? 8 : 4;
+    int size = is_open && k->scope.rows                                ? 2
+               : n->load_count <= 2 && n->store_count == 1 && !is_open ? 8
+                                                                       : 4;
     while (size > 1 &&
            (size >= 2 * each || size * n->load_count > MOST_LOADED || size * n->cost > MOST_COST))
         size /= 2;
@@ -89,7 +91,8 @@ static void open_batch(c_writer *e, const batch *b) {
 static void write_batch(c_writer *e, const nest *n, batch b) {
     source *out = &e->body;
     int held = b.size > 1 ? n->load_count : 0;
-    for (int i = 0; i < held; i++) say(out, "%s held%d[%d] = {0};", c_type(n->terms[i].dtype), i, b.size);
+    for (int i = 0; i < held; i++)
+        say(out, "%s held%d[%d] = {0};", c_type(n->terms[i].dtype), i, b.size);
     if (held) {
         open_batch(e, &b);
         write_terms(e, n, 0, held);
@@ -146,7 +149,8 @@ static void write_dealt_scatter(kernel_writer *k, const nest *n, const axis_list
     int size = batch_size(k, n, walked, 1), shift = nest_stores(n)->shift;
     say(out, "const int64_t runs = pieces_of(%s, WARP), owners = owners_for(&%s, runs);", columns,
         team);
-    say(out, "for (int64_t job = afresh(%s.rank) / WARP; job < runs * owners; job += %s.size / WARP) {",
+    say(out,
+        "for (int64_t job = afresh(%s.rank) / WARP; job < runs * owners; job += %s.size / WARP) {",
         team, team);
     say(out, "const int64_t column = job / owners * WARP + THREAD %% WARP;");
     say(out, "NEVER_UNROLLED for (int64_t first = 0; first < %s; first += WARP) {", terms);
@@ -164,8 +168,8 @@ static void write_dealt_scatter(kernel_writer *k, const nest *n, const axis_list
     for (int i = 0; i < 3; i++) say(out, "}");
 }
 
-/* Neighbouring threads get neighbouring entries of the last axis. One thread walks the axes that may
-   collide, in order, so no sum depends on timing. */
+/* Neighbouring threads get neighbouring entries of the last axis. One thread walks the axes that
+   may collide, in order, so no sum depends on timing. */
 static void write_map(kernel_writer *k, const nest *n, const axis_list *shared,
                       const axis_list *walked) {
     c_writer *e = &k->e;
@@ -200,7 +204,9 @@ static void write_fold(kernel_writer *k, const nest *n, const axis_list *outputs
     const term *end = n->terms + n->count, *folds = end;
     while (folds[-1].kind == TERM_FOLD) folds--;
     int64_t threads = k->scope.blocks * k->device->threads,
-            lanes = threads / size_max(elements_in(e->plan, outputs->sizes, outputs->count, k->scope.rows), 1);
+            lanes =
+                threads /
+                size_max(elements_in(e->plan, outputs->sizes, outputs->count, k->scope.rows), 1);
     say(out, "const lanes own = lanes_for(%s, %s, %d, %d, %d);", count, total_of(e, terms),
         k->scope.blocks, runs_along(n, outputs), n->cost > 4 * CHEAP ? 1 : 4);
     say(out,
@@ -238,9 +244,9 @@ static void write_long_fold(kernel_writer *k, const nest *n) {
         say(&e->body, "if (!partials) %s;", k->scope.leave);
         partials = "(double *)partials";
     }
-    const char *start = to->op == &op_add
-                            ? spell(e->arena, "long_sum_%s(%s", type, team)
-                            : spell(e->arena, "long_extreme_%s(%s, %s", type, team, combination_of(to));
+    const char *start = to->op == &op_add ? spell(e->arena, "long_sum_%s(%s", type, team)
+                                          : spell(e->arena, "long_extreme_%s(%s, %s", type, team,
+                                                  combination_of(to));
     say(&e->body, "%s, %s, %s, %s, %s, %s, %s);", start,
         pointer_to(e, to->dtype, to->at.base, to->at.offset), x, get_int(e, n->dims[0]),
         get_int(e, n->dims[1]), get_int(e, n->dims[2]), partials);

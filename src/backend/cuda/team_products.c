@@ -89,7 +89,7 @@ static const step *next_kept(const kernel_writer *k, const step *s) {
 
 void write_keeping(kernel_writer *k, const step *loop) {
     c_writer *e = &k->e;
-    FOR_EACH_KEPT(s, k, loop) {
+    FOR_EACH_KEPT (s, k, loop) {
         const product_work *w = s->product;
         say(&e->body, "if (%s.block < %d) {", k->scope.team, k->kept[s->number].blocks);
         say(&e->body, "const matrices b = %s;", matrices_of(e, w, &w->b));
@@ -101,7 +101,7 @@ void write_keeping(kernel_writer *k, const step *loop) {
 
 void write_mailbox(kernel_writer *k, const step *loop) {
     int64_t request = 0, reply = 0;
-    FOR_EACH_KEPT(s, k, loop) {
+    FOR_EACH_KEPT (s, k, loop) {
         const kept_layout *h = &k->kept[s->number];
         int64_t words = gy_dtype_size(s->product->dtype) / 4;
         request = size_max(request, words * size_max((int64_t)h->k * h->rows, k->device->threads));
@@ -116,7 +116,7 @@ void write_helping(kernel_writer *k, const step *loop) {
     const char *team = k->scope.team;
     say(&k->e.body, "while (%s.block && %s.block < %d) {", team, team,
         k->kept[next_kept(k, loop->blocks[0])->number].blocks);
-    FOR_EACH_KEPT(s, k, loop)
+    FOR_EACH_KEPT (s, k, loop)
         say(&k->e.body, "if (!help_%s(&box, %s, %s.block)) break;", c_type(s->product->dtype),
             keeping_of(k, s), team);
     say(&k->e.body, "}");

@@ -80,7 +80,8 @@ static bool may_keep(const kernel_writer *k, const step *loop, const step *s) {
     return !search.is_written && !may_write(&k->barriers, loop, w->b.base);
 }
 
-/* Gives the bytes of shared memory that each block needs, and fills in `kept` unless that is NULL. */
+/* Gives the bytes of shared memory that each block needs, and fills in `kept` unless that is NULL.
+ */
 static int64_t lay_out(const kernel_writer *k, const step *loop, int blocks, kept_layout *kept) {
     enum { MOST_ROWS = 4, OPEN_ROWS = 2 };
     const plan *p = k->e.plan;
@@ -94,8 +95,8 @@ static int64_t lay_out(const kernel_writer *k, const step *loop, int blocks, kep
         if (share > 4 * k->device->threads) return INT64_MAX;
         if (kept)
             kept[s->number] = (kept_layout){(int)bytes, (int)terms, (int)share, (int)rows, blocks};
-        bytes = size_add(bytes, size_aligned(size_mul(size_mul(terms, share + rows),
-                                                      gy_dtype_size(w->dtype))));
+        bytes = size_add(
+            bytes, size_aligned(size_mul(size_mul(terms, share + rows), gy_dtype_size(w->dtype))));
     }
     return bytes;
 }
@@ -167,7 +168,8 @@ int fewest_blocks_for(const kernel_writer *k, const step *s) {
     return (int)most;
 }
 
-/* Whether one block does well with all of a trip but for the products that it can send to helpers. */
+/* Whether one block does well with all of a trip but for the products that it can send to helpers.
+ */
 static bool suits_one_block(const kernel_writer *k, const step *loop, bool has_helpers) {
     int64_t rows = k->scope.rows;
     for (const step *s = loop->blocks[0]; s; s = s->next) {

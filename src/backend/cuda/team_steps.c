@@ -89,15 +89,17 @@ static void write_trips(kernel_writer *k, const step *s) {
     say(&e->body, "}");
 }
 
-/* The team's first block makes the trips, with its buffers, and then tells the rest what has changed.
+/* The team's first block makes the trips, with its buffers, and then tells the rest what has
+ * changed.
  */
 static void write_lone_loop(kernel_writer *k, const step *s, bool has_helpers,
-                             const survivors *told) {
+                            const survivors *told) {
     c_writer *e = &k->e;
     source *out = &e->body;
     const char *team = k->scope.team;
     if (!k->barriers.before[s->number] && holds(e->plan, s, STEP_ALLOCATE, STEP_ALLOCATE))
-        say(out, "barrier(&%s);", team); /* the others may still be looking at a buffer that grows */
+        say(out, "barrier(&%s);",
+            team); /* the others may still be looking at a buffer that grows */
     say(out, "{");
     if (has_helpers) write_mailbox(k, s);
     say(out, "int64_t *told = words_to_tell(&%s);", team);
@@ -105,8 +107,8 @@ static void write_lone_loop(kernel_writer *k, const step *s, bool has_helpers,
     say(out, "if (leaves) {");
     say(out, "team lone = team_of(l, 1 + BLOCKS + BLOCK, 0, 1);");
     say(out, "lone.buffers = %s.buffers;", team);
-    scope outer = enter_team(
-        k, s, (scope){"lone", k->scope.lists, NULL, 1, k->scope.rows, has_helpers});
+    scope outer =
+        enter_team(k, s, (scope){"lone", k->scope.lists, NULL, 1, k->scope.rows, has_helpers});
     write_trips(k, s);
     for (int i = 0; i < told->count; i++)
         say(out, "if (!lone.rank) %s = %s;", word_for(k, told->at[i], "told", i),

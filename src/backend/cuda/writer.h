@@ -1,6 +1,6 @@
 /* What the parts of the kernel's writer share. Scalars, cases and the bodies of nests are written
-   as in exported C. In the text, `l` is the launch, `mail` the progress, and `grid`, `part` and `lone` are
-   teams. */
+   as in exported C. In the text, `l` is the launch, `mail` the progress, and `grid`, `part` and
+   `lone` are teams. */
 #ifndef GYRE_CUDA_WRITER_H
 #define GYRE_CUDA_WRITER_H
 
@@ -13,8 +13,8 @@ typedef struct scope {
     const char *team, *lists;
     const char *leave; /* the statement by which it stops */
     int blocks;
-    int64_t rows;      /* that a part is likely to have; 0 outside a ROWS step */
-    bool has_helpers;  /* which `box` reaches; see runtime/shapes.h */
+    int64_t rows;     /* that a part is likely to have; 0 outside a ROWS step */
+    bool has_helpers; /* which `box` reaches; see runtime/shapes.h */
 } scope;
 
 /* The buffers that follow the plan's own. After them comes one for each fetch and each mailbox. */

@@ -28,7 +28,9 @@ void build_layout(packer *p, layout *l) {
     bool is_gpu = g->machine.kept_bytes;
     ir_value *most = ir_floor_div(g, ir_dim_value(g, rows), ir_int(g, is_gpu ? 1 : FEWEST_ROWS)),
              *one = ir_int(g, 1);
-    int64_t groups = is_gpu ? size_max(g->machine.cores / CORES_OF_A_TEAM, size_min(g->machine.cores, 2)) : g->machine.cores;
+    int64_t groups =
+        is_gpu ? size_max(g->machine.cores / CORES_OF_A_TEAM, size_min(g->machine.cores, 2))
+               : g->machine.cores;
     l->groups = l->has_loop && groups > 1
                     ? ir_minimum(g, ir_maximum(g, most, one), ir_int(g, groups))
                     : one;

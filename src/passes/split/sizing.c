@@ -264,8 +264,8 @@ bool reads_tiles(const splitter *s, const row_group *all) {
     return found;
 }
 
-/* On a GPU, each part gets a team of cores that can hold the weights, and there are as many parts as
-   teams. Gives false if that leaves one. */
+/* On a GPU, each part gets a team of cores that can hold the weights, and there are as many parts
+   as teams. Gives false if that leaves one. */
 static bool size_for_teams(const row_survey *v, const row_group *all, ir_parts *parts) {
     enum { MOST_OPEN_ROWS = 256, FEW_OPEN_ROWS = 4 };
     ir_machine m = v->s->machine;
@@ -286,9 +286,10 @@ static bool size_for_caches(const row_survey *v, const row_group *all, bool is_t
     int64_t unit = is_tiled ? 1 : unit_of(v), most = round_up(rows_for_cache(v), unit);
     *parts = (ir_parts){.most = most, .unit = v->is_exact ? unit : 0};
     if (all->rows.of) return true;
-    int64_t rows = all->rows.n, shares = is_tiled ? INT32_MAX : size_max(1, all->work / SHARED_WORK);
-    shares = size_max(
-        1, size_min(size_min(shares, rows / unit), v->is_exact ? v->s->machine.cores : 2));
+    int64_t rows = all->rows.n,
+            shares = is_tiled ? INT32_MAX : size_max(1, all->work / SHARED_WORK);
+    shares =
+        size_max(1, size_min(size_min(shares, rows / unit), v->is_exact ? v->s->machine.cores : 2));
     int64_t count = round_up(pieces_of(rows, most), shares);
     if (count < 2 || (shares < 2 && size_mul(v->widest, rows) <= CACHED_BYTES &&
                       size_mul(v->stacked, rows) <= 2 * STACK_BYTES))

@@ -88,7 +88,8 @@ static void build_blocks(mapper *m, ir_value *start, ir_value *count) {
     control_close(g, loop);
 }
 
-/* On a CPU, the number of parts does not depend on the cores, and so neither does the order of a sum. */
+/* On a CPU, the number of parts does not depend on the cores, and so neither does the order of a
+ * sum. */
 static void build_parts_of_blocks(mapper *m, ir_value *blocks) {
     ir_graph *g = m->r->g;
     const ir_node *node = m->survey.loop->node;

@@ -107,10 +107,9 @@ static unsigned allocate(memory_kind kind, size_t bytes, char **out) {
     wait_for_kernel();
     if (!bytes) return INVALID;
     size_t size = (bytes + PAGE - 1) / PAGE * PAGE;
-    char *pages =
-        !has_room(kind, bytes)
-            ? MAP_FAILED
-            : mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = !has_room(kind, bytes) ? MAP_FAILED
+                                         : mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     allocation *a = pages == MAP_FAILED ? NULL : malloc(sizeof *a);
     if (!a) return DRIVER_OUT_OF_MEMORY;
     memset(pages, 0xFF, size);

@@ -208,9 +208,11 @@ def test_replicas_train_as_on_the_cpu(replicas):
 
 
 def test_a_step_that_fails_on_one_replica_commits_on_none():
+    def check(x):
+        gy.check(gy.all(x[:, 0] != X[16 * 3 + 12, 0]), "a bad row")
+
     def job():
         outcomes = []
-        check = lambda x: gy.check(gy.all(x[:, 0] != X[16 * 3 + 12, 0]), "a bad row")
         with contextlib.suppress(gy.Error):
             gy.replicate(lambda: outcomes.append(replica_job(check)), gy.RunConfig(num_shards=2))
         assert [("a bad row" in said, steps) for said, steps, _ in outcomes] == [(True, 3)] * 2

@@ -4,7 +4,8 @@
 
 #define FP_FAST_FMAF 1
 
-/* All the threads of a warp must come to a `swapped` or a `ballot` together. Neither orders memory. */
+/* All the threads of a warp must come to a `swapped` or a `ballot` together. Neither orders memory.
+ */
 enum { WARP = 32 };
 
 #if defined(__CUDACC_RTC__)
@@ -45,7 +46,8 @@ extern __shared__ double2 shared_words[];
 #define spin() ((void)0)
 #define rest() __nanosleep(500)
 
-/* The x of the thread whose number differs in those bits; and a bit for each thread that says yes. */
+/* The x of the thread whose number differs in those bits; and a bit for each thread that says yes.
+ */
 #define swapped(x, bits) __shfl_xor_sync(~0U, x, bits)
 #define ballot(says_yes) __ballot_sync(~0U, says_yes)
 #define lowest_bit(bits) (__ffs((int)(bits)) - 1)
@@ -79,7 +81,10 @@ DEVICE int memcmp(const void *a, const void *b, size_t size) {
    thread does after it. Those with the host in their names order them for the host too. */
 DEVICE uint64_t add_releasing(uint64_t *p, uint64_t n) {
     uint64_t old;
-    asm volatile("atom.release.gpu.global.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(p), "l"(n) : "memory");
+    asm volatile("atom.release.gpu.global.add.u64 %0, [%1], %2;"
+                 : "=l"(old)
+                 : "l"(p), "l"(n)
+                 : "memory");
     return old;
 }
 
@@ -147,7 +152,12 @@ unsigned double_ballot(int says_yes);
 #define SHARED double_shared()
 #define block_barrier() double_barrier(__LINE__, 0)
 #define block_any(objects) double_barrier(__LINE__, objects)
-#define swapped(x, bits) ({ __typeof__(x) own = x; double_swap(&own, sizeof own, bits); own; })
+#define swapped(x, bits)                                                                           \
+    ({                                                                                             \
+        __typeof__(x) own = x;                                                                     \
+        double_swap(&own, sizeof own, bits);                                                       \
+        own;                                                                                       \
+    })
 #define ballot(says_yes) double_ballot(says_yes)
 #define lowest_bit(bits) (__builtin_ffs((int)(bits)) - 1)
 #define ALIGNED(bytes) __attribute__((aligned(bytes), may_alias))

@@ -89,7 +89,8 @@ DEVICE bool ask(const launch *l, team *grid, progress *p, char *record) {
         l->reports->question = record;
         release_to_host(&l->reports->questions, p->questions + 1);
         bool has_come = false;
-        for (int64_t i = 0; i < l->patience && !has_come && !acquire_from_host(&news->pauses); i++) {
+        for (int64_t i = 0; i < l->patience && !has_come && !acquire_from_host(&news->pauses);
+             i++) {
             rest();
             has_come = acquire_from_host(&news->answers) > p->questions;
         }

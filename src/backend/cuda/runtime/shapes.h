@@ -14,7 +14,8 @@ typedef struct lanes {
 } lanes;
 
 /* Neighbouring threads should read neighbouring memory, which is along the terms if `runs_along`.
-   An output gets more lanes while threads are to spare, and each lane has at least `least` terms. */
+   An output gets more lanes while threads are to spare, and each lane has at least `least` terms.
+ */
 DEVICE lanes lanes_for(int64_t outputs, int64_t terms, int blocks, bool runs_along, int least) {
     int count = 1;
     ALWAYS_UNROLLED for (int more = 2; more <= THREADS; more *= 2) {
@@ -59,7 +60,8 @@ typedef struct product {
 } product;
 
 DEVICE int64_t matrix_start(const product *w, const matrices *x, int64_t batch) {
-    return w->outer == 1 ? batch * x->inner : batch / w->inner * x->outer + batch % w->inner * x->inner;
+    return w->outer == 1 ? batch * x->inner
+                         : batch / w->inner * x->outer + batch % w->inner * x->inner;
 }
 
 /* A large product goes tile by tile, and through each tile in stages along k. The threads of a
@@ -96,8 +98,8 @@ typedef struct keeping {
     int offset, k, share, rows, blocks;
 } keeping;
 
-/* ---- Helpers. Where a trip has little other work, one block does all of that, and needs no barrier
-   with others. Those only keep their share of the weights, and multiply what it sends them.
+/* ---- Helpers. Where a trip has little other work, one block does all of that, and needs no
+   barrier with others. Those only keep their share of the weights, and multiply what it sends them.
 
    Each word of a message holds 32 bits of data and a tag, which tells the reader when it has come.
    So no fence is needed, and a message takes less than half the time of a barrier. Requests and

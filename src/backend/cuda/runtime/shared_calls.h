@@ -37,7 +37,8 @@ DEVICE void take_row(gy_tensor *x, int axes, int64_t row) {
 APART void fill_packed_table(team t, packed_table which, int64_t *out, const int64_t *lengths,
                              const int64_t *sorted, int64_t rows, int64_t trips, int64_t groups) {
     for (int64_t entry = t.rank; entry <= groups * trips; entry += t.size) {
-        int64_t group = trips ? entry / trips : groups, trip = entry - group * trips, at = 0, own = 0;
+        int64_t group = trips ? entry / trips : groups, trip = entry - group * trips, at = 0,
+                own = 0;
         PARTLY_UNROLLED for (int64_t i = 0; i < rows; i++) {
             int64_t counted = own < group ? trips : own == group ? trip : 0;
             at += size_max(size_min(lengths[sorted[i]], counted), 0);
@@ -56,7 +57,8 @@ APART void sort_by_team(team t, const op_call *c) {
     enum { MOST_COUNTED_BY_A_THREAD = 200 };
     fold_box box = lanes_of(c);
     int64_t count = box.outer * box.n * box.inner;
-    bool counts = pieces_of(count, t.size) <= MOST_COUNTED_BY_A_THREAD * pieces_of(box.outer * box.inner, t.size);
+    bool counts = pieces_of(count, t.size) <=
+                  MOST_COUNTED_BY_A_THREAD * pieces_of(box.outer * box.inner, t.size);
     int64_t jobs = counts ? count : box.n ? box.outer * box.inner : 0;
     for (int64_t job = t.rank; job < jobs; job += t.size) {
         int64_t own = job % box.n, place = 0;
@@ -73,11 +75,15 @@ APART void sort_by_team(team t, const op_call *c) {
 
 /* The integer that a fold of that type starts from. */
 DEVICE int64_t fold_start(combination how, gy_dtype dtype) {
-    int64_t most = dtype == GY_I32 ? INT32_MAX : dtype == GY_U8 ? UINT8_MAX : dtype == GY_BOOL ? 1 : INT64_MAX;
+    int64_t most = dtype == GY_I32    ? INT32_MAX
+                   : dtype == GY_U8   ? UINT8_MAX
+                   : dtype == GY_BOOL ? 1
+                                      : INT64_MAX;
     return how == BY_SUM ? 0 : how == BY_MINIMUM ? most : most <= UINT8_MAX ? 0 : -most - 1;
 }
 
-/* A fold of integers; or an argmax of any type, which then `finds` the first place of the maximum. */
+/* A fold of integers; or an argmax of any type, which then `finds` the first place of the maximum.
+ */
 APART void fold_by_team(team t, const op_call *c, combination how, bool finds) {
     fold_box box = lanes_of(c);
     int64_t outputs = box.outer * box.inner;
@@ -113,8 +119,8 @@ APART void fold_by_team(team t, const op_call *c, combination how, bool finds) {
              at += t.blocks * own.outputs) {                                                       \
             int64_t start = at / box.inner * (box.n - 1) * box.inner + at,                         \
                     end = at < outputs ? size_min(box.n, first + each) : 0;                        \
-            const T *x = (const T *)c->in->data;                              \
-            T *y = (T *)c->out.data;                                                    \
+            const T *x = (const T *)c->in->data;                                                   \
+            T *y = (T *)c->out.data;                                                               \
             T##_sum so_far = 0;                                                                    \
             PARTLY_UNROLLED for (int64_t i = first; own.count > 1 && i < end; i++) {               \
                 so_far += (T##_sum)x[start + i * box.inner];                                       \

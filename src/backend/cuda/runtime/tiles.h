@@ -2,8 +2,8 @@
 /* ---- Tiled products */
 
 /* A thread's part in bringing the stages of an operand [count, terms] to shared memory, where each
-   lies as [depth][width + 4]. Neighbouring threads read neighbouring elements, along either axis, and
-   each one's own loads go along the other. */
+   lies as [depth][width + 4]. Neighbouring threads read neighbouring elements, along either axis,
+   and each one's own loads go along the other. */
 typedef struct TYPED(stager) {
     const REAL *from;
     int64_t step, stage; /* the elements between two of its loads, and between two stages */
@@ -30,7 +30,8 @@ DEVICE void TYPED(begin_stages)(TYPED(stager) * s, int size, const REAL *x, int6
 DEVICE void TYPED(load_stage)(TYPED(stager) * s, int size, int64_t terms) {
     int loads = s->loads, left = (int)size_min(terms, THREADS) - s->k;
     if (left <= 0) loads = 0;
-    if (left > 0 && s->k_step) loads = (int)size_min(loads, (left - 1) / (THREADS / tile_width(size)) + 1);
+    if (left > 0 && s->k_step)
+        loads = (int)size_min(loads, (left - 1) / (THREADS / tile_width(size)) + 1);
     const REAL *from = s->from;
     ALWAYS_UNROLLED for (int n = 0; n < STAGE_LOADS; n++) {
         s->loaded[n] = n < loads ? *from : 0;
@@ -60,9 +61,10 @@ DEVICE void TYPED(multiply_stage)(REAL sums[8][8], const REAL *left, const REAL 
     }
 }
 
-/* Adds up what the squares have left in shared memory of a tile, or of a quarter of a large one, and
-   stores that with the addend. Neighbouring threads have neighbouring columns. */
-APART void TYPED(finish_tile)(const product *w, int side, int64_t batch, int64_t top, int64_t edge) {
+/* Adds up what the squares have left in shared memory of a tile, or of a quarter of a large one,
+   and stores that with the addend. Neighbouring threads have neighbouring columns. */
+APART void TYPED(finish_tile)(const product *w, int side, int64_t batch, int64_t top,
+                              int64_t edge) {
     enum { AT_ONCE = 4 };
     int width = 4 * side, area = width * width, step = THREADS / width, row = THREAD / width;
     int64_t j = edge + THREAD % width;
@@ -80,7 +82,8 @@ APART void TYPED(finish_tile)(const product *w, int side, int64_t batch, int64_t
             int i = row + n * step;
             if (i >= rows) continue;
             REAL sum = 0;
-            NEVER_UNROLLED for (int at = i * width + THREAD % width; at < 16 * THREADS; at += area) {
+            NEVER_UNROLLED for (int at = i * width + THREAD % width; at < 16 * THREADS;
+                                at += area) {
                 sum += ((REAL *)SHARED)[at];
             }
             c[i * c_row] = sum + results[n];
@@ -138,8 +141,10 @@ TILES_OF(small_tiles, SMALL_TILE)
 TILES_OF(tiny_tiles, TINY_TILE)
 #undef TILES_OF
 
-/* `largest` is a constant, which spares a kernel the code and the registers of a size it cannot use. */
-DEVICE void TYPED(tiled_product)(int block, int blocks, const product *w, int largest, bool is_open) {
+/* `largest` is a constant, which spares a kernel the code and the registers of a size it cannot
+ * use. */
+DEVICE void TYPED(tiled_product)(int block, int blocks, const product *w, int largest,
+                                 bool is_open) {
     int size = is_open ? best_open_tile(w, blocks, largest) : best_tile(w, blocks, largest);
     if (size == LARGE_TILE && largest == LARGE_TILE) TYPED(large_tiles)(block, blocks, w);
     if (size == MEDIUM_TILE) TYPED(medium_tiles)(block, blocks, w);

@@ -32,7 +32,8 @@ DEVICE int TYPED(slices_of)(keeping h) {
     return (int)size_min(size_min(THREADS / (h.share / 4), 32), pieces_of(h.k, 4));
 }
 
-/* Multiplies the rows that are in shared memory, and leaves the sums of each slice for `kept_sum`. */
+/* Multiplies the rows that are in shared memory, and leaves the sums of each slice for `kept_sum`.
+ */
 DEVICE void TYPED(multiply_kept)(keeping h) {
     int quads = h.share / 4, slices = TYPED(slices_of)(h), slice = THREAD / quads;
     const TYPED(quad) *b = (TYPED(quad) *)(SHARED + h.offset) + THREAD;
@@ -80,7 +81,8 @@ DEVICE void TYPED(send)(uint64_t *words, int at, REAL x, unsigned tag) {
     }
 }
 
-/* Waits for the elements from `first` on, THREADS apart and below `count`. Gives the message's kind.
+/* Waits for the elements from `first` on, THREADS apart and below `count`. Gives the message's
+ * kind.
  */
 DEVICE unsigned TYPED(receive)(const uint64_t *words, int first, int count, unsigned tag,
                                TYPED(halves) * got) {
@@ -104,7 +106,8 @@ DEVICE int TYPED(request_size)(keeping h) { return (int)size_max(h.k * h.rows, T
 DEVICE void TYPED(reply)(const mailbox *box, keeping h, int block) {
     ALWAYS_UNROLLED for (int first = 0; first < h.rows * h.share; first += THREADS) {
         int at = first + THREAD, place = (at / h.share * h.blocks + block) * h.share + at % h.share;
-        if (at < h.rows * h.share) TYPED(send)(box->replies, place, TYPED(kept_sum)(h, at), box->tag);
+        if (at < h.rows * h.share)
+            TYPED(send)(box->replies, place, TYPED(kept_sum)(h, at), box->tag);
     }
 }
 
@@ -118,7 +121,8 @@ DEVICE bool TYPED(help)(mailbox *box, keeping h, int block) {
             kind = TYPED(receive)(box->requests, first, count, box->tag, got);
             ALWAYS_UNROLLED for (int n = 0; n < WORDS_AT_ONCE; n++) {
                 int at = first + n * THREADS;
-                if (n * THREADS < count && at < h.k * h.rows) TYPED(kept_rows)(h)[at] = got[n].number;
+                if (n * THREADS < count && at < h.k * h.rows)
+                    TYPED(kept_rows)(h)[at] = got[n].number;
             }
         }
         if (kind == DISMISSAL) return false;
@@ -137,15 +141,16 @@ DEVICE void TYPED(offer_rows)(const product *w, keeping h, int64_t top, const ma
         REAL loaded[WORDS_AT_ONCE];
         ALWAYS_UNROLLED for (int n = 0; n < WORDS_AT_ONCE; n++) {
             unsigned at = (unsigned)(first + n * THREADS), rows = (unsigned)h.rows;
-            bool is_real = n * THREADS < count && at < (unsigned)h.k * rows && top + at % rows < w->m;
+            bool is_real =
+                n * THREADS < count && at < (unsigned)h.k * rows && top + at % rows < w->m;
             loaded[n] = is_real ? *TYPED(entry)(w, &w->a, 0, top + at % rows, at / rows) : 0;
         }
         ALWAYS_UNROLLED for (int n = 0; n < WORDS_AT_ONCE; n++) {
             int at = first + n * THREADS;
             if (n * THREADS >= count || at >= count) continue;
-            if (box)
-                TYPED(send)
-                (box->requests, at, loaded[n], box->tag + (top + h.rows < w->m ? MORE_ROWS : LAST_ROWS));
+            if (box) TYPED(send)
+            (box->requests, at, loaded[n],
+             box->tag + (top + h.rows < w->m ? MORE_ROWS : LAST_ROWS));
             if (at < h.k * h.rows) TYPED(kept_rows)(h)[at] = loaded[n];
         }
     }
