@@ -72,6 +72,13 @@ static bool only_moves(const stage *s) {
     return moves;
 }
 
+/* A source that gives its elements only in order may have to wait for each. */
+static bool is_live(const stage *s) {
+    bool found = !s->input_count && !s->indexed;
+    for (int i = 0; !found && i < s->input_count; i++) found = is_live(s->inputs[i]);
+    return found;
+}
+
 static bool iterator_open(gy_iterator *it, error *e) {
     const stage *s = it->stage;
     const reader r = {allocator_of(it), e};
@@ -98,6 +105,7 @@ gy_status gy_iterator_new(const gy_dataset *dataset, gy_iterator **out) {
     atomic_init(&it->references, 1);
     it->stage = stage_retain(dataset->stage);
     it->feed.only_moves = only_moves(it->stage);
+    it->feed.is_live = is_live(it->stage);
     if (iterator_open(it, &e)) iterator_set_first_pass(it, passes_next(it->stage, &e));
     if (e.status == GY_OK)
         *out = it;
@@ -293,6 +301,7 @@ static bool foresee(feed *f, int64_t index, atomic_bool *cancel, gy_tensor *tens
     gy_iterator *it = (gy_iterator *)f;
     foresight *further = &it->further;
     const lookahead *first = look_ahead(it, cancel, e);
+    if (!first && e->status != GY_CANCELLED) foresight_add(further, e->status, e);
     if (!first || first->state == ENDED) return false;
     while (foresight_count(further) < index && !further->end.status) {
         element *read = foresight_room(further, it->stage, first->element.position,

@@ -3,6 +3,7 @@
 #define GYRE_DEVICE_DEVICE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "base/memory.h"
@@ -22,6 +23,9 @@ typedef struct device {
 
     bool is_shared; /* with other replicas of this process */
 
+    /* Counts the times that the user reads or sets a variable. A kernel that another thread is
+       following is then launched anew, which shows each side what the other has written. */
+    atomic_ulong visits;
     pthread_mutex_t lock; /* for the mirrors of variables */
 } device;
 

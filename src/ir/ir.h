@@ -57,6 +57,8 @@ typedef struct ir_machine {
     int kept_bytes; /* of a loop's weights, that a GPU's core does well to hold; 0 for a CPU */
 } ir_machine;
 
+static inline bool machine_is_gpu(ir_machine m) { return m.kept_bytes > 0; }
+
 /* Where a node came from, for error messages. */
 typedef struct ir_origin {
     const char *subject; /* the user's call, or NULL if a message speaks for itself */

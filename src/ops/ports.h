@@ -30,6 +30,7 @@ typedef struct feed {
 
     int64_t weight;  /* of the latest batch; at 0 the step runs only for the sake of its update */
     bool only_moves; /* it does nothing on which the floating-point mode has a bearing */
+    bool is_live;    /* a batch may depend on the steps before it, so none is to be read early */
 } feed;
 
 typedef VEC(feed *) feed_vec;

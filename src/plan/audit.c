@@ -66,7 +66,7 @@ static void audit_nest(const auditor *a, const nest *n) {
     for (const term *t = n->terms; t < n->terms + n->count; t++) audit_term(a, n, t);
     if (n->fold_axis < 0 || n->is_long_fold) return;
     int length = n->dims[n->fold_axis];
-    int row = a->plan->graph->machine.kept_bytes ? NEST_LONGEST_GPU_ROW : NEST_LONGEST_ROW;
+    int row = machine_is_gpu(a->plan->graph->machine) ? NEST_LONGEST_GPU_ROW : NEST_LONGEST_ROW;
     require(a,
             plan_knows(a->plan, length) &&
                 a->plan->slots.at[length].i <=

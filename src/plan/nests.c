@@ -151,7 +151,7 @@ static void emit_shared(planner *p, nest *n, int axis) {
 static void emit_finished(planner *p, nest *n, const ir_type *box) {
     if (!n->cost) n->cost = CHEAP;
     bool shares = p->options.split && p->options.target.machine.cores > 1 &&
-                  !p->options.target.machine.kept_bytes && !p->is_in_rows &&
+                  !machine_is_gpu(p->options.target.machine) && !p->is_in_rows &&
                   size_mul(bound_of_count(p, box), n->cost) >= 2 * SHARED_WORK;
     int axis = shares && !planner_failed(p) ? axis_to_share(p, n) : -1;
     if (axis < 0)

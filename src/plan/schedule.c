@@ -55,7 +55,7 @@ bool is_short_fold(const planner *p, const ir_node *node) {
                          : 0;
     /* On a GPU, all the threads of a core share a row, which pays if each core has one. */
     const ir_machine *m = &p->options.target.machine;
-    if (m->kept_bytes && most == NEST_LONGEST_ROW &&
+    if (machine_is_gpu(*m) && most == NEST_LONGEST_ROW &&
         fixed_count(box, 0, node->attrs.axis) >= m->cores)
         most = NEST_LONGEST_GPU_ROW;
     return n > 1 && n <= most;
@@ -73,7 +73,7 @@ static bool takes_company(const planner *p, const ir_node *node) {
     /* If the others read the tensor that it changes, that would have to be copied. A GPU shares a
        scatter out by its targets, which suits no other work. */
     if (node->op->kind == KIND_SCATTER)
-        return !p->options.target.machine.kept_bytes && !is_read_by_others(p, node);
+        return !machine_is_gpu(p->options.target.machine) && !is_read_by_others(p, node);
     /* The nest then goes down narrow columns, which suits only the cache. */
     int first = node->attrs.axis;
     return is_short_fold(p, node) &&

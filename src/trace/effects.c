@@ -218,6 +218,7 @@ static void store(const binding *b) {
     if (!b->assigned) return;
     memcpy(b->home, b->current->data, b->var->bytes);
     if (b->home == b->var->tensor.data) b->var->version++;
+    mirror_note_visit(b->var);
 }
 
 /* This can fail, and so comes before the first store. */

@@ -94,7 +94,7 @@ static tensor_list own_tensors(const census *c, gy_iterator *iterator, arena *a)
     for (int i = 0; i < c->prints.count; i++)
         if (is_own(c, i))
             add_named(&own, a, path_join(a, VARIABLES, c->variables.at[i]->name),
-                      c->variables.at[i]->tensor);
+                      variable_value(c->variables.at[i], a->error));
     return own;
 }
 

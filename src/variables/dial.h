@@ -24,6 +24,7 @@ static inline double dial_value(const dial *d) { return *(const double *)d->var-
 static inline void dial_set(dial *d, double value) {
     *(double *)d->var->tensor.data = value;
     d->var->version++;
+    mirror_note_visit(d->var);
 }
 
 #endif

@@ -31,6 +31,10 @@ char *mirror_refresh(gy_var *var, error *e) {
     return data;
 }
 
+void mirror_note_visit(const gy_var *var) {
+    if (var->context->device) atomic_fetch_add(&var->context->device->visits, 1);
+}
+
 void mirror_note_write(gy_var *var) {
     device *d = var->context->device;
     pthread_mutex_lock(&d->lock);

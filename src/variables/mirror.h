@@ -20,7 +20,7 @@ typedef struct mirror {
 } mirror;
 
 /* Counters and dials, which the host reads all the time, have no mirror. A variable that small
-   travels to the GPU and back with each launch, and the host always has its value. */
+   travels to the GPU and back with each launch, so the host has its value between launches. */
 enum { TRAVELLING_BYTES = 8 };
 
 /* The variable's tensor on the host, brought up to date. If that fails, `e` says why. */
@@ -28,6 +28,9 @@ gy_tensor variable_value(const gy_var *var, error *e);
 
 /* The mirror's address, with the latest values there; or NULL. */
 char *mirror_refresh(gy_var *var, error *e);
+
+/* For when the user reads or sets it; see `visits` in device/device.h. */
+void mirror_note_visit(const gy_var *var);
 
 /* Notes that a kernel has committed a write. */
 void mirror_note_write(gy_var *var);

@@ -155,6 +155,7 @@ gy_tensor gy_var_type(const gy_var *var) {
 gy_tensor gy_var_look(const gy_var *var) {
     if (!var) return gy_var_type(var);
     if (!var->context->device) return var->tensor;
+    mirror_note_visit(var);
     error e = {0};
     gy_tensor value = variable_value(var, &e);
     return context_report(var->context, &e) == GY_OK ? value : gy_var_type(var);
@@ -169,6 +170,7 @@ gy_status gy_var_set(gy_var *var, gy_tensor value) {
     if (!var) return GY_INVALID;
     error e = {0};
     if (variable_check_type(var, value, &e) && copy_elements(var, value.data, &e)) var->version++;
+    mirror_note_visit(var);
     return context_report(var->context, &e);
 }
 

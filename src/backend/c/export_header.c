@@ -21,8 +21,7 @@ void find_members(exporter *x) {
     arena *a = x->e.arena;
     FOR_EACH (plan_variable, used, p->variables) {
         const gy_var *v = used->var;
-        gy_tensor value = variable_value(v, a->error);
-        VEC_PUSH(a, x->state, (member){NULL, v->name, value.dtype, value.shape, .var = v});
+        VEC_PUSH(a, x->state, (member){NULL, v->name, v->tensor.dtype, v->tensor.shape, .var = v});
         x->assigns = x->assigns || used->is_written;
     }
     sort_items(x->state.at, x->state.count, sizeof(member), by_path);
@@ -108,8 +107,7 @@ void write_header(const exporter *x, source *out) {
     paste(out, "#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
 }
 
-static bool is_zero(const gy_var *var) {
-    const char *bytes = var->tensor.data;
+static bool is_zero(const gy_var *var, const char *bytes) {
     return !var->bytes || (!bytes[0] && memcmp(bytes, bytes + 1, var->bytes - 1) == 0);
 }
 
@@ -117,10 +115,10 @@ void write_initial_state(const exporter *x, source *out) {
     say(out, "const %s_state %s_initial = {", x->name, x->name);
     if (!x->state.count) say(out, "0");
     FOR_EACH (member, m, x->state) {
-        const gy_tensor *value = &m->var->tensor;
+        const gy_tensor current = variable_value(m->var, out->arena->error), *value = &current;
         if (!m->shape.rank) {
             say(out, ".%s = %s,", m->name, spell_number(out->arena, m->dtype, value->data, 0));
-        } else if (is_zero(m->var)) {
+        } else if (is_zero(m->var, value->data)) {
             say(out, ".%s = {0},", m->name);
         } else {
             say(out, ".%s = {", m->name);

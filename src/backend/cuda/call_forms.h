@@ -56,7 +56,8 @@ static inline bool ends_with_barrier(const step *s) {
     case STEP_CHECK: return call_form_of(s) != BY_EVERYONE;
     case STEP_CALL: return call_form_of(s) == BY_LEADER;
     case STEP_RECEIVE: return is_fetched(s);
-    default: return s->kind == STEP_ROWS || s->kind == STEP_EXCHANGE || s->kind == STEP_DECIDE;
+    case STEP_EXCHANGE: return source_asked(s) != NULL;
+    default: return s->kind == STEP_ROWS || s->kind == STEP_DECIDE;
     }
 }
 

@@ -145,9 +145,10 @@ static void write_question(kernel_writer *k, const step *s) {
     write_posting(k, s, (tensor_list){w->in + results, w->count - results});
     stop_if(k, s, "!ask(l, &grid, &mail, record)", "STOP_NO_ANSWER", "0");
     say(&e->body, "}");
+    if (!from) return; /* nothing may fail after the vote, as making room for an answer could */
     say(&e->body, "char *record = take_answer(l, &grid, &mail, %d);", k->made.buffers++);
     say(&e->body, "if (!record) return;");
-    if (from) write_unpacking(e, w);
+    write_unpacking(e, w);
 }
 
 static bool is_question(const kernel_writer *k, const step *s) {

@@ -25,6 +25,7 @@ static bool start(cuda_run *run) {
     *board_of(run) = (board){{0}};
     run->committed_before = run->committed;
     run->letters_read = 0;
+    run->visits = atomic_load(&d->visits);
     if (!device_block_reserve(d, &run->staging, bytes, e) ||
         !device_block_reserve(d, &run->inputs, bytes, e) ||
         !device_block_reserve(d, &run->heap, run->heap_bytes, e))
@@ -43,7 +44,7 @@ static bool start(cuda_run *run) {
     l->heap = run->heap.data;
     l->inputs = run->inputs.data;
     l->heap_bytes = run->heap.bytes;
-    l->steps = code->kernel.asks ? 1 : run->steps - run->committed;
+    l->steps = run->goes_singly ? 1 : run->steps - run->committed;
     l->seed = code->context->seed;
     return e->status == GY_OK &&
            (!bytes || DRIVER(d, e, cuMemcpyHtoDAsync, address_on_device(l->inputs),
@@ -77,10 +78,11 @@ static void follow(cuda_run *run) {
         bool has_read = read_letters(run, false),
              has_staged = stage_batches(run) || answer_question(run);
         int64_t now = clock_nanoseconds();
+        bool is_visited = atomic_load(&run->device->visits) != run->visits && !run->goes_singly;
         bool starves_display = run->device->has_timeout && now - started > DISPLAY_NANOSECONDS;
         if (is_cancelled(run)) tell_kernel(&news->cancels, true);
         if (run->error->status != GY_OK || run->journal.has_ended || settings_have_changed(run) ||
-            starves_display)
+            is_visited || starves_display)
             tell_kernel(&news->pauses, true);
         if (has_read || has_staged) busy_at = now;
         if (now - busy_at > EAGER_NANOSECONDS)
@@ -110,7 +112,7 @@ static bool settle(cuda_run *run) {
     switch ((stop_cause)b->cause) {
     case STOP_FINISHED:
         take_outputs(run);
-        return run->code->kernel.asks && run->committed > run->committed_before &&
+        return run->goes_singly && run->committed > run->committed_before &&
                run->committed < run->steps;
     case STOP_NO_ANSWER: return !run->journal.has_ended;
     case STOP_PAUSED: return true;
@@ -141,6 +143,9 @@ int64_t cuda_call(void *state, run_io *io, int64_t steps, error *e) {
     run->error = e;
     run->steps = steps;
     run->committed = 0;
+    run->goes_singly = run->code->kernel.asks;
+    for (int i = 0; i < run->code->kernel.feeds; i++)
+        run->goes_singly |= io->ports.feeds.at[i]->is_live;
     journal_clear(&run->journal);
     profile *timed = run->code->context->profile;
     int64_t started = clock_nanoseconds();

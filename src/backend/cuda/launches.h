@@ -44,6 +44,7 @@ typedef struct batch_ring {
     int64_t entry_bytes;
     int64_t lead; /* how many batches are staged before a launch; it grows if they run out */
     int64_t wanted, staged, passed;
+    int64_t asked;   /* by the step in progress, in earlier launches; a live feed gives no more */
     bool is_blocked; /* by the end of the data, by a failure, or by a batch that is too large */
 } batch_ring;
 
@@ -83,6 +84,8 @@ typedef struct cuda_run {
     run_io *io;
     error *error;
     int64_t steps, committed;
+    bool goes_singly;                       /* each launch makes one step */
+    unsigned long visits;                   /* the device's, when the current launch began */
     int64_t committed_before, letters_read; /* the current launch, and in it */
 } cuda_run;
 

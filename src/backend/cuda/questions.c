@@ -22,47 +22,42 @@ void answers_prepare(cuda_run *run) {
     l->patience = run->device->is_shared ? 0 : PATIENCE;
 }
 
-static bool make_room(cuda_run *run, int64_t bytes) {
+/* The vote's answer is only counted, since it needs no record. */
+static bool vote(cuda_run *run, const commit_targets *targets) {
     journal *j = &run->journal;
-    return growable_reserve(&j->records, &run->code->context->allocator, size_add(j->bytes, bytes),
-                            j->bytes, run->error);
-}
-
-/* Leaves the results in the run's tensors. */
-static bool find_answer(cuda_run *run, const step *s, char *question) {
-    const call_work *w = s->call;
-    const host_ports *ports = &run->io->ports;
-    if (w->node->op ==
-        &op_commit) { /* nothing may fail after the vote, so its answer gets room first */
-        const commit_targets *targets = w->node->attrs.payload;
-        return run->journal.has_vote = make_room(run, record_size(NULL, 0)) &&
-                                       targets->vote(NULL, ports->exchange, NULL, NULL, run->error);
-    }
-    const host_source *source = w->node->attrs.payload;
-    record_read(question, w->in + source->count, w->count - source->count,
-                run->tensors + source->count);
-    if (!ports_receive(ports, source, run->tensors, run->error)) return false;
-    for (int i = 0; i < source->count; i++)
-        if (!source_fits(&source->tensors[i], &run->tensors[i]))
-            return source_refuse(&source->tensors[i], &run->tensors[i], run->error);
-    return true;
+    j->has_vote = targets->vote(NULL, run->io->ports.exchange, NULL, NULL, run->error);
+    if (j->has_vote) tell_kernel(&board_of(run)->news.answers, ++j->count);
+    return j->has_vote;
 }
 
 /* If pinned memory lacks room for it, the kernel is stopped, and gets it with the next launch. */
-static void give_answer(cuda_run *run, int count) {
+static bool give_answer(cuda_run *run, int count) {
     journal *j = &run->journal;
     int64_t start = j->bytes, end = size_add(start, record_size(run->tensors, count));
-    if (!make_room(run, end - start)) return;
+    if (!growable_reserve(&j->records, &run->code->context->allocator, end, start, run->error))
+        return false;
     record_write(j->records.data + start, run->tensors, count);
     j->bytes = end;
     j->count++;
     host_news *news = &board_of(run)->news;
     if (end > run->answers.bytes) {
         tell_kernel(&news->pauses, true);
-        return;
+        return true;
     }
     memcpy(run->answers.data + start, j->records.data + start, (size_t)(end - start));
     tell_kernel(&news->answers, j->count);
+    return true;
+}
+
+static bool answer(cuda_run *run, const call_work *w, char *question) {
+    const host_source *source = w->node->attrs.payload;
+    gy_tensor *results = run->tensors;
+    record_read(question, w->in + source->count, w->count - source->count, results + source->count);
+    if (!ports_receive(&run->io->ports, source, results, run->error)) return false;
+    for (int i = 0; i < source->count; i++)
+        if (!source_fits(&source->tensors[i], &results[i]))
+            return source_refuse(&source->tensors[i], &results[i], run->error);
+    return give_answer(run, source->count);
 }
 
 /* Once the step's letter has come, the journal is empty again, but no question is open. */
@@ -73,9 +68,7 @@ bool answer_question(cuda_run *run) {
         j->has_ended || run->error->status != GY_OK)
         return false;
     const step *s = run->code->plan->steps.at[((int64_t *)(void *)b->question)[RECORD_STEP]];
-    if (find_answer(run, s, b->question))
-        give_answer(run, source_asked(s) ? source_asked(s)->count : 0);
-    else
-        j->has_ended = true;
+    j->has_ended = !(s->call->node->op == &op_commit ? vote(run, s->call->node->attrs.payload)
+                                                     : answer(run, s->call, b->question));
     return true;
 }

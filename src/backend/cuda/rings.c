@@ -96,8 +96,10 @@ bool stage_batches(cuda_run *run) {
 static void prepare_feed(cuda_run *run, int feed_number) {
     batch_ring *r = &run->rings[feed_number];
     const feed_use *use = &run->code->feeds[feed_number];
-    int64_t steps = run->code->has_step_loop ? run->steps - run->committed : 1;
-    r->wanted = size_mul(steps, use->each_step + (use->varies ? r->lead : 0));
+    int64_t steps = run->code->has_step_loop && !run->goes_singly ? run->steps - run->committed : 1;
+    r->wanted = run->io->ports.feeds.at[feed_number]->is_live
+                    ? size_max(use->each_step, r->asked)
+                    : size_mul(steps, use->each_step + (use->varies ? r->lead : 0));
     r->staged = r->passed = 0;
     r->is_blocked = false;
     int64_t first = size_min(r->wanted, r->lead);
@@ -115,7 +117,7 @@ static void prepare_feed(cuda_run *run, int feed_number) {
 
 void rings_prepare(cuda_run *run) {
     int64_t bytes = run->letter_bytes, depth = !run->code->has_step_loop ? 1
-                                               : run->code->kernel.asks  ? 2
+                                               : run->goes_singly        ? 2
                                                                          : depth_for(bytes);
     if (!device_block_reserve(run->device, &run->letters, size_mul(depth, bytes), run->error))
         return;
@@ -129,10 +131,16 @@ bool mend_lack_of_batch(cuda_run *run, const host_source *source, int64_t number
     if (atomic_exchange(run->io->ports.cancel, false))
         return error_set(run->error, GY_CANCELLED, "cancelled");
     bool is_found = look_at(run, source->feed, number, run->error) >= 0;
-    if (run->error->status == GY_CANCELLED) atomic_store(run->io->ports.cancel, false);
+    feed *f = run->io->ports.feeds.at[source->feed];
+    if (run->error->status == GY_CANCELLED)
+        atomic_store(run->io->ports.cancel, false);
+    else if (run->error->status != GY_OK && number == r->passed)
+        f->peek(f, NULL, &(bool){false},
+                &(error){GY_OK}); /* so that the failure is told only once */
     if (!is_found && source->kind == SOURCE_BATCH)
         error_set(run->error, GY_END_OF_DATA, "the iterator has no element left");
     int64_t in_step = number - r->passed + 1;
+    r->asked = in_step;
     r->lead = size_max(size_min(2 * r->lead, depth_for(r->entry_bytes)),
                        in_step > r->lead ? 2 * in_step : r->lead);
     return is_found || (source->kind == SOURCE_HAS_BATCH && run->error->status == GY_OK);
@@ -163,6 +171,7 @@ void post_unsent(cuda_run *run) {
 }
 
 static void pass_batches(cuda_run *run, const letter *head) {
+    for (int i = 0; i < run->code->kernel.feeds; i++) run->rings[i].asked = 0;
     for (int i = 0; i < run->code->kernel.feeds; i++)
         for (feed *f = run->io->ports.feeds.at[i]; run->rings[i].passed < head->taken[i];
              run->rings[i].passed++) {

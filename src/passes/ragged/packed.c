@@ -25,7 +25,7 @@ void build_layout(packer *p, layout *l) {
     rewriter *r = p->rows.r;
     ir_graph *g = r->g;
     ir_dim rows = rewritten(r, l->lengths)->type.dims[0];
-    bool is_gpu = g->machine.kept_bytes;
+    bool is_gpu = machine_is_gpu(g->machine);
     ir_value *most = ir_floor_div(g, ir_dim_value(g, rows), ir_int(g, is_gpu ? 1 : FEWEST_ROWS)),
              *one = ir_int(g, 1);
     int64_t groups =

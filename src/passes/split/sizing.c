@@ -307,8 +307,8 @@ bool choose_parts(const splitter *s, const row_group *all, ir_parts *parts) {
     /* One nest, or one product, is shared among the cores without any help. */
     bool is_single = v.stages == 0 || (v.stages == 1 && all->members.count == 1);
     if (!is_tiled && (is_single || (all->work < LEAST_WORK && !all->rows.of))) return false;
-    if (!(s->machine.kept_bytes ? size_for_teams(&v, all, parts)
-                                : size_for_caches(&v, all, is_tiled, parts)))
+    if (!(machine_is_gpu(s->machine) ? size_for_teams(&v, all, parts)
+                                     : size_for_caches(&v, all, is_tiled, parts)))
         return false;
     rewriter *r = s->r;
     parts->count = all->rows.of ? rewritten(r, all->rows.of) : ir_int(r->g, all->rows.n);

@@ -96,7 +96,7 @@ static void build_parts_of_blocks(mapper *m, ir_value *blocks) {
     int64_t most = MOST_PARTS;
     for (int i = 0; i < port_count(m); i++)
         if (port_at(m, i)->kind == PORT_CARRY) most = MOST_TOTALS;
-    if (g->machine.kept_bytes) most = g->machine.cores;
+    if (machine_is_gpu(g->machine)) most = g->machine.cores;
     ir_value *count = ir_maximum(g, ir_minimum(g, blocks, ir_int(g, most)), ir_int(g, 1));
     ir_dim work = dim_mul(
         g, m->rows,
@@ -126,7 +126,7 @@ static void build_parts_of_blocks(mapper *m, ir_value *blocks) {
 
 static void build_in_blocks(mapper *m) {
     ir_graph *g = m->r->g;
-    int64_t size = g->machine.kept_bytes ? GPU_BLOCK_ROWS : BLOCK_ROWS;
+    int64_t size = machine_is_gpu(g->machine) ? GPU_BLOCK_ROWS : BLOCK_ROWS;
     while (!m->rows.of && size > LEAST_LANES && size / 2 >= m->rows.n) size /= 2;
     m->block = dim_fixed(size);
     ir_dim rounded = dim_add(g, m->rows, dim_fixed(size - 1));

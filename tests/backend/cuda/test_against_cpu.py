@@ -1,6 +1,9 @@
 """The CUDA back end against the CPU's. These run on a real GPU as well as on the double."""
 
 import contextlib
+import queue
+import threading
+import time
 
 import gyre as gy
 import numpy as np
@@ -128,7 +131,55 @@ def test_a_user_s_host_call_sees_the_variables_of_its_own_step():
     assert_alike(job)
 
 
-def test_batches_that_were_read_ahead_are_not_lost():
+@pytest.mark.parametrize("takes_more", [False, True])
+def test_a_generator_may_wait_for_the_step_before(takes_more):
+    def job():
+        w, given = gy.Variable(np.ones(3, np.float32), name="w"), queue.Queue()
+
+        def replies():
+            while True:
+                yield given.get_nowait()
+
+        def step(x):
+            if takes_more:
+                x += gy.cond(x > 5, lambda: others.draw(), lambda: 0 * x)
+            w.assign(w + x)
+            gy.host_call(lambda y: given.put(np.float32(y[0])), w)
+
+        drawn = []
+        counted = (drawn.append(i) or np.float32(i) for i in range(99))
+        others = iter(gy.Dataset.from_generator(lambda: counted, gy.Spec()))
+        given.put(np.float32(1))
+        gy.Trainer(step, gy.Dataset.from_generator(replies, gy.Spec())).train(6)
+        return w.numpy(), len(drawn)
+
+    assert_alike(job)
+
+
+def test_another_thread_sees_a_loop_s_progress_and_can_change_a_variable():
+    with gy.Context(device="cuda"):
+        stops = gy.Variable(np.zeros(4, np.float32), name="stops")
+        model, step = Regression(also=lambda x: gy.check(stops[0] == 0, "stopped")), gy.global_step()
+        model.train(1)
+
+        def watch():
+            deadline = time.monotonic() + 30
+            while step.item() < 20 and time.monotonic() < deadline:
+                time.sleep(0.001)
+            stops.assign(np.ones(4, np.float32))
+            if not ended.wait(deadline - time.monotonic()):
+                model.trainer.cancel()
+
+        ended, watcher = threading.Event(), threading.Thread(target=watch)
+        watcher.start()
+        with pytest.raises(gy.CheckError, match="stopped"):
+            model.train(10**12)
+        ended.set()
+        watcher.join()
+        assert step.item() >= 20
+
+
+def test_no_batch_or_failure_of_a_generator_is_lost():
     """The generator can be read only once, its batches grow, and it ends by failing."""
 
     def job():
@@ -145,6 +196,8 @@ def test_batches_that_were_read_ahead_are_not_lost():
         patience.assign(1)
         with pytest.raises(KeyError, match="the source broke"):
             model.train(100)
+        with pytest.raises(gy.EndOfDataError):
+            model.train(100)
         return model.w.numpy(), gy.global_step().numpy()
 
     results = []
@@ -154,6 +207,21 @@ def test_batches_that_were_read_ahead_are_not_lost():
             results.append(job())
     assert results[0][1] == results[1][1] == 40
     np.testing.assert_allclose(results[0][0], results[1][0], atol=1e-5)
+
+
+def test_a_row_that_fails_far_ahead_fails_its_own_step():
+    def job():
+        def checked(x):
+            gy.check(gy.all(x[:, 0] != X[4 * 30, 0]), "a bad row")
+            return x
+
+        model = Regression(gy.Dataset.from_arrays(X).batch(4).map(checked))
+        with pytest.raises(gy.CheckError, match="a bad row"):
+            model.train(100)
+        assert gy.global_step().numpy() == 30
+        return [model.w.numpy()]
+
+    assert_alike(job)
 
 
 def test_a_checkpoint_moves_between_devices_and_resuming_is_exact(tmp_path):
