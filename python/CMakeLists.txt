@@ -16,9 +16,13 @@ elseif(NOT Python_FOUND)
 endif()
 
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/gyre/*.h)
+if(TARGET gyre-onnx)
+  file(GLOB onnx_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/onnx/include/gyre/*.h)
+endif()
 add_custom_command(OUTPUT _native.c
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/write_module.py _native.c
-                   DEPENDS write_module.py interrupt.h ${headers})
+                           ${onnx_headers}
+                   DEPENDS write_module.py interrupt.h ${headers} ${onnx_headers})
 # cffi's wrappers only convert arguments: optimising them doubles the build and gains nothing.
 set_source_files_properties(_native.c PROPERTIES COMPILE_OPTIONS "-w;-O0"
                             COMPILE_DEFINITIONS PyInit__native=gyre_cffi_module)
@@ -29,6 +33,9 @@ target_include_directories(gyre_python PRIVATE .)
 target_link_libraries(gyre_python PRIVATE gyre_core)
 set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY gyre INSTALL_RPATH_USE_LINK_PATH ON)
+if(TARGET gyre-onnx)
+  target_link_libraries(gyre_python PRIVATE gyre_onnx_objects)
+endif()
 if(TARGET gyre-mpi) # which is loaded by name, under mpirun
   add_dependencies(gyre_python gyre-mpi)
   set_target_properties(gyre_python PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR} INSTALL_RPATH $ORIGIN)

@@ -1,4 +1,5 @@
-"""Writes the C source of gyre._native, which cffi derives from the public headers."""
+"""`write_module.py OUTPUT [HEADER...]` writes the C source of gyre._native, which cffi derives from
+the public headers, and from those of optional libraries that are named."""
 
 import re
 import sys
@@ -27,6 +28,9 @@ def declarations(header: Path, seen: set[Path]) -> str:
 
 if __name__ == "__main__":
     ffi = FFI()
-    ffi.cdef(declarations(HERE / "interrupt.h", set()) + MACROS)
-    ffi.set_source("gyre._native", '#include "interrupt.h"', compiler_verbose=False)
+    headers = [HERE / "interrupt.h", *map(Path, sys.argv[2:])]
+    seen: set[Path] = set()
+    ffi.cdef("".join(declarations(header, seen) for header in headers) + MACROS)
+    includes = "".join(f'#include "{header}"\n' for header in headers)
+    ffi.set_source("gyre._native", includes, compiler_verbose=False)
     ffi.emit_c_code(sys.argv[1])

@@ -8,7 +8,8 @@ jobs=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 # Debian's names.
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-dev libcjson-dev
-    libutf8proc-dev libuchardet-dev libzip-dev libexpat1-dev)
+    libutf8proc-dev libuchardet-dev libzip-dev libexpat1-dev libprotobuf-c-dev
+    protobuf-c-compiler libonnx-dev)
 test_packages=(libcmocka-dev g++)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 
@@ -35,6 +36,9 @@ is_present() {
     libuchardet-dev) pkg-config --exists uchardet 2>/dev/null && return ;;
     libzip-dev) pkg-config --exists libzip 2>/dev/null && return ;;
     libexpat1-dev) pkg-config --exists expat 2>/dev/null && return ;;
+    libprotobuf-c-dev) pkg-config --exists libprotobuf-c 2>/dev/null && return ;;
+    protobuf-c-compiler) has protoc-c && return ;;
+    libonnx-dev) [[ -f ${GYRE_ONNX_PROTO:-} ]] && return ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null && return ;;
     libopenmpi-dev) has mpicc && return ;;
     openmpi-bin) has mpirun && return ;;

@@ -1,9 +1,25 @@
-/* These functions serve a binding for another language. A C program does not need them. */
+/* These functions serve a binding for another language, or a library that is built on this one. A C
+   program does not need them. */
 #ifndef GYRE_BINDING_H
 #define GYRE_BINDING_H
 
 #include "gyre/variable.h"
 #include "gyre/weights.h"
+
+/* The source of the context's memory, which lasts as long as the context. It is NULL if the context
+   is NULL, or its options were refused. */
+GY_API const gy_allocator *gy_context_allocator(const gy_context *context);
+
+/* Makes a copy of `message` the context's latest failure. Returns `status`, or GY_INVALID if that
+   is no failure. */
+GY_API gy_status gy_context_fail(gy_context *context, gy_status status, const char *message);
+
+/* Like `gy_fail`, with that status. */
+GY_API gy_value gy_fail_with(gy_trace *t, gy_status status, const char *message);
+
+/* Gives the file these contents in one step, so that a crash or a full disk loses nothing. */
+GY_API gy_status gy_file_write(gy_context *context, const char *path, const void *bytes,
+                               int64_t size);
 
 /* Messages about the calls that follow will begin with `place`, such as "model.py:12", even those
    given at run time. The text is copied. Pass NULL to stop this. */

@@ -2,6 +2,8 @@
    freed in context/lifetime.c. */
 #include "base/context.h"
 
+#include "gyre/binding.h"
+
 gy_context *context_retain(gy_context *context) {
     atomic_fetch_add_explicit(&context->references, 1, memory_order_relaxed);
     return context;
@@ -33,6 +35,16 @@ gy_status context_fail(gy_context *context, gy_status status, const char *format
     error_setv(&e, status, format, args);
     va_end(args);
     return context_report(context, &e);
+}
+
+gy_status gy_context_fail(gy_context *context, gy_status status, const char *message) {
+    error e = {0};
+    error_set_given(&e, status, message);
+    return context_report(context, &e);
+}
+
+const gy_allocator *gy_context_allocator(const gy_context *context) {
+    return context && context->usable ? &context->allocator : NULL;
 }
 
 const char *gy_context_message(const gy_context *context) {

@@ -20,6 +20,11 @@ bool error_set(error *e, gy_status status, const char *format, ...) {
     return false;
 }
 
+void error_set_given(error *e, gy_status status, const char *message) {
+    bool is_failure = status > GY_OK && status <= GY_OUT_OF_DATE;
+    error_set(e, is_failure ? status : GY_INVALID, "%s", message && *message ? message : "failed");
+}
+
 void error_append(error *e, const char *format, ...) {
     size_t used = strlen(e->message);
     va_list args;

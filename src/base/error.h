@@ -22,6 +22,9 @@ typedef struct error {
 bool error_set(error *e, gy_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 bool error_setv(error *e, gy_status status, const char *format, va_list args) PRINTF_LIKE(3, 0);
 
+/* Records a failure as a user stated it, whose status may be none and whose message may be NULL. */
+void error_set_given(error *e, gy_status status, const char *message);
+
 /* Add to either end of the message; what does not fit is cut off. */
 void error_append(error *e, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_prepend(error *e, const char *subject);

@@ -1,9 +1,12 @@
-/* Implements `gy_file`, which owns the arrays of a file and whatever memory they point into. */
+/* Implements `gy_file`, which owns the arrays of a file and whatever memory they point into, and
+   the writing of a whole file. */
 #include <string.h>
 
 #include "base/context.h"
+#include "gyre/binding.h"
 #include "io/arrays.h"
 #include "io/file.h"
+#include "io/output.h"
 
 struct gy_file {
     gy_context *context;
@@ -69,4 +72,14 @@ void gy_file_free(gy_file *file) {
 const gy_field *gy_file_tensors(const gy_file *file, int64_t *count) {
     if (count) *count = file ? file->arrays.fields.count : 0;
     return file ? file->arrays.fields.at : NULL;
+}
+
+gy_status gy_file_write(gy_context *context, const char *path, const void *bytes, int64_t size) {
+    if (!context || !context->usable) return GY_INVALID;
+    if (!path || !bytes || size < 0 || size > MEMORY_MOST_BYTES)
+        return context_fail(context, GY_INVALID,
+                            "file_write: it needs a path, bytes and their size");
+    error e = {GY_OK};
+    output_replace(path, bytes, (size_t)size, &e);
+    return context_report(context, &e);
 }

@@ -1,6 +1,7 @@
 /* Makes and frees traces, reports their errors, and moves tensors between them and the host. */
 #include <string.h>
 
+#include "gyre/binding.h"
 #include "ir/eager.h"
 #include "trace/call.h"
 #include "trace/custom_gradient.h"
@@ -94,11 +95,13 @@ gy_value trace_raise(gy_trace *t, const error *e) {
     return handle_new(t, NULL);
 }
 
-gy_value gy_fail(gy_trace *t, const char *message) {
+gy_value gy_fail_with(gy_trace *t, gy_status status, const char *message) {
     error e = {0};
-    error_set(&e, GY_INVALID, "%s", message && *message ? message : "failed");
+    error_set_given(&e, status, message);
     return trace_raise(t, &e);
 }
+
+gy_value gy_fail(gy_trace *t, const char *message) { return gy_fail_with(t, GY_INVALID, message); }
 
 bool gy_trace_is_eager(const gy_trace *t) { return t && t->g->eager; }
 void **trace_attachment(gy_trace *t) { return &t->attachment; }

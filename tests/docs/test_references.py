@@ -6,9 +6,8 @@ import gyre
 import pytest
 from pages import PAGES, ROOT, prose, read
 
-HEADERS = re.sub(
-    r"/\*.*?\*/", "", "".join(map(read, ROOT.glob("include/gyre/*.h"))), flags=re.DOTALL
-)
+HEADER_FILES = [*ROOT.glob("include/gyre/*.h"), *ROOT.glob("onnx/include/gyre/*.h")]
+HEADERS = re.sub(r"/\*.*?\*/", "", "".join(map(read, HEADER_FILES)), flags=re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES)
 
 

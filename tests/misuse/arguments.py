@@ -154,6 +154,7 @@ BY_FUNCTION = {
         "bytes": "gy_checkpoint_bytes(the(A_CHECKPOINT), NULL)",
         "size": "checkpoint_size()",
     },
+    "file_write": {"bytes": '"x"'},
     "checkpoint_note": {"key": '"gyre.format"'},
     "dataset_from_ragged": {"offsets": "(gy_tensor){GY_I64, GY_SHAPE(2), (int64_t[]){0, 2}}"},
     "dataset_bucket": {"path": '""'},

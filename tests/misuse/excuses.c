@@ -6,7 +6,7 @@
 
 static const char *const allowed[] = {
     /* These fail by their nature, or are meant for a trace that has. */
-    "^gy_(fail|trip) (soundly|without)",
+    "^gy_(fail|fail_with|context_fail|trip) (soundly|without)",
     "^gy_context_new without", /* which leaves no context to hold the message */
     "^gy_trace_rollback t: failed",
     "^gy_depends_on y: (poison|of another trace)", /* it is the trace of y that fails */
