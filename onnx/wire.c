@@ -1,6 +1,10 @@
 /* protobuf-c recurses into nested messages without a limit, so a few kilobytes could overflow the
-   stack. The bytes are therefore walked first, by the same descriptors. */
+   stack. The bytes are therefore walked first, by the same descriptors. The walk also charges for
+   each message, so a file of millions of empty ones is refused before their memory is taken. */
 #include "wire.h"
+
+#include <inttypes.h>
+#include <string.h>
 
 #include "gyre/binding.h"
 
@@ -53,6 +57,7 @@ static bool fail_as_damaged(ledger *l, const ProtobufCMessageDescriptor *kind) {
 static bool check_message(ledger *l, const ProtobufCMessageDescriptor *kind, span s, int depth) {
     if (depth > MOST_DEPTH)
         return ledger_fail(l, GY_BAD_FILE, "its messages are nested more than %d deep", MOST_DEPTH);
+    if (!ledger_charge(l, (int64_t)kind->sizeof_message)) return false;
     uint64_t seen = 0;
     while (s.at < s.end) {
         uint64_t key;
@@ -73,14 +78,47 @@ static bool check_message(ledger *l, const ProtobufCMessageDescriptor *kind, spa
 static void *allocate(void *l, size_t size) { return ledger_new(l, 1, size); }
 static void keep(void *l, void *memory) { (void)l, (void)memory; }
 
+bool wire_check_size(ledger *l, int64_t size) {
+    return size <= WIRE_MOST_BYTES ||
+           ledger_fail(l, GY_BAD_FILE, "it has %" PRId64 " bytes, and ONNX allows 2 GiB", size);
+}
+
 void *wire_unpack(ledger *l, const ProtobufCMessageDescriptor *kind, const void *bytes,
                   size_t size) {
     const uint8_t *start = size ? bytes : "";
-    if (!check_message(l, kind, (span){start, start + size}, 0)) return NULL;
+    int64_t used = l->used;
+    bool is_sound =
+        wire_check_size(l, (int64_t)size) && check_message(l, kind, (span){start, start + size}, 0);
+    l->used = used;
+    if (!is_sound) return NULL;
     ProtobufCAllocator allocator = {allocate, keep, l};
     void *message = protobuf_c_message_unpack(kind, &allocator, size, start);
     if (!message) fail_as_damaged(l, kind);
     return message;
+}
+
+ProtobufCMessage **wire_later_field(ledger *l, const ProtobufCMessage *message, unsigned number,
+                                    const ProtobufCMessageDescriptor *kind, size_t *count) {
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(message->descriptor, number);
+    ProtobufCMessage **found;
+    if (field) {
+        memcpy(count, (const char *)message + field->quantifier_offset, sizeof *count);
+        memcpy(&found, (const char *)message + field->offset, sizeof found);
+        return found;
+    }
+    *count = 0;
+    found = LEDGER_NEW(l, ProtobufCMessage *, message->n_unknown_fields);
+    for (unsigned i = 0; found && l->status == GY_OK && i < message->n_unknown_fields; i++) {
+        const ProtobufCMessageUnknownField *unknown = &message->unknown_fields[i];
+        if (unknown->tag != number || unknown->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+            continue;
+        span s = {unknown->data, unknown->data + unknown->len};
+        if (read_varint(&s, &(uint64_t){0}))
+            found[(*count)++] = wire_unpack(l, kind, s.at, (size_t)(s.end - s.at));
+    }
+    if (l->status != GY_OK) *count = 0;
+    return found;
 }
 
 bool wire_save(ledger *l, gy_context *context, const Onnx__ModelProto *model, const char *path) {

@@ -28,10 +28,18 @@ typedef enum onnx_type {
 /* The most bytes that a message can have. */
 #define WIRE_MOST_BYTES INT32_MAX
 
+/* Fails the ledger if that is more. */
+bool wire_check_size(ledger *l, int64_t size);
+
 /* The message of that kind, in the ledger's memory; or NULL after failing the ledger. Fields that
    the schema lacks are kept, and are written again by `wire_save`. */
 void *wire_unpack(ledger *l, const ProtobufCMessageDescriptor *kind, const void *bytes,
                   size_t size);
+
+/* The messages of that kind in a repeated field, which the schema may be too old to have. After a
+   failure, `*count` is 0. */
+ProtobufCMessage **wire_later_field(ledger *l, const ProtobufCMessage *message, unsigned number,
+                                    const ProtobufCMessageDescriptor *kind, size_t *count);
 
 /* Gives the file at `path` the model as its contents, in one step. */
 bool wire_save(ledger *l, gy_context *context, const Onnx__ModelProto *model, const char *path);

@@ -30,6 +30,7 @@ from ._linalg import *
 from ._losses import *
 from ._math import *
 from ._model import *
+from ._onnx import *
 from ._optimizers import *
 from ._random import *
 from ._replicas import *

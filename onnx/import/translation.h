@@ -1,0 +1,93 @@
+/* Translates graphs into a trace.
+
+   An error sticks to a trace, yet some things show only when tracing fails: that a branch cannot
+   take these sizes, or that a loop's state grows. So a model with control flow is first rehearsed,
+   in traces that are thrown away. Each failure that an If or a Loop can mend becomes a lesson for
+   the next attempt, and the user's trace gets the benefit of them all. */
+#ifndef GYRE_ONNX_IMPORT_TRANSLATION_H
+#define GYRE_ONNX_IMPORT_TRANSLATION_H
+
+#include "import/model.h"
+#include "import/op.h"
+#include "import/value.h"
+#include "import/workshop.h"
+
+/* What is known about one If or Loop, at one place in the tree of calls. */
+typedef struct lesson {
+    struct lesson *next;
+    uint64_t place;
+
+    const char *objection; /* why a branch cannot be traced, or NULL */
+    int branch;
+    int64_t era; /* an objection holds only for the shapes of its time */
+
+    unsigned *varying; /* for each value of a loop's state, the axes whose sizes change */
+    gy_dtype *stacked; /* the types of the values that it stacks */
+    bool needs_arrays; /* for outputs that a scan cannot stack */
+    bool never_stops;  /* before its count of trips */
+} lesson;
+
+/* What lasts through all attempts. */
+typedef struct session {
+    gy_onnx *model;
+    ledger ledger;
+    workshop workshop;
+    int64_t maximum_trips;
+    lesson **lessons; /* a list for each slot, that of the step's first output */
+    int64_t era;      /* rises with each lesson that changes a loop's shapes */
+    int64_t steps_left;
+} session;
+
+/* One attempt. */
+typedef struct translation {
+    session *session;
+    gy_trace *t;
+    bool is_rehearsal, has_learned;
+    ledger ledger;
+    value *slots;
+    int64_t folded_bytes;
+} translation;
+
+/* A step that is being translated. */
+struct node {
+    translation *translation;
+    gy_trace *t; /* the translation's, or an eager one while constants are folded */
+    const step *step;
+    const node *caller; /* of the function that it is in, or NULL */
+    uint64_t place;
+    value *slots;
+    const int *inputs, *outputs;
+    int64_t input_count, output_count;
+    onnx_type type; /* of the first result, if an op with OWN_TYPE sets it */
+};
+
+static inline bool has_failed(const node *n) { return *gy_trace_message(n->t) != '\0'; }
+
+/* The values for the graph's inputs must be in their slots. `owner` is the node whose body, branch
+   or function it is; for the model's own graph it has no step. */
+void translate_graph(const node *owner, const graph *g);
+
+/* Sets the outputs of a node that is not RAW: by folding it if that can be done, else by tracing.
+ */
+void translate_tensors(node *n);
+
+/* Only by tracing, in the node's trace. */
+void trace_node(node *n);
+
+/* The handle of a tensor, an array, or None. A sequence becomes an array. */
+gy_value handle_of(const node *n, value *v);
+
+/* The handles of a sequence's items. */
+gy_value tuple_of_items(const node *n, const value *sequence);
+
+/* A weight's variable, or the constant. */
+value stored_value(const node *n, const stored *s);
+
+/* The node's lesson, which is blank at first; or NULL after failing. */
+lesson *lesson_of(const node *n);
+
+/* Whether this is a rehearsal that has failed for a reason that a lesson might mend, and that
+   nothing further inside has taken up. If so, the caller must learn one. */
+bool take_up_failure(const node *n);
+
+#endif

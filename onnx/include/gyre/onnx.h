@@ -1,0 +1,77 @@
+/* Runs and fine-tunes ONNX models. This is a library of its own, libgyre-onnx; the rules at the top
+   of gyre.h hold here too. A value is right, or the model is refused with the cause. */
+#ifndef GYRE_ONNX_H
+#define GYRE_ONNX_H
+
+#include "gyre/variable.h"
+
+typedef struct gy_onnx gy_onnx;
+
+typedef struct gy_onnx_options {
+    size_t size;
+    /* The most bytes that the model may take, and the most that `gy_onnx_apply` may take for its
+       own work. Default: 16 GiB. */
+    int64_t memory_limit;
+} gy_onnx_options;
+
+/* Reads the whole model, with its external data, which must lie inside its folder. The files may
+   change afterwards. A damaged file gives GY_BAD_FILE. One with ops, attributes or types that Gyre
+   lacks gives GY_INVALID, and a message that lists them all. */
+GY_API gy_status gy_onnx_read(gy_context *context, const char *path, const gy_onnx_options *options,
+                              gy_onnx **out);
+
+/* The same for a file's bytes. There can be no external data. */
+GY_API gy_status gy_onnx_parse(gy_context *context, const void *bytes, int64_t size,
+                               const gy_onnx_options *options, gy_onnx **out);
+GY_API void gy_onnx_free(gy_onnx *model);
+
+/* An input or an output, as the file declares it. Only the library makes these, and a later release
+   may add fields at the end. */
+typedef struct gy_onnx_port {
+    const char *name;
+    /* 16-bit floats are held as f32, integers of 8 and 16 bits as i32, and u32 as i64. */
+    gy_dtype dtype;
+    gy_shape shape; /* with GY_ANY for an open size; the rank is GY_ANY if none is declared */
+    bool is_sequence, is_optional;
+    bool must_be_fixed; /* an input whose value decides such things as axes: see `fixed` below */
+} gy_onnx_port;
+
+/* These list the ports in the file's order, and give NULL past the end. They last as long as the
+   model. An input that has an initializer counts as a weight, and not as an input. */
+GY_API const gy_onnx_port *gy_onnx_input_at(const gy_onnx *model, int64_t position);
+GY_API const gy_onnx_port *gy_onnx_output_at(const gy_onnx *model, int64_t position);
+
+typedef struct gy_onnx_apply_options {
+    size_t size;
+    /* Inputs, by name, whose values are known while tracing. What follows from them alone is worked
+       out now, and a branch that they rule out is left out. */
+    const gy_field *fixed;
+    int64_t fixed_count;
+    /* A Loop that would make more trips fails. This gives C export and `gy_run_reserve` a bound. */
+    int64_t maximum_trips;
+} gy_onnx_apply_options;
+
+/* Adds the model's ops to the trace. `inputs` is a dict by name, or None if all are fixed, and the
+   result is a dict by output name. A sequence is a tuple, but comes back as an array if its length
+   is known only at run time. An optional value that is absent is None.
+
+   Any number of threads may apply one model at once, in traces of any context until it has
+   variables. */
+GY_API gy_value gy_onnx_apply(gy_trace *t, gy_onnx *model, gy_value inputs,
+                              const gy_onnx_apply_options *options);
+
+/* Lists the weights with the values that the file gave them; NULL past the end. A weight is a
+   constant of floats with at least one axis, in any branch or loop. Batch norm's statistics are
+   not among them. They last as long as the model. */
+GY_API const gy_field *gy_onnx_weight_at(const gy_onnx *model, int64_t position);
+
+/* Makes a weight a variable of the model's context, for what is traced from now on. All others
+   stay constants, which run faster. The variable is called `name`, or like the weight if that is
+   NULL. If the weight is a variable already, it gives that one. `out` may be NULL. */
+GY_API gy_status gy_onnx_train(gy_onnx *model, const char *weight, const char *name, gy_var **out);
+
+/* Writes the model as it was read, with the present values of its variables, as one file of at most
+   2 GiB. Nothing else may write the model meanwhile. */
+GY_API gy_status gy_onnx_write(gy_onnx *model, const char *path);
+
+#endif
