@@ -220,6 +220,7 @@ gy_value gy_onnx_apply(gy_trace *t, gy_onnx *model, gy_value inputs,
     application a = {{model, ledger_open(gy_trace_context(t), model->ledger.limit)},
                      .inputs = inputs};
     session *s = &a.session;
+    s->threads = gy_context_threads(gy_trace_context(t));
     s->workshop = (workshop){&s->ledger, s->ledger.limit};
     if (read_apply_options(&a, options))
         s->lessons = LEDGER_NEW(&s->ledger, lesson *, model->slot_count);

@@ -33,6 +33,7 @@ typedef struct session {
     ledger ledger;
     workshop workshop;
     int64_t maximum_trips;
+    int64_t threads;  /* on which the user's program will run */
     lesson **lessons; /* a list for each slot, that of the step's first output */
     int64_t era;      /* rises with each lesson that changes a loop's shapes */
     int64_t steps_left;

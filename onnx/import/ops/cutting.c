@@ -28,6 +28,11 @@ static gy_value slice_axis(const node *n, gy_value x, int64_t axis, integer star
     if (stride == 1 && starts_at_0 && runs_to_end) return x;
 
     gy_value length = length_along(x, axis), last = plus(length, -1), first, stop;
+    if (stride == 1 && runs_to_end && start.is_known &&
+        start.number < 0) { /* so its size has a bound */
+        gy_value kept = gy_minimum(length, gy_int(n->t, -most_of(start.number, -FAR)));
+        return gy_slice(x, axis, size_from(gy_sub(length, kept)), size_from(kept));
+    }
     if (stride > 0) {
         first = starts_at_0 ? start.traced : clamped_bound(start, length, 0, length);
         stop = clamped_bound(end, length, 0, length);

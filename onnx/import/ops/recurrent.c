@@ -6,6 +6,9 @@
 
 enum { X, W, R, B, LENGTHS, FIRST_H, FIRST_C, PEEPHOLES };
 
+#define DIRECTIONS "forward reverse bidirectional"
+enum { FORWARD, REVERSE, BIDIRECTIONAL };
+
 typedef struct cell cell;
 
 typedef struct cell_kind {
@@ -14,6 +17,9 @@ typedef struct cell_kind {
     const char *activations[3];
     gy_value (*advance)(const cell *c, gy_value xw, gy_value state); /* a tuple, with h first */
 } cell_kind;
+
+/* In place of a direction: each tensor of the cell keeps a first axis for the two. */
+enum { BOTH = -1 };
 
 /* For one direction. */
 struct cell {
@@ -43,7 +49,7 @@ static gy_value parts(const cell *c, gy_value x, int64_t first, int64_t end) {
 static gy_value part(const cell *c, gy_value x, int64_t i) { return parts(c, x, i, i + 1); }
 
 static gy_value all_gates(const cell *c, gy_value xw, gy_value h) {
-    return gy_add(gy_add(xw, c->input_bias), gy_matmul(h, c->r));
+    return gy_add(xw, gy_add(gy_matmul(h, c->r), c->input_bias));
 }
 
 static gy_value rnn_advance(const cell *c, gy_value xw, gy_value state) {
@@ -99,14 +105,16 @@ static gy_value scan_step(gy_trace *t, gy_value state_and_input, void *c) {
 /* ---- Setting up a direction */
 
 static int64_t direction_count(const node *n) {
-    return choice_attribute(n, "direction", "forward reverse bidirectional") == 2 ? 2 : 1;
+    return choice_attribute(n, "direction", DIRECTIONS) == BIDIRECTIONAL ? 2 : 1;
 }
 
-/* The cell's part of an operand, whose first axis is for the directions. */
+/* The cell's part of an operand, whose first axis is for the directions. None is zeros. */
 static gy_value own_part(const cell *c, gy_value all, gy_shape each) {
     gy_shape whole = GY_SHAPE(direction_count(c->n), each.dims[0], each.dims[1]);
     whole.rank = 1 + each.rank;
-    return gy_squeeze(gy_slice(gy_ensure_shape(all, whole), 0, c->direction, 1), 0);
+    bool is_given = gy_kind_of(all) != GY_KIND_NONE;
+    all = is_given ? gy_ensure_shape(all, whole) : gy_zeros(c->n->t, operand_dtype(c->n, X), whole);
+    return c->direction == BOTH ? all : gy_squeeze(gy_slice(all, 0, c->direction, 1), 0);
 }
 
 static gy_value input_kernel(node *n, const void *user) {
@@ -125,13 +133,11 @@ static gy_value recurrent_kernel(node *n, const void *user) {
 static gy_value joined_biases(node *n, const void *user) {
     const cell *c = user;
     int64_t gates = c->kind->gates, summed = c->kind->advance == gru_advance ? 2 : gates;
-    gy_shape shape = GY_SHAPE(2 * gates * c->units);
-    gy_value b = has_operand(n, B) ? own_part(c, operand(n, B), shape)
-                                   : gy_zeros(n->t, operand_dtype(n, X), shape);
+    gy_value b = own_part(c, operand(n, B), GY_SHAPE(2 * gates * c->units));
     gy_value sums = gy_add(parts(c, b, 0, summed), parts(c, b, gates, gates + summed));
     return gy_concat(
         GY_TUPLE(n->t, sums, parts(c, b, summed, gates), parts(c, b, gates + summed, 2 * gates)),
-        0);
+        -1);
 }
 
 /* Only the activations that have such a parameter use up an entry of its list. */
@@ -146,7 +152,7 @@ static void choose_activations(cell *c) {
     if (names && (int64_t)names->proto->n_strings < direction_count(c->n) * count)
         fail_node(c->n, "it needs %d activations for each direction", count);
     size_t alphas = 0, betas = 0;
-    for (int i = 0; i < (c->direction + 1) * count && !has_failed(c->n); i++) {
+    for (int i = 0; i < (most_of(c->direction, 0) + 1) * count && !has_failed(c->n); i++) {
         const char *name = names ? text_from_bytes(c->n, names->proto->strings[i])
                                  : c->kind->activations[i % count];
         const activation *f = find_activation(name);
@@ -170,7 +176,7 @@ static bool set_up(cell *c) {
     c->r = precomputed(n, OPERAND(R), recurrent_kernel, c);
     gy_value biases = precomputed(n, OPERAND(B), joined_biases, c);
     c->input_bias = parts(c, biases, 0, c->kind->gates);
-    c->recurrent_bias = gy_slice(biases, 0, c->kind->gates * c->units, GY_ANY);
+    c->recurrent_bias = gy_slice(biases, -1, c->kind->gates * c->units, GY_ANY);
     if (has_operand(n, PEEPHOLES))
         c->peepholes = own_part(c, operand(n, PEEPHOLES), GY_SHAPE(3 * c->units));
     return !has_failed(n);
@@ -187,9 +193,11 @@ static gy_value first_state(const cell *c, int64_t rows) {
     gy_shape shape = GY_SHAPE(rows, c->units);
     gy_value state[2];
     for (int i = 0; i < c->kind->state_count; i++)
-        state[i] = has_operand(c->n, FIRST_H + i)
-                       ? own_part(c, batch_second(c->n, operand(c->n, FIRST_H + i)), shape)
-                       : gy_zeros(c->n->t, operand_dtype(c->n, X), shape);
+        state[i] =
+            own_part(c,
+                     has_operand(c->n, FIRST_H + i) ? batch_second(c->n, operand(c->n, FIRST_H + i))
+                                                    : GY_NONE,
+                     shape);
     return gy_tuple(c->n->t, state, c->kind->state_count);
 }
 
@@ -218,11 +226,10 @@ static void run_cell(cell *c, bool backwards, gy_value results[3]) {
         results[1 + i] = gy_where(has_steps, gy_at(gy_at(both, 1), i), gy_int(t, 0));
 }
 
-/* The outputs are joined as [T, B, directions, units], in which order the next layer wants them. */
-static gy_value recur(node *n, const cell_kind *kind) {
+static void run_in_turn(node *n, const cell_kind *kind, gy_value results[3]) {
     int64_t count = direction_count(n);
-    bool is_reversed = choice_attribute(n, "direction", "forward reverse bidirectional") == 1;
-    gy_value each[2][3] = {{{0}}}, results[3] = {{0}};
+    bool is_reversed = choice_attribute(n, "direction", DIRECTIONS) == REVERSE;
+    gy_value each[2][3] = {{{0}}};
     for (int64_t d = 0; d < count; d++) {
         cell c = {kind, n, d};
         if (set_up(&c)) run_cell(&c, is_reversed || d == 1, each[d]);
@@ -230,6 +237,42 @@ static gy_value recur(node *n, const cell_kind *kind) {
     for (int i = 0; i <= kind->state_count; i++)
         results[i] =
             gy_stack(gy_tuple(n->t, (gy_value[]){each[0][i], each[1][i]}, count), i ? 0 : 2);
+}
+
+static gy_value run_own_direction(gy_trace *t, gy_value own, void *both) {
+    cell c = *(const cell *)both;
+    gy_value *weights[] = {&c.w, &c.r, &c.input_bias, &c.recurrent_bias, &c.peepholes};
+    for (int i = 0; i < 5; i++) *weights[i] = gy_at(own, 2 + i);
+    return gy_scan(t, scan_step, gy_at(own, 0), gy_at(own, 1), &c, NULL);
+}
+
+static void run_side_by_side(node *n, const cell_kind *kind, gy_value results[3]) {
+    cell c = {kind, n, BOTH};
+    if (!set_up(&c)) return;
+    gy_value x = batch_second(n, operand(n, X)),
+             inputs = gy_stack(GY_TUPLE(n->t, x, gy_reverse(x, 0)), 0);
+    gy_value all = GY_TUPLE(n->t, first_state(&c, gy_dim(x, 1)), inputs, c.w, c.r, c.input_bias,
+                            c.recurrent_bias, c.peepholes);
+    gy_value both = gy_vmap(n->t, run_own_direction, all, &c, NULL),
+             ys = gy_split(gy_at(both, 1), 0, 2);
+    results[0] = gy_stack(
+        GY_TUPLE(n->t, gy_squeeze(gy_at(ys, 0), 0), gy_reverse(gy_squeeze(gy_at(ys, 1), 0), 0)), 2);
+    for (int i = 0; i < kind->state_count; i++) results[1 + i] = gy_at(gy_at(both, 0), i);
+}
+
+/* Threads share a loop by its rows. Where there are too few, each can take a direction instead. */
+static bool gains_side_by_side(const node *n) {
+    enum { FEW_ROWS = 4 };
+    int64_t rows = operand_shape(n, X).dims[int_attribute(n, "layout", 0) ? 0 : 1];
+    return direction_count(n) == 2 && rows > 0 && rows <= FEW_ROWS &&
+           n->translation->session->threads > 1 && !gy_trace_is_eager(n->t) &&
+           !has_operand(n, LENGTHS) && !find_attribute(n, "activations");
+}
+
+/* The outputs are joined as [T, B, directions, units], in which order the next layer wants them. */
+static gy_value recur(node *n, const cell_kind *kind) {
+    gy_value results[3] = {{0}};
+    (gains_side_by_side(n) ? run_side_by_side : run_in_turn)(n, kind, results);
     results[0] = int_attribute(n, "layout", 0) ? gy_moveaxis(results[0], 0, 1)
                                                : gy_moveaxis(results[0], 2, 1);
     for (int i = 1; i <= kind->state_count; i++) results[i] = batch_second(n, results[i]);
