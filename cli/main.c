@@ -46,11 +46,14 @@ static const command commands[] = {
     {"predict", NULL, PREDICT, command_predict, 2, "DIR FILE",
      "Prints CSV: a label for each row, a tag for each word, or a forecast.",
      "  gyre predict topics new.csv > labelled.csv\n"
-     "  gyre predict sales shop.csv\n"},
+     "  gyre predict sales shop.csv\n"
+     "  gyre predict model.onnx inputs.npz > outputs.json\n"},
     {"generate", NULL, GENERATE, command_generate, 1, "DIR", "Writes text with a language model.",
      "  gyre generate novel --prompt 'It was' --temperature 0.7 --stop .\n"},
     {"inspect", NULL, INSPECT, command_inspect, 1, "DIR",
-     "Describes a model: its data, options, weights and held-out loss.", "  gyre inspect topics\n"},
+     "Describes a model: its data, options, weights and held-out loss.",
+     "  gyre inspect topics\n"
+     "  gyre inspect model.onnx\n"},
     {"export", NULL, EXPORT, command_export, 1, "DIR --out NAME",
      "Writes a model as C source that needs only the C library.",
      "  gyre export sales --out src/sales\n"},

@@ -7,10 +7,13 @@
 #include "commands.h"
 #include "model/folder.h"
 #include "model/resume.h"
+#include "onnx_file.h"
 #include "tasks/tasks.h"
 #include "write/results.h"
 
 static bool read_description(model *m, const char *folder, cJSON **description) {
+    if (is_onnx_file(folder))
+        return misuse("%s: only `gyre inspect` and `gyre predict` take an ONNX file", folder);
     if (!folder_has(folder, DESCRIPTION_FILE))
         return fail("%s: is not a model folder: %s", folder,
                     folder_has(folder, ".") ? "it has no " DESCRIPTION_FILE
@@ -37,6 +40,7 @@ bool command_eval(model *m, const char *const *words) {
 }
 
 bool command_predict(model *m, const char *const *words) {
+    if (is_onnx_file(words[0])) return predict_with_onnx_file(m, words[0], words[1]);
     if (!open_model(m, words[0])) return false;
     if (m->options.keep && !(m->task->command & (CLASSIFY | TAG)))
         return misuse("%s: --keep does not apply to this kind of model", words[0]);
@@ -81,6 +85,7 @@ bool command_inspect(model *m, const char *const *words) {
     static const char *const keys[] = {"task",   "format",   "version", "data",   "options",
                                        "length", "notation", "columns", "scales", "classes"};
     const char *folder = words[0];
+    if (is_onnx_file(folder)) return inspect_onnx_file(m, folder);
     cJSON *description, *facts = cJSON_CreateObject();
     if (!read_description(m, folder, &description)) return false;
     for (int i = 0; i < COUNT(keys); i++) copy_member(facts, description, keys[i]);

@@ -87,6 +87,22 @@ need_python() {
         echo "$*" >"$venv/installed"
 }
 
+# PyPI's PyTorch brings gigabytes of CUDA with it, so this comes from conda-forge.
+pytorch_packages=(python=3.12 'pytorch=2.10.0=cpu_generic*' numpy=2.5.4 cffi=2.1.1 pytest=9.1.1
+    safetensors=0.8.0)
+pytorch_home=build/conformance/pytorch
+
+# Makes pytorch_home an environment that has those packages.
+need_pytorch() {
+    [[ $(cat $pytorch_home/installed 2>/dev/null) != "${pytorch_packages[*]}" ]] || return 0
+    has micromamba || { say "Installing PyTorch needs micromamba." && return 1; }
+    say "Installing into $pytorch_home: ${pytorch_packages[*]}"
+    rm -rf $pytorch_home
+    micromamba create --quiet --yes --no-pyc --prefix "$PWD/$pytorch_home" --override-channels \
+        --channel conda-forge "${pytorch_packages[@]}" &&
+        echo "${pytorch_packages[*]}" >$pytorch_home/installed
+}
+
 # configure FOLDER [CMAKE OPTION...]
 configure() {
     local folder=$1

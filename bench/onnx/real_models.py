@@ -122,8 +122,8 @@ def exported(name: str, dynamo: bool = False) -> Path:
         return path
     _, example, axes = MODULES[name]
     how: dict[str, Any] = {"opset_version": 17, "dynamic_axes": axes}
-    if dynamo:
-        how = {"dynamic_shapes": [dict.fromkeys(a, torch.export.Dim.DYNAMIC) for a in axes.values()]}
+    if dynamo:  # it can leave open only the batch of a recurrent layer
+        how = {"dynamic_shapes": [{0: torch.export.Dim.DYNAMIC}]}
     arguments = tuple(map(torch.from_numpy, example.values()))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -91,8 +91,3 @@ gy_value along_channels(gy_value vector, int64_t rank) {
     while (rank-- > 2) vector = gy_expand_dims(vector, -1);
     return vector;
 }
-
-gy_value empty_array(gy_trace *t, gy_dtype dtype) {
-    return gy_array(t, dtype, 0,
-                    GY_OPTIONS(gy_array_options, .dynamic_size = true, .infer_shape = GY_OFF));
-}

@@ -155,7 +155,4 @@ gy_value positions_before(gy_trace *t, int64_t count, int64_t after);
 /* A vector with an entry for each channel of an [N, C, ...] of that rank, ready to broadcast. */
 gy_value along_channels(gy_value vector, int64_t rank);
 
-/* An array that can grow, and whose elements may differ in size. */
-gy_value empty_array(gy_trace *t, gy_dtype dtype);
-
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "import/arrays.h"
 #include "import/entries.h"
 #include "import/folding.h"
 #include "import/node.h"
@@ -33,7 +34,7 @@ static gy_value joined_entries(const node *n, const value *v) {
 }
 
 static gy_value array_of_items(const node *n, const value *v) {
-    gy_value array = empty_array(n->t, dtype_of(v));
+    gy_value array = empty_array(n, dtype_of(v));
     for (int64_t i = 0; i < v->length; i++)
         array = gy_array_write(array, gy_int(n->t, i), handle_of(n, &v->items->at[i]));
     return array;

@@ -249,6 +249,26 @@ def durations():
     return [b"100", b"30s", b"5m", b"1h"], [str((2**63 - 1) // scale) for scale in (1, 60, 3600)]
 
 
+def onnx():
+    """ONNX's own node cases: as they are, with their integers as constants, and with all inputs so."""
+    from onnx import numpy_helper
+    from onnx.backend.test.loader import load_model_tests
+
+    seeds, words = set(), set()
+    for case in load_model_tests(kind="node"):
+        graph = case.model.graph
+        words |= {node.op_type for node in graph.node}
+        words |= {attribute.name for node in graph.node for attribute in node.attribute}
+        given = zip([port.name for port in graph.input], case.data_sets[0][0])
+        arrays = [(name, np.asarray(x)) for name, x in given if isinstance(x, np.ndarray | np.generic)]
+        for kinds in ("", "ib", "fu"):
+            chosen = (numpy_helper.from_array(x, name) for name, x in arrays if x.dtype.kind in kinds)
+            graph.initializer.extend(chosen)
+            seeds.add(case.model.SerializeToString())
+    extremes = [b"\xff" * 9 + b"\x01", b"\xff" * 8 + b"\x7f", b"\x80" * 9 + b"\x01", b"\xff" * 7 + b"\x7f"]
+    return sorted(seed for seed in seeds if len(seed) <= 8192), [*sorted(words), *extremes]
+
+
 def main(parser, folder):
     seeds, words = globals()[parser]()
     (folder / "corpus").mkdir(parents=True, exist_ok=True)

@@ -29,3 +29,8 @@ foreach(kind gyre static)
   add_executable(with_${kind} train.c)
   target_link_libraries(with_${kind} PRIVATE gyre::${kind})
 endforeach()
+
+if(TARGET gyre::onnx)
+  add_executable(read_onnx read_onnx.c)
+  target_link_libraries(read_onnx PRIVATE gyre::onnx)
+endif()

@@ -46,10 +46,17 @@ printf 'to be or not to be, %.0s' {1..500} >text.txt
 "$root/tests/mpi/mpirun.sh" vader 2 moved/bin/gyre train text text.txt --out model --steps 2 \
     --quiet >/dev/null
 
+say "libgyre-onnx has its own package file, and exports only its interface"
+# shellcheck disable=SC2046
+cc -Werror user/read_onnx.c -o pc/read_onnx $(pkg-config --cflags --libs gyre-onnx) "-Wl,-rpath,$lib"
+pc/read_onnx
+if nm -PD --defined-only "$lib/libgyre-onnx.so" | grep -v '^gy_'; then false; fi
+
 say "-- find_package"
 cmake -S user -B found -G Ninja -DCMAKE_PREFIX_PATH="$work/moved" >/dev/null
 build found >/dev/null
 try_both found
+found/read_onnx
 
 say "-- add_subdirectory"
 cmake -S user -B nested -G Ninja -DGYRE_SOURCE="$root" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON >/dev/null
@@ -65,7 +72,7 @@ say "-- Debian's packages"
 cpack --config "$built/CPackConfig.cmake" -B debs >/dev/null
 needs=$(dpkg-deb --field debs/gyre_*.deb Depends)
 say "gyre needs $needs"
-for package in libc6 libsleef zlib1g libcjson libutf8proc libuchardet libzip libexpat; do
+for package in libc6 libsleef zlib1g libcjson libutf8proc libuchardet libzip libexpat libprotobuf-c; do
     [[ $needs == *$package* ]]
 done
 [[ $needs != *mpi* && $(dpkg-deb --field debs/gyre-mpi_*.deb Depends) == *gyre*mpi* ]]

@@ -5,6 +5,7 @@
    loop that stacks in arrays. In an eager trace it is simply run, so there anything may change. */
 #include <inttypes.h>
 
+#include "import/arrays.h"
 #include "import/node.h"
 
 #define TOO_MANY_TRIPS "the loop would make more than maximum_trips trips"
@@ -157,13 +158,13 @@ static gy_value trace_as_while(looping *l, gy_value condition, gy_value state, g
     const node *n = l->n;
     gy_value *arrays = NODE_NEW(n, gy_value, l->stack_count);
     for (int64_t i = 0; arrays && i < l->stack_count; i++)
-        arrays[i] = empty_array(n->t, l->lesson->stacked[i]);
+        arrays[i] = empty_array(n, l->lesson->stacked[i]);
     gy_while_options options = while_options(l, limit);
     gy_value last = gy_while(
         n->t, first_item, while_body,
         GY_TUPLE(n->t, condition, state, gy_tuple(n->t, arrays, l->stack_count)), l, &options);
     for (int64_t i = 0; arrays && i < l->stack_count; i++)
-        arrays[i] = gy_array_stack(gy_at(gy_at(last, 2), i));
+        arrays[i] = stacked_elements(n, gy_at(gy_at(last, 2), i));
     set_outputs(n, 0, gy_at(last, 1));
     set_outputs(n, l->state_count, gy_tuple(n->t, arrays, l->stack_count));
     return gy_at(last, 0);

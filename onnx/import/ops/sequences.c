@@ -2,6 +2,7 @@
    length and the positions in it are known, and else one of Gyre's arrays. */
 #include <inttypes.h>
 
+#include "import/arrays.h"
 #include "import/entries.h"
 #include "import/node.h"
 
@@ -93,7 +94,7 @@ static gy_value copy_element(gy_trace *t, gy_value argument, void *user) {
 }
 
 static gy_value copied(const node *n, copying c, gy_value count) {
-    return gy_fold(n->t, copy_element, empty_array(n->t, operand_dtype(n, 0)), GY_NONE, &c,
+    return gy_fold(n->t, copy_element, empty_array(n, operand_dtype(n, 0)), GY_NONE, &c,
                    GY_OPTIONS(gy_scan_options, .length = count));
 }
 
@@ -148,12 +149,12 @@ static gy_value concat_from_sequence(node *n) {
     if (s->kind == SEQUENCE) {
         y = (is_new ? gy_stack : gy_concat)(tuple_of_items(n, s), axis);
     } else if (is_new) {
-        y = gy_moveaxis(gy_array_stack(s->traced), 0, axis);
+        y = gy_moveaxis(stacked_elements(n, s->traced), 0, axis);
     } else {
         gy_value array =
             axis ? copied(n, (copying){s->traced, .axis = axis}, gy_array_size(s->traced))
                  : s->traced;
-        y = gy_moveaxis(gy_array_concat(array), 0, axis);
+        y = gy_moveaxis(joined_elements(n, array), 0, axis);
     }
     return give(n, traced_value(y, s->type));
 }
@@ -184,8 +185,8 @@ static value split_evenly(const node *n, splitting s) {
         gy_floor_div(plus(length_along(s.x, s.axis), -1), gy_dim_value(n->t, size_from(each))), 1);
     int64_t known = size_from(count);
     if (known < 0 || known > MOST_LISTED)
-        return traced_value(gy_fold(n->t, write_part, empty_array(n->t, operand_dtype(n, 0)),
-                                    GY_NONE, &s, GY_OPTIONS(gy_scan_options, .length = count)),
+        return traced_value(gy_fold(n->t, write_part, empty_array(n, operand_dtype(n, 0)), GY_NONE,
+                                    &s, GY_OPTIONS(gy_scan_options, .length = count)),
                             type);
     value parts = empty_sequence(n, type);
     for (int64_t i = 0; i < known; i++)

@@ -47,7 +47,9 @@ typedef struct gy_onnx_apply_options {
        out now, and a branch that they rule out is left out. */
     const gy_field *fixed;
     int64_t fixed_count;
-    /* A Loop that would make more trips fails. This gives C export and `gy_run_reserve` a bound. */
+    /* Gives C export and `gy_run_reserve` their bounds. A Loop that would make more trips fails,
+       and so does a sequence that a loop makes longer than this, or gives elements of different
+       shapes. */
     int64_t maximum_trips;
 } gy_onnx_apply_options;
 

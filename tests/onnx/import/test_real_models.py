@@ -1,0 +1,149 @@
+"""Published models and PyTorch's exports: values against onnxruntime, gradients against PyTorch."""
+
+import subprocess
+
+import gyre as gy
+import numpy as np
+import onnx
+import pytest
+import real_models as m
+import torch
+import tune_silero
+from support import assert_close, by_onnxruntime
+
+# How each is found, and inputs of two sizes.
+MODELS = {
+    "silero 6.3": (lambda: m.silero("6.3"), m.sound(1), m.sound(3, 8000)),
+    "silero 5.1.2": (lambda: m.silero("5.1.2"), m.sound(1), m.sound(3, 8000)),
+    "minilm": (m.minilm, m.sentences(1, 16), m.sentences(3, 40)),
+    "lstm": (lambda: m.exported("lstm"), m.words(1, 50), m.words(7, 3)),
+    "gru": (lambda: m.exported("gru"), m.words(1, 50), m.words(7, 3)),
+    "lstm by dynamo": (lambda: m.exported("lstm", True), m.words(1, 9), m.words(7, 9)),
+    "gru by dynamo": (lambda: m.exported("gru", True), m.words(1, 9), m.words(7, 9)),
+    "packed": (lambda: m.exported("packed"), m.ragged_words(8, 20), m.ragged_words(3, 5)),
+    "halting": (lambda: m.exported("halting"), {"x": m.noise(4, 32)}, {"x": m.noise(1, 32)}),
+    "greedy": (lambda: m.exported("greedy"), {"h": m.noise(1, 64)}, {"h": 9 * m.noise(1, 64)}),
+}
+
+
+@pytest.mark.parametrize("how", [{}, {"varying": (0, 1)}, {"eager": True}], ids=str)
+@pytest.mark.parametrize("name", MODELS)
+def test_values(name, how):
+    find, *all_inputs = MODELS[name]
+    net = gy.import_onnx(find(), **how)
+    for inputs in all_inputs:
+        for found, expected in zip(net(inputs).values(), by_onnxruntime(find(), inputs), strict=True):
+            assert found.shape == expected.shape
+            assert np.abs(np.asarray(found) - expected).max() <= 1e-5
+
+
+def gradients(net, inputs):
+    def loss(inputs):
+        y = next(iter(net(inputs).values()))
+        return gy.gradients(gy.sin(y).mean(), net.variables)
+
+    return gy.function(loss)(inputs)
+
+
+def elements_of(gradients):
+    """In order of size, since an exporter rearranges and renames the weights."""
+    return np.sort(np.concatenate([np.asarray(g).ravel() for g in gradients]))
+
+
+@pytest.mark.parametrize("name", [*MODELS][3:])
+def test_gradients_match_pytorch(name):
+    find, inputs, _ = MODELS[name]
+    module, net = m.module(name.split()[0]), gy.import_onnx(find(), train=True)
+    y = module(*map(torch.from_numpy, inputs.values()))
+    torch.sin(y[0] if name == "greedy" else y).mean().backward()
+    expected = {key: p.grad for key, p in module.named_parameters() if p.grad is not None}
+    found = {key: g for key, g in gradients(net, inputs).items() if g is not None}
+    scale = max(g.abs().max() for g in expected.values()).item()
+
+    same_names = expected.keys() & found.keys()
+    assert same_names
+    for key in same_names:
+        assert_close(np.asarray(found[key]) / scale, expected[key].numpy() / scale)
+    ours, theirs = elements_of(found.values()), elements_of(expected.values())
+    assert_close(ours[abs(ours) > 0][[0, -1]] / scale, theirs[[0, -1]] / scale)
+    assert_close(ours / scale, theirs / scale)
+
+
+@pytest.mark.parametrize("version", ["6.3", "5.1.2"])
+def test_silero_has_the_gradients_of_its_pytorch_twin(version):
+    twin = torch.jit.load(m.silero(version, "silero_vad.jit"))._model
+    inputs, weights = m.sound(4), dict(twin.named_parameters())
+    for p in weights.values():
+        p.requires_grad_()
+    torch.sin(twin(*(torch.from_numpy(inputs[k]) for k in ("input", "state")))[0]).mean().backward()
+    prefix = "16k/" if version == "6.3" else "If_0_then_branch__Inline_0__"
+    net = gy.import_onnx(m.silero(version), train=[prefix + name for name in weights])
+    found = gradients(net, inputs)
+    assert len(found) == 14
+    for name, p in weights.items():
+        scale = p.grad.abs().max().item()
+        assert_close(np.asarray(found[prefix + name]) / scale, p.grad.numpy() / scale, 1e-4)
+
+
+def test_silero_under_vmap():
+    net, inputs = gy.import_onnx(m.silero("5.1.2"), fixed={"sr": 16000}), m.sound(5)
+
+    def one(samples, state):
+        return net({"input": samples[None], "state": state[:, None]})["output"][0]
+
+    found = gy.function(gy.vmap(one, in_axes=(0, 1)))(inputs["input"], inputs["state"])
+    assert_close(found, by_onnxruntime(m.silero("5.1.2"), inputs)[0])
+
+
+def test_a_tuned_model_with_external_data_is_written_whole(tmp_path):
+    source, inputs = m.exported("lstm", True), m.words(2, 9)
+    stored = onnx.load(source, load_external_data=False).graph.initializer
+    assert any(map(onnx.external_data_helper.uses_external_data, stored))
+    net = gy.import_onnx(source, train=["out.*", "embedding.weight"])
+    gy.SGD(1.0).minimize(lambda: gy.square(next(iter(net(inputs).values()))).sum())
+    net.save(tmp_path / "tuned.onnx")
+    onnx.checker.check_model(tmp_path / "tuned.onnx")
+    tuned = by_onnxruntime(tmp_path / "tuned.onnx", inputs)
+    assert_close(net(inputs), tuned, 1e-4)
+    assert np.abs(tuned[0] - by_onnxruntime(source, inputs)[0]).max() > 0.1
+
+
+def run_as_c(folder, name, inputs, member, count):
+    """The first elements of an output of an export. `inputs` has a flat list for each member."""
+    given = ", ".join(
+        f".{key} = (const float[]){{{', '.join(map(str, x.ravel()))}}}" for key, x in inputs.items()
+    )
+    (folder / "main.c").write_text(f"""
+        #include <stdio.h>
+        #include "{name}.h"
+        int main(void) {{
+            static char memory[{name.upper()}_MEMORY_SIZE];
+            {name}_outputs out;
+            if ({name}_run(&{name}_initial, &({name}_inputs){{{given}}}, &out, memory, sizeof memory, 0))
+                return 1;
+            for (int i = 0; i < {count}; i++) printf("%.9g ", (double)out.{member}[i]);
+        }}""")
+    subprocess.run(["cc", "main.c", f"{name}.c", "-lm"], cwd=folder, check=True)
+    return np.array(subprocess.check_output([folder / "a.out"]).split(), float)
+
+
+@pytest.mark.parametrize(("name", "member"), [("halting", "item_0.data"), ("greedy", "item_0")])
+def test_a_scripted_loop_exports_as_c(name, member, tmp_path):
+    find, inputs, _ = MODELS[name]
+    net = gy.import_onnx(find(), maximum_trips=500)
+    gy.function(lambda **given: [*net(given).values()]).export(tmp_path / name, **inputs)
+    expected = by_onnxruntime(find(), inputs)[0].ravel()
+    assert_close(run_as_c(tmp_path, name, inputs, member, len(expected)), expected)
+
+
+def test_the_example_tunes_silero_and_ships_it(tmp_path):
+    tune_silero.main(m.silero("6.3"), tmp_path)
+    frames, whistles = tune_silero.made_up_clips(8, np.random.default_rng(5))
+    inputs = {"input": frames[0, whistles[0]][:1], "state": np.zeros((2, 1, 128), np.float32)}
+    before, after = (
+        by_onnxruntime(path, inputs | {"sr": np.array(16000)})[0][0]
+        for path in (m.silero("6.3"), tmp_path / "whistle.onnx")
+    )
+    assert before < 0.5 < after
+    in_c = run_as_c(tmp_path, "whistle", {"samples": inputs["input"], "state": inputs["state"]}, "item_1", 1)
+    assert_close(in_c, after)
