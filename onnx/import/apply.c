@@ -145,7 +145,7 @@ static value stand_in(const node *top, stand_ins *made, const value *real) {
     value v = *real;
     if (v.kind == SEQUENCE) {
         v.items = NODE_NEW(top, value_list, 1);
-        for (int64_t i = 0; i < v.length && !has_failed(top); i++) {
+        for (int64_t i = 0; i < v.length && check_memory(top); i++) {
             value item = stand_in(top, made, &real->items->at[i]);
             LIST_PUSH(&top->translation->ledger, *v.items, item);
         }
@@ -176,6 +176,7 @@ static bool rehearse(const node *real) {
     for (int64_t i = 0; i < g->input_count && !has_failed(&top); i++)
         top.slots[g->inputs[i]] = stand_in(&top, &made, &real->slots[g->inputs[i]]);
     if (top.slots) translate_graph(&top, g);
+    if (tr.ledger.status != GY_OK) gy_fail_with(real->t, tr.ledger.status, tr.ledger.message);
     if (has_failed(&top) && !tr.has_learned)
         gy_fail_with(real->t, gy_trace_status(t), gy_trace_message(t));
     gy_trace_free(t);
@@ -193,7 +194,7 @@ static gy_value translate_model(const node *top, application *a) {
     take_inputs(top, a);
     bool is_eager = gy_trace_is_eager(top->t);
     s->steps_left = is_eager ? INT64_MAX : SPARE_STEPS + SPARE_ATTEMPTS * g->cost;
-    while (s->model->has_control_flow && !is_eager && !has_failed(top) && rehearse(top)) continue;
+    while (s->model->has_control_flow && !is_eager && check_memory(top) && rehearse(top)) continue;
     s->steps_left += is_eager ? 0 : SPARE_STEPS + g->cost;
     translate_graph(top, g);
 

@@ -24,6 +24,7 @@ static value of_entries(const node *n, onnx_type type, gy_shape shape, const val
         memcpy(data + (size_t)i * bytes, entries[i].data, bytes);
     v.data = data;
     if (known < count) v.entries = ledger_copy(l, entries, (size_t)count * sizeof *entries);
+    check_memory(n);
     return v;
 }
 

@@ -16,9 +16,8 @@ gy_value fail_node(const node *n, const char *format, ...) {
 }
 
 void *node_memory(const node *n, int64_t count, size_t size) {
-    ledger *l = &n->translation->ledger;
-    void *memory = ledger_new(l, count, size);
-    if (!memory) gy_fail_with(n->t, l->status, l->message);
+    void *memory = ledger_new(&n->translation->ledger, count, size);
+    check_memory(n);
     return memory;
 }
 

@@ -9,6 +9,13 @@
 #include "import/folding.h"
 #include "import/node.h"
 
+bool check_memory(const node *n) {
+    const ledger *l = &n->translation->session->ledger;
+    if (l->status == GY_OK) l = &n->translation->ledger;
+    if (l->status != GY_OK) gy_fail_with(n->t, l->status, l->message);
+    return !has_failed(n);
+}
+
 /* ---- Handles */
 
 static void release_model(void *model) { gy_onnx_free(model); }
@@ -70,7 +77,7 @@ lesson *lesson_of(const node *n) {
     lesson **link = &s->lessons[n->outputs[0]];
     for (; *link && (*link)->place != n->place; link = &(*link)->next) s->steps_left--;
     if (!*link && (*link = LEDGER_NEW(&s->ledger, lesson, 1))) (*link)->place = n->place;
-    if (!*link) gy_fail_with(n->t, s->ledger.status, s->ledger.message);
+    check_memory(n);
     return *link;
 }
 
@@ -118,7 +125,7 @@ void translate_tensors(node *n) {
         if (kind != TENSOR && (kind != ABSENT || is_needed))
             fail_node(n, "input %d is not a tensor", (int)i);
     }
-    if (!has_failed(n) && !fold_node(n) && !follow_entries(n)) trace_node(n);
+    if (!has_failed(n) && !fold_node(n) && !follow_entries(n) && check_memory(n)) trace_node(n);
     output_value(n, 0)->maker = n->step;
 }
 
@@ -165,12 +172,9 @@ static void translate_step(const node *owner, const step *p) {
 }
 
 static bool can_go_on(const node *n) {
-    session *s = n->translation->session;
-    const ledger *l = s->ledger.status != GY_OK ? &s->ledger : &n->translation->ledger;
-    if (l->status != GY_OK) gy_fail_with(n->t, l->status, l->message);
-    if (--s->steps_left <= 0)
+    if (--n->translation->session->steps_left <= 0)
         gy_fail(n->t, "the model's loops and branches take too long to trace");
-    return !has_failed(n);
+    return check_memory(n);
 }
 
 void translate_graph(const node *owner, const graph *g) {

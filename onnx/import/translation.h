@@ -64,6 +64,9 @@ struct node {
 
 static inline bool has_failed(const node *n) { return *gy_trace_message(n->t) != '\0'; }
 
+/* Fails the trace if a ledger has run out. False if it has failed for any reason. */
+bool check_memory(const node *n);
+
 /* The values for the graph's inputs must be in their slots. `owner` is the node whose body, branch
    or function it is; for the model's own graph it has no step. */
 void translate_graph(const node *owner, const graph *g);

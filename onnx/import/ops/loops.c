@@ -142,7 +142,7 @@ static gy_while_options while_options(const looping *l, gy_value limit) {
     const node *n = l->n;
     gy_invariant *invariants = NODE_NEW(n, gy_invariant, l->state_count);
     gy_while_options o = {sizeof o, limit, invariants};
-    for (int64_t i = 0; i < l->state_count && !has_failed(n); i++) {
+    for (int64_t i = 0; i < l->state_count && check_memory(n); i++) {
         if (!l->lesson->varying[i]) continue;
         gy_invariant *v = &invariants[o.invariant_count++];
         *v = (gy_invariant){ledger_format(&n->translation->ledger, "1/%" PRId64, i),
@@ -151,6 +151,7 @@ static gy_while_options while_options(const looping *l, gy_value limit) {
             if (l->lesson->varying[i] >> axis & 1 || v->shape.dims[axis] < 0)
                 v->shape.dims[axis] = GY_ANY;
     }
+    check_memory(n);
     return o;
 }
 
@@ -175,7 +176,7 @@ static gy_value trace_loop(looping *l) {
     session *s = n->translation->session;
     if (!l->lesson->varying) l->lesson->varying = LEDGER_NEW(&s->ledger, unsigned, l->state_count);
     if (!l->lesson->stacked) l->lesson->stacked = LEDGER_NEW(&s->ledger, gy_dtype, l->stack_count);
-    if (s->ledger.status != GY_OK) return gy_fail_with(n->t, s->ledger.status, s->ledger.message);
+    if (!check_memory(n)) return GY_NONE;
 
     gy_value count = has_operand(n, 0) ? at_least(gy_cast(scalar_operand(n, 0), GY_I64), 0)
                                        : gy_int(n->t, INT64_MAX);
@@ -218,7 +219,7 @@ static gy_value run_loop(looping *l) {
             LIST_PUSH(&n->translation->ledger, stacks[i],
                       handle_of(n, output_value(n, l->state_count + i)));
     }
-    for (int64_t i = 0; i < l->stack_count && !has_failed(n); i++) {
+    for (int64_t i = 0; i < l->stack_count && check_memory(n); i++) {
         value *y = output_value(n, l->state_count + i);
         *y = traced_value(gy_stack(gy_tuple(n->t, stacks[i].at, stacks[i].count), 0), y->type);
     }

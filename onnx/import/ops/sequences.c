@@ -33,7 +33,7 @@ static void append(const node *n, value *s, value item) {
         *s = copy;
     }
     if (!has_failed(n) && LIST_PUSH(l, *s->items, item)) s->length++;
-    if (l->status != GY_OK) gy_fail_with(n->t, l->status, l->message);
+    check_memory(n);
 }
 
 static gy_value sequence_empty(node *n) {

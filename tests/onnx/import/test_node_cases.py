@@ -16,9 +16,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
+from support import imported, of_node
 
-# In "varying", the sizes of floats are known only at run time. In "folded", all inputs are fixed.
-MODES = {"compiled": 1500, "eager": 1500, "varying": 1500, "folded": 1500}
+# How many must pass in each mode. In "varying", the sizes of floats are known only at run time. In
+# "folded", all inputs are fixed.
+MODES = {"compiled": 1761, "eager": 1764, "varying": 1693, "folded": 1764}
 
 # Their expected values are one draw from NumPy's generator.
 RANDOM = re.compile(r"test_bernoulli")
@@ -119,6 +121,22 @@ def test_node_cases(mode):
     found = outcomes(mode)
     assert found["wrong"] == {}
     assert len(found["passed"]) >= MODES[mode]
+
+
+def test_the_manual_lists_the_ops_that_there_are():
+    manual = (Path(__file__).parents[3] / "docs" / "onnx.md").read_text(encoding="utf-8")
+    table = manual.split("| Family | Ops |")[1].split("\n\n")[0]
+    listed = {name for row in table.splitlines()[2:] for name in re.findall(r"\w+", row)[1:]}
+
+    def is_lacking(name):
+        try:
+            imported(of_node(name, {}, opset=29)[0])
+        except gy.Error as error:
+            return str(error).endswith(f"lacks: {name}")
+        return False
+
+    names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    assert listed == {name for name in names if not is_lacking(name)}
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ def test_gradients_match_pytorch(name):
     module, net = m.module(name.split()[0]), gy.import_onnx(find(), train=True)
     y = module(*map(torch.from_numpy, inputs.values()))
     torch.sin(y[0] if name == "greedy" else y).mean().backward()
-    expected = {key: p.grad for key, p in module.named_parameters() if p.grad is not None}
+    reached = ((key, p.grad) for key, p in module.named_parameters() if p.grad is not None)
+    expected = {key: g for key, g in reached if g.any()}  # TorchScript may give zeros for None
     found = {key: g for key, g in gradients(net, inputs).items() if g is not None}
     scale = max(g.abs().max() for g in expected.values()).item()
 
@@ -65,7 +66,6 @@ def test_gradients_match_pytorch(name):
     for key in same_names:
         assert_close(np.asarray(found[key]) / scale, expected[key].numpy() / scale)
     ours, theirs = elements_of(found.values()), elements_of(expected.values())
-    assert_close(ours[abs(ours) > 0][[0, -1]] / scale, theirs[[0, -1]] / scale)
     assert_close(ours / scale, theirs / scale)
 
 
