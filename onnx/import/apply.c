@@ -51,6 +51,23 @@ static void check_tensor(const node *top, const gy_onnx_port *p, gy_dtype dtype,
                       i, p->name, p->shape.dims[i], shape.dims[i]);
 }
 
+/* Gyre works out sizes from a constant integer, and the rehearsal must know as much as the trace
+   does. A size is a plain number exactly if Gyre knows it, so the integer is asked for as two
+   sizes. */
+static value known_if_constant(const node *top, value v) {
+    if (holds_floats(dtype_of(&v)) || gy_shape_count(v.shape) != 1 || gy_trace_is_eager(top->t))
+        return v;
+    gy_value x = gy_cast(scalar_of(top, &v), GY_I64);
+    int64_t above = size_from(at_least(x, 0));
+    if (above < 0 || has_failed(top)) return v;
+    int64_t number = size_from(gy_cast(is_negative(x), GY_I64))
+                         ? -1 - size_from(gy_sub(gy_int(top->t, -1), x))
+                         : above;
+    /* On a little-endian machine, its first bytes are the same number in any narrower type. */
+    const void *data = ledger_copy(&top->translation->ledger, &number, sizeof number);
+    return check_memory(top) ? known_value(v.type, v.shape, data) : v;
+}
+
 static value given_tensor(const node *top, const port *p, gy_value x) {
     const gy_onnx_port *described = &p->described;
     if (gy_kind_of(x) != GY_KIND_TENSOR)
@@ -58,8 +75,8 @@ static value given_tensor(const node *top, const port *p, gy_value x) {
     if (gy_is_literal(x) && (holds_floats(described->dtype) || !holds_floats(gy_dtype_of(x))))
         x = gy_cast(x, described->dtype);
     check_tensor(top, described, gy_dtype_of(x), gy_shape_of(x));
-    return traced_value(described->shape.rank == GY_ANY ? x : gy_ensure_shape(x, described->shape),
-                        p->type);
+    if (described->shape.rank != GY_ANY) x = gy_ensure_shape(x, described->shape);
+    return known_if_constant(top, traced_value(x, p->type));
 }
 
 static value given_sequence(const node *top, const port *p, gy_value tuple) {

@@ -90,18 +90,19 @@ bool take_up_failure(const node *n) {
 
 /* ---- Steps */
 
-static value typed_result(const node *n, int64_t position, gy_value x) {
+/* After the first result, floats have the type of that one unless the op sets another. */
+static onnx_type result_type(const node *n, int64_t position, gy_dtype dtype) {
     const op *o = n->step->op;
-    if (gy_kind_of(x) == GY_KIND_NONE) return (value){ABSENT};
     const value *model = operand_value(n, o->typed_like);
-    onnx_type type = type_like(gy_dtype_of(x));
-    bool is_alike = position == 0 || o->flags & MOVES ||
-                    (holds_floats(gy_dtype_of(x)) && gy_dtype_of(x) == dtype_of(model));
-    if (o->flags & OWN_TYPE)
-        type = n->type ? n->type : type;
-    else if (is_alike)
-        type = model->type;
-    return traced_value(o->flags & MOVES ? x : convert(x, type), type);
+    if (o->flags & OWN_TYPE) return n->type ? n->type : type_like(dtype);
+    if (position == 0 || o->flags & MOVES) return model->type;
+    return !holds_floats(dtype) ? type_like(dtype) : n->type ? n->type : model->type;
+}
+
+static value typed_result(const node *n, int64_t position, gy_value x) {
+    if (gy_kind_of(x) == GY_KIND_NONE) return (value){ABSENT};
+    onnx_type type = result_type(n, position, gy_dtype_of(x));
+    return traced_value(n->step->op->flags & MOVES ? x : convert(x, type), type);
 }
 
 void trace_node(node *n) {

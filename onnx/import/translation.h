@@ -59,7 +59,8 @@ struct node {
     value *slots;
     const int *inputs, *outputs;
     int64_t input_count, output_count;
-    onnx_type type; /* of the first result, if an op with OWN_TYPE sets it */
+    onnx_type type; /* an op may set it: with OWN_TYPE for its result, and else for those after the
+                       first */
 };
 
 static inline bool has_failed(const node *n) { return *gy_trace_message(n->t) != '\0'; }

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from ._array import TensorArray
 from ._context import current_context, state
 from ._convert import (
     DTYPES, Array, CData, Path, c_fields, c_path, dense, options, string, text, typed,
@@ -63,6 +64,13 @@ def _widened(x: Any) -> Any:
     return x
 
 
+def _as_list(x: Any) -> Any:
+    """A sequence, where its length can be had. Anything else stays as it is."""
+    if isinstance(x, TensorArray) and current().eager:
+        return [x.read(i) for i in range(int(x.size()))]
+    return list(x) if type(x) is tuple else x
+
+
 class _Fixed:
     """An input's value as a static argument, which counts by equality."""
 
@@ -101,7 +109,7 @@ class _Graph(Owner):
             maximum_trips=self.maximum_trips,
         )
         found = unpack(lib.gy_onnx_apply(current().pointer, self._pointer, pack(given), settings))
-        return {name: list(x) if type(x := found[name]) is tuple else x for name in self.outputs}
+        return {name: _as_list(found[name]) for name in self.outputs}
 
 
 class OnnxModel(Function):
@@ -140,18 +148,20 @@ class OnnxModel(Function):
     def _recipes(self, args: Any, kwargs: Any, inputs: list[Array]) -> list[Recipe]:
         return super()._recipes([*map(self._prepared, args)], kwargs, inputs)
 
+    def _matching(self, pattern: str) -> list[str]:
+        if pattern in self.weights:
+            return [pattern]
+        if names := [name for name in self.weights if fnmatch.fnmatchcase(name, pattern)]:
+            return names
+        some = ", ".join([*self.weights][:5]) or "none"
+        raise InvalidError(f"no weight matches {pattern!r}; `weights` lists them: {some}")
+
     def _train(self, patterns: Iterable[str], scope: str) -> None:
-        graph, out = self._graph, ffi.new("gy_var **")
-        chosen: dict[str, None] = {}
-        for pattern in patterns:
-            names = [name for name in self.weights if name == pattern or fnmatch.fnmatchcase(name, pattern)]
-            if not names:
-                some = ", ".join([*self.weights][:5]) or "none"
-                raise InvalidError(f"no weight matches {pattern!r}; `weights` lists them: {some}")
-            chosen |= dict.fromkeys(names)
-        for name in chosen:
-            graph.context._check(lib.gy_onnx_train(graph._pointer, text(name), text(f"{scope}/{name}"), out))
-            self.variables[name] = variable_at(graph.context, out[0])
+        context, out = self._graph.context, ffi.new("gy_var **")
+        for name in [name for pattern in patterns for name in self._matching(pattern)]:
+            path = text(f"{scope}/{name}")
+            context._check(lib.gy_onnx_train(self._graph._pointer, text(name), path, out))
+            self.variables[name] = variable_at(context, out[0])
 
     def save(self, path: Path) -> None:
         """Writes the model as it was read, but with the present values of its variables."""

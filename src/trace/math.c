@@ -221,7 +221,9 @@ static ir_value *tanh_gate(ir_graph *g, ir_value *x) {
 
 static gy_value activation(const char *name, unary_fn gate, gy_value x) {
     call c;
-    return begin_unary(&c, name, x, true) ? call_result(&c, gated(c.g, c.in[0], gate)) : c.failure;
+    if (!begin_unary(&c, name, x, true)) return c.failure;
+    return call_result(&c,
+                       ir_failed(c.g) ? c.in[0] : gated(c.g, c.in[0], gate)); /* no u8 is -1000 */
 }
 
 gy_value gy_silu(gy_value x) { return activation("silu", sigmoid_gate, x); }

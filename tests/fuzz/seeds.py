@@ -1,5 +1,6 @@
 """`seeds.py PARSER FOLDER` writes sound inputs to FOLDER/corpus, and words to FOLDER/dictionary."""
 
+import copy
 import datetime
 import gzip
 import io
@@ -249,12 +250,34 @@ def durations():
     return [b"100", b"30s", b"5m", b"1h"], [str((2**63 - 1) // scale) for scale in (1, 60, 3600)]
 
 
+def spoil_onnx(graph, rng):
+    """Gives some attributes and inputs other numbers, types and shapes. Mutating bytes seldom can."""
+    from onnx import numpy_helper
+
+    numbers = [0, 1, 1, 2, 3, -1, -2, 7, 9, 2**20, 2**31, 2**62, 2**63 - 1, -(2**63), -(2**61) - 5]
+    for attribute in (a for node in graph.node for a in node.attribute):
+        if rng.random() < 0.3 and attribute.type == attribute.INT:
+            attribute.i = rng.choice(numbers)
+        elif rng.random() < 0.3 and attribute.type == attribute.INTS:
+            attribute.ints[:] = rng.choice(numbers, len(attribute.ints) + rng.choice([0, 0, 0, 1]))
+    for tensor in (t for t in graph.initializer if rng.random() < 0.4):
+        shape = tensor.dims if rng.random() < 0.5 else rng.integers(0, 3, rng.integers(9))
+        dtype = rng.choice([numpy_helper.to_array(tensor).dtype, "i8", "f4", "u1", "?"])
+        values = np.array(rng.choice(numbers, tuple(shape))).astype(dtype)
+        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for port in (p for p in graph.input if rng.random() < 0.2):
+        del port.type.tensor_type.shape.dim[rng.integers(5) :]
+        for size in rng.choice(numbers, rng.integers(6)):
+            port.type.tensor_type.shape.dim.add(dim_value=size)
+
+
 def onnx():
-    """ONNX's own node cases: as they are, with their integers as constants, and with all inputs so."""
+    """ONNX's own node cases: as they are, with their integers as constants, with all inputs so, and
+    spoiled."""
     from onnx import numpy_helper
     from onnx.backend.test.loader import load_model_tests
 
-    seeds, words = set(), set()
+    seeds, words, rng = set(), set(), np.random.default_rng(0)
     for case in load_model_tests(kind="node"):
         graph = case.model.graph
         words |= {node.op_type for node in graph.node}
@@ -265,6 +288,10 @@ def onnx():
             chosen = (numpy_helper.from_array(x, name) for name, x in arrays if x.dtype.kind in kinds)
             graph.initializer.extend(chosen)
             seeds.add(case.model.SerializeToString())
+            for _ in range(3 if case.model.ByteSize() < 8192 else 0):
+                spoiled = copy.deepcopy(case.model)
+                spoil_onnx(spoiled.graph, rng)
+                seeds.add(spoiled.SerializeToString())
     extremes = [b"\xff" * 9 + b"\x01", b"\xff" * 8 + b"\x7f", b"\x80" * 9 + b"\x01", b"\xff" * 7 + b"\x7f"]
     return sorted(seed for seed in seeds if len(seed) <= 8192), [*sorted(words), *extremes]
 

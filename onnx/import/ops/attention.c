@@ -100,6 +100,8 @@ static gy_value attention(node *n) {
         return fail_node(n, "it needs both past keys and past values or neither, and with them no "
                             "nonpad_kv_seqlen");
     onnx_type type = operand_value(n, QUERIES)->type;
+    if (operand_value(n, VALUES)->type != type && is_wanted(n, 2))
+        return fail_node(n, "Gyre lacks present values of another type than the queries");
     gy_value q = with_heads(n, QUERIES, "q_num_heads"), k = after_past(n, KEYS, PAST_KEYS),
              v = after_past(n, VALUES, PAST_VALUES);
     gy_value scale = find_attribute(n, "scale") ? gy_scalar(n->t, float_attribute(n, "scale", 1))

@@ -63,6 +63,7 @@ static gy_value linear_attention(node *n) {
         gy_scan(n->t, attend_once, state,
                 GY_TUPLE(n->t, q, k, v, GY_NONE, by_step(n, DECAY, heads, heads), beta), n, NULL);
 
+    n->type = operand_value(n, PAST)->type;
     double scale = float_attribute(n, "scale", 0);
     gy_value y = gy_moveaxis(gy_at(gy_at(both, 1), 0), 0, 1);
     y = scale != 0 ? times(y, scale)

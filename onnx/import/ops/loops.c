@@ -100,6 +100,8 @@ static gy_value trace_trip(looping *l, gy_value carry) {
         l->lesson->stacked[i] = dtype_of(output_value(n, l->state_count + i));
     check_sizes_stay(l);
     if (n->translation->is_rehearsal) l->lesson->never_stops = is_surely_true(&condition);
+    if (l->lesson->never_stops && !is_surely_true(&condition))
+        fail_node(n, "its condition was known in rehearsal, and now is not");
     l->has_traced_body = !has_failed(n);
     return GY_TUPLE(n->t, scalar_of(n, &condition), tuple_of_outputs(n, 0, l->state_count));
 }

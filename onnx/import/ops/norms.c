@@ -35,9 +35,9 @@ static gy_value layer_norm(node *n) {
     normalised r =
         normalise(n, operand(n, 0), axes_between(axis_attribute(n, -1), operand_rank(n, 0)));
     gy_value y = gy_mul(r.y, operand(n, 1));
-    gy_dtype stash = element_type_of(type_attribute(n, "stash_type", ONNX_FLOAT))->dtype;
-    return GY_TUPLE(n->t, has_operand(n, 2) ? gy_add(y, operand(n, 2)) : y, gy_cast(r.mean, stash),
-                    gy_cast(r.inverse_deviation, stash));
+    n->type = type_attribute(n, "stash_type", ONNX_FLOAT);
+    return GY_TUPLE(n->t, has_operand(n, 2) ? gy_add(y, operand(n, 2)) : y, r.mean,
+                    r.inverse_deviation);
 }
 
 static gy_value rms_norm(node *n) {
@@ -81,6 +81,7 @@ static gy_value batch_norm(node *n) {
             n, gy_mul(gy_sub(x, of_channels(n, 3)), inverse_root(n, of_channels(n, 4))));
     gy_axes axes = axes_between(1, operand_rank(n, 0));
     axes.axes[0] = 0;
+    n->type = operand_value(n, 3)->type;
     normalised r = normalise(n, x, axes);
     return GY_TUPLE(n->t, scale_channels(n, r.y), moved_statistic(n, 3, r.mean),
                     moved_statistic(n, 4, r.variance));

@@ -143,6 +143,7 @@ static gy_value joined_biases(node *n, const void *user) {
 /* Only the activations that have such a parameter use up an entry of its list. */
 static void take_parameter(const node *n, const char *name, size_t *used, double *parameter) {
     const attribute *a = find_attribute(n, name);
+    if (a && !a->proto->n_floats) fail_node(n, "attribute %s must be a list of floats", name);
     if (a && *used < a->proto->n_floats) *parameter = a->proto->floats[(*used)++];
 }
 

@@ -4,7 +4,7 @@ import gyre as gy
 import numpy as np
 import pytest
 from support import (
-    assert_close, assert_like_onnxruntime, by_onnxruntime, floats, imported, ints, parsed,
+    assert_close, assert_like_onnxruntime, by_onnxruntime, floats, imported, ints, of_node, parsed,
 )  # fmt: skip
 
 YES, NO = np.array(True), np.array(False)
@@ -71,6 +71,21 @@ def test_state_that_grows_and_outputs_whose_size_is_not_plain():
             }>
         }""")
     assert_like_onnxruntime(model, *({"x": floats(6), "count": np.array(n)} for n in (1, 5)))
+
+
+@pytest.mark.parametrize("count", [-2, 3])
+def test_a_state_whose_first_size_is_a_constant_of_the_callers(count):
+    model = parsed("""
+        g (float[1] x, int32[1] count) => (float[?] y) {
+            wide = Cast<to = 7>(count)
+            size = Abs(wide)
+            first = Expand(x, size)
+            twice = Constant<value_int = 2>()
+            y = Loop(twice, , first) <body = b (int64 i, bool c, float[?] h) => (bool c, float[?] more) {
+                more = Concat<axis = 0>(h, x)
+            }>
+        }""")
+    assert_like_onnxruntime(model, {"x": floats(1), "count": np.int32([count])})
 
 
 def test_nested_loops_with_a_branch_use_outer_values():
@@ -182,6 +197,12 @@ def test_a_sequence_goes_in_and_comes_out_as_a_list():
     assert_close(imported(model)(inputs), by_onnxruntime(model, inputs))
 
 
+def test_a_long_sequence_is_a_list_too():
+    model, inputs = of_node("SplitToSequence", {"x": floats(2000)})
+    model.graph.output[0].type.sequence_type.elem_type.tensor_type.elem_type = 1
+    assert_close(imported(model)(inputs), by_onnxruntime(model, inputs))
+
+
 def test_functions_take_attributes_and_defaults_and_call_each_other():
     model = parsed("""
         g (float[n] x) => (float[n] y, float[n] z) {
@@ -190,12 +211,12 @@ def test_functions_take_attributes_and_defaults_and_call_each_other():
         }
         <domain: "own", opset_import: ["": 18, "own": 1]>
         Twice <slope: float = 0.25> (x) => (y) {
-            once = own.Leak<alpha = @slope>(x)
-            y = own.Leak<alpha = @slope>(once)
+            once = own.Leak<alpha: float = @slope>(x)
+            y = own.Leak<alpha: float = @slope>(once)
         }
         <domain: "own", opset_import: ["": 18]>
         Leak <alpha> (x) => (y) { y = LeakyRelu<alpha: float = @alpha>(x) }
-    """.replace("alpha = @slope", "alpha: float = @slope"))
+    """)
     x = floats(8)
     assert_close(imported(model)({"x": x}), [np.where(x > 0, x, x / k) for k in (4, 16)])
 

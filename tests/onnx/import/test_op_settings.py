@@ -5,7 +5,7 @@ import gyre as gy
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from support import (
     assert_close, assert_like_onnxruntime, by_onnxruntime, floats, imported, ints, of_node, parsed,
 )  # fmt: skip
@@ -135,6 +135,24 @@ def test_casts_to_halves_round_as_numpy_does(half, source):
     np.testing.assert_array_equal(imported(stored)({})["y0"], every.astype(np.float32))
 
 
+def test_the_statistics_of_halves_are_not_rounded():
+    x = floats(3, 8).astype(np.float16)
+    model, inputs = of_node("LayerNormalization", {"x": x, "scale": x[0]}, outputs=2)
+    assert_close(imported(model)(inputs)["y1"], x.astype(float).mean(1, keepdims=True), 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [*"fde?bBhHiIl", ml_dtypes.bfloat16])
+def test_the_forms_that_other_writers_choose(dtype):
+    """A list of numbers for the elements, the weight among the inputs, and the domain spelled out."""
+    w = np.array([-100, 0, 1, 3, 127]).astype(dtype)
+    model, _ = of_node("Identity", {"w": w})
+    kind = model.graph.input[0].type.tensor_type.elem_type
+    model.graph.initializer.append(helper.make_tensor("w", kind, w.shape, w))
+    model.graph.node[0].domain = model.opset_import[0].domain = "ai.onnx"
+    assert not model.graph.initializer[0].raw_data
+    np.testing.assert_array_equal(imported(model)({})["y0"], w.astype(np.float64))
+
+
 def test_older_opsets_mean_other_things():
     x = {"x": floats(2, 3, 4)}
     for op in ("Softmax", "LogSoftmax", "Hardmax"):
@@ -175,13 +193,11 @@ def test_functions_far_from_zero():
 
 
 def test_shapes_are_followed_through_arithmetic():
-    """The last axes stay known, or MatMul's could not be checked, and the squeeze could not be."""
     model = parsed("""
         g (float[a, b, 6] x) => (float[?, ?, ?, ?] y, int64 count, float[?, ?, ?] z) {
             shape = Shape(x)
             narrow = Cast<to = 6>(shape)
             wide = Cast<to = 7>(narrow)
-            a, b, c = Split<num_outputs = 3>(wide)
             zero = Constant<value_ints = [0]>()
             one = Constant<value_ints = [1]>()
             two = Constant<value_ints = [2]>()
