@@ -21,8 +21,12 @@ def made_up_clips(count: int, rng: np.random.Generator) -> tuple[Any, Any]:
     """The samples [frames, clips, 576], and whether each frame has a whistle [frames, clips]."""
     whistles = np.repeat(rng.random((FRAMES // 6, count)) < 0.5, 6, axis=0)
     time = np.arange(FRAMES * STEP)[:, None] / RATE
-    pitch = rng.uniform(900, 2200, count) + 150 * np.sin(2 * np.pi * rng.uniform(3, 7, count) * time)
-    whistle = np.sin(2 * np.pi * np.cumsum(pitch, axis=0) / RATE) * np.repeat(whistles, STEP, axis=0)
+    pitch = rng.uniform(900, 2200, count) + 150 * np.sin(
+        2 * np.pi * rng.uniform(3, 7, count) * time
+    )
+    whistle = np.sin(2 * np.pi * np.cumsum(pitch, axis=0) / RATE) * np.repeat(
+        whistles, STEP, axis=0
+    )
     hum = np.sin(2 * np.pi * rng.uniform(50, 300, count) * time)
     sound = 0.2 * whistle + 0.1 * hum + rng.normal(0, 0.03, whistle.shape)
     padded = np.pad(sound, [(CONTEXT, 0), (0, 0)])

@@ -2,8 +2,8 @@
 
     scripts/onnx bench [--threads 1 2] [--seconds 3] [NAME...]
 
-The two take turns, and each has its threads to itself: a pause after every turn lets the other's stop
-spinning. A time is the median over the turns of each turn's median.
+The two take turns, and each has its threads to itself: a pause after every turn lets the other's
+stop spinning. A time is the median over the turns of each turn's median.
 """
 
 import argparse

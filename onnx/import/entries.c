@@ -37,7 +37,7 @@ static value size_entry(const node *n, const int64_t *size) {
 }
 
 value value_of_sizes(const node *n, gy_shape shape, const int64_t *sizes) {
-    value entries[GY_MAX_RANK];
+    value entries[GY_MAX_RANK] = {{0}};
     for (int64_t i = 0; i < gy_shape_count(shape); i++) entries[i] = size_entry(n, &sizes[i]);
     return of_entries(n, ONNX_INT64, shape, entries);
 }
@@ -64,7 +64,7 @@ static node with_slots(const node *n, value *slots) {
 }
 
 static bool move_entries(node *n) {
-    value slots[1 + MOST_ENTRIES], table[MOST_ENTRIES], moved[MOST_ENTRIES];
+    value slots[1 + MOST_ENTRIES], table[MOST_ENTRIES], moved[MOST_ENTRIES] = {{0}};
     int64_t positions[MOST_ENTRIES], count = 0;
     for (int64_t i = 0; i < n->input_count; i++) {
         value *v = operand_value(n, i);

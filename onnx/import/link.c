@@ -113,8 +113,7 @@ static bool link_attributes(linker *k, const name_scope *s, step *p) {
     if (p->proto->n_attribute > MOST_ATTRIBUTES)
         return ledger_fail(k->ledger, GY_BAD_FILE, "a %.60s has more than %d attributes", type,
                            MOST_ATTRIBUTES);
-    p->attributes = LEDGER_NEW(k->ledger, attribute, p->proto->n_attribute);
-    for (size_t i = 0; p->attributes && i < p->proto->n_attribute; i++) {
+    for (size_t i = 0; i < p->proto->n_attribute; i++) {
         Onnx__AttributeProto *a = p->proto->attribute[i];
         const char *name = text_of(a->name);
         for (size_t j = 0; j < i; j++)
@@ -128,7 +127,7 @@ static bool link_attributes(linker *k, const name_scope *s, step *p) {
             check_element_type(k, a->i);
         if (!link_attribute(k, p->function ? NULL : s, a, &p->attributes[i])) return false;
     }
-    return p->attributes != NULL;
+    return true;
 }
 
 /* ---- Functions */
@@ -249,9 +248,11 @@ static bool link_op(linker *k, const name_scope *s, step *p) {
 
 static bool link_step(linker *k, const name_scope *s, step *p) {
     p->inputs = LEDGER_NEW(k->ledger, int, p->proto->n_input);
-    for (size_t i = 0; p->inputs && i < p->proto->n_input; i++)
+    p->attributes = LEDGER_NEW(k->ledger, attribute, p->proto->n_attribute);
+    if (!p->inputs || !p->attributes) return false;
+    for (size_t i = 0; i < p->proto->n_input; i++)
         if (!resolve(k, s, p->proto->input[i], &p->inputs[i])) return false;
-    if (!p->inputs || !link_op(k, s, p) || !link_attributes(k, s, p)) return false;
+    if (!link_op(k, s, p) || !link_attributes(k, s, p)) return false;
 
     bool is_constant = p->op && strcmp(p->op->name, "Constant") == 0 && p->proto->n_attribute;
     stored *tensor = is_constant && !s->is_in_function ? p->attributes->tensor : NULL;

@@ -7,12 +7,11 @@
 
 #define USUAL_MEMORY_LIMIT (INT64_C(16) << 30)
 
-static bool check_request(ledger *l, const gy_onnx_options *given, bool has_source, gy_onnx **out) {
+static bool check_request(ledger *l, const gy_onnx_options *given, bool has_source) {
     gy_onnx_options o;
     if (!ledger_read_options(l, &o, sizeof o, given)) return false;
     if (o.memory_limit < 0) return ledger_fail(l, GY_INVALID, "memory_limit is negative");
     if (o.memory_limit) l->limit = o.memory_limit;
-    if (!out) return ledger_fail(l, GY_INVALID, "`out` is NULL");
     return has_source || ledger_fail(l, GY_INVALID, "there is nothing to read");
 }
 
@@ -36,10 +35,11 @@ static gy_status load(gy_context *context, const char *path, const void *bytes, 
                       const gy_onnx_options *options, gy_onnx **out) {
     if (out) *out = NULL;
     if (!gy_context_allocator(context)) return GY_INVALID;
+    if (!out) return gy_context_fail(context, GY_INVALID, "onnx_read: `out` is NULL");
     const char *subject = path ? path : "the ONNX model";
     ledger l = ledger_open(context, USUAL_MEMORY_LIMIT);
     bool has_source = path || (bytes && size >= 0);
-    gy_onnx *m = check_request(&l, options, has_source, out) ? LEDGER_NEW(&l, gy_onnx, 1) : NULL;
+    gy_onnx *m = check_request(&l, options, has_source) ? LEDGER_NEW(&l, gy_onnx, 1) : NULL;
     if (!m) return ledger_report(&l, context, subject);
 
     *m = (gy_onnx){1, gy_context_retain(context), l};

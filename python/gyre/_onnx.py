@@ -33,7 +33,7 @@ _WIDER = {
 
 
 class OnnxPort(NamedTuple):
-    """An input or an output, as the file declares it. None is a size or a shape that it leaves open.
+    """An input or an output, as the file declares it. None is an open size or shape.
 
     An input that `must_be_fixed` decides such things as axes, so each value of it gets a program.
     """
@@ -93,7 +93,9 @@ class _Graph(Owner):
         super().__init__("onnx")
         self.context = current_context()
         settings = options("onnx", memory_limit=memory_limit)
-        self.context._check(lib.gy_onnx_read(self.context._pointer, c_path(path), settings, self._box))
+        self.context._check(
+            lib.gy_onnx_read(self.context._pointer, c_path(path), settings, self._box)
+        )
         self.inputs = _ports(lib.gy_onnx_input_at, self._pointer)
         self.outputs = _ports(lib.gy_onnx_output_at, self._pointer)
         self.fixed: dict[str, _Fixed] = {}

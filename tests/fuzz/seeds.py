@@ -283,16 +283,25 @@ def onnx():
         words |= {node.op_type for node in graph.node}
         words |= {attribute.name for node in graph.node for attribute in node.attribute}
         given = zip([port.name for port in graph.input], case.data_sets[0][0])
-        arrays = [(name, np.asarray(x)) for name, x in given if isinstance(x, np.ndarray | np.generic)]
+        arrays = [
+            (name, np.asarray(x)) for name, x in given if isinstance(x, np.ndarray | np.generic)
+        ]
         for kinds in ("", "ib", "fu"):
-            chosen = (numpy_helper.from_array(x, name) for name, x in arrays if x.dtype.kind in kinds)
+            chosen = (
+                numpy_helper.from_array(x, name) for name, x in arrays if x.dtype.kind in kinds
+            )
             graph.initializer.extend(chosen)
             seeds.add(case.model.SerializeToString())
             for _ in range(3 if case.model.ByteSize() < 8192 else 0):
                 spoiled = copy.deepcopy(case.model)
                 spoil_onnx(spoiled.graph, rng)
                 seeds.add(spoiled.SerializeToString())
-    extremes = [b"\xff" * 9 + b"\x01", b"\xff" * 8 + b"\x7f", b"\x80" * 9 + b"\x01", b"\xff" * 7 + b"\x7f"]
+    extremes = [
+        b"\xff" * 9 + b"\x01",
+        b"\xff" * 8 + b"\x7f",
+        b"\x80" * 9 + b"\x01",
+        b"\xff" * 7 + b"\x7f",
+    ]
     return sorted(seed for seed in seeds if len(seed) <= 8192), [*sorted(words), *extremes]
 
 

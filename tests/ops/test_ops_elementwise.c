@@ -291,6 +291,13 @@ TEST(a_wrong_type_is_named) {
     }
 }
 
+FN(silu) { return gy_silu(gy_at(in, 0)); }
+
+/* Under UBSan, this also shows that its limits of 1000 are not converted to the refused type. */
+TEST(a_gate_refuses_bytes) {
+    assert_fails(TRIAL(silu, TENSORS(VECTOR(GY_U8, 1))), GY_INVALID, "silu", "u8");
+}
+
 TEST(sizes_that_meet_must_be_equal) {
     tensors unequal_sizes = TENSORS(REALS(1, 2), REALS(1, 2, 3));
     assert_fails(TRIAL(apply, unequal_sizes, find("add")), GY_INVALID, "add", "2", "3");
@@ -386,6 +393,7 @@ int main(void) {
         cmocka_unit_test(where_selects_and_passes_exact_zeros),
         cmocka_unit_test(casts_truncate_and_saturate),
         cmocka_unit_test(a_chain_over_many_tiles_and_threads_agrees_with_eager),
+        cmocka_unit_test(a_gate_refuses_bytes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

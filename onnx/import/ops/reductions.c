@@ -85,23 +85,19 @@ static gy_value top_k(node *n) {
     return GY_TUPLE(n->t, gy_gather_along(x, axis, order), order);
 }
 
-#define REDUCTION(name, translate, how)                                                            \
-    {                                                                                              \
-        name, translate, 1, 2, "axes keepdims noop_with_empty_axes", .known = OPERAND(1),          \
-                                                                     .reduce = how                 \
-    }
+#define OVER_AXES 1, 2, "axes keepdims noop_with_empty_axes", .known = OPERAND(1)
 
 const op reduction_ops[] = {
-    REDUCTION("ReduceSum", reduce, gy_reduce_sum),
-    REDUCTION("ReduceMean", reduce, gy_reduce_mean),
-    REDUCTION("ReduceProd", reduce, gy_reduce_prod),
-    REDUCTION("ReduceMax", extreme, gy_reduce_max),
-    REDUCTION("ReduceMin", extreme, gy_reduce_min),
-    REDUCTION("ReduceL1", reduce, sum_of_sizes),
-    REDUCTION("ReduceL2", reduce, length),
-    REDUCTION("ReduceSumSquare", reduce, sum_of_squares),
-    REDUCTION("ReduceLogSum", reduce, log_of_sum),
-    REDUCTION("ReduceLogSumExp", reduce, log_sum_exp),
+    {"ReduceSum", reduce, OVER_AXES, .reduce = gy_reduce_sum},
+    {"ReduceMean", reduce, OVER_AXES, .reduce = gy_reduce_mean},
+    {"ReduceProd", reduce, OVER_AXES, .reduce = gy_reduce_prod},
+    {"ReduceMax", extreme, OVER_AXES, .reduce = gy_reduce_max},
+    {"ReduceMin", extreme, OVER_AXES, .reduce = gy_reduce_min},
+    {"ReduceL1", reduce, OVER_AXES, .reduce = sum_of_sizes},
+    {"ReduceL2", reduce, OVER_AXES, .reduce = length},
+    {"ReduceSumSquare", reduce, OVER_AXES, .reduce = sum_of_squares},
+    {"ReduceLogSum", reduce, OVER_AXES, .reduce = log_of_sum},
+    {"ReduceLogSumExp", reduce, OVER_AXES, .reduce = log_sum_exp},
     {"ArgMax", arg_max, 1, 1, "axis keepdims select_last_index", OWN_TYPE},
     {"ArgMin", arg_min, 1, 1, "axis keepdims select_last_index", OWN_TYPE},
     {"CumSum", running_sum, 2, 2, "exclusive reverse", .known = OPERAND(1)},

@@ -21,7 +21,9 @@ def ints(*numbers):
 
 
 def parsed(text, opset=18):
-    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "own": 1]>\n{text}')
+    return onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": {opset}, "own": 1]>\n{text}'
+    )
 
 
 def of_node(op, inputs, constants=(), outputs=1, opset=18, **attributes):
@@ -30,10 +32,16 @@ def of_node(op, inputs, constants=(), outputs=1, opset=18, **attributes):
     given = {name: x for name, x in inputs.items() if x is not None and name not in constants}
     names = [f"y{i}" for i in range(outputs)]
     graph = helper.make_graph(
-        [helper.make_node(op, [k * (x is not None) for k, x in inputs.items()], names, **attributes)],
+        [
+            helper.make_node(
+                op, [k * (x is not None) for k, x in inputs.items()], names, **attributes
+            )
+        ],
         op,
         [
-            helper.make_tensor_value_info(k, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+            helper.make_tensor_value_info(
+                k, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+            )
             for k, x in given.items()
         ],
         [helper.make_empty_tensor_value_info(name) for name in names],

@@ -51,7 +51,11 @@ def test_maximum_trips_fails_a_loop_and_never_cuts_it_short(eager):
 
 
 def test_each_row_of_a_vmap_makes_its_own_trips():
-    net, inputs, rows = imported(HALVING), halving(100), floats(5, 3) * 3.0 ** -np.c_[:5].astype("f")
+    net, inputs, rows = (
+        imported(HALVING),
+        halving(100),
+        floats(5, 3) * 3.0 ** -np.c_[:5].astype("f"),
+    )
     found = gy.function(gy.vmap(lambda x: net(inputs | {"x": x})["y"]))(rows)
     assert_close(found, np.stack([by_onnxruntime(HALVING, inputs | {"x": x})[0] for x in rows]))
 

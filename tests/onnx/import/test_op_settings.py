@@ -41,7 +41,11 @@ def test_pads(seed):
 
 def window_settings(r, rank, modes=("NOTSET", "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")):
     taps = r.integers(2, 5, rank)
-    settings = {"kernel_shape": taps, "strides": r.integers(1, taps + 1), "auto_pad": r.choice(modes)}
+    settings = {
+        "kernel_shape": taps,
+        "strides": r.integers(1, taps + 1),
+        "auto_pad": r.choice(modes),
+    }
     if settings["auto_pad"] == "NOTSET":
         settings |= {"pads": r.integers(0, np.tile(taps, 2)), "dilations": r.integers(1, 3, rank)}
     return {name: x.tolist() for name, x in settings.items()}
@@ -84,7 +88,11 @@ def test_recurrent_ops(seed, op, threads):
     def perhaps(x):
         return x if r.random() < 0.5 else None
 
-    inputs = {"x": floats(5, 3, 2), "w": floats(ways, 4 * gates, 2), "r": floats(ways, 4 * gates, 4) / 2}
+    inputs = {
+        "x": floats(5, 3, 2),
+        "w": floats(ways, 4 * gates, 2),
+        "r": floats(ways, 4 * gates, 4) / 2,
+    }
     inputs |= {"b": perhaps(floats(ways, 8 * gates)), "n": perhaps(np.array([2, 5, 0], np.int32))}
     inputs["h"] = perhaps(floats(ways, 3, 4))
     settings = {"direction": direction, "hidden_size": 4, "clip": perhaps(0.7)}
@@ -103,7 +111,10 @@ def test_recurrent_ops(seed, op, threads):
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64])
 def test_integers_divide_towards_zero(dtype):
-    inputs = {"a": np.array([7, -7, 7, -7, 6, -6, 0], dtype), "b": np.array([2, 2, -2, -2, -3, 3, -5], dtype)}
+    inputs = {
+        "a": np.array([7, -7, 7, -7, 6, -6, 0], dtype),
+        "b": np.array([2, 2, -2, -2, -3, 3, -5], dtype),
+    }
     check("Div", inputs)
     check("Mod", inputs)
     check("Mod", inputs, fmod=1)
@@ -125,7 +136,9 @@ def test_casts_to_halves_round_as_numpy_does(half, source):
     with np.errstate(all="ignore"):
         exact = np.sort(every.astype(np.float64))
         ties = ((exact[1:] + exact[:-1]) / 2).astype(np.float32)
-        x = np.concatenate([exact, ties, np.nextafter(ties, 0), [65519, 65520, 1e30]]).astype(source)
+        x = np.concatenate([exact, ties, np.nextafter(ties, 0), [65519, 65520, 1e30]]).astype(
+            source
+        )
         x = x[~(abs(x) < 1e-30)]  # Gyre flushes what is near the denormals of f32
         expected = x.astype(half).astype(np.float32)
     to = TensorProto.FLOAT16 if half is np.float16 else TensorProto.BFLOAT16
@@ -166,7 +179,9 @@ def test_older_opsets_mean_other_things():
 
 
 def test_the_upper_bound_of_clip_wins():
-    check("Clip", {"x": floats(5), "low": np.array(1, np.float32), "high": np.array(-1, np.float32)})
+    check(
+        "Clip", {"x": floats(5), "low": np.array(1, np.float32), "high": np.array(-1, np.float32)}
+    )
 
 
 @pytest.mark.parametrize("shape", [(0, -1), (-1, 0, 2), (4, 6), (0, 0, 0), (24,), (-1,)])

@@ -32,7 +32,9 @@ def test_values(name, how):
     find, *all_inputs = MODELS[name]
     net = gy.import_onnx(find(), **how)
     for inputs in all_inputs:
-        for found, expected in zip(net(inputs).values(), by_onnxruntime(find(), inputs), strict=True):
+        for found, expected in zip(
+            net(inputs).values(), by_onnxruntime(find(), inputs), strict=True
+        ):
             assert found.shape == expected.shape
             assert np.abs(np.asarray(found) - expected).max() <= 1e-5
 
@@ -145,5 +147,7 @@ def test_the_example_tunes_silero_and_ships_it(tmp_path):
         for path in (m.silero("6.3"), tmp_path / "whistle.onnx")
     )
     assert before < 0.5 < after
-    in_c = run_as_c(tmp_path, "whistle", {"samples": inputs["input"], "state": inputs["state"]}, "item_1", 1)
+    in_c = run_as_c(
+        tmp_path, "whistle", {"samples": inputs["input"], "state": inputs["state"]}, "item_1", 1
+    )
     assert_close(in_c, after)

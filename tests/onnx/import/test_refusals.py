@@ -36,7 +36,9 @@ def test_all_that_a_model_lacks_is_in_one_message():
 def test_opsets_with_other_meanings():
     refused(of_node("Relu", {"x": floats(2)}, opset=30)[0], gy.InvalidError, "opset 30")
     refused(of_node("Dropout", {"x": floats(2)}, opset=6)[0], gy.InvalidError, "before opset 7")
-    old_broadcast, _ = of_node("Add", {"a": floats(2, 2), "b": floats(2)}, opset=6, broadcast=1, axis=0)
+    old_broadcast, _ = of_node(
+        "Add", {"a": floats(2, 2), "b": floats(2)}, opset=6, broadcast=1, axis=0
+    )
     refused(old_broadcast, gy.InvalidError, "Add's attribute axis")
 
 

@@ -39,7 +39,9 @@ def test_weights_inside_branches_are_fitted_and_written_back(tmp_path):
 def test_an_untuned_model_is_written_as_it_was(tmp_path):
     model = onnx.ModelProto()
     model.CopyFrom(LINE)
-    model.graph.node[1].metadata_props.add(key="note", value="a field that is newer than the schema")
+    model.graph.node[1].metadata_props.add(
+        key="note", value="a field that is newer than the schema"
+    )
     imported(model).save(tmp_path / "same.onnx")
     assert onnx.load(tmp_path / "same.onnx") == model
 
