@@ -33,6 +33,7 @@
 #include "gyre/fit.h"
 #include "gyre/fourier.h"
 #include "gyre/grad.h"
+#include "gyre/graph.h"
 #include "gyre/iterator.h"
 #include "gyre/layers.h"
 #include "gyre/linalg.h"

@@ -37,6 +37,7 @@ BY_TYPE = {
     "char *": "(char[8]){0}",
     "gy_fn": "identity",
     "gy_host_fn": "ignore_fields",
+    "gy_graph_fn": "ignore_graph",
     "gy_release_fn": "counted_release()",
     "gy_loss_fn": "gy_squared_error",
     "gy_metric_fn": "gy_metric_squared_error",

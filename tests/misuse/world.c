@@ -48,6 +48,8 @@ gy_value decode_once(gy_trace *t, gy_value in, void *user) {
     return GY_TUPLE(t, finished, gy_constant(t, rows.tensor), GY_NONE, GY_NONE, GY_NONE);
 }
 
+gy_status ignore_graph(const gy_graph *graph, void *user) { return (void)graph, (void)user, GY_OK; }
+
 gy_status ignore_fields(void *user, const gy_field *fields, int64_t count) {
     return (void)user, (void)fields, (void)count, GY_OK;
 }

@@ -84,6 +84,7 @@ gy_value first_item(gy_trace *t, gy_value in, void *user);
 gy_value sum_squares(gy_trace *t, gy_value in, void *user);
 gy_value weigh(gy_trace *t, gy_value in, void *user);
 gy_value decode_once(gy_trace *t, gy_value in, void *user);
+gy_status ignore_graph(const gy_graph *graph, void *user);
 gy_status ignore_fields(void *user, const gy_field *fields, int64_t count);
 gy_status give_element(void *user, void **state, int64_t pass, int64_t index, gy_tensor *out);
 gy_status make_input(gy_context *context, const gy_input_context *input, void *user,
