@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from ._context import state
 from ._convert import dtype_code, one_or_more, typed
 from ._errors import InvalidError
-from ._math import cast, ceil, floor, maximum, where
+from ._math import cast, ceil, floor, maximum, minimum, where
 from ._native import lib
 from ._nest import flatten
 from ._trace import Handle, current, traced_op
@@ -85,23 +85,39 @@ def _counting(count: Size) -> Tensor:
     return tensor(lib.gy_range(current().pointer, lib.GY_I64, 0, c_size(count)))
 
 
+def _steps_between(start: Any, stop: Any, step: Any) -> Tensor:
+    """Of whole numbers. Nothing negative is divided, so the count has a bound if both ends do."""
+    start, stop, step = (cast(x, np.int64) for x in (start, stop, step))
+    lib.gy_check(handle(step != 0), _NO_STEP.encode())
+    low, high = where(step > 0, start, stop), where(step > 0, stop, start)
+    distance = where(low < high, high - low, 0)
+    stride = maximum(abs(maximum(step, 1 - 2**63)), 1)
+    # A distance that has wrapped stays negative, and so is refused as a size.
+    return where(distance > 0, maximum(distance - 1, 0) // stride + 1, minimum(distance, 0))
+
+
 def _integer_range(start: Any, stop: Any, step: Any) -> Tensor:
     if not any(isinstance(x, Operand) for x in (start, stop, step)):
         count = max(-((int(start) - int(stop)) // int(step)), 0)
         return _counting(min(count, 2**63 - 1)) * step + start
-    start, stop, step = (cast(x, np.int64) for x in (start, stop, step))
-    lib.gy_check(handle(step != 0), _NO_STEP.encode())
-    is_empty = where(step > 0, start >= stop, start <= stop)  # their difference may wrap
-    return _counting(where(is_empty, 0, -((start - stop) // step))) * step + start
+    counted = _counting(_steps_between(start, stop, step))
+    return counted * cast(step, np.int64) + cast(start, np.int64)
+
+
+def _is_whole(x: Any) -> bool:
+    return x.dtype.kind != "f" if isinstance(x, Operand) else abs(x) < 2**53 and x % 1 == 0
 
 
 def _float_range(*given: Any) -> Tensor:
     """Works in f64 and as NumPy does, so that rounding gives the same count and the same values."""
     start, stop, step = (cast(x, np.float64) for x in given)
-    if any(isinstance(x, Operand) for x in given):
+    is_open = any(isinstance(x, Operand) for x in given)
+    if is_open and all(map(_is_whole, given)):
+        count: Size = _steps_between(*given)
+    elif is_open:
         steps = (stop - start) / step
         lib.gy_check(lib.gy_is_finite(handle(steps)), _ENDLESS.encode())
-        count: Size = cast(maximum(ceil(steps), 0), np.int64)
+        count = cast(maximum(ceil(steps), 0), np.int64)
     elif math.isfinite(ratio := (float(given[1]) - float(given[0])) / float(given[2])):
         count = min(max(math.ceil(ratio), 0), 2**63 - 1)
     else:

@@ -64,6 +64,51 @@ def test_a_range_of_a_varying_size_has_that_sizes_bound(tmp_path):
     assert 5000 * 8 <= int(re.search(r"MEMORY_SIZE (\d+)", header)[1]) <= 4 * 5000 * 8
 
 
+RAMP = """
+#include <stdio.h>
+#include "ramp.h"
+
+int main(void) {
+    static char memory[RAMP_MEMORY_SIZE];
+    static double x[600];
+    for (int i = 0; i < 600; i++) x[i] = i * i;
+    for (int n = 0; n <= 600; n += n < 8 ? 1 : 592) {
+        ramp_outputs out;
+        if (ramp_run(&ramp_initial, &(ramp_inputs){{x, {n}}, 3}, &out, memory, sizeof memory, NULL))
+            return 1;
+        for (int i = 0; i < out.value.shape[0]; i++) printf("%.17g ", (double)out.value.data[i]);
+        puts("");
+    }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("ramp", "most"),
+    [
+        (lambda m, x, k: m.arange(x.shape[0] - 1, -1, -1), 600),
+        (lambda m, x, k: m.arange(x.shape[0], 2, -7), 86),
+        (lambda m, x, k: m.arange(1, x.shape[0], 10), 60),
+        (lambda m, x, k: m.arange(0, x.shape[0], k), 600),
+        (lambda m, x, k: m.arange(x.shape[0], 0, -k), 600),
+        (lambda m, x, k: m.arange(0.0, x.shape[0], 2), 300),
+        (lambda m, x, k: x[::50], 12),
+        (lambda m, x, k: x[k::4], 150),
+        (lambda m, x, k: x[-2::-20][::3], 30),
+    ],
+)
+def test_ranges_and_strided_slices_keep_a_close_bound(tmp_path, ramp, most):
+    x = np.arange(600.0) ** 2
+    gy.function(lambda x, k: ramp(gy, x, k), varying={"x": 0}).export(tmp_path / "ramp", x, 3)
+    size = int(re.search(r"MEMORY_SIZE (\d+)", (tmp_path / "ramp.h").read_text())[1])
+    assert size <= 3 * 8 * most + 256
+    (tmp_path / "main.c").write_text(RAMP)
+    subprocess.run(["cc", "main.c", "ramp.c", "-lm"], cwd=tmp_path, check=True)
+    lines = subprocess.check_output([tmp_path / "a.out"], text=True).splitlines()
+    for n, line in zip([*range(9), 600], lines, strict=True):
+        assert [*map(float, line.split())] == ramp(np, x[:n], 3).tolist()
+
+
 def test_export_says_what_it_refuses(tmp_path):
     with pytest.raises(gy.InvalidError, match="no bound"):
         gy.function(gy.grad(passing_100)).export(tmp_path / "slope", 2.0)

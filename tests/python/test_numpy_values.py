@@ -170,4 +170,7 @@ def test_slices_take_any_bounds_and_steps(step):
 def test_arange_takes_run_time_bounds(run):
     assert run(gy.arange, np.array(2**63 - 1), np.array(-5)).tolist() == []
     assert run(lambda a, b: gy.arange(a, b, -3), np.array(7), np.array(-2)).tolist() == [7, 4, 1]
+    assert run(gy.arange, np.array(5), np.array(-9), np.array(-(2**63))).tolist() == [5]
+    with pytest.raises(gy.OutOfRangeError, match="size"):  # the distance does not fit an i64
+        run(gy.arange, np.array(-(2**62) - 9), np.array(2**62), np.array(2**62))
     assert run(gy.arange, 2.5).tolist() == [0, 1, 2]
