@@ -13,8 +13,8 @@ build_packages=(gcc libc6-dev cmake ninja-build pkg-config libsleef-dev zlib1g-d
 test_packages=(libcmocka-dev g++)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 
-# PyPI's names, for tests/interop and tests/python.
-python_test_packages=(cffi numpy pytest safetensors scipy tensorboard)
+# PyPI's names, for the tests that are written in Python.
+python_test_packages=(cffi numpy onnx==1.24.0 onnxruntime==1.32.0 pytest safetensors scipy tensorboard)
 
 say() { printf '%s\n' "$*" >&2; }
 has() { command -v "$1" >/dev/null; }

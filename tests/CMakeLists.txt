@@ -62,6 +62,7 @@ endif()
 add_subdirectory(misuse)
 add_subdirectory(random)
 add_subdirectory(loops)
+add_subdirectory(onnx_export)
 if(GYRE_FUZZ)
   add_subdirectory(fuzz)
 else() # never built, but tells the linter how to read them

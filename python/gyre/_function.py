@@ -395,14 +395,24 @@ class Function(NoConstructor, Guarded):
         values: nothing is run.
         """
         context = self._home.choose()
+        self._exported(context, args, kwargs).write(context, path)
+
+    def export_onnx(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the program for such arguments as an ONNX model, with inputs named after them.
+
+        Varying axes take any size. Variables keep their present values, and one that the function
+        assigns becomes an input "state/NAME" and an output "next_state/NAME". Nothing is run.
+        """
+        context = self._home.choose()
+        self._exported(context, args, kwargs).write_onnx(context, path)
+
+    def _exported(self, context: Context, args: Any, kwargs: Any) -> Export:
         inputs: list[Array] = []
         recipes = self._recipes(args, kwargs, inputs)
         names = [*(self._aliases(position)[-1] for position in range(len(args))), *kwargs]
         paths = [p for name, recipe in zip(names, recipes) for p in _input_paths(recipe, str(name))]
         body = functools.partial(self._trace, [*kwargs], recipes)
-        Export(context, body, [*zip(paths, inputs)], self._training, **self._mode).write(
-            context, path
-        )
+        return Export(context, body, [*zip(paths, inputs)], self._training, **self._mode)
 
     def _print(self, form: int, args: Any, kwargs: Any) -> str:
         return self._program(self._home.choose(), args, kwargs, [], renew=True).print(form)

@@ -129,7 +129,7 @@ class Program(Owner):
 
 
 class Export(Program):
-    """Its inputs have names and bounds, and its outputs have paths, which all show in the C."""
+    """Its inputs have names and bounds, and its outputs have paths, which show in what is written."""
 
     def __init__(
         self,
@@ -151,6 +151,11 @@ class Export(Program):
 
     def write(self, context: Context, path: Path) -> None:
         context._check(lib.gy_program_export(self._pointer, c_path(path)))
+
+    def write_onnx(self, context: Context, path: Path) -> None:
+        if not hasattr(lib, "gy_program_export_onnx"):
+            raise InvalidError("export_onnx: Gyre was built without protobuf-c, which ONNX needs")
+        context._check(lib.gy_program_export_onnx(self._pointer, c_path(path), ffi.NULL))
 
 
 def _outline(x: Nest, values: list[Handle]) -> Any:

@@ -72,6 +72,7 @@ static void compile(session *s, const arguments *a) {
                              &compiled);
     gy_trace_free(t);
     if (s->compiled == GY_OK) s->compiled = gy_run_new(compiled, &s->run);
+    if (s->run) s->running = compiled;
     if (s->run && s->setting.exported) s->exported = export_and_load(compiled);
     gy_program_free(compiled);
     s->reserving = true;

@@ -28,6 +28,7 @@ typedef struct session {
     gy_context *context;
     gy_status compiled;
     gy_run *run;
+    const gy_program *running; /* which the run keeps alive */
     exported_program *exported;
     bool reserved, reserving;
     uint64_t path; /* of the latest eager call */
