@@ -1,11 +1,12 @@
 /* Implements `gyre export`, which writes a model's network as C, and a header with the texts that
-   its numbers stand for. */
+   its numbers stand for; or else one file of ONNX. */
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
 #include "base/message.h"
 #include "commands.h"
+#include "export_onnx.h"
 #include "model/folder.h"
 
 /* The library's exported files begin like this too. A file that does not is the user's, and is
@@ -77,7 +78,9 @@ static gy_status export_network(model *m, const char *path) {
 
 bool command_export(model *m, const char *const *words) {
     const char *path = m->options.out;
-    if (!path) return misuse("`gyre export` needs --out NAME: it writes NAME.c and NAME.h");
+    if (!path)
+        return misuse("`gyre export` needs --out NAME for NAME.c and NAME.h, or --out NAME.onnx");
+    if (names_onnx(path)) return open_model(m, words[0]) && export_onnx(m, path);
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     const char *folder = slash ? format("%.*s", (int)(slash - path), path) : ".";
     const char *tables = format("%s_tables.h", name);

@@ -55,8 +55,9 @@ static const command commands[] = {
      "  gyre inspect topics\n"
      "  gyre inspect model.onnx\n"},
     {"export", NULL, EXPORT, command_export, 1, "DIR --out NAME",
-     "Writes a model as C source that needs only the C library.",
-     "  gyre export sales --out src/sales\n"},
+     "Writes a model as C source that needs only the C library, or as ONNX.",
+     "  gyre export sales --out src/sales\n"
+     "  gyre export sales --out sales.onnx\n"},
 };
 
 static const char *full_name(const command *c) {

@@ -32,7 +32,7 @@ enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT |
 /* clang-format off */
 static const flag flags[] = {
     {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = TRAIN},
-    {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h"},
+    {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h; or ONNX, if NAME ends in .onnx"},
     {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | TAG | USE, FIXED, "the texts, or a tagger's words"},
     {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | TAG | EVAL, FIXED, "their classes or tags; or A,B,... for columns of 0 and 1"},
     {"sentence", "COLUMN", AT(sentence), COLUMN, TAG | USE, FIXED, "what tells a tagger's sentences apart"},
