@@ -49,7 +49,7 @@ static gy_value parts(const cell *c, gy_value x, int64_t first, int64_t end) {
 static gy_value part(const cell *c, gy_value x, int64_t i) { return parts(c, x, i, i + 1); }
 
 static gy_value all_gates(const cell *c, gy_value xw, gy_value h) {
-    return gy_add(xw, gy_add(gy_matmul(h, c->r), c->input_bias));
+    return gy_add(gy_add(xw, c->input_bias), gy_matmul(h, c->r));
 }
 
 static gy_value rnn_advance(const cell *c, gy_value xw, gy_value state) {
