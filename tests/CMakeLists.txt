@@ -44,7 +44,7 @@ endforeach()
 
 # These examples check their own results.
 if(GYRE_PROGRAMS)
-  foreach(name kalman ode reaction seq2seq stream)
+  foreach(name kalman live-weights ode reaction seq2seq stream)
     add_test(NAME example_${name} COMMAND ${name})
   endforeach()
 endif()

@@ -101,6 +101,9 @@ void blocks_free(blocks *b) {
 
 bool blocks_reserve(blocks *b, int64_t bytes, error *e) {
     if (bytes > unused(b) && !start_slab(b, bytes, e)) return false;
+    ASAN_UNPOISON_MEMORY_REGION(b->low, (size_t)unused(b));
+    memory_touch(b->low, unused(b));
+    ASAN_POISON_MEMORY_REGION(b->low, (size_t)unused(b));
     b->reserved = true;
     return true;
 }

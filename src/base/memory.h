@@ -20,6 +20,9 @@ void *memory_new(const gy_allocator *allocator, size_t size, error *e);
 void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e);
 void memory_free(const gy_allocator *allocator, void *memory);
 
+/* Has the system provide its pages now, and changes nothing in it. It may be NULL. */
+void memory_touch(void *memory, int64_t bytes);
+
 /* Aligned only as C's own types need, which the C library grants several times as fast. */
 void *memory_new_small(const gy_allocator *allocator, size_t size, error *e);
 

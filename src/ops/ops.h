@@ -321,6 +321,7 @@ void ir_check_index(ir_graph *g, ir_value *index, ir_value *size, const char *su
 
 /* The variable that x is a load of, perhaps reshaped or transposed; or NULL. */
 struct gy_var *variable_behind(const ir_value *x);
+bool is_constant_behind(const ir_value *x);
 
 /* The payloads. That of `op_load` is its variable. */
 

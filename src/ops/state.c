@@ -167,7 +167,14 @@ const op_def op_host_call = {"host_call", OP_EFFECT, .label = field_label};
 const op_def op_result = {"result", OP_EFFECT};
 const op_def op_output = {"output", OP_EFFECT, .label = field_label};
 
-struct gy_var *variable_behind(const ir_value *x) {
+static const ir_value *behind_views(const ir_value *x) {
     while (ir_is(x, &op_transpose) || ir_is(x, &op_reshape)) x = ir_operand(x, 0);
+    return x;
+}
+
+bool is_constant_behind(const ir_value *x) { return ir_is(behind_views(x), &op_constant); }
+
+struct gy_var *variable_behind(const ir_value *x) {
+    x = behind_views(x);
     return ir_is(x, &op_load) ? (struct gy_var *)x->node->attrs.payload : NULL;
 }

@@ -1,5 +1,5 @@
 /* A matrix that many products share as their right operand is laid out for the kernel once: outside
-   the loops that use it or, if it is a variable that the program only reads, once for many calls.
+   the loops that use it or, if it is a constant or a variable that the program only reads, once for many calls.
  */
 #include "passes/passes.h"
 
@@ -15,7 +15,7 @@ static void note_commits(const ir_region *region, map *written, arena *scratch) 
 
 static bool is_steady(const map *written, const ir_value *b) {
     const void *var = variable_behind(b);
-    return var && !map_get(written, (uintptr_t)var);
+    return var ? !map_get(written, (uintptr_t)var) : is_constant_behind(b);
 }
 
 /* The region around the outermost loop that b does not depend on; NULL if there is no such loop. */

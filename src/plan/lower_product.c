@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "plan/lower.h"
+#include "variables/variable.h"
 
 static product_work *product_new(planner *p, const ir_type *type, ir_dim k) {
     product_work *w = ARENA_NEW(&p->plan->arena, product_work, 1);
@@ -45,6 +46,11 @@ bool is_committed(const planner *p, const gy_var *var, int after, int until) {
 }
 
 /* A variable that the program never writes stays packed from call to call. */
+int64_t unchanging_version(void) {
+    static const uint64_t version = 0;
+    return (intptr_t)&version;
+}
+
 void lower_pack(planner *p, const ir_node *node) {
     const ir_value *b = node->operands[0];
     product_work *w = product_new(p, &b->type, b->type.dims[0]);
@@ -64,12 +70,16 @@ void lower_pack(planner *p, const ir_node *node) {
     w->c = touch(p, at);
 
     gy_var *var = fixed ? variable_behind(b) : NULL;
-    if (var && !is_committed(p, var, 0, INT_MAX) && !p->is_in_rows) {
+    if ((var ? !is_committed(p, var, 0, INT_MAX) : fixed && is_constant_behind(b)) && !p->is_in_rows) {
         s->start = 0;
         s->end = INT_MAX;
         w->var = var;
         w->version = slot_new(p, &(ir_type){.dtype = GY_I64});
-        if (!planner_failed(p)) p->plan->slots.at[w->version].i = -1;
+        w->latest = slot_new(p, &(ir_type){.dtype = GY_I64});
+        if (planner_failed(p)) return;
+        p->plan->slots.at[w->version].i = -1;
+        p->plan->slots.at[w->latest].i = var ? (intptr_t)&var->version : unchanging_version();
+        VEC_PUSH(&p->plan->arena, p->plan->kept_packs, w);
     }
     emit(p, (step){STEP_PACK, .product = w});
 }

@@ -40,6 +40,7 @@ static void visit_product(visitor v, const product_work *w) {
     visit(v, w->dims, w->rank, ROLE_NUMBER);
     v.fn(v.user, w->k, ROLE_NUMBER);
     v.fn(v.user, w->version, ROLE_RESULT);
+    v.fn(v.user, w->latest, ROLE_NUMBER);
 }
 
 /* A tensor that comes from the host brings its place and its open sizes. */

@@ -89,10 +89,14 @@ typedef struct product_work {
     bool packed, has_addend;
     strided a, b, addend, c;
 
-    /* A PACK of a variable is skipped while the slot holds the variable's version. */
+    /* A PACK of a variable or a constant is skipped while the slot `version` holds the number that
+       lies at the address in the slot `latest`. For other work, those are 0. */
     const struct gy_var *var;
-    int version;
+    int version, latest;
 } product_work;
+
+/* The version of what never changes, as an address for `latest`. */
+int64_t unchanging_version(void);
 
 /* A dense tensor, or a list's slot. */
 typedef struct call_tensor {
@@ -182,6 +186,7 @@ typedef struct plan {
     VEC(slot_info) about;
     VEC(relocation) relocations;
     VEC(int) list_slots;
+    VEC(const product_work *) kept_packs; /* those that have a `version` */
     int64_t arena_bytes, local_bytes;
     int most_tensors; /* of any call_work */
     bool multiplies, has_rows, has_lists_in_rows;

@@ -103,6 +103,7 @@ bool inputs_reserve(gy_run *run) {
         if (!growable_reserve(copy, &run->context->allocator, bytes, copy->capacity, &run->error))
             return false;
         if (is_in_use) run->inputs[i].data = copy->data;
+        memory_touch(copy->data, copy->capacity);
     }
     return true;
 }

@@ -47,6 +47,7 @@ void gy_run_free(gy_run *run) {
     const gy_allocator *allocator = &run->context->allocator;
     if (run->state) program->backend->close(run->state);
     streams_close(run);
+    gy_publisher_free(run->publisher);
     for (int i = 0; run->bindings && i < program->plan.inputs.count; i++)
         memory_free(allocator, run->bindings[i].copy.data);
     void *owned[] = {run->inputs, run->bindings, run->io.outputs, run->queue.data, run};
@@ -64,6 +65,7 @@ gy_status gy_run_reserve(gy_run *run) {
     else if (inputs_reserve(run) &&
              growable_reserve(&run->queue, &run->context->allocator, p->queue_bound, 0, e))
         run->program->backend->reserve(run->state, &run->io, e);
+    memory_touch(run->queue.data, run->queue.capacity);
     return run_report(run);
 }
 
@@ -99,6 +101,7 @@ static inline int64_t call_backend(gy_run *run, int64_t steps) {
     if (!check_current(run, &run->error) || !inputs_are_bound(run)) return 0;
     io->ports.exchange = run->context->replica;
     run->is_running = true;
+    if (run->publisher) take_newest_weights(run);
     streams_resume(run);
     int64_t committed = run->program->backend->call(run->state, io, steps, &run->error);
     streams_pause(run);

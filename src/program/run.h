@@ -38,6 +38,7 @@ struct gy_run {
     int counter;        /* among the plan's variables, or -1 if the program does not draw */
     bool has_variables; /* for its kept states; any other run has them in `states` */
     char *states;
+    gy_publisher *publisher; /* or NULL */
 };
 
 /* Makes a failure of the run the context's latest too, and gives its status. */
@@ -64,6 +65,11 @@ void outbox_open(gy_run *run);
 
 /* Forgets the calls of a step that has failed, after showing them in the run's error. */
 void outbox_drop(gy_run *run);
+
+/* ---- publishing.c */
+
+/* Before a call of a run that has a publisher. */
+void take_newest_weights(gy_run *run);
 
 /* ---- streams.c */
 

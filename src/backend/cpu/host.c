@@ -7,13 +7,20 @@
 
 /* ---- Variables */
 
-/* A run reaches a variable only through one slot. */
+/* A run reaches a variable only through one slot. What it has packed of a copy lasts until that is
+   placed again. */
 void host_place(void *state, int variable, void *data) {
     cpu_run *run = state;
     const plan_variable *v = &run->code->plan->variables.at[variable];
     run->slots[v->address].p = data;
     run->host.versions[variable] =
         v->is_written && data == v->var->tensor.data ? &v->var->version : NULL;
+    if (data == v->var->tensor.data) return;
+    FOR_EACH (const product_work *, pack, run->code->plan->kept_packs) {
+        if ((*pack)->var != v->var) continue;
+        run->slots[(*pack)->latest].i = unchanging_version();
+        run->slots[(*pack)->version].i = -1;
+    }
 }
 
 bool host_open(cpu_run *run, error *e) {

@@ -59,8 +59,11 @@ void run_pack(const machine *m, const step *s) {
     enum { COST_OF_PACKING = 4 };
     const product_work *w = s->product;
     slot *r = m->slots;
-    if (w->var && r[w->version].i == (int64_t)w->var->version) return;
-    if (w->var) r[w->version].i = (int64_t)w->var->version;
+    if (w->version) {
+        int64_t latest = (int64_t)*(const uint64_t *)(void *)r[w->latest].p;
+        if (r[w->version].i == latest) return;
+        r[w->version].i = latest;
+    }
     int64_t k = r[w->k].i, n = r[w->dims[1]].i;
     code_for(m, s)->kernels->pack(address_of(r, &w->c), matrix_of(r, &w->b, 2), k, n,
                                   threads_for(m, k * n * COST_OF_PACKING));

@@ -34,13 +34,13 @@ static bool is_open(const plan *p, const product_work *w) {
 
 /* Tiles repay their setting up only where each element is read several times. */
 static bool is_thin(const kernel_writer *k, const product_work *w) {
-    enum { FEW = 8, LITTLE_WORK = 128 }; /* the second is for each thread */
+    enum { FEW = 8, LITTLE_WORK = 128 }; /* the second is for each thread of a lone block */
     const plan *p = k->e.plan;
     int64_t terms = elements_in(p, &w->k, 1, 0);
     return elements_in(p, &w->dims[w->rank - 2], 1, 0) < FEW ||
            elements_in(p, &w->dims[w->rank - 1], 1, 0) < FEW || terms < FEW ||
            size_mul(elements_in(p, w->dims, w->rank, 0), terms) <=
-               (int64_t)LITTLE_WORK * k->device->threads;
+               (int64_t)LITTLE_WORK * k->device->threads * size_max(k->scope.blocks / 4, 1);
 }
 
 /* A large tile of f64 would not fit the registers. */

@@ -77,14 +77,14 @@ static void translate_allocation(translator *t, const step *s) {
 
 static void translate_pack(translator *t, const step *s) {
     body *b = t->b;
-    const gy_var *var = s->product->var;
-    int done = var ? label_new(b) : 0;
-    if (var) {
-        ref version = shared_at(b, integer(b, (intptr_t)var), offsetof(gy_var, version), INTEGER);
-        jump(b, equality(b, version, read_integer(t, s->product->version)), done);
+    const product_work *w = s->product;
+    int done = w->version ? label_new(b) : 0;
+    if (w->version) {
+        ref latest = shared_at(b, read_integer(t, w->latest), 0, INTEGER);
+        jump(b, equality(b, latest, read_integer(t, w->version)), done);
     }
     hand_over(t, (test){ALWAYS}, s);
-    if (var) label(b, done);
+    if (w->version) label(b, done);
 }
 
 /* ---- Control */
