@@ -26,7 +26,7 @@ endif()
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(gyre-bench-stream stream.c stream_by_hand.c)
-  target_link_libraries(gyre-bench-stream PRIVATE gyre_bench_support)
+  target_link_libraries(gyre-bench-stream PRIVATE gyre_bench_support ${CMAKE_DL_LIBS})
   set_source_files_properties(stream_by_hand.c PROPERTIES
                               COMPILE_OPTIONS "-O3;-march=native;-ffast-math;-ffp-contract=fast")
 endif()

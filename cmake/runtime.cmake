@@ -11,6 +11,8 @@ set(kernels backend/c/runtime/calls.h ir/op.h ir/op.c ops/ops.h base/random.h ba
             ops/distributions.c ops/packed_rows.c)
 set(linalg ops/matrices.h ops/linalg.c ops/qr_eigh.c)
 set(lists base/blocks.h base/blocks.c base/list.c ops/list_ops.c)
+set(layout ../include/gyre/layout_types.h)
+set(taking backend/c/runtime/taking.h)
 set(machine backend/cuda/runtime/machine.h)
 set(teams backend/cuda/protocol.h backend/cuda/runtime/teams.h backend/cuda/runtime/progress.h
           backend/cuda/runtime/shapes.h)
@@ -18,7 +20,7 @@ set(shared_calls backend/cuda/runtime/shared_calls.h)
 set(lanes backend/cuda/runtime/combining.h)
 set(algebra backend/cuda/runtime/thin.h backend/cuda/runtime/tiles.h backend/cuda/runtime/kept_products.h
             backend/cuda/runtime/long_folds.h)
-set(groups scalars exponentials vectors products kernels linalg lists machine teams shared_calls lanes algebra)
+set(groups scalars exponentials vectors products kernels linalg lists layout taking machine teams shared_calls lanes algebra)
 set(folder ${CMAKE_CURRENT_LIST_DIR}/../src)
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)

@@ -36,6 +36,7 @@
 #include "gyre/graph.h"
 #include "gyre/iterator.h"
 #include "gyre/layers.h"
+#include "gyre/layout.h"
 #include "gyre/linalg.h"
 #include "gyre/losses.h"
 #include "gyre/metrics.h"

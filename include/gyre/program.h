@@ -60,25 +60,27 @@ GY_API void gy_run_free(gy_run *run);
 
 /* Sets aside all the memory that any call can need, from the bounds of inputs and sizes and the
    limits of loops; it is an error if one that matters is missing. After that, a call in a
-   one-thread context never allocates, locks, makes a system call or meets a fresh page. Without it, memory grows to
-   the most that any call has needed. */
+   one-thread context never allocates, locks, makes a system call or meets a fresh page. Without it,
+   memory grows to the most that any call has needed. */
 GY_API gy_status gy_run_reserve(gy_run *run);
 
 /* Lets one thread train while another calls the run. From now on the run has its own copy of every
-   variable. Those that it only reads take their values from `source`, a context that has variables of
-   the same names, or from the run's own context if that is NULL. Those that it assigns, such as an
-   RNN's kept state, go on from their present values. Call this while neither thread is at work. */
+   variable. Those that it only reads take their values from `source`, a context that has variables
+   of the same names, or from the run's own context if that is NULL. Those that it assigns, such as
+   an RNN's kept state, go on from their present values. Call this while neither thread is at work.
+ */
 GY_API gy_status gy_publisher_new(gy_run *run, gy_context *source, gy_publisher **out);
 
-/* Copies the source's present values, as one set. Call it on the thread that trains, between steps or
-   in a host call. It never waits for the run, and the run's next call takes the newest whole set
+/* Copies the source's present values, as one set. Call it on the thread that trains, between steps
+   or in a host call. It never waits for the run, and the run's next call takes the newest whole set
    without a lock, an allocation or a system call. */
 GY_API gy_status gy_publish(gy_publisher *publisher);
 
 /* The run goes on with the last set. */
 GY_API void gy_publisher_free(gy_publisher *publisher);
 
-/* The number of the set that the run's latest call used. The values at `gy_publisher_new` are set 0. */
+/* The number of the set that the run's latest call used. The values at `gy_publisher_new` are set
+ * 0. */
 GY_API int64_t gy_run_edition(const gy_run *run);
 
 /* Binds an input without copying it: each call reads the tensor's memory, until the input is bound

@@ -1,5 +1,6 @@
 /* A matrix that many products share as their right operand is laid out for the kernel once: outside
-   the loops that use it or, if it is a constant or a variable that the program only reads, once for many calls.
+   the loops that use it or, if it is a constant or a variable that the program only reads, once for
+   many calls.
  */
 #include "passes/passes.h"
 

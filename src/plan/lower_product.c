@@ -70,7 +70,8 @@ void lower_pack(planner *p, const ir_node *node) {
     w->c = touch(p, at);
 
     gy_var *var = fixed ? variable_behind(b) : NULL;
-    if ((var ? !is_committed(p, var, 0, INT_MAX) : fixed && is_constant_behind(b)) && !p->is_in_rows) {
+    if ((var ? !is_committed(p, var, 0, INT_MAX) : fixed && is_constant_behind(b)) &&
+        !p->is_in_rows) {
         s->start = 0;
         s->end = INT_MAX;
         w->var = var;

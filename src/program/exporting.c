@@ -20,10 +20,10 @@ static bool may_write(arena *a, const char *path) {
     return ours || error_set(a->error, GY_IO_ERROR, "%s: exists, and is not an export", path);
 }
 
-static void write_files(arena *a, const plan *p, const char *path) {
+static void write_files(arena *a, const plan *p, const char *path, uint64_t seed) {
     const char *slash = strrchr(path, '/');
     const char *header = spell(a, "%s.h", path), *code = spell(a, "%s.c", path);
-    exported files = write_files_of(a, p, slash ? slash + 1 : path);
+    exported files = write_files_of(a, p, slash ? slash + 1 : path, seed);
     if (a->error->status == GY_OK && may_write(a, header) && may_write(a, code) &&
         output_replace(code, files.code.text, (size_t)files.code.length, a->error))
         output_replace(header, files.header.text, (size_t)files.header.length, a->error);
@@ -40,7 +40,7 @@ gy_status gy_program_export(const gy_program *program, const char *path) {
     ir_graph *g = assumptions_hold(&program->assumptions, &e)
                       ? passes_fit(program->graph, passes, export_target().machine, &e)
                       : NULL;
-    if (g && plan_build(&p, g, options)) write_files(&p.arena, &p, path);
+    if (g && plan_build(&p, g, options)) write_files(&p.arena, &p, path, program->context->seed);
     ir_graph_free(g);
     arena_free(&p.arena);
     if (e.status != GY_OK) error_prepend(&e, "export");

@@ -33,7 +33,8 @@ static char *copy_in(const gy_publisher *p, int set, int variable) {
 static void write_set(gy_publisher *p, error *e) {
     for (int i = 0; i < p->count; i++) {
         const gy_var *source = p->variables[i].source;
-        if (source) memcpy(copy_in(p, p->writing, i), variable_value(source, e).data, source->bytes);
+        if (source)
+            memcpy(copy_in(p, p->writing, i), variable_value(source, e).data, source->bytes);
     }
     p->editions[p->writing] = p->published;
     if (e->status == GY_OK) p->writing = atomic_exchange(&p->between, p->writing | IS_NEW) % IS_NEW;
@@ -64,8 +65,8 @@ int64_t gy_run_edition(const gy_run *run) {
 
 /* A dial has no name by which another context could have it, and so stays the run's own. */
 static gy_var *source_of(gy_var *var, gy_context *source, error *e) {
-    gy_var *found = var;
-    if (source == var->context || !var->owner) return var;
+    gy_var *found = NULL;
+    if (source == var->context || var->is_dial) return var;
     if (gy_var_resolve(source, var->name, &found) != GY_OK)
         error_set(e, GY_INVALID, "%s", gy_context_message(source));
     else if (!found)
@@ -86,8 +87,8 @@ static int64_t lay_out(gy_publisher *p, const gy_run *run, gy_context *source, e
         const plan_variable *v = &run->program->plan.variables.at[i];
         bool is_published = !v->is_written && i != run->counter;
         int64_t *end = is_published ? &p->set_bytes : &own_bytes;
-        p->variables[i] =
-            (struct copied){is_published ? gy_var_retain(source_of(v->var, source, e)) : NULL, *end};
+        p->variables[i] = (struct copied){
+            is_published ? gy_var_retain(source_of(v->var, source, e)) : NULL, *end};
         if (is_published || needs_own_copy(run, i)) *end += size_aligned((int64_t)v->var->bytes);
     }
     return own_bytes;
@@ -105,7 +106,8 @@ static bool attach(gy_publisher *p, gy_run *run, gy_context *source, error *e) {
     memory_touch(p->memory, bytes);
     if (e->status != GY_OK) return false;
     for (int i = 0; i < p->count; i++)
-        if (needs_own_copy(run, i)) run->program->backend->place(run->state, i, copy_in(p, SETS, i));
+        if (needs_own_copy(run, i))
+            run->program->backend->place(run->state, i, copy_in(p, SETS, i));
     atomic_fetch_add(&p->references, 1);
     run->publisher = p;
     take_newest_weights(run);

@@ -12,6 +12,7 @@ dial *dial_new(gy_context *context, const char *name, double value, error *e) {
         memory_free(&context->allocator, d);
         return NULL;
     }
+    d->var->is_dial = true;
     d->references = 1;
     d->first = value;
     pthread_mutex_lock(&context->lock);

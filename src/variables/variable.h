@@ -24,7 +24,8 @@ struct gy_var {
     bool unclaimed; /* a checkpoint made it, so the next declaration says whether it is frozen */
     bool declared_frozen; /* by some declaration, so that later ones need not freeze it again */
     unsigned first_kinds; /* the `non_finite_kinds` of the values that it was made with */
-    bool is_kept_state;   /* of an RNN, so that a second run of a program has its own */
+    bool is_dial;
+    bool is_kept_state; /* of an RNN, so that a second run of a program has its own */
     /* For the "started" flag of an RNN's kept state: the `read_log_key` of a weight of the cell
        that keeps it. */
     uint64_t kept_by;

@@ -11,6 +11,7 @@ static const char *const allowed[] = {
     "^gy_trace_rollback t: failed",
     "^gy_depends_on y: (poison|of another trace)", /* it is the trace of y that fails */
     "^gy_(host_call|update) t: NULL",
+    "^gy_dlpack_copy (soundly|without)", /* with no GPU; tests/backend/cuda has one */
 
     /* What may be left out. */
     " (axes|order|fallback|place|id|steps_per_epoch|fields|count|trainer|evaluator): NULL",
@@ -20,6 +21,7 @@ static const char *const allowed[] = {
     "\\.zero_state: NULL",
     "^gy_vmap options.(in|out)_axes.path: NULL",
     "^gy_var_list vars: NULL",
+    "^gy_publisher_new source: (NULL|of another context)",
     "^gy_(reverse_sequence lengths|slices rows): None",
     "^gy_ctc_loss (logit|label)_lengths: None",
     "^gy_(clip (low|high)|tri[lu] k): None",
@@ -71,6 +73,8 @@ static const char *const left_out[] = {
     "dynamic_rnn inputs: no rows of 2\\^40",
     "\\.timeout: (NULL|infinite)",
     "continuously options(: NULL|.size: older)",
+    /* An export's layout is a constant that Gyre has written. */
+    " layout\\.",
     /* No function can tell that a buffer is smaller than its caller says. */
     " capacity: (highest|2\\^)",
 };

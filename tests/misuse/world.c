@@ -133,6 +133,7 @@ static gy_status make(int place, kind k, void *out) {
                                             .best_metric = "w", .higher_is_better = true),
                                  out);
     case A_KEPT: return make_kept(c, out);
+    case A_PUBLISHER: return gy_publisher_new(object_in(place, A_RUN), NULL, out);
     case A_BEST: return gy_best_new(c, "loss", NULL, out);
     case A_MODEL:
         gy_model_new(c, weigh, NULL, NULL, out);
@@ -304,6 +305,7 @@ void world_end(void) {
         gy_evaluator_free(o[A_EVALUATOR]), gy_controller_free(o[A_CONTROLLER]);
         gy_best_free(o[A_BEST]), gy_model_free(o[A_MODEL]);
         gy_summary_writer_free(o[A_SUMMARY_WRITER]), gy_kept_free(o[A_KEPT]);
+        gy_publisher_free(o[A_PUBLISHER]);
         if (place != NEW) gy_var_free(o[A_VAR]);
         gy_weights_free(o[A_WEIGHTS]);
     }

@@ -26,6 +26,7 @@ typedef enum kind {
     A_WEIGHTS,
     A_SUMMARY_WRITER,
     A_KEPT,
+    A_PUBLISHER,
     KINDS
 } kind;
 

@@ -21,15 +21,17 @@ static gy_status declare(side *s, const gy_allocator *allocator, int64_t size) {
         GY_OPTIONS(gy_context_options, .threads = 1, .allocator = allocator), &s->context);
     if (!status) status = gy_var_create(s->context, "w", GY_F32, GY_SHAPE(size, size), NULL, &s->w);
     if (!status) status = gy_var_create(s->context, "b", GY_F32, GY_SHAPE(size), NULL, &s->b);
-    return status ? status : gy_var_create(s->context, "calls", GY_F32, GY_SHAPE(3), NULL, &s->calls);
+    return status ? status
+                  : gy_var_create(s->context, "calls", GY_F32, GY_SHAPE(3), NULL, &s->calls);
 }
 
 static void increment(gy_trace *t, gy_var *var) {
     gy_assign(t, var, gy_add(gy_read(t, var), gy_scalar(t, 1)));
 }
 
-/* A learner adds 1 to all three variables, and a player only to `calls`, which is its second result.
-   With w and b full of n, its first is full of (SIZE + 1) n, by a product with packed weights. */
+/* A learner adds 1 to all three variables, and a player only to `calls`, which is its second
+   result. With w and b full of n, its first is full of (SIZE + 1) n, by a product with packed
+   weights. */
 static gy_status open_run(side *s, bool learns) {
     gy_trace *t = NULL;
     gy_program *program = NULL;

@@ -2,6 +2,7 @@
 #include "support/exported.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@
 enum { MOST_MEMORY = 1 << 26, MOST_OUTPUTS = 1024 };
 
 struct exported_program {
-    size_t memory_size;
+    size_t memory_size, stack_size;
     int (*drive)(const gy_tensor *in, gy_field *out, int64_t *count, void *memory, size_t size,
                  const char **cause);
     void *(*variable)(const char *name);
@@ -121,6 +122,7 @@ exported_program *export_and_load(const gy_program *program) {
     const char *header = (const char *)read_file(path_in(folder, "tried.h")).bytes;
     exported_program *x = lasting_memory(sizeof *x);
     x->memory_size = strtoull(strstr(header, "_MEMORY_SIZE ") + strlen("_MEMORY_SIZE "), NULL, 10);
+    x->stack_size = strtoull(strstr(header, "_STACK_SIZE ") + strlen("_STACK_SIZE "), NULL, 10);
     if (x->memory_size > MOST_MEMORY) return NULL;
     write_driver(path_in(folder, "driver.c"), header);
     build(folder);
@@ -131,14 +133,52 @@ exported_program *export_and_load(const gy_program *program) {
     return x;
 }
 
+typedef struct driven {
+    const exported_program *x;
+    const gy_tensor *inputs;
+    char *memory;
+    outcome *o;
+    uintptr_t top; /* of the stack, before the call */
+} driven;
+
+static void *drive(void *user) {
+    driven *d = user;
+    d->top = (uintptr_t)__builtin_frame_address(0);
+    d->o->status = (gy_status)d->x->drive(d->inputs, (gy_field *)d->o->outputs, &d->o->output_count,
+                                          d->memory, d->x->memory_size, &d->o->message);
+    return NULL;
+}
+
+/* On a thread whose stack has been painted, so as to see how far down the call has written. */
+static void drive_within_stack(driven d) {
+#if defined(GYRE_SANITIZE)
+    drive(&d); /* a sanitizer's frames are many times as large */
+#else
+    enum { STACK_BYTES = 1 << 20, PAINT = 0xA5 };
+    unsigned char *stack = aligned_alloc(4096, STACK_BYTES), *lowest = stack;
+    assert_non_null(stack);
+    memset(stack, PAINT, STACK_BYTES);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    assert_int_equal(pthread_attr_init(&attributes), 0);
+    assert_int_equal(pthread_attr_setstack(&attributes, stack, STACK_BYTES), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, drive, &d), 0);
+    pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
+    while (*lowest == PAINT) lowest++;
+    uintptr_t used = d.top - (uintptr_t)lowest;
+    free(stack);
+    assert_in_range(used, 0, d.x->stack_size);
+#endif
+}
+
 outcome exported_call(exported_program *x, gy_context *context, const gy_tensor *inputs) {
     char *memory = malloc(x->memory_size + 1);
     assert_non_null(memory);
     memset(memory, 0xFF, x->memory_size + 1);
     gy_field *fields = lasting_memory(MOST_OUTPUTS * sizeof *fields);
     outcome o = {.message = "", .outputs = fields};
-    o.status = (gy_status)x->drive(inputs, fields, &o.output_count, memory + 1, x->memory_size,
-                                   &o.message);
+    drive_within_stack((driven){x, inputs, memory + 1, &o});
     for (int64_t i = 0; i < o.output_count; i++) fields[i].tensor = copy_tensor(fields[i].tensor);
     free(memory);
     for (int64_t i = 0; gy_var_at(context, i); i++) {

@@ -65,6 +65,32 @@ static bool uses_lists(const plan *p) {
     return p->list_slots.count;
 }
 
+/* At worst, a compiler gives each slot and the arguments of each call a place of their own in the
+   frame, and a loop spills a vector for each of its values. The rest is what the deepest function
+   of the runtime takes, with the C library's maths below it. */
+static int64_t stack_bound(const exporter *x) {
+    enum {
+        FOR_LOOPS = 2048,
+        FOR_KERNELS = 2048,
+        FOR_LISTS = 4096,
+        FOR_A_CALL = 192,
+        FOR_A_TENSOR = 96
+    };
+    const plan *p = x->e.plan;
+    int64_t widest = 0, bytes = STACK_BYTES + FOR_LOOPS + FOR_KERNELS * x->calls_kernels +
+                                FOR_LISTS * uses_lists(p);
+    for (int r = 0; r < p->slots.count; r++)
+        if (x->e.slots[r].read || x->e.slots[r].written) bytes += (int64_t)sizeof(slot);
+    FOR_EACH (step *, at, p->steps) {
+        const step *s = *at;
+        if (s->kind == STEP_NEST) widest = size_max(widest, s->nest->count);
+        if (s->kind == STEP_PRODUCT) bytes += FOR_A_CALL;
+        if (s->kind == STEP_CHECK || s->kind == STEP_CALL)
+            bytes += FOR_A_CALL + (int64_t)FOR_A_TENSOR * s->call->count;
+    }
+    return size_aligned(bytes + MEMORY_ALIGNMENT * widest);
+}
+
 static void write_run(exporter *x, source *out) {
     const char *name = x->name, *capitals = x->capitals;
     say(out,
@@ -107,8 +133,10 @@ static void write_file(exporter *x, source *out) {
     if (x->calls_kernels || lists) paste(out, runtime_kernels);
     if (x->uses_linalg) paste(out, runtime_linalg);
     if (lists) paste(out, runtime_lists);
+    paste(out, runtime_taking);
     say(out, "\n/* ---- The program */\n\n#define LISTS %s\n", lists ? "&pool" : "NULL");
     write_initial_state(x, out);
+    define_layout(x, out);
     paste(out, x->constants.text);
     paste(out, x->e.functions.text);
     say(out, "\nstatic const char *cause_at(int step) {");
@@ -125,10 +153,14 @@ static void write_file(exporter *x, source *out) {
     paste(out, run.text);
 }
 
-exported write_files_of(arena *a, const plan *p, const char *name) {
+exported write_files_of(arena *a, const plan *p, const char *name, uint64_t seed) {
     exported files = {{a}, {a}};
     char *capitals = arena_string(a, name);
-    exporter x = {.name = name, .capitals = capitals, .constants = {a}, .causes = {a, .depth = 2}};
+    exporter x = {.name = name,
+                  .capitals = capitals,
+                  .seed = seed,
+                  .constants = {a},
+                  .causes = {a, .depth = 2}};
     if (!capitals || !stands_alone(p, name, a->error) || !writer_init(&x.e, a, p, STACK_BYTES))
         return files;
     for (char *c = capitals; *c; c++)
@@ -137,6 +169,7 @@ exported write_files_of(arena *a, const plan *p, const char *name) {
     if (!lay_out_memory(&x)) return files;
     x.e.write_own = write_exported;
     write_block(&x.e, p->first);
+    x.stack_bytes = stack_bound(&x);
     write_header(&x, &files.header);
     write_file(&x, &files.code);
     return files;

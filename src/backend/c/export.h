@@ -20,9 +20,11 @@ typedef struct exporter {
     const char *name, *capitals;
     member_vec state, inputs, outputs;
     bool assigns;
+    uint64_t seed;
 
     /* The caller's memory holds the arena, then each buffer, then the lists. */
     int64_t *buffer_offsets, list_offset, memory_bytes;
+    int64_t stack_bytes;
 
     bool calls_kernels, uses_linalg;
     source constants, causes;
@@ -35,6 +37,13 @@ static inline bool member_is_open(const member *m) { return gy_shape_count(m->sh
 void find_members(exporter *x);
 void write_header(const exporter *x, source *out);
 void write_initial_state(const exporter *x, source *out);
+
+/* ---- export_layout.c */
+
+/* The table of the state's members and the function that takes another state's weights: for the
+   header, and for the code. */
+void declare_layout(const exporter *x, source *out);
+void define_layout(const exporter *x, source *out);
 
 /* ---- export_body.c */
 

@@ -4,6 +4,7 @@
 
 #include "backend/c/export.h"
 #include "backend/c/names.h"
+#include "backend/c/runtime.h"
 #include "base/sort.h"
 #include "variables/variable.h"
 
@@ -79,7 +80,8 @@ void write_header(const exporter *x, source *out) {
     say(out, "#ifndef %s_EXPORTED_H\n#define %s_EXPORTED_H\n", capitals, capitals);
     paste(out, "#include <stddef.h>\n#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" "
                "{\n#endif\n\n");
-    say(out, "typedef enum %s_status {", name);
+    paste(out, runtime_layout);
+    say(out, "\ntypedef enum %s_status {", name);
     say(out, "%s_OK = %d,", capitals, GY_OK);
     say(out, "%s_INVALID = %d, /* an argument or a shape is wrong */", capitals, GY_INVALID);
     say(out, "%s_OUT_OF_RANGE = %d, /* an index is, or a size is above its bound */", capitals,
@@ -94,9 +96,12 @@ void write_header(const exporter *x, source *out) {
     write_struct(x, out, "outputs", &x->outputs);
     say(out, "/* As the variables were when this was exported. */");
     say(out, "extern const %s_state %s_initial;\n", name, name);
+    declare_layout(x, out);
     say(out, "/* The bytes that a run needs, at any alignment. They hold nothing between runs. */");
     say(out, "#define %s_MEMORY_SIZE %" PRId64, capitals, x->memory_bytes);
     say(out, "size_t %s_memory_size(void);\n", name);
+    say(out, "/* The most stack that a run takes besides, if it is compiled with optimisation. */");
+    say(out, "#define %s_STACK_SIZE %" PRId64 "\n", capitals, x->stack_bytes);
     say(out, "/* No input may lie in `memory`. After a failure the state is unchanged, and "
              "`*cause`, unless\n"
              "   that is NULL, is a static text that says what failed. */");

@@ -16,6 +16,6 @@ typedef struct exported {
 
 /* Two files that need only the C library; the second includes the first as `name`.h. The plan must
    neither pack, split nor skip rows. */
-exported write_files_of(arena *a, const plan *p, const char *name);
+exported write_files_of(arena *a, const plan *p, const char *name, uint64_t seed);
 
 #endif

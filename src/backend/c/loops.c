@@ -125,7 +125,10 @@ static void write_product(c_writer *e, const product_work *w, gy_dtype dtype) {
     int last = w->rank - 1, opened = last > 1 ? open_loops(e, w->dims, last - 1, false) : 0;
     e->uses_products[dtype] = true;
     source *out = &e->body;
-    say(out, "product_%s((product){", c_type(dtype));
+    const plan *p = e->plan;
+    bool is_row = plan_knows_as(p, w->dims[last - 1], 1) && plan_knows(p, w->dims[last]) &&
+                  plan_knows_as(p, w->b.strides[last], 1) && plan_knows(p, w->k);
+    say(out, "%sproduct_%s((product){", is_row ? "row_" : "", c_type(dtype));
     say(out, "%s, %s, %s, %s,", get_int(e, w->dims[last - 1]), get_int(e, w->dims[last]),
         get_int(e, w->k), matrix_fields(e, w, dtype, &w->c));
     say(out, "%s, %s,", matrix_fields(e, w, dtype, &w->a), get_int(e, w->a.strides[last]));

@@ -193,7 +193,8 @@ static void touch_machine(const cpu_run *run, const machine *m) {
     memory_touch(m->slots, size_add(local_start(p), p->local_bytes));
     memory_touch(m->frame, code->emitted.frame_bytes);
     memory_touch(m->tiles, (int64_t)code->most_tiles * TILE_BYTES);
-    for (int i = 0; i < p->buffers.count; i++) memory_touch(m->buffers[i].data, m->buffers[i].capacity);
+    for (int i = 0; i < p->buffers.count; i++)
+        memory_touch(m->buffers[i].data, m->buffers[i].capacity);
 }
 
 static bool cpu_reserve(void *state, const run_io *io, error *e) {
@@ -211,7 +212,8 @@ static bool cpu_reserve(void *state, const run_io *io, error *e) {
     for (int k = 0; k < run->machine_count; k++) touch_machine(run, &run->machines[k]);
     memory_touch(run->arena, p->arena_bytes);
     if (p->multiplies)
-        memory_touch(run->gemm_scratch, (int64_t)pool_threads(run->context->pool) * GEMM_SCRATCH_BYTES);
+        memory_touch(run->gemm_scratch,
+                     (int64_t)pool_threads(run->context->pool) * GEMM_SCRATCH_BYTES);
     return ok;
 }
 

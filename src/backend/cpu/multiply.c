@@ -60,7 +60,7 @@ void run_pack(const machine *m, const step *s) {
     const product_work *w = s->product;
     slot *r = m->slots;
     if (w->version) {
-        int64_t latest = (int64_t)*(const uint64_t *)(void *)r[w->latest].p;
+        int64_t latest = (int64_t) * (const uint64_t *)(void *)r[w->latest].p;
         if (r[w->version].i == latest) return;
         r[w->version].i = latest;
     }

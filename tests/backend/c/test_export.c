@@ -116,6 +116,44 @@ TEST(clang_builds_every_family_without_a_warning) {
     with_compiler("clang");
 }
 
+/* The widths lie around the ends of vectors and of stretches, for 4, 8 and 16 lanes. */
+FN(single_rows) {
+    static const int64_t widths[] = {3, 4, 17, 24, 25, 51, 52, 53, 96, 97, 104, 207, 208, 209, 420};
+    gy_value rows[LENGTH(widths)], x = gy_at(in, 0), w = gy_at(in, 1);
+    for (int i = 0; i < (int)LENGTH(widths); i++) {
+        gy_value part = gy_slice(w, 1, i, widths[i]);
+        rows[i] = gy_matmul(x, part);
+        if (i % 2) rows[i] = gy_add(rows[i], gy_slice(part, 0, 0, 1));
+    }
+    return gy_tuple(t, rows, LENGTH(rows));
+}
+
+FN(single_rows_of_inputs) {
+    gy_value x = gy_input(t, "x", GY_F32, GY_SHAPE(1, 7), NULL);
+    return single_rows(t, GY_TUPLE(t, x, gy_input(t, "w", GY_F32, GY_SHAPE(7, 440), NULL)), NULL);
+}
+
+TEST(a_single_row_has_the_right_product_at_any_width) {
+    gy_tensor inputs[] = {random_tensor(GY_F32, GY_SHAPE(1, 7), 1),
+                          random_tensor(GY_F32, GY_SHAPE(7, 440), 2)};
+    tensors all = {inputs, LENGTH(inputs)};
+    runner *eager = runner_new(TRIAL(single_rows, all), EAGER);
+    gy_context *context = small_context(NULL);
+    gy_program *program = compiled(context, single_rows_of_inputs, NULL);
+    for (int is_native = 0; is_native < 2; is_native++) {
+        assert_int_equal(setenv("CC", is_native ? "cc -march=native" : "cc", 1), 0);
+        outcome expected = runner_call(eager, all),
+                actual = exported_call(export_and_load(program), context, inputs);
+        assert_int_equal(actual.output_count, expected.output_count);
+        for (int i = 0; i < actual.output_count; i++)
+            assert_tensor(actual.outputs[i].tensor, expected.outputs[i].tensor, 1e-5);
+    }
+    assert_int_equal(unsetenv("CC"), 0);
+    gy_program_free(program);
+    gy_context_free(context);
+    runner_free(eager);
+}
+
 /* ---- Statuses and names */
 
 #define HOSTILE "*/ \"\\\n#error ?\?/ %s\xff /* {"
@@ -332,6 +370,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gcc_builds_every_family_without_a_warning),
         cmocka_unit_test(clang_builds_every_family_without_a_warning),
+        cmocka_unit_test(a_single_row_has_the_right_product_at_any_width),
         cmocka_unit_test(two_exports_with_any_names_serve_one_program_in_c_or_cpp),
         cmocka_unit_test(what_cannot_stand_alone_is_refused),
         cmocka_unit_test(a_bad_name_is_refused),

@@ -71,6 +71,32 @@ INLINE ptrdiff_t TYPED(tiles)(product p, ptrdiff_t i, ptrdiff_t end, ptrdiff_t j
     return stop;
 }
 
+/* One row of fixed sizes, inlined so that each stretch of up to 13 vectors is one pass over k. The
+   last vector may overlap the one before. Up to 6 vectors have a second sum each, for the odd
+   terms, which halves the wait for the multiply-adds. The loops have constant ends, for clang to
+   unroll. */
+INLINE void TYPED(row_stretch)(product p, ptrdiff_t first, ptrdiff_t count) {
+    const REAL *a = p.a, *b = (const REAL *)p.b + first, *addend = p.addend;
+    TYPED(vector) sums[13] = {0};
+    ptrdiff_t vectors = (count + LANES - 1) / LANES, chains = vectors <= 6 ? 2 : 1;
+#define START(v) ((v) < vectors - 1 ? (v)*LANES : count - LANES)
+    ALL_UNROLLED for (int v = 0; v < 13; v++) {
+        if (v < vectors && addend) sums[v] = VECTOR_AT(addend + first + START(v));
+    }
+    for (ptrdiff_t q = 0; q < p.k; q += chains) {
+        ALL_UNROLLED for (int n = 0; n < 13; n++) {
+            ptrdiff_t is_odd = chains > 1 && n >= 6, v = n - 6 * is_odd, term = q + is_odd;
+            if (v < vectors && (p.k % chains == 0 || term < p.k))
+                sums[n] += a[term * p.a_column] * VECTOR_AT(b + term * p.b_row + START(v));
+        }
+    }
+    ALL_UNROLLED for (int v = 0; v < 13; v++) {
+        if (v < 6 && chains > 1) sums[v] += sums[v + 6];
+        if (v < vectors) VECTOR_AT((REAL *)p.c + first + START(v)) = sums[v];
+    }
+#undef START
+}
+
 static void TYPED(product)(product p) {
     if (p.n == 1 && p.a_row == 1 && p.c_row == 1 && (!p.addend || p.addend_row == 1))
         p = (product){1, p.m, p.k, p.c, 0, p.b, 0, p.b_row, p.a, p.a_column, 1, p.addend, 0};
@@ -93,6 +119,20 @@ static void TYPED(product)(product p) {
                 for (ptrdiff_t q = 0; q < p.k; q++) sum += a[q * p.a_column] * b[q * p.b_row];
             ((REAL *)p.c)[i * p.c_row + j] = sum;
         }
+}
+
+INLINE void TYPED(row_product)(product p) {
+    if (LANES == 1 || p.n < LANES) {
+        TYPED(product)(p);
+        return;
+    }
+    ptrdiff_t last = (p.n - LANES) / (12 * LANES) * (12 * LANES);
+    for (ptrdiff_t j = 0; j < last; j += 12 * LANES) TYPED(row_stretch)(p, j, 12 * LANES);
+    TYPED(row_stretch)(p, last, p.n - last);
+#if defined(__clang__) /* which would carry the first sum into the next loop, and not vectorise    \
+                          that */
+    __asm__ volatile("" : : "r"(p.c) : "memory");
+#endif
 }
 
 #undef VECTOR_AT

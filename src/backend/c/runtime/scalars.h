@@ -23,17 +23,26 @@
 #define SHARES_MEMORY
 #endif
 
+/* Nothing here reads the floating-point flags. Unless gcc knows that, it vectorises no loop that
+   chooses between numbers; and at -O2, none that leaves a remainder. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#pragma GCC optimize("no-trapping-math", "tree-vectorize", "vect-cost-model=dynamic")
+#endif
+
 /* For a loop in which no trip reads what another writes. */
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #define UNROLLED
+#define ALL_UNROLLED _Pragma("unroll")
 #elif defined(__GNUC__) && !defined(__OPTIMIZE_SIZE__)
 #define INDEPENDENT _Pragma("GCC ivdep")
 #define UNROLLED _Pragma("GCC unroll 8")
+#define ALL_UNROLLED _Pragma("GCC unroll 16")
 #else
 #define INDEPENDENT
 #define UNROLLED
+#define ALL_UNROLLED
 #endif
 
 /* Elements of tensors. The same memory holds one type after another. */

@@ -3,6 +3,8 @@
 #if defined(VECTOR_BYTES)
 #elif !defined(__GNUC__) || defined(__OPTIMIZE_SIZE__)
 #define VECTOR_BYTES 0
+#elif defined(__AVX512F__)
+#define VECTOR_BYTES 64
 #elif defined(__AVX__)
 #define VECTOR_BYTES 32
 #elif defined(__SSE2__) || defined(__aarch64__)
