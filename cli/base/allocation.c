@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gyre/binding.h"
+
 typedef struct header {
     _Alignas(max_align_t) struct header *previous;
     struct header *next;
@@ -31,6 +33,25 @@ static void *enlist(header *h) {
     return h + 1;
 }
 
+/* The C library grants more than a cgroup allows, and the kernel then kills the process without a
+   word. So the room is checked each time that a few megabytes have added up. The kernel counts a
+   page only once it is written, so under a limit the new part of each block is written at once. */
+static void *claim(header *h, size_t from, size_t to) {
+    enum { STRIDE = 2 << 20, LEAST_PAGE = 4 << 10 };
+    static size_t unchecked;
+    static int64_t room = INT64_MAX;
+    void *block = enlist(h);
+    unchecked += to - from;
+    if (unchecked >= STRIDE) {
+        room = gy_memory_room();
+        if ((uint64_t)room < unchecked) out_of_memory();
+        unchecked = 0;
+    }
+    if (room < INT64_MAX)
+        for (size_t at = from; at < to; at += LEAST_PAGE) ((char *)block)[at] = 0;
+    return block;
+}
+
 static header *delist(void *block) {
     if (!block) return NULL;
     header *h = (header *)block - 1;
@@ -39,7 +60,9 @@ static header *delist(void *block) {
     return h;
 }
 
-void *allocate(int64_t count, size_t size) { return enlist(calloc(1, bytes_for(count, size))); }
+void *allocate(int64_t count, size_t size) {
+    return claim(calloc(1, bytes_for(count, size)), 0, (size_t)count * size);
+}
 
 void release(void *block) { free(delist(block)); }
 
@@ -53,8 +76,9 @@ void release_all(void) {
 
 void *reserve(void *items, int64_t *capacity, int64_t needed, size_t size) {
     if (items && needed <= *capacity) return items;
+    size_t had = items ? (size_t)*capacity * size : 0;
     *capacity = most(needed, *capacity + *capacity / 2 + 8);
-    return enlist(realloc(delist(items), bytes_for(*capacity, size)));
+    return claim(realloc(delist(items), bytes_for(*capacity, size)), had, (size_t)*capacity * size);
 }
 
 void append(buffer *b, const void *bytes, int64_t size) {

@@ -79,7 +79,7 @@ static const flag flags[] = {
     {"sheet", "NAME", AT(dialect.named.sheet), WORDS, CLASSIFY | FORECAST | TAG | USE, NOTATION, "of a workbook (default: the one with the columns)"},
     {"dates", "auto|dmy|mdy|ymd", AT(dialect.named.dates), CHOICE, FORECAST | USE, NOTATION, "the order in dates like 01/02/03"},
 
-    {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core)", 1, 1024},
+    {"threads", "N", AT(threads), WHOLE, RUN, PASSING, "how many to use (default: one for each core, up to OMP_NUM_THREADS)", 1, 1024},
     {"device", "NAME", AT(device), WORDS, RUN, PASSING, "cpu, or an NVIDIA GPU: cuda, cuda:1, ... (default: cpu)"},
     {"native", NULL, AT(native), SWITCH, RUN, PASSING, "fail unless the model can run as machine code"},
     {"loop", "compiled|host|eager", AT(loop), CHOICE, TRAIN, PASSING, "compile the loop, each step, or nothing"},

@@ -10,6 +10,10 @@
    is NULL, or its options were refused. */
 GY_API const gy_allocator *gy_context_allocator(const gy_context *context);
 
+/* The most bytes that the default allocator would grant now, under the memory limits of the
+   process's cgroups; INT64_MAX if they have none. It reads several files, so ask seldom. */
+GY_API int64_t gy_memory_room(void);
+
 /* Makes a copy of `message` the context's latest failure. Returns `status`, or GY_INVALID if that
    is no failure. */
 GY_API gy_status gy_context_fail(gy_context *context, gy_status status, const char *message);

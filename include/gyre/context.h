@@ -16,9 +16,11 @@ typedef struct gy_allocator {
 
 typedef struct gy_context_options {
     size_t size;
-    int64_t threads;               /* default: the cores that affinity and cgroup limits allow */
-    uint64_t seed;                 /* of random draws, initial weights and shuffles */
-    const gy_allocator *allocator; /* copied; default: the C library's */
+    /* Default: the cores that affinity and cgroup limits allow, but at most OMP_NUM_THREADS. */
+    int64_t threads;
+    uint64_t seed; /* of random draws, initial weights and shuffles */
+    /* Copied. Default: the C library's, refusing what would pass a cgroup's memory limit. */
+    const gy_allocator *allocator;
     /* Where compiled programs run: "cpu", or an NVIDIA GPU as "cuda" or "cuda:1". Default: the
        environment variable GYRE_DEVICE if it is set, else "cpu". */
     const char *device;

@@ -13,14 +13,15 @@ struct spare_buffers {
     gy_allocator allocator;
     lock lock;
     shared_buffer *newest;
-    bool closed;
+    int64_t most_bytes; /* 0 once it is closed */
 };
 
-spare_buffers *spares_new(const gy_allocator *allocator, error *e) {
+spare_buffers *spares_new(const gy_allocator *allocator, int64_t room, error *e) {
     spare_buffers *s = memory_zeroed(allocator, sizeof *s, e);
     if (!s) return NULL;
     atomic_init(&s->references, 1);
     s->allocator = *allocator;
+    s->most_bytes = size_min(room / 8, MOST_SPARE_BYTES);
     lock_init(&s->lock);
     return s;
 }
@@ -59,7 +60,7 @@ static shared_buffer *take_spare(spare_buffers *s, int64_t bytes) {
 
 /* Unlinks and returns the oldest ones, for which there is no room. */
 static shared_buffer *cut_excess(spare_buffers *s) {
-    int64_t room = s->closed ? 0 : MOST_SPARE_BYTES;
+    int64_t room = s->most_bytes;
     shared_buffer **link = &s->newest;
     for (int count = 0; *link && count < MOST_SPARES && (*link)->bytes <= room; count++) {
         room -= (*link)->bytes;
@@ -82,7 +83,7 @@ static void add_spare(spare_buffers *s, shared_buffer *b) {
 void spares_close(spare_buffers *s) {
     if (!s) return;
     lock_take(&s->lock);
-    s->closed = true;
+    s->most_bytes = 0;
     shared_buffer *all = cut_excess(s);
     lock_give_back(&s->lock);
     destroy(all);

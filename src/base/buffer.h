@@ -27,8 +27,9 @@ typedef struct shared_buffer {
 /* The data of a new buffer of this size or more is aligned to MEMORY_ALIGNMENT. */
 enum { ALIGNED_BUFFER = 1024 };
 
-/* These three return NULL and set `e` on failure. */
-spare_buffers *spares_new(const gy_allocator *allocator, error *e);
+/* These three return NULL and set `e` on failure. Spares take only a small part of `room`, the
+   bytes that the process may use. */
+spare_buffers *spares_new(const gy_allocator *allocator, int64_t room, error *e);
 
 /* A buffer of at least `bytes`, uninitialised. `home` may be NULL. */
 shared_buffer *buffer_new(const gy_allocator *allocator, spare_buffers *home, int64_t bytes,

@@ -12,7 +12,14 @@ enum { TEXT_SIZE = 4096 };
 
 typedef enum version { V1, V2 } version;
 
-static int smaller(int a, int b) { return a < b ? a : b; }
+/* What is asked of each group: the controller that knows it in version 1, and a function that reads
+   it from a group's folder, and gives INT64_MAX for no limit. */
+typedef struct question {
+    const char *root, *controller;
+    int64_t (*ask)(const char *folder, version v);
+} question;
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static FILE *open_in(const char *folder, const char *name) {
     char path[TEXT_SIZE];
@@ -39,9 +46,9 @@ static char *next_field(char **rest, const char *separator) {
     return field;
 }
 
-static bool lists_cpu(char *controllers) {
+static bool lists(char *controllers, const char *wanted) {
     while (*controllers)
-        if (strcmp(next_field(&controllers, ","), "cpu") == 0) return true;
+        if (strcmp(next_field(&controllers, ","), wanted) == 0) return true;
     return false;
 }
 
@@ -72,40 +79,67 @@ static long long read_number(const char *folder, const char *name, int position)
 }
 
 /* A group without a quota says "max" in version 2, and -1 in version 1. */
-static int group_limit(const char *folder, version v) {
+static int64_t group_cores(const char *folder, version v) {
     long long quota = read_number(folder, v == V2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
     long long period = read_number(folder, v == V2 ? "cpu.max" : "cpu.cfs_period_us", v == V2);
-    if (quota <= 0 || period <= 0) return INT_MAX;
-    long long cores = (quota - 1) / period + 1;
-    return cores < INT_MAX ? (int)cores : INT_MAX;
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT64_MAX;
+}
+
+/* The group's total use is no guide: it includes cached files, which the kernel drops on demand. In
+   version 1, the names that begin with "total_" count the group's descendants too. */
+static int64_t memory_held(const char *folder, version v) {
+    static const char names[][20] = {"total_active_anon", "total_inactive_anon",
+                                     "total_unevictable"};
+    FILE *file = open_in(folder, "memory.stat");
+    if (!file) return 0;
+    int64_t held = 0;
+    for (char line[TEXT_SIZE]; read_line(file, line);) {
+        char *rest = line;
+        const char *name = next_field(&rest, " ");
+        long long bytes = strtoll(rest, NULL, 10);
+        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+            if (bytes > 0 && strcmp(name, names[i] + (v == V2 ? strlen("total_") : 0)) == 0)
+                held += smaller(bytes, INT64_MAX - held);
+    }
+    fclose(file);
+    return held;
+}
+
+/* A group without a limit says "max" in version 2, and nearly 2^63 in version 1. The kernel's page
+   tables count against the limit too, and take less than 1/128 of it. */
+static int64_t group_memory(const char *folder, version v) {
+    long long limit = read_number(folder, v == V2 ? "memory.max" : "memory.limit_in_bytes", 0);
+    if (limit <= 0 || limit > INT64_MAX / 2) return INT64_MAX;
+    limit -= limit / 128;
+    return limit - smaller(memory_held(folder, v), limit);
 }
 
 /* Walks from `group` up to `top`, the group that is mounted at `mount_point`. */
-static int lineage_limit(const char *root, const char *mount_point, const char *top,
-                         const char *group, version v) {
+static int64_t lineage_limit(const question *q, const char *mount_point, const char *top,
+                             const char *group, version v) {
     size_t shared = strcmp(top, "/") == 0 ? 0 : strlen(top);
-    if (strncmp(group, top, shared) != 0) return INT_MAX;
+    if (strncmp(group, top, shared) != 0) return INT64_MAX;
     const char *below = group + shared;
-    if (*below && *below != '/') return INT_MAX;
+    if (*below && *below != '/') return INT64_MAX;
 
     char folder[TEXT_SIZE];
-    int length = snprintf(folder, sizeof folder, "%s%s%s", root, mount_point, below);
-    if (length < 0 || length >= TEXT_SIZE) return INT_MAX;
-    char *descent = folder + strlen(root) + strlen(mount_point);
+    int length = snprintf(folder, sizeof folder, "%s%s%s", q->root, mount_point, below);
+    if (length < 0 || length >= TEXT_SIZE) return INT64_MAX;
+    char *descent = folder + strlen(q->root) + strlen(mount_point);
 
-    int limit = group_limit(folder, v);
+    int64_t limit = q->ask(folder, v);
     for (char *slash; (slash = strrchr(descent, '/'));) {
         *slash = '\0';
-        limit = smaller(limit, group_limit(folder, v));
+        limit = smaller(limit, q->ask(folder, v));
     }
     return limit;
 }
 
 /* A line is "id parent device top mount-point options [tags...] - type source controllers". */
-static int hierarchy_limit(const char *root, const char *group, version v) {
-    FILE *mounts = open_in(root, "proc/self/mountinfo");
-    if (!mounts) return INT_MAX;
-    int limit = INT_MAX;
+static int64_t hierarchy_limit(const question *q, const char *group, version v) {
+    FILE *mounts = open_in(q->root, "proc/self/mountinfo");
+    if (!mounts) return INT64_MAX;
+    int64_t limit = INT64_MAX;
     for (char line[TEXT_SIZE]; read_line(mounts, line);) {
         char *rest = line;
         for (int i = 0; i < 3; i++) next_field(&rest, " ");
@@ -114,25 +148,34 @@ static int hierarchy_limit(const char *root, const char *group, version v) {
         while (*rest && strcmp(next_field(&rest, " "), "-") != 0) continue;
         const char *type = next_field(&rest, " ");
         next_field(&rest, " ");
-        if (v == V2 ? strcmp(type, "cgroup2") == 0 : strcmp(type, "cgroup") == 0 && lists_cpu(rest))
-            limit = smaller(limit, lineage_limit(root, mount_point, top, group, v));
+        if (v == V2 ? strcmp(type, "cgroup2") == 0
+                    : strcmp(type, "cgroup") == 0 && lists(rest, q->controller))
+            limit = smaller(limit, lineage_limit(q, mount_point, top, group, v));
     }
     fclose(mounts);
     return limit;
 }
 
 /* A line is "id:controllers:group", and version 2 has the id 0. */
-int cgroup_cpu_limit(const char *root) {
-    FILE *groups = open_in(root, "proc/self/cgroup");
-    if (!groups) return INT_MAX;
-    int limit = INT_MAX;
+static int64_t tightest_limit(const question *q) {
+    FILE *groups = open_in(q->root, "proc/self/cgroup");
+    if (!groups) return INT64_MAX;
+    int64_t limit = INT64_MAX;
     for (char line[TEXT_SIZE]; read_line(groups, line);) {
         char *rest = line;
         version v = strcmp(next_field(&rest, ":"), "0") == 0 ? V2 : V1;
         char *controllers = next_field(&rest, ":");
-        if (v == V2 || lists_cpu(controllers))
-            limit = smaller(limit, hierarchy_limit(root, rest, v));
+        if (v == V2 || lists(controllers, q->controller))
+            limit = smaller(limit, hierarchy_limit(q, rest, v));
     }
     fclose(groups);
     return limit;
+}
+
+int cgroup_cpu_limit(const char *root) {
+    return (int)smaller(tightest_limit(&(question){root, "cpu", group_cores}), INT_MAX);
+}
+
+int64_t cgroup_memory_room(const char *root) {
+    return tightest_limit(&(question){root, "memory", group_memory});
 }

@@ -4,6 +4,7 @@
 #include "base/cpu.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -55,10 +56,18 @@ int core_set_count(const core_set *set) {
     return count;
 }
 
+/* The variable lists a count for each level of nesting, as in "4,2". It belongs to OpenMP, whose
+   libraries ignore a value that they cannot read, so such a value is no error here either. */
+static int within_openmp_threads(int cores) {
+    const char *list = getenv("OMP_NUM_THREADS");
+    long threads = list ? strtol(list, NULL, 10) : 0;
+    return threads > 0 && threads < cores ? (int)threads : cores;
+}
+
 int cpu_count(void) {
     core_set allowed = cpu_cores_of(0);
     int cores = core_set_count(&allowed), quota = cgroup_cpu_limit("");
-    return quota < cores ? quota : cores;
+    return within_openmp_threads(quota < cores ? quota : cores);
 }
 
 #if defined(__x86_64__)

@@ -14,7 +14,7 @@ const char *cpu_isa_name(cpu_isa isa);
 /* Whether this CPU and its operating system can run the set. */
 bool cpu_supports(cpu_isa isa);
 
-/* The cores that affinity and cgroup quotas leave to this process; at least 1. */
+/* The cores that affinity, cgroup quotas and OMP_NUM_THREADS leave to this process; at least 1. */
 int cpu_count(void);
 
 /* A bit for each core. Linux refuses a mask smaller than its own, of up to 8192 cores. */

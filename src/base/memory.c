@@ -1,13 +1,17 @@
-/* Implements the default allocator, arenas and growable arrays. A size that is absurdly large is
+/* Implements the default allocators, arenas and growable arrays. A size that is absurdly large is
    refused here, so callers can use saturating arithmetic and need not check for overflow. */
-#define _DEFAULT_SOURCE /* for madvise */
+#define _DEFAULT_SOURCE /* for madvise and mincore */
 #include "base/memory.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#include "base/cgroup.h"
+#include "gyre/binding.h"
 
 /* Large blocks ask for huge pages, where the system leaves that to the program: they are faster to
    touch for the first time, and spare a large table or tape its misses in the TLB. */
@@ -30,14 +34,62 @@ static void default_deallocate(void *user, void *memory) {
 
 const gy_allocator default_allocator = {default_allocate, default_deallocate, NULL};
 
+/* Reading a cgroup's state takes as long as filling a megabyte or two, so it is done about once for
+   each STRIDE of new memory. The MARGIN is for what is taken between two readings. */
+enum { LEAST_PAGE = 4 << 10, STRIDE = 2 << 20, MARGIN = 16 << 20 };
+
+static int64_t room_under(const char *root) {
+    int64_t room = cgroup_memory_room(root);
+    return room == INT64_MAX ? room : size_max(room - MARGIN, 0);
+}
+
+int64_t gy_memory_room(void) { return room_under(""); }
+
+/* This is true of every large block. Of the smaller ones, it picks those that hold a multiple of
+   STRIDE on a page that was never used, which needs no count that threads would have to share. */
+static bool is_worth_a_reading(char *memory, size_t size) {
+    if (size >= (size_t)2 * STRIDE) return true;
+#if defined(__linux__)
+    size_t offset = -(uintptr_t)memory % STRIDE;
+    unsigned char is_resident;
+    return offset < size && mincore(memory + offset, 1, &is_resident) == 0 && !(is_resident & 1);
+#else
+    (void)memory;
+    return false;
+#endif
+}
+
+/* Linux grants any block, charges the cgroup for each page only when it is first written, and then
+   kills the process if the limit is passed. So this writes to the pages of each block that it
+   grants, and the next reading counts them. */
+static void *allocate_in_cgroup(void *root, size_t size, size_t alignment) {
+    char *memory = default_allocate(NULL, size, alignment);
+    if (!memory || size < LEAST_PAGE) return memory;
+    if (is_worth_a_reading(memory, size) && (int64_t)size > room_under(root)) {
+        free(memory);
+        errno = EDQUOT; /* tells `allocate` the reason, through any allocator that wraps this */
+        return NULL;
+    }
+    for (size_t at = 0; at < size; at += LEAST_PAGE) memory[at] = 0;
+    return memory;
+}
+
+gy_allocator cgroup_allocator(const char *root) {
+    return (gy_allocator){allocate_in_cgroup, default_deallocate, (void *)root};
+}
+
 static void *allocate(const gy_allocator *allocator, size_t size, size_t alignment, error *e) {
     if ((uint64_t)size > MEMORY_MOST_BYTES || size > SIZE_MAX / 2) {
         error_set(e, GY_OUT_OF_MEMORY, "out of memory: the size asked for cannot be addressed");
         return NULL;
     }
     void *memory = allocator->allocate(allocator->user, size ? size : 1, alignment);
-    if (!memory) error_set(e, GY_OUT_OF_MEMORY, "out of memory: %zu bytes were refused", size);
-    return memory;
+    if (memory) return memory;
+    error_set(e, GY_OUT_OF_MEMORY, "out of memory: %zu bytes were refused%s", size,
+              errno == EDQUOT ? " under the memory limit of this container or job (its cgroup)"
+                              : "");
+    errno = ENOMEM;
+    return NULL;
 }
 
 void *memory_new(const gy_allocator *allocator, size_t size, error *e) {

@@ -15,6 +15,10 @@ enum { MEMORY_ALIGNMENT = 64 };
 
 extern const gy_allocator default_allocator;
 
+/* The same, but it refuses a block that would take a cgroup of the process past its memory limit.
+   `root` is as in base/cgroup.h, and is kept. */
+gy_allocator cgroup_allocator(const char *root);
+
 /* Uninitialised, aligned to MEMORY_ALIGNMENT. On failure, returns NULL and sets `e`. */
 void *memory_new(const gy_allocator *allocator, size_t size, error *e);
 void *memory_zeroed(const gy_allocator *allocator, size_t size, error *e);

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/context.h"
 #include "device/device.h"
+#include "gyre/binding.h"
 #include "variables/weights.h"
 
 enum { MAX_THREADS = 1024 };
@@ -33,7 +34,8 @@ static bool choose_device(gy_context *context, const char *name, error *e) {
     return e->status == GY_OK;
 }
 
-static bool configure(gy_context *context, const gy_context_options *options, error *e) {
+static bool configure(gy_context *context, const gy_context_options *options, int64_t memory_room,
+                      error *e) {
     if (!choose_device(context, options->device, e)) return false;
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return error_set(e, GY_INVALID, "threads is %" PRId64 ", not between 0 and %d",
@@ -50,7 +52,7 @@ static bool configure(gy_context *context, const gy_context_options *options, er
 
     int threads = options->threads ? (int)options->threads : cpu_count();
     context->pool = pool_new(&context->allocator, threads, e);
-    if (!options->allocator) context->spares = spares_new(&context->allocator, e);
+    if (!options->allocator) context->spares = spares_new(&context->allocator, memory_room, e);
     if (options->profile) context->profile = profile_new(&context->allocator, e);
     if (e->status != GY_OK) return false;
 
@@ -90,7 +92,9 @@ gy_status gy_context_new(const gy_context_options *options, gy_context **out) {
     gy_context_options chosen;
     options_read(&chosen, sizeof chosen, options, &e);
 
-    const gy_allocator *allocator = chosen.allocator ? chosen.allocator : &default_allocator;
+    int64_t memory_room = chosen.allocator ? INT64_MAX : gy_memory_room();
+    gy_allocator usual = memory_room < INT64_MAX ? cgroup_allocator("") : default_allocator;
+    const gy_allocator *allocator = chosen.allocator ? chosen.allocator : &usual;
     if (!allocator->allocate || !allocator->deallocate) {
         error_set(&e, GY_INVALID, "the allocator needs both allocate and deallocate");
         allocator = &default_allocator;
@@ -98,7 +102,7 @@ gy_status gy_context_new(const gy_context_options *options, gy_context **out) {
     *out = allocate_context(allocator, &e);
     if (!*out) return GY_OUT_OF_MEMORY;
 
-    if (e.status == GY_OK && configure(*out, &chosen, &e)) return GY_OK;
+    if (e.status == GY_OK && configure(*out, &chosen, memory_room, &e)) return GY_OK;
     if (e.status == GY_OUT_OF_MEMORY) {
         gy_context_free(*out);
         *out = NULL;

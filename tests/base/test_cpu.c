@@ -1,4 +1,5 @@
-/* Counting cores, with control groups on a made-up file system; and the floating-point mode. */
+/* Counting cores and memory, with control groups on a made-up file system; and the floating-point
+ * mode. */
 #define _GNU_SOURCE /* sched_setaffinity, nftw */
 
 #include <float.h>
@@ -95,8 +96,82 @@ static void what_cannot_be_read_is_no_limit(void **state) {
     assert_int_equal(cgroup_cpu_limit(root), 2);
 }
 
+enum { MB = 1 << 20 };
+
+/* Limits here are multiples of 128, of which one part is set aside for the kernel. */
+static void memory_in_version_2_leaves_out_cached_files(void **state) {
+    const char *root = *state;
+    put(root, "proc/self/cgroup", "0::/jobs/mine\n");
+    put(root, "proc/self/mountinfo", V2_MOUNT);
+    put(root, "sys/fs/cgroup/jobs/mine/memory.max", "max\n");
+    put(root, "sys/fs/cgroup/jobs/mine/memory.stat",
+        "anon 1200\nfile 9000\ninactive_anon 1000\nactive_anon 200\ninactive_file 9000\n"
+        "unevictable 30\n");
+    assert_int_equal(cgroup_memory_room(root), INT64_MAX);
+    put(root, "sys/fs/cgroup/jobs/mine/memory.max", "12800\n");
+    assert_int_equal(cgroup_memory_room(root), 12700 - 1230);
+    put(root, "sys/fs/cgroup/jobs/memory.max", "128000\n"); /* larger, but other jobs fill it */
+    put(root, "sys/fs/cgroup/jobs/memory.stat", "active_anon 126000\nunevictable -5\n\nx");
+    assert_int_equal(cgroup_memory_room(root), 1000);
+    put(root, "sys/fs/cgroup/jobs/memory.stat", "active_anon 99999999999999999999\nunevictable 7");
+    assert_int_equal(cgroup_memory_room(root), 0);
+    assert_int_equal(cgroup_cpu_limit(root), INT_MAX);
+}
+
+static void memory_in_version_1_counts_descendants(void **state) {
+    const char *root = *state;
+    put(root, "proc/self/cgroup", "5:memory:/box\n4:cpu:/other\n");
+    put(root, "proc/self/mountinfo", "31 23 0:27 / /memory rw - cgroup cgroup rw,memory\n");
+    put(root, "memory/other/memory.limit_in_bytes", "128\n");
+    put(root, "memory/box/memory.limit_in_bytes", "9223372036854771712\n");
+    put(root, "memory/box/memory.stat", "active_anon 5\ntotal_active_anon 700\ntotal_cache 900\n");
+    assert_int_equal(cgroup_memory_room(root), INT64_MAX);
+    put(root, "memory/box/memory.limit_in_bytes", "12800\n");
+    assert_int_equal(cgroup_memory_room(root), 12000);
+}
+
+static void blocks_past_the_memory_limit_are_refused(void **state) {
+    const char *root = *state;
+    put(root, "proc/self/cgroup", "0::/\n");
+    put(root, "proc/self/mountinfo", V2_MOUNT);
+    put(root, "sys/fs/cgroup/memory.max", "67108864\n");
+    gy_allocator limited = cgroup_allocator(root);
+    error e = {0};
+    void *fitting = memory_new(&limited, 32 * MB, &e);
+    assert_non_null(fitting);
+    put(root, "sys/fs/cgroup/memory.stat", "active_anon 33554432\n");
+    assert_null(memory_new(&limited, 32 * MB, &e));
+    assert_int_equal(e.status, GY_OUT_OF_MEMORY);
+    assert_non_null(strstr(e.message, "cgroup"));
+
+    /* Smaller blocks are not all checked, but one is refused before they have used up the margin.
+       The first block is still held, so that these cannot reuse its pages. */
+    put(root, "sys/fs/cgroup/memory.stat", "active_anon 67108864\n");
+    void *blocks[64];
+    int count = 0;
+    while (count < LENGTH(blocks) && (blocks[count] = memory_new(&limited, MB / 4, &e))) count++;
+    assert_in_range(count, 0, LENGTH(blocks) - 1);
+    while (count > 0) memory_free(&limited, blocks[--count]);
+    memory_free(&limited, fitting);
+}
+
+TEST(the_count_is_at_most_omp_num_threads) {
+    assert_int_equal(unsetenv("OMP_NUM_THREADS"), 0);
+    int cores = cpu_count();
+    const struct {
+        const char *text;
+        int threads;
+    } cases[] = {{"1", 1},    {" 1,8", 1},  {"100000", cores}, {"99999999999999999999", cores},
+                 {"", cores}, {"0", cores}, {"-1", cores},     {"all", cores}};
+    for (int i = 0; i < LENGTH(cases); i++) {
+        assert_int_equal(setenv("OMP_NUM_THREADS", cases[i].text, 1), 0);
+        assert_int_equal(cpu_count(), cases[i].threads);
+    }
+}
+
 TEST(the_count_follows_affinity) {
 #if defined(__linux__)
+    assert_int_equal(unsetenv("OMP_NUM_THREADS"), 0);
     cpu_set_t all, one;
     assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
     assert_int_equal(cpu_count(), size_min(CPU_COUNT(&all), cgroup_cpu_limit("")));
@@ -143,6 +218,13 @@ int main(void) {
         cmocka_unit_test_setup_teardown(version_1_follows_the_cpu_controller, make_root,
                                         remove_root),
         cmocka_unit_test_setup_teardown(what_cannot_be_read_is_no_limit, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(memory_in_version_2_leaves_out_cached_files, make_root,
+                                        remove_root),
+        cmocka_unit_test_setup_teardown(memory_in_version_1_counts_descendants, make_root,
+                                        remove_root),
+        cmocka_unit_test_setup_teardown(blocks_past_the_memory_limit_are_refused, make_root,
+                                        remove_root),
+        cmocka_unit_test(the_count_is_at_most_omp_num_threads),
         cmocka_unit_test(the_count_follows_affinity),
         cmocka_unit_test(supported_sets_have_float_kernels),
         cmocka_unit_test(denormals_are_flushed_on_request),
