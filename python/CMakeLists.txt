@@ -32,20 +32,16 @@ Python_add_library(gyre_python MODULE _native.c interrupt.c kept_object.c lone.c
 target_include_directories(gyre_python PRIVATE .)
 target_link_libraries(gyre_python PRIVATE gyre_core)
 set_target_properties(gyre_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
-                      LIBRARY_OUTPUT_DIRECTORY gyre INSTALL_RPATH_USE_LINK_PATH ON)
+                      LIBRARY_OUTPUT_DIRECTORY gyre)
 if(TARGET gyre-onnx)
   target_link_libraries(gyre_python PRIVATE gyre_onnx_objects)
 endif()
 if(TARGET gyre-mpi) # which is loaded by name, under mpirun
   add_dependencies(gyre_python gyre-mpi)
-  set_target_properties(gyre_python PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR} INSTALL_RPATH $ORIGIN)
-  if(SKBUILD)
-    set_target_properties(gyre-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-    install(TARGETS gyre-mpi LIBRARY DESTINATION gyre COMPONENT python NAMELINK_SKIP)
-  endif()
+  set_target_properties(gyre_python PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR})
 endif()
 if(SKBUILD)
-  install(TARGETS gyre_python LIBRARY DESTINATION gyre COMPONENT python)
+  include(wheel.cmake)
   return()
 endif()
 

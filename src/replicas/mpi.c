@@ -15,7 +15,8 @@ bool mpi_connect(gy_collectives *link, error *e) {
     void *symbol = find_symbol(dlopen(MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL));
     if (!symbol)
         return error_set(e, GY_IO_ERROR,
-                         "this process is one of an MPI job, which needs Gyre built with MPI: %s",
+                         "this process is one of an MPI job, which needs Gyre built with MPI (if "
+                         "pip installed it, run gyre-build-mpi): %s",
                          dlerror());
     gy_status (*connect)(gy_collectives *);
     memcpy(&connect, &symbol, sizeof connect);
