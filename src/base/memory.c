@@ -177,7 +177,6 @@ bool vec_grow(arena *a, void *at, int count, int *capacity, size_t size) {
 }
 
 void memory_touch(void *memory, int64_t bytes) {
-    enum { LEAST_PAGE = 4096 };
     volatile char *at = memory;
     for (int64_t i = 0; at && i < bytes; i += LEAST_PAGE) at[i] |= 0;
     if (at && bytes > 0) at[bytes - 1] |= 0;
