@@ -52,7 +52,7 @@ static struct page *page_new(ledger *l, size_t size) {
 
 /* A large object gets a page of its own, behind the newest, whose room is thus not lost. */
 static void *take(ledger *l, size_t size) {
-    bool is_large = size >= PAGE_BYTES / 4;
+    bool is_large = size > PAGE_BYTES / 4 || !PAGE_BYTES;
     if (!is_large) size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
     if (is_large || size > l->left) {
         struct page *page = page_new(l, is_large ? size : PAGE_BYTES);
