@@ -5,6 +5,7 @@
 #include "base/message.h"
 #include "base/unicode.h"
 #include "commands.h"
+#include "gyre/binding.h"
 #include "model/folder.h"
 #include "model/resume.h"
 #include "onnx_file.h"
@@ -70,7 +71,7 @@ static void add_weights(const model *m, cJSON *facts) {
     const gy_var *var;
     for (int64_t i = 0; (var = gy_var_at(m->context, i)); i++) {
         if (strncmp(gy_var_name(var), WEIGHTS "/", strlen(WEIGHTS "/")) != 0) continue;
-        gy_shape shape = gy_var_get(var).shape;
+        gy_shape shape = gy_var_type(var).shape;
         cJSON *sizes = cJSON_AddArrayToObject(shapes, gy_var_name(var));
         for (int64_t axis = 0; axis < shape.rank; axis++)
             cJSON_AddItemToArray(sizes, cJSON_CreateNumber((double)shape.dims[axis]));
