@@ -12,6 +12,9 @@
 #include "import/value.h"
 #include "import/workshop.h"
 
+/* Whether a Loop's body can end it before its count of trips. It only moves down this list. */
+typedef enum stopping { NOT_SEEN_YET, NEVER_STOPS, MAY_STOP } stopping;
+
 /* What is known about one If or Loop, at one place in the tree of calls. */
 typedef struct lesson {
     struct lesson *next;
@@ -24,7 +27,7 @@ typedef struct lesson {
     unsigned *varying; /* for each value of a loop's state, the axes whose sizes change */
     gy_dtype *stacked; /* the types of the values that it stacks */
     bool needs_arrays; /* for outputs that a scan cannot stack */
-    bool never_stops;  /* before its count of trips */
+    stopping stopping;
 } lesson;
 
 /* What lasts through all attempts. */
@@ -43,7 +46,8 @@ typedef struct session {
 typedef struct translation {
     session *session;
     gy_trace *t;
-    bool is_rehearsal, has_learned;
+    bool is_rehearsal;
+    bool has_learned; /* so it must be repeated, and a later failure in it means nothing */
     ledger ledger;
     value *slots;
     int64_t folded_bytes;

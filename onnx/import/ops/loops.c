@@ -87,6 +87,28 @@ static void check_sizes_stay(const looping *l) {
     n->translation->session->era += take_up_failure(n);
 }
 
+static bool starts_surely(const node *n) {
+    return !has_operand(n, 1) || is_surely_true(operand_value(n, 1));
+}
+
+/* A scan that only counts stacks a known number of values, so what follows it gets other shapes.
+   This attempt is then out of date, but it goes on, to learn the same about the other loops. */
+static void check_stopping(const looping *l, const value *condition) {
+    const node *n = l->n;
+    stopping before = l->lesson->stopping,
+             now = starts_surely(n) && is_surely_true(condition) ? NEVER_STOPS : MAY_STOP;
+    if (now <= before || has_failed(n)) return;
+    if (!n->translation->is_rehearsal) {
+        if (before == NEVER_STOPS)
+            fail_node(n, "its condition was known in rehearsal, and now is not");
+        return;
+    }
+    l->lesson->stopping = now;
+    if (now != NEVER_STOPS && before != NEVER_STOPS) return;
+    n->translation->has_learned = true;
+    n->translation->session->era++;
+}
+
 /* (condition, state) to the same, as Gyre carries them. */
 static gy_value trace_trip(looping *l, gy_value carry) {
     const node *n = l->n;
@@ -99,9 +121,7 @@ static gy_value trace_trip(looping *l, gy_value carry) {
     for (int64_t i = 0; i < l->stack_count; i++)
         l->lesson->stacked[i] = dtype_of(output_value(n, l->state_count + i));
     check_sizes_stay(l);
-    if (n->translation->is_rehearsal) l->lesson->never_stops = is_surely_true(&condition);
-    if (l->lesson->never_stops && !is_surely_true(&condition))
-        fail_node(n, "its condition was known in rehearsal, and now is not");
+    check_stopping(l, &condition);
     l->has_traced_body = !has_failed(n);
     return GY_TUPLE(n->t, scalar_of(n, &condition), tuple_of_outputs(n, 0, l->state_count));
 }
@@ -119,8 +139,7 @@ static gy_value scan_body(gy_trace *t, gy_value argument, void *user) {
 /* Returns the last condition. */
 static gy_value trace_as_scan(looping *l, gy_value condition, gy_value state, gy_value limit) {
     const node *n = l->n;
-    bool is_counted = l->lesson->never_stops && !n->translation->is_rehearsal &&
-                      (!has_operand(n, 1) || is_surely_true(operand_value(n, 1)));
+    bool is_counted = l->lesson->stopping == NEVER_STOPS;
     gy_value both = gy_scan(
         n->t, scan_body, GY_TUPLE(n->t, condition, state), GY_NONE, l,
         GY_OPTIONS(gy_scan_options, .length = limit, .condition = is_counted ? NULL : first_item));

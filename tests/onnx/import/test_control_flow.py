@@ -60,6 +60,34 @@ def test_each_row_of_a_vmap_makes_its_own_trips():
     assert_close(found, np.stack([by_onnxruntime(HALVING, inputs | {"x": x})[0] for x in rows]))
 
 
+def test_what_a_counted_loop_stacks_can_grow_in_another():
+    model = parsed("""
+        g (float x) => (float[?] y) <int64 two = {2}, bool yes = {1}> {
+            xs = Loop(two, yes) <body = a (int64 i, bool c) => (bool d, float s) {
+                d = Identity(c)
+                s = Neg(x)
+            }>
+            y = Loop(two, yes, xs) <body = b (int64 j, bool e, float[?] v) => (bool f, float[?] w) {
+                f = Identity(e)
+                w = Concat<axis = 0>(v, v)
+            }>
+        }""")
+    assert_like_onnxruntime(model, {"x": np.array(3, np.float32)})
+
+
+def test_a_condition_that_is_known_only_until_the_state_is_seen_to_grow():
+    model = parsed("""
+        g (float[1] x) => (float[?] y, int64[?] sizes) <int64 nine = {9}, bool yes = {1}> {
+            y, sizes = Loop(nine, yes, x) <body = b (int64 i, bool c, float[?] v) =>
+                                                    (bool again, float[?] w, int64 size) {
+                size = Size(v)
+                again = Less(size, nine)
+                w = Concat<axis = 0>(v, v)
+            }>
+        }""")
+    assert_like_onnxruntime(model, {"x": floats(1)})
+
+
 def test_state_that_grows_and_outputs_whose_size_is_not_plain():
     model = parsed("""
         g (float[n] x, int64 count) => (float[?] all, int64[?, ?] tops, float[?, ?] seen) {
