@@ -201,6 +201,15 @@ static bool rehearse(const node *real) {
     return tr.has_learned;
 }
 
+static void rehearse_until_sure(const node *real) {
+    session *s = real->translation->session;
+    for (int64_t half = s->steps_left / 2; check_memory(real) && rehearse(real);) {
+        if (s->is_pressed || s->steps_left > half) continue;
+        s->is_pressed = true;
+        s->era++;
+    }
+}
+
 static gy_value output_handle(const node *top, value *v) {
     return v->kind == SEQUENCE ? tuple_of_items(top, v) : handle_of(top, v);
 }
@@ -211,7 +220,7 @@ static gy_value translate_model(const node *top, application *a) {
     take_inputs(top, a);
     bool is_eager = gy_trace_is_eager(top->t);
     s->steps_left = is_eager ? INT64_MAX : SPARE_STEPS + SPARE_ATTEMPTS * g->cost;
-    while (s->model->has_control_flow && !is_eager && check_memory(top) && rehearse(top)) continue;
+    if (s->model->has_control_flow && !is_eager) rehearse_until_sure(top);
     s->steps_left += is_eager ? 0 : SPARE_STEPS + g->cost;
     translate_graph(top, g);
 

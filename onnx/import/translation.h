@@ -40,6 +40,7 @@ typedef struct session {
     lesson **lessons; /* a list for each slot, that of the step's first output */
     int64_t era;      /* rises with each lesson that changes a loop's shapes */
     int64_t steps_left;
+    bool is_pressed; /* half of the steps are spent */
 } session;
 
 /* One attempt. */

@@ -21,12 +21,17 @@ typedef struct looping {
 static value *body_input(const looping *l, int64_t i) { return &l->n->slots[l->body->inputs[i]]; }
 static value *body_output(const looping *l, int64_t i) { return &l->n->slots[l->body->outputs[i]]; }
 
+/* NULL if the body declares none for that input. */
+static const Onnx__TensorShapeProto *declared_shape(const looping *l, int64_t i) {
+    const Onnx__TypeProto *type = find_attribute(l->n, "body")->proto->g->input[i]->type;
+    bool is_tensor = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    return is_tensor ? type->tensor_type->shape : NULL;
+}
+
 /* The body may declare its first two inputs as vectors of one element. */
 static gy_shape declared_scalar(const looping *l, int64_t i) {
-    const Onnx__TypeProto *type = find_attribute(l->n, "body")->proto->g->input[i]->type;
-    bool is_vector = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
-                     type->tensor_type->shape && type->tensor_type->shape->n_dim == 1;
-    return is_vector ? GY_SHAPE(1) : GY_SCALAR;
+    const Onnx__TensorShapeProto *shape = declared_shape(l, i);
+    return shape && shape->n_dim == 1 ? GY_SHAPE(1) : GY_SCALAR;
 }
 
 /* The state must be in the body's inputs. Leaves the results in the node's outputs, and returns the
@@ -68,18 +73,39 @@ static void set_outputs(const node *n, int64_t first, gy_value tuple) {
             traced_value(gy_at(tuple, i), output_value(n, first + i)->type);
 }
 
+static void let_vary(const looping *l, int64_t i, int64_t axis) {
+    l->lesson->varying[i] |= 1U << axis;
+    l->lesson->needs_arrays = true;
+}
+
+/* Finding out that a loop's state changes size takes an attempt for each loop. Believing the body's
+   open axes takes none, but is a last resort: exporters leave many open that never change, and
+   fixed sizes are faster, broadcast, and export as C. */
+static void let_open_axes_vary(const looping *l) {
+    for (int64_t i = 0; i < l->state_count; i++) {
+        const Onnx__TensorShapeProto *declared = declared_shape(l, 2 + i);
+        gy_shape first = operand_shape(l->n, 2 + i);
+        if (!declared || (int64_t)declared->n_dim != first.rank) continue;
+        for (int64_t axis = 0; axis < first.rank; axis++)
+            if (declared->dim[axis]->value_case !=
+                ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE)
+                let_vary(l, i, axis);
+    }
+}
+
 /* Gyre lets a run-time size change by itself, but a fixed one only if it is told so beforehand. */
 static void check_sizes_stay(const looping *l) {
     const node *n = l->n;
+    if (!n->translation->is_rehearsal || n->translation->has_learned) return;
     bool has_learned = false;
-    for (int64_t i = 0; i < l->state_count && n->translation->is_rehearsal; i++) {
+    for (int64_t i = 0; i < l->state_count; i++) {
         gy_shape before = body_input(l, 2 + i)->shape, after = output_value(n, i)->shape;
         for (int64_t axis = 0; axis < before.rank && before.rank == after.rank; axis++) {
             if (before.dims[axis] < 0 || before.dims[axis] == after.dims[axis] ||
                 l->lesson->varying[i] >> axis & 1)
                 continue;
-            l->lesson->varying[i] |= 1U << axis;
-            l->lesson->needs_arrays = has_learned = true;
+            let_vary(l, i, axis);
+            has_learned = true;
         }
     }
     if (!has_learned) return;
@@ -198,6 +224,7 @@ static gy_value trace_loop(looping *l) {
     if (!l->lesson->varying) l->lesson->varying = LEDGER_NEW(&s->ledger, unsigned, l->state_count);
     if (!l->lesson->stacked) l->lesson->stacked = LEDGER_NEW(&s->ledger, gy_dtype, l->stack_count);
     if (!check_memory(n)) return GY_NONE;
+    if (s->is_pressed) let_open_axes_vary(l);
 
     gy_value count = has_operand(n, 0) ? at_least(gy_cast(scalar_operand(n, 0), GY_I64), 0)
                                        : gy_int(n->t, INT64_MAX);

@@ -88,6 +88,19 @@ def test_a_condition_that_is_known_only_until_the_state_is_seen_to_grow():
     assert_like_onnxruntime(model, {"x": floats(1)})
 
 
+def test_more_loops_with_growing_state_than_there_are_attempts():
+    padding = "".join(f"p{i + 1} = Identity(p{i}) " for i in range(20000))
+    loops = "".join(
+        f"""y{i} = Loop(n, , x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] w) {{
+            d = Identity(c)  w = Concat<axis = 0>(v, x) }}>\n"""
+        for i in range(100)
+    )
+    total = f"y = Sum({', '.join(f'y{i}' for i in range(100))})"
+    model = parsed(f"g (float[1] x, int64 n, float p0) => (float[?] y) {{ {padding} {loops} {total} }}")
+    found = imported(model)({"x": np.float32([2]), "n": np.array(3), "p0": 0.0})
+    assert_close(found, [np.full(4, 200)])
+
+
 def test_state_that_grows_and_outputs_whose_size_is_not_plain():
     model = parsed("""
         g (float[n] x, int64 count) => (float[?] all, int64[?, ?] tops, float[?, ?] seen) {
