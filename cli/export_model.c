@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "export_onnx.h"
 #include "model/folder.h"
+#include "onnx_file.h"
 
 /* The library's exported files begin like this too. A file that does not is the user's, and is
    never overwritten. */
@@ -80,6 +81,9 @@ bool command_export(model *m, const char *const *words) {
     const char *path = m->options.out;
     if (!path)
         return misuse("`gyre export` needs --out NAME for NAME.c and NAME.h, or --out NAME.onnx");
+    if (is_onnx_file(words[0])) return export_onnx_file(m, words[0]);
+    if (m->options.like || m->options.maximum_trips)
+        return misuse("%s: --like and --maximum-trips apply only to an ONNX file", words[0]);
     if (names_onnx(path)) return open_model(m, words[0]) && export_onnx(m, path);
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     const char *folder = slash ? format("%.*s", (int)(slash - path), path) : ".";

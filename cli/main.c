@@ -57,7 +57,8 @@ static const command commands[] = {
     {"export", NULL, EXPORT, command_export, 1, "DIR --out NAME",
      "Writes a model as C source that needs only the C library, or as ONNX.",
      "  gyre export sales --out src/sales\n"
-     "  gyre export sales --out sales.onnx\n"},
+     "  gyre export sales --out sales.onnx\n"
+     "  gyre export model.onnx --like inputs.npz --out src/model\n"},
 };
 
 static const char *full_name(const command *c) {

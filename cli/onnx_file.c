@@ -1,20 +1,17 @@
-/* Describes and runs ONNX files. Their inputs and outputs are tensors of any rank, so they are read
-   from NumPy's files and printed as JSON, and not as CSV. */
+/* Describes, runs and exports ONNX files. Their inputs and outputs are tensors of any rank, so they
+   are read from NumPy's files and printed as JSON, and not as CSV. */
 #include "onnx_file.h"
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/message.h"
 #include "base/unicode.h"
+#include "export_onnx.h"
 #include "model/folder.h"
 #include "write/results.h"
 
-bool is_onnx_file(const char *path) {
-    const char *ending = strrchr(path, '.');
-    return ending && strcasecmp(ending, ".onnx") == 0 && !folder_has(path, ".");
-}
+bool is_onnx_file(const char *path) { return names_onnx(path) && !folder_has(path, "."); }
 
 #ifndef GYRE_WITH_ONNX
 
@@ -27,6 +24,8 @@ bool predict_with_onnx_file(model *m, const char *path, const char *inputs) {
     (void)inputs;
     return inspect_onnx_file(m, path);
 }
+
+bool export_onnx_file(model *m, const char *path) { return inspect_onnx_file(m, path); }
 
 #else
 
@@ -91,7 +90,7 @@ bool inspect_onnx_file(model *m, const char *path) {
     return true;
 }
 
-/* ---- Predicting */
+/* ---- Printing outputs */
 
 static void print_element(gy_dtype dtype, const void *x) {
     double real = dtype == GY_F32 ? *(const float *)x : dtype == GY_F64 ? *(const double *)x : 0;
@@ -132,7 +131,40 @@ static void print_outputs(const gy_run *run) {
     puts("}");
 }
 
+/* ---- Compiling */
+
 typedef LIST(gy_field) field_list;
+
+/* An open model, and the arrays that stand for its inputs. */
+typedef struct opened {
+    gy_onnx *net;
+    gy_file *file;
+    field_list arrays;
+    gy_program *program;
+} opened;
+
+static void close_net(const opened *o) {
+    gy_program_free(o->program);
+    gy_file_free(o->file);
+    gy_onnx_free(o->net);
+}
+
+static bool open_net(model *m, const char *path, opened *o) {
+    return model_start(m) && succeeded(m, gy_onnx_read(m->context, path, NULL, &o->net));
+}
+
+static bool read_arrays(model *m, const char *path, opened *o) {
+    if (!succeeded(m, gy_file_read(m->context, path, NULL, &o->file))) return false;
+    int64_t count;
+    const gy_field *found = gy_file_tensors(o->file, &count);
+    for (int64_t i = 0; i < count; i++) PUSH(o->arrays, found[i]);
+    if (count != 1 || *found->path) return true;
+    if (!gy_onnx_input_at(o->net, 0) || gy_onnx_input_at(o->net, 1))
+        return fail("%s: has one array without a name; save one for each input in an npz file",
+                    path);
+    o->arrays.at->path = gy_onnx_input_at(o->net, 0)->name;
+    return true;
+}
 
 static const gy_onnx_port *input_named(const gy_onnx *net, const char *name) {
     const gy_onnx_port *p;
@@ -140,77 +172,102 @@ static const gy_onnx_port *input_named(const gy_onnx *net, const char *name) {
     return p;
 }
 
+typedef gy_value (*input_maker)(gy_trace *t, const gy_onnx_port *p, gy_tensor array);
+
+/* Leaves among the arrays those that have become inputs of the program. */
+static gy_value trace_net(const model *m, gy_trace *t, opened *o, input_maker make_input) {
+    LIST(gy_entry) inputs = {0};
+    field_list fixed = {0}, bound = {0};
+    for (int64_t i = 0; i < o->arrays.count; i++) {
+        gy_field a = o->arrays.at[i];
+        const gy_onnx_port *p = input_named(o->net, a.path);
+        if (!p || p->must_be_fixed) { /* the library refuses an unknown name */
+            PUSH(fixed, a);
+        } else {
+            PUSH(bound, a);
+            PUSH(inputs, (gy_entry){a.path, make_input(t, p, a.tensor)});
+        }
+    }
+    o->arrays = bound;
+    return gy_onnx_apply(t, o->net, gy_dict(t, inputs.at, inputs.count),
+                         GY_OPTIONS(gy_onnx_apply_options, .fixed = fixed.at,
+                                    .fixed_count = fixed.count,
+                                    .maximum_trips = m->options.maximum_trips));
+}
+
+static bool compile_net(model *m, opened *o, input_maker make_input) {
+    gy_trace *t = NULL;
+    gy_status status = gy_trace_new(m->context, NULL, &t);
+    if (status == GY_OK) status = gy_compile(t, trace_net(m, t, o, make_input), NULL, &o->program);
+    gy_trace_free(t);
+    return succeeded(m, status);
+}
+
+/* ---- Predicting */
+
 /* NumPy saves f64 and i64 unless it is told otherwise. So a float may be rounded to the model's
    type, and any other number may be converted if it stays the same. */
-static gy_value in_type_of(const gy_onnx_port *p, gy_value x) {
-    gy_value y = gy_cast(x, p->dtype);
+static gy_value converted_input(gy_trace *t, const gy_onnx_port *p, gy_tensor array) {
+    gy_value x = gy_input(t, p->name, array.dtype, array.shape, NULL), y = gy_cast(x, p->dtype);
     if (p->dtype != GY_F32 && p->dtype != GY_F64)
         gy_check(
-            gy_equal(gy_cast(y, gy_dtype_of(x)), x),
+            gy_equal(gy_cast(y, array.dtype), x),
             format("input \"%s\" has a value that is no %s", p->name, gy_dtype_name(p->dtype)));
     return y;
 }
 
-/* Leaves in `arrays` those that are to be bound. */
-static gy_value trace_net(gy_trace *t, gy_onnx *net, field_list *arrays) {
-    LIST(gy_entry) inputs = {0};
-    field_list fixed = {0}, bound = {0};
-    for (const gy_field *a = arrays->at; a < arrays->at + arrays->count; a++) {
-        const gy_onnx_port *p = input_named(net, a->path);
-        field_list *kind =
-            p && !p->must_be_fixed ? &bound : &fixed; /* the library refuses an unknown name */
-        PUSH(*kind, *a);
-        if (kind == &fixed) continue;
-        gy_value x = in_type_of(p, gy_input(t, a->path, a->tensor.dtype, a->tensor.shape, NULL));
-        PUSH(inputs, (gy_entry){a->path, x});
-    }
-    *arrays = bound;
-    return gy_onnx_apply(
-        t, net, gy_dict(t, inputs.at, inputs.count),
-        GY_OPTIONS(gy_onnx_apply_options, .fixed = fixed.at, .fixed_count = fixed.count));
-}
-
-static gy_status run_net(gy_context *context, gy_onnx *net, field_list arrays) {
-    gy_trace *t = NULL;
-    gy_program *program = NULL;
+static gy_status run_net(const opened *o) {
     gy_run *run = NULL;
-    gy_status status = gy_trace_new(context, NULL, &t);
-    if (status == GY_OK) status = gy_compile(t, trace_net(t, net, &arrays), NULL, &program);
-    gy_trace_free(t);
-    if (status == GY_OK) status = gy_run_new(program, &run);
-    for (int64_t i = 0; status == GY_OK && i < arrays.count; i++)
-        status = gy_run_bind(run, arrays.at[i].path, arrays.at[i].tensor);
+    gy_status status = gy_run_new(o->program, &run);
+    for (int64_t i = 0; status == GY_OK && i < o->arrays.count; i++)
+        status = gy_run_bind(run, o->arrays.at[i].path, o->arrays.at[i].tensor);
     if (status == GY_OK) status = gy_run_call(run);
     if (status == GY_OK) print_outputs(run);
     gy_run_free(run);
-    gy_program_free(program);
     return status;
-}
-
-static bool predict_for_arrays(model *m, gy_onnx *net, const gy_file *file, const char *path) {
-    int64_t count;
-    const gy_field *found = gy_file_tensors(file, &count);
-    field_list arrays = {0};
-    RESERVE(arrays, count + 1);
-    for (int64_t i = 0; i < count; i++) PUSH(arrays, found[i]);
-    if (count == 1 && !*found->path) {
-        if (!gy_onnx_input_at(net, 0) || gy_onnx_input_at(net, 1))
-            return fail("%s: has one array without a name; save one for each input in an npz file",
-                        path);
-        arrays.at->path = gy_onnx_input_at(net, 0)->name;
-    }
-    return succeeded(m, run_net(m->context, net, arrays));
 }
 
 bool predict_with_onnx_file(model *m, const char *path, const char *inputs) {
     if (m->options.keep) return misuse("%s: --keep does not apply to this kind of model", path);
-    gy_onnx *net = NULL;
-    gy_file *file = NULL;
-    bool is_done = model_start(m) && succeeded(m, gy_onnx_read(m->context, path, NULL, &net)) &&
-                   succeeded(m, gy_file_read(m->context, inputs, NULL, &file)) &&
-                   predict_for_arrays(m, net, file, inputs);
-    gy_file_free(file);
-    gy_onnx_free(net);
+    opened o = {0};
+    bool is_done = open_net(m, path, &o) && read_arrays(m, inputs, &o) &&
+                   compile_net(m, &o, converted_input) && succeeded(m, run_net(&o));
+    close_net(&o);
+    return is_done;
+}
+
+/* ---- Exporting */
+
+static gy_value input_of_that_shape(gy_trace *t, const gy_onnx_port *p, gy_tensor array) {
+    return gy_input(t, p->name, p->dtype, array.shape, NULL);
+}
+
+/* Arrays without data, in the shapes that the file declares. */
+static bool declare_arrays(const char *path, opened *o) {
+    const gy_onnx_port *p;
+    for (int64_t i = 0; (p = gy_onnx_input_at(o->net, i)); i++) {
+        if (p->must_be_fixed || p->shape.rank == GY_ANY || gy_shape_count(p->shape) < 0)
+            return misuse("%s: needs the %s of input %s; give examples by --like inputs.npz", path,
+                          p->must_be_fixed ? "value" : "shape", quoted(p->name));
+        PUSH(o->arrays, (gy_field){p->name, {p->dtype, p->shape}});
+    }
+    return true;
+}
+
+bool export_onnx_file(model *m, const char *path) {
+    const char *out = m->options.out, *like = m->options.like;
+    if (names_onnx(out)) return misuse("%s: is ONNX already; --out NAME writes it as C", path);
+    opened o = {0};
+    bool is_done = open_net(m, path, &o) &&
+                   (like ? read_arrays(m, like, &o) : declare_arrays(path, &o)) &&
+                   compile_net(m, &o, input_of_that_shape);
+    if (is_done && !succeeded(m, gy_program_export(o.program, out))) {
+        if (!m->options.maximum_trips && strstr(gy_context_message(m->context), "bound"))
+            note("--maximum-trips N gives the model's loops a bound");
+        is_done = false;
+    }
+    if (is_done) note("wrote %s.c and %s.h", out, out);
+    close_net(&o);
     return is_done;
 }
 

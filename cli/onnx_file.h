@@ -1,4 +1,4 @@
-/* `gyre inspect` and `gyre predict` for a model that is an ONNX file, and not a folder. */
+/* `gyre inspect`, `predict` and `export` for a model that is an ONNX file, and not a folder. */
 #ifndef CLI_ONNX_FILE_H
 #define CLI_ONNX_FILE_H
 
@@ -11,5 +11,8 @@ bool inspect_onnx_file(model *m, const char *path);
 
 /* `inputs` is an npz file with an array for each input, or an npy file if there is only one. */
 bool predict_with_onnx_file(model *m, const char *path, const char *inputs);
+
+/* Writes it as C, where --out says. */
+bool export_onnx_file(model *m, const char *path);
 
 #endif

@@ -14,7 +14,7 @@
 
 static bool read_description(model *m, const char *folder, cJSON **description) {
     if (is_onnx_file(folder))
-        return misuse("%s: only `gyre inspect` and `gyre predict` take an ONNX file", folder);
+        return misuse("%s: only `gyre inspect`, `predict` and `export` take an ONNX file", folder);
     if (!folder_has(folder, DESCRIPTION_FILE))
         return fail("%s: is not a model folder: %s", folder,
                     folder_has(folder, ".") ? "it has no " DESCRIPTION_FILE

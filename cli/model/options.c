@@ -33,6 +33,8 @@ enum { USE = EVAL | PREDICT, RUN = TRAIN | USE | GENERATE, ANY = RUN | INSPECT |
 static const flag flags[] = {
     {"out", "DIR", AT(out), PATH, TRAIN, PASSING, "the model folder to make or resume", .required = TRAIN},
     {"out", "NAME", AT(out), WORDS, EXPORT, PASSING, "write NAME.c, NAME.h and NAME_tables.h; or ONNX, if NAME ends in .onnx"},
+    {"like", "FILE", AT(like), WORDS, EXPORT, PASSING, "for an ONNX file: an npz file with an example of each input"},
+    {"maximum-trips", "N", AT(maximum_trips), WHOLE, EXPORT, PASSING, "for an ONNX file: a loop that would make more fails", 1, 1e9},
     {"text", "COLUMN", AT(text), COLUMN, CLASSIFY | TAG | USE, FIXED, "the texts, or a tagger's words"},
     {"label", "COLUMN", AT(label), COLUMN, CLASSIFY | TAG | EVAL, FIXED, "their classes or tags; or A,B,... for columns of 0 and 1"},
     {"sentence", "COLUMN", AT(sentence), COLUMN, TAG | USE, FIXED, "what tells a tagger's sentences apart"},

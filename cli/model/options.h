@@ -28,7 +28,8 @@ enum { MODEL_AUTO, MODEL_NET, MODEL_SMOOTHER };
 enum { LOOP_COMPILED, LOOP_HOST, LOOP_EAGER };
 
 typedef struct options {
-    const char *out;
+    const char *out, *like;
+    int64_t maximum_trips;
     const char *text, *label, *weight, *target, *series, *time, *inputs, *known;
     const char *label_separator, *keep;
     const char *from;

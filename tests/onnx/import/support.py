@@ -1,5 +1,6 @@
 """Models from ONNX's text format or from one node, and comparing them with onnxruntime."""
 
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -96,3 +97,22 @@ def assert_like_onnxruntime(model, *all_inputs, **options):
         assert_close(net(inputs), expected)
         assert_close(eager(inputs), expected)
         assert_close(varying_call(net, inputs), expected)
+
+
+def run_as_c(folder, name, inputs, member, count):
+    """The first elements of an output of an export. `inputs` has a flat list for each member."""
+    given = ", ".join(
+        f".{key} = (const float[]){{{', '.join(map(str, x.ravel()))}}}" for key, x in inputs.items()
+    )
+    (folder / "main.c").write_text(f"""
+        #include <stdio.h>
+        #include "{name}.h"
+        int main(void) {{
+            static char memory[{name.upper()}_MEMORY_SIZE];
+            {name}_outputs out;
+            if ({name}_run(&{name}_initial, &({name}_inputs){{{given}}}, &out, memory, sizeof memory, 0))
+                return 1;
+            for (int i = 0; i < {count}; i++) printf("%.9g ", (double)out.{member}[i]);
+        }}""")
+    subprocess.run(["cc", "main.c", f"{name}.c", "-lm"], cwd=folder, check=True)
+    return np.array(subprocess.check_output([folder / "a.out"]).split(), float)

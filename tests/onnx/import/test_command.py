@@ -1,4 +1,4 @@
-"""`gyre inspect` and `gyre predict` on ONNX files. The program is GYRE_COMMAND."""
+"""`gyre inspect`, `predict` and `export` on ONNX files. The program is GYRE_COMMAND."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import real_models as m
-from support import assert_close, by_onnxruntime, floats, of_node
+from support import assert_close, by_onnxruntime, floats, ints, of_node, parsed, run_as_c
 
 
 def gyre(*words, status=0):
@@ -41,6 +41,36 @@ def test_predict_with_one_array_and_numbers_that_json_lacks():
     onnx.save(of_node("Log", {"x": floats(3)})[0], "LOG.ONNX")
     np.save("x.npy", [1, 0, -1])
     assert gyre("predict", "LOG.ONNX", "x.npy") == '{"y0":[0,"-Infinity","NaN"]}\n'
+
+
+def test_export_in_the_declared_shapes(tmp_path):
+    onnx.save(parsed("g (float[2, 3] x) => (float[2, 3] y) { y = Softmax(x) }"), "m.onnx")
+    gyre("export", "m.onnx", "--out", "soft")
+    inputs = {"x": floats(2, 3)}
+    expected = by_onnxruntime(tmp_path / "m.onnx", inputs)[0].ravel()
+    assert_close(run_as_c(tmp_path, "soft", inputs, "y", 6), expected)
+    assert "ONNX already" in gyre("export", "m.onnx", "--out", "n.onnx", status=2)
+    assert "only to an ONNX" in gyre("export", ".", "--out", "soft", "--like", "x.npy", status=2)
+
+
+def test_export_fixes_what_must_be_fixed(tmp_path):
+    x = floats(2, 3)
+    onnx.save(of_node("ReduceSum", {"x": x, "axes": ints(1)})[0], "m.onnx")
+    assert "shape of input" in gyre("export", "m.onnx", "--out", "sums", status=2)
+    np.savez("like.npz", x=np.zeros((2, 3)), axes=[1])
+    gyre("export", "m.onnx", "--like", "like.npz", "--out", "sums")
+    assert_close(run_as_c(tmp_path, "sums", {"x": x}, "y0", 2), x.sum(1))
+
+
+def test_export_a_loop_that_the_data_ends(tmp_path):
+    path, inputs = m.exported("halting"), {"x": m.noise(4, 32)}
+    np.save("x.npy", inputs["x"])
+    words = "export", path, "--like", "x.npy", "--out", "halting"
+    assert "--maximum-trips" in gyre(*words, status=1)
+    gyre(*words, "--maximum-trips", "500")
+    [name], [expected] = m.session(path).get_outputs(), by_onnxruntime(path, inputs)
+    found = run_as_c(tmp_path, "halting", inputs, f"item_{name.name}.data", expected.size)
+    assert_close(found, expected.ravel())
 
 
 def test_mistakes():

@@ -1,7 +1,5 @@
 """Published models and PyTorch's exports: values against onnxruntime, gradients against PyTorch."""
 
-import subprocess
-
 import gyre as gy
 import numpy as np
 import onnx
@@ -9,7 +7,7 @@ import pytest
 import real_models as m
 import torch
 import tune_silero
-from support import assert_close, by_onnxruntime
+from support import assert_close, by_onnxruntime, run_as_c
 
 # How each is found, and inputs of two sizes.
 MODELS = {
@@ -108,25 +106,6 @@ def test_a_tuned_model_with_external_data_is_written_whole(tmp_path):
     tuned = by_onnxruntime(tmp_path / "tuned.onnx", inputs)
     assert_close(net(inputs), tuned, 1e-4)
     assert np.abs(tuned[0] - by_onnxruntime(source, inputs)[0]).max() > 0.1
-
-
-def run_as_c(folder, name, inputs, member, count):
-    """The first elements of an output of an export. `inputs` has a flat list for each member."""
-    given = ", ".join(
-        f".{key} = (const float[]){{{', '.join(map(str, x.ravel()))}}}" for key, x in inputs.items()
-    )
-    (folder / "main.c").write_text(f"""
-        #include <stdio.h>
-        #include "{name}.h"
-        int main(void) {{
-            static char memory[{name.upper()}_MEMORY_SIZE];
-            {name}_outputs out;
-            if ({name}_run(&{name}_initial, &({name}_inputs){{{given}}}, &out, memory, sizeof memory, 0))
-                return 1;
-            for (int i = 0; i < {count}; i++) printf("%.9g ", (double)out.{member}[i]);
-        }}""")
-    subprocess.run(["cc", "main.c", f"{name}.c", "-lm"], cwd=folder, check=True)
-    return np.array(subprocess.check_output([folder / "a.out"]).split(), float)
 
 
 @pytest.mark.parametrize(("name", "member"), [("halting", "item_0.data"), ("greedy", "item_0")])
