@@ -6,8 +6,10 @@ import onnx
 import pytest
 import real_models as m
 import torch
+import torch.nn.functional as F
 import tune_silero
 from support import assert_close, by_onnxruntime, run_as_c
+from torch._higher_order_ops import scan
 
 # How each is found, and inputs of two sizes.
 MODELS = {
@@ -83,6 +85,83 @@ def test_silero_has_the_gradients_of_its_pytorch_twin(version):
     for name, p in weights.items():
         scale = p.grad.abs().max().item()
         assert_close(np.asarray(found[prefix + name]) / scale, p.grad.numpy() / scale, 1e-4)
+
+
+def bert(weights, input_ids, attention_mask, token_type_ids):
+    """MiniLM in PyTorch's ops. `weights` has the names of the original modules."""
+
+    def norm(x, name):
+        scale, bias = (weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return F.layer_norm(x, scale.shape, scale, bias, 1e-12)
+
+    def dense(x, name):
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    ids = {"word": input_ids, "token_type": token_type_ids}
+    ids["position"] = torch.arange(input_ids.shape[1])
+    x = sum(weights[f"embeddings.{kind}_embeddings.weight"][i] for kind, i in ids.items())
+    x = norm(x, "embeddings")
+    for layer in (f"encoder.layer.{i}" for i in range(6)):
+        heads = (
+            dense(x, f"{layer}.attention.self.{part}").unflatten(2, (12, 32)).transpose(1, 2)
+            for part in ("query", "key", "value")
+        )
+        y = F.scaled_dot_product_attention(*heads, attention_mask[:, None, None].bool())
+        y = dense(y.transpose(1, 2).flatten(2), f"{layer}.attention.output.dense")
+        x = norm(x + y, f"{layer}.attention.output")
+        y = dense(F.gelu(dense(x, f"{layer}.intermediate.dense")), f"{layer}.output.dense")
+        x = norm(x + y, f"{layer}.output")
+    return x
+
+
+def test_minilm_has_the_gradients_of_bert_in_pytorch():
+    graph, inputs = onnx.load(m.minilm()).graph, m.sentences(2, 10)
+    stored = {
+        x.name: torch.tensor(onnx.numpy_helper.to_array(x), requires_grad=True)
+        for x in graph.initializer
+        if x.data_type == onnx.TensorProto.FLOAT
+    }
+    matrices = {  # the exporter has renamed these, but their nodes tell the modules
+        node.name[1:].replace("/", ".").replace("MatMul", "weight"): stored[node.input[1]]
+        for node in graph.node
+        if node.op_type == "MatMul" and node.input[1] in stored
+    }
+    y = bert(stored | matrices, *map(torch.from_numpy, inputs.values()))
+    torch.sin(y).mean().backward()
+    found = gradients(gy.import_onnx(m.minilm(), train=[*stored]), inputs)
+    assert len(found) == 101
+    for name, p in stored.items():
+        if not name.endswith("key.bias"):  # softmax cancels it, which leaves only rounding
+            scale = p.grad.abs().max().item()
+            assert np.abs(np.asarray(found[name]) - p.grad.numpy()).max() <= 1e-4 * scale, name
+
+
+class Steered(torch.nn.Module):
+    """PyTorch's default exporter takes no scripted module, and needs its control flow as ops."""
+
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+
+    def forward(self, x):
+        x = torch.cond(x.mean() > 0, lambda x: self.up(x).tanh(), lambda x: self.down(x).cos(), [x])
+        return scan(lambda h, row: ((self.up(h) + row).tanh(), self.down(h)), torch.zeros(4), x)[1]
+
+
+def test_a_branch_and_a_scan_by_the_default_exporter(tmp_path):
+    torch.manual_seed(0)
+    module, path, x = Steered().eval(), tmp_path / "steered.onnx", m.noise(5, 4)
+    torch.onnx.export(module, (torch.from_numpy(x),), path, input_names=["x"], verbose=False)
+    assert {"If", "Scan"} <= {node.op_type for node in onnx.load(path).graph.node}
+    net = gy.import_onnx(path, train=["up.bias", "down.bias"])
+    for inputs, side in (({"x": x + 1}, lambda x: module.up(x).tanh()),
+                         ({"x": x - 1}, lambda x: module.down(x).cos())):  # fmt: skip
+        assert_close(net(inputs), by_onnxruntime(path, inputs))
+        h, ys = torch.zeros(4), []
+        for row in side(torch.from_numpy(inputs["x"])):
+            h, ys = (module.up(h) + row).tanh(), [*ys, module.down(h)]
+        expected = torch.autograd.grad(torch.stack(ys).sin().mean(), [module.up.bias, module.down.bias])
+        assert_close(gradients(net, inputs), [g.numpy() for g in expected])
 
 
 def test_silero_under_vmap():
