@@ -1,5 +1,6 @@
 /* Describes what a model shows to its user: its inputs, its outputs and its weights. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,15 +76,23 @@ static int by_name_and_slot(const void *first, const void *second) {
     return order ? order : a->slot - b->slot;
 }
 
+/* What has an infinity is a mask or a bound, and a step of training could make it NaN. */
+static bool could_be_weight(const gy_tensor *x) {
+    int64_t count = gy_shape_count(x->shape);
+    if (!holds_floats(x->dtype) || !x->shape.rank || !count) return false;
+    const float *singles = x->data;
+    const double *doubles = x->data;
+    for (int64_t i = 0; i < count; i++)
+        if (x->dtype == GY_F32 ? isinf(singles[i]) : isinf(doubles[i])) return false;
+    return true;
+}
+
 /* Branches may use one name for different weights. All but the first get a number after it. */
 bool list_weights(linker *k) {
     gy_onnx *m = k->model;
     for (int64_t i = 0; i < k->constants.count; i++) {
         stored *s = k->constants.at[i];
-        const gy_tensor *x = &s->field.tensor;
-        if (!holds_floats(x->dtype) || !x->shape.rank || !gy_shape_count(x->shape) ||
-            k->marks.at[s->slot])
-            continue;
+        if (k->marks.at[s->slot] || !could_be_weight(&s->field.tensor)) continue;
         s->field.path = as_path(k->ledger, s->field.path);
         if (!s->field.path || !LIST_PUSH(k->ledger, m->weights, s)) return false;
     }

@@ -63,8 +63,8 @@ GY_API gy_value gy_onnx_apply(gy_trace *t, gy_onnx *model, gy_value inputs,
                               const gy_onnx_apply_options *options);
 
 /* Lists the weights with the values that the file gave them; NULL past the end. A weight is a
-   constant of floats with at least one axis, in any branch or loop. Batch norm's statistics are
-   not among them. They last as long as the model. */
+   constant of floats with at least one axis, in any branch or loop. Batch norm's statistics, and
+   masks that hold an infinity, are not among them. They last as long as the model. */
 GY_API const gy_field *gy_onnx_weight_at(const gy_onnx *model, int64_t position);
 
 /* Makes a weight a variable of the model's context, for what is traced from now on. All others

@@ -64,6 +64,23 @@ def test_the_statistics_of_batch_norm_are_no_weights():
     assert [*imported(model, train=True).variables] == ["bias", "scale"]
 
 
+def test_a_mask_of_infinities_is_no_weight():
+    stored = {"bias": floats(2), "mask": np.float32([0, -np.inf])}
+    model, _ = of_node("Sum", {"x": floats(2)} | stored, [*stored])
+    assert [*imported(model, train=True).variables] == ["bias"]
+
+
+def test_a_model_with_external_data_is_written_over_its_source(tmp_path):
+    path, inputs = tmp_path / "m.onnx", {"x": floats(300)}
+    stored = {"tuned": floats(300), "frozen": floats(300)}
+    onnx.save(of_node("Sum", inputs | stored, [*stored])[0], path, save_as_external_data=True)
+    net = gy.import_onnx(path, train="tuned")
+    for value in (1, 2):
+        net.variables["tuned"].assign(np.full(300, value, np.float32))
+        net.save(path)
+        assert_close(by_onnxruntime(path, inputs), [inputs["x"] + value + stored["frozen"]])
+
+
 def test_two_imports_have_their_own_variables():
     first, second = imported(LINE, train="bias"), imported(LINE, train="bias")
     first.variables["bias"].assign(np.float32([4]))
