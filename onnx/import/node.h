@@ -144,6 +144,9 @@ static inline gy_value times(gy_value x, double c) {
 static inline gy_value at_least(gy_value x, int64_t c) { return gy_maximum(x, int_beside(x, c)); }
 static inline gy_value is_negative(gy_value x) { return gy_less(x, int_beside(x, 0)); }
 
+/* The last step of a p-norm. At 0 its gradient is 0, as in PyTorch, and not infinite. */
+gy_value root_of_sum(gy_value sum, int64_t p);
+
 /* The size of an axis, as an integer. */
 static inline gy_value length_along(gy_value x, int64_t axis) {
     return gy_dim_value(gy_trace_of(x), gy_dim(x, axis));

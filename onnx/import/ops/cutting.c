@@ -37,6 +37,9 @@ static gy_value slice_axis(const node *n, gy_value x, int64_t axis, integer star
         first = starts_at_0 ? start.traced : clamped_bound(start, length, 0, length);
         stop = clamped_bound(end, length, 0, length);
     } else {
+        /* As in onnxruntime, the largest integer means the far end in either direction. */
+        if (end.is_known && (end.number == INT32_MAX || end.number == INT64_MAX))
+            end = (integer){true, -FAR, gy_int(n->t, -FAR)};
         x = gy_reverse(x, axis);
         first = gy_sub(last, clamped_bound(start, length, 0, last));
         stop = gy_sub(last, clamped_bound(end, length, -1, last));

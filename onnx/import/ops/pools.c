@@ -14,7 +14,7 @@ typedef struct windows {
 /* With `ceil_mode` a last window may reach past the padding, but must not start within it. */
 static windows windows_along(const node *n, const sliding *w, int64_t i) {
     const slide *s = &w->along[i];
-    bool rounds_up = int_attribute(n, "ceil_mode", 0) && w->auto_pad == NOTSET;
+    bool rounds_up = int_attribute(n, "ceil_mode", 0);
     gy_value length = length_along(operand(n, 0), 2 + i), stride = gy_int(n->t, s->stride);
     gy_value before = gy_dim_value(n->t, s->before), end = gy_add(before, length);
     gy_value last_start = plus(gy_add(end, gy_dim_value(n->t, s->after)), -s->span);
@@ -95,14 +95,18 @@ static gy_value sum_pool(const node *n, gy_value y, bool averages) {
 
 static gy_value average_pool(node *n) { return sum_pool(n, operand(n, 0), true); }
 
-static gy_value raised(const node *n, gy_value x, bool inverts) {
-    double p = (double)int_attribute(n, "p", 2);
-    return p > 0 ? gy_pow(gy_abs(x), gy_scalar(n->t, inverts ? 1 / p : p))
-                 : fail_node(n, "p must be positive");
+static int64_t order_of_norm(const node *n) {
+    int64_t p = int_attribute(n, "p", 2);
+    if (p < 1) fail_node(n, "p must be positive");
+    return most_of(p, 1);
+}
+
+static gy_value powers(const node *n) {
+    return gy_pow(gy_abs(operand(n, 0)), gy_scalar(n->t, (double)order_of_norm(n)));
 }
 
 static gy_value lp_pool(node *n) {
-    return raised(n, sum_pool(n, raised(n, operand(n, 0), false), false), true);
+    return root_of_sum(sum_pool(n, powers(n), false), order_of_norm(n));
 }
 
 /* The numbers are those of the elements of the result, which is as large as the windows cover. */
@@ -131,7 +135,7 @@ static gy_value over_all(const node *n, gy_value x) {
 
 static gy_value global_pool(node *n) { return over_all(n, operand(n, 0)); }
 static gy_value global_lp_pool(node *n) {
-    return raised(n, over_all(n, raised(n, operand(n, 0), false)), true);
+    return root_of_sum(over_all(n, powers(n)), order_of_norm(n));
 }
 
 const op pooling_ops[] = {

@@ -16,6 +16,13 @@ static gy_value extreme(node *n) {
     return e->highest ? gy_clip(y, gy_int(n->t, e->lowest), gy_int(n->t, e->highest)) : y;
 }
 
+gy_value root_of_sum(gy_value sum, int64_t p) {
+    gy_value is_zero = gy_equal(sum, int_beside(sum, 0)),
+             x = gy_where(is_zero, int_beside(sum, 1), sum);
+    return gy_where(is_zero, int_beside(sum, 0),
+                    p == 2 ? gy_sqrt(x) : gy_pow(x, real_beside(x, 1 / (double)p)));
+}
+
 static gy_value as_floats(gy_value x) {
     return holds_floats(gy_dtype_of(x)) ? x : gy_cast(x, GY_F64);
 }
@@ -26,7 +33,7 @@ static gy_value sum_of_squares(gy_value x, const gy_axes *axes) {
     return gy_reduce_sum(gy_square(x), axes);
 }
 static gy_value length(gy_value x, const gy_axes *axes) {
-    return gy_sqrt(sum_of_squares(as_floats(x), axes));
+    return root_of_sum(sum_of_squares(as_floats(x), axes), 2);
 }
 static gy_value log_of_sum(gy_value x, const gy_axes *axes) {
     return gy_log(gy_reduce_sum(as_floats(x), axes));

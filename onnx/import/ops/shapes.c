@@ -87,6 +87,7 @@ static unsigned set_of(gy_axes axes) {
 static gy_value squeeze(node *n) {
     gy_shape from = operand_shape(n, 0);
     integer_list list = known_list(n, "axes", 1);
+    list.is_given = list.count > 0;
     unsigned named = set_of(axes_among(n, &list, from.rank));
     gy_value x = operand(n, 0);
     for (int64_t axis = from.rank - 1; axis >= 0; axis--) {

@@ -265,3 +265,36 @@ def test_draws_have_their_distributions():
         y, kept = map(np.asarray, imported(model)(given).values())
     assert_close(y, kept * 1.25)
     assert_close(kept.mean(), 0.8, 0.01)
+
+
+# ---- Where ONNX's text leaves room, or onnxruntime departs from it
+
+
+def test_squeeze_with_an_empty_list_drops_every_axis_of_size_1():
+    assert_like_onnxruntime(*of_node("Squeeze", {"x": floats(1, 3, 1), "axes": ints()}, ["axes"]))
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1, 2**63 - 2])
+def test_a_backward_slice_up_to_the_largest_integer(end):
+    bounds = {"starts": ints(3), "ends": ints(end), "axes": ints(0), "steps": ints(-2)}
+    assert_like_onnxruntime(*of_node("Slice", {"x": floats(5)} | bounds, bounds))
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("auto_pad", ["VALID", "SAME_UPPER"])
+def test_ceil_mode_beside_auto_pad(op, auto_pad):
+    settings = {"auto_pad": auto_pad, "ceil_mode": 1, "kernel_shape": [3], "strides": [2]}
+    assert_like_onnxruntime(*of_node(op, {"x": floats(1, 2, 6)}, **settings))
+
+
+@pytest.mark.parametrize(
+    ("op", "settings"),
+    [("ReduceL2", {"axes": [2]}), ("GlobalLpPool", {}), ("LpPool", {"kernel_shape": [2]})],
+)
+def test_the_norm_of_zeros_has_a_gradient_of_zero(op, settings):
+    """As in PyTorch. Rows of padding would else fill a model's weights with NaN."""
+    x = np.float32([[[0, 0], [3, -4], [np.nan, 1]]])
+    net = imported(of_node(op, {"x": x}, opset=17, **settings)[0])
+    assert_close(net({"x": x}), [np.float32([[[0], [5], [np.nan]]])])
+    found = gy.function(gy.grad(lambda x: net({"x": x})["y0"].sum()))(x[:, :2])
+    assert_close(found, np.float32([[[0, 0], [0.6, -0.8]]]))
