@@ -77,6 +77,8 @@ integer_list list_of(const node *n, const char *name, int64_t i) {
     const attribute *a = find_attribute(n, name);
     if (a && a->proto->type != ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS)
         fail_node(n, "attribute %s must be a list of integers", name);
+    if (a && has_operand(n, i))
+        fail_node(n, "it has %s both as an attribute and as an input", name);
     value v = a ? known_value(ONNX_INT64, GY_SHAPE((int64_t)a->proto->n_ints), a->proto->ints)
                 : with_data(n, operand_value(n, i));
     if (v.kind == ABSENT) return (integer_list){false};

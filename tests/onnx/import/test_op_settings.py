@@ -298,3 +298,9 @@ def test_the_norm_of_zeros_has_a_gradient_of_zero(op, settings):
     assert_close(net({"x": x}), [np.float32([[[0], [5], [np.nan]]])])
     found = gy.function(gy.grad(lambda x: net({"x": x})["y0"].sum()))(x[:, :2])
     assert_close(found, np.float32([[[0, 0], [0.6, -0.8]]]))
+
+
+def test_a_list_cannot_be_both_an_attribute_and_an_input():
+    model, inputs = of_node("ReduceSum", {"x": floats(2, 2), "a": ints(1)}, ["a"], axes=[0])
+    with pytest.raises(gy.InvalidError, match="axes both as an attribute and as an input"):
+        imported(model)(inputs)
