@@ -20,6 +20,10 @@ typedef struct application {
 static const port *port_named(const gy_onnx *model, const char *name) {
     for (int64_t i = 0; i < model->graph->input_count; i++)
         if (strcmp(model->inputs[i].described.name, name) == 0) return &model->inputs[i];
+    for (int64_t i = 0; i < model->graph->initializer_count; i++) {
+        const port *p = model->graph->initializers[i]->input;
+        if (p && strcmp(p->described.name, name) == 0) return p;
+    }
     return NULL;
 }
 
@@ -130,6 +134,10 @@ static void take_inputs(const node *top, const application *a) {
         check_name(top, text_of(a->options.fixed[i].path));
     for (int64_t i = 0; i < model->graph->input_count && !has_failed(top); i++)
         top->slots[model->graph->inputs[i]] = take_input(top, a, &model->inputs[i]);
+    for (int64_t i = 0; i < model->graph->initializer_count && !has_failed(top); i++) {
+        const stored *s = model->graph->initializers[i];
+        if (s->input) top->slots[s->slot] = take_input(top, a, s->input);
+    }
 }
 
 /* ---- Attempts */
@@ -192,6 +200,10 @@ static bool rehearse(const node *real) {
     stand_ins made = {0};
     for (int64_t i = 0; i < g->input_count && !has_failed(&top); i++)
         top.slots[g->inputs[i]] = stand_in(&top, &made, &real->slots[g->inputs[i]]);
+    for (int64_t i = 0; i < g->initializer_count && !has_failed(&top); i++) {
+        int slot = g->initializers[i]->slot;
+        top.slots[slot] = stand_in(&top, &made, &real->slots[slot]);
+    }
     if (top.slots) translate_graph(&top, g);
     if (tr.ledger.status != GY_OK) gy_fail_with(real->t, tr.ledger.status, tr.ledger.message);
     if (has_failed(&top) && !tr.has_learned)

@@ -61,6 +61,14 @@ bool describe_ports(linker *k, Onnx__ValueInfoProto *const *inputs) {
     return true;
 }
 
+bool describe_default(linker *k, stored *s, const Onnx__ValueInfoProto *input) {
+    port p = describe_port(k, input);
+    p.type = s->proto->data_type;
+    p.described.dtype = s->field.tensor.dtype;
+    p.described.is_optional = true;
+    return (s->input = ledger_copy(k->ledger, &p, sizeof p)) != NULL;
+}
+
 /* A variable's name is a path, of which no part may be empty. */
 static const char *as_path(ledger *l, const char *name) {
     char *path = LEDGER_NEW(l, char, strlen(name) + 1), *end = path;

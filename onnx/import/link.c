@@ -341,13 +341,25 @@ static bool link_initializers(linker *k, name_scope *s, const Onnx__GraphProto *
     return sort_names(k, s);
 }
 
+/* The slots of a graph's initializers follow one another. */
+static bool link_default(linker *k, const graph *g, int slot, const Onnx__ValueInfoProto *input) {
+    int64_t position = g->initializer_count ? slot - g->initializers[0]->slot : 0;
+    if (position >= g->initializer_count) return true; /* it is sparse, and has been refused */
+    return describe_default(k, g->initializers[position], input);
+}
+
 /* Those of the graph's inputs that are not initializers are put into `inputs`. */
 static graph *link_graph(linker *k, name_scope s, const Onnx__GraphProto *proto,
                          Onnx__ValueInfoProto **inputs) {
     graph *g = graph_new(k, proto->n_input, proto->n_output);
     if (!g || !link_initializers(k, &s, proto, g)) return NULL;
-    for (size_t i = 0; i < proto->n_input; i++)
-        if (!find_own(&s, proto->input[i]->name)) inputs[g->input_count++] = proto->input[i];
+    for (size_t i = 0; i < proto->n_input; i++) {
+        const definition *initializer = find_own(&s, proto->input[i]->name);
+        if (!initializer)
+            inputs[g->input_count++] = proto->input[i];
+        else if (!s.outer && !link_default(k, g, initializer->slot, proto->input[i]))
+            return NULL;
+    }
     for (int64_t i = 0; i < g->input_count; i++)
         if (!define(k, &s, inputs[i]->name, 0, &g->inputs[i])) return NULL;
     if (!link_steps(k, &s, g, proto->node, proto->n_node)) return NULL;

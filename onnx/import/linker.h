@@ -35,4 +35,7 @@ bool check_no_lacks(linker *k);
 bool describe_ports(linker *k, Onnx__ValueInfoProto *const *inputs);
 bool list_weights(linker *k);
 
+/* Notes that an initializer is the default of that input. */
+bool describe_default(linker *k, stored *s, const Onnx__ValueInfoProto *input);
+
 #endif

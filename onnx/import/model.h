@@ -14,9 +14,10 @@ enum { NO_SLOT = 0 };
 /* A tensor of the file: an initializer, or the value of an attribute. */
 typedef struct stored {
     Onnx__TensorProto *proto;
-    gy_field field; /* its name, and its elements in Gyre's type */
-    int slot;       /* NO_SLOT for an attribute of any op but Constant */
-    gy_var *var;    /* if it is being trained */
+    gy_field field;           /* its name, and its elements in Gyre's type */
+    int slot;                 /* NO_SLOT for an attribute of any op but Constant */
+    gy_var *var;              /* if it is being trained */
+    const struct port *input; /* if it is the default of an input of the model */
 } stored;
 
 typedef struct attribute {

@@ -179,8 +179,11 @@ static bool can_go_on(const node *n) {
 }
 
 void translate_graph(const node *owner, const graph *g) {
-    for (int64_t i = 0; i < g->initializer_count && can_go_on(owner); i++)
-        owner->slots[g->initializers[i]->slot] = stored_value(owner, g->initializers[i]);
+    for (int64_t i = 0; i < g->initializer_count && can_go_on(owner); i++) {
+        const stored *s = g->initializers[i];
+        bool is_given = s->input && owner->slots[s->slot].kind != ABSENT;
+        if (!is_given) owner->slots[s->slot] = stored_value(owner, s);
+    }
     for (int64_t i = 0; can_go_on(owner) && i < g->step_count; i++)
         translate_step(owner, &g->steps[i]);
 }

@@ -140,7 +140,7 @@ class OnnxModel(Function):
 
     def _prepared_one(self, x: Any, port: OnnxPort | None) -> Any:
         if port is None or x is None or isinstance(x, _Fixed):
-            return x
+            return _widened(x)
         if port.must_be_fixed and not (isinstance(x, Operand) and state.trace is not None):
             return _Fixed(x, port)
         if port.is_sequence and isinstance(x, list | tuple):

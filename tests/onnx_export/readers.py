@@ -36,17 +36,12 @@ class Runtime(Reader):
 
 
 class Imported(Reader):
-    """Gyre itself. To it an input with a default is a weight, so the defaults are taken out."""
+    """Gyre itself. The state is given in the first call too, so that one program serves all."""
 
     def __init__(self, path):
         super().__init__(path)
-        constants = self.model.graph.initializer
-        states = [x for x in constants if x.name.startswith("state/")]
+        states = [x for x in self.model.graph.initializer if x.name.startswith("state/")]
         self.defaults = {x.name: onnx.numpy_helper.to_array(x) for x in states}
-        for x in states:
-            constants.remove(x)
-        path = f"{path}.without-defaults"
-        onnx.save(self.model, path, "protobuf")
         with gy.Context(threads=1):
             net = gy.import_onnx(path)
             varying = {

@@ -37,7 +37,8 @@ typedef struct gy_onnx_port {
 } gy_onnx_port;
 
 /* These list the ports in the file's order, and give NULL past the end. They last as long as the
-   model. An input that has an initializer counts as a weight, and not as an input. */
+   model. An input that has an initializer is not listed, as it need not be given; if it is, it
+   takes the initializer's place. */
 GY_API const gy_onnx_port *gy_onnx_input_at(const gy_onnx *model, int64_t position);
 GY_API const gy_onnx_port *gy_onnx_output_at(const gy_onnx *model, int64_t position);
 

@@ -101,6 +101,33 @@ def test_more_loops_with_growing_state_than_there_are_attempts():
     assert_close(found, [np.full(4, 200)])
 
 
+@pytest.mark.parametrize("train", [False, True])
+def test_an_input_with_a_default_may_be_given(train):
+    model = parsed("""
+        g (float[n] w, int64 count) => (float[?] y) <float[2] w = {1, 2}> {
+            y = Loop(count, , w) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] u) {
+                d = Identity(c)
+                u = Concat<axis = 0>(v, w)
+            }>
+        }""")
+    count = {"count": np.array(2)}
+    net = imported(model, train=train)
+    assert [*net.inputs] == ["count"]
+    for inputs in (count, count | {"w": floats(3)}, count):
+        assert_close(net(inputs), by_onnxruntime(model, inputs))
+    with pytest.raises(gy.InvalidError, match='input "w" must have 1 axes'):
+        net(count | {"w": floats(2, 2)})
+
+
+def test_an_exported_step_carries_its_state_when_imported_again(tmp_path):
+    total = gy.Variable(np.float32(1), name="total")
+    gy.function(lambda x: total.assign_add(x)).export_onnx(tmp_path / "sum.onnx", np.float32(0))
+    net, state = gy.import_onnx(tmp_path / "sum.onnx"), {}
+    for expected in (3, 5, 7):
+        state = {"state/total": net({"x": np.float32(2)} | state)["next_state/total"]}
+        assert float(state["state/total"]) == expected
+
+
 def test_state_that_grows_and_outputs_whose_size_is_not_plain():
     model = parsed("""
         g (float[n] x, int64 count) => (float[?] all, int64[?, ?] tops, float[?, ?] seen) {

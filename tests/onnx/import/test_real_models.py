@@ -148,6 +148,7 @@ class Steered(torch.nn.Module):
         return scan(lambda h, row: ((self.up(h) + row).tanh(), self.down(h)), torch.zeros(4), x)[1]
 
 
+@pytest.mark.filterwarnings("ignore")  # of PyTorch's exporter
 def test_a_branch_and_a_scan_by_the_default_exporter(tmp_path):
     torch.manual_seed(0)
     module, path, x = Steered().eval(), tmp_path / "steered.onnx", m.noise(5, 4)
