@@ -96,7 +96,9 @@ def test_more_loops_with_growing_state_than_there_are_attempts():
         for i in range(100)
     )
     total = f"y = Sum({', '.join(f'y{i}' for i in range(100))})"
-    model = parsed(f"g (float[1] x, int64 n, float p0) => (float[?] y) {{ {padding} {loops} {total} }}")
+    model = parsed(
+        f"g (float[1] x, int64 n, float p0) => (float[?] y) {{ {padding} {loops} {total} }}"
+    )
     found = imported(model)({"x": np.float32([2]), "n": np.array(3), "p0": 0.0})
     assert_close(found, [np.full(4, 200)])
 

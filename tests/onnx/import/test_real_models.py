@@ -161,7 +161,9 @@ def test_a_branch_and_a_scan_by_the_default_exporter(tmp_path):
         h, ys = torch.zeros(4), []
         for row in side(torch.from_numpy(inputs["x"])):
             h, ys = (module.up(h) + row).tanh(), [*ys, module.down(h)]
-        expected = torch.autograd.grad(torch.stack(ys).sin().mean(), [module.up.bias, module.down.bias])
+        expected = torch.autograd.grad(
+            torch.stack(ys).sin().mean(), [module.up.bias, module.down.bias]
+        )
         assert_close(gradients(net, inputs), [g.numpy() for g in expected])
 
 
