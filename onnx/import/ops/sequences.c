@@ -176,11 +176,19 @@ static gy_value write_part(gy_trace *t, gy_value argument, void *s) {
     return gy_array_write(gy_at(argument, 0), gy_trip(t), part_at(s, gy_trip(t)));
 }
 
+/* ONNX's text ignores `keepdims` beside a `split`. But onnxruntime heeds it for parts of 1, and
+   PyTorch's `unbind` relies on that. */
+static bool drops_axis(const node *n) {
+    if (int_attribute(n, "keepdims", 1)) return false;
+    integer_list each = known_list(n, "split", 1);
+    return known_at(&each, 0, 1) == 1;
+}
+
 static value split_evenly(const node *n, splitting s) {
     enum { MOST_LISTED = 1024 }; /* more parts are cut in a loop */
     onnx_type type = operand_value(n, 0)->type;
     gy_value each = has_operand(n, 1) ? gy_cast(scalar_operand(n, 1), GY_I64) : gy_int(n->t, 1);
-    if (has_operand(n, 1) || int_attribute(n, "keepdims", 1)) s.each = each;
+    if (!drops_axis(n)) s.each = each;
     gy_value count = plus(
         gy_floor_div(plus(length_along(s.x, s.axis), -1), gy_dim_value(n->t, size_from(each))), 1);
     int64_t known = size_from(count);

@@ -1,0 +1,64 @@
+"""The ways in which people write loops in TorchScript, against PyTorch itself."""
+
+import gyre as gy
+import pytest
+import torch
+from support import assert_close, floats
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # of PyTorch's exporter
+
+
+class WithLayer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 4)
+
+
+class Appends(WithLayer):
+    def forward(self, x):
+        h, seen = torch.zeros(x.size(1), 4), []
+        for i in range(x.size(0)):
+            h = torch.tanh(self.layer(h) + x[i])
+            seen.append(h)
+        return torch.stack(seen)
+
+
+class Nests(WithLayer):
+    def forward(self, x):
+        for i in range(x.size(0)):
+            for j in range(i):
+                x = torch.sin(self.layer(x)) + j
+        return x
+
+
+class AssignsRows(WithLayer):
+    def forward(self, x):
+        y = torch.zeros_like(x)
+        for i in range(x.size(0)):
+            y[i] = self.layer(x[i]) * x[: i + 1].mean()
+        return y
+
+
+class Unbinds(WithLayer):
+    def forward(self, x):
+        h = x[0]
+        for row in x.unbind(0):
+            h = self.layer(h) * row
+        return h
+
+
+@pytest.mark.parametrize("varying", [(), (0, 1)], ids=str)
+@pytest.mark.parametrize("kind", WithLayer.__subclasses__())
+def test_values_and_gradients(kind, varying, tmp_path):
+    torch.manual_seed(0)
+    module, path = kind(), tmp_path / "loop.onnx"
+    how = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": [0, 1]}}
+    torch.onnx.export(torch.jit.script(module), (torch.ones(3, 2, 4),), path, dynamo=False, **how)
+    net = gy.import_onnx(path, varying=varying)
+    slope = gy.function(gy.grad(lambda x: gy.sin(net({"x": x})["y"]).sum()), varying=varying)
+    for x in (floats(4, 3, 4), floats(2, 1, 4) / 100):
+        given = torch.tensor(x, requires_grad=True)
+        y = module(given)
+        y.sin().sum().backward()
+        assert_close(net({"x": x})["y"], y.detach().numpy())
+        assert_close(slope(x), given.grad.numpy())
