@@ -142,6 +142,15 @@ static void translate_call(const node *n) {
         *output_value(n, i) = n->slots[body->outputs[i]];
 }
 
+static void refuse_placeholders(const node *n, const int *slots, int64_t count) {
+    for (int64_t i = 0; n->translation->session->has_placeholders && i < count; i++) {
+        gy_value is_placeholder = n->slots[slots[i]].is_placeholder;
+        if (gy_kind_of(is_placeholder) == GY_KIND_NONE) continue;
+        gy_check(gy_not(is_placeholder), "Gyre lacks branches that differ in rank, and an If has "
+                                         "given a scalar 0 where its other branch has axes");
+    }
+}
+
 /* Each step has a scope, so that any message names it, even at run time. */
 static void translate_step(const node *owner, const step *p) {
     const Onnx__NodeProto *proto = p->proto;
@@ -163,6 +172,8 @@ static void translate_step(const node *owner, const step *p) {
                    name + (length > 60 ? length - 60 : 0));
 
     gy_scope_enter(n.t, scope);
+    if (!p->op || strcmp(p->op->name, "Identity") != 0)
+        refuse_placeholders(&n, n.inputs, n.input_count);
     if (p->function)
         translate_call(&n);
     else if (p->op->flags & RAW)
@@ -178,7 +189,7 @@ static bool can_go_on(const node *n) {
     return check_memory(n);
 }
 
-void translate_graph(const node *owner, const graph *g) {
+void translate_branch(const node *owner, const graph *g) {
     for (int64_t i = 0; i < g->initializer_count && can_go_on(owner); i++) {
         const stored *s = g->initializers[i];
         bool is_given = s->input && owner->slots[s->slot].kind != ABSENT;
@@ -186,4 +197,9 @@ void translate_graph(const node *owner, const graph *g) {
     }
     for (int64_t i = 0; can_go_on(owner) && i < g->step_count; i++)
         translate_step(owner, &g->steps[i]);
+}
+
+void translate_graph(const node *owner, const graph *g) {
+    translate_branch(owner, g);
+    if (!has_failed(owner)) refuse_placeholders(owner, g->outputs, g->output_count);
 }

@@ -22,7 +22,8 @@ typedef struct lesson {
 
     const char *objection; /* why a branch cannot be traced, or NULL */
     int branch;
-    int64_t era; /* an objection holds only for the shapes of its time */
+    int64_t era;       /* an objection holds only for the shapes of its time */
+    gy_shape *fillers; /* for each output, the shape that a placeholder gets; or rank 0 */
 
     unsigned *varying; /* for each value of a loop's state, the axes whose sizes change */
     gy_dtype *stacked; /* the types of the values that it stacks */
@@ -40,6 +41,7 @@ typedef struct session {
     lesson **lessons; /* a list for each slot, that of the step's first output */
     int64_t era;      /* rises with each lesson that changes a loop's shapes */
     int64_t steps_left;
+    bool has_placeholders;
     bool is_pressed; /* half of the steps are spent */
 } session;
 
@@ -76,6 +78,9 @@ bool check_memory(const node *n);
 /* The values for the graph's inputs must be in their slots. `owner` is the node whose body, branch
    or function it is; for the model's own graph it has no step. */
 void translate_graph(const node *owner, const graph *g);
+
+/* The same for a branch of an If, whose outputs may still be placeholders. */
+void translate_branch(const node *owner, const graph *g);
 
 /* Sets the outputs of a node that is not RAW: by folding it if that can be done, else by tracing.
  */

@@ -31,6 +31,9 @@ typedef struct value {
     struct value *entries; /* or else each as a scalar, if it is a shape or computed from one */
     int64_t size;          /* of such an entry that is a run-time size: its token */
 
+    /* A bool, if a branch may have given a placeholder for it; else None. See ops/branches.c. */
+    gy_value is_placeholder;
+
     value_list *items; /* the first `length` are those of a SEQUENCE */
     int64_t length;
 } value;

@@ -213,6 +213,21 @@ def test_a_branch_that_does_not_fit_fails_only_if_it_is_taken():
         imported(ONLY_FOR_4)({"x": floats(3), "squares": YES})
 
 
+@pytest.mark.parametrize("last", ["Identity(v)", "Neg(v)", "Shape(v)"])
+def test_a_scalar_0_never_passes_for_the_tensor_of_the_other_branch(last):
+    model = parsed(f"""
+        g (float[2] x, float s) => ({"int64" if "Shape" in last else "float"}[] y) {{
+            c = Cast<to = 9>(s)
+            v = If(c) <then_branch = t () => (float zero) {{ zero = Constant<value_float = 0.0>() }},
+                       else_branch = e () => (float[2] same) {{ same = Identity(x) }}>
+            y = {last}
+        }}""")
+    inputs = {"x": floats(2), "s": np.array(0, np.float32)}
+    assert_like_onnxruntime(model, inputs)
+    with pytest.raises(gy.CheckError, match="scalar 0 where its other branch has axes"):
+        imported(model)(inputs | {"s": np.array(1, np.float32)})
+
+
 def test_branches_of_different_ranks():
     model = parsed("""
         g (float[b, n] x) => (float[] y) {

@@ -47,6 +47,17 @@ class Unbinds(WithLayer):
         return h
 
 
+class BreaksAndContinues(WithLayer):
+    def forward(self, x):
+        for i in range(10):
+            if bool(x.abs().max() < 0.3):
+                break
+            if i % 2 == 0:
+                continue
+            x = self.layer(x) * 0.5
+        return x
+
+
 @pytest.mark.parametrize("varying", [(), (0, 1)], ids=str)
 @pytest.mark.parametrize("kind", WithLayer.__subclasses__())
 def test_values_and_gradients(kind, varying, tmp_path):
