@@ -24,7 +24,7 @@ typedef struct value {
        body that needed it has ended. */
     gy_value traced;
 
-    const struct step *maker; /* whose output it is, unless that is RAW */
+    const struct step *maker; /* whose output it is, if that is not RAW, or appends to an ARRAY */
 
     const void *data;      /* the elements, if all are known */
     bool is_stored;        /* they belong to the model */
@@ -36,6 +36,8 @@ typedef struct value {
 
     value_list *items; /* the first `length` are those of a SEQUENCE */
     int64_t length;
+    gy_value
+        stacked; /* an ARRAY's elements as one tensor, if a Loop has made that too; else None */
 } value;
 
 enum { MOST_ENTRIES = 2 * GY_MAX_RANK };

@@ -4,6 +4,7 @@
    It becomes a scan where it can, since that stacks in place. If sizes change, it becomes a while
    loop that stacks in arrays. In an eager trace it is simply run, so there anything may change. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "import/arrays.h"
 #include "import/node.h"
@@ -15,7 +16,7 @@ typedef struct looping {
     const graph *body;
     lesson *lesson;
     int64_t state_count, stack_count;
-    bool has_traced_body;
+    bool has_traced_body, is_counted;
 } looping;
 
 static value *body_input(const looping *l, int64_t i) { return &l->n->slots[l->body->inputs[i]]; }
@@ -156,22 +157,40 @@ static gy_value first_item(gy_trace *t, gy_value tuple, void *user) {
     return (void)t, (void)user, gy_at(tuple, 0);
 }
 
+/* For each value of the state, what the trip appended to it if it is a sequence that starts empty,
+   and else None. Stacked by the scan, such a list has a shape that Gyre knows, as `vmap` needs. */
+static gy_value appended_items(const looping *l) {
+    const node *n = l->n;
+    gy_value *items = NODE_NEW(n, gy_value, l->state_count);
+    for (int64_t i = 0; l->is_counted && i < l->state_count && !has_failed(n); i++) {
+        const value *first = operand_value(n, 2 + i);
+        const step *p = output_value(n, i)->maker;
+        if (first->kind == SEQUENCE && !first->length && p &&
+            strcmp(p->op->name, "SequenceInsert") == 0 && p->inputs[0] == l->body->inputs[2 + i])
+            items[i] = handle_of(n, &n->slots[p->inputs[1]]);
+    }
+    return gy_tuple(n->t, items, l->state_count);
+}
+
 static gy_value scan_body(gy_trace *t, gy_value argument, void *user) {
     looping *l = user;
     gy_value carry = trace_trip(l, gy_at(argument, 0));
-    return GY_TUPLE(t, carry, tuple_of_outputs(l->n, l->state_count, l->n->output_count));
+    gy_value outputs = tuple_of_outputs(l->n, l->state_count, l->n->output_count);
+    return GY_TUPLE(t, carry, GY_TUPLE(t, outputs, appended_items(l)));
 }
 
 /* Returns the last condition. */
 static gy_value trace_as_scan(looping *l, gy_value condition, gy_value state, gy_value limit) {
     const node *n = l->n;
-    bool is_counted = l->lesson->stopping == NEVER_STOPS;
-    gy_value both = gy_scan(
-        n->t, scan_body, GY_TUPLE(n->t, condition, state), GY_NONE, l,
-        GY_OPTIONS(gy_scan_options, .length = limit, .condition = is_counted ? NULL : first_item));
+    l->is_counted = l->lesson->stopping == NEVER_STOPS;
+    gy_value both = gy_scan(n->t, scan_body, GY_TUPLE(n->t, condition, state), GY_NONE, l,
+                            GY_OPTIONS(gy_scan_options, .length = limit,
+                                       .condition = l->is_counted ? NULL : first_item));
     if (l->has_traced_body && take_up_failure(n)) l->lesson->needs_arrays = true;
     set_outputs(n, 0, gy_at(gy_at(both, 0), 1));
-    set_outputs(n, l->state_count, gy_at(both, 1));
+    set_outputs(n, l->state_count, gy_at(gy_at(both, 1), 0));
+    for (int64_t i = 0; i < l->state_count; i++)
+        output_value(n, i)->stacked = gy_at(gy_at(gy_at(both, 1), 1), i);
     return gy_at(gy_at(both, 0), 0);
 }
 

@@ -122,7 +122,9 @@ static gy_value sequence_insert(node *n) {
         array = copied(n, (copying){gy_array_write(array, slot, x), gap, -1}, plus(slot, 1));
         slot = gap;
     }
-    return give(n, traced_value(gy_array_write(array, slot, x), s->type));
+    value y = traced_value(gy_array_write(array, slot, x), s->type);
+    if (!has_operand(n, 2)) y.maker = n->step;
+    return give(n, y);
 }
 
 static gy_value sequence_erase(node *n) {
@@ -149,7 +151,8 @@ static gy_value concat_from_sequence(node *n) {
     if (s->kind == SEQUENCE) {
         y = (is_new ? gy_stack : gy_concat)(tuple_of_items(n, s), axis);
     } else if (is_new) {
-        y = gy_moveaxis(stacked_elements(n, s->traced), 0, axis);
+        bool is_made = gy_kind_of(s->stacked) != GY_KIND_NONE;
+        y = gy_moveaxis(is_made ? s->stacked : stacked_elements(n, s->traced), 0, axis);
     } else {
         gy_value array =
             axis ? copied(n, (copying){s->traced, .axis = axis}, gy_array_size(s->traced))

@@ -73,6 +73,26 @@ def test_export_a_loop_that_the_data_ends(tmp_path):
     assert_close(found, expected.ravel())
 
 
+def test_export_a_list_that_an_input_counts(tmp_path):
+    model = parsed("""
+        g (float[2] x) => (float[?, 2] y) {
+            total = ReduceSum<keepdims = 0>(x)
+            count = Cast<to = 7>(total)
+            none = SequenceEmpty()
+            all = Loop(count, , none) <body = b (int64 i, bool c, seq(float[2]) so_far) =>
+                                                (bool d, seq(float[2]) more) {
+                d = Identity(c)
+                more = SequenceInsert(so_far, x)
+            }>
+            y = ConcatFromSequence<axis = 0, new_axis = 1>(all)
+        }""")
+    onnx.save(model, "m.onnx")
+    gyre("export", "m.onnx", "--out", "rows", "--maximum-trips", "5")
+    assert_close(
+        run_as_c(tmp_path, "rows", {"x": np.float32([1, 2])}, "y.data", 6), np.tile([1, 2], 3)
+    )
+
+
 def test_mistakes():
     onnx.save(of_node("Add", {"a": np.int32([1]), "b": np.int32([1])})[0], "add.onnx")
     np.save("one.npy", [1])

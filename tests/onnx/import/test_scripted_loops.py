@@ -23,6 +23,14 @@ class Appends(WithLayer):
         return torch.stack(seen)
 
 
+class AppendsPartsOfManySizes(WithLayer):
+    def forward(self, x):
+        parts = []
+        for i in range(x.size(0)):
+            parts.append(self.layer(x[: i + 1]))
+        return torch.cat(parts)
+
+
 class Nests(WithLayer):
     def forward(self, x):
         for i in range(x.size(0)):
@@ -58,13 +66,18 @@ class BreaksAndContinues(WithLayer):
         return x
 
 
+def exported(kind, folder):
+    torch.manual_seed(0)
+    module, path = kind(), folder / "loop.onnx"
+    how = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": [0, 1]}}
+    torch.onnx.export(torch.jit.script(module), (torch.ones(3, 2, 4),), path, dynamo=False, **how)
+    return module, path
+
+
 @pytest.mark.parametrize("varying", [(), (0, 1)], ids=str)
 @pytest.mark.parametrize("kind", WithLayer.__subclasses__())
 def test_values_and_gradients(kind, varying, tmp_path):
-    torch.manual_seed(0)
-    module, path = kind(), tmp_path / "loop.onnx"
-    how = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": [0, 1]}}
-    torch.onnx.export(torch.jit.script(module), (torch.ones(3, 2, 4),), path, dynamo=False, **how)
+    module, path = exported(kind, tmp_path)
     net = gy.import_onnx(path, varying=varying)
     slope = gy.function(gy.grad(lambda x: gy.sin(net({"x": x})["y"]).sum()), varying=varying)
     for x in (floats(4, 3, 4), floats(2, 1, 4) / 100):
@@ -73,3 +86,12 @@ def test_values_and_gradients(kind, varying, tmp_path):
         y.sin().sum().backward()
         assert_close(net({"x": x})["y"], y.detach().numpy())
         assert_close(slope(x), given.grad.numpy())
+
+
+@pytest.mark.parametrize("kind", [Appends, Nests, AssignsRows, Unbinds, BreaksAndContinues])
+def test_under_vmap(kind, tmp_path):
+    module, path = exported(kind, tmp_path)
+    net, rows = gy.import_onnx(path), floats(2, 4, 3, 4)
+    rows[1] /= 100
+    expected = torch.stack([module(row) for row in torch.from_numpy(rows)]).detach().numpy()
+    assert_close(gy.function(gy.vmap(lambda x: net({"x": x})["y"]))(rows), expected)
