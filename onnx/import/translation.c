@@ -172,7 +172,7 @@ static void translate_step(const node *owner, const step *p) {
                    name + (length > 60 ? length - 60 : 0));
 
     gy_scope_enter(n.t, scope);
-    if (!p->op || strcmp(p->op->name, "Identity") != 0)
+    if (p->function || strcmp(p->op->name, "Identity") != 0)
         refuse_placeholders(&n, n.inputs, n.input_count);
     if (p->function)
         translate_call(&n);

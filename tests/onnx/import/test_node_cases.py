@@ -20,7 +20,7 @@ from support import imported, of_node
 
 # How many must pass in each mode. In "varying", the sizes of floats are known only at run time. In
 # "folded", all inputs are fixed.
-MODES = {"compiled": 1761, "eager": 1764, "varying": 1693, "folded": 1764}
+MODES = {"compiled": 1762, "eager": 1764, "varying": 1693, "folded": 1764}
 
 # Their expected values are one draw from NumPy's generator.
 RANDOM = re.compile(r"test_bernoulli")
