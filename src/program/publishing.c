@@ -123,6 +123,7 @@ gy_status gy_publisher_new(gy_run *run, gy_context *source, gy_publisher **out) 
                             out ? "publisher_new: the run has one already"
                                 : "publisher_new: there is no place for it");
     error e = {0};
+    if (source && !context_check(source, &e)) return context_report(context, &e);
     int count = run->program->plan.variables.count;
     gy_publisher *p =
         memory_zeroed(&context->allocator, sizeof *p + (size_t)count * sizeof *p->variables, &e);

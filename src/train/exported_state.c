@@ -15,7 +15,8 @@ static gy_tensor tensor_of(const gy_member *m, const void *state) {
 static gy_status save_through(gy_context *own, const gy_layout *layout, const void *state,
                               const char *path) {
     gy_status status = GY_OK;
-    for (const gy_member *m = layout->members; !status && m < layout->members + layout->count; m++) {
+    for (const gy_member *m = layout->members; !status && m < layout->members + layout->count;
+         m++) {
         if (m->role == GY_MEMBER_SETTING) continue;
         gy_tensor x = tensor_of(m, state);
         gy_var *var = gy_var_find(own, m->name);
@@ -31,7 +32,9 @@ static gy_status save_through(gy_context *own, const gy_layout *layout, const vo
 
 gy_status gy_state_save(gy_context *context, const gy_layout *layout, const void *state,
                         const char *path) {
-    if (!context || !layout || !state)
+    error e = {0};
+    if (!context_check(context, &e)) return context_report(context, &e);
+    if (!layout || !state)
         return context_fail(context, GY_INVALID, "state_save: an argument is NULL");
     gy_context *own = NULL;
     gy_status status =
@@ -50,7 +53,8 @@ static const void *stored_for(const gy_checkpoint *checkpoint, const gy_member *
     const gy_field *fields = gy_checkpoint_tensors(checkpoint, &count);
     for (const gy_field *f = fields; m->role != GY_MEMBER_SETTING && f < fields + count; f++) {
         const gy_shape *shape = &f->tensor.shape;
-        if (strcmp(f->path, m->name) == 0 && f->tensor.dtype == m->dtype && shape->rank == m->rank &&
+        if (strcmp(f->path, m->name) == 0 && f->tensor.dtype == m->dtype &&
+            shape->rank == m->rank &&
             (!m->rank || memcmp(shape->dims, m->dims, m->rank * sizeof *m->dims) == 0))
             return f->tensor.data ? f->tensor.data : "";
     }

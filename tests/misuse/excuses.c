@@ -21,7 +21,7 @@ static const char *const allowed[] = {
     "\\.zero_state: NULL",
     "^gy_vmap options.(in|out)_axes.path: NULL",
     "^gy_var_list vars: NULL",
-    "^gy_publisher_new source: (NULL|of another context)",
+    "^gy_publisher_new (source: NULL|(source|run): of another context)",
     "^gy_(reverse_sequence lengths|slices rows): None",
     "^gy_ctc_loss (logit|label)_lengths: None",
     "^gy_(clip (low|high)|tri[lu] k): None",

@@ -168,7 +168,8 @@ static void drive_within_stack(driven d) {
     while (*lowest == PAINT) lowest++;
     uintptr_t used = d.top - (uintptr_t)lowest;
     free(stack);
-    assert_in_range(used, 0, d.x->stack_size);
+    if (used > d.x->stack_size)
+        fail_msg("it took %zu bytes of stack, and stated %zu", (size_t)used, d.x->stack_size);
 #endif
 }
 

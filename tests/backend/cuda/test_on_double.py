@@ -30,6 +30,7 @@ ctypes.CDLL("libnvrtc.so.13")  # before the package can find a real one
 
 @pytest.fixture(autouse=True)
 def reset_double():
+    gc.collect()  # so that no earlier test holds any of the GPU's memory
     yield
     DOUBLE.failing_call = DOUBLE.most_bytes = DOUBLE.version = DOUBLE.dropped_barrier = 0
 
@@ -118,7 +119,6 @@ def test_a_trainer_goes_on_after_its_heap_could_not_grow():
 
 
 def test_variables_that_outgrow_the_gpu_keep_their_values():
-    gc.collect()
     with gy.Context(device="cuda"):
         first, second = (gy.Variable(np.ones(3 << 19, np.float32), name=name) for name in "ab")
         DOUBLE.most_bytes = 10 << 20
