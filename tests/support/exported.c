@@ -168,8 +168,7 @@ static void drive_within_stack(driven d) {
     while (*lowest == PAINT) lowest++;
     uintptr_t used = d.top - (uintptr_t)lowest;
     free(stack);
-    if (used > d.x->stack_size)
-        fail_msg("it took %zu bytes of stack, and stated %zu", (size_t)used, d.x->stack_size);
+    assert_true(used <= d.x->stack_size);
 #endif
 }
 
