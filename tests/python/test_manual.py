@@ -15,11 +15,24 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-PAGES = ["tutorial", "python", "weights", "transforms", "solvers"]
+PAGES = [
+    "tutorial",
+    "python",
+    "control-flow",
+    "layers",
+    "rnn",
+    "data",
+    "training",
+    "weights",
+    "transforms",
+    "solvers",
+]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
-def test_examples(page):
+def test_examples(page, tmp_path, monkeypatch):
+    """A page's Python blocks make one program, which may write into its working folder."""
+    monkeypatch.chdir(tmp_path)
     examples = blocks(read(page), "python")
     assert examples
     exec(compile("\n".join(examples), page, "exec"), {})
