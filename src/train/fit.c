@@ -7,6 +7,8 @@
 #include "train/controller.h"
 #include "train/model.h"
 
+#define VALIDATION "validation/"
+
 typedef struct fit {
     gy_model *model;
     gy_fit_options options;
@@ -28,7 +30,7 @@ static bool gather_epoch(const fit *f, int64_t epoch) {
     int64_t *number = model_add_output(f->model, "", "epoch", GY_I64, GY_SCALAR);
     if (number) *number = epoch;
     return number && copy_metrics(f->model, "", f->training.stepper) &&
-           copy_metrics(f->model, "validation/", f->validation.stepper);
+           copy_metrics(f->model, VALIDATION, f->validation.stepper);
 }
 
 static bool after_epoch(void *user, int64_t epoch, error *e) {
@@ -77,6 +79,8 @@ static void fit_model(fit *f, const gy_data_options *batching, gy_controller_opt
         return;
     }
     control->size = sizeof *control;
+    if (control->best_metric && strncmp(control->best_metric, VALIDATION, strlen(VALIDATION)) == 0)
+        control->best_metric += strlen(VALIDATION);
     const gy_replica *self = gy_context_replica(m->context);
     if (control->iterations_per_loop.value == 0 &&
         !(self && self->config->iterations_per_loop.value))

@@ -390,7 +390,8 @@ def test_minimize_refuses_a_choice_that_trains_nothing():
     assert (a.item(), b.item()) == (-1, 2.75)
 
 
-def test_min_delta():
+@pytest.mark.parametrize("metric", ["loss", "validation/loss"])
+def test_min_delta(metric):
     best = gy.Best("loss", min_delta=0.25)
     assert [best.commit({"loss": x}) for x in (2, 1.75, 1.7, 1.5, 1.4)] == [1, 0, 1, 0, 1]
 
@@ -398,7 +399,7 @@ def test_min_delta():
     model, ones = gy.Model(lambda x: x * gy.parameter("w", (), 1)), np.ones((1, 1), "f4")
     model.add_loss(gy.squared_error)
     data = {"x": ones, "y": 0 * ones, "validation": (ones, 0 * ones), "batch_size": 1, "epochs": 9}
-    last = model.fit(gy.SGD(0.25), **data, best_metric="loss", patience=2, min_delta=0.1)
+    last = model.fit(gy.SGD(0.25), **data, best_metric=metric, patience=2, min_delta=0.1)
     assert last["epoch"] == 4 and model.predict(ones, batch_size=1) == 0.25
     for wrong, words in ({}, "needs a best_metric"), ({"best_metric": "loss"}, "at least 0"):
         with pytest.raises(gy.InvalidError, match=words):
