@@ -1,13 +1,14 @@
-/* Moves the state of an exported program to and from a checkpoint. For an export called NAME, `layout`
-   is &NAME_layout and `state` points to a NAME_state. The context only lends its allocator and takes
-   the message of a failure; its variables play no part. */
+/* Moves the state of an exported program to and from a checkpoint. For an export called NAME,
+   `layout` is &NAME_layout and `state` points to a NAME_state. The context only lends its allocator
+   and takes the message of a failure; its variables play no part. */
 #ifndef GYRE_LAYOUT_H
 #define GYRE_LAYOUT_H
 
 #include "gyre/context.h"
 #include "gyre/layout_types.h"
 
-/* Writes a checkpoint, as `gy_checkpoint_write` does, which `gy_load_weights` and the like can read. */
+/* Writes a checkpoint, as `gy_checkpoint_write` does, which `gy_load_weights` and the like can
+ * read. */
 GY_API gy_status gy_state_save(gy_context *context, const gy_layout *layout, const void *state,
                                const char *path);
 

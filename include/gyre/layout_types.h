@@ -1,4 +1,5 @@
-/* How the state of an exported program lies in memory. Gyre and every export declare these alike. */
+/* How the state of an exported program lies in memory. Gyre and every export declare these alike.
+ */
 #ifndef GYRE_LAYOUT_TYPES_H
 #define GYRE_LAYOUT_TYPES_H
 
@@ -21,7 +22,7 @@ typedef struct gy_member {
 } gy_member;
 
 typedef struct gy_layout {
-    uint64_t id;   /* the same for all exports whose members have the same names, types and shapes */
+    uint64_t id; /* the same for all exports whose members have the same names, types and shapes */
     uint64_t seed; /* of the export's draws */
     size_t count;
     const gy_member *members; /* in order of name */

@@ -17,13 +17,14 @@ static uint64_t layout_id(const exporter *x) {
 
 void declare_layout(const exporter *x, source *out) {
     const char *name = x->name;
-    say(out, "/* The state's members by name. Stored bytes of a state fit an export with the same id. */");
+    say(out, "/* The state's members by name. Stored bytes of a state fit an export with the same "
+             "id. */");
     say(out, "#define %s_LAYOUT_ID UINT64_C(0x%016" PRIX64 ")", x->capitals, layout_id(x));
     say(out, "extern const gy_layout %s_layout;\n", name);
     say(out, "/* Copies the shared members from the state of another export, such as a learner's. "
              "If that\n   lacks one, or has it in another type or shape, nothing changes. */");
-    say(out, "%s_status %s_take(%s_state *state, const gy_layout *layout, const void *from);\n", name,
-        name, name);
+    say(out, "%s_status %s_take(%s_state *state, const gy_layout *layout, const void *from);\n",
+        name, name, name);
 }
 
 static const char *role_of(const gy_var *var) {
@@ -57,10 +58,10 @@ void define_layout(const exporter *x, source *out) {
     FOR_EACH (member, m, x->state) define_member(x, out, m);
     if (!x->state.count) say(out, "{0},");
     say(out, "};\n");
-    say(out, "const gy_layout %s_layout = {%s_LAYOUT_ID, UINT64_C(%" PRIu64 "), %d, members};\n", name,
-        capitals, x->seed, x->state.count);
-    say(out, "%s_status %s_take(%s_state *state, const gy_layout *layout, const void *from) {", name,
-        name, name);
+    say(out, "const gy_layout %s_layout = {%s_LAYOUT_ID, UINT64_C(%" PRIu64 "), %d, members};\n",
+        name, capitals, x->seed, x->state.count);
+    say(out, "%s_status %s_take(%s_state *state, const gy_layout *layout, const void *from) {",
+        name, name, name);
     say(out, "return take_shared(&%s_layout, state, layout, from) ? %s_OK : %s_INVALID;", name,
         capitals, capitals);
     say(out, "}\n");

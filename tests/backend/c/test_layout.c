@@ -18,7 +18,8 @@ typedef struct export {
     int (*run)(void *state, const float *const *x, float *y, void *memory, size_t size,
                const char **cause);
     _Alignas(8) char state[4096];
-} export;
+}
+export;
 
 static gy_program *traced(gy_context *context, int64_t units, bool learns) {
     gy_trace *t;
@@ -48,8 +49,8 @@ static void load(export *x, int64_t units, bool learns) {
     gy_context_free(context);
 
     char command[4096];
-    (void)snprintf(command, sizeof command, "cd '%s' && ${CC:-cc} -fPIC -shared net.c -o net.so -lm",
-                   folder);
+    (void)snprintf(command, sizeof command,
+                   "cd '%s' && ${CC:-cc} -fPIC -shared net.c -o net.so -lm", folder);
     assert_int_equal(system(command), 0); /* NOLINT(cert-env33-c) */
     void *library = dlopen(path_in(folder, "net.so"), RTLD_NOW | RTLD_LOCAL);
     assert_non_null(library);
@@ -65,7 +66,8 @@ static void load(export *x, int64_t units, bool learns) {
 static float call(export *x) {
     static char memory[1 << 16];
     float y;
-    assert_int_equal(x->run(x->state, &(const float *){samples}, &y, memory, sizeof memory, NULL), 0);
+    assert_int_equal(x->run(x->state, &(const float *){samples}, &y, memory, sizeof memory, NULL),
+                     0);
     return y;
 }
 

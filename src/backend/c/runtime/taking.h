@@ -10,7 +10,8 @@ static const gy_member *member_like(const gy_member *wanted, const gy_layout *la
     return NULL;
 }
 
-static bool take_shared(const gy_layout *own, void *state, const gy_layout *other, const void *from) {
+static bool take_shared(const gy_layout *own, void *state, const gy_layout *other,
+                        const void *from) {
     if (!state || !other || !from) return false;
     const gy_member *end = own->members + own->count;
     for (const gy_member *m = own->members; m < end; m++)
