@@ -12,14 +12,13 @@ enum { STEPS = 4 };
 static float samples[STEPS] = {0.5F, -1, 2, 0.25F};
 
 /* The functions of an export whose one input is x, and whose one output is a scalar. */
-typedef struct export {
+typedef struct loaded {
     const gy_layout *layout;
     int (*take)(void *state, const gy_layout *layout, const void *from);
     int (*run)(void *state, const float *const *x, float *y, void *memory, size_t size,
                const char **cause);
     _Alignas(8) char state[4096];
-}
-export;
+} loaded;
 
 static gy_program *traced(gy_context *context, int64_t units, bool learns) {
     gy_trace *t;
@@ -39,7 +38,7 @@ static gy_program *traced(gy_context *context, int64_t units, bool learns) {
     return program;
 }
 
-static void load(export *x, int64_t units, bool learns) {
+static void load(loaded *x, int64_t units, bool learns) {
     const char *folder = temporary_folder();
     gy_context *context;
     assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = 1), &context), GY_OK);
@@ -63,7 +62,7 @@ static void load(export *x, int64_t units, bool learns) {
     memcpy(x->state, dlsym(library, "net_initial"), last->offset + last->size);
 }
 
-static float call(export *x) {
+static float call(loaded *x) {
     static char memory[1 << 16];
     float y;
     assert_int_equal(x->run(x->state, &(const float *){samples}, &y, memory, sizeof memory, NULL),
@@ -82,7 +81,7 @@ static float call_in_library(gy_context *context, gy_program *program) {
 }
 
 TEST(training_goes_on_alike_on_either_side_of_a_checkpoint) {
-    export learner, twin;
+    loaded learner, twin;
     load(&learner, 3, true);
     const char *path = path_in(temporary_folder(), "state.safetensors");
     gy_context *context;
@@ -108,14 +107,14 @@ TEST(training_goes_on_alike_on_either_side_of_a_checkpoint) {
 }
 
 TEST(a_player_takes_a_learner_s_weights_and_keeps_its_stream) {
-    export learner, player, fresh;
+    loaded learner, player, fresh;
     load(&learner, 3, true);
     load(&player, 3, false);
     fresh = player;
     assert_true(player.layout->id != learner.layout->id);
     float untrained = call(&player);
     for (int i = 0; i < 3; i++) call(&learner);
-    export before = player;
+    loaded before = player;
     assert_int_equal(player.take(player.state, learner.layout, learner.state), 0);
     int streams = 0;
     for (const gy_member *m = player.layout->members;
@@ -131,9 +130,9 @@ TEST(a_player_takes_a_learner_s_weights_and_keeps_its_stream) {
 }
 
 TEST(what_does_not_fit_changes_nothing) {
-    export player, wider, learner;
+    loaded player, wider, learner;
     load(&player, 3, false), load(&wider, 4, false), load(&learner, 3, true);
-    export before = player, learner_before = learner;
+    loaded before = player, learner_before = learner;
     const char *path = path_in(temporary_folder(), "state.safetensors");
     gy_context *context;
     assert_int_equal(gy_context_new(NULL, &context), GY_OK);
@@ -149,7 +148,7 @@ TEST(what_does_not_fit_changes_nothing) {
 
 static gy_status save_and_load(const gy_allocator *allocator, void *user) {
     static const char *path;
-    export *x = user;
+    loaded *x = user;
     gy_context *context;
     if (!path) path = path_in(temporary_folder(), "state.safetensors");
     gy_status status = gy_context_new(
@@ -161,7 +160,7 @@ static gy_status save_and_load(const gy_allocator *allocator, void *user) {
 }
 
 TEST(running_out_of_memory_is_a_status) {
-    export player;
+    loaded player;
     load(&player, 3, false);
     refuse_each_allocation(save_and_load, &player);
 }
