@@ -113,6 +113,7 @@ bool plan_verify(const plan *p, arena *scratch) {
     if (!a.slots) return false;
     for (int r = 0; r < p->slots.count; r++) a.slots[r].is_set = plan_knows(p, r);
     FOR_EACH (relocation, r, p->relocations) a.slots[r->slot].is_set = true;
+    FOR_EACH (const product_work *, w, p->kept_packs) a.slots[(*w)->latest].is_set = true;
     audit_block(&a, p->first, NULL);
     return a.e->status == GY_OK;
 }
