@@ -92,11 +92,7 @@ static void prepare(variant *v, gy_tensor inputs, int64_t budget) {
     require(v->context, gy_run_call(v->run));
 }
 
-static double norm_of(const variant *v) {
-    int64_t count;
-    const gy_field *outputs = gy_run_outputs(v->run, &count);
-    return gy_field_number(outputs, count, "");
-}
+static double norm_of(const variant *v) { return gy_run_number(v->run, ""); }
 
 int main(int argc, char **argv) {
     if (argc > 2) die("usage: gyre-bench-memory [TRIPS]");

@@ -161,11 +161,9 @@ static bool train_and_test(vocabulary *v, const corpus *train, const corpus *tes
                          show_progress);
     if (s == GY_OK) s = gy_model_evaluate(model, &testing, NULL);
 
-    int64_t count;
-    const gy_field *output = gy_model_outputs(model, &count);
     if (s == GY_OK)
         printf("tested on %" PRId64 " words in %" PRId64 " sentences\ntest accuracy %.4f\n",
-               test->words, test->sentences, gy_field_number(output, count, "accuracy"));
+               test->words, test->sentences, gy_model_number(model, "accuracy"));
     else
         (void)fprintf(stderr, "conllu-tagger: %s\n", gy_context_message(context));
     gy_model_free(model);

@@ -133,10 +133,8 @@ bool fit() {
     auto run = make<gy_run>(context, gy_run_new, program.get());
     for (int step = 0; step < steps; step++) check(context, gy_run_call(run.get()));
 
-    int64_t count = 0;
-    const gy_field *outputs = gy_run_outputs(run.get(), &count);
-    double found_drag = gy_field_number(outputs, count, "drag");
-    double found_wind = gy_field_number(outputs, count, "wind");
+    double found_drag = gy_run_number(run.get(), "drag");
+    double found_wind = gy_run_number(run.get(), "wind");
     std::printf("drag %.5f (truly %g), wind %.3f (truly %g)\n", found_drag, true_drag, found_wind,
                 true_wind);
     return std::abs(found_drag - true_drag) < 1e-5 && std::abs(found_wind - true_wind) < 1e-3;

@@ -133,8 +133,7 @@ static gy_status train(const run *r) {
     (void)snprintf(model, sizeof model, "%s/model.safetensors", r->folder);
     printf("trained in %.1f s; the model is %s\n", now() - started,
            rename(checkpoint, model) == 0 ? model : checkpoint);
-    const gy_field *output = gy_evaluator_outputs(r->evaluator, &count);
-    printf("test accuracy %.4f\n", gy_field_number(output, count, "accuracy"));
+    printf("test accuracy %.4f\n", gy_evaluator_number(r->evaluator, "accuracy"));
     return GY_OK;
 }
 

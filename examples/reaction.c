@@ -41,9 +41,9 @@ static bool report(const gy_run *run) {
     const gy_field *found = gy_run_outputs(run, &count);
     const double *rates = gy_field_tensor(found, count, "x")->data;
     printf("rates %.4f and %.4f (true %g and %g), after %g iterations\n", rates[0], rates[1],
-           true_rates[0], true_rates[1], gy_field_number(found, count, "iterations"));
-    return gy_field_number(found, count, "converged") == 1 &&
-           fabs(rates[0] / true_rates[0] - 1) < 0.01 && fabs(rates[1] / true_rates[1] - 1) < 0.01;
+           true_rates[0], true_rates[1], gy_run_number(run, "iterations"));
+    return gy_run_number(run, "converged") == 1 && fabs(rates[0] / true_rates[0] - 1) < 0.01 &&
+           fabs(rates[1] / true_rates[1] - 1) < 0.01;
 }
 
 int main(void) {

@@ -87,7 +87,7 @@ static gy_value variable_value(const lone_call *c, PyObject *x) {
     const gy_var *var = address ? PyLong_AsVoidPtr(address) : NULL;
     Py_XDECREF(context);
     Py_XDECREF(address);
-    return var ? gy_borrow(c->t, gy_var_look(var), NULL, NULL) : GY_NONE;
+    return var ? gy_borrow(c->t, gy_var_peek(var), NULL, NULL) : GY_NONE;
 }
 
 static gy_value operand_value(const lone_call *c, PyObject *x, bool *is_numpy_scalar) {

@@ -314,9 +314,7 @@ static bool measure(model *m, const examples *data, cJSON *results, buffer *page
     bool measured = succeeded(m, model_evaluator(m, data, &evaluator)) &&
                     succeeded(m, gy_evaluator_evaluate(evaluator, -1));
     if (measured) {
-        int64_t count;
-        const gy_field *output = gy_evaluator_outputs(evaluator, &count);
-        double nats = gy_field_number(output, count, "loss");
+        double nats = gy_evaluator_number(evaluator, "loss");
         cJSON_AddNumberToObject(results, "loss", nats);
         cJSON_AddNumberToObject(results, "bits_per_character", nats / log(2));
     }

@@ -85,7 +85,7 @@ GY_API gy_weights *gy_var_weights(const gy_var *var);
 /* Two forms of `gy_var_get` that do not make later calls on a GPU copy the variable back. The first
    has no data, and that of the second is right only until a compiled program runs. */
 GY_API gy_tensor gy_var_type(const gy_var *var);
-GY_API gy_tensor gy_var_look(const gy_var *var);
+GY_API gy_tensor gy_var_peek(const gy_var *var);
 
 /* The variable's upper or lower bounds: an f64 scalar, or the tensor that `gy_var_bound_each` got.
    The data is read-only, and lasts until the variable is bounded again. */

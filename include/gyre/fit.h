@@ -88,6 +88,9 @@ GY_API gy_status gy_model_predict(gy_model *model, const gy_data *data,
    so they can be passed to it as data. */
 GY_API const gy_field *gy_model_outputs(const gy_model *model, int64_t *count);
 
+/* One of those as a number; NaN if there is none at `path`, or if it is not a single element. */
+GY_API double gy_model_number(const gy_model *model, const char *path);
+
 /* Cancels a fit, evaluate or predict, in the way of `gy_controller_cancel`. */
 GY_API void gy_model_cancel(gy_model *model);
 

@@ -9,12 +9,12 @@
 
 /* Writes a checkpoint, as `gy_checkpoint_write` does, which `gy_load_weights` and the like can
  * read. */
-GY_API gy_status gy_state_save(gy_context *context, const gy_layout *layout, const void *state,
-                               const char *path);
+GY_API gy_status gy_exported_state_save(gy_context *context, const gy_layout *layout,
+                                        const void *state, const char *path);
 
 /* Fills the state from any checkpoint or weights file. That must have every shared member, with its
    type and shape. A stream's members are taken if they are there. A failure changes nothing. */
-GY_API gy_status gy_state_load(gy_context *context, const gy_layout *layout, void *state,
-                               const char *path);
+GY_API gy_status gy_exported_state_load(gy_context *context, const gy_layout *layout, void *state,
+                                        const char *path);
 
 #endif

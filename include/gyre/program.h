@@ -95,6 +95,9 @@ GY_API gy_status gy_run_call(gy_run *run);
    next call. None has no field; slices have two, with "values" and "indices" ending their paths. */
 GY_API const gy_field *gy_run_outputs(const gy_run *run, int64_t *count);
 
+/* One of those as a number; NaN if there is none at `path`, or if it is not a single element. */
+GY_API double gy_run_number(const gy_run *run, const char *path);
+
 /* The result at `path`, which is "" for a lone tensor. It is an error if there is none. */
 GY_API gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out);
 

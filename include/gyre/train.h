@@ -72,6 +72,9 @@ GY_API gy_status gy_trainer_train(gy_trainer *trainer, int64_t steps);
    called "loss". The fields last until the next loop. */
 GY_API const gy_field *gy_trainer_outputs(const gy_trainer *trainer, int64_t *count);
 
+/* One of those as a number; NaN if there is none at `path`, or if it is not a single element. */
+GY_API double gy_trainer_number(const gy_trainer *trainer, const char *path);
+
 /* Makes the `gy_trainer_train` in progress, or else the next one, return GY_CANCELLED, even from an
    endless loop inside a step. Safe from any thread and from a signal handler. */
 GY_API void gy_trainer_cancel(gy_trainer *trainer);
@@ -113,6 +116,9 @@ GY_API gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps);
 
 /* The metrics, and what `end` returned, where a lone tensor is called "result". */
 GY_API const gy_field *gy_evaluator_outputs(const gy_evaluator *evaluator, int64_t *count);
+
+/* One of those as a number; NaN if there is none at `path`, or if it is not a single element. */
+GY_API double gy_evaluator_number(const gy_evaluator *evaluator, const char *path);
 
 GY_API void gy_evaluator_cancel(gy_evaluator *evaluator);
 

@@ -42,7 +42,7 @@ static void write_tuned(ledger *l, gy_onnx *model, const char *path) {
     if (!originals) return;
     for (int64_t i = 0; i < model->weights.count; i++) {
         originals[i] = *weights[i]->proto;
-        if (weights[i]->var) encode_tensor(l, weights[i]->proto, gy_var_look(weights[i]->var));
+        if (weights[i]->var) encode_tensor(l, weights[i]->proto, gy_var_peek(weights[i]->var));
     }
     if (l->status == GY_OK) wire_save(l, model->context, model->proto, path);
     for (int64_t i = 0; i < model->weights.count; i++) *weights[i]->proto = originals[i];

@@ -8,11 +8,7 @@ import inspect
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ._errors import InvalidError
-
-
-class SettingError(InvalidError, AttributeError):
-    """An attribute was assigned that nothing would read."""
+from ._errors import SettingError
 
 
 def _is_ours(kind: type) -> bool:

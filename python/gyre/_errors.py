@@ -6,7 +6,8 @@ from ._native import lib
 
 __all__ = [
     "BadFileError", "CancelledError", "CheckError", "CopyError", "EndOfDataError", "Error",
-    "FileError", "InvalidError", "OutOfMemoryError", "OutOfRangeError", "TracedValueError",
+    "FileError", "InvalidError", "OutOfMemoryError", "OutOfRangeError", "SettingError",
+    "TracedValueError",
 ]  # fmt: skip
 
 
@@ -16,6 +17,10 @@ class Error(Exception):
 
 class InvalidError(Error, ValueError):
     """An argument, type or shape is wrong."""
+
+
+class SettingError(InvalidError, AttributeError):
+    """An attribute was assigned that nothing would read."""
 
 
 class TracedValueError(Error, TypeError):

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Mapping, Set, ValuesView
 from typing import Any, Literal, TypedDict, Unpack
 
-from ._attributes import Guarded, SettingError
+from ._attributes import Guarded
 from ._context import current_context, state
 from ._convert import check_keywords, choice, number_or_null, options, real, text
-from ._errors import InvalidError, NoConstructor
+from ._errors import InvalidError, NoConstructor, SettingError
 from ._grad import require_step
 from ._native import lib
 from ._nest import Nest, flatten, map_together

@@ -142,7 +142,7 @@ class Variable(Operand, Guarded):
 
     def _stored(self) -> CData:
         """Its gy_tensor, which lacks data only if a GPU could not give it back."""
-        stored = lib.gy_var_look(self._pointer)
+        stored = lib.gy_var_peek(self._pointer)
         if not stored.data:
             self.context._raise(lib.GY_IO_ERROR, None)
         return stored

@@ -115,6 +115,12 @@ const gy_field *gy_run_outputs(const gy_run *run, int64_t *count) {
     return run ? run->io.outputs : NULL;
 }
 
+double gy_run_number(const gy_run *run, const char *path) {
+    int64_t count;
+    const gy_field *outputs = gy_run_outputs(run, &count);
+    return gy_field_number(outputs, count, path);
+}
+
 gy_status gy_run_output(gy_run *run, const char *path, gy_tensor *out) {
     bool may_look = run_is_idle(run);
     for (int64_t i = 0; may_look && out && i < run->io.output_count; i++) {

@@ -30,8 +30,8 @@ static gy_status save_through(gy_context *own, const gy_layout *layout, const vo
     return status;
 }
 
-gy_status gy_state_save(gy_context *context, const gy_layout *layout, const void *state,
-                        const char *path) {
+gy_status gy_exported_state_save(gy_context *context, const gy_layout *layout, const void *state,
+                                 const char *path) {
     error e = {0};
     if (!context_check(context, &e)) return context_report(context, &e);
     if (!layout || !state)
@@ -61,8 +61,8 @@ static const void *stored_for(const gy_checkpoint *checkpoint, const gy_member *
     return NULL;
 }
 
-gy_status gy_state_load(gy_context *context, const gy_layout *layout, void *state,
-                        const char *path) {
+gy_status gy_exported_state_load(gy_context *context, const gy_layout *layout, void *state,
+                                 const char *path) {
     if (!context || !layout || !state)
         return context_fail(context, GY_INVALID, "state_load: an argument is NULL");
     gy_checkpoint *checkpoint;

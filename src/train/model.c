@@ -138,6 +138,12 @@ const gy_field *gy_model_outputs(const gy_model *model, int64_t *count) {
     return model ? model->output.at : NULL;
 }
 
+double gy_model_number(const gy_model *model, const char *path) {
+    int64_t count;
+    const gy_field *outputs = gy_model_outputs(model, &count);
+    return gy_field_number(outputs, count, path);
+}
+
 void gy_model_cancel(gy_model *model) {
     if (model) atomic_store(&model->cancel, true);
 }

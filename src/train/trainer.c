@@ -105,6 +105,12 @@ const gy_field *gy_trainer_outputs(const gy_trainer *trainer, int64_t *count) {
     return output((const stepper *)trainer, count);
 }
 
+double gy_trainer_number(const gy_trainer *trainer, const char *path) {
+    int64_t count;
+    const gy_field *outputs = gy_trainer_outputs(trainer, &count);
+    return gy_field_number(outputs, count, path);
+}
+
 void gy_trainer_cancel(gy_trainer *trainer) { cancel((stepper *)trainer); }
 
 /* ---- Evaluators */
@@ -152,6 +158,12 @@ gy_status gy_evaluator_evaluate(gy_evaluator *evaluator, int64_t steps) {
 
 const gy_field *gy_evaluator_outputs(const gy_evaluator *evaluator, int64_t *count) {
     return output((const stepper *)evaluator, count);
+}
+
+double gy_evaluator_number(const gy_evaluator *evaluator, const char *path) {
+    int64_t count;
+    const gy_field *outputs = gy_evaluator_outputs(evaluator, &count);
+    return gy_field_number(outputs, count, path);
 }
 
 void gy_evaluator_cancel(gy_evaluator *evaluator) { cancel((stepper *)evaluator); }

@@ -152,7 +152,7 @@ gy_tensor gy_var_type(const gy_var *var) {
                : (gy_tensor){GY_F32, GY_SHAPE(0)};
 }
 
-gy_tensor gy_var_look(const gy_var *var) {
+gy_tensor gy_var_peek(const gy_var *var) {
     if (!var) return gy_var_type(var);
     if (!var->context->device) return var->tensor;
     mirror_note_visit(var);
@@ -163,7 +163,7 @@ gy_tensor gy_var_look(const gy_var *var) {
 
 gy_tensor gy_var_get(const gy_var *var) {
     if (var && var->context->device) atomic_store(&((gy_var *)var)->mirror.is_watched, true);
-    return gy_var_look(var);
+    return gy_var_peek(var);
 }
 
 gy_status gy_var_set(gy_var *var, gy_tensor value) {

@@ -29,7 +29,7 @@ static gy_status evaluate(gy_context *context, int mode, sample s, int64_t batch
     assert_done(context, gy_iterator_new(dataset, &iterator));
     gy_evaluator *evaluator = evaluator_in(mode, context, iterator, measure, &s, NULL);
     gy_status status = gy_evaluator_evaluate(evaluator, -1);
-    *value = evaluator_number(evaluator, "m");
+    *value = gy_evaluator_number(evaluator, "m");
     gy_evaluator_free(evaluator), gy_dataset_free(dataset);
     return status;
 }
@@ -124,10 +124,10 @@ TEST(a_trainer_starts_each_loop_afresh_and_counts_inner_loops) {
             trainer_in(mode, context, iterator_over(context, counting_to(7), 2, 1),
                        measure_in_a_loop, NULL, NULL);
         assert_done(context, gy_trainer_train(trainer, 2));
-        assert_true(trainer_number(trainer, "entries") == 2.5);
+        assert_true(gy_trainer_number(trainer, "entries") == 2.5);
         assert_done(context, gy_trainer_train(trainer, 2));
-        assert_true(trainer_number(trainer, "entries") == 6 &&
-                    trainer_number(trainer, "loss") == 6);
+        assert_true(gy_trainer_number(trainer, "entries") == 6 &&
+                    gy_trainer_number(trainer, "loss") == 6);
         gy_trainer_free(trainer), gy_context_free(context);
     }
 }

@@ -53,7 +53,7 @@ static gy_status descend_to_the_end(member *m) {
     gy_status status = member_distribute(m, rows, batch_size, false);
     if (status == GY_OK) status = member_trainer(m, descend, (gy_trainer_options){0});
     if (status == GY_OK) status = gy_trainer_train(m->trainer, 100);
-    note_in(m, "%g", trainer_number(m->trainer, "loss"));
+    note_in(m, "%g", gy_trainer_number(m->trainer, "loss"));
     return status;
 }
 
@@ -227,8 +227,8 @@ static gy_status evaluate_twice(member *m) {
     if (status == GY_OK)
         status = member_evaluator(m, measure, (gy_evaluator_options){.reduce = tally});
     for (int i = 0; i < 2 && status == GY_OK; i++) status = gy_evaluator_evaluate(m->evaluator, -1);
-    note_in(m, "%g %g %g", evaluator_number(m->evaluator, "count"),
-            evaluator_number(m->evaluator, "sum"), evaluator_number(m->evaluator, "mean"));
+    note_in(m, "%g %g %g", gy_evaluator_number(m->evaluator, "count"),
+            gy_evaluator_number(m->evaluator, "sum"), gy_evaluator_number(m->evaluator, "mean"));
     return status;
 }
 

@@ -346,8 +346,8 @@ static gy_status watch(member *m) {
     if (status == GY_OK)
         status = gy_controller_evaluate_continuously(
             controller, -1, GY_OPTIONS(gy_continuous_options, .timeout = &(double){0}));
-    note_in(m, "%g %g", evaluator_number(m->evaluator, "mean"),
-            evaluator_number(m->evaluator, "w"));
+    note_in(m, "%g %g", gy_evaluator_number(m->evaluator, "mean"),
+            gy_evaluator_number(m->evaluator, "w"));
     gy_controller_free(controller);
     return status;
 }

@@ -228,7 +228,7 @@ static gy_status note_mean(member *m) {
     gy_status status = member_distribute(m, rows, 4, true);
     if (status == GY_OK) status = member_evaluator(m, add_up, (gy_evaluator_options){0});
     if (status == GY_OK) status = gy_evaluator_evaluate(m->evaluator, -1);
-    note_in(m, "%g", evaluator_number(m->evaluator, "mean"));
+    note_in(m, "%g", gy_evaluator_number(m->evaluator, "mean"));
     return status;
 }
 

@@ -29,18 +29,6 @@ gy_evaluator *evaluator_in(int mode, gy_context *context, gy_iterator *iterator,
     return evaluator;
 }
 
-double trainer_number(const gy_trainer *trainer, const char *path) {
-    int64_t count;
-    const gy_field *output = gy_trainer_outputs(trainer, &count);
-    return gy_field_number(output, count, path);
-}
-
-double evaluator_number(const gy_evaluator *evaluator, const char *path) {
-    int64_t count;
-    const gy_field *output = gy_evaluator_outputs(evaluator, &count);
-    return gy_field_number(output, count, path);
-}
-
 gy_var *scalar_weight(gy_trace *t) { return gy_parameter(t, "w", GY_F64, GY_SCALAR, NULL); }
 
 gy_value halve_and_add(gy_trace *t, gy_value batch, void *user) {

@@ -16,9 +16,6 @@ gy_trainer *trainer_in(int mode, gy_context *context, gy_iterator *iterator, gy_
 gy_evaluator *evaluator_in(int mode, gy_context *context, gy_iterator *iterator, gy_fn step,
                            void *user, const gy_evaluator_options *options);
 
-double trainer_number(const gy_trainer *trainer, const char *path);
-double evaluator_number(const gy_evaluator *evaluator, const char *path);
-
 /* The f64 scalar "w", which starts at 0. */
 gy_var *scalar_weight(gy_trace *t);
 

@@ -107,7 +107,7 @@ TEST(evaluations_cut_loops_short_and_end_the_run) {
             project_start(&p);
             assert_done(p.context,
                         gy_controller_train_and_evaluate(p.controller, 10, 1, cases[i].interval));
-            if (!again) assert_true(evaluator_number(p.evaluator, "mean") == 1.5);
+            if (!again) assert_true(gy_evaluator_number(p.evaluator, "mean") == 1.5);
             char *warning = strstr(p.diary.message, p.options.checkpoint_dir);
             assert_true(again ? warning && strstr(warning, "nothing was trained") : !warning);
             if (warning) *warning = '\0';
@@ -126,7 +126,7 @@ TEST(an_interval_counts_from_the_step_of_the_call) {
     assert_done(p.context, gy_trainer_train(p.trainer, 3));
     assert_done(p.context, gy_controller_train_and_evaluate(p.controller, 17, -1, 5));
     assert_done(p.context, gy_controller_evaluate(p.controller, -1));
-    assert_true(evaluator_number(p.evaluator, "mean") == 2);
+    assert_true(gy_evaluator_number(p.evaluator, "mean") == 2);
     assert_string_equal(p.diary.message, "2 7 e7 8 e8 16 e16 17 e17 e17 ");
     project_close(&p);
 }

@@ -20,7 +20,7 @@ static setup set_up(int mode, void *user, const gy_evaluator_options *options) {
 
 static double result_of(setup s, int64_t steps, const char *path) {
     assert_done(s.context, gy_evaluator_evaluate(s.evaluator, steps));
-    return evaluator_number(s.evaluator, path);
+    return gy_evaluator_number(s.evaluator, path);
 }
 
 /* Literals, a None at the end, and keys that could pass for a position and a path. */
@@ -47,7 +47,8 @@ TEST(any_nest_goes_through_begin_reduce_and_end) {
             mode, NULL,
             &(gy_evaluator_options){.begin = begin_tally, .reduce = tally, .end = end_tally});
         assert_true(result_of(s, 2, "mean") == 2.5);
-        assert_true(result_of(s, -1, "mean") == 3 && evaluator_number(s.evaluator, "count") == 5);
+        assert_true(result_of(s, -1, "mean") == 3 &&
+                    gy_evaluator_number(s.evaluator, "count") == 5);
         assert_true(result_of(s, 100, "count") == 5);
         assert_true(value_of(s.context, "global_step") == 0);
         gy_evaluator_free(s.evaluator);
@@ -101,8 +102,8 @@ TEST(a_state_may_change_its_structure_in_every_step) {
             evaluator_in(mode, context, iterator_over(context, counting_to(12), 0, 1), as_f32, NULL,
                          &(gy_evaluator_options){.reduce = nest_deeper});
         assert_done(context, gy_evaluator_evaluate(evaluator, -1));
-        assert_true(evaluator_number(evaluator, "0") == 12);
-        assert_true(evaluator_number(evaluator, "1/1/1/1/1/1/1/1/1/1/1/0") == 1);
+        assert_true(gy_evaluator_number(evaluator, "0") == 12);
+        assert_true(gy_evaluator_number(evaluator, "1/1/1/1/1/1/1/1/1/1/1/0") == 1);
         gy_evaluator_free(evaluator), gy_context_free(context);
     }
 }
@@ -164,7 +165,7 @@ TEST(its_steps_are_not_in_training_mode_and_allocate_nothing_when_warm) {
         assert_done(context, gy_evaluator_evaluate(evaluator, -1));
         int64_t requests = counter.requests;
         assert_done(context, gy_evaluator_evaluate(evaluator, -1));
-        assert_true(evaluator_number(evaluator, "kept") == 1);
+        assert_true(gy_evaluator_number(evaluator, "kept") == 1);
         if (mode != STEP_EAGERLY) assert_int_equal(counter.requests, requests);
         gy_evaluator_free(evaluator), gy_context_free(context);
     }

@@ -28,11 +28,7 @@ static void tear_down(setup *s) {
     gy_context_free(s->context), gy_optimizer_free(s->sgd), gy_model_free(s->model);
 }
 
-static double number(const setup *s, const char *path) {
-    int64_t count;
-    const gy_field *output = gy_model_outputs(s->model, &count);
-    return gy_field_number(output, count, path);
-}
+static double number(const setup *s, const char *path) { return gy_model_number(s->model, path); }
 
 /* With w = 0 and this loss, the targets are the losses. */
 FN(constant_w) { return gy_broadcast(gy_read(t, scalar_weight(t)), gy_shape_of(in)); }

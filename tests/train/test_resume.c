@@ -168,7 +168,7 @@ TEST(fifty_kills_change_no_bit) {
     project *p = &v.project, unbroken = regression_project(100);
     assert_int_equal(run_to_the_end(p), GY_OK);
     assert_int_equal(run_to_the_end(&unbroken), GY_OK);
-    assert_true(evaluator_number(p->evaluator, "error") < 0.05);
+    assert_true(gy_evaluator_number(p->evaluator, "error") < 0.05);
     assert_same_variables(p->context, unbroken.context, 0);
     assert_same_file(p, &unbroken, "ckpt-612.safetensors");
     assert_same_file(p, &unbroken, "best.safetensors");
@@ -304,7 +304,7 @@ TEST(a_watcher_evaluates_the_newest_checkpoint_of_another_process) {
                                    GY_OPTIONS(gy_continuous_options, .timeout = &none,
                                               .timeout_fn = train_or_give_up, .user = &p)));
         assert_string_equal(p.diary.message, "timeout e4 timeout e8 timeout ");
-        assert_true(evaluator_number(p.evaluator, "w") == 14.0078125);
+        assert_true(gy_evaluator_number(p.evaluator, "w") == 14.0078125);
 
         damage(p.options.checkpoint_dir, "ckpt-8.safetensors", false);
         error_clear(&p.diary);

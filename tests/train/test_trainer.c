@@ -62,13 +62,13 @@ TEST(the_output_is_the_last_result_and_no_iterator_is_needed) {
         variable_of(context, "w", REAL(1));
         gy_trainer *trainer = trainer_in(mode, context, NULL, descend, NULL, NULL);
         assert_done(context, gy_trainer_train(trainer, 3));
-        assert_true(value_of(context, "w") == 4.5 && trainer_number(trainer, "loss") == 0.5);
+        assert_true(value_of(context, "w") == 4.5 && gy_trainer_number(trainer, "loss") == 0.5);
         int64_t count;
         const gy_field *output = gy_trainer_outputs(trainer, &count);
         assert_int_equal(count, 2);
         assert_string_equal(output[1].path, "more/1");
         assert_tensor(output[1].tensor, VECTOR(GY_I32, 0, 1, 2), 0);
-        assert_true(isnan(trainer_number(trainer, "more/1")));
+        assert_true(isnan(gy_trainer_number(trainer, "more/1")));
 
         assert_done(context, gy_trainer_train(trainer, 0));
         gy_trainer_outputs(trainer, &count);
@@ -99,14 +99,15 @@ TEST(an_index_error_in_step_7_leaves_the_state_after_step_6) {
         assert_ends(contexts[1], gy_trainer_train(trainers[1], 10), GY_OUT_OF_RANGE, "step 7",
                     "gather");
         assert_same_variables(contexts[0], contexts[1], 0);
-        assert_true(trainer_number(trainers[1], "seen") == 3.5);
-        assert_true(trainer_number(trainers[1], "loss") == trainer_number(trainers[0], "loss"));
+        assert_true(gy_trainer_number(trainers[1], "seen") == 3.5);
+        assert_true(gy_trainer_number(trainers[1], "loss") ==
+                    gy_trainer_number(trainers[0], "loss"));
 
         /* Once the fault is mended, batch 7 is still the next. */
         for (int i = 0; i < 2; i++) {
             gy_var_set(gy_var_find(contexts[i], "shift"), INDEX(5));
             assert_done(contexts[i], gy_trainer_train(trainers[i], 3));
-            assert_true(trainer_number(trainers[i], "seen") == 8);
+            assert_true(gy_trainer_number(trainers[i], "seen") == 8);
         }
         assert_same_variables(contexts[0], contexts[1], 0);
         for (int i = 0; i < 2; i++) gy_trainer_free(trainers[i]), gy_context_free(contexts[i]);
@@ -172,10 +173,10 @@ TEST(hooks_surround_each_loop_even_when_the_data_ends) {
                                   .host_call = note_result,
                                   .release = note_release});
         assert_done(context, gy_trainer_train(trainer, 2));
-        assert_true(trainer_number(trainer, "negated") == -2.5 &&
-                    isnan(trainer_number(trainer, "loss")));
+        assert_true(gy_trainer_number(trainer, "negated") == -2.5 &&
+                    isnan(gy_trainer_number(trainer, "loss")));
         assert_ends(context, gy_trainer_train(trainer, 2), GY_END_OF_DATA, "after step 3");
-        assert_true(trainer_number(trainer, "negated") == -3);
+        assert_true(gy_trainer_number(trainer, "negated") == -3);
         gy_trainer_free(trainer), gy_context_free(context);
         assert_string_equal(d.message, "begin at 0, 1, 2.5, end; begin at 2, 3, end; released ");
     }
@@ -213,9 +214,10 @@ TEST(a_failing_host_call_stops_the_loop_after_its_step) {
                        in_step ? call_host_midway : identity, NULL,
                        &(gy_trainer_options){.host_call = in_step ? NULL : refuse_three});
         assert_ends(context, gy_trainer_train(trainer, 8), GY_IO_ERROR, "a host call", "at step 3");
-        assert_true(value_of(context, "global_step") == 3 && trainer_number(trainer, "loss") == 3);
+        assert_true(value_of(context, "global_step") == 3 &&
+                    gy_trainer_number(trainer, "loss") == 3);
         assert_done(context, gy_trainer_train(trainer, 1));
-        assert_true(trainer_number(trainer, "loss") == 4);
+        assert_true(gy_trainer_number(trainer, "loss") == 4);
         gy_trainer_free(trainer), gy_context_free(context);
     }
 }
@@ -242,7 +244,7 @@ TEST(a_step_that_draws_a_second_batch_puts_the_first_back_at_the_end) {
         gy_iterator *it = iterator_over(context, counting_to(5), 0, 1);
         gy_trainer *trainer = trainer_in(mode, context, it, add_next_batch, it, NULL);
         assert_ends(context, gy_trainer_train(trainer, 8), GY_END_OF_DATA, "after step 2");
-        assert_true(trainer_number(trainer, "loss") == 3 + 4);
+        assert_true(gy_trainer_number(trainer, "loss") == 3 + 4);
         const gy_field *left;
         assert_done(context, gy_iterator_next(it, &left, NULL));
         assert_tensor(left->tensor, REAL(5), 0);
@@ -266,7 +268,7 @@ TEST(the_program_and_the_iterator_last_until_another_is_set) {
     int once = tracings;
     assert_done(context, gy_trainer_train(trainer, 1));
     assert_done(context, gy_trainer_train(trainer, 3));
-    assert_true(trainer_number(trainer, "loss") == 1.5 / 8 + 3.5 / 4 + 5.0 / 2 + 1.5);
+    assert_true(gy_trainer_number(trainer, "loss") == 1.5 / 8 + 3.5 / 4 + 5.0 / 2 + 1.5);
     assert_int_equal(tracings, once);
 
     gy_iterator *other = iterator_over(context, REALS(100), 0, 1);
@@ -274,7 +276,7 @@ TEST(the_program_and_the_iterator_last_until_another_is_set) {
     assert_done(context, gy_trainer_set_iterator(trainer, other));
     gy_iterator_free(other);
     assert_done(context, gy_trainer_train(trainer, 1));
-    assert_true(trainer_number(trainer, "loss") == 100);
+    assert_true(gy_trainer_number(trainer, "loss") == 100);
     gy_trainer_free(trainer), gy_context_free(context);
 }
 
@@ -286,7 +288,7 @@ TEST(preparing_an_eager_trainer_changes_nothing) {
     assert_done(context, gy_trainer_prepare(trainer));
     assert_true(value_of(context, "w") == 0 && value_of(context, "random/counter") == 0);
     assert_done(context, gy_trainer_train(trainer, 1));
-    assert_true(trainer_number(trainer, "seen") == 1);
+    assert_true(gy_trainer_number(trainer, "seen") == 1);
     gy_trainer_free(trainer), gy_context_free(context);
 }
 
@@ -319,7 +321,7 @@ TEST(a_loop_of_ones_own_is_built_once) {
                        &(gy_trainer_options){.build_loop = wrap_loop});
         assert_done(context, gy_trainer_train(trainer, 5));
         assert_done(context, gy_trainer_train(trainer, 2));
-        assert_true(trainer_number(trainer, "loss") == 7);
+        assert_true(gy_trainer_number(trainer, "loss") == 7);
         assert_ends(context, w.inner.run(w.inner.user, 1), GY_INVALID, "only inside");
         gy_trainer_free(trainer), gy_context_free(context);
         assert_string_equal(w.diary.message, "built, 5 steps, 2 steps, released ");
@@ -345,7 +347,8 @@ TEST(a_loop_over_all_the_data_ends_well_in_every_mode) {
             trainer_in(mode, context, iterator_over(context, counting_to(9), 0, 1), identity,
                        &inner, &(gy_trainer_options){.build_loop = ignore_the_steps});
         assert_done(context, gy_trainer_train(trainer, 1));
-        assert_true(value_of(context, "global_step") == 9 && trainer_number(trainer, "loss") == 9);
+        assert_true(value_of(context, "global_step") == 9 &&
+                    gy_trainer_number(trainer, "loss") == 9);
         gy_trainer_free(trainer), gy_context_free(context);
     }
 }

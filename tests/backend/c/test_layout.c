@@ -91,7 +91,7 @@ TEST(training_goes_on_alike_on_either_side_of_a_checkpoint) {
     for (int i = 0; i < 3; i++) call(&learner);
     twin = learner;
 
-    assert_done(context, gy_state_save(context, learner.layout, learner.state, path));
+    assert_done(context, gy_exported_state_save(context, learner.layout, learner.state, path));
     assert_done(context, gy_checkpoint_read(context, path, &checkpoint));
     assert_done(context, gy_checkpoint_restore(checkpoint, NULL));
     gy_checkpoint_free(checkpoint);
@@ -99,7 +99,7 @@ TEST(training_goes_on_alike_on_either_side_of_a_checkpoint) {
 
     assert_done(context, gy_checkpoint_new(context, NULL, &checkpoint));
     assert_done(context, gy_checkpoint_write(checkpoint, path));
-    assert_done(context, gy_state_load(context, learner.layout, learner.state, path));
+    assert_done(context, gy_exported_state_load(context, learner.layout, learner.state, path));
     for (int i = 0; i < 3; i++) assert_close(call(&learner), call(&twin), 1e-5);
     gy_checkpoint_free(checkpoint);
     gy_program_free(program);
@@ -138,8 +138,9 @@ TEST(what_does_not_fit_changes_nothing) {
     assert_int_equal(gy_context_new(NULL, &context), GY_OK);
     assert_int_equal(player.take(player.state, wider.layout, wider.state), GY_INVALID);
     assert_int_equal(learner.take(learner.state, player.layout, player.state), GY_INVALID);
-    assert_done(context, gy_state_save(context, wider.layout, wider.state, path));
-    assert_int_equal(gy_state_load(context, player.layout, player.state, path), GY_INVALID);
+    assert_done(context, gy_exported_state_save(context, wider.layout, wider.state, path));
+    assert_int_equal(gy_exported_state_load(context, player.layout, player.state, path),
+                     GY_INVALID);
     assert_non_null(strstr(gy_context_message(context), "another type or shape"));
     assert_memory_equal(player.state, before.state, sizeof player.state);
     assert_memory_equal(learner.state, learner_before.state, sizeof learner.state);
@@ -153,8 +154,8 @@ static gy_status save_and_load(const gy_allocator *allocator, void *user) {
     if (!path) path = path_in(temporary_folder(), "state.safetensors");
     gy_status status = gy_context_new(
         GY_OPTIONS(gy_context_options, .threads = 1, .allocator = allocator), &context);
-    if (!status) status = gy_state_save(context, x->layout, x->state, path);
-    if (!status) status = gy_state_load(context, x->layout, x->state, path);
+    if (!status) status = gy_exported_state_save(context, x->layout, x->state, path);
+    if (!status) status = gy_exported_state_load(context, x->layout, x->state, path);
     gy_context_free(context);
     return status;
 }
