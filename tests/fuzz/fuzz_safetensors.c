@@ -1,26 +1,19 @@
 /* Feeds any bytes to the safetensors reader. Whatever it accepts must survive being restored, saved
-   by Gyre and read again. Mutation cannot keep a length or a checksum right, so those are mended:
-   an input of the form HEADER NUL DATA gets its length, and an iterator's position its checksum. */
+   by Gyre and read again. Mutation cannot keep a checksum right, so that of an iterator's position
+   is mended. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "data/cursor.h"
 #include "gyre/gyre.h"
-#include "io/output.h"
+#include "safetensors_input.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static gy_status parse(gy_context *context, const uint8_t *bytes, size_t size,
                        gy_checkpoint **out) {
-    const uint8_t *end = size && bytes[0] == '{' ? memchr(bytes, 0, size) : NULL;
-    if (!end) return gy_checkpoint_parse(context, bytes, (int64_t)size, out);
-    size_t length = (size_t)(end - bytes);
-    uint8_t *file = malloc(8 + size);
-    if (!file) abort();
-    write_little_endian(file, 8, length);
-    memcpy(file + 8, bytes, length);
-    memcpy(file + 8 + length, end + 1, size - length - 1);
-    gy_status status = gy_checkpoint_parse(context, file, (int64_t)(8 + size - 1), out);
+    uint8_t *file = safetensors_input(bytes, &size);
+    gy_status status = gy_checkpoint_parse(context, file, (int64_t)size, out);
     free(file);
     return status;
 }

@@ -81,6 +81,16 @@ def safetensors():
     return seeds + whole, words
 
 
+def state():
+    """Checkpoints with what fuzz_exported_state.c looks for."""
+    seeds, words = safetensors()
+    kept = {"dtype": "I32", "shape": [2, 3], "data_offsets": [0, 24]}
+    counter = {"dtype": "I64", "shape": [], "data_offsets": [24, 32]}
+    weight = {"dtype": "F32", "shape": [2], "data_offsets": [32, 40]}
+    header = json.dumps({"a/b": kept, "random/counter": counter, "w": weight})
+    return [*seeds, header.encode() + b"\0" + bytes(range(40))], [*words, '"rate"']
+
+
 def tables():
     dates = ["%Y-%m-%d", "%d/%m/%y", "%m.%d.%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S.5+01:00", "%d-%b"]
     dates += ["%B %Y", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%d", "%Y", "%Y-%m", "%s", "%d/%m/%Y;%H:%M"]
