@@ -166,17 +166,76 @@ int64_t bound_of_live_writes(planner *p, const ir_node *node) {
     return writes;
 }
 
+/* ---- What to tell the user to bound */
+
+static bool is_open(planner *p, const ir_value *size) {
+    return size && size->type.dtype == GY_I64 && bound_of(p, size) == INT64_MAX;
+}
+
+static const ir_node *opener_of(planner *p, const ir_value *size, int depth);
+
+/* A loop or a `dim_from` is itself to blame, unless its number comes from an open size. */
+static const ir_node *blame(planner *p, const ir_node *node, const ir_value *number, int depth) {
+    const ir_node *earlier = opener_of(p, number, depth + 1);
+    return earlier ? earlier : node;
+}
+
+/* Follows a size without a bound back to the input, loop or `dim_from` that it comes from. NULL if
+   it is bounded, or comes from the elements of a tensor. */
+static const ir_node *opener_of(planner *p, const ir_value *size, int depth) {
+    if (depth == MAX_DEPTH || !is_open(p, size)) return NULL;
+    const ir_node *node = size->node;
+    const ir_control *c = node->control;
+    if (c) return blame(p, node, control_is_parts(c) ? c->parts.count : c->limit, depth);
+    if (node->op == &op_as_size) return blame(p, node, node->operands[0], depth);
+    if (node->op->flags & OP_ARRIVES) return of_source(size).low == 0 ? node : NULL;
+    for (int i = 0; i < node->operand_count; i++) /* one path is enough, and keeps this linear */
+        if (is_open(p, node->operands[i])) return opener_of(p, node->operands[i], depth + 1);
+    return NULL;
+}
+
+static const ir_value *open_size_of(planner *p, const ir_type *type) {
+    for (int i = 0; i < type->rank; i++)
+        if (is_open(p, type->dims[i].of)) return type->dims[i].of;
+    return NULL;
+}
+
+/* Why the memory for a node has no bound: one of its sizes has none, or a loop around it. */
+static const ir_node *cause_for(planner *p, const ir_node *node) {
+    const ir_value *size = NULL;
+    for (int i = 0; !size && i < node->result_count; i++)
+        size = open_size_of(p, &node->results[i].type);
+    for (int i = 0; !size && i < node->operand_count; i++)
+        size = open_size_of(p, &node->operands[i]->type);
+    if (size) return blame(p, node, size, 0);
+    FOR_EACH (const task *, loop, p->loops) {
+        const ir_control *c = (*loop)->node->control;
+        if (!c->first_step && most_trips(p, c, 0) == INT64_MAX)
+            return blame(p, (*loop)->node, c->limit, 0);
+    }
+    return node;
+}
+
 int64_t bound_needed(planner *p, int64_t bound) {
-    if (bound == INT64_MAX && !p->plan->unbounded) p->plan->unbounded = p->task->node;
+    if (bound == INT64_MAX && !p->plan->unbounded) p->plan->unbounded = cause_for(p, p->task->node);
     return bound;
 }
 
 bool plan_is_bounded(const plan *p, error *e) {
-    if (!p->unbounded) return true;
-    error_set(e, GY_INVALID,
-              "there is no bound on the memory for %s: give bounds to inputs and to dim_from, and "
-              "a limit to each loop",
-              p->unbounded->origin.subject);
-    error_name_scope(e, p->unbounded->origin.scope);
+    const ir_node *cause = p->unbounded;
+    if (!cause) return true;
+    const host_source *source = cause->op == &op_input ? cause->attrs.payload : NULL;
+    if (source)
+        error_set(e, GY_INVALID,
+                  "there is no bound on the memory, since an open size of the input \"%s\" has "
+                  "none: give that input `bounds`",
+                  source->name);
+    else
+        error_set(e, GY_INVALID, "%s has no bound on its memory: give %s", cause->origin.subject,
+                  cause->control             ? "it a constant limit on its trips"
+                  : cause->op == &op_as_size ? "it a bound on the size"
+                                             : "bounds to inputs and to dim_from, and a limit to "
+                                               "each loop");
+    error_name_scope(e, cause->origin.scope);
     return false;
 }

@@ -109,6 +109,23 @@ def test_ranges_and_strided_slices_keep_a_close_bound(tmp_path, ramp, most):
         assert [*map(float, line.split())] == ramp(np, x[:n], 3).tolist()
 
 
+def doubling(x, **limit):
+    return gy.grad(lambda x: gy.while_loop(lambda y: y < 100, lambda y: y * y, x, **limit))(x)
+
+
+@pytest.mark.parametrize(
+    "f, cause",
+    [
+        (lambda x, n: doubling(x), "while has no bound.*constant limit"),
+        (lambda x, n: doubling(x, maximum_iterations=n), "while has no bound.*constant limit"),
+        (lambda x, n: gy.exp(gy.zeros((n,)) + x), "give it a bound on the size"),
+    ],
+)
+def test_a_missing_bound_names_its_cause(f, cause, tmp_path):
+    with pytest.raises(gy.InvalidError, match=cause):
+        gy.function(f).export(tmp_path / "open", 2.0, np.int64(3))
+
+
 def test_export_says_what_it_refuses(tmp_path):
     with pytest.raises(gy.InvalidError, match="no bound"):
         gy.function(gy.grad(passing_100)).export(tmp_path / "slope", 2.0)

@@ -264,6 +264,7 @@ TEST(two_exports_with_any_names_serve_one_program_in_c_or_cpp) {
 FN(unbounded_input) {
     gy_scope_enter(t, "wide");
     gy_value y = gy_exp(gy_input(t, "x", GY_F64, GY_SHAPE(GY_ANY), NULL));
+    y = gy_concat(GY_TUPLE(t, y, y), 0);
     gy_scope_leave(t);
     return y;
 }
@@ -293,8 +294,10 @@ TEST(what_cannot_stand_alone_is_refused) {
     const char *folder = temporary_folder(), *path = path_in(folder, "model");
     gy_context *c = small_context(NULL);
     gy_iterator *batches = iterator_over(c, counting_to(4), 2, 1);
-    assert_ends(c, export_to(c, unbounded_input, NULL, path), GY_INVALID, "export", "no bound");
-    assert_ends(c, export_to(c, unlimited_gradient, NULL, path), GY_INVALID, "limit");
+    assert_ends(c, export_to(c, unbounded_input, NULL, path), GY_INVALID, "export", "no bound",
+                "the input \"x\"");
+    assert_ends(c, export_to(c, unlimited_gradient, NULL, path), GY_INVALID,
+                "while has no bound on its memory: give it a constant limit");
     assert_ends(c, export_to(c, next_batch, batches, path), GY_INVALID, "iterator");
     assert_ends(c, export_to(c, call_host, NULL, path), GY_INVALID, "host call");
     assert_string_equal(folder_listing(folder, ""), "");
