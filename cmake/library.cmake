@@ -44,7 +44,7 @@ function(optimise level)
 endfunction()
 optimise(-O2 backend/cpu/emitter/ base/ batch/ data/ io/ ir/ ops/distributions ops/log_gamma ops/ports
          ops/packed_rows ops/size ops/state ops/view plan/ program/)
-optimise(-Os backend/c/ backend/cuda/ backend/profiling base/cgroup base/profile context/ device/ grad/ io/events io/json io/output io/zip ir/print ir/verify
+optimise(-Os backend/c/ backend/cpu/emitter/formula_ backend/cuda/ backend/profiling base/cgroup base/profile context/ device/ grad/ io/events io/json io/output io/zip ir/print ir/verify
          nn/ ops/counted_loop ops/fourier ops/linalg_ ops/list_ops passes/ plan/audit plan/bounds
          plan/listing plan/lower_ replicas/ solvers/ trace/ train/ variables/)
 optimise(-O3 base/non_finite base/random ir/sweep replicas/sum train/finite_weights variables/initialize)

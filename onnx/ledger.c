@@ -105,17 +105,12 @@ bool ledger_grow(ledger *l, void *at, int64_t count, int64_t *capacity, size_t s
     return true;
 }
 
-bool ledger_failv(ledger *l, gy_status status, const char *format, va_list args) {
+bool ledger_fail(ledger *l, gy_status status, const char *format, ...) {
     if (l->status != GY_OK) return false;
     l->status = status;
-    (void)vsnprintf(l->message, sizeof l->message, format, args);
-    return false;
-}
-
-bool ledger_fail(ledger *l, gy_status status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    ledger_failv(l, status, format, args);
+    (void)vsnprintf(l->message, sizeof l->message, format, args);
     va_end(args);
     return false;
 }

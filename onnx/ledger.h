@@ -40,7 +40,6 @@ bool ledger_charge(ledger *l, int64_t bytes);
 
 /* Returns false, for `return ledger_fail(...)`. */
 bool ledger_fail(ledger *l, gy_status status, const char *format, ...) FORMATS(3, 4);
-bool ledger_failv(ledger *l, gy_status status, const char *format, va_list args) FORMATS(3, 0);
 
 /* If there is a failure, makes it the context's latest, with `subject` in front. Returns the status
    either way. */

@@ -4,12 +4,8 @@
 
 #include "base/message.h"
 #include "classify/verdicts.h"
+#include "tasks/tally_table.h"
 #include "write/page.h"
-
-typedef struct class_score {
-    int32_t label;
-    int64_t rows, chosen, right;
-} class_score;
 
 typedef struct mistake {
     const example *example;
@@ -22,7 +18,7 @@ enum { MISTAKES_SHOWN = 10 };
 typedef struct tally {
     const model *model;
     const char *joint;
-    class_score *classes;
+    class_tally *classes;
     int64_t right, unknown; /* rows without a fault, and labels that the model lacks */
     double nats;
     int64_t scored;                   /* the rows that count in `nats` */
@@ -47,7 +43,7 @@ static void count_class(void *user, const verdict *v) {
     t->right += v->first == label;
     t->unknown += label < 0;
     if (label < 0) return;
-    t->classes[label].rows++;
+    t->classes[label].present++;
     t->classes[label].right += v->first == label;
     t->nats -= v->logs[label];
     t->scored++;
@@ -63,7 +59,7 @@ static void count_labels(void *user, const verdict *v) {
     for (int32_t c = 0; c < t->model->classes.count; c++) {
         bool has = next < end && *next == c, is_chosen = verdict_has(v, c);
         next += has;
-        t->classes[c].rows += has;
+        t->classes[c].present += has;
         t->classes[c].chosen += is_chosen;
         t->classes[c].right += has && is_chosen;
         double nats = has ? -v->logs[c] : -log(fmax(-expm1((double)v->logs[c]), 1e-38));
@@ -77,15 +73,15 @@ static void count_labels(void *user, const verdict *v) {
 
 /* ---- Figures */
 
-static double f1_of(const class_score *s) {
-    return 2 * (double)s->right / (double)most(s->rows + s->chosen, 1);
+static double f1_of(const class_tally *s) {
+    return 2 * (double)s->right / (double)most(s->present + s->chosen, 1);
 }
 
 static void add_class_figures(const tally *t, int64_t rows, cJSON *results) {
     double recalls = 0, present = 0;
-    for (const class_score *s = t->classes; s < t->classes + t->model->classes.count; s++) {
-        recalls += (double)s->right / (double)most(s->rows, 1);
-        present += s->rows > 0;
+    for (const class_tally *s = t->classes; s < t->classes + t->model->classes.count; s++) {
+        recalls += (double)s->right / (double)most(s->present, 1);
+        present += s->present > 0;
     }
     cJSON_AddNumberToObject(results, "accuracy", (double)t->right / (double)rows);
     cJSON_AddNumberToObject(results, "balanced_accuracy", recalls / present);
@@ -93,30 +89,20 @@ static void add_class_figures(const tally *t, int64_t rows, cJSON *results) {
 
 /* A label that no row has and that is never chosen has no F1. If all are so, nothing is wrong. */
 static void add_label_figures(const tally *t, int64_t rows, cJSON *results) {
-    class_score all = {.rows = t->unknown};
+    class_tally all = {.present = t->unknown};
     double f1s = 0, present = 0;
-    for (const class_score *s = t->classes; s < t->classes + t->model->classes.count; s++) {
-        all = (class_score){0, all.rows + s->rows, all.chosen + s->chosen, all.right + s->right};
+    for (const class_tally *s = t->classes; s < t->classes + t->model->classes.count; s++) {
+        all = (class_tally){NULL, all.present + s->present, all.chosen + s->chosen,
+                            all.right + s->right};
         f1s += f1_of(s);
-        present += s->rows + s->chosen > 0;
+        present += s->present + s->chosen > 0;
     }
-    cJSON_AddNumberToObject(results, "micro_f1", all.rows + all.chosen ? f1_of(&all) : 1);
+    cJSON_AddNumberToObject(results, "micro_f1", all.present + all.chosen ? f1_of(&all) : 1);
     cJSON_AddNumberToObject(results, "macro_f1", present > 0 ? f1s / present : !t->unknown);
     cJSON_AddNumberToObject(results, "exact_match", (double)t->right / (double)rows);
 }
 
 /* ---- The report */
-
-static int by_f1(const void *first, const void *second) {
-    const class_score *a = first, *b = second;
-    double x = a->rows ? f1_of(a) : INFINITY, y = b->rows ? f1_of(b) : INFINITY;
-    return x == y ? a->label - b->label : x < y ? -1 : 1;
-}
-
-static void add_share(buffer *page, int64_t count, int64_t whole) {
-    append_format(page, "<td class=\"n\">%s</td>",
-                  whole ? format("%.1f%%", 100 * (double)count / (double)whole) : "&ndash;");
-}
 
 static void add_method(const model *m, buffer *page) {
     if (m->options.cell == CELL_NONE)
@@ -129,23 +115,12 @@ static void add_method(const model *m, buffer *page) {
                             "labels are all right.</p>\n");
 }
 
-static void add_classes(const model *m, class_score *classes, buffer *page) {
-    qsort(classes, (size_t)m->classes.count, sizeof *classes, by_f1);
-    append_format(
-        page,
-        "<h2>Classes</h2>\n<p>On the held-out rows, the weakest first. Precision is how often this "
-        "answer was right, and recall is how many of the class's rows were found.</p>\n"
-        "<table>\n<tr><th>class</th><th class=\"n\">rows</th><th class=\"n\">precision</th><th "
-        "class=\"n\">recall</th><th class=\"n\">F1</th></tr>\n");
-    for (const class_score *s = classes; s < classes + m->classes.count; s++) {
-        append_format(page, "<tr><td dir=\"auto\">%s</td><td class=\"n\">%" PRId64 "</td>",
-                      html(m->classes.at[s->label]), s->rows);
-        add_share(page, s->right, s->chosen);
-        add_share(page, s->right, s->rows);
-        add_share(page, 2 * s->right, s->rows ? s->rows + s->chosen : 0);
-        append_format(page, "</tr>\n");
-    }
-    append_format(page, "</table>\n");
+static void add_classes(const model *m, class_tally *classes, buffer *page) {
+    append_format(page,
+                  "<h2>Classes</h2>\n<p>On the held-out rows, the weakest first. Precision is "
+                  "how often this answer was right, and recall is how many of the class's "
+                  "rows were found.</p>\n");
+    page_tallies(page, "class", "rows", classes, m->classes.count);
 }
 
 static const char *truth_of(const tally *t, const example *e) {
@@ -181,8 +156,8 @@ bool classifier_measure(model *m, const examples *data, cJSON *results, buffer *
     if (!verdicts_give(m, rows, several ? count_labels : count_class, &t)) return false;
     int64_t known = 0;
     for (int32_t c = 0; c < m->classes.count; c++) {
-        t.classes[c].label = c;
-        known += t.classes[c].rows;
+        t.classes[c].name = m->classes.at[c];
+        known += t.classes[c].present;
     }
     if (known == 0 && t.unknown)
         return fail("no row has a label that the model knows; is %s the right column?",

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/comparisons.h"
 #include "base/message.h"
 #include "base/unicode.h"
 #include "model/folder.h"
@@ -181,10 +182,6 @@ static void spell_labels(const label_source *s, int64_t row, buffer *parts) {
         parts->count = 0;
         append(parts, cell, (int64_t)strlen(cell) + 1);
     }
-}
-
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* Each class goes by its commonest spelling. */

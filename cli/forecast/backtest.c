@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/comparisons.h"
 #include "base/message.h"
 #include "forecast/forecaster.h"
 #include "forecast/outlook.h"
@@ -140,11 +141,6 @@ static int half_of(const collection *c, int64_t index) {
     return is_lone ? 2 * i >= count : (int)((c->backtest.at[i].track - c->tracks) % 2);
 }
 
-static int by_size(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* The witness's errors in one half, each over the band's distance on its side, in order of size. */
 typedef struct sample {
     double *ratios;
@@ -173,7 +169,7 @@ static sample sample_of(const forecast_data *data, int half) {
                                                   : error / f->above[i];
         }
     }
-    qsort(s.ratios, (size_t)s.count, sizeof *s.ratios, by_size);
+    qsort(s.ratios, (size_t)s.count, sizeof *s.ratios, by_value);
     return s;
 }
 

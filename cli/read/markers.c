@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/comparisons.h"
 #include "base/message.h"
 #include "read/numbers.h"
 
@@ -25,11 +26,6 @@ static int nines_in(double value) {
         nines += *at != '.';
     }
     return nines;
-}
-
-static int by_value(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
 }
 
 typedef struct extreme {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/comparisons.h"
 #include "base/message.h"
 #include "base/unicode.h"
 #include "read/ordering.h"
@@ -458,11 +459,6 @@ bool panel_read(const char *path, const dialect *d, const panel_layout *layout, 
 
 /* ---- What one series of many keeps */
 
-static int by_slot(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static bool has_target(const panel *p, const series *s, int64_t slot) {
     return slot >= s->first && slot < s->first + s->rows &&
            !isnan(s->values[(slot - s->first) * p->columns]);
@@ -502,7 +498,7 @@ static bool always_lacks(const panel *p, const series *s, int64_t slot, bool in_
         if (before < s->first) break;
         if (has_target(p, s, before)) return false;
         passes += bsearch(&(double){(double)before}, p->filled.at, (size_t)p->filled.count,
-                          sizeof *p->filled.at, by_slot) != NULL;
+                          sizeof *p->filled.at, by_value) != NULL;
     }
     return passes >= 2 && pow(chance_of_gap(p, s, in_years), (double)passes) < 0.005;
 }

@@ -7,13 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/comparisons.h"
 #include "base/string_set.h"
 #include "read/closures.h"
-
-static int by_value(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
 
 /* The lower one, if there are two. Sorts the values. */
 static double median(double *values, int64_t count) {

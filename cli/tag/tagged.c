@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/comparisons.h"
 #include "base/message.h"
 #include "base/unicode.h"
 #include "model/folder.h"
@@ -97,10 +98,6 @@ static bool has_outside(const corpus *c, const names *tags, const bool *is_missi
                 "spans, give them the tag O%s",
                 c->path, c->lines.at[first], counted(untagged, "word"),
                 *corpus_tag(c, first) ? ", or pass --missing '' to read their mark as a tag" : "");
-}
-
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* A scheme needs a tag that can stand alone, or some sentences would have no valid sequence. */

@@ -119,7 +119,8 @@ void trace_node(node *n) {
     }
 }
 
-void translate_tensors(node *n) {
+/* Sets the outputs of a node that is not RAW: by folding it if possible, else by tracing. */
+static void translate_tensors(node *n) {
     for (int64_t i = 0; i < n->input_count; i++) {
         value_kind kind = operand_value(n, i)->kind;
         bool is_needed = i < n->step->op->least || n->step->op->most == MANY;

@@ -82,10 +82,6 @@ void translate_graph(const node *owner, const graph *g);
 /* The same for a branch of an If, whose outputs may still be placeholders. */
 void translate_branch(const node *owner, const graph *g);
 
-/* Sets the outputs of a node that is not RAW: by folding it if that can be done, else by tracing.
- */
-void translate_tensors(node *n);
-
 /* Only by tracing, in the node's trace. */
 void trace_node(node *n);
 

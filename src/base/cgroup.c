@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 enum { TEXT_SIZE = 4096 };
 
 typedef enum version { V1, V2 } version;
@@ -82,7 +84,7 @@ static long long read_number(const char *folder, const char *name, int position)
 static int64_t group_cores(const char *folder, version v) {
     long long quota = read_number(folder, v == V2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
     long long period = read_number(folder, v == V2 ? "cpu.max" : "cpu.cfs_period_us", v == V2);
-    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT64_MAX;
+    return quota > 0 && period > 0 ? size_pieces(quota, period) : INT64_MAX;
 }
 
 /* The group's total use is no guide: it includes cached files, which the kernel drops on demand. In

@@ -44,6 +44,14 @@ static inline int64_t size_add(int64_t a, int64_t b) {
 static inline int64_t size_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t size_max(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/* How many pieces of a positive `size` it takes to hold n. */
+static inline int64_t size_pieces(int64_t n, int64_t size) { return n / size + (n % size > 0); }
+
+/* The same for work that is shared out, which has one part even if it is empty. */
+static inline int64_t size_parts(int64_t n, int64_t size) {
+    return n <= size ? 1 : size_pieces(n, size);
+}
+
 static inline int64_t size_aligned(int64_t n) {
     return size_add(n, MEMORY_ALIGNMENT - 1) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
 }

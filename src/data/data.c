@@ -72,8 +72,6 @@ static bool gather_arrays(arena *a, const gy_data *data, const gy_data_options *
     return a->error->status == GY_OK;
 }
 
-static int64_t divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
-
 gy_input_mode input_mode_of(const gy_context *context, bool evaluates) {
     if (!context->replica) return GY_BROADCAST;
     const gy_replica_config *c = context->replica->config;
@@ -106,8 +104,8 @@ static gy_status iterate_arrays(gy_context *context, const gy_data *data, gy_dat
     if (!kept) return e->status;
     *kept = *held;
     *held = (holdings){0};
-    if (o->batch_size == 0) o->batch_size = divide_up(rows, o->steps_per_epoch);
-    if (o->steps_per_epoch == 0) o->steps_per_epoch = divide_up(rows, o->batch_size);
+    if (o->batch_size == 0) o->batch_size = size_pieces(rows, o->steps_per_epoch);
+    if (o->steps_per_epoch == 0) o->steps_per_epoch = size_pieces(rows, o->batch_size);
 
     gy_dataset *d;
     gy_status status =

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/types.h"
 #include "data/dataset.h"
 #include "data/tensor.h"
 
@@ -16,8 +17,6 @@ typedef struct output {
     const gy_tensor *target, *samples, *classes;
     int64_t axes; /* of its weights: 1, or 2 in temporal mode */
 } output;
-
-static bool is_float(gy_dtype dtype) { return dtype == GY_F32 || dtype == GY_F64; }
 
 static bool is_in_first_item(const char *path) {
     return path[0] == '0' && (!path[1] || path[1] == '/');
@@ -139,7 +138,7 @@ static bool combine(arena *a, const output *o, gy_tensor *out) {
     gy_shape shape = {o->axes,
                       {o->target->shape.dims[0], o->axes == 2 ? o->target->shape.dims[1] : 0}};
     if (!check_output(o, &shape, a->error)) return false;
-    bool has_floats = o->samples && is_float(o->samples->dtype),
+    bool has_floats = o->samples && dtype_is_float(o->samples->dtype),
          is_ready = has_floats && !o->classes;
     gy_dtype dtype = has_floats ? o->samples->dtype : o->target->dtype == GY_F64 ? GY_F64 : GY_F32;
     int64_t count = gy_shape_count(shape);

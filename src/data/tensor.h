@@ -23,7 +23,7 @@ typedef struct portion {
 } portion;
 
 static inline portion portion_of(int64_t n, int64_t parts, int64_t k) {
-    int64_t each = n / parts + (n % parts != 0), first = size_min(n, k * each);
+    int64_t each = size_pieces(n, parts), first = size_min(n, k * each);
     return (portion){first, size_min(each, n - first)};
 }
 

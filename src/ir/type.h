@@ -4,6 +4,7 @@
 #define GYRE_IR_TYPE_H
 
 #include "base/memory.h"
+#include "base/types.h"
 
 enum { DTYPE_COUNT = GY_BOOL + 1 };
 
@@ -23,9 +24,6 @@ typedef struct ir_type {
     int rank, depth;
     ir_dim dims[GY_MAX_RANK];
 } ir_type;
-
-static inline bool dtype_is_float(gy_dtype d) { return d == GY_F32 || d == GY_F64; }
-static inline bool dtype_is_integer(gy_dtype d) { return d == GY_I32 || d == GY_I64 || d == GY_U8; }
 
 static inline ir_dim dim_fixed(int64_t n) { return (ir_dim){NULL, n}; }
 static inline bool dim_same(ir_dim a, ir_dim b) { return a.of == b.of && a.n == b.n; }

@@ -52,8 +52,8 @@ bool nn_options(gy_trace *t, const char *op, void *out, size_t size, const void 
 
 static bool is_among(gy_dtype dtype, nn_types types) {
     switch (types) {
-    case NN_FLOATS: return nn_is_float(dtype);
-    case NN_INTEGERS: return !nn_is_float(dtype) && dtype != GY_BOOL;
+    case NN_FLOATS: return dtype_is_float(dtype);
+    case NN_INTEGERS: return !dtype_is_float(dtype) && dtype != GY_BOOL;
     case NN_BOOLS: return dtype == GY_BOOL;
     default: return true;
     }

@@ -5,6 +5,7 @@
 #define GYRE_NN_ARGUMENTS_H
 
 #include "base/error.h"
+#include "base/types.h"
 #include "gyre/trace.h"
 
 /* Fails the trace with "op: ...", unless it has failed already. Returns poison. */
@@ -21,7 +22,6 @@ typedef struct nn_shape_text {
 nn_shape_text nn_describe(gy_shape shape);
 
 static inline bool nn_is_none(gy_value x) { return gy_kind_of(x) == GY_KIND_NONE; }
-static inline bool nn_is_float(gy_dtype dtype) { return dtype == GY_F32 || dtype == GY_F64; }
 
 /* False only if the shapes are known to differ while tracing. */
 bool nn_shapes_agree(gy_shape a, gy_shape b);

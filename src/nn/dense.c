@@ -30,7 +30,7 @@ gy_value gy_embedding(gy_value indices, const char *name, int64_t rows, int64_t 
         !nn_check_tensor(t, op, "the indices", indices, NN_INTEGERS, 0) ||
         !nn_check_positive(t, op, "rows", rows) || !nn_check_positive(t, op, "units", units))
         return nn_poison(t);
-    if (!nn_is_float(o.dtype))
+    if (!dtype_is_float(o.dtype))
         return nn_fail(t, op, "the table must hold floats, not %s", gy_dtype_name(o.dtype));
 
     gy_scope_enter(t, name);

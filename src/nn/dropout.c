@@ -56,7 +56,7 @@ typedef struct dropping {
 static gy_value drop_leaf(gy_value leaf, int64_t position, void *user) {
     const dropping *d = user;
     if (d->chosen && !d->chosen[position]) return leaf;
-    if (gy_kind_of(leaf) != GY_KIND_TENSOR || !nn_is_float(gy_dtype_of(leaf))) return leaf;
+    if (gy_kind_of(leaf) != GY_KIND_TENSOR || !dtype_is_float(gy_dtype_of(leaf))) return leaf;
     return gy_dropout(leaf, d->rate, NULL);
 }
 

@@ -133,10 +133,10 @@ static gy_value gated_zero_state(gy_trace *t, gy_value input, void *user) {
     for (int64_t i = 0; i < gy_length(leaves); i++) {
         gy_value leaf = gy_at(leaves, i);
         if (gy_kind_of(leaf) != GY_KIND_TENSOR || gy_shape_of(leaf).rank == 0) continue;
-        if (nn_is_none(like) || !nn_is_float(gy_dtype_of(like))) like = leaf;
+        if (nn_is_none(like) || !dtype_is_float(gy_dtype_of(like))) like = leaf;
     }
     if (!nn_check_tensor(t, cell->kind->op, "the input", like, NN_ANY, 1)) return nn_poison(t);
-    gy_dtype dtype = nn_is_float(gy_dtype_of(like)) ? gy_dtype_of(like) : GY_F32;
+    gy_dtype dtype = dtype_is_float(gy_dtype_of(like)) ? gy_dtype_of(like) : GY_F32;
     gy_value zeros = gy_zeros(t, dtype, GY_SHAPE(gy_dim(like, 0), cell->units));
     return cell->kind->has_memory ? GY_TUPLE(t, zeros, zeros) : zeros;
 }

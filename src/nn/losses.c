@@ -115,7 +115,7 @@ gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_optio
     if (!nn_check_tensor(t, op, "the logits", logits, NN_FLOATS, 1) ||
         !nn_check_tensor(t, op, "the targets", targets, NN_ANY, 0))
         return nn_poison(t);
-    bool labels = !nn_is_float(gy_dtype_of(targets));
+    bool labels = !dtype_is_float(gy_dtype_of(targets));
     if (!labels && gy_dim(logits, -1) == 1)
         return nn_fail(t, op,
                        "the logits %s have a single class, whose probability is always 1; for one "

@@ -154,7 +154,7 @@ gy_value gy_metric_accuracy(const char *name, gy_value predictions, gy_value tar
     const char *op = "metric_accuracy";
     request r = request_read(name, predictions, targets, options);
     r.direction = DIRECTION_HIGHER;
-    if (nn_is_float(gy_dtype_of(predictions))) {
+    if (dtype_is_float(gy_dtype_of(predictions))) {
         gy_shape scores = gy_shape_of(predictions);
         bool has_probabilities = gy_shape_of(targets).rank == scores.rank;
         if (scores.rank < 1 + has_probabilities || scores.dims[scores.rank - 1] == 1)
@@ -166,7 +166,7 @@ gy_value gy_metric_accuracy(const char *name, gy_value predictions, gy_value tar
         predictions = gy_argmax(predictions, -1);
     }
     /* A target of 0.9 is the probability of class 1, and must not be cut off to class 0. */
-    if (nn_is_float(gy_dtype_of(targets))) targets = gy_round(targets);
+    if (dtype_is_float(gy_dtype_of(targets))) targets = gy_round(targets);
     targets =
         nn_expect_shape(op, "the targets", gy_cast(targets, GY_I64), gy_shape_of(predictions));
     return collect(&r, gy_equal(gy_cast(predictions, GY_I64), targets));

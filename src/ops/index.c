@@ -209,11 +209,6 @@ static ir_value *gather_vjp(vjp *v, int operand) {
     return ir_reshape(g, v->dy, type_with(type, a->axis, count));
 }
 
-/* How many more axes the gathered entries have than the table. */
-static int axes_gained(const ir_node *node) {
-    return node->operands[1]->type.rank - node->attrs.span - 1;
-}
-
 static axis_use gather_axis(const ir_node *node, int operand, int axis) {
     const ir_attrs *a = &node->attrs;
     if (operand == 1)

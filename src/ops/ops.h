@@ -177,6 +177,11 @@ ir_value *ir_gather(ir_graph *g, ir_value *x, int axis, int batch, ir_value *ind
 ir_value *ir_scatter_add(ir_graph *g, ir_value *x, int axis, int batch, ir_value *indices,
                          ir_value *updates);
 
+/* How many more axes the entries of a gather or a scatter have than its table. */
+static inline int axes_gained(const ir_node *node) {
+    return node->operands[1]->type.rank - node->attrs.span - 1;
+}
+
 /* The same as a gather, for positions that are known to be in range. */
 ir_value *ir_take(ir_graph *g, ir_value *x, int axis, ir_value *positions);
 

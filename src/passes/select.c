@@ -10,7 +10,7 @@ enum { MOST_WORK = 24, MOST_ELEMENTS = 32, ELEMENTS_PER_VECTOR = 4 };
 static int64_t vectors_in(const ir_type *type) {
     if (type->depth || !type_is_static(type) || type_count(type) > MOST_ELEMENTS)
         return MOST_WORK + 1;
-    return (type_count(type) + ELEMENTS_PER_VECTOR - 1) / ELEMENTS_PER_VECTOR;
+    return size_pieces(type_count(type), ELEMENTS_PER_VECTOR);
 }
 
 static int64_t work_of_region(const ir_region *region);

@@ -22,7 +22,9 @@ call_tensor call_tensor_at(planner *p, const ir_type *type, place at) {
     return tensor;
 }
 
-void lower_check(planner *p, const ir_node *node, int first, int end) {
+/* Makes the node's check, if it needs one. That sees the elements of the operands from `first` up
+   to `end`, and only the shapes of the others. */
+static void lower_check(planner *p, const ir_node *node, int first, int end) {
     const place nowhere = {&p->foreign, {0}};
     call_work *w = op_can_fail(node) ? call_new(p, node, node->operand_count) : NULL;
     if (!w) return;

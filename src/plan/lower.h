@@ -15,10 +15,6 @@ void lower_decision(planner *p, const ir_node *commit);
 call_work *call_new(planner *p, const ir_node *node, int count);
 call_tensor call_tensor_at(planner *p, const ir_type *type, place at);
 
-/* Makes the node's check, if it needs one. That sees the elements of the operands from `first` up
-   to `end`, and only the shapes of the others. */
-void lower_check(planner *p, const ir_node *node, int first, int end);
-
 void lower_product(planner *p, const ir_node *node);
 void lower_pack(planner *p, const ir_node *node);
 

@@ -31,10 +31,6 @@ static bool is_indexed(const ir_node *node) {
 
 /* ---- Gathers and scatters, whose box has the axes of the positions in place of the table's own */
 
-static int axes_gained(const ir_node *node) {
-    return node->operands[1]->type.rank - node->attrs.span - 1;
-}
-
 static place positions_in_box(planner *p, const ir_node *node) {
     place own = place_of(p, node->operands[1]), at = own;
     int batch = node->attrs.span, first = node->attrs.axis;

@@ -62,7 +62,7 @@ static void sum_over_hosts(team *t, const summation *s) {
     char *received = s->sums + (s->length + hosts) * size;
     memset(s->sums + s->length * size, 0, (size_t)(hosts * size));
     for (int64_t at = 0, n; at < s->length && t->link_status == GY_OK; at += n * hosts) {
-        n = (size_min(BUCKET, s->length - at) + hosts - 1) / hosts;
+        n = size_pieces(size_min(BUCKET, s->length - at), hosts);
         char *bucket = s->sums + at * size, *own = bucket + t->link.host * n * size;
         t->link_status = t->link.all_to_all(t->link.user, bucket, received, n * size);
         memcpy(own, received, (size_t)(n * size));

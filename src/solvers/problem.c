@@ -19,7 +19,7 @@ static bool takes_type_of(problem *p, gy_value nest) {
     for (int64_t i = 0; i < gy_length(leaves); i++) {
         gy_value leaf = gy_at(leaves, i);
         if (gy_kind_of(leaf) != GY_KIND_TENSOR || gy_is_literal(leaf)) continue;
-        if (!nn_is_float(gy_dtype_of(leaf))) continue;
+        if (!dtype_is_float(gy_dtype_of(leaf))) continue;
         p->dtype = gy_dtype_of(leaf);
         return true;
     }

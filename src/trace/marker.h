@@ -55,9 +55,6 @@ static inline bool lacks_survey(const marker *m) {
 /* Has the graph mark each value from now on. Returns its marker, or NULL on failure. */
 marker *start_marking(ir_graph *g);
 
-/* A number that is known while tracing, or else NaN. */
-double number_behind(const ir_value *x);
-
 /* The same tensor, as a value of its own with that mark. */
 ir_value *marked(ir_graph *g, ir_value *x, ir_mark mark);
 

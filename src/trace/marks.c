@@ -26,9 +26,9 @@ static ir_mark stronger(ir_mark a, ir_mark b) {
     return (ir_mark){most, has_rows(a) && !is_vaguer ? a.axis : b.axis};
 }
 
-/* Eager values all have data, but have not all kept their operands, so this stops at the first
-   value with data. */
-double number_behind(const ir_value *x) {
+/* A number that is known while tracing, or else NaN. Eager values all have data, but have not all
+   kept their operands, so this stops at the first value with data. */
+static double number_behind(const ir_value *x) {
     while (!x->data && !x->port && !is_count(x->mark) && x->node->operand_count == 1 &&
            (op_is_free(x->node->op) || x->node->op == &op_casts[x->type.dtype]))
         x = ir_operand(x, 0);

@@ -35,14 +35,14 @@ gy_status gy_exported_state_save(gy_context *context, const gy_layout *layout, c
     error e = {0};
     if (!context_check(context, &e)) return context_report(context, &e);
     if (!layout || !state)
-        return context_fail(context, GY_INVALID, "state_save: an argument is NULL");
+        return context_fail(context, GY_INVALID, "exported_state_save: an argument is NULL");
     gy_context *own = NULL;
     gy_status status =
         gy_context_new(GY_OPTIONS(gy_context_options, .threads = 1, .seed = layout->seed,
                                   .allocator = &context->allocator, .device = "cpu"),
                        &own);
     if (!status) status = save_through(own, layout, state, path);
-    if (status) context_fail(context, status, "state_save: %s", gy_context_message(own));
+    if (status) context_fail(context, status, "exported_state_save: %s", gy_context_message(own));
     gy_context_free(own);
     return status;
 }
@@ -64,16 +64,17 @@ static const void *stored_for(const gy_checkpoint *checkpoint, const gy_member *
 gy_status gy_exported_state_load(gy_context *context, const gy_layout *layout, void *state,
                                  const char *path) {
     if (!context || !layout || !state)
-        return context_fail(context, GY_INVALID, "state_load: an argument is NULL");
+        return context_fail(context, GY_INVALID, "exported_state_load: an argument is NULL");
     gy_checkpoint *checkpoint;
     gy_status status = gy_checkpoint_read(context, path, &checkpoint);
     if (status) return status;
     const gy_member *end = layout->members + layout->count;
     for (const gy_member *m = layout->members; !status && m < end; m++)
         if (m->role == GY_MEMBER_SHARED && !stored_for(checkpoint, m))
-            status = context_fail(context, GY_INVALID,
-                                  "state_load: %s lacks \"%s\", or has it in another type or shape",
-                                  path, m->name);
+            status = context_fail(
+                context, GY_INVALID,
+                "exported_state_load: %s lacks \"%s\", or has it in another type or shape", path,
+                m->name);
     for (const gy_member *m = layout->members; !status && m < end; m++) {
         const void *stored = stored_for(checkpoint, m);
         if (stored) memcpy((char *)state + m->offset, stored, m->size);

@@ -65,7 +65,7 @@ gy_weights *gy_model_weights(const gy_model *model) {
     return model ? model->options.weights : NULL;
 }
 
-bool model_enter(gy_model *model) {
+static bool model_enter(gy_model *model) {
     if (!model) return false;
     if (model->busy) {
         context_fail(model->context, GY_INVALID, "the model cannot be used while it is running");

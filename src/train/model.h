@@ -71,9 +71,8 @@ gy_value model_forward(gy_trace *t, const gy_model *model, gy_value batch);
 /* The step of `gy_model_fit` and `gy_model_evaluate`, in objective.c. */
 gy_value model_step(gy_trace *t, gy_value batch, void *job);
 
-/* Around each call. `model_enter_run` also enters the model's weights, and `model_leave` reports
+/* Around each call that runs the model. The first enters its weights, and `model_leave` reports
    the model's error. */
-bool model_enter(gy_model *model);
 bool model_enter_run(gy_model *model);
 gy_status model_leave(gy_model *model);
 

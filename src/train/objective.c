@@ -61,13 +61,13 @@ static gy_value conform(gy_value target, gy_value output) {
         target = gy_expand_dims(target, -1);
     if (shape.rank > 0 && rank == shape.rank + 1 && gy_dim(target, -1) == 1)
         target = gy_squeeze(target, -1);
-    bool is_whole = !nn_is_float(gy_dtype_of(target));
+    bool is_whole = !dtype_is_float(gy_dtype_of(target));
     if (is_whole && shape.rank > 1 && gy_shape_of(target).rank == shape.rank &&
         gy_dim(target, -1) == 1 && gy_dim(output, -1) > 1)
         target = gy_squeeze(target, -1);
     bool is_label = is_whole && gy_shape_of(target).rank < shape.rank;
-    return is_label || !nn_is_float(gy_dtype_of(output)) ? target
-                                                         : gy_cast(target, gy_dtype_of(output));
+    return is_label || !dtype_is_float(gy_dtype_of(output)) ? target
+                                                            : gy_cast(target, gy_dtype_of(output));
 }
 
 /* The weights or the mask at that path. A lone tensor serves all paths. */

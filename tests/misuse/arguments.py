@@ -150,12 +150,12 @@ BY_FUNCTION = {
     "run_output|field_tensor|field_number": {"path": '""'},
     "run_output": {"run": "(gy_run_call(the(A_RUN)), the(A_RUN))"},
     "file_read|dataset_from_file": {"path": "ARRAY_FILE"},
-    "checkpoint_read|state_load": {"path": "saved_checkpoint()"},
+    "checkpoint_read|exported_state_load": {"path": "saved_checkpoint()"},
     "checkpoint_parse": {
         "bytes": "gy_checkpoint_bytes(the(A_CHECKPOINT), NULL)",
         "size": "checkpoint_size()",
     },
-    "state_save|state_load": {
+    "exported_state_save|exported_state_load": {
         "layout": '&(gy_layout){0, 0, 1, &(gy_member){"name", GY_MEMBER_STREAM, .size = 4}}',
         "state": "&(float){1}",
     },

@@ -56,8 +56,6 @@ typedef struct rows_job {
     int shares;
 } rows_job;
 
-static int64_t pieces_of(int64_t n, int64_t size) { return n <= size ? 1 : (n - 1) / size + 1; }
-
 static const step *run_parts(const rows_job *j, machine *m, int64_t first, int64_t end) {
     const rows_work *w = &j->step->rows;
     routine emitted = code_for(m, j->step)->run;
@@ -108,11 +106,11 @@ static const step *run_shares(rows_job *j, pool *threads) {
 static rows_job job_for(machine *m, const step *s, int64_t shares) {
     const rows_work *w = &s->rows;
     rows_job j = {m, s, m->slots[w->count].i, w->most};
-    j.parts = pieces_of(j.count, j.size);
+    j.parts = size_parts(j.count, j.size);
     if (w->unit && shares > 1) {
-        int64_t parts = pieces_of(j.parts, shares) * shares;
-        j.size = pieces_of(pieces_of(j.count, parts), w->unit) * w->unit;
-        j.parts = pieces_of(j.count, j.size);
+        int64_t parts = size_parts(j.parts, shares) * shares;
+        j.size = size_parts(size_parts(j.count, parts), w->unit) * w->unit;
+        j.parts = size_parts(j.count, j.size);
     }
     j.shares = (int)size_min(shares, j.parts);
     return j;

@@ -25,8 +25,6 @@ int scratch_bytes(const plan *p, const device *d) {
 /* Reading 128 kB of shared memory takes about as long as a request and its reply. */
 int lone_weight_bytes(const device *d) { return (int)size_min(128 << 10, d->shared_bytes * 5 / 8); }
 
-static int64_t pieces_of(int64_t n, int64_t size) { return n <= size ? 1 : (n - 1) / size + 1; }
-
 /* An open size within a part is most likely its rows. Any other may be huge. */
 static int64_t size_in(const plan *p, int r, int64_t rows) {
     return plan_knows(p, r) ? p->slots.at[r].i : rows ? size_min(rows, MOST_KEPT_ROWS) : INT32_MAX;
@@ -90,7 +88,7 @@ static int64_t lay_out(const kernel_writer *k, const step *loop, int blocks, kep
         if (!may_keep(k, loop, s)) continue;
         const product_work *w = s->product;
         int64_t terms = p->slots.at[w->k].i,
-                share = 4 * pieces_of(p->slots.at[w->dims[1]].i, 4 * (int64_t)blocks),
+                share = 4 * size_parts(p->slots.at[w->dims[1]].i, 4 * (int64_t)blocks),
                 rows = size_min(size_max(size_in(p, w->dims[0], OPEN_ROWS), 1), MOST_ROWS);
         if (share > 4 * k->device->threads) return INT64_MAX;
         if (kept)
@@ -127,7 +125,7 @@ static int best_keepers(const kernel_writer *k, const step *loop) {
     int fewest = fewest_keepers(k, loop);
     int64_t bytes = size_mul(fewest, lay_out(k, loop, fewest, NULL) - k->scratch_bytes);
     if (fewest == 1 && bytes <= lone_weight_bytes(k->device)) return 1;
-    return (int)size_min(size_max(pieces_of(bytes, WEIGHT_SHARE), fewest), k->device->blocks);
+    return (int)size_min(size_max(size_parts(bytes, WEIGHT_SHARE), fewest), k->device->blocks);
 }
 
 /* ---- Blocks */
@@ -152,7 +150,7 @@ int blocks_for(const kernel_writer *k, const step *first, const step *end, int64
     int64_t most = 1;
     for (const step *s = first; s != end; s = s->next) {
         int64_t work = work_of(k->e.plan, s, rows);
-        if (work > LONE_WORK) most = size_max(most, pieces_of(work, WORK_SHARE));
+        if (work > LONE_WORK) most = size_max(most, size_parts(work, WORK_SHARE));
         if (s->kind == STEP_LOOP) most = size_max(most, best_keepers(k, s));
         for (int i = 0; i < s->block_count; i++)
             most = size_max(most, blocks_for(k, s->blocks[i], NULL, rows));

@@ -35,7 +35,7 @@ static int64_t guess_product(const ir_type *type, int from, int to) {
     return count;
 }
 
-int64_t guess_count(const ir_type *type) { return guess_product(type, 0, type->rank); }
+static int64_t guess_count(const ir_type *type) { return guess_product(type, 0, type->rank); }
 
 int64_t guess_bytes(const ir_type *type) {
     return size_mul(guess_count(type), gy_dtype_size(type->dtype));
@@ -175,7 +175,6 @@ typedef struct row_survey {
     bool is_exact;        /* no bit of any result depends on the size of a part */
 } row_survey;
 
-static int64_t pieces_of(int64_t n, int64_t size) { return n / size + (n % size > 0); }
 static void lessen(int64_t *least, int64_t n) { *least = *least ? size_min(*least, n) : n; }
 
 /* How a kernel adds up a row or a column depends on how many lie side by side. */
@@ -206,8 +205,8 @@ static void survey_node(row_survey *v, const ir_node *node) {
     int axis = node->result_count == 1 && kind != KIND_VIEW ? axis_of(v->s, node->results) : WHOLE;
     if (axis == WHOLE) return;
     if (is_partial(v->s, node)) {
-        v->least = size_max(v->least,
-                            pieces_of(least_terms(node), size_max(1, guess_terms(node) / v->rows)));
+        v->least = size_max(
+            v->least, size_pieces(least_terms(node), size_max(1, guess_terms(node) / v->rows)));
         v->is_exact = false;
         if (kind == KIND_PRODUCT) return;
     }
@@ -223,7 +222,7 @@ static void survey_node(row_survey *v, const ir_node *node) {
 
 /* ---- Parts */
 
-static int64_t round_up(int64_t n, int64_t unit) { return size_mul(pieces_of(n, unit), unit); }
+static int64_t round_up(int64_t n, int64_t unit) { return size_mul(size_pieces(n, unit), unit); }
 
 static int64_t unit_of(const row_survey *v) {
     int64_t unit = 1;
@@ -236,7 +235,7 @@ static int64_t rows_for_cache(const row_survey *v) {
     int64_t most = PART_BYTES / v->widest;
     if (v->stacked)
         most = size_max(LEAST_BYTES / v->widest, size_min(most, STACK_BYTES / v->stacked));
-    if (v->product_rows) most = size_max(most, pieces_of(PRODUCT_ROWS, v->product_rows));
+    if (v->product_rows) most = size_max(most, size_pieces(PRODUCT_ROWS, v->product_rows));
     return size_max(most, size_max(v->least, 1));
 }
 
@@ -269,9 +268,9 @@ bool reads_tiles(const splitter *s, const row_group *all) {
 static bool size_for_teams(const row_survey *v, const row_group *all, ir_parts *parts) {
     enum { MOST_OPEN_ROWS = 256, FEW_OPEN_ROWS = 4 };
     ir_machine m = v->s->machine;
-    int64_t teams = m.cores / size_max(pieces_of(v->weights, m.kept_bytes), 1);
+    int64_t teams = m.cores / size_max(size_pieces(v->weights, m.kept_bytes), 1);
     if (!all->has_loop || teams < 2) return false;
-    int64_t most = size_max(pieces_of(v->rows, teams), v->least);
+    int64_t most = size_max(size_pieces(v->rows, teams), v->least);
     if (all->rows.of)
         *parts = v->is_exact ? (ir_parts){.most = MOST_OPEN_ROWS, .unit = 1}
                              : (ir_parts){.most = size_max(most, FEW_OPEN_ROWS)};
@@ -290,11 +289,11 @@ static bool size_for_caches(const row_survey *v, const row_group *all, bool is_t
             shares = is_tiled ? INT32_MAX : size_max(1, all->work / SHARED_WORK);
     shares =
         size_max(1, size_min(size_min(shares, rows / unit), v->is_exact ? v->s->machine.cores : 2));
-    int64_t count = round_up(pieces_of(rows, most), shares);
+    int64_t count = round_up(size_pieces(rows, most), shares);
     if (count < 2 || (shares < 2 && size_mul(v->widest, rows) <= CACHED_BYTES &&
                       size_mul(v->stacked, rows) <= 2 * STACK_BYTES))
         return false;
-    parts->most = round_up(pieces_of(rows, count), unit);
+    parts->most = round_up(size_pieces(rows, count), unit);
     int64_t even = even_size(rows, parts->most, unit, shares);
     if (even) *parts = (ir_parts){.most = even};
     return even != rows;

@@ -101,7 +101,6 @@ row_group grow(splitter *s, const node_vec *nodes, int at, const ir_value *x, in
 
 /* For choices that only affect speed. These take a guess at each size that is open. */
 int64_t guess_size(ir_dim dim);
-int64_t guess_count(const ir_type *type);
 int64_t guess_bytes(const ir_type *type);
 int64_t guess_work(const ir_node *node);
 

@@ -75,8 +75,8 @@ INLINE bool should_pack_a(const gemm *g, int64_t m, int64_t depth) {
 /* The size of the fewest even pieces of n that are multiples of `unit` and at most `most`. */
 INLINE int64_t even_piece(int64_t n, int64_t most, int64_t unit) {
     if (n <= most / unit * unit) return n;
-    int64_t units = pieces_of(n, unit);
-    return pieces_of(units, pieces_of(units, most / unit)) * unit;
+    int64_t units = size_pieces(n, unit);
+    return size_pieces(units, size_pieces(units, most / unit)) * unit;
 }
 
 static void multiply_slab(const gemm *g, area r, int64_t start, int64_t depth, real *scratch) {
@@ -160,7 +160,7 @@ typedef struct grid {
 static void multiply_part(void *job, int part, int worker) {
     const grid *parts = job;
     const gemm *g = parts->g;
-    int64_t across = pieces_of(g->n, parts->width);
+    int64_t across = size_pieces(g->n, parts->width);
     area r = {.row = part / across * parts->height, .column = part % across * parts->width};
     r.m = size_min(parts->height, g->m - r.row);
     r.n = size_min(parts->width, g->n - r.column);
@@ -174,16 +174,16 @@ static void multiply_in_parts(const gemm *g, void *scratch, pool *threads, int64
     grid best = {g, scratch, g->m, g->n};
     int64_t least = INT64_MAX;
     for (int64_t down = 1; down <= parts; down++) {
-        int64_t height = pieces_of(g->m, down);
-        int64_t width = size_min(g->n, pieces_of(pieces_of(g->n, PANEL), parts / down) * PANEL);
-        int64_t cost = height * pieces_of(width, LANES) + height + width;
+        int64_t height = size_pieces(g->m, down);
+        int64_t width = size_min(g->n, size_pieces(size_pieces(g->n, PANEL), parts / down) * PANEL);
+        int64_t cost = height * size_pieces(width, LANES) + height + width;
         if (cost < least) {
             least = cost;
             best.height = height;
             best.width = width;
         }
     }
-    parts = pieces_of(g->m, best.height) * pieces_of(g->n, best.width);
+    parts = size_pieces(g->m, best.height) * size_pieces(g->n, best.width);
     pool_run(threads, (int)parts, multiply_part, &best);
 }
 
@@ -221,14 +221,14 @@ static void multiply_layer(void *job, int part, int worker) {
 
 /* A row-major a is never packed, which leaves all the scratch but b's block for the results. */
 INLINE bool is_deep(const gemm *g, int64_t parts) {
-    int64_t slabs = pieces_of(g->k, slab_depth(g->k));
+    int64_t slabs = size_pieces(g->k, slab_depth(g->k));
     return !g->b_is_packed && g->b.column_stride == 1 && g->a.row_stride != 1 && g->n > 1 &&
            8 * g->m <= g->k && slabs % parts == 0 &&
            slabs / parts * g->m * g->n <= A_BLOCK + C_BLOCK;
 }
 
 static void multiply_in_layers(const gemm *g, void *scratch, pool *threads, int64_t parts) {
-    int64_t depth = slab_depth(g->k), slabs = pieces_of(g->k, depth);
+    int64_t depth = slab_depth(g->k), slabs = size_pieces(g->k, depth);
     pile p = {g, scratch, depth, slabs / parts};
     pool_run(threads, (int)parts, multiply_layer, &p);
     map_kernel add = IN_SET(find_map)("add");
@@ -241,8 +241,8 @@ static void multiply_in_layers(const gemm *g, void *scratch, pool *threads, int6
 
 static void multiply(const gemm *g, void *scratch, pool *threads) {
     /* With few rows, the time goes into loading b. */
-    int64_t steps = is_dot(g) ? pieces_of(g->k, LANES) : g->k;
-    int64_t work = size_mul(size_max(g->m, 2) * pieces_of(g->n, LANES), steps);
+    int64_t steps = is_dot(g) ? size_pieces(g->k, LANES) : g->k;
+    int64_t work = size_mul(size_max(g->m, 2) * size_pieces(g->n, LANES), steps);
     int64_t parts = size_min(pool_threads(threads), work / LEAST_PART);
     if (parts < 2)
         multiply_area(g, (area){.m = g->m, .n = g->n}, scratch);

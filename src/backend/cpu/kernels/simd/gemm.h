@@ -22,16 +22,14 @@ enum {
 
 _Static_assert(PACK_COLUMNS % PANEL == 0, "callers leave room for whole panels");
 
-INLINE int64_t pieces_of(int64_t n, int64_t size) { return (n + size - 1) / size; }
-
 /* Of all slabs but the last, which is not much shallower. */
 INLINE int64_t slab_depth(int64_t k) {
-    return k <= MAX_DEPTH ? k : pieces_of(k, pieces_of(k, MAX_DEPTH));
+    return k <= MAX_DEPTH ? k : size_pieces(k, size_pieces(k, MAX_DEPTH));
 }
 
 /* Where a panel starts in a packed matrix of n columns. */
 INLINE int64_t packed_offset(int64_t n, int64_t slab_start, int64_t depth, int64_t column) {
-    return slab_start * pieces_of(n, PANEL) * PANEL + column * depth;
+    return slab_start * size_pieces(n, PANEL) * PANEL + column * depth;
 }
 
 /* The height of the next strip, with `left` rows to go. A strip of few rows has too few sums to
@@ -39,7 +37,7 @@ INLINE int64_t packed_offset(int64_t n, int64_t slab_start, int64_t depth, int64
 INLINE int64_t strip_height(int64_t left) {
     if (left <= STRIP) return left;
     if (left <= 2 * (STRIP - 2)) return STRIP - 2;
-    return left <= pieces_of(left, STRIP) * (STRIP - 1) ? STRIP - 1 : STRIP;
+    return left <= size_pieces(left, STRIP) * (STRIP - 1) ? STRIP - 1 : STRIP;
 }
 
 INLINE matrix matrix_from(matrix x, int64_t row, int64_t column) {

@@ -94,6 +94,6 @@ void IN_SET(pack)(void *packed, matrix b, int64_t k, int64_t n, pool *threads) {
     enum { LEAST_PART = 16384 }; /* elements */
     if (k == 0 || n == 0) return;
     int64_t parts = size_min(pool_threads(threads), size_max(1, k * n / LEAST_PART));
-    packing job = {packed, b, k, n, pieces_of(pieces_of(n, PANEL), parts) * PANEL};
-    pool_run(threads, (int)pieces_of(n, job.part_columns), pack_part, &job);
+    packing job = {packed, b, k, n, size_pieces(size_pieces(n, PANEL), parts) * PANEL};
+    pool_run(threads, (int)size_pieces(n, job.part_columns), pack_part, &job);
 }
