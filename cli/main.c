@@ -1,4 +1,6 @@
-/* The `gyre` command: finds which command is meant, parses its flags, and runs it. */
+/* The `gyre` command: finds which command is meant, parses its flags, and runs it. Results go to
+   standard output. Progress, notes and warnings go to standard error, and --quiet leaves only the
+   warnings. */
 #include <errno.h>
 #include <string.h>
 

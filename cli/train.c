@@ -1,7 +1,14 @@
 /* Implements `gyre train`, which reads the data, claims the folder, runs a controller, and reports.
 
    Every replica has a copy of the `training`. The first replica of each process runs on the main
-   thread, and reads the data for all. Only replica 0 touches the folder. */
+   thread, and reads the data for all. Only replica 0 touches the folder.
+
+   Adam's learning rate warms up to --rate, and then falls in a line until the last step. A task's
+   default number of epochs is kept between 400 and 30,000 steps, and the held-out part is evaluated
+   up to 40 times in a run.
+
+   A checkpoint is written at each evaluation and every minute. SIGINT, SIGTERM and SIGHUP save the
+   last whole step and exit. */
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>

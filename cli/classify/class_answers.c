@@ -1,5 +1,9 @@
 /* Prints a classifier's predictions as CSV, with a line for every row of the file, so that they can
-   be pasted back beside it. */
+   be pasted back beside it.
+
+   The columns are text, label, probability, second_label and second_probability. With several
+   labels, they are text, labels, and probability_NAME for each label. A row without text gets empty
+   cells, and only empty rows at the very end are dropped. */
 #include <math.h>
 
 #include "base/message.h"

@@ -1,4 +1,5 @@
-/* Measures a classifier, and writes its part of the report. */
+/* Measures a classifier, and writes its part of the report. `macro_f1` is the mean over the labels
+   that occur or are predicted. */
 #include <math.h>
 #include <stdlib.h>
 

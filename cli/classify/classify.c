@@ -1,5 +1,11 @@
 /* The task `classify`, a text classifier: its batches, the inputs of its programs, and its
-   defaults. With --cell the network is another, and all else is the same. */
+   defaults. With --cell the network is another, and all else is the same.
+
+   The default window without a cell is 400 words, or the multiple of that up to 4,000 which covers
+   95% of the texts. The tasks at the end of this file have the other defaults.
+
+   With 12 random words a row and 20 classes, a run with `--steps 1 --holdout 0.001` takes 1.7 s and
+   270 MB on one core of an AMD EPYC for 50,000 rows, and 4.7 s and 480 MB for 500,000. */
 #include "classify/finishing.h"
 #include "classify/networks.h"
 #include "classify/row_batches.h"

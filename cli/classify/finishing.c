@@ -1,5 +1,10 @@
 /* Both steps start from the weights that training kept, and depend on nothing but those, the data
-   and the seed. So a resumed run ends as an unbroken one does. */
+   and the seed. So a resumed run ends as an unbroken one does.
+
+   The first step weights the two paths to fit the held-out rows. That calibrates the probabilities,
+   and puts the final loss a little below the learning curves. The second trains for four passes on
+   the held-out rows, mixed with twice as many others. If it is interrupted, the same command
+   repeats it. */
 #include "classify/finishing.h"
 
 #include "base/message.h"

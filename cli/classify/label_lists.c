@@ -1,6 +1,15 @@
 /* A mark in a label may separate two labels ("billing, urgent") or belong to one ("Food, drink").
    The whole column decides: labels that are independent of each other turn up alone and in changing
-   company, while the parts of a name, or the steps of a path, always follow the same words. */
+   company, while the parts of a name, or the steps of a path, always follow the same words.
+
+   Cells are split at a line break, a bar, a semicolon or a comma, also in their East Asian forms,
+   if the parts recur alone or in other positions. They are split at a slash, a plus sign or a space
+   only if, in addition, most parts are whole labels in other rows. A space must also occur in four
+   or more different labels. So "Cars|Tyres" and "2,5" usually stay whole, and commas never split a
+   column that has a number such as 1,000. --label-separator takes any text, such as " and ".
+
+   Lists in brackets are read as Python, NumPy, JSON or PostgreSQL print them. A list of 0 and 1
+   marks the labels 1, 2 and so on. */
 #include "classify/label_lists.h"
 
 #include <stdlib.h>

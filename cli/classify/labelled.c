@@ -1,5 +1,12 @@
 /* Reads labelled texts, and learns their classes and vocabulary. Rows are ordered by a hash of
-   their content before they are split, so the order in the file does not matter. */
+   their content before they are split, so the order in the file does not matter.
+
+   The same share of each class is held out, so a class with a single row is learned but cannot be
+   measured. With several labels, that share and --balance go by each row's rarest label. --balance
+   applies after --weight. Both affect training, the learning curves, the choice of the best weights
+   and the probabilities.
+
+   The vocabulary keeps the 50,000 commonest words and parts of words. */
 #include "classify/labelled.h"
 
 #include <math.h>

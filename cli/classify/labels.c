@@ -1,5 +1,9 @@
 /* A model's facts say whether it gives several labels, and how its training file separated them.
-   Any form of file can be evaluated on any model that gives several labels. */
+   Any form of file can be evaluated on any model that gives several labels.
+
+   A label's own column may hold 1 and 0, true and false, yes and no, or x and nothing. An empty
+   list means that no label applies, but null among JSON arrays is a missing answer, and its row is
+   left out. JSON arrays that all have exactly one label give one class for each row. */
 #include "classify/labels.h"
 
 #include <stdlib.h>

@@ -1,6 +1,17 @@
 /* The blend's two paths each have a loss of their own, so that neither learns to lean on the other.
    The linear one is the stronger on few rows and on long texts. The convolutional one sees the
-   order of the words. Their mistakes differ, so the two together beat either. */
+   order of the words. Their mistakes differ, so the two together beat either.
+
+   The linear path reads the whole window, and learns by plain descent at a rate of its own. The
+   convolutional path reads the first 400 words, and learns by Adam at --rate, with --dropout. It
+   has --layers layers of twice --size units, each over a word, the next, and the sum of all so far,
+   and then takes the maximum over the text. A word's embedding has half --size numbers. It is the
+   sum of those of the word, its first 3 and 5 letters and its last 3, so a misspelled word still
+   gets a useful one.
+
+   The network with a cell has embeddings of --size numbers. It never learns from the held-out rows,
+   and its targets are smoothed by 0.05, so its probabilities seldom pass 0.99. With several labels,
+   either network's loss is the sum over all labels. */
 #include "classify/networks.h"
 
 #include <math.h>

@@ -1,6 +1,10 @@
 /* A term's value in a text is its TF-IDF: (1 + the log of its count) times its rarity, which grows
    with the log of how few texts have it. Term 0 stands for an unknown pair, and has the rarity 0.
-   The words and their runs of letters come next, and the pairs last. */
+   The words and their runs of letters come next, and the pairs last.
+
+   Runs have 2 to 5 letters, and a new word has the runs of its beginning and its ending. There is
+   room for 16,384 to 524,288 terms, more for much text and few classes, and rarer ones are
+   ignored. */
 #include "classify/tf_idf.h"
 
 #include <math.h>

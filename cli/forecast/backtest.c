@@ -2,7 +2,11 @@
 
    A model's own band is seldom as wide as it should be. So each error on the held-out rows is
    divided by the band's distance on its side, and the quantiles of those ratios become the factors
-   by which later bands are widened. */
+   by which later bands are widened.
+
+   The errors adjust the widths only partly, since a short held-out period may be unusually calm or
+   wild. To keep `coverage` honest, each half of the backtest is scored with widths from the other
+   half. */
 #include "forecast/backtest.h"
 
 #include <math.h>

@@ -1,4 +1,15 @@
-/* Reads a forecaster's data, chooses the model that suits it, and lists the forecasts to score. */
+/* Reads a forecaster's data, chooses the model that suits it, and lists the forecasts to score.
+
+   The smoother's default window is the whole series, up to 288 rows, and --window may ask for
+   1,000. The net's is the most of 12 short seasons, 3 long ones, 4 horizons and 64 rows (128 with
+   known inputs), but no more than the longest series or 4,096 rows. Its default size grows with the
+   data from 16 to 128. A season must fit in the window, and the longest series must be two rows
+   longer than it, or 1.5 times as long for the net's longer seasons.
+
+   If the horizon is longer than the share that --holdout gives, one horizon is held out, provided
+   that half the series remains. Each scored forecast covers a whole horizon, if the series has that
+   many rows to score. `eval --from` scores the rows from that time on, but none before the held-out
+   ones. Past 20,000 forecasts, or 600 for the smoother, an even sample is scored. */
 #include "forecast/collection.h"
 
 #include <math.h>

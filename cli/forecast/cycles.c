@@ -1,6 +1,6 @@
 /* A series has a cycle if its rows differ much less from those one cycle before than from those
    part of a cycle before. So this takes the mean change over each distance, and looks for a deep
-   trough. */
+   trough. A clear cycle of up to 400 rows replaces the calendar's seasons, with a note. */
 #include "forecast/cycles.h"
 
 #include <math.h>

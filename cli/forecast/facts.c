@@ -1,6 +1,10 @@
 /* The facts hold the calendar, the seasons, and for each series of the model's vocabulary the slots
    at which the two copies' training data ended. They let `eval` tell the rows that were trained on,
-   also in a file that has lost the series' names or has no times. */
+   also in a file that has lost the series' names or has no times.
+
+   A trained series is known by its name, or in a file of one series by hashes of its first or last
+   values. The facts also hold the level of the intervals, and whether each series was ever
+   negative. One that was not gets no negative forecast or bound. */
 #include "forecast/facts.h"
 
 #include <math.h>

@@ -6,7 +6,11 @@
    zero, as they start, it is a plain exponential smoother, so little training does little harm.
 
    Everything is relative to the window's own level and scale. One net thus serves series of any
-   size, and a series may wander to levels that training never saw. */
+   size, and a series may wander to levels that training never saw.
+
+   The known inputs act through a regression for each series, and through effects that the net
+   learns across series. Of the other inputs it reads the last 8 rows. The final copy is the mean of
+   three nets. */
 #include <math.h>
 
 #include "forecast/shocks.h"

@@ -1,4 +1,9 @@
-/* Prints and charts the forecasts that follow each series, on the calendar that it keeps. */
+/* Prints and charts the forecasts that follow each series, on the calendar that it keeps.
+
+   A series that ended long before the others is skipped, with a warning, if it lacks the known
+   inputs for its next rows. If the file has a column for each series, the output calls its columns
+   "series" and "value". The report opens with the history, the forecast and its band, for up to
+   four series. */
 #include "forecast/outlook.h"
 
 #include <math.h>

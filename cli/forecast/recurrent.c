@@ -1,7 +1,15 @@
 /* The task `forecast` with a --cell, for one series. Its network adds two corrections to the last
    value: one that is linear in the target's past, and one from an RNN over all columns. Both start
    at zero. Each window is taken relative to its own mean, so a series may wander to levels that
-   training never saw. */
+   training never saw.
+
+   Each column is also divided by its deviation within such windows of the training part, and `loss`
+   is the squared error in that unit. The default window is four horizons, from 32 to 336 rows, and
+   at most a quarter of the training part. The other defaults are in the task at the end of this
+   file.
+
+   The calendar serves only for the times of the forecasts. So a gap counts as one step, and both
+   rows of an hour that clocks repeat are kept. */
 #include <math.h>
 
 #include "base/message.h"

@@ -1,4 +1,6 @@
-/* Adds up errors by distance and by series. */
+/* Adds up errors by distance and by series. MASE takes a series' usual change from the rows before
+   the scored ones. Of several seasons, the seasonal naive figures are those of the one that does
+   best. */
 #include "forecast/scores.h"
 
 #include <math.h>

@@ -4,7 +4,12 @@
    A shock is known by its end: the row lies far below the same point of the season both before it
    and after it, or far above both. Several cycles are searched on each side, since a shock may
    outlast one. A lasting change of level, an event that comes every cycle and the whole last cycle
-   are therefore never hidden. */
+   are therefore never hidden.
+
+   With one season, the search covers two cycles on each side. With several, it covers four cycles
+   of the second longest, such as four weeks of daily data, and an event that recurs in another
+   cycle of the longest is no shock. A hidden row still counts in the results. With --known, no row
+   is hidden. */
 #include "forecast/shocks.h"
 
 #include <math.h>

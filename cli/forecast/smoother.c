@@ -7,7 +7,10 @@
    give, but missing rows and long seasons need no special treatment.
 
    Training finds the size of each part. A short series says little about them, so each has a prior,
-   which was chosen on the training parts of the M1, M3 and Tourism competitions. */
+   which was chosen on the training parts of the M1, M3 and Tourism competitions.
+
+   The known inputs act through a regression for each series. The other inputs count with a delay of
+   one horizon. */
 #include <math.h>
 
 #include "forecast/shocks.h"

@@ -1,4 +1,4 @@
-/* A model folder holds a model's weights, and the JSON that describes it. docs/command.md has the
+/* A model folder holds a model's weights, and the JSON that describes it. docs/formats.md has the
    layout. */
 #ifndef CLI_FOLDER_H
 #define CLI_FOLDER_H

@@ -1,5 +1,8 @@
 /* Connects the command to the library's replicas. Without `--replicas` or a launcher, there is one
-   replica and the same code runs. */
+   replica and the same code runs.
+
+   The batches are those of a single replica, except that the number of lanes which the task `text`
+   reads side by side is rounded up to a multiple of the replicas. */
 #include "model/replicas.h"
 
 #include <stdlib.h>

@@ -1,6 +1,11 @@
 /* Compares a run with the one that its folder holds. A run resumes only if its task, its fixed
    options and its data are the same; its length may differ. A folder in which nothing has been
-   trained yet is free for any run. */
+   trained yet is free for any run.
+
+   The data is compared by content, so saving it in another form is no change. A finished model that
+   is given another length trains further on the rates of that length. A model whose checkpoints
+   were deleted can still be used, and is never trained over. A folder that has lost its
+   history.json still resumes. */
 #include "model/resume.h"
 
 #include <dirent.h>

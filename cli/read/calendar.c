@@ -1,4 +1,13 @@
-/* Converts between times, ticks and slots, and stores a calendar as JSON. */
+/* Converts between times, ticks and slots, and stores a calendar as JSON.
+
+   Seasons count only open slots. Hourly rows have seasons of 24, 168 and 8,766, and those from 9:00
+   to 16:00 on six days a week have 8, 48 and 2,505. The day is a season only if all open days have
+   the same hours. Daily rows have 7 and 365, or 6 and 313 on six days a week, or 5 and 261 on five.
+   Weekly rows have 52, those twice a month 24, monthly ones 12 and quarterly ones 4. Years and
+   plain numbers have no season.
+
+   Months that were written without a day are printed as 2024-01. Times with an offset are printed
+   in UTC, except that a local midnight is printed as its date. */
 #include "read/calendar.h"
 
 #include <math.h>

@@ -1,6 +1,7 @@
 /* A place in the week or the year is closed if the data has passed it several times with hardly a
    row, and chance does not explain that. So one open Sunday does not open them all, and a file with
-   many gaps closes nothing. */
+   many gaps closes nothing. A place must have been nearly empty at least twice, except that one
+   empty weekend is enough. */
 #include "read/closures.h"
 
 #include <math.h>

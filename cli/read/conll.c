@@ -1,5 +1,14 @@
 /* The first lines of a file tell its layout: how many fields a word has, what parts them, and
-   whether the first is a number. Every line must then fit that layout. */
+   whether the first is a number. Every line must then fit that layout.
+
+   CoNLL-U and CoNLL-X give FORM and UPOS, and their ranges (3-4) and empty nodes (3.1) are skipped.
+   Other files give the first field and the last, or the second and the last if the first numbers
+   the word or its sentence. Words may contain spaces if tabs separate the fields, of which there
+   may be 256.
+
+   A sentence ends at an empty line, at -DOCSTART-, at markup such as </s>, or where the numbering
+   shows a new one. A line that begins with # is a comment, unless its fields look like those of a
+   word. */
 #include "read/conll.h"
 
 #include <stdlib.h>

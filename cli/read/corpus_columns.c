@@ -1,4 +1,6 @@
-/* Finds a corpus's columns by the user's flags, or by the names that such columns usually have. */
+/* Finds a corpus's columns by the user's flags, or by the names that such columns usually have. A
+   header with other names needs those flags, or --header yes. The model remembers the flags. If a
+   later file lacks a remembered column, the usual one serves, with a warning. */
 #include "read/corpus_columns.h"
 
 #include <string.h>

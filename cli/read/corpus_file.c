@@ -1,6 +1,15 @@
 /* Tells a corpus's form from its content, and reads the forms that need no parser of their own:
    tables and plain text. Every form is first read as if each row held one word. If the rows turn
-   out to be whole sentences, they are then cut up. */
+   out to be whole sentences, they are then cut up.
+
+   A table may also be a workbook or CoNLL-U Plus. One without a header holds a word and a tag. A
+   sentence ends where its column changes, and only its first row needs to fill that column. Without
+   the column, it ends at an empty row. If most rows have several words, each row is a sentence,
+   with its words and its tags between spaces or in JSON arrays.
+
+   Without --lines, `predict` reads columns if the file has tabs, a header or the model's tags. It
+   reads a word on each line if no line has a space and most are one word, and otherwise a sentence
+   on each line. So plain sentences that contain tabs need --lines sentences. */
 #include "read/corpus_file.h"
 
 #include <string.h>

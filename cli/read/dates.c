@@ -1,5 +1,11 @@
 /* Parses dates and times without the locale. A date is first cut into numbers and words, which are
-   then assembled in the order that the caller names. */
+   then assembled in the order that the caller names.
+
+   A date may be written as 2024-01-31, 31.01.24, 1/31/2024, 31 Jan 2024, January 31, 2024,
+   20240131, or with the Chinese signs for year, month and day. Longer periods are written as
+   2024-01, 202401, Jan-24, 2024Q1 or 2024-W05, and times of day as 13:05, 1:05:00 PM,
+   T13:05:00.5+01:00, T13 or 2024013113. A range counts as its start, and is written as "2024-01-31
+   13:00 - 14:00", 2024-01-01/2024-01-07, "1/1/2024 to 1/7/2024" or 2019/20. */
 #include "read/dates.h"
 
 #include <math.h>

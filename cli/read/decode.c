@@ -1,5 +1,14 @@
 /* Reads a file through zlib, and converts it with iconv. The encoding comes from the user, or else,
-   if the file is not UTF-8, from uchardet. */
+   if the file is not UTF-8, from uchardet.
+
+   Line ends may be LF, CRLF or CR, and accents composed or decomposed. UTF-16 and UTF-32 are known
+   by their byte-order mark. A file that is too short for uchardet to tell, or is damaged UTF-8, is
+   an error that gives the line. Binary forms such as .xls, .xlsb, .ods, Parquet and zip archives
+   are refused, with advice on converting them.
+
+   Guesses of Latin-1, or of a rare Latin encoding such as IBM852, are read as Windows-1252.
+   Shift_JIS, ISO-8859-9, EUC-KR, GB2312 and TIS-620 are read as their supersets CP932,
+   Windows-1254, CP949, GB18030 and CP874. */
 #include "read/decode.h"
 
 #include <errno.h>

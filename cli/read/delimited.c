@@ -1,6 +1,11 @@
 /* Finds the separator by trying each on the first rows, reads all the records, and checks that they
    fit the header. A row of another width than the rest most likely has a separator too many or too
-   few, which would put its values in the wrong columns. */
+   few, which would put its values in the wrong columns.
+
+   Separators at the end of a row are ignored. If many rows have too few fields, their last cells
+   are empty. If a short row is unlike nearly all others, it is an error, unless the row is only a
+   date or each row is a series. Too many fields are an error, unless all rows have the same unnamed
+   columns. */
 #include "read/delimited.h"
 
 #include <string.h>

@@ -1,5 +1,6 @@
 /* As in fastText, any word of a line that begins with the prefix is a label, and the other words
-   are its text. */
+   are its text. A model that was trained on this form takes --text 1 for a later file of plain
+   lines. */
 #include "read/fasttext.h"
 
 #include <string.h>

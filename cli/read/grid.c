@@ -1,5 +1,7 @@
 /* Keeps all the cells' text in one buffer, and a row as a run of offsets into it. Rows are as long
-   as their last value, so that empty rows and short ones cost next to nothing. */
+   as their last value, so that empty rows and short ones cost next to nothing. The cells' text may
+   take 256 MiB. A workbook or JSON whose cells are nearly all empty may have only 20,000,000 of
+   them. */
 #include "read/grid.h"
 
 #include <string.h>

@@ -1,5 +1,12 @@
 /* Inputs are kept in order of name, so that their order in the file does not matter. A column of
-   text that is known ahead becomes one input for each of its values, called "COLUMN=value". */
+   text that is known ahead becomes one input for each of its values, called "COLUMN=value".
+
+   A column without a name is not chosen as an input. In a table with a column for each series, only
+   --inputs and --known are inputs, and all series share them.
+
+   A known column of yes and no, y and n, or true and false is one input of 1 or 0, and its empty
+   cells are missing, as among numbers. A single mark, such as 1 or x beside empty cells, counts as
+   text. An empty cell of text gives 0 for all the column's inputs. */
 #include "read/input_columns.h"
 
 #include <math.h>

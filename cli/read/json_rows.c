@@ -1,6 +1,11 @@
 /* Gives cJSON one object at a time, so that only the table grows with the file. cJSON keeps a
    number as a double, which would round a long identifier, so each object is first searched for the
-   spellings of its numbers. */
+   spellings of its numbers.
+
+   Keys may be missing or in any order, and one object that holds a whole table is refused. Null and
+   Python's NaN are missing values, and half of a surrogate pair becomes U+FFFD. An array of scalars
+   is a list, such as several labels or a sentence's words. Any other array is kept as its JSON
+   text. */
 #include "read/json_rows.h"
 
 #include <cJSON.h>

@@ -1,6 +1,8 @@
 /* Finds numbers that stand for "missing", such as -999. A marker lies apart from the rest of its
    column, but so do a promotion's sales and a closed day's zero. So its spelling counts too: only
-   rows of nines, the limits of machine integers and negative numbers are ever refused. */
+   rows of nines, the limits of machine integers and negative numbers are ever refused. Such a
+   number must repeat, unless it is like -999. Rows of nines include 99.9, and the limits include
+   32767. Any other number that repeats at over ten times the rest is kept, with a warning. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

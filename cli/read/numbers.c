@@ -1,5 +1,7 @@
 /* Decides for each column whether its decimal mark is a point or a comma, and reads it. Where the
-   file does not tell, the user gets a warning or an error. */
+   file does not tell, the user gets a warning or an error. The mark follows from the column's
+   cells, or else from the rest of the file. True and false count as 1 and 0 in a column that a flag
+   names. A number beyond 1e100 is refused. */
 #include "read/numbers.h"
 
 #include <math.h>

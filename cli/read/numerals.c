@@ -1,4 +1,5 @@
-/* Parses one number, without the locale. Its digits are copied into a clean spelling for strtod. */
+/* Parses one number, without the locale. Its digits are copied into a clean spelling for strtod.
+   A number may have an exponent, or a suffix from K for thousands to T for trillions. */
 #include "read/numerals.h"
 
 #include <math.h>

@@ -1,5 +1,10 @@
 /* Times that repeat have three causes: clocks that go back, several series in one file, and rows
-   that are there twice. Only the first is no error. */
+   that are there twice. Only the first is no error.
+
+   The hour that clocks skip is a gap, and the hour that repeats gets the mean of its two rows, with
+   a note. Without offsets, an hour may repeat only on a weekend night in February to April or
+   September to November. Rows that are evenly spaced in UTC, such as readings every six hours, stay
+   in UTC. The error for other repeats suggests columns for --series, or names the two lines. */
 #include "read/ordering.h"
 
 #include <math.h>

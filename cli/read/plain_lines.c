@@ -1,5 +1,7 @@
 /* Prose has commas too, but not in every line, and with a space after them. In doubt the file is a
-   table, since a wrong column then gets a message that lists the right ones. */
+   table, since a wrong column then gets a message that lists the right ones. A file also counts as
+   a table if it has quoted cells, or if it is named .csv or .tsv and --header no is not given. In
+   plain lines, fastText's labels are ignored. */
 #include "read/plain_lines.h"
 
 #include <string.h>

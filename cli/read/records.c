@@ -1,6 +1,7 @@
 /* Scans delimited text as RFC 4180 says, with any separator and with spaces around quotes. Two
    stray quotes make one valid field of all the rows between them, so every field of several lines
-   is looked at. */
+   is looked at. If its lines look like whole rows, there is a warning. Tab-separated files need no
+   quoting, so there such quotes are usually read as text. */
 #include "read/records.h"
 
 #include <string.h>

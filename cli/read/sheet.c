@@ -1,5 +1,13 @@
 /* Tells the shape of a table from the flags and the headings, and turns each shape into the same
-   list of entries. */
+   list of entries.
+
+   Headings that are times may be dates, years or numbers after a prefix, such as d_17. A table with
+   a row for each year takes --series too, if it has several series.
+
+   `eval` and `predict` also read another shape than the model was trained on, and a single series
+   without the series column. If a model was trained with --series and has no other inputs, and the
+   file has neither its target nor its series column, each column is read as a series, with a
+   warning. */
 #include "read/sheet.h"
 
 #include <math.h>

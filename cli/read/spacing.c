@@ -1,6 +1,10 @@
 /* Finds the step between rows by trying a few candidates on a sample of neighbouring rows. The
    first one that puts nearly all rows on ticks of their own, and fills enough of its slots, is the
-   calendar's. If there is none, the times are irregular. */
+   calendar's. If there is none, the times are irregular.
+
+   A time within a quarter of a step of a tick is rounded to it. Times that fill under about a third
+   of the slots are irregular. Monthly rows may fall on one day of the month, on its last day, on
+   its first or last weekday, or on a day such as its third Friday. */
 #include "read/spacing.h"
 
 #include <math.h>

@@ -1,5 +1,12 @@
 /* Finds a table's columns, tells missing values, and names places for messages. table_file.c reads
-   a table, and grid.c holds its cells. */
+   a table, and grid.c holds its cells.
+
+   A name matches a heading whatever its case, spacing, hyphens and underscores. If a heading is
+   itself the number that a flag gives, such as 2020 or pandas' 0, the heading wins.
+
+   The spreadsheet errors #N/A, #DIV/0!, #VALUE!, #NUM! and #REF! are missing values. Among numbers,
+   so are #NAME?, #NULL!, #SPILL! and #CALC!. A number in --missing matches by value, so -200 also
+   matches -200.0 and -200,0. */
 #include "read/table.h"
 
 #include <stdlib.h>

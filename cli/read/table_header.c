@@ -1,6 +1,8 @@
 /* If the user names a column, the header is the row that has that name. If columns go by number, it
    is known only by differing from the rows below it: a word over numbers or dates, a word that a
-   column of labels never has again, or numbers that count along the row, as years do. */
+   column of labels never has again, or numbers that count along the row, as years do. A usual
+   heading such as "text" also makes a header, and a row that resembles the others is data. Weak
+   evidence gets a warning, and conflicting evidence an error. */
 #include "read/table_header.h"
 
 #include <math.h>

@@ -1,6 +1,15 @@
 /* The time is a column of dates if there is one, else a year with other parts beside it, else
    numbers under a heading such as "step". Parts are known by their headings, and are taken only if
-   their cells fit. */
+   their cells fit.
+
+   The parts are the year, quarter, month (also by name), ISO week, day of the month or year, time
+   of day, hour, minute and second. Hour 24 is the midnight at the end of the day. 20240131 is a
+   date under any heading, and 202405 is a week under "week". A spreadsheet's day number, such as
+   45322.5, counts under a heading such as "date", or as a heading. Unix time may be in seconds,
+   milliseconds, microseconds or nanoseconds.
+
+   --time may name several parts, as in y,m,d. With --time '', a warning says if the last row is not
+   the newest. */
 #include "read/time_columns.h"
 
 #include <math.h>

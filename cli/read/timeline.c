@@ -1,5 +1,8 @@
 /* Turns the cells of the time columns into numbers, once for each distinct spelling. Where dates
-   can be read in several orders, the one that spaces them most evenly is taken. */
+   can be read in several orders, the one that spaces them most evenly is taken. The model remembers
+   --dates for later files whose dates all fit that order. Years of two digits mean 1969 to 2068.
+   They are refused if the series seems to cross that border, or if they may be days of the month,
+   as in 24-Jan. */
 #include "read/timeline.h"
 
 #include <math.h>

@@ -1,6 +1,8 @@
 /* A word such as "total" alone does not make a row of totals, since a series may be called that.
    The row must also lack a time, or be the sum of the others. Likewise a footnote must lack what
-   the other rows have. */
+   the other rows have. The words include those of other languages, such as "Summe", and a sum
+   counts only in the first or the last row. Footnotes are left out of a series, and out of other
+   delimited text if they do not fit its columns. */
 #include "read/totals.h"
 
 #include <math.h>

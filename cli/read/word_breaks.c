@@ -1,6 +1,11 @@
 /* A word ends where Unicode's categories say, unless the training file has a longer word there, or
    a shorter one beside an apostrophe. Every search has a fixed reach, so the
-   time is in proportion to the text. */
+   time is in proportion to the text.
+
+   Numbers such as 1,200.50, web and mail addresses, #tags and runs such as "..." stay whole. In
+   scripts without spaces, the longest word of the training file is taken, or else one character. A
+   word is split at hyphens if that file has more hyphens alone than inside words. Contractions such
+   as French "du" are not expanded. */
 #include "read/word_breaks.h"
 
 #include <string.h>

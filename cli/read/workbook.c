@@ -1,5 +1,6 @@
 /* Finds the parts of a workbook through its relationships, since programs name them differently,
-   and chooses a sheet by reading the top of each. */
+   and chooses a sheet by reading the top of each. If several sheets have the wanted columns as
+   headings, --sheet must choose, by name or by number. A workbook may have 1,000 sheets. */
 #include "read/workbook.h"
 
 #include <string.h>

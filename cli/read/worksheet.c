@@ -1,5 +1,9 @@
 /* Turns each cell of a sheet into text: a date as ISO 8601 writes it, a number with a decimal
-   point, and a formula as the value that the spreadsheet stored for it. */
+   point, and a formula as the value that the spreadsheet stored for it.
+
+   Text loses its formatting, a boolean becomes TRUE or FALSE, and an error is a missing value.
+   Hidden rows and columns are read. A cell that is merged over several rows gives its value in
+   each, but a number is repeated only in the first two columns. */
 #include "read/worksheet.h"
 
 #include <math.h>

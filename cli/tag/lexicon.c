@@ -1,4 +1,5 @@
-/* In the facts, the lexicon is an array of words for each class, in the order of the classes. */
+/* In the facts, the lexicon is an array of words for each class, in the order of the classes. The
+   lexicon keeps 300,000 words of up to 100 bytes, and any others count as unseen. */
 #include "tag/lexicon.h"
 
 #include <stdlib.h>

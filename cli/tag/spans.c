@@ -1,5 +1,15 @@
 /* Holds the table of schemes. A scheme is told by how a file uses its tags, since BIO and IOB1 have
-   the same ones. */
+   the same ones.
+
+   A tag may be written B-PER, B_PER or PER-B, or have no type. The scheme that fits the training
+   file best is taken, with a warning for tags that violate it. These are the tags of a span of one
+   word, and of a longer one:
+
+       BIO (IOB2)          B        B I I
+       IOB1 and IO         I        I I I, with B first only right after a span of the same type
+       BIOES, BILOU, BMES  S or U   B I E, B I L or B M E
+       IOE2                E        I I E
+       IOE1                I        I I I, with E last only right before a span of the same type */
 #include "tag/spans.h"
 
 #include <string.h>

@@ -1,5 +1,8 @@
-/* Spans are counted as the CoNLL shared tasks count them: one is right only if its type and both
-   of its ends are. */
+/* Spans are counted as the CoNLL shared tasks count them: one is right only if its type and both of
+   its ends are. A stray I begins a span, as in conlleval. A tag that the model lacks counts as
+   wrong, and not in the loss. `examples` counts the words with a tag, `unseen_words` those that
+   training did not have in that spelling, and `spans` the spans of the file. The baseline gives a
+   new word the tag that most words have. */
 #include "tag/tag_scores.h"
 
 static void score_words(const tagged *data, passage p, const chosen_tag *chosen, tag_scores *s) {

@@ -1,5 +1,16 @@
 /* The task `tag`, which gives each word of a sentence a tag. It sums the embeddings of each word's
-   features, and runs bidirectional layers over them. */
+   features, and runs bidirectional layers over them.
+
+   In training, a feature that occurs n times is hidden with the probability 2 / (2 + n), which
+   prepares the model for words that it has not seen, and half of --dropout applies to whole
+   features. There are no pretrained embeddings. For span tags, the network also learns whether a
+   span continues after each word, and decoding uses that too. The held-out part is evaluated in
+   every second epoch, and its Brier score chooses the best weights and decides early stopping.
+
+   The probability that `predict` prints is the network's for that tag, whatever the scheme of spans
+   allows. Targets are smoothed by 0.03, so it seldom passes 0.99. Sentences are numbered from 1. If
+   each row of a table is a sentence, the number is that of the row below the header, and an empty
+   row gets no line. */
 #include <math.h>
 
 #include "base/message.h"

@@ -1,5 +1,11 @@
 /* The task `text`, a character language model. The text is read in parallel lanes, and each lane
-   carries its state from one window to the next. */
+   carries its state from one window to the next.
+
+   The alphabet is the 30,000 commonest characters of the training part. Any other character counts
+   as one unknown symbol, with a warning. Spaces and punctuation are kept as they are.
+
+   `gyre generate` draws all its characters in one compiled loop. It prints the prompt, and the text
+   of --stop too. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-/* A column's own name may be "all" or have a comma, so the flag is first tried as one name. */
+/* A column's own name may be "all" or have a comma, so the flag is first tried as one name. With
+   "all", the file's columns are printed in their order, and then the answers. */
 #include "write/kept_columns.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-/* Writes HTML, with its style inline and its charts as SVG. */
+/* Writes HTML, with its style inline and its charts as SVG. Markup in the user's text is
+   escaped. */
 #include "write/page.h"
 
 #include <gyre/gyre.h>

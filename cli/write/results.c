@@ -1,5 +1,7 @@
 /* Prints results. They may hold the user's data, so text is made safe for a terminal, and a CSV
-   cell safe for a spreadsheet. */
+   cell safe for a spreadsheet. Control characters are printed as visible signs. In CSV, a cell that
+   a spreadsheet could take for a formula gets a ' in front, as does such a part after a semicolon,
+   a tab or a line break. */
 #include "write/results.h"
 
 #include <math.h>

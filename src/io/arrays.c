@@ -1,4 +1,11 @@
-/* Tells the formats apart by their first bytes, and puts their readers together. */
+/* Tells the formats apart by their first bytes, and puts their readers together.
+
+   An npy file may have either byte order, and C or Fortran order. The members of an npz file may be
+   stored or deflated, and those not named *.npy are passed over. All six types of IDX are read.
+
+   Sizes are checked against the file before anything is allocated, and the checksums of gzip and
+   zip are verified. A file that is cut short or inconsistent, or has bytes after an array, gives
+   GY_BAD_FILE. */
 #include "io/arrays.h"
 
 #include <stdlib.h>

@@ -1,5 +1,13 @@
 /* The field numbers are those of event.proto, summary.proto, histogram.proto and tensor.proto in
-   TensorBoard. So few are needed that they are written here directly. */
+   TensorBoard. So few are needed that they are written here directly.
+
+   Each event is appended with one write, and a partial one is removed if the disk fills up. A tag
+   is 1 to 1,024 bytes of UTF-8. A histogram's buckets run from the least to the greatest value, and
+   there is only one if those are equal. Text may take 16 MiB, and bytes that are not UTF-8 become
+   U+FFFD. It is indented so that TensorBoard does not read it as Markdown.
+
+   A trainer with checkpoints marks its start in the file. TensorBoard then drops what a killed run
+   had recorded beyond the restored step. */
 #include "io/events.h"
 
 #include <string.h>

@@ -1,5 +1,8 @@
 /* Makes folders and writes files. To replace a file, this writes and syncs a temporary one beside
-   it and then renames that, so the path always holds either the old contents or the new. */
+   it and then renames that, so the path always holds either the old contents or the new.
+
+   The temporary file is called PATH.PID-N.tmp, and the folder is synced after the renaming. Another
+   hard link to the old file keeps the old contents. */
 #define _GNU_SOURCE /* for sync_file_range */
 
 #include "io/output.h"

@@ -1,5 +1,13 @@
 /* Parses and encodes safetensors files. A file is not trusted: its header must account for every
-   byte of its data, exactly once, before any tensor is read. */
+   byte of its data, exactly once, before any tensor is read.
+
+   So a file is refused if it is cut short, has bytes that belong to no tensor, repeats a name, or
+   has tensors that overlap or do not match their type and shape. Its header must be UTF-8 JSON that
+   nests at most 64 deep and has no NUL in a string. Sizes and offsets must be below 2^53, and a
+   bool must be 0 or 1. Sizes are checked against the file before anything is allocated.
+
+   In a file that is encoded here, the data starts at a multiple of 64 bytes, and each tensor is
+   aligned for its type. */
 #include "io/safetensors.h"
 
 #include <inttypes.h>

@@ -1,3 +1,5 @@
+/* Tracks the best value of a metric. The file of a `gy_best` holds one JSON number, and is replaced
+   atomically. */
 #include "train/best.h"
 
 #include <errno.h>

@@ -1,4 +1,9 @@
-/* Restoring a checkpoint. Everything is checked first, so that a mismatch changes nothing. */
+/* Restoring a checkpoint. Everything is checked first, so that a mismatch changes nothing.
+
+   In a file with the note gyre.for_inference, all tensors are weights, whatever their names. In
+   other files, the state of optimizers and RNNs is told by its names. A model writes the note
+   gyre.optional/NAME if its forward function is not known to use that tensor, so a model that loads
+   the file need not use it either. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,8 @@
-/* What a controller keeps so that a run can resume: its checkpoints, and the best variables. */
+/* What a controller keeps so that a run can resume: its checkpoints, and the best variables.
+
+   Old checkpoints are removed only after the new one and its folder are synced. A trainer removes
+   the temporary files that a kill left. In best.safetensors, the note gyre.arrays is the hash of
+   the evaluator's arrays. */
 #ifndef GYRE_TRAIN_SAVER_H
 #define GYRE_TRAIN_SAVER_H
 
