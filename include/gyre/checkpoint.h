@@ -44,7 +44,13 @@ typedef struct gy_checkpoint_options {
 
 /* Copies the variables that can be found by name on this thread (see weights.h), and adds a format
    version and a checksum. Here and in a restore, it is an error if the options choose no weights,
-   or give a scope that covers no name. */
+   or give a scope that covers no name. But `except_scope` may always be an optimizer's default
+   name.
+
+   Inside a model's weights, and in `gy_model_fit`, a checkpoint holds that model's set, the other
+   variables that its steps and callbacks use, and the random counter. An optimizer without a name
+   is stored as "adam", "sgd" and so on, however many were made before it. So such a checkpoint can
+   be restored in any process, whatever else its context has. */
 GY_API gy_status gy_checkpoint_new(gy_context *context, const gy_checkpoint_options *options,
                                    gy_checkpoint **out);
 
@@ -59,13 +65,24 @@ GY_API void gy_checkpoint_free(gy_checkpoint *checkpoint);
 /* Sets the variables of the checkpoint's context, and the iterator. If any name, type or shape does
    not match, the error lists them, and nothing is changed. When the random counter is restored, a
    context whose seed is not fixed also gets the checkpoint's seed, which is taken to be 0 if the
-   checkpoint records none. */
+   checkpoint records none.
+
+   The options for common cases are these:
+   - To load only the weights, as into a trainer after `gy_trainer_prepare`, set `for_inference`.
+   - To load them before anything is traced, set `extra` to GY_EXTRA_CREATE.
+   - To load part of a model, give `only_scope`, or else `allow_missing` and GY_EXTRA_IGNORE.
+   - To load one of several models, call `gy_weights_enter` first. Otherwise the newest model is
+     loaded, even if it has not run yet, and a later call fails if it suggests that you meant
+     another.
+   - If the names or layouts are another framework's, pass `gy_checkpoint_tensors` to
+     `gy_var_set`. */
 GY_API gy_status gy_checkpoint_restore(const gy_checkpoint *checkpoint,
                                        const gy_checkpoint_options *options);
 
 /* Writes a temporary file, syncs it and renames it: `path` never holds part of a checkpoint, and a
-   failure leaves it as it was. An existing file keeps its mode, and a symbolic link is followed.
-   It is GY_CHECK_FAILED if weights that are finite in that file have become NaN or infinite. */
+   failure leaves it as it was. An existing file keeps its mode, and a symbolic link is followed. It
+   is GY_CHECK_FAILED if weights that are finite in that file have become NaN or infinite. To
+   inspect such weights, write a new file. */
 GY_API gy_status gy_checkpoint_write(const gy_checkpoint *checkpoint, const char *path);
 
 /* Writes BASE-ID.safetensors, where ID is one more than the highest there, or else 0. Then removes

@@ -19,8 +19,14 @@ typedef struct gy_data {
     int64_t y_count;
 
     /* Both kinds of weights go with the outputs by name or by position, and multiply. An output
-       without any has weight 1. Class weights are a vector indexed by class, with NaN for a class
-       that has none. They need targets that are classes, or rows of their probabilities. */
+       without any has weight 1, and a target of None gets None. Sample weights must be finite.
+
+       Class weights are a vector indexed by class, with NaN for a class that has none. Every class
+       that occurs needs a finite weight. The targets must be classes, [N] or [N, 1], or
+       probabilities [N, C], whose class is the likeliest. Under GY_WEIGHT_TEMPORAL they have the
+       axis T after N. A row of probabilities must add up to 1, unless its sample weight is 0 or it
+       is a time step of zeros. To weigh several labels in a row, give the class weights to
+       `gy_binary_cross_entropy` instead. */
     const gy_field *sample_weights;
     int64_t sample_weight_count;
     const gy_field *class_weights;
@@ -53,7 +59,7 @@ typedef struct gy_data_options {
 
 /* Batches are the tuples (x), (x, y) or (x, y, w), where w has the paths of y and holds floats. The
    last batch of a pass may be short. A replica gets its own run of each batch's rows. The argument
-   `steps_per_epoch` may be NULL.
+   `steps_per_epoch` may be NULL. The end of an epoch does not rewind the iterator.
 
    If `data` holds a ready iterator, `*out` is another reference to it, so free both. Then
    `steps_per_epoch` is reported as it was given (0 if it was not), and `epochs` is not used.

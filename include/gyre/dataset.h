@@ -6,7 +6,13 @@
    made from a dataset is unaffected by changing or freeing it afterwards.
 
    Where a function takes `release`, it runs when the dataset and all that was made from it are
-   gone, or at once if the call fails. */
+   gone, or at once if the call fails.
+
+   A dataset is indexed if any element can be read without those before it. Skipping and sharding
+   then do no work for what they leave out, and a whole shuffle moves no data. Arrays and files are
+   indexed, and so is a callback that has a `length`. Transforms keep that property, except for a
+   filter, a bucket, a prefetch, a shuffle with a `buffer`, and a repeat of a shuffle. A zip is
+   indexed if all its parts are. */
 #ifndef GYRE_DATASET_H
 #define GYRE_DATASET_H
 
@@ -46,7 +52,8 @@ GY_API gy_status gy_dataset_from_file(gy_context *context, const char *path,
 
    `*state` is one iterator's own, and NULL at first. Indices count up from 0, but jump after a seek
    or a failure, and the same pass and index should then give the same element. Under
-   `gy_dataset_prefetch` this runs on another thread. */
+   `gy_dataset_prefetch` this runs on another thread. To wrap a generator, keep it in `*state`, and
+   at a jump restart it and skip forward. */
 typedef gy_status (*gy_element_fn)(void *user, void **state, int64_t pass, int64_t index,
                                    gy_tensor *tensors);
 
@@ -87,8 +94,10 @@ GY_API int64_t gy_dataset_length(const gy_dataset *dataset);
 /* ---- Transforms */
 
 /* Replaces each element with fn(element), a nest of tensors. `fn` is traced and compiled during
-   this call, apart from the context's variables, which it may not use. Its random draws depend
-   only on the context's seed, the pass and the element's place in it. */
+   this call, apart from the context's variables, which it may not use. Its random draws depend only
+   on the context's seed, the pass and the element's place in it. They leave the model's random
+   stream alone. One program serves elements of all sizes, and each call of it runs on one
+   thread. */
 GY_API gy_status gy_dataset_map(gy_dataset *dataset, gy_fn fn, void *user);
 
 /* Keeps the elements for which `predicate`, traced like a map, gives one true bool. */
@@ -104,13 +113,16 @@ typedef struct gy_shuffle_options {
     int64_t use_seed_zero; /* 1 if a `seed` of 0 is to count as given too */
 } gy_shuffle_options;
 
+/* The order is uniformly random, and depends only on the context's seed, the option `seed` and the
+   pass. Without a `buffer`, an input that is not indexed is held whole in memory. */
 GY_API gy_status gy_dataset_shuffle(gy_dataset *dataset, const gy_shuffle_options *options);
 
 /* `passes` may be GY_ENDLESS. An empty pass ends the dataset. */
 GY_API gy_status gy_dataset_repeat(gy_dataset *dataset, int64_t passes);
 
 /* These keep or drop the first `count` elements, or all if there are fewer. A take and a skip of
-   one shuffled dataset split it cleanly: each has the same set of elements in every pass. */
+   one shuffled dataset split it cleanly: each has the same set of elements in every pass. So does
+   each of its shards. If the dataset is indexed, they still come in a new order in each pass. */
 GY_API gy_status gy_dataset_take(gy_dataset *dataset, int64_t count);
 GY_API gy_status gy_dataset_skip(gy_dataset *dataset, int64_t count);
 
@@ -126,7 +138,11 @@ typedef struct gy_batch_options {
     bool drop_remainder; /* by default the last batch may be short */
 } gy_batch_options;
 
-/* Stacks each run of `size` elements, which must agree in shape, on a new first axis. */
+/* Stacks each run of `size` elements, which must agree in shape, on a new first axis.
+
+   The batch size is fixed in the spec where it cannot vary: with `drop_remainder`, an endless
+   input, or a length that it divides. An unshuffled batch or window of arrays is a view, and copies
+   nothing. Any other batch copies each row once. */
 GY_API gy_status gy_dataset_batch(gy_dataset *dataset, int64_t size,
                                   const gy_batch_options *options);
 
@@ -157,6 +173,8 @@ GY_API gy_status gy_dataset_bucket(gy_dataset *dataset, const char *path, const 
                                    int64_t rule_count, const gy_batch_options *options);
 
 /* Has a thread read up to `count` elements ahead. The elements and their order stay the same.
+   If the source blocks, cancelling the iterator, or the run or trainer that reads it, ends the wait
+   and loses no element. A forked child can read and free an iterator that it inherits.
 
    Freeing an iterator waits half a second for a callback that this thread is in, and then leaves
    the thread to free the rest and to run `release` when the callback returns. But if a source

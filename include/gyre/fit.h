@@ -24,8 +24,9 @@ typedef struct gy_model_options {
 } gy_model_options;
 
 /* `forward` maps x to the outputs, a nest of tensors whose first axis is the batch. All the
-   callbacks get `user`. `gy_model_evaluate` and `gy_model_predict` reuse what they have traced,
-   until the next `gy_model_fit`, loss or metric. */
+   callbacks get `user`. `gy_model_evaluate` and `gy_model_predict` reuse their last eight programs,
+   until the next `gy_model_fit`, loss or metric. To predict without allocating, compile `forward`
+   yourself. */
 GY_API gy_status gy_model_new(gy_context *context, gy_fn forward, void *user,
                               const gy_model_options *options, gy_model **out);
 GY_API void gy_model_free(gy_model *model);
@@ -35,7 +36,13 @@ GY_API gy_weights *gy_model_weights(const gy_model *model);
 
 /* `gy_save_weights` and `gy_load_weights` inside the model's weights. The model need not have run
    before it is loaded; its first call then sets the variables that it captures, and fails if the
-   file does not fit. */
+   file does not fit.
+
+   In such a model, each variable gets its value when the model first uses it, unless you have
+   assigned it since. The first call fails if a trainable variable is missing from the file or has
+   another shape. In a compiled model, it also fails if the saved model used weights that this one
+   does not. To load a part on purpose, enter the model's weights and restore a checkpoint with
+   `for_inference` and GY_EXTRA_IGNORE. */
 GY_API gy_status gy_model_save(gy_model *model, const char *path);
 GY_API gy_status gy_model_load(gy_model *model, const char *path);
 
@@ -46,11 +53,16 @@ typedef gy_value (*gy_metric_fn)(const char *name, gy_value output, gy_value tar
 
 /* Adds `weight` times the loss of the output at this path, which is "" for a lone tensor. Its
    target and sample weights have the same path; for outputs in a dict, they may instead stand in
-   the order of the losses. A target that is None gives no loss. */
+   the order of the losses. A target that is None gives no loss. One that is absent is an error.
+
+   Targets are cast to the type of a float output, unless they are class labels, which are integers.
+   A last axis of size 1 is added or dropped as needed, so targets [N] suit outputs [N, 1]. */
 GY_API gy_status gy_model_add_loss(gy_model *model, const char *output, gy_loss_fn loss,
                                    double weight);
 
-/* If `weighted`, the metric takes the sample weights into account. */
+/* If `weighted`, the metric takes the sample weights into account. For the accuracy of a single
+   logit, give a function of your own that passes `gy_greater(logit, zero)` to
+   `gy_metric_accuracy`. */
 GY_API gy_status gy_model_add_metric(gy_model *model, const char *output, const char *name,
                                      gy_metric_fn measure, bool weighted);
 
@@ -59,7 +71,8 @@ typedef struct gy_fit_options {
     const gy_data *validation; /* evaluated, whole, after each epoch */
     /* Options for checkpoints, summaries, progress and early stopping. Unlike a plain controller,
        `gy_model_fit` runs each loop for one second by default, ends each epoch with a checkpoint,
-       and restores the best variables at the end. */
+       and restores the best variables at the end. The `best_metric` is a number of the validation,
+       and may be written as "loss" or as "validation/loss". The `patience` counts epochs. */
     const gy_controller_options *controller;
     gy_host_fn after_epoch; /* gets the output; its status counts as that of an action */
     void *user;
@@ -71,7 +84,16 @@ typedef struct gy_fit_options {
 
    The output is that of the last epoch: "epoch", from 1; "loss", as one batch of all the rows would
    give it; with several losses, "PATH/loss" for each; the metrics; and the same again under
-   "validation/". */
+   "validation/". The numbers of an epoch that was resumed cover only its remaining steps.
+
+   To report that loss whatever the batch size, this and `gy_model_evaluate` split each loss and the
+   regularizer into their added terms, and accumulate each term:
+   - One of Gyre's losses, a mean, or a sum divided by a number, a size or another sum is reported
+     as the total of the sums over the total of the divisors. A divisor is read as a count, so write
+     half of a sum as 0.5 * sum, and a mean as sum / rows.
+   - A sum over rows, or a loss with GY_LOSS_SUM, is reported as the sum over the data.
+   - Anything else, such as a root, a branch or a penalty on weights, is reported as its mean over
+     the batches, weighted by their unmasked entries, or else by their rows. */
 GY_API gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, const gy_data *data,
                               const gy_data_options *batching, const gy_fit_options *options);
 

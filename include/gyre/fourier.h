@@ -1,8 +1,10 @@
 /* Fourier transforms of real signals of f32 or f64, with gradients to any order. A spectrum is a
    pair of tensors, its real and its imaginary part. The values are those of NumPy.
 
-   Any length of 1 or more takes time in n log n. The fastest lengths are known while tracing, and
-   have only small prime factors. */
+   Any length of 1 or more takes time in n log n. Powers of two are the fastest, and a length with a
+   prime factor above 128 takes several times as long. A length that is known only at run time is as
+   slow, and cannot be exported because its memory has no bound. Other run-time sizes, including the
+   axis that `gy_frames` cuts, cost nothing extra. */
 #ifndef GYRE_FOURIER_H
 #define GYRE_FOURIER_H
 

@@ -42,7 +42,8 @@ typedef struct gy_layer_norm_options {
     bool no_bias;
 } gy_layer_norm_options;
 
-/* Gives the last axis mean 0 and variance 1, then applies "scale" and "bias". */
+/* Gives the last axis mean 0 and variance 1, then applies "scale", which starts as 1, and "bias",
+   which starts as 0. */
 GY_API gy_value gy_layer_norm(gy_value x, const char *name, const gy_layer_norm_options *options);
 
 typedef struct gy_rms_norm_options {
@@ -50,7 +51,7 @@ typedef struct gy_rms_norm_options {
     double epsilon; /* added to the mean square; default 1e-5 */
 } gy_rms_norm_options;
 
-/* Divides the last axis by the root of its mean square, then applies "scale". */
+/* Divides the last axis by the root of its mean square, then applies "scale", which starts as 1. */
 GY_API gy_value gy_rms_norm(gy_value x, const char *name, const gy_rms_norm_options *options);
 
 typedef struct gy_batch_norm_options {
@@ -65,7 +66,11 @@ typedef struct gy_batch_norm_options {
 
 /* Normalises each feature over all other axes, then applies "scale" and "bias". A training trace
    uses the batch's statistics and moves the frozen "mean" and "variance" towards them; any other
-   trace uses those two. So does a frozen layer: one whose "scale" and "bias" are both frozen. */
+   trace uses those two. So does a frozen layer: one whose "scale" and "bias" are both frozen.
+
+   The variance of a batch is the biased one. "scale" and "variance" start as 1, and "bias" and
+   "mean" as 0. The two statistics cannot be trained: if you unfreeze them, the layer freezes them
+   again. */
 GY_API gy_value gy_batch_norm(gy_value x, const char *name, const gy_batch_norm_options *options);
 
 typedef struct gy_dropout_options {
@@ -77,12 +82,18 @@ typedef struct gy_dropout_options {
    others by 1 - rate. In any other trace, returns x. */
 GY_API gy_value gy_dropout(gy_value x, double rate, const gy_dropout_options *options);
 
-/* ---- Convolution and pooling, of [B, T, C] or [B, H, W, C] */
+/* ---- Convolution and pooling, of [B, T, C] or [B, H, W, C]
+
+   The batch and the spatial sizes may be run-time sizes. Below, an axis has n entries, its stride
+   is s, and a window spans w = (width - 1) * dilation + 1 entries. */
 
 typedef enum gy_padding {
-    GY_PAD_VALID = 0, /* none: only whole windows, of which there may be none */
-    GY_PAD_SAME = 1,  /* ceil(size / stride) outputs; an odd entry of padding goes at the end */
-    /* as many outputs, with all padding in front: output t ends at input t * stride */
+    /* No padding. There are (n - w) / s + 1 whole windows, rounded down, or none if n < w. It is an
+       error if n <= w - 2 s. */
+    GY_PAD_VALID = 0,
+    /* ceil(n / s) outputs, with padding on both sides. An odd entry of it goes at the end. */
+    GY_PAD_SAME = 1,
+    /* As many outputs, with w - 1 entries of padding in front: output t ends at input t * s. */
     GY_PAD_CAUSAL = 2,
 } gy_padding;
 
@@ -97,14 +108,18 @@ typedef struct gy_conv_options {
        sees only its own run of channels. With one for each channel, it is depthwise. Default 1. */
     int64_t groups;
     /* Only for a transposed convolution. With a stride, several sizes convolve to the size of x,
-       and this chooses among them. By default it is size * stride, or without padding the least
-       one. */
+       and this chooses among them, for example to match an encoder's tensor. It may be a run-time
+       size. With GY_PAD_VALID the default is (n - 1) s + w, and up to s - 1 more are allowed. With
+       padding the default is n s, and up to s - 1 fewer are allowed. */
     int64_t output_size[2];
 } gy_conv_options;
 
 /* Slides a kernel of your own, [width, C / groups, filters] or [height, width, C / groups,
    filters], over x, without flipping it. It has no weights, so options for a kernel or a bias are
-   an error. */
+   an error.
+
+   It copies out every window, so it needs the memory of x times the entries of a window, divided by
+   the stride. */
 GY_API gy_value gy_convolve(gy_value x, gy_value kernel, const gy_conv_options *options);
 
 /* `gy_convolve` by "kernel", plus "bias" [filters]. */
@@ -158,10 +173,13 @@ typedef struct gy_attention_options {
 } gy_attention_options;
 
 /* softmax(scale * queries keys^T) values, from [..., Q, D], [..., K, D] and [..., K, E] to
-   [..., Q, E]. A query that sees no key gives zeros. A key that no query sees may hold NaN.
+   [..., Q, E]. The options `mask`, `lengths` and `causal` combine, and `causal` also suits one new
+   query against a cache of keys. A query that sees no key gives zeros. A key that `mask` and
+   `lengths` hide from every query may hold NaN.
 
-   A mask of padding is [B, 1, K]. One with fewer axes than the inputs is ambiguous, and an error,
-   if its first size is that of the batch. */
+   For queries [B, Q, D], a mask of padding is [B, 1, K], one pattern for all rows is [1, Q, K] or
+   [K], and any other mask is [B, Q, K]. A mask with fewer axes than the inputs, such as [Q, K], is
+   ambiguous, and an error, if its first size is that of the batch. */
 GY_API gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
                              const gy_attention_options *options);
 

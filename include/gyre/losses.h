@@ -32,11 +32,15 @@ typedef struct gy_loss_options {
 
 /* -log softmax(logits) along the last axis, taken at integer `targets` [...], or averaged under
    probabilities [..., classes]. The losses are [...]. A single class is an error. So are
-   probabilities that do not add up to 1, if there are class weights or no other axes. */
+   probabilities that do not add up to 1, if there are class weights or no other axes.
+
+   Both cross-entropies accept infinite logits, and stay accurate for predictions that are almost
+   certain. */
 GY_API gy_value gy_cross_entropy(gy_value logits, gy_value targets, const gy_loss_options *options);
 
-/* Between sigmoid(logits) and targets in [0, 1], of any type. Any other target is an error.
-   Finite for all finite logits, and 0 for an infinite one that is right. */
+/* Between sigmoid(logits) and targets in [0, 1], of any type. Any other target is an error. Finite
+   for all finite logits, and 0 for an infinite one that is right. The class weights are those of
+   the labels 0 and 1. */
 GY_API gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
                                         const gy_loss_options *options);
 
@@ -46,7 +50,11 @@ GY_API gy_value gy_binary_cross_entropy(gy_value logits, gy_value targets,
 
    The lengths are [B], or None if all rows are full, and what lies beyond them may hold anything. A
    length out of range is an error, and so is a label that is out of range or is the blank. A row
-   whose frames cannot spell its labels has an infinite loss, and a gradient of zero. */
+   whose frames cannot spell its labels has an infinite loss, and a gradient of zero. A row needs a
+   frame for each label, and one more between repeated labels.
+
+   Unlike in PyTorch's mean, a row's loss is not divided by its number of labels. For that, pass
+   weights of 1 / length. */
 GY_API gy_value gy_ctc_loss(gy_value logits, gy_value labels, gy_value logit_lengths,
                             gy_value label_lengths, int64_t blank, const gy_loss_options *options);
 

@@ -5,7 +5,10 @@
    padding. Calls with one name share a mean, and a mean without any weight is 0.
 
    Each returns the metric of this batch alone, as an f64 scalar without a gradient. In any other
-   trace, that is all that it does. */
+   trace, that is all that it does.
+
+   With weights w and a mask m, the mean of x is sum(w m x) / sum(w m). Metrics are not variables,
+   and are not saved. */
 #ifndef GYRE_METRICS_H
 #define GYRE_METRICS_H
 
@@ -19,7 +22,7 @@ typedef struct gy_metric_options {
 } gy_metric_options;
 
 /* Of a tensor of any type. A scalar that is a mean, such as a batch's loss, counts by that mean's
-   divisor unless it is given weights or a mask. */
+   divisor unless it is given weights or a mask. Any other scalar counts once for each call. */
 GY_API gy_value gy_metric_mean(const char *name, gy_value values, const gy_metric_options *options);
 
 /* The share of `predictions` that are right. They are either classes (integers or bools) in the

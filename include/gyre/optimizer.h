@@ -2,7 +2,8 @@
 
    An optimizer only holds settings. Its state is in frozen variables, where checkpoints find it:
    "NAME/step", the i64 count of its updates, and slots such as "NAME/hidden/kernel/m". So, like
-   layers, optimizers of one name share their state. Each model has its own. */
+   layers, optimizers of one name share their state. Each model has its own. If two optimizers of
+   one name exist at once, they must train the same variables. */
 #ifndef GYRE_OPTIMIZER_H
 #define GYRE_OPTIMIZER_H
 
@@ -10,8 +11,25 @@
 
 typedef struct gy_optimizer gy_optimizer;
 
-/* Given a gradient that is slices, plain SGD, Adagrad and lazy Adam touch only the rows that it
-   has. The others treat it as the dense tensor. Repeated rows always count as their sum. */
+/* Update number k, from 1, is w -= rate * (d + weight_decay * w). For the gradient g, d is:
+
+       SGD      g
+       Adam     (m / (1 - beta1^k)) / (sqrt(v / (1 - beta2^k)) + epsilon)
+       RMSProp  g / (sqrt(v) + epsilon)
+       Adagrad  g / (sqrt(a) + epsilon)
+
+   Here m = beta1 m + (1 - beta1) g, v = beta2 v + (1 - beta2) g^2 and a = a + g^2. With momentum,
+   u = momentum u + d, and d is replaced by u, or with `nesterov` by d + momentum u. The slots that
+   hold m, v, a and u are called "m", "v", "accumulator" and "velocity".
+
+   The formulas, the global norm and clipping work for any finite gradient. If v or a would
+   overflow, its slot stores it negated, in units of 2^128 for f32 and 2^1024 for f64. Adagrad's a
+   stops growing when its root would overflow too. In f32, epsilon is at least 2^-63, because
+   smaller squares underflow.
+
+   Given a gradient that is slices, plain SGD, Adagrad and lazy Adam touch only the rows that it
+   has. The others treat it as the dense tensor. Repeated rows always count as their sum, which is
+   taken before any square or clamp. */
 typedef enum gy_method {
     GY_SGD = 0,
     GY_ADAM = 1, /* AdamW, given a `weight_decay` */
@@ -93,13 +111,17 @@ GY_API void gy_optimizer_free(gy_optimizer *optimizer);
    steps, or from a hook or a host call. Replicas must all set the same rate.
 
    A checkpoint notes a rate that was set. Restoring gives it to an optimizer that was made with the
-   same name and rate, unless that has been set too. */
+   same name and rate, unless that has been set too. In an exported step, the rate is a member of
+   the state, which the program may assign. */
 GY_API gy_status gy_optimizer_set_learning_rate(gy_optimizer *optimizer, double rate);
 GY_API double gy_optimizer_learning_rate(const gy_optimizer *optimizer);
 
 /* One update of every trainable variable that the scalar `loss` depends on; when compiling, an
    error if there is none. It is `gy_apply_gradients` of the `gy_grad` by `gy_trainable`, with
-   `unconnected_zeros` off. */
+   `unconnected_zeros` off.
+
+   An eager trace sees only what ran, so it skips a variable that only an untaken branch uses.
+   Compiled code gives that variable a zero gradient, so momentum and weight decay still move it. */
 GY_API void gy_minimize(const gy_optimizer *optimizer, gy_value loss);
 
 /* The same for some variables only: a nest of `gy_ref`s, in which Nones, repeats and frozen

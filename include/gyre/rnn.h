@@ -36,13 +36,17 @@ typedef struct gy_cell_options {
    they have "kernel" [D, G units], "recurrent_kernel" [units, G units] and "bias" [G units], under
    `name` and the scopes that are open when they step. Their other weights are frozen along with
    these: "input_norm" with the kernel, "recurrent_norm" with the recurrent kernel, and
-   "output_norm" and "recurrent_bias" with the bias. */
+   "output_norm" and "recurrent_bias" with the bias.
+
+   Below, W is the kernel, U the recurrent kernel, b the bias and s the sigmoid. The layout and the
+   order of the gates are those of Keras. */
 
 /* h' = tanh(x W + h U + b). The state is h. */
 GY_API gy_cell gy_simple_cell(gy_trace *t, const char *name, int64_t units,
                               const gy_cell_options *options);
 
-/* Gates i, f, g, o. The state is (h, c). */
+/* x W + h U + b is split into the gates i, f, g, o. Then c' = s(f) c + s(i) tanh(g), and h' = s(o)
+   tanh(c'). The state is (h, c). */
 GY_API gy_cell gy_lstm_cell(gy_trace *t, const char *name, int64_t units,
                             const gy_cell_options *options);
 
@@ -51,7 +55,9 @@ GY_API gy_cell gy_lstm_cell(gy_trace *t, const char *name, int64_t units,
 GY_API gy_cell gy_layer_norm_lstm_cell(gy_trace *t, const char *name, int64_t units,
                                        const gy_cell_options *options);
 
-/* Gates z, r, n. The state is h. Unless `reset_before`, h U has a "recurrent_bias" of its own. */
+/* a = x W + b and u = h U + "recurrent_bias" are each split into the gates z, r, n. Then h' = z h +
+   (1 - z) n, where z = s(a_z + u_z), r = s(a_r + u_r) and n = tanh(a_n + r u_n). With
+   `reset_before` there is no "recurrent_bias", and n = tanh(a_n + (r h) U_n). The state is h. */
 GY_API gy_cell gy_gru_cell(gy_trace *t, const char *name, int64_t units,
                            const gy_cell_options *options);
 
@@ -66,9 +72,12 @@ typedef struct gy_dropout_cell_options {
     double input, output; /* rates for the float tensors of each, as in `gy_dropout` */
     /* The rate for h in the new state; an LSTM's c is never dropped. That is, it applies to the
        state's first leaf, and to the first leaf of each layer of a stack or other cell of the
-       library inside, through any wrapper. */
+       library inside, through any wrapper. A wrapper of your own may not change a stack's state
+       both before and after stepping it, because the layers could then not be found. */
     double state;
-    bool per_sequence; /* use the same masks at every step; each new cell has new ones */
+    /* Use the same masks at every step. They are drawn when the cell is made, so make it inside the
+       training step. */
+    bool per_sequence;
 } gy_dropout_cell_options;
 
 GY_API gy_cell gy_dropout_cell(gy_trace *t, gy_cell cell, const gy_dropout_cell_options *options);
@@ -77,21 +86,34 @@ GY_API gy_cell gy_dropout_cell(gy_trace *t, gy_cell cell, const gy_dropout_cell_
 
 typedef struct gy_rnn_options {
     size_t size;
-    /* Integers [B], taken as 0 if below and as T if above. No step past the longest is run, and
-       the padding is never read, so it may hold NaN. */
+    /* Integers [B], taken as 0 if below and as T if above. No step past the longest is run, and the
+       padding is never read, so it may hold NaN. A row of length 0 keeps its initial state. The
+       cell gets zeros for finished rows, which matters only if it mixes rows, as a mean over the
+       batch does.
+
+       Padding also costs almost no time in the layers and masked losses around the loop. But eager
+       code and small programs do compute it there, so mask any NaN before a product outside the
+       cell reads it. */
     gy_value lengths;
     bool time_major;         /* inputs and outputs are [T, B, ...], not [B, T, ...] */
     int64_t gradient_memory; /* as for `gy_while` */
 
     /* Keeps the final state in frozen variables under this name, and starts the next run from it:
        for streaming and truncated back-propagation. `state` then serves the first run, and the
-       rows where `reset`, one bool or [B], is true. B must be known while tracing. */
+       rows where `reset`, one bool or [B], is true. B must be known while tracing.
+
+       The variables are "NAME/state/..." and the bool "NAME/started". Setting that to false from
+       the host resets the state too. They cannot be trained: if you unfreeze them, the driver
+       freezes them again. The first `gy_run` of a program keeps its state in these variables, and
+       each other run in its own memory. If two cells with different weights use one name, the
+       second gets the name of its first weight appended. */
     const char *keep_state;
     gy_value reset;
 } gy_rnn_options;
 
-/* Runs the cell in one loop over inputs of [B, T, ...]. Returns (outputs, final state); the
-   outputs always span T. */
+/* Runs the cell in one loop over inputs of [B, T, ...]. Returns (outputs, final state); the outputs
+   always span T. B and T may be run-time sizes. An input of [B, T] reaches the cell as [B], which a
+   cell of your own can take as tokens. */
 GY_API gy_value gy_dynamic_rnn(gy_trace *t, gy_cell cell, gy_value inputs, gy_value state,
                                const gy_rnn_options *options);
 
@@ -121,6 +143,9 @@ typedef struct gy_raw_rnn_options {
    The step at which a row finishes still counts, and finishing is permanent. None stands for the
    cell's state, the cell's output and the previous loop state. The first emit, unless None, only
    describes the others, without their batch axis.
+
+   Finished rows emit zeros and keep their state, but their input and the loop state are not masked.
+   A loop state that will change must be returned by the first call.
 
    Returns (emits [trips, B, ...], final state, final loop state). */
 GY_API gy_value gy_raw_rnn(gy_trace *t, gy_cell cell, gy_fn loop, void *user,

@@ -12,7 +12,8 @@ typedef enum gy_summary_kind {
 
 /* Records x in a step of a trainer or an evaluator, if the global step is a multiple of the
    controller's `summary_interval`; in one of their hooks, always. In any other trace, or without a
-   folder for summaries, it only checks its arguments. */
+   folder for summaries, it only checks its arguments. A step that does not record x still computes
+   it, unless the trainer has `use_summary_optimization`. */
 GY_API void gy_summary(gy_summary_kind kind, const char *tag, gy_value x);
 
 /* Writes summaries of tensors on the host, with or without a controller. */

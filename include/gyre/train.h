@@ -2,7 +2,11 @@
 
    A step runs eagerly, compiled in a host loop, or inside one compiled loop. The mode, and the
    number of steps in a loop, change only the speed. Each step is a transaction: after an error or a
-   cancel, the variables, the random stream and the iterator are those of the last whole step. */
+   cancel, the variables, the random stream and the iterator are those of the last whole step.
+
+   The two compiled modes give identical bits, and the eager mode agrees with them within rounding.
+   A step is compiled once for all batch sizes and loop lengths, and allocates nothing after its
+   first runs. */
 #ifndef GYRE_TRAIN_H
 #define GYRE_TRAIN_H
 
@@ -52,7 +56,8 @@ typedef struct gy_trainer_options {
 } gy_trainer_options;
 
 /* `step` maps a batch to its result, a nest of tensors or None, in a training trace. Without an
-   iterator it gets None. The iterator is kept alive. All the callbacks get `user`. */
+   iterator it gets None. The iterator is kept alive. All the callbacks get `user`. The result is
+   copied in every step, so keep it small. */
 GY_API gy_status gy_trainer_new(gy_context *context, gy_iterator *iterator, gy_fn step, void *user,
                                 const gy_trainer_options *options, gy_trainer **out);
 GY_API void gy_trainer_free(gy_trainer *trainer);
@@ -65,7 +70,7 @@ GY_API gy_status gy_trainer_set_iterator(gy_trainer *trainer, gy_iterator *itera
 GY_API gy_status gy_trainer_prepare(gy_trainer *trainer);
 
 /* One loop: `begin`, the steps, `end`. If the data ends first, `end` still runs, and the status is
-   GY_END_OF_DATA. */
+   GY_END_OF_DATA. If a step fails, the message names it, counting from 1. */
 GY_API gy_status gy_trainer_train(gy_trainer *trainer, int64_t steps);
 
 /* The output of the latest loop: its metrics, and the last step's result, where a lone tensor is
@@ -95,7 +100,8 @@ typedef struct gy_evaluator_options {
     /* state = begin(None); for each step, state = reduce((state, result)); output = end(state).
        `reduce` is traced with the step, and the other two are hooks. The state is a nest of tensors
        and Nones, whose structure and sizes may change as it goes. By default it is None, stays as
-       it is, and is the output. */
+       it is, and is the output. Each change in its structure or types compiles another program. A
+       state that only grows costs one more compilation at most. */
     gy_fn begin, reduce, end;
 
     gy_build_loop_fn build_loop;

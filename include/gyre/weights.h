@@ -1,13 +1,17 @@
 /* These functions say which variable a name means. Each model keeps its variables in a `gy_weights`
    of its own, so two models may both have an "out/kernel". All other variables are loose in the
-   context.
+   context, and last as long as it does.
 
-   Outside a model, a name means the loose variable, or else that of the model which has it. If
-   several models have the name, it means the newest one's. But if an older one has been used since,
-   Gyre does not guess: a layer or a checkpoint then fails, and asks for `gy_weights_enter`.
+   In a model's `forward`, a name means that model's variable. In a callback of `gy_model_fit` it
+   does too, if the model has one of that name. Elsewhere, a name means the loose variable, or else
+   that of the model which has it. If several models have the name, it means the newest one's. But
+   if an older one has been used since, Gyre does not guess: a layer or a checkpoint then fails, and
+   asks for `gy_weights_enter`. `gy_var_find` and `gy_var_at` choose the newest even then. Trainers,
+   evaluators and programs keep the variables that they were traced with.
 
-   The first model that asks for a loose variable by name takes it. Later models start from the
-   values that it had then. */
+   The first model that asks for a loose variable by name takes it. The context keeps a copy, so
+   that later models, such as the folds of a cross-validation, start from the values that it had
+   then. To load just one model and avoid that copy, enter its weights first. */
 #ifndef GYRE_WEIGHTS_H
 #define GYRE_WEIGHTS_H
 

@@ -1,7 +1,7 @@
 """Weights from PyTorch's recurrent modules and Keras's layers, and back. Neither is imported here.
 
 Names are whole paths in the current context, or in the weights that have been entered.
-An import makes the variables, or sets them if the model has already run.
+An import makes the variables, or sets them if the model has already run, keeping their types.
 An import or an export that fails has changed nothing.
 """
 
@@ -149,6 +149,9 @@ def import_pytorch(state_dict: Mapping[str, ArrayLike], cells: Cells, *, prefix:
     `cells` has an entry for each layer: a name, or if bidirectional a pair (forward, backward).
     `prefix`, such as "encoder.rnn.", picks the module out of a larger model. For a safetensors file,
     pass `Checkpoint.read(path).tensors()`. A module without biases gives frozen zeros.
+
+    An LSTM and a simple cell have one bias, the sum of PyTorch's two. So under SGD it moves half as
+    far as that sum does. An LSTM with `proj_size` has no counterpart.
     """
     keys = {key.removeprefix(prefix) for key in state_dict if key.startswith(prefix)}
     keys = set(filter(_TORCH_KEY.fullmatch, keys))
@@ -187,6 +190,8 @@ def export_pytorch(cells: Cells, *, prefix: str = "", bias: bool = True) -> dict
 
     Where a cell has one bias, that is "bias_ih", and "bias_hh" is zeros. Turn `bias` off for a
     module that has none.
+
+    A GRU with `reset_before` is an error, since PyTorch has none.
     """
     state_dict = {}
     for name, suffix in _suffixes(cells):

@@ -165,6 +165,10 @@ class Model(Owner, Guarded):
 
     A pickle or a deep copy has the same functions, losses and metrics, and a copy of the weights,
     without the optimizers' state. `copy.copy` shares the weights.
+
+    A pickle is loaded into the current context, and the model's functions cannot be lambdas. A
+    Variable that is a global of their module is shared with the original within one process, and is
+    set to its pickled value in any other.
     """
 
     weights: Weights
@@ -306,7 +310,13 @@ class Model(Owner, Guarded):
         return with_records(from_paths(found), self._tracing.outputs)
 
     def save(self, path: Path) -> None:
-        """Writes the weights alone, as a safetensors file: no optimizer's state, and no step."""
+        """Writes the weights alone, as a safetensors file: no optimizer's state, and no step.
+
+        Variables that the model's steps capture are saved too. Those without a name are stored as
+        "captured/0" and so on, in order of first use. Name them if that order can vary, as in an
+        eager model. Also name them if you load a training checkpoint into a second instance in the
+        same process, whose variables get other automatic names.
+        """
         with self._claim():
             self.context._check(lib.gy_model_save(self._pointer, c_path(path)))
 

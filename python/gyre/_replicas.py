@@ -67,6 +67,9 @@ class RunConfig:
     input_partition_dims: [features] or [features, labels], for batches that are such tuples. Each
         mirrors its nest, with a list of parts or None for each leaf.
     feed_hook: maps a replica's batch, as NumPy arrays, to the one that its step gets.
+
+    For example, `input_partition_dims=[{"image": [2, 1, 1]}, None]` cuts the images of each batch
+    in two, and leaves the labels whole.
     """
 
     iterations_per_loop: int | str | None = None

@@ -168,7 +168,10 @@ def dropout_cell(
     per_sequence: bool = False,
 ) -> Cell:
     """Applies `dropout` at these rates; `state` is for the h of each layer inside. `per_sequence`
-    has a driver use the same masks at every step."""
+    has a driver use the same masks at every step.
+
+    So a cell with `per_sequence` can be trained only by a driver, and not by calling it yourself.
+    """
     settings = options(
         "dropout_cell", input=input, output=output, state=state, per_sequence=per_sequence
     )

@@ -97,6 +97,9 @@ class Variable(Operand, Guarded):
     The name, a path such as "encoder/kernel", must be new to the context; it is what checkpoints
     and layers go by. The default is the next of "variable", "variable_1", ... A variable without a
     name of its own is freed when it is dropped and no program uses it.
+
+    A copy or a pickle is a new variable. It keeps the name if that is free, and otherwise gets a
+    number after it.
     """
 
     __slots__ = ("_address", "_is_temporary", "_original", "_pointer", "context")

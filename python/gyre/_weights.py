@@ -26,6 +26,10 @@ class Weights(Guarded):
     and the exchange of weights, and for ever to the functions and trainers that are made there.
     Models that are given one `Weights` share their layers by name. A copy or a pickle has what
     `Model.save` writes of its own variables, and also their bounds and whether they are frozen.
+
+    A function that is defined after a model, and has used its variables, keeps them too. A function
+    that is defined before all models uses those of the newest. To share a single variable between
+    models, capture one Variable in both.
     """
 
     context: Context

@@ -1,4 +1,11 @@
-/* Collectives in a trace. With fewer than two replicas, each gives back the nest that it gets. */
+/* Collectives in a trace. With fewer than two replicas, each gives back the nest that it gets.
+
+   All dense gradients of one type share a buffer for one all-reduce (sum.h), and sparse ones are
+   gathered in the order of the replicas. Communication does not overlap the backward pass.
+
+   A sum over all replicas passes its gradient to the replica's own part, scaled so that the
+   weighted mean of the gradients is right. A summed or masked loss costs one more collective, a
+   maximum two, and a batch norm five. */
 #ifndef GYRE_REPLICAS_COMBINE_H
 #define GYRE_REPLICAS_COMBINE_H
 

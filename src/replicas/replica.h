@@ -5,7 +5,12 @@
    can wait for data that another will not send: a replica that fails says so at its next meeting,
    whichever that is for the others, and there they all fail too.
 
-   A function here that is given an error which holds a failure announces it. */
+   A function here that is given an error which holds a failure announces it.
+
+   A meeting is an all-gather of the tickets. A host's threads meet at a barrier, and the first
+   communicates for them all. A step begins with a roll call (train/roll_call.h). It ends with a
+   vote, after everything that can fail, so either every replica commits or none does. In a compiled
+   program, the vote and the collectives before it are exchanges. */
 #ifndef GYRE_REPLICAS_REPLICA_H
 #define GYRE_REPLICAS_REPLICA_H
 

@@ -1,7 +1,8 @@
 /* The all-reduce of dense tensors.
 
    Each element is summed by one thread, over a host's replicas in order and then over the hosts in
-   order, and copied to the rest. So all get the same bits, in every run and on any network. */
+   order, and copied to the rest. So all get the same bits, in every run and on any network. Between
+   hosts, this takes an all-to-all and an all-gather for each 2^23 elements. */
 #ifndef GYRE_REPLICAS_SUM_H
 #define GYRE_REPLICAS_SUM_H
 

@@ -1,4 +1,71 @@
-"""Where Gyre and TensorFlow part, as docs/coming-from.md lists it. Both sides are pinned down."""
+"""The full list of differences from TensorFlow and its kin. docs/coming-from.md has the main ones.
+
+DIFFERENCES below pins down both sides of each case that it has. Gyre follows NumPy for a quotient
+that rounds up (to agree with %), the mean of integers, NaN in argmax and bounds of clip that cross.
+A tie shares its gradient, so that one rule serves all maxima whatever their order. An index out of
+range is an error everywhere. A singular matrix gives NaN, so that a line search can go on. The
+gradient of cholesky differs, but the parameters of a matrix that is built to be symmetric get the
+same. In argsort and top_k, NaN is the largest value.
+
+The rest of this list is not tested in this file.
+
+Ops, against TensorFlow's:
+- A sum of integers is i64, and does not keep their type. A Python integer that meets no tensor is
+  i64, the type of sizes and counters, and not int32.
+- A cast of a float beyond an integer type saturates, and NaN gives 0. There it depends on the
+  processor.
+- A logit of infinity takes all the probability, and does not give NaN.
+- A function that fails changes no variable. There it keeps the assignments so far.
+- A size that is 1 only at run time does not broadcast when compiled, since one program serves all
+  sizes.
+- Random draws come from other streams, which depend on no thread count or fusion.
+
+Control flow and RNNs:
+- None may be a loop variable, which is an error in TensorFlow.
+- A negative index in a switch takes the default or the last branch, as in TensorFlow. JAX takes
+  branch 0.
+- The gradient of a table that is gathered in a loop is the slices of all trips, and is not dense.
+- A negative index in a write to a dynamic array is an error. It crashes a compiled function of
+  TensorFlow.
+- NaN in an RNN's padding reaches nothing. There it makes the gradient of the input weights NaN.
+- When every length is 0, dynamic_rnn makes no trip, and not one.
+- The emits of raw_rnn are stacked already, and are not a TensorArray.
+- Inside a training loop, an RNN's weights are read once for each step of training. There they are
+  not cached.
+
+Against Keras:
+- Class weights are an error if a row has several labels. Keras takes those of the first label.
+- Sample weights and class weights are multiplied. Early versions of Keras ignore the second.
+- A batch that is wholly masked has a loss of 0, and not NaN as in Keras 2.
+- Given a sparse gradient, momentum moves all rows, as in Keras 3. Keras 2 moves only its rows.
+- Repeated rows of a sparse gradient are always summed first. Keras 2 clips them apart, and Keras 3
+  may square them apart.
+
+data_iterator, against Keras's convert_to_iterator:
+- It shuffles all the rows anew in each pass, and the short batch comes last. Keras shuffles whole
+  batches, in a window of 10,000.
+- Steps without a batch size give batches of ceil(N / steps), and not unbatched rows.
+- One None among the weights gives that output weight 1, and one None among the targets leaves only
+  that output without a loss. Keras drops all the weights, or all the targets.
+
+Against Orbit:
+- A trainer reads an iterator, which Python makes from a dataset.
+- A loop that advances the global step wrongly is an error and not a warning, and the end of the
+  data is reported.
+- The summary optimization records on every multiple of the interval, and not only on a loop's first
+  step.
+- A compiled evaluation needs neither a number of steps nor a state other than None.
+- Without a checkpoint interval, forced checkpoints are still saved. Orbit saves nothing.
+- After a restart, evaluations come at the steps of the unbroken run. Orbit counts from the restart.
+
+Against TPU Estimator:
+- An iterations_per_loop with a trailing bar or newline is an error, and so is a
+  host_call_every_n_steps below 1. It accepts both.
+- SLICED with a batch that does not divide fails at once, and not at the split.
+- With BROADCAST training beside SLICED evaluation, only the evaluation is sliced, and not both.
+- Datasets in PER_SHARD_V1, SLICED on CPUs, and evaluation across hosts in PER_HOST_V1 are allowed.
+  It refuses them.
+"""
 
 from functools import partial
 

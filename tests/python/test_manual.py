@@ -24,6 +24,7 @@ PAGES = [
     "data",
     "training",
     "weights",
+    "replicas",
     "transforms",
     "solvers",
 ]
