@@ -1,5 +1,9 @@
 /* Implements `gyre export`, which writes a model's network as C, and a header with the texts that
-   its numbers stand for; or else one file of ONNX. */
+   its numbers stand for; or else one file of ONNX.
+
+   Each task's `exported_usage` tells the user what its inputs and outputs are. A forecaster's rows
+   must be evenly spaced once the closed times are left out, as in training. A language model gives
+   a probability for number 0, the unknown character, although `gyre generate` never draws it. */
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,10 @@
 /* Writes a model as ONNX. The network is the one that export as C writes, and what would go into
-   the header of tables goes into the file's metadata, as JSON. */
+   the header of tables goes into the file's metadata, as JSON.
+
+   The key `task` is "text", "classify", "tag" or "forecast". `window` is a number, and so is a
+   forecaster's `horizon`. `vocabulary`, `classes` and `columns` are arrays of strings, and are
+   there only if the model has any. Number 0 of the vocabulary stands for all that is not in it. A
+   language model's memory of the text so far is state, which the caller feeds back. */
 #include "export_onnx.h"
 
 #include <string.h>

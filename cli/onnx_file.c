@@ -1,5 +1,14 @@
 /* Describes, runs and exports ONNX files. Their inputs and outputs are tensors of any rank, so they
-   are read from NumPy's files and printed as JSON, and not as CSV. */
+   are read from NumPy's files and printed as JSON, and not as CSV.
+
+   `predict` takes an npz file with an array for each input, or an npy file if there is only one.
+   Floats are rounded to the model's type, and other numbers are converted if they stay the same. It
+   prints an object with nested lists for each output, in which "NaN", "Infinity" and "-Infinity"
+   are strings.
+
+   `export` writes C for inputs in the shapes of the examples in --like, and in the model's types.
+   An input that must be fixed keeps the example's value. --like can be left out if the file
+   declares all sizes. */
 #include "onnx_file.h"
 
 #include <math.h>

@@ -1,5 +1,12 @@
 # What `cmake --install` and `cpack` put where. No installed file names the prefix, so the whole
 # tree can be moved.
+#
+# To make Debian packages, install dpkg-dev and file, build, and then run:
+#
+#     cpack --config build/CPackConfig.cmake -B build
+#     sudo apt install ./build/gyre_*.deb    # and gyre-mpi_*.deb, for many machines
+#
+# The packages depend on the libraries of the system that built them.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 

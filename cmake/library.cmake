@@ -1,4 +1,21 @@
 # The library: gyre::gyre, which is shared unless the build is minimal, and gyre::static.
+#
+# Both export only names that begin with gy_. A program with the static one still links SLEEF and
+# zlib, and finds libgyre-mpi by the loader's usual search. Under add_subdirectory, Gyre adds only
+# its include folder to the project's flags, and its targets' names begin with "gyre".
+#
+# In the minimal build, the shared and the static names in CMake and pkg-config both refer to one
+# static library. With glibc before 2.34, a program also needs -pthread. The library differs in
+# three ways:
+# - Without SLEEF, pow comes from libm, and so do sin and cos of huge angles. They are slower, and
+#   may differ in the last bit.
+# - Without zlib, gzipped files and deflated npz members give GY_IO_ERROR. Checkpoints are the same,
+#   but their checksums take longer.
+# - Without a dynamic loader, there is no GPU, and MPI gives GY_IO_ERROR. Replicas work as threads,
+#   or over the user's own `collectives`.
+#
+# The minimal build also runs with musl, and on 32-bit Arm with the portable kernels, though CI
+# checks neither.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/kernels/simd/[^/]*$") # see kernels.cmake

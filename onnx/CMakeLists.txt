@@ -1,4 +1,6 @@
 # libgyre-onnx, which is built on the public API. protoc-c writes its structs from ONNX's own schema.
+# GYRE_ONNX_PROTO, in CMake or in the environment, can name that file, such as the onnx.proto of
+# Python's package onnx. Without this library, Python and the command have no ONNX either.
 pkg_check_modules(GYRE_ONNX_NEEDS QUIET IMPORTED_TARGET libprotobuf-c)
 find_program(GYRE_PROTOC_C protoc-c DOC "The compiler of protobuf-c")
 if(DEFINED ENV{GYRE_ONNX_PROTO})

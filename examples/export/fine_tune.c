@@ -1,7 +1,11 @@
 /* Fine-tunes the GRU that pretrain.c exported, on faster waves than it has seen. This is what would
    run on a device: it does not link Gyre, and all its memory is static.
 
-       export-pretrain gru && cc -O2 -I. fine_tune.c gru.c -lm */
+       export-pretrain gru && cc -O2 -I. fine_tune.c gru.c -lm
+
+   For a Cortex-M4 at -Os, arm-none-eabi-gcc 12 makes 48 KB of flash and 65 KB of static RAM of
+   this, linked with newlib-nano, its maths and printf. The initial state is 11 KB of the flash, and
+   the scratch memory 53 KB of the RAM. */
 #include <stdio.h>
 
 #include "gru.h"

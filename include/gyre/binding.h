@@ -1,5 +1,9 @@
 /* These functions serve a binding for another language, or a library that is built on this one. A C
-   program does not need them. */
+   program does not need them.
+
+   No function of Gyre is variadic, and its macros only fill in structs or call `gy_tuple` and
+   `gy_dict`. In place of GY_OPTIONS, zero the struct and set its `size`. gyre.h opens with the
+   rules of ownership and failure. */
 #ifndef GYRE_BINDING_H
 #define GYRE_BINDING_H
 

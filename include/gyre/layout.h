@@ -1,6 +1,10 @@
 /* Moves the state of an exported program to and from a checkpoint. For an export called NAME,
    `layout` is &NAME_layout and `state` points to a NAME_state. The context only lends its allocator
-   and takes the message of a failure; its variables play no part. */
+   and takes the message of a failure; its variables play no part.
+
+   Members are matched by name, here and in an export's own NAME_take. That copies only the shared
+   members, so it leaves an RNN's kept state and the random counter as they are. Nothing moves a
+   learning rate. A state's raw bytes are in the machine's own byte order. */
 #ifndef GYRE_LAYOUT_H
 #define GYRE_LAYOUT_H
 

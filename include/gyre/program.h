@@ -47,9 +47,30 @@ typedef enum gy_print_format {
 GY_API int64_t gy_program_print(const gy_program *program, gy_print_format format, char *buffer,
                                 int64_t capacity);
 
-/* Writes the program, with its variables' present values, as `path`.c and `path`.h, which need only
-   the C library. The path's last part starts their public names, so it must be a C identifier. The
-   program needs the bounds that `gy_run_reserve` does, and can have no iterator or host call. */
+/* Writes the program, with its variables' present values, as `path`.c and `path`.h. They are C11,
+   need only libc and libm, and have no malloc, thread or mutable global. The header also compiles
+   as C++, and any number of exports can be linked together. Existing files are replaced only if
+   they are exports. The program can have no iterator, host call or replicas.
+
+   The program needs the bounds that `gy_run_reserve` does: `bounds` for each input with a run-time
+   size, a bound in each `gy_dim_from`, and a limit on each loop that stacks values or has a
+   gradient. A strided slice keeps its size's bound. So does a range of whole numbers whose ends are
+   constants or sizes; for a fractional step, scale such a range.
+
+   The path's last part, NAME, starts every public name. It must be 2 to 60 ASCII letters, digits
+   and underscores, begin with a letter, and not be "gy". NAME_state has each variable that the
+   program uses, the random counter included, and each optimizer's base learning rate. A program
+   that assigns none of them can run on the constant NAME_initial. In NAME_inputs and NAME_outputs,
+   a scalar is a number, a tensor of fixed shape is a pointer, and any other has `data` and `shape`.
+
+   Members are named after variables, inputs and the paths of outputs. "gru/Kernel" becomes
+   gru_kernel, "class" becomes class_, and the first item of a tuple item_0. A missing name, or one
+   without ASCII letters or digits, becomes value. A second name that would give a_b gives a_b_2.
+
+   After a failure, the `cause` of NAME_run is the message of the `gy_check` that failed, or else
+   names the op and its scope, but not the values, step or trip. The code leaves the processor's
+   handling of denormals as it is. NAME_STACK_SIZE is tested with gcc and clang on x86-64, and is
+   usually several times what is used. */
 GY_API gy_status gy_program_export(const gy_program *program, const char *path);
 
 /* The run keeps the program alive. Runs that draw at the same time get different numbers. If the

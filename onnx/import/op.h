@@ -1,4 +1,7 @@
-/* An op of ONNX is a row in a table of its family, in ops/, and a function that translates it. */
+/* An op of ONNX is a row in a table of its family, in ops/, and a function that translates it.
+
+   To add an op, give it both in the file of its family, and list it in docs/onnx.md. The row names
+   the attributes that the function handles, and any other is refused. */
 #ifndef GYRE_ONNX_IMPORT_OP_H
 #define GYRE_ONNX_IMPORT_OP_H
 

@@ -3,7 +3,11 @@
    An error sticks to a trace, yet some things show only when tracing fails: that a branch cannot
    take these sizes, or that a loop's state grows. So a model with control flow is first rehearsed,
    in traces that are thrown away. Each failure that an If or a Loop can mend becomes a lesson for
-   the next attempt, and the user's trace gets the benefit of them all. */
+   the next attempt, and the user's trace gets the benefit of them all.
+
+   A node is translated in one of three ways. If all its operands are known, it is computed at once
+   (folding.h). If they are shapes, or computed from shapes, it is followed entry by entry
+   (entries.h). Any other node is traced. */
 #ifndef GYRE_ONNX_IMPORT_TRANSLATION_H
 #define GYRE_ONNX_IMPORT_TRANSLATION_H
 

@@ -166,7 +166,10 @@ class OnnxModel(Function):
             self.variables[name] = variable_at(context, out[0])
 
     def save(self, path: Path) -> None:
-        """Writes the model as it was read, but with the present values of its variables."""
+        """Writes the model as it was read, but with the present values of its variables.
+
+        External data goes inside the file, which can have at most 2 GiB.
+        """
         with self._graph._claim():
             self._graph.context._check(lib.gy_onnx_write(self._graph._pointer, c_path(path)))
 
@@ -199,8 +202,14 @@ def import_onnx(
     maximum_trips: a Loop that would make more fails. Export as C needs such a bound.
     memory_limit: the most bytes that reading the model may take; by default 16 GiB.
 
-    The other settings are those of `function`. A model that gives a sequence is eager by default,
-    since a compiled function cannot return a list whose length varies.
+    The other settings are those of `function`. `varying` applies to those axes of all inputs,
+    except where the file declares a fixed size. To choose for each input, call the model inside a
+    function of your own. An input that has an initializer is not in `net.inputs`, but a call may
+    give it in place of that default.
+
+    A sequence is a list, and an absent optional value is None. A model that gives a sequence is
+    eager by default, since a compiled function cannot return a list whose length varies. A loop
+    whose state changes its rank or type also needs `eager=True`.
     """
     if not hasattr(lib, "gy_onnx_read"):
         raise InvalidError("this Gyre was built without ONNX, which needs protobuf-c")

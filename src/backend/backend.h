@@ -1,6 +1,19 @@
 /* The seam between programs and whatever runs them. A back end is given a plan, and exchanges
    data with the host only through the `run_io` of a call and the plan's variables. It knows nothing
-   of traces, programs or trainers, and they know nothing of it but this table. */
+   of traces, programs or trainers, and they know nothing of it but this table.
+
+   Each step of a call does this:
+   1. It takes a batch from the feed. If there is none, the call ends normally.
+   2. It computes, meets other replicas, and copies its host calls to the outbox and its result to
+      the spare buffer.
+   3. It looks at the cancel flag, which each trip of a loop also reads, and replicas then vote.
+      Nothing can fail after that, and no replica stops alone.
+   4. It writes the variables, moves the feeds on, switches the result's buffers and empties the
+      outbox.
+
+   After a failure, the feeds take the batch back, and the pending host calls are not made. The
+   result is copied before the commit, because its sizes may change and the commit must not
+   allocate. Feeds advance after every step, since a host call may save the iterator's position. */
 #ifndef GYRE_BACKEND_BACKEND_H
 #define GYRE_BACKEND_BACKEND_H
 

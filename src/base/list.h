@@ -2,7 +2,11 @@
    to another list.
 
    A write makes a new list that shares all but one path of a shallow trie with the old one, so it
-   costs about as much as its element. Lists count their references; NULL is the empty list. */
+   costs about as much as its element. Lists count their references; NULL is the empty list.
+
+   An unwritten slot reads as zero. Arrays are lists, and so are a gradient's saved values whose
+   shape changes. Since a write leaves the old list valid, the compiler needs no analysis of which
+   versions are still in use. */
 #ifndef GYRE_BASE_LIST_H
 #define GYRE_BASE_LIST_H
 

@@ -1,4 +1,7 @@
-/* Counter-based random numbers (Philox 4x32-10): each is a function of its coordinates alone. */
+/* Counter-based random numbers (Philox 4x32-10): each is a function of its coordinates alone.
+
+   A program's draw depends on the seed, the element's index, and a counter that is a variable like
+   any other. */
 #ifndef GYRE_BASE_RANDOM_H
 #define GYRE_BASE_RANDOM_H
 

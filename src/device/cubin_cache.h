@@ -1,5 +1,10 @@
 /* Keeps compiled kernels between runs, in a folder that only the user can read or write. The cache
-   is only a saving: whatever goes wrong with it, the kernel is compiled again. */
+   is only a saving: whatever goes wrong with it, the kernel is compiled again.
+
+   Compiling takes 3 seconds for the workload `lstm`, and 11 for `tagger`. The folder is gyre/cuda
+   under XDG_CACHE_HOME or ~/.cache, and is not used if it is another user's or open to others. It
+   holds programs' text but no weights. Past 256 MB, the kernels that were used longest ago are
+   deleted. */
 #ifndef GYRE_DEVICE_CUBIN_CACHE_H
 #define GYRE_DEVICE_CUBIN_CACHE_H
 

@@ -1,5 +1,7 @@
 /* Sums of cotangents. Rows and slices are kept apart for as long as they can be, so that the
-   gradient of reading a small part of a tensor costs as much as that part. */
+   gradient of reading a small part of a tensor costs as much as that part.
+
+   This keeps an embedding's gradient sparse, and turns the gradient of a split into a concat. */
 
 #include "base/sort.h"
 #include "grad/reverse.h"

@@ -1,5 +1,7 @@
 /* Brings forward values to the backward pass, on demand, so that only what a rule reads is saved.
- */
+
+   A gradient rule reads forward values only through `primal`. That recomputes views and loop
+   invariants, and makes the forward pass save anything else. */
 #include "grad/reverse.h"
 
 /* A longer chain of recomputation is cut by saving a value. */

@@ -1,7 +1,8 @@
 /* The two control nodes. Values pass in and out of their regions through ports.
 
    A loop makes trips while it is below its limit and its condition holds. The condition is asked
-   before the loop (`enter`) and at the end of each trip (`again`). A case runs one region.
+   before the loop (`enter`) and at the end of each trip (`again`). So it is traced twice, and
+   needs no region of its own. A case runs one region.
 
    A carried or merged tensor whose size differs between trips or branches has an i64 port for that
    size, which comes before its own. Gradients add ports to nodes that are closed already.

@@ -1,5 +1,11 @@
 /* Evaluates nodes, and manages the memory of eager ones. An eager node counts its references, and
-   is freed with the last one. */
+   is freed with the last one.
+
+   Eager values share counted buffers (base/buffer.h), so a view is only strides, which the fast
+   kernels read as they are (fast.h). With the context's option `reference_kernels`, each op runs
+   its own plain kernel instead. Tests use that as their reference: tests/random on small generated
+   programs that use every op, and tests/loops on generated loops that are large enough for the
+   passes to act. */
 #ifndef GYRE_IR_EAGER_H
 #define GYRE_IR_EAGER_H
 

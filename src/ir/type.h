@@ -1,5 +1,8 @@
 /* The types of values. A rank is always known while tracing. A size is either a constant or an i64
-   scalar that is computed at run time. */
+   scalar that is computed at run time.
+
+   Such a scalar is optimised like any other value. A node checks that two run-time sizes agree
+   where they must, and a broadcast is always a node of its own. */
 #ifndef GYRE_IR_TYPE_H
 #define GYRE_IR_TYPE_H
 

@@ -1,4 +1,7 @@
-/* Elementwise ops: for each, its reference kernel, its gradient and its row. */
+/* Elementwise ops: for each, its reference kernel, its gradient and its row.
+
+   The macro that defines a kernel also keeps its expression as text, for exported C and for the
+   GPU. docs/architecture.md shows how to add an op. */
 #include "ops/kernel.h"
 
 static ir_value *emit(ir_graph *g, const op_def *op, ir_value **operands, int count) {

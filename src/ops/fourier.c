@@ -9,7 +9,9 @@
    Between stages the data is [rows, rest, 2, done], where rest * done is the length. Entry j along
    `rest` is the spectrum of the `done` samples j, j + rest, j + 2 rest and so on. The frequencies
    thus stay last, in order, and vectors run along them. The axis of size 2 has the real and the
-   imaginary part. */
+   imaginary part.
+
+   A length with a large prime factor, or one known only at run time, becomes a convolution. */
 #include "ops/fourier.h"
 
 #include <math.h>

@@ -1,5 +1,8 @@
 /* The optimisations. Each pass copies a graph into a new one, differently; folding, sharing,
-   hoisting and algebra then apply to every node that it makes. */
+   hoisting and algebra then apply to every node that it makes.
+
+   passes.c has their order, in two halves. The first is the same on any machine, so its graph
+   serves for export and for comparing replicas. The second fits the graph to a back end. */
 #ifndef GYRE_PASSES_PASSES_H
 #define GYRE_PASSES_PASSES_H
 

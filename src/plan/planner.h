@@ -1,5 +1,22 @@
 /* What the stages of planning share. Nodes are first ordered and fused into tasks; then the last
-   use of each value is found; then tasks become steps; then storage gets its memory. */
+   use of each value is found; then tasks become steps; then storage gets its memory.
+
+   Fusion follows these rules:
+   1. A view only changes how memory is addressed. A reshape that strides cannot express is a copy
+      (place.c).
+   2. A map or a gather joins the nest that reads it at the same index, and is stored only if others
+      read it too. Short folds and scatters over that box join as well (schedule.c).
+   3. A slice or transpose of a map is applied to the map's operands instead, as is a slice of a
+      product (passes/follow.c).
+   4. A result is computed straight into the concat, carry, stack or variable that needs it, or else
+      over an operand that is no longer used (destination.c).
+   5. The gradient of a slice or a gather adds into the cotangent's buffer, which is zeroed at most
+      once.
+   6. Neighbouring nests, products and loops with the same independent rows share a ROWS step, which
+      runs its block on each part of those rows, in any order or all at once.
+
+   Fusion never repeats work across a broadcast, a fold never joins the nest that reads it, and
+   nothing is fused across a loop, a case or an effect. Only an addend is fused into a product. */
 #ifndef GYRE_PLAN_PLANNER_H
 #define GYRE_PLAN_PLANNER_H
 

@@ -1,7 +1,8 @@
 /* Orders a region's nodes, and fuses them. There is one open group for each shape and size of
    number. A map or a gather joins that of its result, and a fold or a scatter that of what it takes
    in. The group is put off until something else needs one of its values. A map that only one other
-   member reads joins right before that one, so that its value is still at hand.
+   member reads joins right before that one, so that its value is still at hand. All this takes
+   linear time, and cannot make a cycle.
 
    Before a commit, the late nodes are put last, where they may write the variables in place. */
 #include "passes/late.h"

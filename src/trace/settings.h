@@ -1,6 +1,9 @@
 /* An assumption is a setting that a program takes for granted. Whether a variable is frozen, and
    what its bounds are, decide which nodes a trace makes. So the trace notes each such setting that
-   it looks at, and its programs are out of date for as long as one of them is different. */
+   it looks at, and its programs are out of date for as long as one of them is different.
+
+   A program checks them again only when the context's counter of changes has moved. A learning rate
+   changes too often to be such a setting, so it is a dial (variables/dial.h). */
 #ifndef GYRE_TRACE_SETTINGS_H
 #define GYRE_TRACE_SETTINGS_H
 

@@ -2,7 +2,10 @@
    each row has exactly the values, errors and gradients that it would have alone. Only then does
    the pass `vmap` have it work on many rows at once. This file brings the mapped axes to the front
    and back.
- */
+
+   Batching while tracing would need a mask in every gradient rule, to keep a finished row's NaN out
+   of a shared weight's gradient. The drawback of this way is that where saved values would differ
+   in size between rows, the backward pass recomputes each row instead (grad/replay.h). */
 #include <inttypes.h>
 #include <string.h>
 

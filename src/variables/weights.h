@@ -1,5 +1,8 @@
 /* A set of weights is a name space for variables: each model has one. A thread visits a set while
-   it runs the model or has entered it, and its innermost visit decides what names mean. */
+   it runs the model or has entered it, and its innermost visit decides what names mean.
+
+   Since the context records each thread's current set, layers, optimizers and checkpoints need no
+   argument for it. */
 #ifndef GYRE_VARIABLES_WEIGHTS_H
 #define GYRE_VARIABLES_WEIGHTS_H
 

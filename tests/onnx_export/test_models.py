@@ -40,9 +40,9 @@ def test_inputs_and_outputs_have_the_functions_names_and_shapes(tmp_path):
 
 
 def test_the_manuals_examples(tmp_path, monkeypatch):
-    page = (Path(__file__).resolve().parents[2] / "docs/onnx-export.md").read_text("utf-8")
+    page = (Path(__file__).resolve().parents[2] / "docs/onnx.md").read_text("utf-8")
     examples = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    assert len(examples) == 2
+    assert len(examples) == 3
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples), {})
 

@@ -1,5 +1,27 @@
 /* Runs and fine-tunes ONNX models. This is a library of its own, libgyre-onnx; the rules at the top
-   of gyre.h hold here too. A value is right, or the model is refused with the cause. */
+   of gyre.h hold here too. A value is right, or the model is refused with the cause.
+
+   Opsets up to 29 are read, and a model's own functions are expanded; docs/onnx.md lists the ops.
+   Convolution over three axes is refused, as are strings, uint64, sparse tensors, 8-bit floats and
+   types of fewer than 8 bits. So is an op's `seed`, since draws come from the context's stream. A
+   type that is held in a wider one still has each op's result rounded or wrapped to the model's
+   type.
+
+   In these corners ONNX's text and onnxruntime differ, and Gyre follows onnxruntime:
+   - A row of length 0 ends a recurrent op with a state of zeros.
+   - A Loop heeds its body's condition even if it was given none.
+   - AveragePool does not count what `ceil_mode` adds to the padding, and `ceil_mode` also holds
+     with `auto_pad=VALID`.
+   - SplitToSequence heeds `keepdims=0` beside a `split` of 1, which is how PyTorch writes `unbind`.
+   - Squeeze with an empty list of axes drops every axis of size 1.
+   - A Slice with a negative step, whose end is the constant INT32_MAX or INT64_MAX, runs to the
+     front.
+
+   In these, Gyre does not follow onnxruntime:
+   - A Clip leaves an infinity as it is on a side that has no bound.
+   - ConvTranspose with SAME_UPPER or SAME_LOWER multiplies a size by its stride, even if the kernel
+     is narrower than that.
+   - NonZero of a scalar has no rows, and the mask of a Dropout that drops nothing is all true. */
 #ifndef GYRE_ONNX_H
 #define GYRE_ONNX_H
 
@@ -14,9 +36,18 @@ typedef struct gy_onnx_options {
     int64_t memory_limit;
 } gy_onnx_options;
 
-/* Reads the whole model, with its external data, which must lie inside its folder. The files may
-   change afterwards. A damaged file gives GY_BAD_FILE. One with ops, attributes or types that Gyre
-   lacks gives GY_INVALID, and a message that lists them all. */
+/* Reads the whole model, with its external data. The files may change afterwards. A damaged file
+   gives GY_BAD_FILE. One with ops, attributes or types that Gyre lacks gives GY_INVALID, and a
+   message that lists them all. An attribute's value that Gyre lacks is named only when the model is
+   applied.
+
+   A file of more than 2 GiB, or one that would pass `memory_limit`, is refused before the memory is
+   taken. So is one that nests graphs more than about 30 deep, or graphs and functions more than 48,
+   and one whose functions call themselves or expand to a million more nodes.
+
+   External data must be regular files inside the model's folder, even after following links. A
+   model that is itself a link may also have its data beside its target, as in Hugging Face's cache.
+   The data's `checksum` is not checked. */
 GY_API gy_status gy_onnx_read(gy_context *context, const char *path, const gy_onnx_options *options,
                               gy_onnx **out);
 
@@ -58,14 +89,30 @@ typedef struct gy_onnx_apply_options {
    result is a dict by output name. A sequence is a tuple, but comes back as an array if its length
    is known only at run time. An optional value that is absent is None.
 
+   Ranks, axes and steps must be known while tracing. Gyre works out all that follows from constants
+   and shapes, and ignores the shapes that the file declares for anything but its inputs.
+   - If the condition of an If is known, only its branch is traced. Otherwise, a branch that cannot
+     take the inputs' shapes becomes an error at run time, which gives the reason.
+   - If the branches give different ranks, only the first can run, so fix the sizes or inputs that
+     choose. The exception is a constant scalar 0, which PyTorch writes for `break` and `continue`.
+     Then both can run, and reading that 0 is an error at run time.
+   - A size that is 1 only at run time does not broadcast, except in Expand. That is an error.
+   - A loop whose state changes its rank or type runs only in an eager trace. There a loop keeps the
+     values of all its trips until the call ends.
+   - If dozens of loops in a large model have state that changes size, finding them all would take
+     too long. Each axis that a loop's body declares open is then taken to vary.
+   - Under vmap, each output needs the same shape for all rows. A sequence that a Loop fills has
+     that if the loop makes a fixed number of trips, and appends a tensor of one shape in each.
+
    Any number of threads may apply one model at once, in traces of any context until it has
    variables. */
 GY_API gy_value gy_onnx_apply(gy_trace *t, gy_onnx *model, gy_value inputs,
                               const gy_onnx_apply_options *options);
 
 /* Lists the weights with the values that the file gave them; NULL past the end. A weight is a
-   constant of floats with at least one axis, in any branch or loop. Batch norm's statistics, and
-   masks that hold an infinity, are not among them. They last as long as the model. */
+   constant of floats with at least one axis, in any branch or loop. Batch norm's statistics, masks
+   that hold an infinity, and constants inside the model's own functions are not among them. They
+   last as long as the model. */
 GY_API const gy_field *gy_onnx_weight_at(const gy_onnx *model, int64_t position);
 
 /* Makes a weight a variable of the model's context, for what is traced from now on. All others

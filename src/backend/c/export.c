@@ -1,5 +1,10 @@
 /* Writes a program as C that stands alone. All its memory has a fixed place in a block that the
-   caller lends, so every size needs a bound. */
+   caller lends, so every size needs a bound.
+
+   The plan is made anew for one core, without packing or multiply-adds. Weights are written as
+   decimal text, which takes about 14 bytes each. The state is not aligned to a cache line unless
+   the caller declares it so, and on AVX-512 that accounts for the slowest times in
+   docs/export.md. */
 #include "backend/c/export.h"
 
 #include <inttypes.h>

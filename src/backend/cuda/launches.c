@@ -1,5 +1,8 @@
 /* A call launches the kernel, and keeps its rings going until it stops. Usually that is the only
-   launch, however many steps the call makes. See protocol.h for the reasons to launch again. */
+   launch, however many steps the call makes. See protocol.h for the reasons to launch again.
+
+   The kernel must never wait for the host, since the host may be inside a user's generator that
+   needs the GPU too. */
 #include "backend/cuda/launches.h"
 
 #include <time.h>

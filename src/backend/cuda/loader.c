@@ -1,4 +1,28 @@
-/* An NVIDIA GPU as a back end: loading a plan, and the memory of a run. */
+/* An NVIDIA GPU as a back end: loading a plan, and the memory of a run.
+
+   A program means the same as on the CPU, and a failure leaves the last whole step, with the same
+   status and message. These are the differences that a user can see:
+   - Sums are added in other orders. A run resumes to the same bits only on the same model of GPU.
+   - A step that makes a user's host call ends the launch, since the call must see the variables of
+     its own step, and may stop the run. So does a step that reads a generator, or a callback
+     without a length, since its next batch may depend on the step before.
+   - Any other iterator is read up to 256 batches or 32 MB ahead. Its position still moves only with
+     each step, and no batch is lost.
+   - Another thread sees variables some steps late, and what it changes takes effect some steps
+     later. The host follows the kernel, and launches it anew when a variable is read or set.
+   - The first steps may be started several times, since the kernel stops when its heap is full, and
+     the host then doubles the heap.
+   - Each step of a replica is a launch of its own. Replicas take the GPUs in turn from the
+     context's own, and under MPI each process begins where the one before it on that machine has
+     left off. Replicas that outnumber the GPUs share them, which is slow.
+   - The profile follows the GPU's first thread, and counts each wait for the step before it.
+   - `gy_run_reserve` is refused, since a call may always allocate and wait. A program with over
+     4,000 variables or 8 iterators is refused when it is compiled.
+   - One thread copies the elements of arrays, and of saved values whose shape changes. One thread
+     also does each matrix of a factorisation, and each row of a running product or of a very long
+     sort.
+   - No float is added atomically, so results do not depend on timing. In a scatter, each row of the
+     target has one owner, which adds its terms one after another. That is slow for few rows. */
 #include <string.h>
 
 #include "backend/cuda/launches.h"

@@ -1,5 +1,9 @@
 /* Products, as calls of the runtime. That shares out the last two axes of a batch, and loops here
-   walk any others. */
+   walk any others.
+
+   The products are Gyre's own because cuBLAS cannot run while the kernel holds the GPU. Calling it
+   would mean cutting each step into several kernels, for at most 1.3 times the speed of the largest
+   products. */
 #include "backend/cuda/writer.h"
 
 enum { OWN_AXES = 4 };

@@ -1,6 +1,12 @@
 /* Decides how many blocks share a piece of work. On an H100, handing data across a barrier takes
    about 100 cycles within one block and 2,000 among several, whatever their number. So a step stays
-   in one block until it has about that much work, and beyond that it gets many. */
+   in one block until it has about that much work, and beyond that it gets many.
+
+   A cluster's barrier is no faster. So the passes split only loops, into as many parts as there can
+   be teams, and one block of a team makes the trips alone. If the loop's weights do not fit its
+   shared memory, the other blocks keep a share each and multiply the rows that it sends them
+   (runtime/shapes.h). Only a loop with much work in each trip runs on the whole team, with
+   barriers. */
 #include "backend/cuda/call_forms.h"
 #include "backend/cuda/writer.h"
 

@@ -7,7 +7,9 @@
 
    The padding is known to be zero in what a ragged loop stacks, and in a `where` by a sequence
    mask. From there the pass follows the two axes forward to the products and sums that read such
-   zeros, and backward through all the work whose padding nobody reads. */
+   zeros, and backward through all the work whose padding nobody reads.
+
+   Packing costs a gather on the way in, and a scatter wherever a padded tensor is needed. */
 #ifndef GYRE_PASSES_RAGGED_PACKER_H
 #define GYRE_PASSES_RAGGED_PACKER_H
 

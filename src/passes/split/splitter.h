@@ -2,7 +2,15 @@
 
    The pass finds groups of nodes that all work on the same rows, and in which no row needs another.
    Each group becomes a loop over parts of those rows. Its temporaries shrink to one part, which
-   stays in the cache, and each core can take some of the parts without waiting for the others. */
+   stays in the cache, and each core can take some of the parts without waiting for the others.
+
+   A whole loop can join a group, and each part then runs all its trips without a barrier. A sum
+   across the rows leaves a result for each part, and a later node adds those up. Where parts affect
+   the order of a sum, their size is fixed beforehand, so results do not depend on the threads.
+
+   Because this is done on the IR, fusion, memory planning and machine code treat a part as an
+   ordinary small program. The planner splits other large nests, and the kernel splits a large
+   product. Parts do not nest. */
 #ifndef GYRE_PASSES_SPLIT_SPLITTER_H
 #define GYRE_PASSES_SPLIT_SPLITTER_H
 

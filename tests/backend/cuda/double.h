@@ -2,6 +2,14 @@
    kernel's text as C, and runs each thread as a fibre. It is stricter than a GPU: device memory
    starts as NaNs, ends at a page that faults, and faults if the host touches it.
 
+   Any test or program can run on it:
+     export GYRE_DEVICE=cuda LD_LIBRARY_PATH=build/tests/double
+     build/tests/random_programs 1 10 0
+     build/gyre-bench tiny --untimed
+
+   It cannot check speed, NVIDIA's code for a kernel, or the few lines of assembly in
+   src/backend/cuda/runtime/machine.h. scripts/gpu does that on a real GPU.
+
    The environment sets it up:
      GYRE_DOUBLE_SHAPE    "blocks threads shared-bytes", by default "6 64 24576"
      GYRE_DOUBLE_REVERSE  if set, blocks and threads take their turns in reverse

@@ -6,7 +6,10 @@
    the threads change a bit of the result.
 
    A packed b is its slabs in order. A slab is its panels in order, and a panel is a row-major
-   matrix of PANEL columns; the last panel's spare columns are never read or written. */
+   matrix of PANEL columns; the last panel's spare columns are never read or written.
+
+   The product is Gyre's own because a BLAS call would pack its operand again on every trip of a
+   loop, and has no epilogue. */
 #ifndef GYRE_CPU_KERNELS_GEMM_H
 #define GYRE_CPU_KERNELS_GEMM_H
 
