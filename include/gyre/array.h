@@ -2,7 +2,10 @@
 
    An array is a value. Writing gives a new array and leaves the old one valid, yet costs only as
    much as the element, in the gradient too. An unwritten slot reads as zeros, provided that
-   `element_shape` or some write tells their shape. */
+   `element_shape` or some write tells their shape. Otherwise reading it is an error.
+
+   A negative index, or a read past the end, gives GY_OUT_OF_RANGE. So does a write past the end,
+   unless the array has `dynamic_size`. */
 #ifndef GYRE_ARRAY_H
 #define GYRE_ARRAY_H
 
@@ -12,7 +15,9 @@ typedef struct gy_array_options {
     size_t size;
     bool dynamic_size;             /* a write past the end grows the array, rather than failing */
     const gy_shape *element_shape; /* may hold GY_ANY */
-    gy_switch infer_shape;         /* on by default: the first write fixes the elements' shape */
+    /* On by default: the first write fixes the elements' shape, and a write of another shape is an
+       error. If it is off, elements may have any shape that `element_shape` allows. */
+    gy_switch infer_shape;
 } gy_array_options;
 
 /* Makes an array whose slots are all unwritten. `slots` may be a run-time size. */
@@ -27,7 +32,8 @@ GY_API gy_value gy_array_read(gy_value array, gy_value index);
 GY_API gy_value gy_array_write(gy_value array, gy_value index, gy_value element);
 
 /* The first stacks the slots that the vector `indices` names on a new first axis. The second writes
-   the entries along the first axis of `elements` into those slots. */
+   the entries along the first axis of `elements` into those slots. Of repeated indices, the last
+   one wins. */
 GY_API gy_value gy_array_gather(gy_value array, gy_value indices);
 GY_API gy_value gy_array_scatter(gy_value array, gy_value indices, gy_value elements);
 
@@ -35,7 +41,8 @@ GY_API gy_value gy_array_scatter(gy_value array, gy_value indices, gy_value elem
 GY_API gy_value gy_array_stack(gy_value array);
 GY_API gy_value gy_array_unstack(gy_value array, gy_value elements);
 
-/* Joins the elements along their first axis, on which they may differ if `infer_shape` is off. */
+/* Joins the elements along their first axis, on which they may differ if `infer_shape` is off.
+   Stacking or gathering elements of different shapes is an error. */
 GY_API gy_value gy_array_concat(gy_value array);
 
 #endif

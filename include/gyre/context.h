@@ -6,8 +6,13 @@
 
 typedef struct gy_context gy_context;
 
-/* The source of all the library's memory. `allocate` returns NULL to refuse. Both functions may
-   be called from any thread that uses the context, and from the context's own threads. */
+/* The source of the library's memory. `allocate` returns NULL to refuse. Both functions may be
+   called from any thread that uses the context, and from the context's own threads.
+
+   Some memory does not come from here: the pages of machine code, what MPI takes, and what the C
+   library takes to start a thread, list a folder, read the cgroup's limits or load a library. If
+   the allocator fails at the start of `gy_replicate`, the process uses `malloc` to report that to
+   the others. */
 typedef struct gy_allocator {
     void *(*allocate)(void *user, size_t size, size_t alignment);
     void (*deallocate)(void *user, void *memory);
@@ -16,10 +21,17 @@ typedef struct gy_allocator {
 
 typedef struct gy_context_options {
     size_t size;
-    /* Default: the cores that affinity and cgroup limits allow, but at most OMP_NUM_THREADS. */
+    /* The most threads to use; small pieces of work stay on one core. Where the gain is in doubt, a
+       run times both ways, after about twenty steps and now and then later, and uses the faster.
+       That choice does not affect results. Default: the cores that affinity and cgroup limits
+       allow, but at most OMP_NUM_THREADS. */
     int64_t threads;
     uint64_t seed; /* of random draws, initial weights and shuffles */
-    /* Copied. Default: the C library's, refusing what would pass a cgroup's memory limit. */
+    /* Copied. Default: the C library's, refusing a block that would leave less than 16 MiB free
+       under a cgroup's memory limit (see `gy_memory_room`). Memory held by other processes in the
+       group counts, as do blocks that are never filled; cached files and swap do not. The check
+       runs about once for each 2 MiB allocated, so very many small tensors, or memory that others
+       take later, can still exceed the limit. */
     const gy_allocator *allocator;
     /* Where compiled programs run: "cpu", or an NVIDIA GPU as "cuda" or "cuda:1". Default: the
        environment variable GYRE_DEVICE if it is set, else "cpu". */
@@ -27,9 +39,11 @@ typedef struct gy_context_options {
     /* "avx512", "avx2", "neon" or "portable". Default: the environment variable GYRE_ISA if it is
        set, else the best that the CPU has. One that the CPU lacks is an error. */
     const char *instruction_set;
-    bool keep_denormals; /* by default ops flush them to zero, which is much faster */
-    bool profile;        /* time the compiled programs, which slows small steps down */
-    bool native;         /* fail to compile where there can be no machine code */
+    /* By default ops flush denormal numbers to zero, in eager and compiled code, which is much
+       faster. Your callbacks keep their own mode. */
+    bool keep_denormals;
+    bool profile; /* time the compiled programs, which slows small steps down */
+    bool native;  /* fail to compile where there can be no machine code */
     /* Whether the seed is fixed. If it is not, it can be replaced: by the seed of a restored
        checkpoint, by that of host 0 under `gy_replicate`, and by `gy_context_reseed`. The default
        is on, unless the seed is 0. Python's unseeded contexts take a seed from the system, and turn

@@ -5,10 +5,15 @@
    Owning.   An object that comes through `out` is the caller's, until its `_free`, which accepts
              NULL. Objects keep alive what they were made from, so any order of freeing is fine.
              Values belong to their trace, and variables to their model or context. Arguments are
-   borrowed for the call: what is kept is copied. What a function returns by pointer is read-only.
+             borrowed for the call: what is kept is copied. What a function returns by pointer is
+             read-only.
    Failing.  A function that returns a `gy_status` leaves the cause in `gy_context_message`, and
              NULL in `*out`. One that takes a trace or a `gy_value` fails the trace instead, and
              returns poison, zero or NULL. Any other cannot fail, and finds a NULL object empty.
+   Misuse.   It is an error to pass NULL, a stale or foreign handle, a value of the wrong kind, an
+             unknown enum value, options of the wrong size, or a negative or overflowing size. So is
+             using a run, an iterator, a dataset or a trainer from its own callback. A NULL object
+             gives GY_INVALID without a message.
    Calling.  A callback's `user` is passed on untouched, and must last for as long as the callback
              can run: during the call, unless a `release` or an object's lifetime says more. It
              comes after the inputs of a callback that gets a trace or a context, and else first.

@@ -1,4 +1,5 @@
-/* Nests: trees of tuples and dicts. Anything else is a leaf, None included. */
+/* Nests: trees of tuples and dicts. Anything else is a leaf, None included. A nest can be 64 deep,
+   and have 16 million leaves, counting empty tuples and dicts. */
 #ifndef GYRE_NEST_H
 #define GYRE_NEST_H
 
@@ -31,7 +32,9 @@ GY_API const char *gy_key(gy_value dict, int64_t position);
 /* A missing key is an error. */
 GY_API gy_value gy_get(gy_value dict, const char *key);
 
-/* The leaves in order, as a tuple. */
+/* The leaves in order, as a tuple. A dict's leaves come in the sorted order of its keys, None
+   counts as a leaf, and slices count as one. A "position" in an error message counts leaves in this
+   order, from 0. */
 GY_API gy_value gy_flatten(gy_trace *t, gy_value nest);
 
 /* `like`, with each leaf replaced by the next item of the tuple `leaves`. */

@@ -1,11 +1,18 @@
 /* Operations on tensors. Each finds its trace through its operands, and fails it on bad input.
 
-   Operands broadcast as in NumPy, but only a size that is 1 while tracing stretches; run-time
-   sizes that meet must be equal. Integer arithmetic wraps. An index out of range is an error.
+   Operands broadcast as in NumPy, but only a size that is 1 while tracing stretches; run-time sizes
+   that meet must be equal. Integer arithmetic wraps. An index that is negative or out of range is
+   an error.
 
-   Two typed operands must have one type, with two exceptions in arithmetic, comparisons, `gy_where`
-   and products. A bool beside a number is 0 or 1 of that number's type, and is a literal if the
-   number is. Integers beside a float literal become floats, of the type that `gy_div` gives. */
+   Two typed operands must have one type, with two exceptions in arithmetic, comparisons,
+   `gy_where`, `gy_clip`, `gy_searchsorted` and products. A bool beside a number is 0 or 1 of that
+   number's type, and is a literal if the number is. Integers beside a float literal become floats,
+   of the type that `gy_div` gives. Two bools can be multiplied, also in a product, which means
+   "and"; other arithmetic on two bools is an error.
+
+   Compiled code rounds a b + c once, where the processor has a fused multiply-add and nothing else
+   needs a b. The exception is a difference between a square and a computed value, as in a variance.
+   That is rounded as in NumPy, so that its square root does not become NaN. */
 #ifndef GYRE_OPS_H
 #define GYRE_OPS_H
 
@@ -41,16 +48,18 @@ GY_API gy_value gy_random_permutation(gy_trace *t, int64_t count);
 /* The rest take parameters, which broadcast with each other and with `shape`, so GY_SCALAR gives
    one draw for each. A parameter out of its range is an error. */
 
-/* Integers in [low, high), which must not be empty and must fit in the type. */
+/* Integers in [low, high), which must not be empty and must fit in the type. All are equally
+   likely, over any range of i64. */
 GY_API gy_value gy_random_integers(gy_value low, gy_value high, gy_dtype dtype, gy_shape shape);
 
-/* Standard normal draws, given that they lie in [low, high]. A bound may be infinite. Gradients
-   reach the bounds. */
+/* Standard normal draws, given that they lie in [low, high]. A bound may be infinite, or far out in
+   a tail. Gradients reach the bounds. */
 GY_API gy_value gy_random_truncated_normal(gy_value low, gy_value high, gy_dtype dtype,
                                            gy_shape shape);
 
 /* Gamma draws of scale 1, whose mean is the concentration. Their gradient by it is that of the
-   quantile that was drawn. A second derivative by it is refused. */
+   quantile that was drawn. A second derivative by it is refused. With a small concentration many
+   draws round to 0, above all in f32. */
 GY_API gy_value gy_random_gamma(gy_value concentration, gy_dtype dtype, gy_shape shape);
 
 /* Poisson counts, as i64, for rates from 0 to 9e18. The time does not grow with the rate. */
@@ -90,7 +99,13 @@ GY_API gy_value gy_sign(gy_value x);
 GY_API gy_value gy_abs(gy_value x);
 GY_API gy_value gy_relu(gy_value x);
 
-/* ---- Functions of floats */
+/* ---- Functions of floats. They refuse typed integers.
+
+   With AVX2, AVX-512 or NEON, the largest errors in f32 and f64, in units in the last place, are 1
+   for log, 1.1 for exp, 1.6 for log1p, 2 for sin and cos, 2.3 for expm1, 2.5 for erf and atan2, and
+   2.6 for tanh and sigmoid. tests/backend/cpu/kernels/test_kernels_accuracy.c checks them. `gy_pow`
+   comes from SLEEF. So do sin and cos beyond 2^17 in f32 and 2^40 in f64, where they are slower.
+   Other processors use libm. */
 
 GY_API gy_value gy_floor(gy_value x);
 GY_API gy_value gy_ceil(gy_value x);
@@ -110,7 +125,8 @@ GY_API gy_value gy_sigmoid(gy_value x);
 GY_API gy_value gy_softplus(gy_value x);
 GY_API gy_value gy_erf(gy_value x);
 
-/* log |Gamma(x)|, which is infinite at 0, -1, -2 and so on; and its derivative. */
+/* log |Gamma(x)|, which is infinite at 0, -1, -2 and so on; and its derivative. Both take negative
+   arguments. They are not vectorised. */
 GY_API gy_value gy_lgamma(gy_value x);
 GY_API gy_value gy_digamma(gy_value x);
 
@@ -179,7 +195,8 @@ GY_API gy_value gy_logsumexp(gy_value x, const gy_axes *axes);
 GY_API gy_value gy_softmax(gy_value x, int64_t axis);
 GY_API gy_value gy_log_softmax(gy_value x, int64_t axis);
 
-/* Running sums and products. Those of integers or bools are i64. */
+/* Running sums and products. Those of integers or bools are i64. Gradients are exact with zeros
+   among the factors. */
 GY_API gy_value gy_cumsum(gy_value x, int64_t axis);
 GY_API gy_value gy_cumprod(gy_value x, int64_t axis);
 
@@ -208,8 +225,9 @@ GY_API gy_value gy_matmul(gy_value a, gy_value b);
 GY_API gy_value gy_outer(gy_value a, gy_value b);
 
 /* NumPy's einsum of a tuple of tensors, as in "bij,bjk->bik", with letters as labels and "..." for
-   axes that broadcast. The tensors are contracted two at a time, in an order that keeps the
-   intermediate results small. */
+   axes that broadcast. Labels may repeat, and the result may be left implicit. The tensors are
+   contracted two at a time, as batched matrix products. The pair that shrinks the operands most
+   goes first, on the assumption that a run-time size is 64. */
 GY_API gy_value gy_einsum(const char *equation, gy_value tuple);
 
 /* ---- Diagonals. Diagonal k lies k places above the main one, or below it if k is negative. */
@@ -222,7 +240,7 @@ GY_API gy_value gy_triu(gy_value x, gy_value k);
 /* Diagonal k of a matrix; or for a vector, the square matrix that has it there and is else 0. */
 GY_API gy_value gy_diag(gy_value x, int64_t k);
 
-/* ---- Shapes */
+/* ---- Shapes. Reshaping, broadcasting, transposing, reversing and slicing give views. */
 
 /* One size may be GY_ANY. */
 GY_API gy_value gy_reshape(gy_value x, gy_shape shape);
@@ -244,7 +262,7 @@ GY_API gy_value gy_reverse(gy_value x, int64_t axis);
    integer scalar of any size and sign. */
 GY_API gy_value gy_roll(gy_value x, int64_t axis, gy_value shift);
 
-/* `count` entries from `start` on; GY_ANY takes the rest. */
+/* `count` entries from `start` on; GY_ANY takes the rest. A range that does not fit is an error. */
 GY_API gy_value gy_slice(gy_value x, int64_t axis, int64_t start, int64_t count);
 
 /* Returns x with `update` in place of its entries from `start` on. */
@@ -280,7 +298,8 @@ GY_API gy_value gy_gather_along(gy_value x, int64_t axis, gy_value indices);
 GY_API gy_value gy_scatter_add(gy_value x, int64_t axis, gy_value indices, gy_value updates);
 
 /* The same, but the updates replace what is there. Of repeated indices the last one wins, and only
-   its update gets a gradient. */
+   its update gets a gradient. In a compiled loop, one index is written in place, while several cost
+   a pass over the tensor. */
 GY_API gy_value gy_scatter(gy_value x, int64_t axis, gy_value indices, gy_value updates);
 
 /* Shorthands for axes, as in GY_AXES(0, -1). GY_KEEP_AXES also sets `keep`. */

@@ -17,9 +17,10 @@ typedef struct gy_compile_options {
     /* For finding faults and measuring: the optimisations to leave out, such as "fuse,hoist", or
        "all"; their names may change. Default: the environment variable GYRE_SKIP_PASSES. */
     const char *skip_passes;
-    /* Programs run as machine code where that is possible, and elsewhere on the virtual machine,
-       with the same results. With GY_ON it is an error if there can be no machine code. GY_OFF
-       always uses the virtual machine. Default: GY_ON if the context has `native`. */
+    /* Programs run as machine code where that is possible, and elsewhere on the virtual machine.
+       The results are the same but for a NaN's sign and payload, and so are errors, cancelling,
+       checkpoints and reserved runs. With GY_ON it is an error if there can be no machine code.
+       GY_OFF always uses the virtual machine. Default: GY_ON if the context has `native`. */
     gy_switch native;
 } gy_compile_options;
 
@@ -89,7 +90,8 @@ GY_API gy_status gy_run_reserve(gy_run *run);
    variable. Those that it only reads take their values from `source`, a context that has variables
    of the same names, or from the run's own context if that is NULL. Those that it assigns, such as
    an RNN's kept state, go on from their present values. Call this while neither thread is at work.
- */
+   The two threads may share a context, but only in a one-thread context is a call fit for real
+   time. */
 GY_API gy_status gy_publisher_new(gy_run *run, gy_context *source, gy_publisher **out);
 
 /* Copies the source's present values, as one set. Call it on the thread that trains, between steps
@@ -100,8 +102,8 @@ GY_API gy_status gy_publish(gy_publisher *publisher);
 /* The run goes on with the last set. */
 GY_API void gy_publisher_free(gy_publisher *publisher);
 
-/* The number of the set that the run's latest call used. The values at `gy_publisher_new` are set
- * 0. */
+/* The number of the set of values that the run's latest call used. Set 0 has the values from the
+   time of `gy_publisher_new`. */
 GY_API int64_t gy_run_edition(const gy_run *run);
 
 /* Binds an input without copying it: each call reads the tensor's memory, until the input is bound

@@ -1,7 +1,13 @@
 /* IndexedSlices: a tensor that is zero but for some rows, as the gradient of a gather is.
 
    Slices stay sparse when added to slices, negated, or multiplied or divided by a scalar, and as
-   loop variables and branch results. Any other op takes them as the dense tensor. */
+   loop variables and branch results. Any other op takes them as the dense tensor. So slices plus a
+   tensor are dense.
+
+   The gradient of a table that is gathered inside a loop joins the slices of all trips, and keeps
+   repeated indices. In a compiled trace, the gradient of a loop's own state is dense. Where one
+   branch gives slices as a gradient and another a tensor, that becomes slices over all rows. Where
+   a branch gives no gradient, it counts as zeros, or as slices with no rows. */
 #ifndef GYRE_SLICES_H
 #define GYRE_SLICES_H
 

@@ -10,8 +10,9 @@
 
 typedef struct gy_trace gy_trace;
 
-/* A handle to a value of a trace, which owns it. The zeroed handle is None. A handle made inside
-   a callback of a loop or a branch ends with that callback; using it later is an error. */
+/* A handle to a value of a trace, which owns it. The zeroed handle is None. A handle made inside a
+   callback of a loop or a branch ends with that callback; using it later is an error. A trace can
+   have 16 million live handles. */
 typedef struct gy_value {
     gy_context *context;
     uint32_t id, generation;
@@ -34,10 +35,15 @@ typedef enum gy_kind {
 
 typedef struct gy_trace_options {
     size_t size;
-    bool eager;    /* evaluate each op at once, and call loop bodies once a trip */
+    /* Evaluate each op at once, and call loop bodies once a trip. Ops use the fast kernels and the
+       context's threads, but nothing is fused or hoisted. With the default allocator, the context
+       keeps up to 128 MB of freed results for reuse, or less under a memory limit. */
+    bool eager;
     bool training; /* `gy_trace_set_training` with GY_ON, from the start */
     /* Fail at the first op that computes a NaN, or an infinity from finite numbers. An infinity
-       that an op only passes on, such as a mask, is no error. */
+       that an op only passes on, such as a mask, is no error, even in a softmax. Elementwise ops
+       and reductions are judged element by element. Any other op, such as a product, may give
+       infinities if any operand holds one. */
     bool check_numerics;
 } gy_trace_options;
 
@@ -88,8 +94,9 @@ GY_API gy_value gy_fail(gy_trace *t, const char *message);
 GY_API void gy_scope_enter(gy_trace *t, const char *name);
 GY_API void gy_scope_leave(gy_trace *t);
 
-/* Literals. One keeps 64 bits, as does arithmetic on literals alone, until it meets a typed
-   value, and then takes that type. Any other mix of types is an error. */
+/* Literals. One keeps 64 bits, as does arithmetic on literals alone, until it meets a typed value,
+   and then takes that type. A float literal never becomes an integer. ops.h says which other types
+   may be mixed. */
 GY_API gy_value gy_scalar(gy_trace *t, double value);
 GY_API gy_value gy_int(gy_trace *t, int64_t value);
 GY_API gy_value gy_bool(gy_trace *t, bool value);
@@ -139,10 +146,12 @@ GY_API void gy_check(gy_value condition, const char *message);
    program, with the step already committed. */
 typedef gy_status (*gy_host_fn)(void *user, const gy_field *fields, int64_t count);
 
-/* Hands a nest of tensors to `fn` after the step's commit, each time that execution passes here.
-   A step makes all of its calls or, if it fails, none; its message then shows what the last of them
-   were given, in an eager trace from `gy_trace_commit` on. `release` runs once `fn` can no longer
-   be called, even if this call fails. */
+/* Hands a nest of tensors to `fn` after the step's commit, each time that execution passes here,
+   and in that order. `release` runs once `fn` can no longer be called, even if this call fails.
+
+   A step makes all of its calls or, if it fails, none. Its message then shows what the last of them
+   were given, in an eager trace from `gy_trace_commit` on. Each tensor is named by its path, and a
+   large one shows only its first elements, its range and its count of NaN. */
 GY_API void gy_host_call(gy_trace *t, gy_host_fn fn, gy_value nest, void *user,
                          gy_release_fn release);
 

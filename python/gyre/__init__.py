@@ -1,6 +1,9 @@
 """Gyre compiles a whole training loop into one program: `import gyre as gy`.
 
 Code is eager unless it is inside `gy.function` or a trainer's step. docs/python.md is the manual.
+
+The members of C's option structs are keywords here. To get a default, leave the keyword out rather
+than passing 0. Objects may be collected in any order.
 """
 
 import typing as _typing

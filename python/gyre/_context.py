@@ -83,7 +83,11 @@ class Context(Guarded):
 
     `with Context(seed=1):` makes it the current one on this thread. Otherwise a default context is.
     The options are those of gy_context_options. Without a seed it draws one from the system, and
-    again in a forked child; restoring a checkpoint then brings back the seed of that run.
+    again in a forked child; restoring a checkpoint then brings back the seed of that run. The
+    replicas and ranks of one job share a seed.
+
+    A forked child can call the functions and read the iterators that it inherits, but computes on
+    one thread unless it makes a Context.
     """
 
     def __init__(

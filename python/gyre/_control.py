@@ -1,4 +1,4 @@
-"""Loops, branches, checks and host calls. They nest to any depth, and carry any nest.
+"""Loops, branches, checks and host calls. They nest up to 200 deep, and carry any nest.
 
 Compiled, a body is called only to trace it, perhaps more than once. Eagerly, it runs each trip.
 """
@@ -140,6 +140,11 @@ def map_nest(f: Callable[..., Any], nest: Nest, *others: Nest) -> Any:
     The others must have its structure, but for the order of keys; where it has a leaf, f gets
     whatever they have there. So `map_nest(lambda p, g: p - 0.1 * g, parameters, gradients)` is a
     step of gradient descent. Leaves may be anything, and nothing is traced but what f does.
+
+    To Gyre, a dataclass is the dict of its fields, so their names are its paths in datasets and
+    outputs. A field with `metadata={"static": True}` is passed through unchanged, and a function
+    compiles again for another value of it. When Gyre rebuilds an instance it runs neither
+    `__init__` nor `__post_init__`, so only the fields are kept.
     """
     return map_together(f, (nest, *others), "map_nest: the nests")
 
@@ -256,6 +261,7 @@ def host_call(fn: Callable[..., object], *nests: Nest) -> None:
     here. Strings pass as they are, so `host_call(print, "loss", loss)` works.
 
     A step that fails makes none of its calls. Its exception shows what the last of them were given.
+    There, a tensor is named by the string before it.
     """
     leaves: list[Any] = []
     structure = flatten(nests, leaves, data=True)

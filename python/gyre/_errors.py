@@ -12,7 +12,12 @@ __all__ = [
 
 
 class Error(Exception):
-    """The base of all the library's errors."""
+    """The base of all the library's errors.
+
+    An argument of the wrong Python type gives a plain TypeError that names it. An exception in a
+    body, a generator, a hook or any other callback reaches the caller unchanged, with a note of
+    what the failed step's host calls were given.
+    """
 
 
 class InvalidError(Error, ValueError):
@@ -44,7 +49,11 @@ class CheckError(Error):
 
 
 class CancelledError(Error):
-    """A run was cancelled. The variables are those of the last whole step."""
+    """A run was cancelled. The variables are those of the last whole step.
+
+    Ctrl-C raises KeyboardInterrupt instead, unless a handler of your own raises nothing. It does
+    not interrupt compiling, or reading one element with `next`.
+    """
 
 
 class EndOfDataError(Error):

@@ -512,10 +512,26 @@ def function(
     """Compiles f, once for each structure, types and shapes of its arguments. Also a decorator.
 
     Numbers, arrays and tensors are inputs of the program. Variables count by identity and anything
-    else by equality. Arrays that f captures are copied when it is traced. A call is a transaction:
-    if it fails, no variable has changed. Inside another trace, f just runs there. It is traced
-    again if a variable that it could train is frozen, thawed or given other bounds. It keeps the
-    context that it was made in, on any thread, and the programs that it has used last.
+    else by equality. Reordering a dict's keys, or passing an argument by keyword instead of
+    position, compiles again. A hashable dataclass that holds no array or tensor counts as settings:
+    it is fixed, and its numbers stay Python's. A TensorArray cannot be an argument or a result.
+    Arrays that f captures are copied when it is traced.
+
+    A call is a transaction: if it fails, no variable has changed. It fails even if f catches the
+    op's error. A later call never overwrites a result. Inside another trace, f just runs there. It
+    is traced again if a variable that it could train is frozen, thawed or given other bounds; do
+    that between calls, not inside f.
+
+    The function keeps its 64 latest programs, and the scratch memory of 12. A program is dropped
+    when a lambda or an unnamed variable among its arguments is collected. Switching between
+    programs, or passing a variable, adds a few microseconds to a call.
+
+    A function that is defined inside `with context:` keeps that context, on any thread and after
+    the block ends. While the block is open, or if the function was defined outside any, a `with`
+    around the call takes precedence, as does a replica's context. With neither, the function runs
+    in the context that has its weights, and raises an error if that is ambiguous or gone.
+
+    A copy of the function shares its weights, and a pickle carries a copy of them.
 
     varying: the axes whose sizes may differ between calls without another compilation: for all
         arguments, or as a dict by name or position, such as {"x": (0, 1), "lengths": 0}.

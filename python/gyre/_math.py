@@ -476,7 +476,10 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
 
 @traced_op
 def einsum(equation: str, *operands: TensorLike) -> Tensor:
-    """NumPy's einsum, as in `einsum("bij,bjk->bik", a, b)`. It chooses the order of the products."""
+    """NumPy's einsum, as in `einsum("bij,bjk->bik", a, b)`. It chooses the order of the products.
+
+    NumPy's form with lists of numbers in place of an equation is not supported.
+    """
     if not isinstance(equation, str):
         raise TypeError(f'einsum begins with an equation such as "ij,jk->ik", not {equation!r:.60}')
     return tensor(lib.gy_einsum(text(equation), tuple_of(together(*operands))))

@@ -193,7 +193,9 @@ class Operand:
     @property
     def at(self) -> At:
         """`x.at[key].set(values)` and `x.at[key].add(values)` give a tensor like x, but changed in
-        the elements that `x[key]` would read. Gradients reach both x and the values."""
+        the elements that `x[key]` would read. Gradients reach both x and the values. The values
+        broadcast, and must be numbers, bools or of the type of x.
+        """
         return gyre._indexing.At(self)
 
     def __len__(self) -> int:

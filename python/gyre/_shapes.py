@@ -134,7 +134,8 @@ def arange(
 ) -> Tensor:
     """start, start + step and so on, short of stop; or from 0 up to a lone bound.
 
-    Integers give i64. Floats give their own type, and Python's give a literal.
+    Integers give i64. Floats give their own type, and Python's give a literal. The count is
+    NumPy's.
     """
     given = (0, start, step) if stop is None else (start, stop, step)
     numbers = [tensor(handle(x)) for x in given]
@@ -158,7 +159,10 @@ def linspace(
     *,
     dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """`num` evenly spaced floats along a new first axis. Python's numbers give a literal."""
+    """`num` evenly spaced floats along a new first axis. Python's numbers give a literal.
+
+    The bounds may be arrays. Integers that are not Python's give f64.
+    """
     values = tensor(lib.gy_linspace(*together(start, stop), c_size(num), bool(endpoint)))
     if dtype is None:
         return values

@@ -1,4 +1,8 @@
-"""SIGTERM, as schedulers and mpirun send it: a run that has a folder saves before the process ends."""
+"""SIGTERM, as schedulers and mpirun send it: a run that has a folder saves before the process ends.
+
+That holds for a controller or a `fit` on the main thread. If one rank under mpirun gets the signal,
+the whole job saves.
+"""
 
 import os
 import signal

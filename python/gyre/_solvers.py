@@ -56,10 +56,11 @@ def odeint(
 ) -> Any:
     """Solves dy/dt = f(t, y) from the nest `y0` at `times[0]`, and stacks the state at each time.
 
-    The times rise or fall. The result holds NaN from the first that could not be reached. The method
-    is explicit and of fifth order, or with `stiff` an implicit one. Derivatives go to `y0`, `times`
-    and whatever f captures. No step is longer than `maximum_step`: set it if f has short pulses.
-    `maximum_steps` limits their number, and `gradient_memory` is as in `while_loop`.
+    The times rise or fall. The result holds NaN from the first that could not be reached. The
+    method is explicit and of fifth order, or with `stiff` an implicit one. Derivatives go to `y0`,
+    `times` and whatever f captures. No step is longer than `maximum_step`: set it if f has short
+    pulses. `maximum_steps` limits their number, and `gradient_memory` is as in `while_loop`. Where
+    the state is one vector, f may return a list.
     """
     _require_function("odeint", f)
     start = pack(y0, True)
@@ -125,11 +126,14 @@ def lbfgs(
 ) -> Optimum:
     """A local minimum of the smooth scalar f(x), by L-BFGS from the nest `x0`.
 
-    `bounds` is (lower, upper): each is None, a number, or a nest like `x0`. The search ends when steps
-    change each unknown by less than `tolerance` of its size: by default 1e-7, or 1e-4 in f32.
+    `bounds` is (lower, upper): each is None, a number, or a nest like `x0`. A list of pairs, as in
+    SciPy's `minimize`, is refused. The search ends when steps change each unknown by less than
+    `tolerance` of its size: by default 1e-7, or 1e-4 in f32.
 
     `x` and `value` have first and second derivatives by whatever f captures. Those take f's dense
-    Hessian; with `hessian=False`, only `value` has one, and the others are not finite.
+    Hessian; with `hessian=False`, only `value` has one, and the others are not finite. By default,
+    eager code computes the Hessian inside `grad` and the other derivatives, and elsewhere in a step
+    only for up to 32 unknowns. Outside a step it never does.
     """
     if history is not None and (not hasattr(history, "__index__") or not 0 < history < 2**31):
         raise InvalidError(f"lbfgs: history must be a positive integer, not {history!r:.60}")

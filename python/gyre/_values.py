@@ -46,6 +46,11 @@ class Tensor(Operand, NoConstructor):
 
     A literal is one that came from Python's numbers alone. It keeps 64 bits until it meets a typed
     value, and then takes that type; if it never does, a float is f32.
+
+    An op takes a NumPy array with its own type, and refuses one with masked elements. Beside a
+    tensor in an elementwise op, a NumPy scalar counts as a Python number, as in `x / np.sqrt(2)`;
+    elsewhere it keeps its type. NumPy's functions accept tensors, but inside a function or a
+    gradient they refuse float ones, because the gradient would be lost.
     """
 
     # The elements are the library's, or NumPy's, or both at once; a traced tensor has neither.
@@ -133,7 +138,10 @@ def new_tensor(
 
 def from_dlpack(x: Any) -> Tensor:
     """A tensor with a copy of any array that has `__dlpack__`, such as PyTorch's, CuPy's or JAX's.
-    The other way is that library's own `from_dlpack`."""
+
+    The array may be on a GPU. The other way is that library's own `from_dlpack`, which gets a copy,
+    or with `copy=False` a read-only view.
+    """
     if isinstance(x, Operand):
         return gyre.constant(x)
     if not hasattr(x, "__dlpack__") or isinstance(x, type):

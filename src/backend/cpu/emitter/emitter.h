@@ -1,5 +1,17 @@
 /* The emitter turns a plan into machine code that gives the same bits as the VM, to which it hands
-   what it does not do itself. docs/architecture.md tells how it works. */
+   what it does not do itself. docs/architecture.md tells how it works.
+
+   These become machine code:
+   - scalars, loops and branches; a loop without branches keeps its state in registers;
+   - elementwise ops, gathers and scatters, and the short reductions that are fused with them;
+   - small matrix products and, in a loop, solves, factorisations and determinants of one matrix of
+     up to 6 rows.
+
+   These are handed over:
+   - large products and copies, long or variable-length reductions, sorting, random draws and
+     arrays;
+   - large elementwise work that mixes element sizes, or uses pow, mod, u8 or integer products;
+   - input, host calls, the commit and error messages. */
 #ifndef GYRE_CPU_EMITTER_EMITTER_H
 #define GYRE_CPU_EMITTER_EMITTER_H
 

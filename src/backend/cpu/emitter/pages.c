@@ -1,4 +1,6 @@
-/* Executable memory. It is written first and made executable afterwards, never both at once.
+/* Executable memory. It is written first and made executable afterwards, never both at once. The
+   pages come from the system, not from the context's allocator, and are freed with the program. A
+   usual model takes a few tens of kilobytes; 4,000 unrolled steps of tanh(x) + sin(x) take 2 MB.
 
    macOS allows this as Linux does, unless the program has the hardened runtime. Such a program
    could use MAP_JIT only with an entitlement, and is left to the VM. */
