@@ -86,12 +86,16 @@ GY_API void gy_run_free(gy_run *run);
    memory grows to the most that any call has needed. */
 GY_API gy_status gy_run_reserve(gy_run *run);
 
-/* Lets one thread train while another calls the run. From now on the run has its own copy of every
-   variable. Those that it only reads take their values from `source`, a context that has variables
-   of the same names, or from the run's own context if that is NULL. Those that it assigns, such as
-   an RNN's kept state, go on from their present values. Call this while neither thread is at work.
-   The two threads may share a context, but only in a one-thread context is a call fit for real
-   time. */
+/* Lets one thread train while another calls the run. Call this while neither thread is at work.
+
+   From now on the run has its own copy of every variable, and its own position in the random
+   stream. The variables that it only reads take their values from those of the same names in
+   `source`; if that context has several models, enter the learner's weights first. A NULL `source`
+   means the run's own variables. Those that the run assigns, such as an RNN's kept state, go on
+   from their present values, and can no longer be read or set through the context.
+
+   The two threads may share a context, but only in a one-thread context on the CPU is a call fit
+   for real time. On a GPU, every call uploads the weights. */
 GY_API gy_status gy_publisher_new(gy_run *run, gy_context *source, gy_publisher **out);
 
 /* Copies the source's present values, as one set. Call it on the thread that trains, between steps

@@ -66,7 +66,7 @@ int64_t gy_run_edition(const gy_run *run) {
 /* A dial has no name by which another context could have it, and so stays the run's own. */
 static gy_var *source_of(gy_var *var, gy_context *source, error *e) {
     gy_var *found = NULL;
-    if (source == var->context || var->is_dial) return var;
+    if (!source || var->is_dial) return var;
     if (gy_var_resolve(source, var->name, &found) != GY_OK)
         error_set(e, GY_INVALID, "%s", gy_context_message(source));
     else if (!found)
@@ -110,6 +110,7 @@ static bool attach(gy_publisher *p, gy_run *run, gy_context *source, error *e) {
             run->program->backend->place(run->state, i, copy_in(p, SETS, i));
     atomic_fetch_add(&p->references, 1);
     run->publisher = p;
+    run->draws.keeps_apart = true;
     take_newest_weights(run);
     return true;
 }
@@ -130,7 +131,7 @@ gy_status gy_publisher_new(gy_run *run, gy_context *source, gy_publisher **out) 
     if (p) {
         atomic_fetch_add(&run->program->references, 1);
         *p = (gy_publisher){1, run->program, .writing = 1, .reading = 2, .count = count};
-        if (attach(p, run, source ? source : context, &e))
+        if (attach(p, run, source, &e))
             *out = p;
         else
             gy_publisher_free(p);

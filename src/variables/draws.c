@@ -8,7 +8,8 @@
 /* Spare counters take stretches of 2^32 draws, from the end of the stream backwards. A step starts
    only in the first half of one, which leaves it the second half to draw from. */
 void *draw_lease_begin(draw_lease *lease, gy_context *context) {
-    if (lease->holds_counter || !atomic_exchange(&context->counter_is_held, true)) {
+    if (lease->holds_counter ||
+        (!lease->keeps_apart && !atomic_exchange(&context->counter_is_held, true))) {
         lease->holds_counter = true;
         return context->random_counter->tensor.data;
     }

@@ -11,6 +11,7 @@
 
 /* Starts zeroed. */
 typedef struct draw_lease {
+    bool keeps_apart; /* it never takes the context's counter, so as not to disturb a learner */
     bool holds_counter;
     uint64_t spare;
 } draw_lease;

@@ -201,10 +201,76 @@ static void a_reserved_run_meets_no_fresh_page(void **state) {
     test_free(data);
 }
 
+static gy_run *run_of(gy_trace *t, gy_value outputs) {
+    gy_program *program;
+    gy_run *run;
+    assert_int_equal(gy_compile(t, outputs, NULL, &program), GY_OK);
+    assert_int_equal(gy_run_new(program, &run), GY_OK);
+    gy_program_free(program);
+    gy_trace_free(t);
+    return run;
+}
+
+static gy_run *run_of_a_layer(gy_context *context) {
+    gy_trace *t;
+    assert_int_equal(gy_trace_new(context, NULL, &t), GY_OK);
+    gy_value one = gy_add(gy_zeros(t, GY_F32, GY_SHAPE(1, 1)), gy_scalar(t, 1));
+    return run_of(t, gy_dense(one, "out", 1, NULL));
+}
+
+TEST(a_player_follows_another_model_of_its_context) {
+    gy_context *context;
+    gy_weights *players, *learners;
+    gy_publisher *publisher;
+    assert_int_equal(gy_context_new(NULL, &context), GY_OK);
+    assert_int_equal(gy_weights_new(context, &players), GY_OK);
+    assert_int_equal(gy_weights_new(context, &learners), GY_OK);
+    gy_weights_enter(players);
+    gy_run *player = run_of_a_layer(context);
+    gy_weights_leave(players);
+
+    gy_weights_enter(learners);
+    gy_run *learner = run_of_a_layer(context);
+    assert_int_equal(gy_publisher_new(player, context, &publisher), GY_OK);
+    gy_tensor seven = {GY_F32, GY_SHAPE(1), &(float){7}};
+    assert_int_equal(gy_var_set(gy_var_find(context, "out/bias"), seven), GY_OK);
+    gy_weights_leave(learners);
+
+    assert_int_equal(gy_publish(publisher), GY_OK);
+    assert_int_equal(gy_run_call(player), GY_OK);
+    assert_int_equal(gy_run_call(learner), GY_OK);
+    assert_true(gy_run_number(player, "") > 5);
+    assert_true(gy_run_number(player, "") == gy_run_number(learner, ""));
+    gy_publisher_free(publisher);
+    gy_run_free(player), gy_run_free(learner);
+    gy_weights_free(players), gy_weights_free(learners);
+    gy_context_free(context);
+}
+
+TEST(a_player_s_draws_leave_the_learner_s_alone) {
+    gy_context *context;
+    gy_trace *t;
+    gy_publisher *publisher;
+    assert_int_equal(gy_context_new(NULL, &context), GY_OK);
+    assert_int_equal(gy_trace_new(context, NULL, &t), GY_OK);
+    gy_run *player = run_of(t, gy_random_normal(t, GY_F64, GY_SCALAR));
+    assert_int_equal(gy_publisher_new(player, NULL, &publisher), GY_OK);
+    assert_int_equal(gy_run_call(player), GY_OK);
+    double first = gy_run_number(player, "");
+    assert_int_equal(gy_run_call(player), GY_OK);
+    assert_true(gy_run_number(player, "") != first);
+    assert_int_equal(*(const int64_t *)gy_var_get(gy_var_find(context, "random/counter")).data, 0);
+    gy_publisher_free(publisher);
+    gy_run_free(player);
+    gy_context_free(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_player_follows_its_own_context),
         cmocka_unit_test(a_player_follows_another_context),
+        cmocka_unit_test(a_player_follows_another_model_of_its_context),
+        cmocka_unit_test(a_player_s_draws_leave_the_learner_s_alone),
         cmocka_unit_test(a_source_that_does_not_fit_is_refused),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(a_reserved_run_meets_no_fresh_page),
