@@ -98,9 +98,10 @@ GY_API gy_status gy_model_fit(gy_model *model, const gy_optimizer *optimizer, co
                               const gy_data_options *batching, const gy_fit_options *options);
 
 /* Both make one pass in order, from the start; `steps_per_epoch` cuts it short only for a ready
-   iterator. The output of `gy_model_evaluate` is the losses and metrics. That of `gy_model_predict`
-   is the model's outputs for all rows; where batches differ in a size other than the first, they
-   are padded with zeros. */
+   iterator. Arrays go in batches of 128 rows for each replica, unless `batching` says otherwise.
+   The output of `gy_model_evaluate` is the losses and metrics. That of `gy_model_predict` is the
+   model's outputs for all rows; where batches differ in a size other than the first, they are
+   padded with zeros. */
 GY_API gy_status gy_model_evaluate(gy_model *model, const gy_data *data,
                                    const gy_data_options *batching);
 GY_API gy_status gy_model_predict(gy_model *model, const gy_data *data,

@@ -195,6 +195,9 @@ model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *
     return open_for(model, data, batching, false);
 }
 
+/* The size of a pass's batches does not change its result, so the user need not choose one. */
+enum { ROWS_OF_A_PASS = 128 };
+
 model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching) {
     gy_data_options once;
     error e = {0};
@@ -202,6 +205,9 @@ model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_opti
     once.size = sizeof once;
     once.epochs = 1;
     once.shuffle = false;
+    if (model && !once.batch_size && !once.steps_per_epoch && !data_of(data).iterator)
+        once.batch_size =
+            ROWS_OF_A_PASS * (model->context->replica ? model->context->replica->count : 1);
     model_job job = open_for(model, data, &once, true);
     /* Arrays are read whole, even if an epoch of training covers only part of them. */
     if (!job.is_ready) job.steps = 0;

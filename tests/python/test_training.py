@@ -268,3 +268,11 @@ def test_a_zero_is_not_taken_for_the_default_as_it_is_in_c(name, call):
 def test_fit_says_what_an_optimizer_is(optimizer):
     with pytest.raises(TypeError, match=r"gy.Adam\(\)"):
         gy.Model(gy.neg).fit(optimizer, ONES, ONES, batch_size=1)
+
+
+def test_evaluate_and_predict_need_no_batch_size():
+    x = np.arange(300.0).reshape(300, 1)
+    model = gy.Model(lambda x: 2 * x)
+    model.add_loss(gy.squared_error)
+    assert_close(model.predict(x), 2 * x)
+    assert_close(model.evaluate(x, x)["loss"], np.mean(x**2))
