@@ -1,5 +1,4 @@
-/* How the state of an exported program lies in memory. Gyre and every export declare these alike.
- */
+/* How an exported program's state lies in memory. Gyre and every export declare these alike. */
 #ifndef GYRE_LAYOUT_TYPES_H
 #define GYRE_LAYOUT_TYPES_H
 
@@ -7,18 +6,22 @@
 #include <stdint.h>
 
 typedef enum gy_member_role {
-    GY_MEMBER_SHARED = 0,  /* a weight, or an optimizer's state */
-    GY_MEMBER_STREAM = 1,  /* an RNN's kept state, or the random counter */
-    GY_MEMBER_SETTING = 2, /* a learning rate, which no checkpoint holds */
+    GY_MEMBER_WEIGHT = 0,    /* any variable that is none of the following */
+    GY_MEMBER_OPTIMIZER = 1, /* an optimizer's slot, or a count of steps */
+    GY_MEMBER_RATE = 2,      /* an optimizer's base learning rate */
+    GY_MEMBER_STREAM = 3,    /* an RNN's kept state */
+    GY_MEMBER_RANDOM = 4,    /* the position in the random stream */
 } gy_member_role;
 
 typedef struct gy_member {
-    const char *name; /* of the variable */
+    const char *name; /* that it is stored under */
     uint8_t role;     /* a gy_member_role */
     uint8_t dtype;    /* from 0 on: f32, f64, i32, i64, u8 and bool */
     uint8_t rank;
     const int64_t *dims;
     size_t offset, size; /* in bytes */
+    const char *alias;   /* for something made without a name: what a file may call it instead */
+    double first_rate;   /* for a rate: the one that its optimizer was made with */
 } gy_member;
 
 typedef struct gy_layout {

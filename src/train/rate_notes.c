@@ -63,8 +63,7 @@ bool rate_notes_add(const selection *s, safetensors *table, arena *a) {
     return a->error->status == GY_OK;
 }
 
-/* The rate that the table has for an optimizer that was made with `first`. */
-static double noted_rate(const safetensors *table, const char *count, double first) {
+double noted_rate(const safetensors *table, const char *count, double first) {
     FOR_EACH (const gy_note, note, table->notes) {
         if (strncmp(note->key, KEY_START, strlen(KEY_START)) != 0 ||
             strcmp(note->key + strlen(KEY_START), count) != 0)

@@ -9,4 +9,7 @@
 bool rate_notes_add(const selection *s, safetensors *table, arena *a);
 void rate_notes_apply(const selection *s, const safetensors *table);
 
+/* The rate that the table has for the optimizer with that count, which was made with `first`. */
+double noted_rate(const safetensors *table, const char *count, double first);
+
 #endif

@@ -89,16 +89,15 @@ static bool name_captured(selection *s, const safetensors *file, arena *a) {
     return true;
 }
 
-/* An optimizer without a name is "adam_3" only because others were made before it, which another
-   process may not do. So a model's is stored as "adam", unless the file has the number. */
+/* A model's optimizer "adam_3" is stored as "adam", unless the file has the number. */
 static bool drop_number(selection *s, const gy_var *step, const safetensors *file, arena *a) {
     if (!step || !step->is_temporary || (file && safetensors_find(file, step->name))) return true;
     size_t stem = strcspn(step->name, "_/"), whole = strcspn(step->name, "/");
-    const char *plain = joined(a, step->name, stem, step->name + whole);
+    const char *plain = naming_without_number(step, step->name, a);
     if (!plain || selection_find(s, plain)) return plain != NULL;
     FOR_EACH (selected, item, s->variables) {
         const char *name = item->name;
-        if (is_state_of(step, name)) name = joined(a, name, stem, name + whole);
+        if (is_state_of(step, name)) name = naming_without_number(step, name, a);
         if (!name) return false;
         item->name = name;
     }

@@ -1,4 +1,6 @@
 /* Saves and loads weights alone, each in one call: checkpoints with `for_inference`. */
+#include "train/weights_file.h"
+
 #include <sys/stat.h>
 
 #include "base/context.h"
@@ -24,7 +26,7 @@ static gy_extra treatment_of_extras(gy_context *context) {
     return is_in_model ? GY_EXTRA_REFUSE : GY_EXTRA_CREATE;
 }
 
-gy_status gy_load_weights(gy_context *context, const char *path) {
+gy_status read_weights_file(gy_context *context, const char *path, gy_checkpoint **out) {
     error e = {0};
     path_buffer file;
     struct stat about;
@@ -34,9 +36,12 @@ gy_status gy_load_weights(gy_context *context, const char *path) {
         arena_free(&listing);
         path = file.text;
     }
-    if (e.status != GY_OK) return context_report(context, &e);
-    gy_checkpoint *c;
-    gy_status status = gy_checkpoint_read(context, path, &c);
+    return e.status ? context_report(context, &e) : gy_checkpoint_read(context, path, out);
+}
+
+gy_status gy_load_weights(gy_context *context, const char *path) {
+    gy_checkpoint *c = NULL;
+    gy_status status = read_weights_file(context, path, &c);
     if (status == GY_OK)
         status = gy_checkpoint_restore(c, GY_OPTIONS(gy_checkpoint_options, .for_inference = true,
                                                      .extra = treatment_of_extras(context)));

@@ -151,3 +151,10 @@ gy_status gy_var_list(gy_context *context, gy_var **vars, int64_t capacity, int6
     pthread_mutex_unlock(&context->lock);
     return context_report(context, &e);
 }
+
+const char *naming_without_number(const gy_var *count, const char *name, arena *a) {
+    size_t stem = strcspn(count->name, "_/"), whole = strcspn(count->name, "/");
+    char *plain = arena_string(a, name);
+    if (plain) memmove(plain + stem, plain + whole, strlen(plain + whole) + 1);
+    return plain;
+}

@@ -10,10 +10,14 @@
     "say which model is meant by entering its weights (`with model.weights:`, or "                 \
     "gy_weights_enter)"
 
-/* Whether the name lies under that of the optimizer whose step count is `step`. */
-static inline bool is_state_of(const gy_var *step, const char *name) {
-    return strncmp(name, step->name, strlen(step->name) - strlen("step")) == 0;
+/* Whether the name lies under that of the optimizer that counts its steps in `count`. */
+static inline bool is_state_of(const gy_var *count, const char *name) {
+    return strncmp(name, count->name, strlen(count->name) - strlen("step")) == 0;
 }
+
+/* An optimizer without a name is "adam_3" only because others were made before it, which another
+   process may not do. This gives "adam/w/m" for its "adam_3/w/m"; NULL if memory runs out. */
+const char *naming_without_number(const gy_var *count, const char *name, arena *a);
 
 /* The caller of these holds the context's lock. */
 

@@ -1,6 +1,6 @@
 /* Loads any file into the state of an exported program. A refusal must leave the state as it was,
    and what is accepted must be the file's tensors, and survive being saved and loaded again. */
-#include <stdio.h>
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,9 +19,10 @@ typedef struct state {
 
 static const gy_member members[] = {
     {"a/b", GY_MEMBER_STREAM, GY_I32, 2, (const int64_t[]){2, 3}, offsetof(state, kept), 24},
-    {"random/counter", GY_MEMBER_STREAM, GY_I64, 0, NULL, offsetof(state, counter), 8},
-    {"rate", GY_MEMBER_SETTING, GY_F64, 0, NULL, offsetof(state, rate), 8},
-    {"w", GY_MEMBER_SHARED, GY_F32, 1, (const int64_t[]){2}, offsetof(state, w), 8},
+    {"random/counter", GY_MEMBER_RANDOM, GY_I64, 0, NULL, offsetof(state, counter), 8},
+    {"sgd/learning_rate", GY_MEMBER_RATE, GY_F64, 0, NULL, offsetof(state, rate), 8,
+     "sgd_1/learning_rate", 5},
+    {"w", GY_MEMBER_WEIGHT, GY_F32, 1, (const int64_t[]){2}, offsetof(state, w), 8},
 };
 static const gy_layout layout = {1, 0, sizeof members / sizeof *members, members};
 static const state initial = {{1, 2}, {{3}}, 4, 5};
@@ -48,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         const gy_field *tensors = gy_checkpoint_tensors(given, &count);
         const gy_tensor *w = gy_field_tensor(tensors, count, "w");
         require(w && (w->dtype != GY_F32 || same(w->data, loaded.w, sizeof loaded.w)));
-        require(loaded.rate == initial.rate);
+        require(loaded.rate >= 0 && loaded.rate <= DBL_MAX);
         gy_checkpoint_free(given);
 
         require(gy_exported_state_save(context, &layout, &loaded, path) == GY_OK);

@@ -87,8 +87,10 @@ def state():
     kept = {"dtype": "I32", "shape": [2, 3], "data_offsets": [0, 24]}
     counter = {"dtype": "I64", "shape": [], "data_offsets": [24, 32]}
     weight = {"dtype": "F32", "shape": [2], "data_offsets": [32, 40]}
-    header = json.dumps({"a/b": kept, "random/counter": counter, "w": weight})
-    return [*seeds, header.encode() + b"\0" + bytes(range(40))], [*words, '"rate"']
+    noted = {"__metadata__": {"gyre.rate/sgd/step": "4014000000000000 3fb999999999999a"}}
+    noted["sgd/step"] = {"dtype": "I64", "shape": [], "data_offsets": [40, 48]}
+    header = json.dumps({"a/b": kept, "random/counter": counter, "w": weight, **noted})
+    return [*seeds, header.encode() + b"\0" + bytes(range(48))], [*words, "sgd_1", "gyre.for_inference"]
 
 
 def tables():

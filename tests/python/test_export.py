@@ -1,11 +1,13 @@
 """Functions exported as C."""
 
+import ctypes
 import re
 import subprocess
 
 import gyre as gy
 import numpy as np
 import pytest
+from gyre._native import ffi, lib
 from support import assert_close
 
 
@@ -107,6 +109,39 @@ def test_ranges_and_strided_slices_keep_a_close_bound(tmp_path, ramp, most):
     lines = subprocess.check_output([tmp_path / "a.out"], text=True).splitlines()
     for n, line in zip([*range(9), 600], lines, strict=True):
         assert [*map(float, line.split())] == ramp(np, x[:n], 3).tolist()
+
+
+def test_a_models_files_load_into_its_export(tmp_path, context):
+    """Files have other names than this process does for what was made without a name."""
+    gy.Adam(0.5)
+    x, scale = np.ones((4, 2), np.float32), gy.Variable(np.ones(1, np.float32))
+
+    def forward(x):
+        return gy.dense(x, "out", 1) * scale
+
+    model, adam = gy.Model(forward), gy.Adam(0.1)
+    model.add_loss(gy.squared_error)
+
+    def step(x):
+        return adam.minimize(gy.mean((forward(x) - 3) ** 2))
+
+    with model.weights:
+        assert model.predict(x).shape == (4, 1)
+        gy.function(step).export(tmp_path / "net", x)
+    subprocess.run(["cc", "-shared", "-fPIC", "net.c", "-o", "net.so", "-lm"], cwd=tmp_path, check=True)
+    net = ctypes.CDLL(tmp_path / "net.so")
+    layout = ffi.cast("gy_layout *", ctypes.addressof(ctypes.c_char.in_dll(net, "net_layout")))
+    members = {ffi.string(m.name).decode(): m for m in layout.members[0 : layout.count]}
+    model.fit(adam, x, 3 * x[:, :1], batch_size=4, epochs=5, checkpoint_dir=tmp_path / "run")
+    model.save(tmp_path / "weights")
+
+    for path, steps in [("weights", 0), ("run", 5)]:
+        state = ffi.new("char[]", 4096)
+        context._check(
+            lib.gy_exported_state_load(context._pointer, layout, state, bytes(tmp_path / path))
+        )
+        assert ffi.cast("float *", state + members[scale.name].offset)[0] == np.asarray(scale) != 1
+        assert ffi.cast("int64_t *", state + members["adam/step"].offset)[0] == steps
 
 
 def doubling(x, **limit):

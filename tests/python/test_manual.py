@@ -27,6 +27,7 @@ PAGES = [
     "replicas",
     "transforms",
     "solvers",
+    "export",
 ]
 
 

@@ -126,7 +126,7 @@ exported_program *export_and_load(const gy_program *program) {
     if (x->memory_size > MOST_MEMORY) return NULL;
     write_driver(path_in(folder, "driver.c"), header);
     build(folder);
-    void *library = dlopen(path_in(folder, "tried.so"), RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(path_in(folder, "tried.so"), RTLD_LAZY | RTLD_LOCAL);
     assert_non_null(library);
     *(void **)&x->drive = dlsym(library, "drive");
     *(void **)&x->variable = dlsym(library, "variable");

@@ -72,10 +72,11 @@ static bool uses_lists(const plan *p) {
 
 /* At worst, a compiler gives each slot and the arguments of each call a place of their own in the
    frame, and a loop spills a vector for each of its values. The rest is what the deepest function
-   of the runtime takes, with the C library's maths below it. */
+   of the runtime takes, with the C library's maths below it, or the dynamic linker: at the first
+   call of a function, that saves all the vector registers on the stack. */
 static int64_t stack_bound(const exporter *x) {
     enum {
-        FOR_LOOPS = 2048,
+        FOR_LOOPS = 4096,
         FOR_KERNELS = 2048,
         FOR_LISTS = 4096,
         FOR_A_CALL = 192,

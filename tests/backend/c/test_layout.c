@@ -20,29 +20,63 @@ typedef struct loaded {
     _Alignas(8) char state[4096];
 } loaded;
 
-static gy_program *traced(gy_context *context, int64_t units, bool learns) {
+typedef struct network {
+    int64_t units;
+    bool learns, draws;
+    bool has_two_rows; /* which share the samples */
+} network;
+
+static const network playing = {3}, learning = {3, true};
+
+/* `optimizer` may be NULL. */
+static gy_program *traced(gy_context *context, network n, gy_optimizer **optimizer) {
     gy_trace *t;
     gy_program *program;
     gy_optimizer *adam = NULL;
     assert_done(context, gy_trace_new(context, NULL, &t));
     gy_value x = gy_input(t, "x", GY_F32, GY_SHAPE(1, STEPS), NULL);
-    gy_value h = gy_at(gy_dynamic_rnn(t, gy_gru_cell(t, "gru", units, NULL), x, GY_NONE,
+    if (n.has_two_rows) x = gy_reshape(x, GY_SHAPE(2, STEPS / 2));
+    if (n.draws) x = gy_add(x, gy_random_normal(t, GY_F32, GY_SCALAR));
+    gy_value h = gy_at(gy_dynamic_rnn(t, gy_gru_cell(t, "gru", n.units, NULL), x, GY_NONE,
                                       GY_OPTIONS(gy_rnn_options, .keep_state = "stream")),
                        0);
     gy_value y = gy_reduce_sum(gy_square(h), NULL);
-    if (learns) assert_done(context, gy_optimizer_new(context, "adam", GY_ADAM, 0.1, NULL, &adam));
-    if (learns) gy_minimize(adam, y);
+    if (n.learns)
+        assert_done(context, gy_optimizer_new(context, "adam", GY_ADAM, 0.1, NULL, &adam));
+    if (n.learns) gy_minimize(adam, y);
     assert_done(context, gy_compile(t, y, NULL, &program));
-    gy_optimizer_free(adam);
+    if (optimizer)
+        *optimizer = adam;
+    else
+        gy_optimizer_free(adam);
     gy_trace_free(t);
     return program;
 }
 
-static void load(loaded *x, int64_t units, bool learns) {
-    const char *folder = temporary_folder();
+static gy_context *seeded_like_the_exports(void) {
     gy_context *context;
     assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = 1), &context), GY_OK);
-    gy_program *program = traced(context, units, learns);
+    return context;
+}
+
+static void write_checkpoint(gy_context *context, const char *path) {
+    gy_checkpoint *checkpoint;
+    assert_done(context, gy_checkpoint_new(context, NULL, &checkpoint));
+    assert_done(context, gy_checkpoint_write(checkpoint, path));
+    gy_checkpoint_free(checkpoint);
+}
+
+static void restore(gy_context *context, const char *path) {
+    gy_checkpoint *checkpoint;
+    assert_done(context, gy_checkpoint_read(context, path, &checkpoint));
+    assert_done(context, gy_checkpoint_restore(checkpoint, NULL));
+    gy_checkpoint_free(checkpoint);
+}
+
+static void load(loaded *x, network n) {
+    const char *folder = temporary_folder();
+    gy_context *context = seeded_like_the_exports();
+    gy_program *program = traced(context, n, NULL);
     assert_done(context, gy_program_export(program, path_in(folder, "net")));
     gy_program_free(program);
     gy_context_free(context);
@@ -75,43 +109,39 @@ static float call_in_library(gy_context *context, gy_program *program) {
     assert_done(context, gy_run_new(program, &run));
     assert_done(context, gy_run_bind(run, "x", (gy_tensor){GY_F32, GY_SHAPE(1, STEPS), samples}));
     assert_done(context, gy_run_call(run));
-    float y = *(const float *)gy_run_outputs(run, NULL)->tensor.data;
+    float y = (float)gy_run_number(run, "");
     gy_run_free(run);
     return y;
 }
 
 TEST(training_goes_on_alike_on_either_side_of_a_checkpoint) {
     loaded learner, twin;
-    load(&learner, 3, true);
+    load(&learner, learning);
     const char *path = path_in(temporary_folder(), "state.safetensors");
     gy_context *context;
-    gy_checkpoint *checkpoint;
     assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = 2), &context), GY_OK);
-    gy_program *program = traced(context, 3, true);
+    gy_program *program = traced(context, learning, NULL);
     for (int i = 0; i < 3; i++) call(&learner);
     twin = learner;
 
     assert_done(context, gy_exported_state_save(context, learner.layout, learner.state, path));
-    assert_done(context, gy_checkpoint_read(context, path, &checkpoint));
-    assert_done(context, gy_checkpoint_restore(checkpoint, NULL));
-    gy_checkpoint_free(checkpoint);
+    restore(context, path);
     for (int i = 0; i < 3; i++) assert_close(call_in_library(context, program), call(&twin), 1e-5);
 
-    assert_done(context, gy_checkpoint_new(context, NULL, &checkpoint));
-    assert_done(context, gy_checkpoint_write(checkpoint, path));
+    write_checkpoint(context, path);
     assert_done(context, gy_exported_state_load(context, learner.layout, learner.state, path));
     for (int i = 0; i < 3; i++) assert_close(call(&learner), call(&twin), 1e-5);
-    gy_checkpoint_free(checkpoint);
     gy_program_free(program);
     gy_context_free(context);
 }
 
 TEST(a_player_takes_a_learner_s_weights_and_keeps_its_stream) {
     loaded learner, player, fresh;
-    load(&learner, 3, true);
-    load(&player, 3, false);
-    fresh = player;
+    load(&learner, learning);
+    load(&player, playing);
     assert_true(player.layout->id != learner.layout->id);
+    load(&fresh, playing);
+    assert_true(fresh.layout != player.layout && fresh.layout->id == player.layout->id);
     float untrained = call(&player);
     for (int i = 0; i < 3; i++) call(&learner);
     loaded before = player;
@@ -129,9 +159,76 @@ TEST(a_player_takes_a_learner_s_weights_and_keeps_its_stream) {
     assert_true(call(&fresh) < untrained / 2);
 }
 
+TEST(the_rate_and_the_draws_go_along) {
+    const network noisy = {3, .learns = true, .draws = true};
+    loaded learner;
+    load(&learner, noisy);
+    const char *folder = temporary_folder(), *path = path_in(folder, "ckpt-1.safetensors");
+    gy_context *first = seeded_like_the_exports(), *second = seeded_like_the_exports();
+    gy_optimizer *adam, *other;
+    gy_program *program = traced(first, noisy, &adam), *again = traced(second, noisy, &other);
+    call_in_library(first, program);
+    assert_done(first, gy_optimizer_set_learning_rate(adam, 0.003));
+    write_checkpoint(first, path);
+
+    assert_done(first, gy_exported_state_load(first, learner.layout, learner.state, folder));
+    for (int i = 0; i < 3; i++) assert_close(call(&learner), call_in_library(first, program), 1e-5);
+    assert_done(first, gy_exported_state_save(first, learner.layout, learner.state, path));
+    restore(second, path);
+    for (int i = 0; i < 3; i++) assert_close(call(&learner), call_in_library(second, again), 1e-5);
+    gy_optimizer_free(adam), gy_optimizer_free(other);
+    gy_program_free(program), gy_program_free(again);
+    gy_context_free(first), gy_context_free(second);
+}
+
+TEST(a_state_that_never_draws_leaves_the_stream_alone) {
+    loaded player;
+    load(&player, playing);
+    const char *path = path_in(temporary_folder(), "state.safetensors");
+    gy_context *context = seeded_like_the_exports();
+    gy_program *program = traced(context, (network){3, .draws = true}, NULL);
+    call_in_library(context, program);
+    assert_done(context, gy_exported_state_save(context, player.layout, player.state, path));
+    restore(context, path);
+    assert_int_equal(*(const int64_t *)gy_var_get(gy_var_find(context, "random/counter")).data, 1);
+    gy_program_free(program);
+    gy_context_free(context);
+}
+
+/* The flag that a stream has started would fit, although its state has other rows. */
+TEST(a_stream_is_taken_whole_or_not_at_all) {
+    loaded learner, player;
+    load(&learner, (network){3, .learns = true, .has_two_rows = true});
+    load(&player, playing);
+    loaded taker = player;
+    call(&learner);
+    const char *path = path_in(temporary_folder(), "state.safetensors");
+    gy_context *context = seeded_like_the_exports();
+    assert_done(context, gy_exported_state_save(context, learner.layout, learner.state, path));
+    assert_done(context, gy_exported_state_load(context, player.layout, player.state, path));
+    assert_int_equal(taker.take(taker.state, learner.layout, learner.state), 0);
+    assert_memory_equal(player.state, taker.state, sizeof player.state);
+    gy_context_free(context);
+}
+
+TEST(a_learner_starts_from_a_file_of_weights) {
+    loaded learner;
+    load(&learner, learning);
+    const char *path = path_in(temporary_folder(), "weights.safetensors");
+    gy_context *context;
+    assert_int_equal(gy_context_new(GY_OPTIONS(gy_context_options, .seed = 2), &context), GY_OK);
+    gy_program *program = traced(context, learning, NULL);
+    assert_done(context, gy_save_weights(context, path));
+    assert_done(context, gy_exported_state_load(context, learner.layout, learner.state, path));
+    for (int i = 0; i < 3; i++)
+        assert_close(call(&learner), call_in_library(context, program), 1e-5);
+    gy_program_free(program);
+    gy_context_free(context);
+}
+
 TEST(what_does_not_fit_changes_nothing) {
     loaded player, wider, learner;
-    load(&player, 3, false), load(&wider, 4, false), load(&learner, 3, true);
+    load(&player, playing), load(&wider, (network){4}), load(&learner, learning);
     loaded before = player, learner_before = learner;
     const char *path = path_in(temporary_folder(), "state.safetensors");
     gy_context *context;
@@ -161,15 +258,19 @@ static gy_status save_and_load(const gy_allocator *allocator, void *user) {
 }
 
 TEST(running_out_of_memory_is_a_status) {
-    loaded player;
-    load(&player, 3, false);
-    refuse_each_allocation(save_and_load, &player);
+    loaded learner;
+    load(&learner, learning);
+    refuse_each_allocation(save_and_load, &learner);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_goes_on_alike_on_either_side_of_a_checkpoint),
         cmocka_unit_test(a_player_takes_a_learner_s_weights_and_keeps_its_stream),
+        cmocka_unit_test(the_rate_and_the_draws_go_along),
+        cmocka_unit_test(a_state_that_never_draws_leaves_the_stream_alone),
+        cmocka_unit_test(a_stream_is_taken_whole_or_not_at_all),
+        cmocka_unit_test(a_learner_starts_from_a_file_of_weights),
         cmocka_unit_test(what_does_not_fit_changes_nothing),
         cmocka_unit_test(running_out_of_memory_is_a_status),
     };

@@ -10,14 +10,18 @@ static const gy_member *member_like(const gy_member *wanted, const gy_layout *la
     return NULL;
 }
 
+static bool is_shared(const gy_member *m) {
+    return m->role == GY_MEMBER_WEIGHT || m->role == GY_MEMBER_OPTIMIZER;
+}
+
 static bool take_shared(const gy_layout *own, void *state, const gy_layout *other,
                         const void *from) {
     if (!state || !other || !from) return false;
     const gy_member *end = own->members + own->count;
     for (const gy_member *m = own->members; m < end; m++)
-        if (m->role == GY_MEMBER_SHARED && !member_like(m, other)) return false;
+        if (is_shared(m) && !member_like(m, other)) return false;
     for (const gy_member *m = own->members; m < end; m++)
-        if (m->role == GY_MEMBER_SHARED)
+        if (is_shared(m))
             memmove((char *)state + m->offset, (const char *)from + member_like(m, other)->offset,
                     m->size);
     return true;
