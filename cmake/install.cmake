@@ -12,7 +12,7 @@ include(CMakePackageConfigHelpers)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gyre)
 set(libdir ${CMAKE_INSTALL_LIBDIR})
-set(description "Compiles a whole training loop into one program for the CPU")
+set(description "Compiles a whole training loop into one program")
 
 install(TARGETS gyre gyre_static EXPORT gyre INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/gyre TYPE INCLUDE)

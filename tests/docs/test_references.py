@@ -23,7 +23,7 @@ def leads_somewhere(page, link):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links(page):
     links = re.findall(r"\]\((?!https?:)([^)]+)\)", re.sub(r"`[^`]*`", "", prose(page)))
     assert [link for link in links if not leads_somewhere(page, link)] == []
