@@ -301,10 +301,8 @@ static bool take_lines(char *text, corpus *c) {
     return corpus_finish(c);
 }
 
-static bool take_rows(const corpus_request *r, corpus *c, row_kind *kind) {
+static bool take_rows(buffer text, const corpus_request *r, corpus *c, row_kind *kind) {
     const column_wishes *w = &r->columns;
-    buffer text;
-    if (!table_source(c->path, r->dialect, &text)) return false;
     if (is_zip(&text)) return read_table(text, NAMED_TABLE, r, c, kind);
     bool has_columns = w->needs_tags || r->lines == LINES_COLUMNS;
     if (has_columns || r->lines == LINES_AUTO || w->named[WORD_COLUMN] || r->needs_table) {
@@ -319,10 +317,10 @@ static bool take_rows(const corpus_request *r, corpus *c, row_kind *kind) {
     return is_taken;
 }
 
-bool corpus_read(const char *path, const corpus_request *r, corpus *c) {
+bool corpus_parse(const char *path, buffer content, const corpus_request *r, corpus *c) {
     *c = (corpus){path};
     row_kind kind = WORD_ROWS;
-    if (!take_rows(r, c, &kind)) return false;
+    if (!take_rows(content, r, c, &kind)) return false;
     if (rows_are_sentences(r, c, kind)) return cut_rows(r, c);
     if (kind == PLAIN_LINES) note("%s: each line is read as a word", path);
     return true;

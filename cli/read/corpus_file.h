@@ -20,6 +20,7 @@ typedef struct corpus_request {
     cutting_habits habits;
 } corpus_request;
 
-bool corpus_read(const char *path, const corpus_request *r, corpus *c);
+/* `content` is what `table_source` gave. It is used up. */
+bool corpus_parse(const char *path, buffer content, const corpus_request *r, corpus *c);
 
 #endif

@@ -286,17 +286,42 @@ static bool find_inherited(const options *o, const char *path, column_wishes *w)
     return true;
 }
 
+/* Whether the content can be read, and then has only tags that the model knows. */
+static bool suits_model(const model *m, const char *path, buffer content, const corpus_request *r) {
+    buffer copy = {0};
+    append(&copy, content.at, content.count);
+    corpus c;
+    messages before = hush();
+    bool suits = corpus_parse(path, copy, r, &c);
+    unhush(before);
+    const bool *is_missing = find_missing(m, &c);
+    for (int64_t i = 0; suits && i < c.tag_names.count; i++)
+        suits = is_missing[i] || names_find(&m->classes, c.tag_names.at[i]) >= 0;
+    return suits;
+}
+
+/* Training guessed its file's form before any tag was known, and insisted on the columns that were
+   named. Other hints may lead to another guess, so a file is first tried with those of training.
+   The training file always passes that trial. Without named columns, the hints are the same. */
 static bool read_corpus(const model *m, const char *path, tagged_use use, tagged *data) {
     const options *o = &m->options;
     const dialect *d = &o->dialect;
     const column_wishes columns = {{o->text, o->label, o->sentence},
                                    d->named.header ? d->named.header : d->trained.header,
                                    .needs_tags = use != FOR_PREDICTING};
-    corpus_request r = {d, columns, o->lines, o->keep != NULL, &m->classes};
-    if (use != FOR_LEARNING && !find_inherited(o, path, &r.columns)) return false;
+    corpus_request r = {d, columns, o->lines, o->keep != NULL, &(names){0}};
+    buffer content;
+    if (!table_source(path, d, &content)) return false;
+    bool has_names = o->text || o->label || o->sentence;
+    bool reads_as_training = use == FOR_LEARNING || (use == FOR_EVALUATING && has_names &&
+                                                     suits_model(m, path, content, &r));
+    if (!reads_as_training) {
+        r.tags = &m->classes;
+        if (!find_inherited(o, path, &r.columns)) return false;
+    }
     if (use != FOR_LEARNING) (void)lexicon_open(m, &data->lexicon);
     if (use == FOR_PREDICTING) r.habits = lexicon_habits(&data->lexicon);
-    return corpus_read(path, &r, &data->corpus);
+    return corpus_parse(path, content, &r, &data->corpus);
 }
 
 bool tagged_read(model *m, const char *path, tagged_use use, tagged *data) {

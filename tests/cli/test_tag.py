@@ -174,6 +174,37 @@ def test_a_model_reads_other_forms_than_its_own_and_standard_input(tmp_path):
         assert json.loads(gyre("eval", model, "-", "--json", input=text).stdout) == expected
 
 
+PAIRS = [(f"w{i}", "XY"[i % 2]) for i in range(12)]
+DOUBTFUL = {
+    "a header that only --label shows": (
+        "id,class\n" + "".join(f"{word},{tag}\n" for word, tag in PAIRS),
+        *["--text", 1, "--label", "class"],
+    ),
+    "tabs in a title above commas": (
+        "date\ta\tb\nid,b\n" + "".join(f"{word},{tag}\n" for word, tag in PAIRS),
+        *["--text", 1, "--label", "b"],
+    ),
+    "a header between spaces": (
+        "id class\n" + "".join(f"{word} {tag}\n" for word, tag in PAIRS),
+        *["--label", "class"],
+    ),
+    "tags that also stand between spaces": (
+        "".join(f"{word},{tag},see {tag}\n" for word, tag in PAIRS),
+        *["--text", 1, "--label", 2, "--header", "no"],
+    ),
+}
+
+
+@pytest.mark.parametrize("form", DOUBTFUL)
+def test_eval_reads_the_training_file_as_training_did(tmp_path, form):
+    content, *flags = DOUBTFUL[form]
+    model = trained(tmp_path, content, "--steps", 1, *flags)
+    assert description(model)["classes"] == ["X", "Y"]
+    found = results("eval", model, tmp_path / "data")
+    assert found["examples"] == len(PAIRS)
+    assert found == results("eval", model, save(tmp_path / "clean", lines(sentences=[PAIRS])))
+
+
 def test_conllu_has_other_columns_missing_tags_and_words_with_spaces(tmp_path):
     sentences = [*STORIES, [("Hà Nội", "O"), ("skipped", "_")]]
     model = trained(tmp_path, lines(conllu, sentences), "--steps", 1)
