@@ -24,7 +24,7 @@ static bool is_witnessed(origin at) { return at.row < at.track->end; }
 
 /* The inputs of one batch, and where in the results each of its forecasts belongs. */
 typedef struct tray {
-    int64_t count, *places, *series;
+    int64_t count, *places, *series, *same_dates;
     double *past, *known, *floor;
 } tray;
 
@@ -34,19 +34,24 @@ static void add_to_tray(tray *b, const collection *c, origin at, int64_t place) 
                     b->past + b->count * d->window * d->columns);
     collection_copy(c, at.track, at.row, d->horizon, d->columns - d->known, d->known,
                     b->known + b->count * d->horizon * d->known);
+    collection_same_dates(c, at, b->same_dates + b->count * same_dates_size(d));
     b->series[b->count] = at.track->number;
     b->floor[b->count] = at.track->floor;
     b->places[b->count++] = place;
 }
 
 static gy_status run_tray(gy_run *run, const design *d, tray *b, const forecasts *out) {
-    const gy_field fields[] = {
-        {"past", {GY_F64, GY_SHAPE(b->count, d->window, d->columns), b->past}},
-        {"series", {GY_I64, GY_SHAPE(b->count), b->series}},
-        {"floor", {GY_F64, GY_SHAPE(b->count, 1), b->floor}},
-        {"known", {GY_F64, GY_SHAPE(b->count, d->horizon, d->known), b->known}}};
+    gy_field fields[5] = {{"past", {GY_F64, GY_SHAPE(b->count, d->window, d->columns), b->past}},
+                          {"series", {GY_I64, GY_SHAPE(b->count), b->series}},
+                          {"floor", {GY_F64, GY_SHAPE(b->count, 1), b->floor}}};
+    const gy_field known = {"known", {GY_F64, GY_SHAPE(b->count, d->horizon, d->known), b->known}};
+    const gy_field same_dates = {"same_dates",
+                                 {GY_I64, GY_SHAPE(b->count, same_dates_size(d)), b->same_dates}};
+    int count = 3;
+    if (d->known) fields[count++] = known;
+    if (d->leap_year) fields[count++] = same_dates;
     gy_tensor bands;
-    gy_status status = model_run(run, fields, COUNT(fields) - !d->known, "bands", &bands);
+    gy_status status = model_run(run, fields, count, "bands", &bands);
     double *const parts[] = {out->middle, out->below, out->above};
     for (int64_t i = 0; status == GY_OK && i < b->count * COUNT(parts); i++)
         memcpy(parts[i % COUNT(parts)] + b->places[i / COUNT(parts)] * d->horizon,
@@ -64,6 +69,7 @@ static gy_status run_copy(model *m, const collection *c, origin_list origins, bo
     tray b = {0,
               allocate(size, sizeof *b.places),
               allocate(size, sizeof *b.series),
+              allocate(size * same_dates_size(d), sizeof *b.same_dates),
               allocate(size * d->window * d->columns, sizeof *b.past),
               allocate(size * d->horizon * d->known, sizeof *b.known),
               allocate(size, sizeof *b.floor)};

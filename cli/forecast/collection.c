@@ -51,12 +51,22 @@ static void measure_units(collection *c) {
     }
 }
 
+static void find_anniversaries(collection *c) {
+    int64_t first = INT64_MAX, last = INT64_MIN;
+    for (const track *e = c->tracks; e < c->tracks + c->panel.series.count; e++) {
+        first = least(first, e->series->first);
+        last = most(last, e->series->first + e->series->rows);
+    }
+    c->anniversaries = anniversaries_of(&c->design, &c->panel.calendar, first, last);
+}
+
 bool collection_read(model *m, const char *path, collection *c) {
     calendar trained;
     calendar_from_json(json_get(m->facts, "calendar"), &trained);
     if (!read_tracks(m, path, &trained, c)) return false;
     c->design = design_of(m);
     measure_units(c);
+    find_anniversaries(c);
     facts_recall(m, c);
     return true;
 }
@@ -69,6 +79,10 @@ void collection_copy(const collection *c, const track *e, int64_t first, int64_t
         for (int64_t i = first_column; i < first_column + columns; i++)
             *out++ = exists ? s->values[row * c->design.columns + i] : NAN;
     }
+}
+
+void collection_same_dates(const collection *c, origin at, int64_t *out) {
+    same_dates_at(&c->anniversaries, &c->design, at.track->series->first + at.row, out);
 }
 
 /* ---- Choosing the model */
@@ -160,6 +174,7 @@ static bool choose_design(options *o, collection *c) {
     if (!choose_seasons(o, longest, c)) return false;
     if (!o->window) o->window = usual_window(o, &c->design, longest);
     c->design.window = o->window;
+    if (o->model == MODEL_NET) c->design.leap_year = leap_year_of(&c->design, &c->panel.calendar);
     return true;
 }
 
@@ -196,6 +211,7 @@ bool collection_learn(model *m, const char *path, collection *c) {
         return misuse("%s: --from %s leaves no rows to %s", path, quoted(m->options.from),
                       most_held_out ? "learn from" : "hold out");
     measure_units(c);
+    find_anniversaries(c);
     facts_remember(m, c);
     tell_design(m, c);
     return true;

@@ -3,7 +3,7 @@
 #ifndef CLI_COLLECTION_H
 #define CLI_COLLECTION_H
 
-#include "forecast/evidence.h"
+#include "forecast/anniversaries.h"
 #include "forecast/scores.h"
 #include "read/panel.h"
 
@@ -29,6 +29,7 @@ typedef LIST(origin) origin_list;
 typedef struct collection {
     panel panel;
     design design;
+    anniversaries anniversaries;
     track *tracks;        /* one for each series, in order of name */
     origin_list backtest; /* the forecasts that are scored, series by series */
 } collection;
@@ -47,5 +48,8 @@ bool collection_plan_backtest(const model *m, collection *c);
 /* Copies `count` rows from `first` on, which may lie outside the series: those rows are NaN. */
 void collection_copy(const collection *c, const track *e, int64_t first, int64_t count,
                      int64_t first_column, int64_t columns, double *out);
+
+/* Writes the `same_dates` of a forecast, if the design has a `leap_year`. */
+void collection_same_dates(const collection *c, origin at, int64_t *out);
 
 #endif

@@ -22,6 +22,7 @@ static double fact_at(const cJSON *list, int position) {
 }
 
 bool facts_are_whole(const model *m) {
+    calendar trained = {0};
     const cJSON *seasons = json_get(m->facts, "seasons"), *all = json_get(m->facts, "series"),
                 *item;
     double known = json_number(m->facts, "known"), level = json_number(m->facts, "level");
@@ -29,12 +30,16 @@ bool facts_are_whole(const model *m) {
                  m->options.window > 1 && m->options.model != MODEL_AUTO &&
                  cJSON_GetArraySize(seasons) <= MOST_SEASONS && m->vocabulary.count > 0 &&
                  cJSON_GetArraySize(all) == m->vocabulary.count &&
-                 calendar_from_json(json_get(m->facts, "calendar"), &(calendar){0});
+                 calendar_from_json(json_get(m->facts, "calendar"), &trained);
     cJSON_ArrayForEach(item, seasons) whole =
         whole && item->valuedouble >= 2 && item->valuedouble < (double)m->options.window;
     cJSON_ArrayForEach(item, all) whole =
         whole && fabs(fact_at(item, BORDER_SLOT)) < 1e17 && fabs(fact_at(item, END_SLOT)) < 1e17;
-    return whole;
+    const cJSON *leap_year = json_get(m->facts, "leap_year");
+    if (!whole || !leap_year) return whole;
+    if (!(leap_year->valuedouble > 0 && leap_year->valuedouble < 1e9)) return false;
+    design d = design_of(m);
+    return d.leap_year == leap_year_of(&d, &trained);
 }
 
 design design_of(const model *m) {
@@ -46,6 +51,7 @@ design design_of(const model *m) {
     const cJSON *season;
     cJSON_ArrayForEach(season, json_get(m->facts, "seasons")) d.seasons[d.season_count++] =
         (int64_t)season->valuedouble;
+    if (json_get(m->facts, "leap_year")) d.leap_year = (int64_t)json_number(m->facts, "leap_year");
     return d;
 }
 
@@ -74,6 +80,7 @@ void facts_remember(model *m, const collection *c) {
     cJSON_AddItemToObject(m->facts, "calendar", calendar_to_json(&c->panel.calendar));
     cJSON_AddNumberToObject(m->facts, "known", (double)d->known);
     cJSON_AddNumberToObject(m->facts, "level", level);
+    if (d->leap_year) cJSON_AddNumberToObject(m->facts, "leap_year", (double)d->leap_year);
     cJSON *seasons = cJSON_AddArrayToObject(m->facts, "seasons"),
           *all = cJSON_AddArrayToObject(m->facts, "series");
     for (int i = 0; i < d->season_count; i++)

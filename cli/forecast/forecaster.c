@@ -148,10 +148,13 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
     const design *d = &c->design;
     /* Other threads than the main one come here, hence malloc. */
     int64_t size = ABOUT + (d->window + d->horizon) * d->columns + shock_reach(d);
-    if (!*state) *state = malloc((size_t)size * sizeof(double));
+    if (!*state)
+        *state =
+            malloc((size_t)size * sizeof(double) + (size_t)same_dates_size(d) * sizeof(int64_t));
     if (!*state) return GY_OUT_OF_MEMORY;
     double *about = *state, *past = about + ABOUT, *ahead = past + d->window * d->columns,
            *later = ahead + d->horizon * d->columns;
+    int64_t *same_dates = (void *)(about + size);
 
     origin at = origin_at(s, pass, index);
     const track *e = at.track;
@@ -160,6 +163,7 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
     while (isnan(record_at(targets_of(c, e), at.row - 1))) at.row--;
     collection_copy(c, e, at.row - d->window, d->window + d->horizon, 0, d->columns, past);
     collection_copy(c, e, at.row + d->horizon, shock_reach(d), 0, 1, later);
+    collection_same_dates(c, at, same_dates);
     about[NUMBER] = (double)e->number;
     about[FLOOR] = e->floor;
     about[UNIT] = e->unit;
@@ -170,6 +174,7 @@ static gy_status give_window(void *user, void **state, int64_t pass, int64_t ind
     tensors[1].data = ahead;
     tensors[2].data = later;
     tensors[3].data = past;
+    tensors[4].data = same_dates;
     return GY_OK;
 }
 
@@ -179,7 +184,8 @@ static gy_status batches(const model *m, const examples *data, part p, gy_datase
     const gy_spec spec[] = {{"about", GY_F64, GY_SHAPE(ABOUT)},
                             {"ahead", GY_F64, GY_SHAPE(d->horizon, d->columns)},
                             {"later", GY_F64, GY_SHAPE(shock_reach(d))},
-                            {"past", GY_F64, GY_SHAPE(d->window, d->columns)}};
+                            {"past", GY_F64, GY_SHAPE(d->window, d->columns)},
+                            {"same_dates", GY_I64, GY_SHAPE(same_dates_size(d))}};
     bool is_drawn = p == TRAINING && !smooths(m);
     int64_t batch = forecaster_batch(m);
     int64_t count = is_drawn        ? data->steps_per_epoch * batch
@@ -272,6 +278,7 @@ static gy_value loss(gy_trace *t, gy_value batch, void *user) {
     gy_value about = gy_split(gy_get(batch, "about"), 1, ABOUT), ahead = gy_get(batch, "ahead");
     evidence e = {gy_get(batch, "past"), gy_slice(ahead, 2, d.columns - d.known, d.known),
                   gy_cast(gy_squeeze(gy_at(about, NUMBER), 1), GY_I64), gy_at(about, FLOOR)};
+    if (d.leap_year) e.same_dates = gy_get(batch, "same_dates");
     if (smooths(m) && gy_trace_is_training(t)) {
         gy_value misfit = smoother_loss(
             m, &d, &e, gy_equal(gy_squeeze(gy_at(about, WITNESSED), 1), gy_scalar(t, 0)));
@@ -310,6 +317,9 @@ static gy_value forecast_many(gy_trace *t, const model *m, bool is_final) {
     if (d.known) e.known = gy_input(t, "known", GY_F64, GY_SHAPE(count, d.horizon, d.known), NULL);
     e.series = gy_input(t, "series", GY_I64, GY_SHAPE(count), NULL);
     e.floor = gy_input(t, "floor", GY_F64, GY_SHAPE(count, 1), NULL);
+    if (d.leap_year)
+        e.same_dates =
+            gy_input(t, "same_dates", GY_I64, GY_SHAPE(count, same_dates_size(&d)), NULL);
     band b = forecast(m, &d, e, is_final);
     return GY_DICT(t, {"bands", gy_stack(GY_TUPLE(t, b.middle, b.below, b.above), 1)});
 }
@@ -328,6 +338,7 @@ static gy_value forecast_one(gy_trace *t, gy_value none, void *user) {
     (void)none;
     const model *m = user;
     design d = design_of(m);
+    d.leap_year = 0; /* exported code is given no dates */
     evidence e = {
         gy_expand_dims(gy_input(t, "past", GY_F64, GY_SHAPE(d.window, d.columns), NULL), 0)};
     if (d.known)

@@ -141,10 +141,13 @@ static gy_value persistence(gy_value older, gy_value newer) {
 
 /* A window holds few cycles of a long season, so its profiles are largely noise. The third is
    therefore blurred, and each keeps only the share that the last cycle has borne out. */
-static void doubt(gy_value patterns[PROFILES], gy_value shapes, gy_value is_there) {
+static void doubt(gy_value patterns[PROFILES], gy_value shapes, gy_value is_there,
+                  bool has_closed_dates) {
     int64_t count = gy_dim(shapes, 1) - 1, width = most(gy_dim(shapes, 2) / 26, 3);
     gy_value older =
         gy_squeeze(weighted_mean(earliest(shapes, count), earliest(is_there, count)), 1);
+    /* Last year's closed dates are no evidence against the years before. */
+    if (has_closed_dates) older = gy_mul(older, gy_squeeze(latest(is_there, 1), 1));
     gy_value newer = gy_squeeze(latest(shapes, 1), 1), share = persistence(older, newer);
     patterns[STEADY] = gy_mul(patterns[STEADY], share);
     patterns[RECENT] = gy_mul(patterns[RECENT], share);
@@ -152,12 +155,12 @@ static void doubt(gy_value patterns[PROFILES], gy_value shapes, gy_value is_ther
                              persistence(blurred(older, width), blurred(newer, width)));
 }
 
-/* Averages the cycles of one season, each without its own mean and drift, and returns `y` without
-   that season. The first two profiles grow with the size of the series, and differ in how long they
-   remember. The third does not grow. */
-static gy_value take_off_season(parts *p, int season, gy_value y) {
+/* Averages the cycles of one season, each without its own mean and drift. The first two patterns
+   grow with the size of the series, and differ in how long they remember. The third does not grow.
+ */
+static void find_patterns(const parts *p, gy_value y, int64_t length, bool is_doubted,
+                          gy_value patterns[PROFILES]) {
     static const double memory[PROFILES] = {[STEADY] = 10, [RECENT] = 2, [THIRD] = 10}; /* cycles */
-    int64_t length = p->d->seasons[season];
     const gy_axes *within = GY_KEEP_AXES(2);
     gy_value is_there = in_cycles(p->is_there, length), cycles = in_cycles(y, length);
     gy_value count = plus(gy_reduce_sum(is_there, within), 1e-9);
@@ -175,7 +178,7 @@ static gy_value take_off_season(parts *p, int season, gy_value y) {
     gy_value shapes = gy_mul(gy_sub(cycles, line), is_there);
 
     /* A cycle with rows missing has a misleading mean, so it counts for much less. */
-    gy_value whole = gy_square(gy_square(times(count, 1 / (double)length))), patterns[PROFILES];
+    gy_value whole = gy_square(gy_square(times(count, 1 / (double)length)));
     for (int i = 0; i < PROFILES; i++) {
         gy_value weights =
             gy_mul(whole, gy_expand_dims(fading(p->t, gy_dim(cycles, 1), memory[i]), 1));
@@ -184,10 +187,37 @@ static gy_value take_off_season(parts *p, int season, gy_value y) {
             gy_squeeze(gy_div(total(gy_mul(shapes, weights)), plus(total(share), 1e-9)), 1);
         patterns[i] = gy_sub(pattern, gy_reduce_mean(pattern, GY_KEEP_AXES(1)));
     }
-    if (season > 0) doubt(patterns, shapes, is_there);
+    if (is_doubted) doubt(patterns, shapes, is_there, length == p->d->leap_year);
+}
+
+/* Sets the profiles of a season, and returns `y` without it. */
+static gy_value take_off_season(parts *p, int season, gy_value y) {
+    gy_value patterns[PROFILES];
+    find_patterns(p, y, p->d->seasons[season], season > 0, patterns);
     for (int i = 0; i < PROFILES; i++)
         p->profiles[season][i] = repeated(gy_div(patterns[i], p->scale), p->view, p->d->horizon);
     return gy_mul(gy_sub(y, repeated(patterns[STEADY], p->d->window, 0)), p->is_there);
+}
+
+/* Those `rows` of x, counted from 1. Row 0 is zero. */
+static gy_value picked(gy_value x, gy_value rows) {
+    return gy_gather_along(gy_pad(x, 1, 1, 0, GY_NONE), 1, rows);
+}
+
+/* Sets the profiles of the year from a copy of the window in which all years are equally long. The
+   week has been taken off `y` already, so it does not matter that the weekdays shift. */
+static void follow_dates(parts *p, gy_value y, gy_value same_dates) {
+    const design *d = p->d;
+    int season = d->season_count - 1;
+    int64_t shown = p->view + d->horizon;
+    gy_value rows = earliest(same_dates, gy_dim(same_dates, 1) - shown), patterns[PROFILES];
+    parts lined_up = *p;
+    lined_up.is_there = picked(p->is_there, rows);
+    lined_up.size = picked(p->size, rows);
+    find_patterns(&lined_up, picked(y, rows), d->leap_year, season > 0, patterns);
+    for (int i = 0; i < PROFILES; i++)
+        p->profiles[season][i] =
+            gy_gather_along(gy_div(patterns[i], p->scale), 1, latest(same_dates, shown));
 }
 
 /* Nearly x for small values, and never beyond 3, so that an outlier cannot swamp the net. */
@@ -226,15 +256,15 @@ static void gather_features(parts *p) {
 }
 
 static parts take_apart(const design *d, const evidence *e) {
-    enum { SHORTEST_VIEW = 12, LONGEST_VIEW = 192, INPUT_ROWS = 8 };
-    parts p = {gy_trace_of(e->past), d,
-               least(least(most(2 * d->seasons[0], SHORTEST_VIEW), LONGEST_VIEW), d->window)};
+    enum { INPUT_ROWS = 8 };
+    parts p = {gy_trace_of(e->past), d, view_of(d)};
     take_target(&p, e);
     if (d->known) take_off_known(&p, gy_cast(known_inputs(d, e), GY_F32));
     measure_scale(&p);
     if (d->known) p.effect = gy_div(p.effect, p.scale);
     gy_value y = p.y;
-    for (int i = 0; i < d->season_count; i++) y = take_off_season(&p, i, y);
+    for (int i = 0; i < d->season_count - (d->leap_year > 0); i++) y = take_off_season(&p, i, y);
+    if (d->leap_year) follow_dates(&p, y, e->same_dates);
     gather_features(&p);
     if (d->columns - d->known > 1) {
         gy_value x = latest(past_inputs(d, e), least(INPUT_ROWS, d->window));

@@ -45,18 +45,26 @@ static int cycles_of(const design *d) { return d->season_count > 1 ? 4 : 2; }
 
 int64_t shock_reach(const design *d) { return cycles_of(d) * season_of(d); }
 
-/* Whether a dip is at least half as deep at the same point of another cycle of the longest season,
-   or has none to compare with. A year is no whole number of weeks, so it may be a row off. */
-static gy_value recurs(const design *d, gy_value y, gy_value depths) {
+/* The deepest dip at the same point of another cycle of the longest season. A year is no whole
+   number of days or weeks, so it may be a row off, or a day if that has several rows. */
+static gy_value in_other_cycles(const design *d, gy_value depths) {
     int64_t lag = d->seasons[d->season_count - 1];
+    gy_value near = shifted(depths, 0);
+    for (int64_t i = d->leap_year ? divide_up(lag, 365) : 1; i > 0; i--)
+        near = gy_maximum(near, gy_maximum(shifted(depths, i), shifted(depths, -i)));
+    return gy_maximum(side(near, lag, 2), side(near, -lag, 2));
+}
+
+/* Whether a dip is at least half as deep in another cycle, or has none to compare with. */
+static gy_value recurs(const design *d, gy_value y, gy_value depths) {
     /* Near an end of the series, a dip may be shallow only for lack of rows beside it. */
     gy_value has_sides =
         gy_is_finite(gy_add(shifted(y, shock_reach(d)), shifted(y, -shock_reach(d))));
     gy_value known = gy_where(has_sides, depths, gy_scalar(gy_trace_of(y), NAN));
-    gy_value near = gy_maximum(shifted(known, 0), shifted(known, 1));
-    near = gy_maximum(near, shifted(known, -1));
-    gy_value other = gy_maximum(side(near, lag, 2), side(near, -lag, 2));
-    return gy_or(gy_not(gy_is_finite(other)), gy_greater(times(other, 2), depths));
+    gy_value other = in_other_cycles(d, known);
+    /* A feast has only one or two others to show for it, so a deep one counts even near an end. */
+    gy_value deepest = d->leap_year ? in_other_cycles(d, depths) : other;
+    return gy_or(gy_not(gy_is_finite(other)), gy_greater(times(deepest, 2), depths));
 }
 
 /* The limit is a multiple of the geometric mean change, which shocks move little. Changes of zero

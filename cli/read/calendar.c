@@ -108,11 +108,15 @@ bool calendar_slot(const calendar *c, int64_t tick, int64_t *slot) {
     return is_open(&c->ticks, tick);
 }
 
-static double regular_time(const calendar *c, int64_t slot) {
+int64_t calendar_slot_tick(const calendar *c, int64_t slot) {
     int64_t tick = nth_open(&c->ticks, slot), size = c->ticks.length;
     if (c->weeks.length)
         tick = nth_open(&c->weeks, floor_divide(tick, size)) * size + modulo(tick, size);
-    return calendar_tick_time(c, tick);
+    return tick;
+}
+
+static double regular_time(const calendar *c, int64_t slot) {
+    return calendar_tick_time(c, calendar_slot_tick(c, slot));
 }
 
 double calendar_time(const calendar *c, int64_t slot) {

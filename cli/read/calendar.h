@@ -82,6 +82,7 @@ double calendar_tick_time(const calendar *c, int64_t tick);
 
 /* Whether the tick is open. Its slot is given, or else that of the next open one. */
 bool calendar_slot(const calendar *c, int64_t tick, int64_t *slot);
+int64_t calendar_slot_tick(const calendar *c, int64_t slot);
 double calendar_time(const calendar *c, int64_t slot);
 
 /* Closed months lose their slots in whole weeks, so that the days of the week keep their places.

@@ -274,6 +274,28 @@ def test_a_weekly_peak_and_a_yearly_feast_are_no_shocks(tmp_path):
     assert signal[-7:].max() == 300 and column(rows) == pytest.approx(signal[-7:], rel=0.3)
 
 
+@pytest.mark.parametrize(
+    ("last", "horizon", "open_days"),
+    [
+        (date(2024, 12, 18), 14, 7),  # A leap day lies between the feast and all earlier ones,
+        (date(2025, 12, 18), 14, 7),  # or between two earlier ones,
+        (date(2024, 12, 24), 3, 7),  # or the last one was 366 days before the first row ahead,
+        (date(2023, 12, 18), 380, 7),  # or the leap day lies between two that are forecast.
+        (date(2020, 12, 18), 10, 6),  # Other dates are closed in each year.
+        (date(2020, 12, 18), 10, 5),
+    ],
+)
+def test_a_feast_keeps_its_date_and_a_peak_its_weekday(last, horizon, open_days, tmp_path):
+    times = [t for t in days(2000, last - timedelta(1599)) if t.weekday() < open_days]
+    past = sum(t <= last for t in times)
+    usual = np.array([100 + WEEK[t.weekday()] for t in times])
+    is_feast = np.array([f"{t:%m%d}" == "1225" for t in times])
+    values = usual + 200 * is_feast + np.random.default_rng(0).normal(0, 2, len(times))
+    rows = forecast_of(tmp_path, one(times[:past], values), horizon)
+    extra, is_feast = column(rows) - usual[past:][:horizon], is_feast[past:][:horizon]
+    assert extra[is_feast].min() > 120 and abs(extra[~is_feast]).max() < 15
+
+
 @pytest.mark.parametrize("count", [2, 100])
 def test_a_past_lockdown_is_neither_repeated_nor_feared(count, tmp_path):
     values = seasonal(count, 108)
