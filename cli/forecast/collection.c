@@ -94,6 +94,7 @@ enum {
     SMOOTHER_WINDOW = 288,
     MOST_SMOOTHER_WINDOW = 1000,
     NET_WINDOW = 4096,
+    FEW_WEEKS = 16,
     FEWEST_ROWS = 4
 };
 
@@ -174,7 +175,11 @@ static bool choose_design(options *o, collection *c) {
     if (!choose_seasons(o, longest, c)) return false;
     if (!o->window) o->window = usual_window(o, &c->design, longest);
     c->design.window = o->window;
-    if (o->model == MODEL_NET) c->design.leap_year = leap_year_of(&c->design, &c->panel.calendar);
+    if (o->model == MODEL_SMOOTHER) return true;
+    design *d = &c->design;
+    d->leap_year = leap_year_of(d, &c->panel.calendar);
+    d->has_few_weeks = d->season_count > 1 && d->seasons[1] <= 7 * d->seasons[0] &&
+                       rows <= FEW_WEEKS * d->seasons[1];
     return true;
 }
 

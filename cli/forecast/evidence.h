@@ -16,7 +16,8 @@ typedef struct design {
     int64_t columns, known;        /* as in a panel */
     int64_t seasons[MOST_SEASONS]; /* in rows, shortest first; the first is 1 if there is none */
     int season_count;
-    int64_t leap_year; /* the ticks in one, if the last season is lined up by dates; or else 0 */
+    int64_t leap_year;  /* the ticks in one, if the last season is lined up by dates; or else 0 */
+    bool has_few_weeks; /* the first two seasons are the day and the week, and the data is short */
 } design;
 
 /* The number of latest rows that the net reads one by one. */

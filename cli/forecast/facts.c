@@ -52,6 +52,7 @@ design design_of(const model *m) {
     cJSON_ArrayForEach(season, json_get(m->facts, "seasons")) d.seasons[d.season_count++] =
         (int64_t)season->valuedouble;
     if (json_get(m->facts, "leap_year")) d.leap_year = (int64_t)json_number(m->facts, "leap_year");
+    d.has_few_weeks = d.season_count > 1 && cJSON_IsTrue(json_get(m->facts, "has_few_weeks"));
     return d;
 }
 
@@ -81,6 +82,7 @@ void facts_remember(model *m, const collection *c) {
     cJSON_AddNumberToObject(m->facts, "known", (double)d->known);
     cJSON_AddNumberToObject(m->facts, "level", level);
     if (d->leap_year) cJSON_AddNumberToObject(m->facts, "leap_year", (double)d->leap_year);
+    if (d->has_few_weeks) cJSON_AddTrueToObject(m->facts, "has_few_weeks");
     cJSON *seasons = cJSON_AddArrayToObject(m->facts, "seasons"),
           *all = cJSON_AddArrayToObject(m->facts, "series");
     for (int i = 0; i < d->season_count; i++)

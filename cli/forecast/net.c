@@ -28,6 +28,7 @@ typedef struct parts {
     gy_value last, unit;        /* f64: the tensors below are changes from `last`, in this unit */
     gy_value y, is_there, size; /* [B, window]; `size` is the distance from zero */
     gy_value amplitude, roughness, scale, level;
+    gy_value weekliness; /* from 0 to 1: see `weekliness_of` */
 
     /* In units of `scale` from here on. */
     gy_value known, effect;                    /* [B, horizon, known] and [B, horizon], or None */
@@ -108,6 +109,21 @@ static void measure_scale(parts *p) {
     p->drift = gy_div(weighted_mean(lap.by, recent_weights(p, lap, 10 * length)), p->scale);
     p->recent_drift = gy_div(weighted_mean(lap.by, recent_weights(p, lap, 2 * length)), p->scale);
     p->level = weighted_mean(latest(p->y, p->d->seasons[0]), latest(p->is_there, p->d->seasons[0]));
+}
+
+/* How clearly rows are more like those a week before than like those a day before: 0 if they are
+   not, and 1 if they differ a third less. A few weeks are too few for the net to learn what
+   to make of that, and it would learn their noise. So as this rises, the forecast keeps to the
+   steady profiles. The constants were chosen on made-up series of four weeks. */
+static gy_value weekliness_of(const parts *p) {
+    const design *d = p->d;
+    gy_value zero = gy_scalar(p->t, 0), one = gy_scalar(p->t, 1);
+    if (!d->has_few_weeks) return zero;
+    changes day = changes_over(p, p->y, d->seasons[0]), week = changes_over(p, p->y, d->seasons[1]);
+    gy_value ratio = gy_div(weighted_mean(gy_abs(week.by), week.is_there),
+                            plus(weighted_mean(gy_abs(day.by), day.is_there), 1e-9));
+    gy_value days_compared = times(total(week.is_there), 1 / (double)d->seasons[0]);
+    return gy_mul(gy_clip(times(plus(ratio, -1), -3), zero, one), gy_minimum(days_compared, one));
 }
 
 /* [B, window] to [B, cycles, length], such that the last cycle ends with the last row. */
@@ -261,6 +277,7 @@ static parts take_apart(const design *d, const evidence *e) {
     take_target(&p, e);
     if (d->known) take_off_known(&p, gy_cast(known_inputs(d, e), GY_F32));
     measure_scale(&p);
+    p.weekliness = weekliness_of(&p);
     if (d->known) p.effect = gy_div(p.effect, p.scale);
     gy_value y = p.y;
     for (int i = 0; i < d->season_count - (d->leap_year > 0); i++) y = take_off_season(&p, i, y);
@@ -298,6 +315,10 @@ static gy_value belief(gy_value learned, gy_value evident) {
     return gy_sigmoid(gy_add(learned, evident));
 }
 
+static gy_value unless_weekly(const parts *p, gy_value x) {
+    return gy_mul(x, plus(gy_neg(p->weekliness), 1));
+}
+
 /* The drift and the seasons, as far as the net believes them, over the view and the horizon. */
 static gy_value believed_shape(const parts *p, gy_value h, gy_value lags) {
     const design *d = p->d;
@@ -306,8 +327,9 @@ static gy_value believed_shape(const parts *p, gy_value h, gy_value lags) {
     gy_value drift =
         gy_add(gy_mul(belief(gy_at(gates, 0), plus(times(unsteadiness, -0.6), -0.2)), p->drift),
                gy_mul(times(gy_at(gates, 1), 0.3), gy_sub(p->recent_drift, p->drift)));
-    gy_value shape = gy_mul(drift, times(lags, 1 / (double)d->seasons[0]));
+    gy_value shape = gy_mul(unless_weekly(p, drift), times(lags, 1 / (double)d->seasons[0]));
     if (!d->season_count) return shape;
+    gy_value evident = gy_add(times(p->weekliness, 4), plus(times(p->unexplained, -1.5), 0.5));
     gates = gy_split(from_zero(h, "seasons", (int64_t)PROFILES * d->season_count), 1,
                      (int64_t)PROFILES * d->season_count);
     for (int64_t i = 0; i < d->season_count; i++) {
@@ -316,11 +338,9 @@ static gy_value believed_shape(const parts *p, gy_value h, gy_value lags) {
         for (int k = RECENT; k < PROFILES; k++) {
             gy_value share = plus(times(gy_at(gates, PROFILES * i + k), 0.5),
                                   k == (i ? THIRD : RECENT) ? 0.4 : 0);
-            mix = gy_add(mix, gy_mul(share, gy_sub(profile[k], profile[STEADY])));
+            mix = gy_add(mix, gy_mul(unless_weekly(p, share), gy_sub(profile[k], profile[STEADY])));
         }
-        shape = gy_add(shape, gy_mul(belief(gy_at(gates, PROFILES * i),
-                                            plus(times(p->unexplained, -1.5), 0.5)),
-                                     mix));
+        shape = gy_add(shape, gy_mul(belief(gy_at(gates, PROFILES * i), evident), mix));
     }
     return shape;
 }
@@ -348,12 +368,14 @@ static band member(const model *m, const parts *p) {
                              latest(shape, d->horizon));
 
     gy_value output = times(from_zero(h, "output", 3 * d->horizon), 0.6);
+    /* Of the correction, only the part that does not come from inputs gives way to the week. */
+    gy_value yielded = gy_mul(earliest(output, d->horizon), p->weekliness);
     if (d->known) {
         output = gy_add(output, learned_effects(p, h, latest(shape, d->horizon)));
         middle = gy_add(middle, p->effect);
     }
     output = gy_split(output, 1, 3);
-    gy_value correction = gy_at(output, 0);
+    gy_value correction = gy_sub(gy_at(output, 0), yielded);
     if (d->columns - d->known > 1)
         correction = gy_add(
             correction,

@@ -212,6 +212,20 @@ def test_hourly_data_has_a_day_and_a_week(tmp_path):
     assert abs(column(rows) - signal[-48:]).mean() < 2
 
 
+@pytest.mark.parametrize("horizon", [48, 168, 336])
+@pytest.mark.parametrize("shape", ["weekend", "waves"])
+def test_four_weeks_of_hours_do_as_well_as_repeating_the_last(shape, horizon, tmp_path):
+    t = np.arange(672 + horizon)
+    day = 20 * np.sin(2 * np.pi * t / 24)
+    week = {"weekend": -1.5 * day * (t // 24 % 7 >= 5), "waves": 15 * np.sin(2 * np.pi * t / 168)}
+    values = 100 + day + week[shape] + np.random.default_rng(7).normal(0, 0.5, len(t))
+    path = save(tmp_path / "data", one(clock(672), values))
+    found = results(*training(path, tmp_path / "m", horizon))
+    assert found["mae"] < 1.05 * found["seasonal_naive_mae"]
+    guess, repeated = column(predictions(tmp_path / "m", path)), np.resize(values[504:672], horizon)
+    assert abs(guess - values[672:]).mean() < abs(repeated - values[672:]).mean()
+
+
 def test_daily_data_has_a_week_and_a_year(tmp_path):
     t = np.arange(365 * 4 + 60)
     signal = 300 + WEEK[t % 7] + 100 * np.sin(2 * np.pi * t / 365.25)
