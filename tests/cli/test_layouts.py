@@ -23,12 +23,6 @@ from running import (
 from workbooks import workbook
 
 
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    data = {classify: messages(), forecast: sales()}
-    return {train: fingerprint(train, tmp_path_factory.mktemp("c"), data[train]) for train in data}
-
-
 def said(train, folder, content, *flags):
     return gyre(*train(save(folder / "data", content), folder / "m", "--steps", 1, *flags)).stderr
 

@@ -20,12 +20,6 @@ from running import (
 from workbooks import Raw, parts_of, workbook, zipped
 
 
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    data = {classify: messages(), forecast: sales()}
-    return {train: fingerprint(train, tmp_path_factory.mktemp("c"), data[train]) for train in data}
-
-
 def first_time(folder, content, *flags):
     fingerprint(forecast, folder, content, *flags)
     return predictions(folder / "model", folder / "data")[0]["date"]
