@@ -189,8 +189,9 @@ static void find_patterns(const parts *p, gy_value y, int64_t length, bool is_do
         gy_expand_dims(weighted_mean(lap.by, recent_weights(p, lap, 10 * (double)length)), 1);
     gy_value place = times(plus(gy_range(p->t, GY_F32, 0, length), (double)(1 - length) / 2),
                            1 / (double)length);
-    gy_value line =
-        gy_add(gy_div(gy_reduce_sum(cycles, within), count), gy_mul(gy_mul(drift, growth), place));
+    /* After an outage, earlier cycles are thousands of times the last, but their drift was not. */
+    gy_value slope = gy_mul(drift, gy_minimum(growth, gy_scalar(p->t, 4)));
+    gy_value line = gy_add(gy_div(gy_reduce_sum(cycles, within), count), gy_mul(slope, place));
     gy_value shapes = gy_mul(gy_sub(cycles, line), is_there);
 
     /* A cycle with rows missing has a misleading mean, so it counts for much less. */

@@ -310,6 +310,15 @@ def test_a_feast_keeps_its_date_and_a_peak_its_weekday(last, horizon, open_days,
     assert extra[is_feast].min() > 120 and abs(extra[~is_feast]).max() < 15
 
 
+@pytest.mark.parametrize("factor", [0, 0.002])
+@pytest.mark.parametrize("months", [12, 14, 24])
+def test_an_outage_that_goes_on_gives_no_wild_forecast(months, factor, shops, tmp_path):
+    values = seasonal(20, 72, seed=1)
+    values[:, -months:] *= factor
+    rows = predictions(shops[0] / "m", save(tmp_path / "data", many(values)), "--real", 0)
+    assert (column(rows).reshape(20, -1).max(1) <= values.max(1)).all()
+
+
 @pytest.mark.parametrize("count", [2, 100])
 def test_a_past_lockdown_is_neither_repeated_nor_feared(count, tmp_path):
     values = seasonal(count, 108)
