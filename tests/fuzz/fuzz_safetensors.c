@@ -56,6 +56,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (gy_context_new(GY_OPTIONS(gy_context_options, .threads = 1), &context) != GY_OK) abort();
     if (parse(context, bytes, size, &given) == GY_OK &&
         gy_checkpoint_restore(given, create) == GY_OK) {
+        /* The file may have had nothing but counters, and saving no weights is an error. */
+        gy_var *weight;
+        if (!gy_var_find(context, "weight") &&
+            gy_var_create(context, "weight", GY_F32, GY_SCALAR, NULL, &weight) != GY_OK)
+            abort();
         if (gy_checkpoint_new(context, NULL, &saved) != GY_OK) abort();
         int64_t length;
         const void *image = gy_checkpoint_bytes(saved, &length);
