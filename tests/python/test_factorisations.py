@@ -150,8 +150,13 @@ def test_the_gradient_of_eigh_at_repeated_values(run, dtype):
 def test_expm_squares_each_matrix_as_often_as_it_needs(run):
     skew = normal(4, 4) - normal(4, 4).T
     a = np.stack([0 * skew, 1e-9 * skew, skew, 300 * skew, skew - 90 * np.eye(4), 150 * np.eye(4)])
-    values, vectors = np.linalg.eig(a)  # the matrices are normal, so this loses no digits
-    truths = (vectors * np.exp(values)[:, None] @ np.linalg.inv(vectors)).real
+    # Taylor's series in long doubles: the error of LAPACK's eigenvalues is near the tolerance.
+    term = truths = np.eye(4, dtype=np.longdouble)
+    for n in range(1, 30):
+        term = term @ (a.astype(np.longdouble) / 2**10) / n
+        truths = truths + term
+    for _ in range(10):
+        truths = truths @ truths
     for ours, expected in zip(np.asarray(run(gy.expm, a)), truths):
         assert np.abs(ours - expected).max() < 1e-12 * np.abs(expected).max()
     cotangent = normal(*a.shape, seed=1)

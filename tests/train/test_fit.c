@@ -447,7 +447,8 @@ TEST(mistakes_are_named_and_the_data_is_released) {
                 gy_model_fit(s.model, NULL, &data, batching,
                              GY_OPTIONS(gy_fit_options, .validation = &data)),
                 GY_INVALID, "optimizer");
-    assert_ends(s.context, gy_model_predict(s.model, &data, NULL), GY_INVALID, "batch_size");
+    assert_ends(s.context, gy_model_predict(s.model, &data, BATCHING(.batch_size = -1)), GY_INVALID,
+                "batch_size");
     assert_int_equal(gy_model_predict(NULL, &data, batching), GY_INVALID);
     assert_string_equal(s.diary.message, "released released released released released ");
 
