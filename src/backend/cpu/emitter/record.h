@@ -76,6 +76,7 @@ const formula FORMULAS[] = {
     {&op_sigmoid, sigmoid_of_x},
     {&op_erf, erf_of_x},
     {&op_atan2, vec_atan2},
+    {&op_pow, vec_usual_pow, vec_pow_is_unusual},
     {&op_sin, usual_sin_of_x, angle_is_unusual_of_x},
     {&op_cos, usual_cos_of_x, angle_is_unusual_of_x},
     {NULL},

@@ -166,33 +166,78 @@ static void zeros_of_sin_and_cos_are_right(void **state) {
     check_functions(*state, near_a_zero_of_sin_or_cos);
 }
 
-static void check_atan2(const tested_set *set, const reals *ys, const reals *xs, bool flushes) {
-    static reals angles;
-    run(set, "atan2", flushes, &angles, ys, xs);
+typedef struct function_of_two {
+    const char *name;
+    double (*for_f32)(double, double);
+    long double (*for_f64)(long double, long double);
+    double ulps;
+} function_of_two;
+
+static void check_pairs(const tested_set *set, const function_of_two *f, const reals *as,
+                        const reals *bs, bool flushes) {
+    static reals results;
+    run(set, f->name, flushes, &results, as, bs);
     for (int i = 0; i < COUNT; i++) {
-        double y = element_get(ys, set->size, i), x = element_get(xs, set->size, i);
-        double got = element_get(&angles, set->size, i);
-        if (flushes && (is_denormal(set, y) || is_denormal(set, x))) continue;
-        if (!(ulps_between(set, got, set->size == 8 ? atan2l(y, x) : atan2(y, x), flushes) <= 2.5))
-            fail_msg("%s%s: atan2(%a, %a) is %a", set->name, flushes ? ", flushing" : "", y, x,
-                     got);
+        double a = element_get(as, set->size, i), b = element_get(bs, set->size, i);
+        double got = element_get(&results, set->size, i);
+        if (flushes && (is_denormal(set, a) || is_denormal(set, b))) continue;
+        double ulps =
+            ulps_between(set, got, set->size == 8 ? f->for_f64(a, b) : f->for_f32(a, b), flushes);
+        if (!(ulps <= f->ulps))
+            fail_msg("%s%s: %s(%a, %a) is %a, which is out by %g ULP", set->name,
+                     flushes ? ", flushing" : "", f->name, a, b, got, ulps);
     }
 }
 
-/* First the two coordinates have like sizes, and then x changes only once in many points. */
-static void atan2_is_right(void **state) {
-    const tested_set *set = *state;
-    sampler *const samplers[] = {of_any_size, of_moderate_size, near_an_edge};
-    static reals ys, xs;
+/* First both operands change from point to point, and then the second only once in many. */
+static void check_samplers(const tested_set *set, const function_of_two *f, sampler *first,
+                           sampler *second) {
+    static reals as, bs;
     uint64_t seed = 2;
+    for (int slowness = 1; slowness <= 64; slowness *= 64) {
+        sample(set, first, 1, &as);
+        for (int i = 0; i < COUNT; i++)
+            element_set(&bs, set->size, i, second(set, i / slowness, &seed));
+        check_pairs(set, f, &as, &bs, false);
+        check_pairs(set, f, &as, &bs, true);
+    }
+}
+
+static void atan2_is_right(void **state) {
+    sampler *const samplers[] = {of_any_size, of_moderate_size, near_an_edge};
     for (size_t s = 0; s < LENGTH(samplers); s++)
-        for (int slowness = 1; slowness <= 64; slowness *= 64) {
-            sample(set, samplers[s], 1, &ys);
-            for (int i = 0; i < COUNT; i++)
-                element_set(&xs, set->size, i, samplers[s](set, i / slowness, &seed));
-            check_atan2(set, &ys, &xs, false);
-            check_atan2(set, &ys, &xs, true);
-        }
+        check_samplers(*state, &(function_of_two){"atan2", atan2, atan2l, 2.5}, samplers[s],
+                       samplers[s]);
+}
+
+/* The logarithm's series is at its worst near the square roots of 2 and of 1/2. */
+static double around_one(const tested_set *set, int i, uint64_t *seed) {
+    return (void)set, (void)i, 1.06 + 0.36 * next_uniform(seed);
+}
+
+static double a_large_exponent(const tested_set *set, int i, uint64_t *seed) {
+    return (void)set, (i % 2 ? -1 : 1) * 66 * sqrt(fabs(next_uniform(seed)));
+}
+
+static void pow_is_right(void **state) {
+    sampler *const bases[] = {of_any_size, of_moderate_size, near_an_edge, around_one};
+    sampler *const exponents[] = {of_moderate_size, near_an_edge, a_large_exponent};
+    for (size_t b = 0; b < LENGTH(bases); b++)
+        for (size_t e = 0; e < LENGTH(exponents); e++)
+            check_samplers(*state, &(function_of_two){"pow", pow, powl, 2}, bases[b], exponents[e]);
+}
+
+static void whole_powers_and_roots_are_exact(void **state) {
+    const tested_set *set = *state;
+    static reals bases, exponents, powers;
+    for (int i = 0; i < COUNT; i++) {
+        int root = 1 + i / 4 % 100;
+        element_set(&bases, set->size, i, root * root);
+        element_set(&exponents, set->size, i, i % 4 / 2.0);
+    }
+    run(set, "pow", true, &powers, &bases, &exponents);
+    for (int i = 0; i < COUNT; i++)
+        assert_true(element_get(&powers, set->size, i) == pow(1 + i / 4 % 100, i % 4));
 }
 
 /* Programs rely on these to the bit, as in sqrt(1 - cos(x)^2). */
@@ -223,6 +268,8 @@ int main(void) {
         cmocka_unit_test(edges_are_right),
         cmocka_unit_test(zeros_of_sin_and_cos_are_right),
         cmocka_unit_test(atan2_is_right),
+        cmocka_unit_test(pow_is_right),
+        cmocka_unit_test(whole_powers_and_roots_are_exact),
         cmocka_unit_test(landmarks_are_exact),
     };
     return run_on_each_set(tests, LENGTH(tests));

@@ -51,9 +51,14 @@ INLINE vec exponential_minus_one(exponential e) {
     return vec_fma(e.scale, e.fraction, vec_sub(e.scale, vec_splat(1)));
 }
 
-/* Computed nearer to 1 and scaled back, so that one multiplication overflows or underflows. */
+/* exp is computed nearer to 1 and scaled back, so that one multiplication overflows or underflows.
+ */
+INLINE vec unit_for_exponential(vec x) {
+    return vec_select(vec_less(x, vec_splat(0)), vec_splat(0x1p-64F), vec_splat(0x1p64F));
+}
+
 INLINE vec vec_exp(vec x) {
-    vec unit = vec_select(vec_less(x, vec_splat(0)), vec_splat(0x1p-64F), vec_splat(0x1p64F));
+    vec unit = unit_for_exponential(x);
     exponential e = exponential_in_units(clamped(x, LEAST_POWER, GREATEST_POWER), unit);
     return vec_mul(vec_fma(e.scale, e.fraction, e.scale), unit);
 }

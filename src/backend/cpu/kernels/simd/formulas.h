@@ -18,6 +18,7 @@
 #include "backend/cpu/kernels/simd/erf.h"
 #include "backend/cpu/kernels/simd/exponential.h"
 #include "backend/cpu/kernels/simd/logarithm.h"
+#include "backend/cpu/kernels/simd/power.h"
 #include "backend/cpu/kernels/simd/trigonometry.h"
 #endif
 

@@ -92,6 +92,13 @@ INLINE vec vec_cos(vec x) {
     return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(cos, x), usual) : usual;
 }
 
+/* A call costs little beside this much work, and each kernel would hold seven copies of it. */
+__attribute__((noinline)) static vec vec_pow(vec x, vec y) {
+    vec_mask is_unusual = vec_pow_is_unusual(x, y);
+    vec usual = vec_usual_pow(x, y);
+    return vec_any(is_unusual) ? vec_select(is_unusual, VEC_MATH2(pow, x, y), usual) : usual;
+}
+
 INLINE vec vec_add_square(vec sum, vec x) {
     vec usual = vec_usual_add_square(sum, x), root = vec_splat(ROOT_OF_UNIT);
     vec_mask is_large = vec_add_square_is_unusual(sum, x);
@@ -126,7 +133,7 @@ INLINE vec vec_add_square(vec sum, vec x) {
     BINARY(div, x / y)                                                                             \
     BINARY(maximum, vec_maximum(x, y))                                                             \
     BINARY(minimum, vec_minimum(x, y))                                                             \
-    BINARY(pow, VEC_MATH2(pow, x, y))                                                              \
+    BINARY(pow, vec_pow(x, y))                                                           \
     BINARY(atan2, vec_atan2(x, y))                                                                 \
     BINARY(sub_peak, vec_sub_peak(x, y))                                                           \
     BINARY(add_square, vec_add_square(x, y))                                                       \

@@ -57,6 +57,8 @@ INLINE vec vec_erf(vec x) { return LIBM(erf)(x); }
 INLINE vec vec_atan2(vec y, vec x) { return LIBM(atan2)(y, x); }
 INLINE vec vec_usual_sin(vec x) { return LIBM(sin)(x); }
 INLINE vec vec_usual_cos(vec x) { return LIBM(cos)(x); }
+INLINE vec vec_usual_pow(vec x, vec y) { return LIBM(pow)(x, y); }
+INLINE vec_mask vec_pow_is_unusual(vec x, vec y) { return (void)x, (void)y, false; }
 INLINE vec_mask vec_angle_is_unusual(vec x) { return (void)x, false; }
 
 /* A flushed denormal equals 0, but glibc would read its bits and give a wrong finite number. */
