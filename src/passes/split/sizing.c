@@ -167,6 +167,7 @@ typedef struct row_survey {
     const splitter *s;
     int64_t rows;         /* of the group, as a guess */
     int64_t widest, run;  /* bytes of a value; and of those, how many are adjacent */
+    int64_t in_a_trip;    /* bytes of the widest value inside a loop; 0 if there is no loop */
     int64_t stacked;      /* bytes */
     int64_t product_rows; /* the fewest that it gives any product; 0 if there is none */
     int64_t weights;      /* bytes: the most that the products of any one loop read in each trip */
@@ -192,11 +193,11 @@ static int64_t weights_of(const ir_control *loop) {
     return bytes;
 }
 
-static void survey_node(row_survey *v, const ir_node *node) {
+static void survey_node(row_survey *v, const ir_node *node, bool is_in_loop) {
     const ir_control *c = node->control;
     if (ir_is_loop(node)) v->weights = size_max(v->weights, weights_of(c));
     for (int i = 0; c && i < c->region_count; i++)
-        FOR_EACH_NODE (inner, &c->regions[i]) survey_node(v, inner);
+        FOR_EACH_NODE (inner, &c->regions[i]) survey_node(v, inner, is_in_loop || ir_is_loop(node));
     for (int i = 0; c && i < c->ports.count; i++)
         if (c->ports.at[i]->kind == PORT_STACK)
             v->stacked = size_add(v->stacked, guess_bytes(&c->ports.at[i]->result->type) / v->rows);
@@ -211,6 +212,7 @@ static void survey_node(row_survey *v, const ir_node *node) {
         if (kind == KIND_PRODUCT) return;
     }
     const ir_type *box = &(kind == KIND_SCATTER ? node->results : op_box(node))->type;
+    if (is_in_loop) v->in_a_trip = size_max(v->in_a_trip, guess_bytes(box) / v->rows);
     if (guess_bytes(box) / v->rows > v->widest) {
         v->widest = guess_bytes(box) / v->rows;
         v->run = v->widest / size_max(1, guess_product(box, 0, axis));
@@ -235,6 +237,8 @@ static int64_t rows_for_cache(const row_survey *v) {
     int64_t most = PART_BYTES / v->widest;
     if (v->stacked)
         most = size_max(LEAST_BYTES / v->widest, size_min(most, STACK_BYTES / v->stacked));
+    /* Each trip waits for the one before, so it needs several vectors to work on meanwhile. */
+    if (v->in_a_trip) most = size_max(most, LEAST_BYTES / v->in_a_trip);
     if (v->product_rows) most = size_max(most, size_pieces(PRODUCT_ROWS, v->product_rows));
     return size_max(most, size_max(v->least, 1));
 }
@@ -301,7 +305,7 @@ static bool size_for_caches(const row_survey *v, const row_group *all, bool is_t
 
 bool choose_parts(const splitter *s, const row_group *all, ir_parts *parts) {
     row_survey v = {s, size_max(1, guess_size(all->rows)), .widest = 1, .is_exact = true};
-    FOR_EACH (const ir_node *, node, all->members) survey_node(&v, *node);
+    FOR_EACH (const ir_node *, node, all->members) survey_node(&v, *node, false);
     bool is_tiled = reads_tiles(s, all);
     /* One nest, or one product, is shared among the cores without any help. */
     bool is_single = v.stages == 0 || (v.stages == 1 && all->members.count == 1);
