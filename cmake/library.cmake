@@ -7,7 +7,7 @@
 # In the minimal build, the shared and the static names in CMake and pkg-config both refer to one
 # static library. With glibc before 2.34, a program also needs -pthread. The library differs in
 # three ways:
-# - Without SLEEF, pow comes from libm, and so do sin and cos of huge angles. They are slower, and
+# - Without SLEEF, libm does the rare cases of pow, sin and cos. They are slower, and
 #   may differ in the last bit.
 # - Without zlib, gzipped files and deflated npz members give GY_IO_ERROR. Checkpoints are the same,
 #   but their checksums take longer.

@@ -104,9 +104,9 @@ GY_API gy_value gy_relu(gy_value x);
    With AVX2, AVX-512 or NEON, the largest errors in f32 and f64, in units in the last place, are 1
    for log, 1.1 for exp, 1.6 for log1p, 2 for sin, cos and pow, 2.3 for expm1, 2.5 for erf and
    atan2, and 2.6 for tanh and sigmoid. tests/backend/cpu/kernels/test_kernels_accuracy.c checks
-   them. Some cases go to SLEEF, and are slower: sin and cos beyond 2^17 in f32 and 2^40 in f64, and
-   `gy_pow` of a negative base, or with an exponent that is whole, a half or beyond 64. Other
-   processors use libm. */
+   them. Some cases go to SLEEF, and are slower: sin and cos beyond 2^17 in f32 and 2^40 in
+   f64, and `gy_pow` of a negative base, with an exponent beyond 64, or where it may be exact.
+   Other processors use libm. */
 
 GY_API gy_value gy_floor(gy_value x);
 GY_API gy_value gy_ceil(gy_value x);

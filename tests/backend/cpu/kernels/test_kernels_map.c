@@ -85,8 +85,6 @@ static bool is_within(const tested_set *set, double got, double exact, double ul
 
 static void check_element(const tested_set *set, const op *o, const double x[3], double got) {
     double exact = o->unary ? o->unary(x[0]) : o->binary ? o->binary(x[0], x[1]) : x[x[0] ? 1 : 2];
-    /* SLEEF's f64 pow overflows early, for results within 2 parts in a million of DBL_MAX. */
-    if (o->binary == pow && fabs(exact) > DBL_MAX * (1 - 2e-6) && got == exact * 2) return;
     bool either_zero = o->binary == maximum || o->binary == minimum;
     bool sign_is_right = isnan(exact) || either_zero || !signbit(got) == !signbit(exact);
     if (!is_within(set, got, exact, o->ulps) || !sign_is_right)

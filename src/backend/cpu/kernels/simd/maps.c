@@ -92,11 +92,19 @@ INLINE vec vec_cos(vec x) {
     return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(cos, x), usual) : usual;
 }
 
-/* A call costs little beside this much work, and each kernel would hold seven copies of it. */
+/* A call costs little beside this much work, and the kernel would hold seven copies of it. */
 __attribute__((noinline)) static vec vec_pow(vec x, vec y) {
     vec_mask is_unusual = vec_pow_is_unusual(x, y);
-    vec usual = vec_usual_pow(x, y);
-    return vec_any(is_unusual) ? vec_select(is_unusual, VEC_MATH2(pow, x, y), usual) : usual;
+    if (!vec_any(is_unusual)) return vec_usual_pow(x, y);
+    vec power = VEC_MATH2(pow, x, y), zero = vec_zero();
+#if !defined(VEC_IS_SCALAR)
+    /* SLEEF overflows a little too soon. */
+    if (vec_any(vec_equal(vec_abs(power), vec_splat(INFINITY))))
+        for (int i = 0; i < LANES; i++)
+            if (isinf(power[i])) power[i] = LIBM(pow)(x[i], y[i]);
+#endif
+    bool has_usual = vec_any(vec_equal(vec_select(is_unusual, vec_splat(1), zero), zero));
+    return has_usual ? vec_select(is_unusual, power, vec_usual_pow(x, y)) : power;
 }
 
 INLINE vec vec_add_square(vec sum, vec x) {

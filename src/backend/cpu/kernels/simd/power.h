@@ -8,15 +8,21 @@
 
 INLINE vec one_for_zero(vec x) { return vec_select(vec_equal(x, vec_splat(0)), vec_splat(1), x); }
 
-/* The formula takes a base that is zero or a positive normal number, and an exponent of at most 64.
-   It may be out in the last place, so it leaves out whole and half exponents: 10^2 has to be 100.
- */
+/* The formula may be out in the last place, but 10^2 has to be 100, and x^1 has to be x. Such exact
+   powers have a whole or half exponent, which is small unless the base has few digits. */
+INLINE vec_mask may_be_exact(vec x, vec y) {
+    vec leading_digits = vec_and(x, vec_of_bits(BY_TYPE(0xfffff000, 0xfffffffffc000000)));
+    vec most = vec_select(vec_equal(leading_digits, x), vec_splat(INFINITY), vec_splat(2));
+    vec twice = vec_select(vec_less(most, vec_abs(y)), vec_splat(0.5F), vec_add(y, y));
+    return vec_equal(vec_floor(twice), twice);
+}
+
+/* The formula takes a base that is zero or a positive normal number, and an exponent up to 64. */
 INLINE vec_mask vec_pow_is_unusual(vec x, vec y) {
-    vec base = one_for_zero(x), twice = vec_add(y, y);
+    vec base = one_for_zero(x);
     vec_mask by_base = vec_either(vec_less(base, vec_splat(BY_TYPE(FLT_MIN, DBL_MIN))),
                                   vec_equal(base, vec_splat(INFINITY)));
-    vec_mask by_exponent =
-        vec_either(vec_less(vec_splat(64), vec_abs(y)), vec_equal(vec_floor(twice), twice));
+    vec_mask by_exponent = vec_either(vec_less(vec_splat(64), vec_abs(y)), may_be_exact(x, y));
     return vec_either(vec_either(by_base, by_exponent), vec_is_nan(vec_add(base, y)));
 }
 
