@@ -57,6 +57,8 @@ extern const op_def op_polygamma;
    (x - 1/2) log x - x + log(2 pi) / 2, for x of 10 or more. */
 double polygamma_of(double x, double order);
 double log_gamma_of(double x);
+double float_mod(double a, double b);
+double float_floor_div(double a, double b);
 double stirling_rest(double x);
 
 /* a b + c, a b - c and c - a b, each rounded once. Only a pass makes them. */

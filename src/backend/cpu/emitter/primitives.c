@@ -2,18 +2,21 @@
    Any other is a call of its kernel, so a new op needs no work in the emitter. */
 #include "backend/cpu/emitter/primitives.h"
 
-bundle each_of(primitive op, int64_t n, const bundle *in, int count) {
-    const bundle *known = in;
-    while (!known->body) known++;
-    bundle y = *known;
-    for (int i = 0; i < y.count; i++) {
-        body_node made = {op, .form = form_of(y.body, known->at[i]), .n = n};
+recorded each_of(primitive op, int64_t n, const recorded *in, int count) {
+    const recorded *known = in;
+    while (!known->values) known++;
+    body *b = known->values->body;
+    bundle *y = ARENA_NEW(b->arena, bundle, 1);
+    if (!y) return *known;
+    *y = *known->values;
+    for (int i = 0; i < y->count; i++) {
+        body_node made = {op, .form = form_of(b, y->at[i]), .n = n};
         for (int k = 0; k < count; k++)
             made.in[k] =
-                in[k].body ? in[k].at[i] : constant(y.body, made.form, (int64_t)in[k].bits);
-        y.at[i] = make(y.body, made);
+                in[k].values ? in[k].values->at[i] : constant(b, made.form, (int64_t)in[k].bits);
+        y->at[i] = make(b, made);
     }
-    return y;
+    return (recorded){y};
 }
 
 static const struct row {
@@ -220,11 +223,11 @@ bundle apply(cpu_isa isa, typed_op op, const bundle *in) {
     body *b = in->body;
     const formula *f = formula_for(op);
     bundle x = in[0], y = in[op.in_count > 1], z = in[op.in_count - 1];
-    bundle result = f ? f->usual(x, y) : x;
+    bundle result = f ? *f->usual((recorded){&x}, (recorded){&y}).values : x;
     for (int i = 0; !f && i < x.count; i++)
         result.at[i] = without_formula(b, isa, op, x.at[i], y.at[i], z.at[i]);
     if (!f || !f->is_unusual) return result;
-    bundle is_unusual = f->is_unusual(x, y);
+    bundle is_unusual = *f->is_unusual((recorded){&x}, (recorded){&y}).values;
     for (int i = 0; i < x.count; i++)
         result.at[i] = by_kernel(b, kernel_for(isa, op), form_of(b, x.at[i]), x.at[i], y.at[i],
                                  result.at[i], signs(b, is_unusual.at[i]));
@@ -232,7 +235,7 @@ bundle apply(cpu_isa isa, typed_op op, const bundle *in) {
 }
 
 ref apply_one(body *b, cpu_isa isa, typed_op op, ref x, ref y, ref z) {
-    return apply(isa, op, (bundle[]){{b, 1, {{x}}}, {b, 1, {{y}}}, {b, 1, {{z}}}}).at[0];
+    return apply(isa, op, (bundle[]){{b, 1, {x}}, {b, 1, {y}}, {b, 1, {z}}}).at[0];
 }
 
 /* ---- Elements in memory, where a bool is a byte */

@@ -9,12 +9,9 @@
 enum { MOST_IN_BUNDLE = 4 };
 
 typedef struct bundle {
-    body *body; /* NULL for a constant of a formula, which is `bits` in any form */
+    body *body;
     int count;
-    union {
-        ref at[MOST_IN_BUNDLE];
-        uint64_t bits;
-    };
+    ref at[MOST_IN_BUNDLE];
 } bundle;
 
 /* A scalar that is no float is an integer, extended as a load would. Bools in a vector are a mask,
@@ -39,16 +36,23 @@ void store_elements(body *b, address at, gy_dtype dtype, ref value, ref stride, 
 
 /* ---- formula_f32.c and formula_f64.c */
 
+/* A value of a formula. It fits in two registers, which keeps the formulas' own code short. */
+typedef struct recorded {
+    const bundle *values; /* NULL for a constant, which is `bits` in any form */
+    uint64_t bits;
+} recorded;
+
 typedef struct formula {
     const op_def *op;
-    bundle (*usual)(bundle x, bundle y);
-    bundle (*is_unusual)(bundle x, bundle y); /* if not NULL: where the kernel has to be asked */
+    recorded (*usual)(recorded x, recorded y);
+    recorded (*is_unusual)(recorded x, recorded y); /* if not NULL: where to ask the kernel */
 } formula;
 
 /* Each ends with an empty row. */
 extern const formula f32_formulas[], f64_formulas[];
 
-/* A primitive on each value of up to three bundles. `n` is that of the node. */
-bundle each_of(primitive op, int64_t n, const bundle *in, int count);
+/* A primitive on each value of up to three operands, of which one is no constant. `n` is that of
+   the node. */
+recorded each_of(primitive op, int64_t n, const recorded *in, int count);
 
 #endif

@@ -18,7 +18,7 @@ typedef uint64_t real_bits;
 #define BY_TYPE(f32, f64) f64
 #endif
 
-typedef bundle vec, vec_mask;
+typedef recorded vec, vec_mask;
 
 INLINE vec vec_of_bits(uint64_t bits) { return (vec){.bits = bits}; }
 
@@ -59,6 +59,7 @@ INLINE vec vec_with_sign(vec a, vec b) { return vec_or(a, vec_and(b, vec_splat(-
 /* clang-format off */
 OF_X(neg) OF_X(abs) OF_X(root_of_squares) OF_X(exp) OF_X(expm1) OF_X(log) OF_X(log1p) OF_X(tanh)
 OF_X(sigmoid) OF_X(erf) OF_X(usual_sin) OF_X(usual_cos) OF_X(angle_is_unusual)
+OF_X(usual_lgamma) OF_X(lgamma_is_unusual) OF_X(usual_digamma)
 
 const formula FORMULAS[] = {
     {&op_neg, neg_of_x},
@@ -77,6 +78,10 @@ const formula FORMULAS[] = {
     {&op_erf, erf_of_x},
     {&op_atan2, vec_atan2},
     {&op_pow, vec_usual_pow, vec_pow_is_unusual},
+    {&op_mod, vec_usual_mod, vec_division_is_unusual},
+    {&op_floor_div, vec_usual_floor_div, vec_division_is_unusual},
+    {&op_lgamma, usual_lgamma_of_x, lgamma_is_unusual_of_x},
+    {&op_polygamma, usual_digamma_of_x, vec_polygamma_is_unusual},
     {&op_sin, usual_sin_of_x, angle_is_unusual_of_x},
     {&op_cos, usual_cos_of_x, angle_is_unusual_of_x},
     {NULL},

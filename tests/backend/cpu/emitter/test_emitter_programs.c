@@ -117,6 +117,7 @@ static const struct elementwise {
     {NUMBERS, gy_neg}, {NUMBERS, gy_square}, {NUMBERS, gy_sign}, {NUMBERS, gy_abs},
     {NUMBERS, gy_relu}, {FLOATS, gy_floor}, {FLOATS, gy_ceil}, {FLOATS, gy_round},
     {FLOATS, gy_sqrt}, {FLOATS, gy_rsqrt}, {FLOATS, gy_exp}, {FLOATS, gy_expm1}, {FLOATS, gy_log},
+    {FLOATS, gy_lgamma}, {FLOATS, gy_digamma},
     {FLOATS, gy_log1p}, {FLOATS, gy_sin}, {FLOATS, gy_cos}, {FLOATS, gy_tan}, {FLOATS, gy_tanh},
     {FLOATS, gy_sigmoid}, {FLOATS, gy_softplus}, {FLOATS, gy_erf}, {FLOATS, gy_is_finite},
     {BOOLS, gy_not}, {BOOLS, NULL, gy_and}, {BOOLS, NULL, gy_or},

@@ -240,6 +240,74 @@ static void whole_powers_and_roots_are_exact(void **state) {
         assert_true(element_get(&powers, set->size, i) == pow(1 + i / 4 % 100, i % 4));
 }
 
+/* ---- The functions that the portable set leaves to their ops */
+
+static double modulo(double a, double b) {
+    double rest = fmod(a, b);
+    return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static long double modulo_of_f64(long double a, long double b) {
+    return modulo((double)a, (double)b);
+}
+
+static double a_multiple_of_a_tenth(const tested_set *set, int i, uint64_t *seed) {
+    return (void)set, (void)i, round(30 * next_uniform(seed)) / 10;
+}
+
+/* The quotient is checked by what it leaves. */
+static void remainders_are_exact(void **state) {
+    const tested_set *set = *state;
+    if (!set->kernels->find_map("mod")) skip();
+    sampler *const samplers[] = {of_any_size, of_moderate_size, near_an_edge,
+                                 a_multiple_of_a_tenth};
+    const function_of_two mod = {"mod", modulo, modulo_of_f64, 0};
+    static reals as, bs, quotients;
+    for (size_t s = 0; s < LENGTH(samplers); s++) {
+        sample(set, samplers[s], 1, &as), sample(set, samplers[s], 2, &bs);
+        check_pairs(set, &mod, &as, &bs, false);
+        run(set, "floor_div", false, &quotients, &as, &bs);
+        for (int i = 0; i < COUNT; i++) {
+            double a = element_get(&as, set->size, i), b = element_get(&bs, set->size, i);
+            if (!(fabs(a / b) < 1e6 && fabs(b) > 1e-30 && fabs(b) < 1e30)) continue;
+            assert_true(element_get(&quotients, set->size, i) == round((a - modulo(a, b)) / b));
+        }
+    }
+}
+
+static long double digamma(long double x) {
+    long double sum = 0;
+    for (; x < 200; x++) sum -= 1 / x;
+    return sum + logl(x) - 1 / (2 * x) -
+           (1 - (1 - 10 / (21 * x * x)) / (10 * x * x)) / (12 * x * x);
+}
+
+static double up_to_twelve(const tested_set *set, int i, uint64_t *seed) {
+    return (void)set, i % 8 ? 12 * next_uniform(seed) : i / 8 % 24 / 2.0;
+}
+
+static void lgamma_and_digamma_are_right(void **state) {
+    const tested_set *set = *state;
+    if (!set->kernels->find_map("lgamma")) skip();
+    sampler *const samplers[] = {of_any_size, near_an_edge, up_to_twelve};
+    static reals xs, orders, logs, slopes;
+    for (size_t s = 0; s < LENGTH(samplers); s++) {
+        sample(set, samplers[s], 1, &xs);
+        run(set, "lgamma", false, &logs, &xs, NULL);
+        run(set, "polygamma", false, &slopes, &xs, &orders);
+        for (int i = 0; i < COUNT; i++) {
+            double x = element_get(&xs, set->size, i), got = element_get(&slopes, set->size, i);
+            if (x < least_normal(set)) continue;
+            double ulps = ulps_between(set, element_get(&logs, set->size, i), lgammal(x), false);
+            if (!(ulps <= 8)) fail_msg("%s: lgamma(%a) is out by %g ULP", set->name, x, ulps);
+            long double slope = digamma(x);
+            if (fabsl(got - slope) > 8 * set->epsilon * fmaxl(fabsl(slope), 1) ||
+                isnan(got) != isnan(x))
+                fail_msg("%s: digamma(%a) is %a", set->name, x, got);
+        }
+    }
+}
+
 /* Programs rely on these to the bit, as in sqrt(1 - cos(x)^2). */
 static void landmarks_are_exact(void **state) {
     const tested_set *set = *state;
@@ -270,6 +338,8 @@ int main(void) {
         cmocka_unit_test(atan2_is_right),
         cmocka_unit_test(pow_is_right),
         cmocka_unit_test(whole_powers_and_roots_are_exact),
+        cmocka_unit_test(remainders_are_exact),
+        cmocka_unit_test(lgamma_and_digamma_are_right),
         cmocka_unit_test(landmarks_are_exact),
     };
     return run_on_each_set(tests, LENGTH(tests));

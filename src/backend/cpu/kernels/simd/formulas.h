@@ -17,8 +17,10 @@
 #if !defined(VEC_IS_SCALAR)
 #include "backend/cpu/kernels/simd/erf.h"
 #include "backend/cpu/kernels/simd/exponential.h"
+#include "backend/cpu/kernels/simd/gamma.h"
 #include "backend/cpu/kernels/simd/logarithm.h"
 #include "backend/cpu/kernels/simd/power.h"
+#include "backend/cpu/kernels/simd/remainder.h"
 #include "backend/cpu/kernels/simd/trigonometry.h"
 #endif
 

@@ -5,6 +5,7 @@
 
 /* After set.h, which brings the vector layer. */
 #include "backend/cpu/kernels/simd/formulas.h"
+#include "ops/ops.h"
 
 /* Vectors to a trip: a cheap op is otherwise held up by its loop. */
 enum { GROUP = 4 };
@@ -80,20 +81,22 @@ INLINE void widen(int64_t n, real *out, const uint8_t *bytes) {
     }
 }
 
-INLINE vec vec_sin(vec x) {
+/* For a long formula, of which a kernel would hold seven copies. A call costs little beside it. */
+#define CALLED __attribute__((noinline)) static
+
+CALLED vec vec_sin(vec x) {
     vec_mask is_huge = vec_angle_is_unusual(x);
     vec usual = vec_usual_sin(x);
     return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(sin, x), usual) : usual;
 }
 
-INLINE vec vec_cos(vec x) {
+CALLED vec vec_cos(vec x) {
     vec_mask is_huge = vec_angle_is_unusual(x);
     vec usual = vec_usual_cos(x);
     return vec_any(is_huge) ? vec_select(is_huge, VEC_MATH(cos, x), usual) : usual;
 }
 
-/* A call costs little beside this much work, and the kernel would hold seven copies of it. */
-__attribute__((noinline)) static vec vec_pow(vec x, vec y) {
+CALLED vec vec_pow(vec x, vec y) {
     vec_mask is_unusual = vec_pow_is_unusual(x, y);
     if (!vec_any(is_unusual)) return vec_usual_pow(x, y);
     vec power = VEC_MATH2(pow, x, y), zero = vec_zero();
@@ -116,6 +119,44 @@ INLINE vec vec_add_square(vec sum, vec x) {
     vec_mask fits = vec_less(units, vec_splat(1));
     return vec_select(is_large, vec_select(fits, units * root * root, -units), usual);
 }
+
+#if !defined(VEC_IS_SCALAR)
+/* The op's own function does the unusual lanes. */
+INLINE vec or_else(vec usual, vec_mask is_unusual, double (*f)(double, double), vec x, vec y) {
+    if (!vec_any(is_unusual)) return usual;
+    uint8_t truths[LANES];
+    vec_store_mask(truths, is_unusual);
+    for (int i = 0; i < LANES; i++)
+        if (truths[i]) usual[i] = (real)f(x[i], y[i]);
+    return usual;
+}
+
+static double log_gamma_of_first(double x, double y) { return (void)y, log_gamma_of(x); }
+
+CALLED vec vec_lgamma(vec x) {
+    return or_else(vec_usual_lgamma(x), vec_lgamma_is_unusual(x), log_gamma_of_first, x, x);
+}
+
+CALLED vec vec_polygamma(vec x, vec y) {
+    return or_else(vec_usual_digamma(x), vec_polygamma_is_unusual(x, y), polygamma_of, x, y);
+}
+
+CALLED vec vec_mod(vec x, vec y) {
+    return or_else(vec_usual_mod(x, y), vec_division_is_unusual(x, y), float_mod, x, y);
+}
+
+CALLED vec vec_floor_div(vec x, vec y) {
+    return or_else(vec_usual_floor_div(x, y), vec_division_is_unusual(x, y), float_floor_div, x, y);
+}
+
+#define EACH_MAP_OF_VECTORS(UNARY, BINARY)                                                         \
+    UNARY(lgamma, vec_lgamma(x))                                                                   \
+    BINARY(polygamma, vec_polygamma(x, y))                                                         \
+    BINARY(mod, vec_mod(x, y))                                                                     \
+    BINARY(floor_div, vec_floor_div(x, y))
+#else
+#define EACH_MAP_OF_VECTORS(UNARY, BINARY) /* the ops' own kernels are as good */
+#endif
 
 #define KERNEL(name, call)                                                                         \
     static void map_##name(int64_t n, void *out, const void *a, const void *b, const void *c) {    \
@@ -159,6 +200,7 @@ INLINE vec vec_add_square(vec sum, vec x) {
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
     UNARY(erf, vec_erf(x))                                                                         \
+    EACH_MAP_OF_VECTORS(UNARY, BINARY)                                                             \
     KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \
