@@ -1,4 +1,4 @@
-/* Implements scaled dot-product attention and top-k, from the public ops. */
+/* Implements scaled dot-product attention, from the public ops. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -141,14 +141,4 @@ gy_value gy_attention(gy_value queries, gy_value keys, gy_value values,
     weights = gy_dropout(weights, o.dropout, NULL);
     gy_value output = join_heads(gy_matmul(weights, split_heads(values, heads)), heads);
     return o.with_weights ? GY_TUPLE(t, output, weights) : output;
-}
-
-gy_value gy_top_k(gy_value x, int64_t k) {
-    gy_trace *t = gy_trace_of(x);
-    if (!nn_check_tensor(t, "top_k", "the input", x, NN_ANY, 1)) return nn_poison(t);
-    if (k == GY_ANY || (gy_dim(x, -1) >= 0 && k > gy_dim(x, -1)))
-        return nn_fail(t, "top_k", "cannot take %" PRId64 " from the last axis of %s", k,
-                       nn_describe(gy_shape_of(x)).text);
-    gy_value positions = gy_slice(gy_argsort(x, -1, true), -1, 0, k);
-    return GY_TUPLE(t, gy_gather_along(x, -1, positions), positions);
 }

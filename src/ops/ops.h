@@ -226,6 +226,9 @@ ir_value *ir_recurrence(ir_graph *g, ir_value *a, ir_value *b, int axis);
 ir_value *ir_argmax(ir_graph *g, ir_value *x, int axis); /* keeps the axis */
 ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending);
 
+/* The same, for a reader of only the first `few` positions. The others are merely in range. */
+ir_value *ir_argsort_start(ir_graph *g, ir_value *x, int axis, bool descending, int64_t few);
+
 #if EXPORTABLE
 /* The operand as [outer][n][inner] around the node's axes. */
 typedef struct fold_box {

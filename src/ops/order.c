@@ -167,10 +167,30 @@ static void sort_whole_lane(sort_lane l, int64_t count) {
     if (rising < count) quick_sort(l, count, splits);
 }
 
+/* Sorts only the first `few`. They are kept in a heap with the last on top, which most of the other
+   entries need only be compared with. The rest of the result is 0. */
+static void sort_start_of_lane(sort_lane l, int64_t count, int64_t few) {
+    for (int64_t i = 0; i < count; i++) l.positions[i * l.stride] = i < few ? i : 0;
+    for (int64_t i = few / 2 - 1; i >= 0; i--) sift_down(&l, i, few);
+    int64_t last = sort_key(&l, l.positions[0]);
+    for (int64_t i = few; i < count; i++) {
+        if (sort_key(&l, i) >= last) continue;
+        l.positions[0] = i;
+        sift_down(&l, 0, few);
+        last = sort_key(&l, l.positions[0]);
+    }
+    heap_sort(&l, few);
+}
+
+/* If the attribute `n` is positive, only so many positions at the start will be read. */
 static bool argsort_eval(const op_call *c) {
     fold_box box = lanes_of(c);
+    int64_t few = c->node->attrs.n;
     for (int64_t lane = 0; box.n && lane < box.outer * box.inner; lane++)
-        sort_whole_lane(sort_lane_at(c, box, lane), box.n);
+        if (few > 0 && few <= box.n / 4)
+            sort_start_of_lane(sort_lane_at(c, box, lane), box.n, few);
+        else
+            sort_whole_lane(sort_lane_at(c, box, lane), box.n);
     return true;
 }
 #endif
@@ -178,8 +198,13 @@ static bool argsort_eval(const op_call *c) {
 const op_def op_argsort = {"argsort", .axis = mixes_own_axis, .batch = batch_along_axis,
                            OP_EVAL(argsort_eval)};
 
-ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
+ir_value *ir_argsort_start(ir_graph *g, ir_value *x, int axis, bool descending, int64_t few) {
     ir_type type = x->type;
     type.dtype = GY_I64;
-    return IR_EMIT(g, &op_argsort, ATTRS(.axis = axis, .span = 1, .flag = descending), &type, x);
+    return IR_EMIT(g, &op_argsort, ATTRS(.axis = axis, .span = 1, .flag = descending, .n = few),
+                   &type, x);
+}
+
+ir_value *ir_argsort(ir_graph *g, ir_value *x, int axis, bool descending) {
+    return ir_argsort_start(g, x, axis, descending, 0);
 }

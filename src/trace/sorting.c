@@ -1,5 +1,9 @@
 /* Implements the public ops that go by the order of values: finding extremes, sorting and
  * searching. */
+#include <inttypes.h>
+
+#include "gyre/layers.h"
+#include "gyre/nest.h"
 #include "gyre/ops.h"
 #include "ops/ops.h"
 #include "trace/axis_call.h"
@@ -29,6 +33,22 @@ gy_value gy_argsort(gy_value x, int64_t axis, bool descending) {
     if (!begin_axis(&c, "argsort", &x, 1, &axis)) return c.failure;
     c.weak = false;
     return call_result(&c, ir_argsort(c.g, c.in[0], (int)axis, descending));
+}
+
+gy_value gy_top_k(gy_value x, int64_t k) {
+    call c;
+    int64_t axis = -1;
+    if (!begin_axis(&c, "top_k", &x, 1, &axis)) return c.failure;
+    ir_dim size = c.in[0]->type.dims[axis];
+    if (k == GY_ANY || (!size.of && k > size.n))
+        ir_fail(c.g, "cannot take %" PRId64 " from the last axis of %s", k,
+                type_name(&c.in[0]->type).text);
+    if (ir_failed(c.g)) return call_result(&c, c.in[0]);
+    c.weak = false;
+    gy_value order =
+        call_result(&c, ir_argsort_start(c.g, c.in[0], (int)axis, true, size_max(k, 0)));
+    gy_value positions = gy_slice(order, -1, 0, k);
+    return GY_TUPLE(c.t, gy_gather_along(x, -1, positions), positions);
 }
 
 gy_value gy_sort(gy_value x, int64_t axis, bool descending) {

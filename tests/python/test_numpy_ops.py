@@ -192,6 +192,16 @@ def test_sorting_is_stable_on_any_pattern():
         assert_same(gy.argsort(x, descending=True), np.argsort(-x, kind="stable"))
 
 
+@pytest.mark.parametrize("k", [0, 1, 2, 7, 50, 51, 200])
+def test_top_k_is_the_start_of_a_stable_sort(call, k):
+    n = np.arange(200.0)
+    x = np.stack([n, -n, n % 7, n * 0, normal(200), np.where(n % 60 == 9, NAN, -INF)])
+    order = np.argsort(-np.where(np.isnan(x), INF, x), kind="stable")[:, :k]
+    values, positions = call(lambda x: gy.top_k(x, k), x)
+    assert_same(positions, order)
+    assert_same(values, np.take_along_axis(x, order, 1))
+
+
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 8, 100])
 def test_searchsorted(call, count):
     def f(xp, x, values):
