@@ -1,8 +1,8 @@
 # Turns source files into the strings of src/backend/c/runtime.h. A file gives its EXPORTABLE sections,
 # or all its text if it has none. Included, this sets up the step that runs it as a script.
 
-set(scalars backend/c/runtime/scalars.h ops/kernel.h ops/elementwise.c ops/cast.c ops/squares.c
-            ops/log_gamma.c)
+set(scalars backend/c/runtime/scalars.h base/scalar_maths.c ops/kernel.h ops/elementwise.c
+            ops/cast.c ops/squares.c)
 set(exponentials backend/cpu/kernels/simd/polynomial.h backend/cpu/kernels/simd/exponential.h)
 set(vectors backend/c/runtime/vectors.h)
 set(products backend/c/runtime/products.h)

@@ -127,8 +127,9 @@ GY_API gy_value gy_softplus(gy_value x);
 GY_API gy_value gy_erf(gy_value x);
 
 /* log |Gamma(x)|, which is infinite at 0, -1, -2 and so on; and its derivative. Both take negative
-   arguments, but are much slower for those. For positive ones, the error of lgamma is at most 8
-   units in the last place, and that of digamma 8 units of the larger of its value and 1. */
+   arguments, but are much slower for those. They are computed in f64. There, for a positive x,
+   lgamma is out by at most 8 units in the last place, and digamma by 2e-15 times the larger of its
+   size and 1. */
 GY_API gy_value gy_lgamma(gy_value x);
 GY_API gy_value gy_digamma(gy_value x);
 

@@ -95,21 +95,6 @@ static int64_t integer_floor_div(int64_t a, int64_t b) {
     if (b == 0 || b == -1) return (int64_t)(WRAPPING(a) * WRAPPING(b));
     return a / b - (a % b && (a < 0) != (b < 0));
 }
-
-double float_mod(double a, double b) {
-    double rest = fmod(a, b);
-    if (rest == 0) return copysign(0.0, b);
-    return (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-/* The quotient that goes with that remainder. floor(a / b) is one more wherever the division rounds
-   up to a whole number, as 1 / 0.1 does. */
-double float_floor_div(double a, double b) {
-    if (b == 0) return a / b;
-    double rest = fmod(a, b);
-    double whole = nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
-    return whole == 0 ? copysign(0.0, a / b) : whole;
-}
 #endif
 
 FLOAT_MAPS(floor_div, float_floor_div(a, b))

@@ -4,6 +4,7 @@
 
 #include <tgmath.h>
 
+#include "base/scalar_maths.h"
 #include "ops/ops.h"
 
 /* Defines the elementwise kernel name_T and its text, name_form_T. The expression sees the elements

@@ -33,7 +33,7 @@ ir_value *batch_along_axis(ir_graph *g, const ir_node *node, const ir_type *type
 /* clang-format off */
 #define EACH_PLAIN_OP(UNARY, BINARY)                                                               \
     UNARY(abs) UNARY(floor) UNARY(round) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log)            \
-    UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(sigmoid) UNARY(erf) UNARY(lgamma)         \
+    UNARY(log1p) UNARY(sin) UNARY(cos) UNARY(tanh) UNARY(sigmoid) UNARY(erf)                       \
     BINARY(maximum) BINARY(minimum) BINARY(atan2) BINARY(equal) BINARY(less) BINARY(less_equal)
 /* clang-format on */
 
@@ -50,16 +50,10 @@ extern const op_def op_sub_peak;
 /* a + b^2 and the square root of a, for a sum of squares `a`. Neither has a gradient. */
 extern const op_def op_add_square, op_root_of_squares;
 
+extern const op_def op_lgamma;
+
 /* Derivative number b of the digamma function at a. It has no gradient by b. */
 extern const op_def op_polygamma;
-
-/* The kernels of that op and of lgamma, and lgamma(x) less the leading terms of Stirling's formula,
-   (x - 1/2) log x - x + log(2 pi) / 2, for x of 10 or more. */
-double polygamma_of(double x, double order);
-double log_gamma_of(double x);
-double float_mod(double a, double b);
-double float_floor_div(double a, double b);
-double stirling_rest(double x);
 
 /* a b + c, a b - c and c - a b, each rounded once. Only a pass makes them. */
 extern const op_def op_fma, op_fms, op_fnma;

@@ -187,10 +187,17 @@ static ir_value *softplus(ir_graph *g, ir_value *x) {
     return ir_add(g, ramp, ir_unary(g, &op_log1p, small));
 }
 
-static ir_value *digamma(ir_graph *g, ir_value *x) {
-    return ir_binary(g, &op_polygamma, x, ir_like(g, x, 0));
+/* These two are computed in f64, since their formulas lose a few digits near their zeros. */
+static ir_value *log_gamma(ir_graph *g, ir_value *x) {
+    return ir_cast(g, ir_unary(g, &op_lgamma, ir_cast(g, x, GY_F64)), x->type.dtype);
 }
 
+static ir_value *digamma(ir_graph *g, ir_value *x) {
+    ir_value *wide = ir_cast(g, x, GY_F64);
+    return ir_cast(g, ir_binary(g, &op_polygamma, wide, ir_like(g, wide, 0)), x->type.dtype);
+}
+
+gy_value gy_lgamma(gy_value x) { return composed("lgamma", log_gamma, x, true); }
 gy_value gy_digamma(gy_value x) { return composed("digamma", digamma, x, true); }
 gy_value gy_ceil(gy_value x) { return composed("ceil", ceiling, x, true); }
 gy_value gy_rsqrt(gy_value x) { return composed("rsqrt", rsqrt, x, true); }

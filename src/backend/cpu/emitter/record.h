@@ -59,7 +59,9 @@ INLINE vec vec_with_sign(vec a, vec b) { return vec_or(a, vec_and(b, vec_splat(-
 /* clang-format off */
 OF_X(neg) OF_X(abs) OF_X(root_of_squares) OF_X(exp) OF_X(expm1) OF_X(log) OF_X(log1p) OF_X(tanh)
 OF_X(sigmoid) OF_X(erf) OF_X(usual_sin) OF_X(usual_cos) OF_X(angle_is_unusual)
+#if REAL_BITS == 64
 OF_X(usual_lgamma) OF_X(lgamma_is_unusual) OF_X(usual_digamma)
+#endif
 
 const formula FORMULAS[] = {
     {&op_neg, neg_of_x},
@@ -80,8 +82,10 @@ const formula FORMULAS[] = {
     {&op_pow, vec_usual_pow, vec_pow_is_unusual},
     {&op_mod, vec_usual_mod, vec_division_is_unusual},
     {&op_floor_div, vec_usual_floor_div, vec_division_is_unusual},
+#if REAL_BITS == 64
     {&op_lgamma, usual_lgamma_of_x, lgamma_is_unusual_of_x},
     {&op_polygamma, usual_digamma_of_x, vec_polygamma_is_unusual},
+#endif
     {&op_sin, usual_sin_of_x, angle_is_unusual_of_x},
     {&op_cos, usual_cos_of_x, angle_is_unusual_of_x},
     {NULL},

@@ -277,7 +277,8 @@ static void remainders_are_exact(void **state) {
 
 static long double digamma(long double x) {
     long double sum = 0;
-    for (; x < 200; x++) sum -= 1 / x;
+    for (int i = 0; i < 200; i++) sum -= 1 / (x + i);
+    x += 200;
     return sum + logl(x) - 1 / (2 * x) -
            (1 - (1 - 10 / (21 * x * x)) / (10 * x * x)) / (12 * x * x);
 }

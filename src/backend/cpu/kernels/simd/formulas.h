@@ -17,11 +17,13 @@
 #if !defined(VEC_IS_SCALAR)
 #include "backend/cpu/kernels/simd/erf.h"
 #include "backend/cpu/kernels/simd/exponential.h"
-#include "backend/cpu/kernels/simd/gamma.h"
 #include "backend/cpu/kernels/simd/logarithm.h"
 #include "backend/cpu/kernels/simd/power.h"
 #include "backend/cpu/kernels/simd/remainder.h"
 #include "backend/cpu/kernels/simd/trigonometry.h"
+#if REAL_BITS == 64 /* the tracer casts an f32 to that */
+#include "backend/cpu/kernels/simd/gamma.h"
+#endif
 #endif
 
 /* NaN if either operand is. */

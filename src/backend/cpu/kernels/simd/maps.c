@@ -5,7 +5,7 @@
 
 /* After set.h, which brings the vector layer. */
 #include "backend/cpu/kernels/simd/formulas.h"
-#include "ops/ops.h"
+#include "base/scalar_maths.h"
 
 /* Vectors to a trip: a cheap op is otherwise held up by its loop. */
 enum { GROUP = 4 };
@@ -131,6 +131,20 @@ INLINE vec or_else(vec usual, vec_mask is_unusual, double (*f)(double, double), 
     return usual;
 }
 
+CALLED vec vec_mod(vec x, vec y) {
+    return or_else(vec_usual_mod(x, y), vec_division_is_unusual(x, y), float_mod, x, y);
+}
+
+CALLED vec vec_floor_div(vec x, vec y) {
+    return or_else(vec_usual_floor_div(x, y), vec_division_is_unusual(x, y), float_floor_div, x, y);
+}
+
+#define EACH_REMAINDER(BINARY) BINARY(mod, vec_mod(x, y)) BINARY(floor_div, vec_floor_div(x, y))
+#else
+#define EACH_REMAINDER(BINARY) /* the ops' own kernels are as good */
+#endif
+
+#if !defined(VEC_IS_SCALAR) && REAL_BITS == 64
 static double log_gamma_of_first(double x, double y) { return (void)y, log_gamma_of(x); }
 
 CALLED vec vec_lgamma(vec x) {
@@ -141,21 +155,10 @@ CALLED vec vec_polygamma(vec x, vec y) {
     return or_else(vec_usual_digamma(x), vec_polygamma_is_unusual(x, y), polygamma_of, x, y);
 }
 
-CALLED vec vec_mod(vec x, vec y) {
-    return or_else(vec_usual_mod(x, y), vec_division_is_unusual(x, y), float_mod, x, y);
-}
-
-CALLED vec vec_floor_div(vec x, vec y) {
-    return or_else(vec_usual_floor_div(x, y), vec_division_is_unusual(x, y), float_floor_div, x, y);
-}
-
-#define EACH_MAP_OF_VECTORS(UNARY, BINARY)                                                         \
-    UNARY(lgamma, vec_lgamma(x))                                                                   \
-    BINARY(polygamma, vec_polygamma(x, y))                                                         \
-    BINARY(mod, vec_mod(x, y))                                                                     \
-    BINARY(floor_div, vec_floor_div(x, y))
+#define EACH_GAMMA(UNARY, BINARY)                                                                  \
+    UNARY(lgamma, vec_lgamma(x)) BINARY(polygamma, vec_polygamma(x, y))
 #else
-#define EACH_MAP_OF_VECTORS(UNARY, BINARY) /* the ops' own kernels are as good */
+#define EACH_GAMMA(UNARY, BINARY)
 #endif
 
 #define KERNEL(name, call)                                                                         \
@@ -200,7 +203,8 @@ CALLED vec vec_floor_div(vec x, vec y) {
     UNARY(tanh, vec_tanh(x))                                                                       \
     UNARY(sigmoid, vec_sigmoid(x))                                                                 \
     UNARY(erf, vec_erf(x))                                                                         \
-    EACH_MAP_OF_VECTORS(UNARY, BINARY)                                                             \
+    EACH_REMAINDER(BINARY)                                                                         \
+    EACH_GAMMA(UNARY, BINARY)                                                                      \
     KERNEL(less, compare(n, out, a, b, vec_less))                                                  \
     KERNEL(less_equal, compare(n, out, a, b, vec_less_equal))                                      \
     KERNEL(equal, compare(n, out, a, b, vec_equal))                                                \

@@ -8,8 +8,9 @@
 
 INLINE vec one_for_zero(vec x) { return vec_select(vec_equal(x, vec_splat(0)), vec_splat(1), x); }
 
-/* The formula may be out in the last place, but 10^2 has to be 100, and x^1 has to be x. Such exact
-   powers have a whole or half exponent, which is small unless the base has few digits. */
+/* The formula may be out in the last place, but 10^2 has to be 100, and x^1 has to be x. The exact
+   powers that programs count on have a whole or half exponent, which is small unless the base has
+   few digits. */
 INLINE vec_mask may_be_exact(vec x, vec y) {
     vec leading_digits = vec_and(x, vec_of_bits(BY_TYPE(0xfffff000, 0xfffffffffc000000)));
     vec most = vec_select(vec_equal(leading_digits, x), vec_splat(INFINITY), vec_splat(2));

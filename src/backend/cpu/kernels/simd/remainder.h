@@ -1,5 +1,5 @@
 /* The floor of a quotient, and its remainder. Both have the very bits of their twins in
-   ops/elementwise.c, which do the other cases. See formulas.h. */
+   base/scalar_maths.c, which do the other cases. See formulas.h. */
 #ifndef GYRE_CPU_KERNELS_REMAINDER_H
 #define GYRE_CPU_KERNELS_REMAINDER_H
 
