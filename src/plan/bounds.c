@@ -207,7 +207,11 @@ static const ir_node *cause_for(planner *p, const ir_node *node) {
         size = open_size_of(p, &node->results[i].type);
     for (int i = 0; !size && i < node->operand_count; i++)
         size = open_size_of(p, &node->operands[i]->type);
-    if (size) return blame(p, node, size, 0);
+    const ir_control *own = node->control;
+    for (int i = 0; !size && own && i < own->ports.count; i++)
+        size = own->ports.at[i]->result ? open_size_of(p, &own->ports.at[i]->result->type) : NULL;
+    if (!size && own) size = control_is_parts(own) ? own->parts.count : own->limit;
+    if (is_open(p, size)) return blame(p, node, size, 0);
     FOR_EACH (const task *, loop, p->loops) {
         const ir_control *c = (*loop)->node->control;
         if (!c->first_step && most_trips(p, c, 0) == INT64_MAX)
@@ -232,7 +236,7 @@ bool plan_is_bounded(const plan *p, error *e) {
                   source->name);
     else
         error_set(e, GY_INVALID, "%s has no bound on its memory: give %s", cause->origin.subject,
-                  cause->control             ? "it a constant limit on its trips"
+                  ir_is_loop(cause)          ? "it a constant limit on its trips"
                   : cause->op == &op_as_size ? "it a bound on the size"
                                              : "bounds to inputs and to dim_from, and a limit to "
                                                "each loop");

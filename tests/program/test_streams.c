@@ -123,6 +123,16 @@ TEST(a_result_outlasts_reserving) {
     end(&s, run);
 }
 
+TEST(reserving_names_the_input_behind_a_loop_s_trips) {
+    setup s;
+    gy_value x = begin(&s, 0);
+    gy_run *run =
+        compile(&s, gy_dynamic_rnn(s.t, gy_gru_cell(s.t, "g", 3, NULL), x, GY_NONE, NULL));
+    assert_int_equal(gy_run_reserve(run), GY_INVALID);
+    assert_mentions(gy_run_message(run), "the input \"x\"");
+    end(&s, run);
+}
+
 static int64_t reserved_for_long_window(int64_t budget) {
     setup s;
     gy_value x = begin(&s, 44100);
@@ -193,6 +203,7 @@ int main(void) {
         cmocka_unit_test(one_layer_goes_on_from_its_own_state),
         cmocka_unit_test(an_infinite_sample_spoils_neither_weights_nor_state),
         cmocka_unit_test(a_result_outlasts_reserving),
+        cmocka_unit_test(reserving_names_the_input_behind_a_loop_s_trips),
         cmocka_unit_test(a_budget_makes_reserving_no_dearer),
         cmocka_unit_test(threads_never_repeat_each_others_draws),
     };
