@@ -14,7 +14,7 @@ typedef enum gy_member_role {
 } gy_member_role;
 
 typedef struct gy_member {
-    const char *name; /* that it is stored under */
+    const char *name; /* as in a checkpoint that is written at the time of export */
     uint8_t role;     /* a gy_member_role */
     uint8_t dtype;    /* from 0 on: f32, f64, i32, i64, u8 and bool */
     uint8_t rank;

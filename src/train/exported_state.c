@@ -119,7 +119,9 @@ static double stored_rate(const safetensors *file, const gy_member *m, arena *a)
 static bool has_an_optimizer(const safetensors *file) {
     FOR_EACH (const safetensors_entry, entry, file->entries) {
         const char *last = strrchr(entry->field.path, '/');
-        if (last && strcmp(last, "/step") == 0) return !safetensors_note(file, INFERENCE_KEY);
+        const gy_tensor *x = &entry->field.tensor;
+        if (last && strcmp(last, "/step") == 0 && x->dtype == GY_I64 && !x->shape.rank)
+            return !safetensors_note(file, INFERENCE_KEY);
     }
     return false;
 }

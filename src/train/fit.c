@@ -116,14 +116,11 @@ static model_job open_training(gy_model *m, const gy_data *data, const gy_data *
 /* Steps that were given for the training data say nothing of the validation data. */
 static model_job open_validation(gy_model *m, const gy_data *data,
                                  const gy_data_options *batching) {
-    enum { FALLBACK_BATCH_SIZE = 32 };
     gy_data_options o;
     error ignored = {0};
     options_read(&o, sizeof o, batching, &ignored);
     o.size = sizeof o;
     o.steps_per_epoch = 0;
-    const gy_replica *self = m ? gy_context_replica(m->context) : NULL;
-    if (o.batch_size == 0) o.batch_size = FALLBACK_BATCH_SIZE * (self ? self->count : 1);
     if (is_ready(data)) drop_options_of_arrays(&o);
     return job_open_pass(m, data, &o);
 }

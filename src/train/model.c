@@ -195,7 +195,7 @@ model_job job_open(gy_model *model, const gy_data *data, const gy_data_options *
     return open_for(model, data, batching, false);
 }
 
-/* The size of a pass's batches does not change its result, so the user need not choose one. */
+/* Unless a model mixes rows, the size of a pass's batches does not change its result. */
 enum { ROWS_OF_A_PASS = 128 };
 
 model_job job_open_pass(gy_model *model, const gy_data *data, const gy_data_options *batching) {

@@ -107,13 +107,6 @@ static bool drop_number(selection *s, const gy_var *step, const safetensors *fil
     return s->numbered && s->plain;
 }
 
-static const gy_var *latest_optimizer(const selection *s) {
-    const gy_weights *latest = s->model;
-    for (const gy_weights *w = s->context->sets->newest; w && !s->model; w = w->older)
-        if (w->optimizer && !w->is_hidden && (!latest || w->used > latest->used)) latest = w;
-    return latest ? latest->optimizer : NULL;
-}
-
 /* Whether the file has a scalar of that type, called `last` under the first bytes of `name`. */
 static bool has_scalar(const safetensors *file, const char *name, size_t length, const char *last,
                        gy_dtype dtype, arena *a) {
@@ -235,7 +228,7 @@ bool selection_take(selection *s, gy_context *context, const gy_checkpoint_optio
     bool taken = s->model ? add_models(s, a) : add_all(s, v, a);
     taken = taken && (!is_models_weights(s) || name_captured(s, file, a));
     sort_by_name(s);
-    taken = taken && drop_number(s, latest_optimizer(s), file, a) &&
+    taken = taken && drop_number(s, naming_optimizer(context, s->model), file, a) &&
             (!file || add_the_rest(s, file, a)) &&
             (!options->for_inference || mark_state(s, file, a));
     pthread_mutex_unlock(&context->lock);

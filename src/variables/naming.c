@@ -158,3 +158,10 @@ const char *naming_without_number(const gy_var *count, const char *name, arena *
     if (plain) memmove(plain + stem, plain + whole, strlen(plain + whole) + 1);
     return plain;
 }
+
+const gy_var *naming_optimizer(const gy_context *context, const gy_weights *model) {
+    const gy_weights *latest = model;
+    for (const gy_weights *w = context->sets->newest; w && !model; w = w->older)
+        if (w->optimizer && !w->is_hidden && (!latest || w->used > latest->used)) latest = w;
+    return latest ? latest->optimizer : NULL;
+}

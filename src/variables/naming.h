@@ -24,6 +24,9 @@ const char *naming_without_number(const gy_var *count, const char *name, arena *
 /* Sets `is_hidden` in each model. Returns a variable whose name is too unsure to use, or NULL. */
 const gy_var *naming_rank_models(gy_context *context, const gy_weights *preferred);
 
+/* The count of steps of the model's optimizer; without a model, of the one that was used last. */
+const gy_var *naming_optimizer(const gy_context *context, const gy_weights *model);
+
 /* NULL if the name means nothing. With an `e`, a meaning that is unsure is an error. */
 gy_var *naming_find(gy_context *context, weights_visit v, const char *name, error *e);
 

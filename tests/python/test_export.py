@@ -111,6 +111,37 @@ def test_ranges_and_strided_slices_keep_a_close_bound(tmp_path, ramp, most):
         assert [*map(float, line.split())] == ramp(np, x[:n], 3).tolist()
 
 
+def layout_of_net(folder):
+    subprocess.run(["cc", "-shared", "-fPIC", "net.c", "-o", "net.so", "-lm"], cwd=folder, check=True)
+    net = ctypes.CDLL(folder / "net.so")
+    return ffi.cast("gy_layout *", ctypes.addressof(ctypes.c_char.in_dll(net, "net_layout")))
+
+
+def test_unnamed_optimizers_keep_their_states_apart(tmp_path, context):
+    gy.Adam(0.5)
+    a, b = (gy.Variable(np.ones(2), name=name) for name in "ab")
+    first, second = gy.Adam(0.1), gy.Adam(0.2)
+
+    @gy.function
+    def step():
+        first.minimize((a * a).sum())
+        for _ in range(2):
+            second.minimize((b * b).sum())
+
+    step()
+    step.export(tmp_path / "net")
+    layout, state, path = layout_of_net(tmp_path), ffi.new("char[]", 4096), tmp_path / "state"
+    expected = {name: np.asarray(v) for name, v in gy.variables().items()}
+    gy.Checkpoint().write(path)
+    step()
+    for move in lib.gy_exported_state_load, lib.gy_exported_state_save:
+        context._check(move(context._pointer, layout, state, bytes(path)))
+    gy.Checkpoint.read(path).restore()
+    assert sorted(int(x) for name, x in expected.items() if name.endswith("/step")) == [1, 2]
+    for name, variable in gy.variables().items():
+        assert_close(variable, expected[name])
+
+
 def test_a_models_files_load_into_its_export(tmp_path, context):
     """Files have other names than this process does for what was made without a name."""
     gy.Adam(0.5)
@@ -125,15 +156,12 @@ def test_a_models_files_load_into_its_export(tmp_path, context):
     def step(x):
         return adam.minimize(gy.mean((forward(x) - 3) ** 2))
 
-    with model.weights:
-        assert model.predict(x).shape == (4, 1)
-        gy.function(step).export(tmp_path / "net", x)
-    subprocess.run(["cc", "-shared", "-fPIC", "net.c", "-o", "net.so", "-lm"], cwd=tmp_path, check=True)
-    net = ctypes.CDLL(tmp_path / "net.so")
-    layout = ffi.cast("gy_layout *", ctypes.addressof(ctypes.c_char.in_dll(net, "net_layout")))
-    members = {ffi.string(m.name).decode(): m for m in layout.members[0 : layout.count]}
     model.fit(adam, x, 3 * x[:, :1], batch_size=4, epochs=5, checkpoint_dir=tmp_path / "run")
     model.save(tmp_path / "weights")
+    with model.weights:
+        gy.function(step).export(tmp_path / "net", x)
+    layout = layout_of_net(tmp_path)
+    members = {ffi.string(m.name).decode(): m for m in layout.members[0 : layout.count]}
 
     for path, steps in [("weights", 0), ("run", 5)]:
         state = ffi.new("char[]", 4096)

@@ -46,17 +46,6 @@ static const char *whole_name(arena *a, const char *name) {
     return spell(a, "(const char[]){%s0}", bytes.text ? bytes.text : "");
 }
 
-/* The count of steps of the optimizer that the member belongs to, if that was given no name. */
-static const gy_var *unnamed_optimizer_of(const exporter *x, const member *m) {
-    FOR_EACH (member, count, x->state) {
-        const char *slash = strchr(count->path, '/');
-        if (count->var->role == ROLE_STATE && count->var->is_temporary && slash &&
-            strcmp(slash, "/step") == 0 && is_state_of(count->var, m->path))
-            return count->var;
-    }
-    return NULL;
-}
-
 typedef struct stored_names {
     const char *name, *alias;
 } stored_names;
@@ -67,15 +56,16 @@ static stored_names names_in_files(const exporter *x, const member *m) {
     arena *a = x->e.arena;
     gy_context *context = m->var->context;
     weights_visit v = visit_here(context);
-    const gy_var *count = unnamed_optimizer_of(x, m);
-    if (count) {
+    const gy_weights *model = v.weights && v.weights->kind == WEIGHTS_MODEL ? v.weights : NULL;
+    const gy_var *count = naming_optimizer(context, model);
+    if (count && count->is_temporary && is_state_of(count, m->path)) {
         const char *plain_step = naming_without_number(count, count->name, a);
         const char *plain = naming_without_number(count, m->path, a);
         if (plain && plain_step && !naming_find(context, v, plain_step, NULL))
             return (stored_names){plain, m->path};
-    } else if (v.weights && v.weights->kind == WEIGHTS_MODEL && m->var->role != ROLE_STATE) {
+    } else if (model && m->var->role != ROLE_STATE) {
         aliases names;
-        captured_aliases(v.weights, m->var, &names);
+        captured_aliases(model, m->var, &names);
         if (names.by_place) return (stored_names){m->path, arena_string(a, names.by_place)};
     }
     return (stored_names){m->path};
