@@ -382,7 +382,9 @@ const task forecast_task = {
     .exported_usage =
         "   Each run reads the `past`: the last WINDOW rows of the columns, oldest first and "
         "evenly\n"
-        "   spaced. NAN stands for a missing value, and for rows before the series began, but the\n"
+        "   spaced, but without the times that training took for closed, such as a shop's "
+        "Sundays.\n"
+        "   NAN stands for a missing value, and for rows before the series began, but the\n"
         "   last row must have a target. It gives the `forecast` of the target for the next "
         "HORIZON\n"
         "   rows, and the `lower` and `upper` ends of its interval, all in the data's own units.\n"
