@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "support/model.h"
+#include "support/training.h"
 
 static const int sizes[][2] = {{5, 3}, {1, 1}, {0, 2}, {7, 5}, {3, 0}, {2, 5}, {7, 1}};
 
@@ -69,16 +70,6 @@ TEST(reserving_needs_the_bounds_that_matter) {
     assert_reserve(TRIAL(training_step, TENSORS(training_ids(2, 2, 0))), OPEN, GY_INVALID, "bound");
 }
 
-static gy_run *finish(gy_trace *t, gy_value outputs) {
-    gy_program *program;
-    gy_run *run;
-    assert_int_equal(gy_compile(t, outputs, NULL, &program), GY_OK);
-    assert_int_equal(gy_run_new(program, &run), GY_OK);
-    gy_program_free(program);
-    gy_trace_free(t);
-    return run;
-}
-
 static void assert_output(gy_run *run, const char *path, gy_tensor expected) {
     gy_tensor x;
     assert_int_equal(gy_run_output(run, path, &x), GY_OK);
@@ -89,7 +80,7 @@ TEST(bindings_are_checked_and_read_at_each_call) {
     gy_trace *t = lone_trace(false);
     gy_value x = gy_input(t, "features", GY_F64, GY_SHAPE(GY_ANY, 2), NULL);
     gy_value y = gy_input(t, "labels", GY_F64, GY_SHAPE(gy_dim(x, 0)), NULL);
-    gy_run *run = finish(t, GY_TUPLE(t, gy_matmul(y, x), y));
+    gy_run *run = run_of(t, GY_TUPLE(t, gy_matmul(y, x), y));
     gy_tensor features = MATRIX(2, 2, 1, 2, 3, 4), labels = REALS(1, 10);
 
     assert_int_equal(gy_run_bind(run, "features", features), GY_OK);
@@ -124,7 +115,7 @@ TEST(bindings_are_checked_and_read_at_each_call) {
 TEST(an_output_can_be_the_next_input) {
     gy_trace *t = lone_trace(false);
     gy_value x = gy_input(t, "x", GY_F64, GY_SHAPE(GY_ANY), NULL);
-    gy_run *run = finish(t, gy_concat(GY_TUPLE(t, gy_reverse(gy_cumsum(x, 0), 0), x), 0));
+    gy_run *run = run_of(t, gy_concat(GY_TUPLE(t, gy_reverse(gy_cumsum(x, 0), 0), x), 0));
     gy_tensor state = REALS(1);
     for (int i = 0; i < 3; i++) {
         assert_int_equal(gy_run_bind(run, "x", state), GY_OK);
@@ -140,7 +131,7 @@ TEST(outputs_can_be_fed_back_to_inputs_in_any_order) {
     const char *names[] = {"a", "b", "c"}, *paths[] = {"0", "1", "2"};
     gy_value x[3];
     for (int i = 0; i < 3; i++) x[i] = gy_input(t, names[i], GY_F64, GY_SHAPE(1), NULL);
-    gy_run *run = finish(t, GY_TUPLE(t, gy_neg(x[1]), gy_neg(x[2]), gy_neg(x[0])));
+    gy_run *run = run_of(t, GY_TUPLE(t, gy_neg(x[1]), gy_neg(x[2]), gy_neg(x[0])));
     gy_tensor state[] = {REALS(1), REALS(2), REALS(3)};
     const int orders[][3] = {{0, 1, 2}, {2, 1, 0}, {1, 0, 2}};
     for (int call = 0; call < 3; call++) {
@@ -159,7 +150,7 @@ TEST(slices_have_two_fields_and_a_failed_call_has_none) {
     gy_value table = gy_constant(t, REALS(1, 2, 3)),
              ids = gy_input(t, "ids", GY_I64, GY_SHAPE(2), NULL);
     gy_value loss = total(gy_square(gy_gather(table, 0, ids)));
-    gy_run *run = finish(t, GY_DICT(t, {"gap", GY_NONE}, {"grad", gy_grad(loss, table, NULL)}));
+    gy_run *run = run_of(t, GY_DICT(t, {"gap", GY_NONE}, {"grad", gy_grad(loss, table, NULL)}));
     int64_t count;
     gy_tensor x;
     assert_int_equal(gy_run_output(run, "grad/values", &x), GY_INVALID);
@@ -201,7 +192,7 @@ TEST(compiling_leaves_the_trace_as_it_was) {
     assert_mentions(gy_context_message(gy_trace_context(t)), "typo");
     assert_int_equal(gy_compile(t, y, NULL, &program), GY_OK);
     gy_program_free(program);
-    gy_run *run = finish(t, gy_grad(y, x, NULL));
+    gy_run *run = run_of(t, gy_grad(y, x, NULL));
     assert_int_equal(gy_run_bind(run, "x", REAL(2)), GY_OK);
     assert_int_equal(gy_run_call(run), GY_OK);
     assert_output(run, "", REAL(12));
@@ -263,7 +254,7 @@ TEST(denormals_are_flushed_during_a_run_unless_kept) {
             GY_OK);
         assert_int_equal(gy_trace_new(context, NULL, &t), GY_OK);
         gy_context_free(context);
-        gy_run *run = finish(t, is_positive(gy_square(gy_input(t, "x", GY_F32, GY_SCALAR, NULL))));
+        gy_run *run = run_of(t, is_positive(gy_square(gy_input(t, "x", GY_F32, GY_SCALAR, NULL))));
         assert_int_equal(gy_run_bind(run, "x", SCALAR(GY_F32, 1e-20)), GY_OK);
         assert_int_equal(gy_run_call(run), GY_OK);
         assert_output(run, "", SCALAR(GY_BOOL, keep));

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "support/allocator.h"
-#include "support/testing.h"
+#include "support/training.h"
 
 enum { SIZE = 48, EDITIONS = 2000 };
 
@@ -199,16 +199,6 @@ static void a_reserved_run_meets_no_fresh_page(void **state) {
     gy_trace_free(t);
     gy_context_free(context);
     test_free(data);
-}
-
-static gy_run *run_of(gy_trace *t, gy_value outputs) {
-    gy_program *program;
-    gy_run *run;
-    assert_int_equal(gy_compile(t, outputs, NULL, &program), GY_OK);
-    assert_int_equal(gy_run_new(program, &run), GY_OK);
-    gy_program_free(program);
-    gy_trace_free(t);
-    return run;
 }
 
 static gy_run *run_of_a_layer(gy_context *context) {

@@ -110,3 +110,13 @@ const char *recorded_scalars(const char *folder, const char *tag) {
         note_scalars(&found, read_file(path_in(folder, name)), tag);
     return lasting_string(found.message);
 }
+
+gy_run *run_of(gy_trace *t, gy_value outputs) {
+    gy_program *program;
+    gy_run *run;
+    assert_int_equal(gy_compile(t, outputs, NULL, &program), GY_OK);
+    assert_int_equal(gy_run_new(program, &run), GY_OK);
+    gy_program_free(program);
+    gy_trace_free(t);
+    return run;
+}

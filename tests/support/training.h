@@ -44,4 +44,7 @@ void note_warnings(void *user, gy_log_level level, const char *line);
 /* "STEP:VALUE STEP:VALUE ...": the scalars with this tag, in all the event files of a folder. */
 const char *recorded_scalars(const char *folder, const char *tag);
 
+/* Compiles the outputs, and frees the trace. */
+gy_run *run_of(gy_trace *t, gy_value outputs);
+
 #endif
